@@ -1,0 +1,1 @@
+//! Internal to berth: this API may change in any release.
