@@ -1,0 +1,90 @@
+//! `berth run` as a child process.
+
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::NamedTempFile;
+
+use super::api::{Api, Kubeconfig, save};
+use super::process::{Process, free_port};
+use super::wait::eventually;
+
+/// Dropping it is a `kill -9`. Its log is shown if the test fails.
+#[must_use = "berth is killed when this is dropped"]
+pub struct Berth {
+    pub process: Process,
+    http: Api,
+    files: Vec<NamedTempFile>,
+}
+
+impl Berth {
+    /// Starts berth without waiting for it. Leader election is off unless a flag speaks of it.
+    pub fn spawn(kubeconfig: &Kubeconfig, flags: &[&str]) -> Self {
+        let file = kubeconfig.save();
+        let mut berth = Self::spawn_with_kubeconfig_at(file.path(), flags);
+        berth.files.push(file);
+        berth
+    }
+
+    /// Starts berth with this text as its configuration file.
+    pub fn spawn_configured(kubeconfig: &Kubeconfig, configuration: &str) -> Self {
+        let file = save(configuration);
+        let mut berth = Self::spawn(kubeconfig, &["--config", file.path().to_str().unwrap()]);
+        berth.files.push(file);
+        berth
+    }
+
+    pub fn spawn_with_kubeconfig_at(path: &Path, flags: &[&str]) -> Self {
+        let port = free_port();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
+        command.args(["run", "--listen", &format!("127.0.0.1:{port}"), "--kubeconfig"]).arg(path).args(flags);
+        if !flags.iter().any(|flag| flag.starts_with("--leader-elect")) {
+            command.arg("--leader-elect=false");
+        }
+        let http = Api::new(&Kubeconfig::plain_http(port));
+        Self { process: Process::start(&mut command), http, files: Vec::new() }
+    }
+
+    #[track_caller]
+    pub fn ready(mut self) -> Self {
+        eventually("berth is ready", || {
+            self.process.assert_running();
+            self.get("/readyz").0 == 200
+        });
+        self
+    }
+
+    /// The status and body from one of berth's endpoints.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        self.http.text(path)
+    }
+
+    /// The sum of a metric's series that have all of these labels, such as `result="scheduled"`.
+    pub fn metric(&self, name: &str, labels: &[&str]) -> Option<f64> {
+        let (_, page) = self.get("/metrics");
+        page.lines()
+            .filter(|line| line.split(['{', ' ']).next() == Some(name))
+            .filter(|line| labels.iter().all(|label| line.contains(label)))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .reduce(|sum, value| sum + value)
+    }
+
+    /// Expects exit status 2 with one error message, and returns that.
+    #[track_caller]
+    pub fn refusal(mut self) -> String {
+        assert_eq!(self.process.wait().code(), Some(2));
+        let log = self.process.log();
+        let message: Vec<_> = log.lines().filter(|line| !line.contains(" INFO ")).collect();
+        let headlines = message.iter().filter(|line| {
+            line.to_lowercase().starts_with("error") || line.contains(" ERROR ") || line.contains(" WARN ")
+        });
+        assert!(!message.is_empty() && headlines.count() <= 1, "expected one message");
+        message.join("\n")
+    }
+}
+
+impl Drop for Berth {
+    fn drop(&mut self) {
+        self.process.report_log();
+    }
+}

@@ -1,0 +1,230 @@
+//! An empty cluster, on loan to one test.
+
+use std::cell::RefCell;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::api::{Api, Kubeconfig};
+use super::berth::Berth;
+use super::control_plane::ControlPlane;
+use super::kubelet::Kubelet;
+use super::objects::{Object, pod};
+use super::process::Process;
+use super::programs::program;
+use super::runner::report;
+use super::wait::{consistently, eventually, wait_for};
+
+const PODS: &str = "/api/v1/namespaces/default/pods";
+
+/// What schedulers and controllers leave behind, besides the objects that the test created.
+const BY_PRODUCTS: &[(&str, &str)] = &[
+    ("/apis/apps/v1", "replicasets"),
+    ("/api/v1", "pods"),
+    ("/api/v1", "persistentvolumeclaims"),
+    ("/apis/resource.k8s.io/v1", "resourceclaims"),
+    ("/apis/coordination.k8s.io/v1", "leases"),
+    ("/api/v1", "events"),
+];
+
+/// Dropping it fails the test if the kubelet saw a fault. Pods are in the namespace `default`.
+pub struct Cluster {
+    pub api: Api,
+    pub admin: Kubeconfig,
+    /// A user whom no role is bound to.
+    pub nobody: Kubeconfig,
+    kubelet: Kubelet,
+    kubeconfig_file: NamedTempFile,
+    created: RefCell<Vec<String>>,
+    control_plane: Option<ControlPlane>,
+}
+
+/// Setting the scene.
+impl Cluster {
+    pub fn with(objects: impl IntoIterator<Item = Object>) -> Self {
+        let control_plane = ControlPlane::take();
+        let cluster = Self {
+            api: control_plane.api.clone(),
+            admin: control_plane.admin.clone(),
+            nobody: control_plane.nobody.clone(),
+            kubelet: Kubelet::start(&control_plane.api),
+            kubeconfig_file: control_plane.admin.save(),
+            created: RefCell::default(),
+            control_plane: Some(control_plane),
+        };
+        for object in objects {
+            cluster.create(object);
+        }
+        cluster
+    }
+
+    /// Starts berth and waits until it is ready.
+    #[track_caller]
+    pub fn berth(&self, flags: &[&str]) -> Berth {
+        Berth::spawn(&self.admin, flags).ready()
+    }
+
+    /// Starts the real scheduler, as `default-scheduler`.
+    pub fn kube_scheduler(&self) -> Process {
+        self.component(&mut program("kube-scheduler"))
+    }
+
+    /// Starts kube-controller-manager with these controllers, such as `deployment,replicaset`.
+    pub fn controllers(&self, names: &str) -> Process {
+        self.component(program("kube-controller-manager").args(["--controllers", names]))
+    }
+
+    fn component(&self, command: &mut Command) -> Process {
+        let kubeconfig = self.kubeconfig_file.path();
+        Process::start(
+            command.args(["--secure-port=0", "--leader-elect=false", "--kubeconfig"]).arg(kubeconfig),
+        )
+    }
+
+    /// Creates an object of any kind, with its status.
+    #[track_caller]
+    pub fn create(&self, object: Object) -> Object {
+        let created = self.api.call("POST", &object.collection(), &object);
+        self.created.borrow_mut().push(created.path());
+        if object["status"].is_null() || object["kind"] == "Node" {
+            return created;
+        }
+        self.patch(&format!("{}/status", created.path()), json!({"status": object["status"]}))
+    }
+
+    /// Applies a JSON merge patch.
+    #[track_caller]
+    pub fn patch(&self, path: &str, patch: Value) -> Object {
+        self.api.call("PATCH", path, &patch)
+    }
+
+    /// Removes a pod at once, as if its containers had just exited.
+    #[track_caller]
+    pub fn remove_pod(&self, name: &str) {
+        let pod = self.pod(name);
+        self.kubelet.caught_up().deleted_by_test.insert(pod.uid().to_owned());
+        self.api.remove(&pod.path());
+    }
+}
+
+/// Looking, and waiting.
+impl Cluster {
+    #[track_caller]
+    pub fn pod(&self, name: &str) -> Object {
+        self.api.get(&format!("{PODS}/{name}"))
+    }
+
+    pub fn pods(&self) -> Vec<Object> {
+        self.api.list(PODS)
+    }
+
+    /// The running pods that were deleted by anything but the test, sorted by name.
+    pub fn victims(&self) -> Vec<String> {
+        let mut victims = self.kubelet.caught_up().victims.clone();
+        victims.sort();
+        victims
+    }
+
+    /// Takes the faults that the kubelet saw, for a test that expects some.
+    pub fn take_faults(&self) -> Vec<String> {
+        std::mem::take(&mut self.kubelet.caught_up().faults)
+    }
+
+    /// Waits until the pod is bound, and returns its node.
+    #[track_caller]
+    pub fn bound(&self, name: &str) -> String {
+        wait_for(&format!("{name} is bound"), || self.pod(name).node_name().map(str::to_owned))
+    }
+
+    /// Waits until the pod is nominated, and returns the node.
+    #[track_caller]
+    pub fn nominated(&self, name: &str) -> String {
+        wait_for(&format!("{name} is nominated"), || self.pod(name).nominated_node().map(str::to_owned))
+    }
+
+    /// Waits until a scheduler has refused the pod, and returns the message of its condition.
+    #[track_caller]
+    pub fn unschedulable(&self, name: &str) -> String {
+        wait_for(&format!("{name} is unschedulable"), || {
+            let pod = self.pod(name);
+            assert_eq!(pod.node_name(), None, "{name} was bound");
+            let condition = pod.condition("PodScheduled");
+            let refused = condition["status"] == "False" && condition["reason"] == "Unschedulable";
+            condition["message"].as_str().filter(|_| refused).map(str::to_owned)
+        })
+    }
+
+    /// Waits for an event with this reason about the pod.
+    #[track_caller]
+    pub fn event(&self, pod: &Object, reason: &str) -> Object {
+        wait_for(&format!("{} has a {reason} event", pod.name()), || {
+            let events = self.api.list("/apis/events.k8s.io/v1/events");
+            events
+                .into_iter()
+                .find(|event| event["regarding"]["uid"] == pod.uid() && event["reason"] == reason)
+        })
+    }
+
+    /// Waits until berth has seen every pod so far, and then a while, in which the pod must not be bound.
+    #[track_caller]
+    pub fn stays_pending(&self, name: &str) {
+        let probe = self.create(pod("probe", 0).selects("no-such-label", "true"));
+        eventually("berth answers a probe", || !self.pod("probe").condition("PodScheduled").is_null());
+        self.api.remove(&probe.path());
+        consistently(&format!("{name} is pending"), || self.pod(name).node_name().is_none());
+    }
+}
+
+impl Cluster {
+    fn report_pods(&self) {
+        let Ok(list) = serde_json::from_str(&self.api.text(PODS).1) else { return };
+        report("\n--- pods ---");
+        for pod in Object(list).items("/items").take(30).cloned().map(Object) {
+            let (node, nominated) = (pod.node_name().unwrap_or("-"), pod.nominated_node().unwrap_or("-"));
+            let message = pod.condition("PodScheduled")["message"].as_str().unwrap_or_default();
+            let terminating = pod.is_terminating();
+            report(&format!(
+                "{} node={node} nominated={nominated} terminating={terminating} {message}",
+                pod.name()
+            ));
+        }
+        let state = self.kubelet.state();
+        report(&format!("victims: {:?}\nfaults: {:?}", state.victims, state.faults));
+    }
+
+    /// Returns whether the control plane is as good as new.
+    fn empty(&self) -> bool {
+        let created = self.created.take();
+        // With no controller to finalize it, a namespace never goes. A definition goes, but not at once.
+        let lingers = |path: &String| {
+            let collection = path.rsplit('/').nth(1);
+            matches!(collection, Some("namespaces" | "customresourcedefinitions"))
+        };
+        if created.iter().any(lingers) {
+            return false;
+        }
+        created.iter().rev().for_each(|path| self.api.remove(path));
+        for (group, plural) in BY_PRODUCTS {
+            let collection = format!("{group}/namespaces/default/{plural}");
+            let Some(list) = self.api.try_call("GET", &collection, &Value::Null) else { continue };
+            for object in list.items("/items").cloned().map(Object) {
+                self.api.remove(&format!("{collection}/{}", object.name()));
+            }
+        }
+        true
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return self.report_pods();
+        }
+        let faults = self.take_faults();
+        assert!(faults.is_empty(), "the kubelet saw faults: {faults:#?}");
+        if self.empty() {
+            self.control_plane.take().unwrap().give_back();
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Kubernetes objects as JSON, with terse ways to build and read them.
+
+use std::ops::Deref;
+
+use kube::core::{ApiResource, GroupVersionKind};
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug)]
+pub struct Object(pub Value);
+
+/// A ready node with this many CPUs, and plenty of everything else.
+pub fn node(name: &str, cpus: u32) -> Object {
+    Object(json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    }))
+    .offers("cpu", &cpus.to_string())
+    .offers("memory", "64Gi")
+    .offers("pods", "110")
+}
+
+/// A pod for berth that requests this many CPUs, with priority 0 and one second of grace.
+pub fn pod(name: &str, cpus: u32) -> Object {
+    namespaced("v1", "Pod", name, json!({"containers": [{"name": "main", "image": "worker:1"}]}))
+        .requests("cpu", &cpus.to_string())
+        .scheduler("berth")
+        .priority(0)
+        .grace(1)
+}
+
+/// A Deployment of such pods, labelled `app=NAME`.
+pub fn deployment(name: &str, replicas: u32, pod: Object) -> Object {
+    let labels = json!({"app": name});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod["spec"]});
+    let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
+    namespaced("apps/v1", "Deployment", name, spec)
+}
+
+/// A PodDisruptionBudget for the pods labelled `app=NAME`.
+pub fn budget(name: &str, min_available: u32) -> Object {
+    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": name}}});
+    namespaced("policy/v1", "PodDisruptionBudget", name, spec)
+}
+
+fn namespaced(api_version: &str, kind: &str, name: &str, spec: Value) -> Object {
+    let metadata = json!({"name": name, "namespace": "default"});
+    Object(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+}
+
+/// Building.
+impl Object {
+    /// Sets any field of the spec.
+    pub fn spec(mut self, field: &str, value: Value) -> Self {
+        self.0["spec"][field] = value;
+        self
+    }
+
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["labels"][key] = json!(value);
+        self
+    }
+
+    pub fn offers(mut self, resource: &str, quantity: &str) -> Self {
+        self.0["status"]["capacity"][resource] = json!(quantity);
+        self.0["status"]["allocatable"][resource] = json!(quantity);
+        self
+    }
+
+    pub fn taint(self, key: &str) -> Self {
+        self.spec("taints", json!([{"key": key, "effect": "NoSchedule"}]))
+    }
+
+    pub fn requests(mut self, resource: &str, quantity: &str) -> Self {
+        let resources = &mut self.0["spec"]["containers"][0]["resources"];
+        resources["requests"][resource] = json!(quantity);
+        resources["limits"][resource] = json!(quantity);
+        self
+    }
+
+    pub fn scheduler(self, name: &str) -> Self {
+        self.spec("schedulerName", json!(name))
+    }
+
+    pub fn priority(self, priority: i32) -> Self {
+        self.spec("priority", json!(priority))
+    }
+
+    pub fn grace(self, seconds: u32) -> Self {
+        self.spec("terminationGracePeriodSeconds", json!(seconds))
+    }
+
+    pub fn on(self, node: &str) -> Self {
+        self.spec("nodeName", json!(node))
+    }
+
+    pub fn selects(self, key: &str, value: &str) -> Self {
+        self.spec("nodeSelector", json!({key: value}))
+    }
+}
+
+/// Reading.
+impl Object {
+    /// The string at a JSON pointer, unless it is absent or empty.
+    pub fn text(&self, pointer: &str) -> Option<&str> {
+        self.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    /// The items of the list at a JSON pointer.
+    pub fn items(&self, pointer: &str) -> impl Iterator<Item = &Value> {
+        self.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
+    }
+
+    pub fn name(&self) -> &str {
+        self.text("/metadata/name").unwrap()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.text("/metadata/uid").unwrap()
+    }
+
+    pub fn node_name(&self) -> Option<&str> {
+        self.text("/spec/nodeName")
+    }
+
+    pub fn nominated_node(&self) -> Option<&str> {
+        self.text("/status/nominatedNodeName")
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.text("/metadata/deletionTimestamp").is_some()
+    }
+
+    /// The condition of this type, or null.
+    pub fn condition(&self, kind: &str) -> &Value {
+        self.items("/status/conditions").find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    /// The URL path that such an object is created at.
+    pub fn collection(&self) -> String {
+        let api_version = self.text("/apiVersion").unwrap();
+        let kind = GroupVersionKind::gvk("", "", self.text("/kind").unwrap());
+        let root = if api_version == "v1" { "api" } else { "apis" };
+        let scope = self.text("/metadata/namespace").map(|name| format!("/namespaces/{name}"));
+        format!("/{root}/{api_version}{}/{}", scope.unwrap_or_default(), ApiResource::from_gvk(&kind).plural)
+    }
+
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.collection(), self.name())
+    }
+}
+
+impl Deref for Object {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}

@@ -1,0 +1,22 @@
+//! End-to-end tests: the berth binary against a real etcd and kube-apiserver. `tests/run` runs them.
+//!
+//! A test is a plain function, named in the `tests!` list at the top of its file.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
+
+mod configuration;
+mod faults;
+mod harness;
+mod monitoring;
+mod preemption;
+mod scheduling;
+
+fn main() -> std::process::ExitCode {
+    harness::run(&[
+        configuration::TESTS,
+        faults::TESTS,
+        monitoring::TESTS,
+        preemption::TESTS,
+        scheduling::TESTS,
+    ])
+}

@@ -1,0 +1,69 @@
+//! What an operator sees of a running berth.
+
+use crate::harness::*;
+
+tests![
+    metrics_use_kube_schedulers_names,
+    it_is_live_but_not_ready_until_its_watches_have_synced,
+    json_logs_are_one_object_a_line,
+    sigterm_is_a_clean_stop,
+];
+
+fn metrics_use_kube_schedulers_names() {
+    let cluster = Cluster::with([node("a", 2), pod("batch", 2).on("a"), pod("huge", 64)]);
+    let berth = cluster.berth(&[]);
+    cluster.create(pod("urgent", 2).priority(1000));
+    cluster.bound("urgent");
+
+    let expected: [(&str, &[&str]); 4] = [
+        ("scheduler_schedule_attempts_total", &[r#"result="scheduled""#, r#"profile="berth""#]),
+        ("scheduler_scheduling_attempt_duration_seconds_count", &[r#"result="scheduled""#]),
+        ("scheduler_pending_pods", &[r#"queue="unschedulable""#]),
+        ("scheduler_preemption_victims_sum", &[]),
+    ];
+    for (name, labels) in expected {
+        eventually(&format!("{name}{labels:?} is 1"), || berth.metric(name, labels) == Some(1.0));
+    }
+    assert!(berth.metric("scheduler_preemption_attempts_total", &[]) >= Some(1.0));
+    if cfg!(target_os = "linux") {
+        assert!(berth.metric("process_resident_memory_bytes", &[]) > Some(0.0));
+        assert!(berth.metric("process_cpu_seconds_total", &[]).is_some());
+    }
+}
+
+fn it_is_live_but_not_ready_until_its_watches_have_synced() {
+    let cluster = Cluster::with([]);
+    let proxy = Proxy::to(&cluster.admin);
+    proxy.hold_lists("nodes");
+    let berth = Berth::spawn(&proxy.kubeconfig, &[]);
+
+    eventually("berth is live", || berth.get("/livez").0 == 200);
+    consistently("berth is not ready", || berth.get("/readyz").0 >= 500);
+
+    proxy.release_lists();
+    assert_eq!(berth.ready().get("/livez").0, 200);
+}
+
+fn json_logs_are_one_object_a_line() {
+    let cluster = Cluster::with([node("a", 1), pod("web", 1)]);
+    let mut berth = cluster.berth(&["--log-format", "json"]);
+    cluster.bound("web");
+    berth.process.signal("TERM");
+    berth.process.wait();
+
+    let log = berth.process.log();
+    assert!(!log.is_empty());
+    for line in log.lines() {
+        let entry = Object(serde_json::from_str(line).expect(line));
+        assert!(entry.text("/level").is_some() && entry.text("/timestamp").is_some(), "{line}");
+    }
+}
+
+fn sigterm_is_a_clean_stop() {
+    let cluster = Cluster::with([node("a", 1), pod("huge", 64)]);
+    let mut berth = cluster.berth(&[]);
+    cluster.unschedulable("huge");
+
+    berth.process.signal("TERM");
+    assert_eq!(berth.process.wait().code(), Some(0));
+}
