@@ -1,1 +1,21 @@
+//! berth's scheduling engine: a state machine with no I/O, no clock and no randomness.
+//!
+//! Start with [`Engine`], which states how to drive it, and [`model`], which is what it is fed.
+//!
 //! Internal to berth: this API may change in any release.
+
+pub mod config;
+mod diagnosis;
+pub mod engine;
+mod filter;
+pub mod model;
+mod placer;
+mod preempt;
+mod queue;
+mod score;
+pub mod snapshot;
+mod time;
+
+pub use config::{Config, Profile};
+pub use engine::{Change, Engine, Note, Outcome, Write, WriteId};
+pub use time::Time;

@@ -1,0 +1,157 @@
+//! The state machine that ties snapshot, queue, placer and planner together.
+
+mod attempt;
+mod binding;
+mod changes;
+mod eviction;
+mod protocol;
+mod status;
+mod wake;
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use priority_queue::PriorityQueue;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+pub use self::protocol::{Change, Note, Outcome, PodRef, Write, WriteId};
+use self::{binding::Binding, status::Report};
+pub use crate::queue::QueueSizes;
+use crate::{
+    Config, Time,
+    model::Status,
+    placer::Placer,
+    queue::Queue,
+    snapshot::{PodId, Snapshot},
+};
+
+/// Changes, outcomes and the time go in; writes, notes and the next deadline come out.
+///
+/// A driver repeats these steps, with a time that never goes back:
+///
+/// 1. Feed it all that has arrived, through [`handle_change`](Self::handle_change) and
+///    [`handle_outcome`](Self::handle_outcome). Go no further while a watch is not in sync.
+/// 2. While there is room for a write, send what [`poll_write`](Self::poll_write) yields, and call
+///    [`step`](Self::step) when it yields nothing. Deciding no sooner keeps decisions fresh.
+/// 3. With the room left, send what [`poll_report`](Self::poll_report) yields.
+/// 4. Drain [`poll_note`](Self::poll_note).
+/// 5. Sleep until something arrives, or until [`next_deadline`](Self::next_deadline).
+///
+/// Every write needs exactly one outcome. Writes may be applied and answered in any order.
+#[derive(Default)]
+pub struct Engine {
+    config: Arc<Config>,
+    snapshot: Snapshot,
+    queue: Queue,
+    placer: Placer,
+    /// Our own pods, from their arrival until the watch shows them bound.
+    pending: FxHashMap<PodId, Pending>,
+    /// Pods whose eviction was refused lately, and until when they are left alone.
+    protected: FxHashMap<PodId, Time>,
+    timers: PriorityQueue<Timer, Reverse<(Time, Timer)>, FxBuildHasher>,
+
+    writes: VecDeque<(WriteId, Write)>,
+    /// Pods whose condition is due to be written when there is slack.
+    reports: BTreeSet<PodId>,
+    in_flight: FxHashMap<WriteId, InFlight>,
+    last_write: u64,
+    notes: VecDeque<Note>,
+}
+
+#[derive(Default)]
+struct Pending {
+    /// When it was first free to be scheduled.
+    queued: Option<Time>,
+    attempts: u32,
+    /// Binds and evictions that have failed.
+    failures: u32,
+    report: Report,
+    binding: Option<Binding>,
+    /// Doomed for this pod's sake, with no eviction under way yet.
+    victims: Vec<PodId>,
+}
+
+enum InFlight {
+    Bind(PodId),
+    Status(PodId, Status),
+    Evict(Box<eviction::Eviction>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Timer {
+    Rebind(PodId),
+    Report(PodId),
+    Unprotect(PodId),
+}
+
+impl Engine {
+    pub fn new(config: Config) -> Self {
+        Self { config: Arc::new(config), ..Self::default() }
+    }
+
+    pub fn handle_outcome(&mut self, id: WriteId, outcome: Outcome, now: Time) {
+        match self.in_flight.remove(&id) {
+            Some(InFlight::Bind(pod)) => self.bind_ended(pod, outcome, now),
+            Some(InFlight::Status(pod, status)) => self.status_ended(pod, status, outcome, now),
+            Some(InFlight::Evict(eviction)) => self.eviction_ended(*eviction, outcome, now),
+            None => {}
+        }
+    }
+
+    /// Handles one timer or decides one pod. False if there was nothing to do.
+    pub fn step(&mut self, now: Time) -> bool {
+        if let Some((timer, _)) = self.timers.pop_if(|_, Reverse((due, _))| *due <= now) {
+            match timer {
+                Timer::Rebind(pod) => self.rebind(pod, now),
+                Timer::Report(pod) => self.retry_report(pod),
+                Timer::Unprotect(pod) => self.unprotect(pod, now),
+            }
+            return true;
+        }
+        self.queue.pop(now).map(|pod| self.attempt(pod, now)).is_some()
+    }
+
+    /// The next bind, nomination or eviction.
+    pub fn poll_write(&mut self) -> Option<(WriteId, Write)> {
+        self.writes.pop_front()
+    }
+
+    pub fn poll_note(&mut self) -> Option<Note> {
+        self.notes.pop_front()
+    }
+
+    pub fn next_deadline(&self) -> Option<Time> {
+        let timer = self.timers.peek().map(|(_, &Reverse((due, _)))| due);
+        timer.into_iter().chain(self.queue.next_alarm()).min()
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub fn queue_sizes(&self) -> QueueSizes {
+        self.queue.sizes()
+    }
+
+    fn send(&mut self, write: Write, purpose: InFlight) {
+        let id = self.track(purpose);
+        self.writes.push_back((id, write));
+    }
+
+    fn track(&mut self, purpose: InFlight) -> WriteId {
+        self.last_write += 1;
+        self.in_flight.insert(WriteId(self.last_write), purpose);
+        WriteId(self.last_write)
+    }
+
+    fn set_timer(&mut self, timer: Timer, due: Time) {
+        self.timers.push(timer, Reverse((due, timer)));
+    }
+
+    fn pod_ref(&self, id: PodId) -> PodRef {
+        PodRef::from(&self.snapshot.pod(id).pod)
+    }
+}

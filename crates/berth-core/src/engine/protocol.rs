@@ -1,0 +1,129 @@
+//! What goes into the engine, and what comes out.
+
+use std::collections::HashSet;
+
+use crate::{
+    Time,
+    model::{Condition, Key, Kind, Name, Object, Pod, Status},
+};
+
+/// Something that a watch has shown.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Applied(Object),
+    Deleted {
+        kind: Kind,
+        key: Key,
+    },
+    /// A list has ended, and its objects have been applied. Any other object of the kind is gone.
+    Listed {
+        kind: Kind,
+        keys: HashSet<Key>,
+    },
+}
+
+/// A pod as writes and notes name it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodRef {
+    pub key: Key,
+    /// A precondition of every write, since names recur.
+    pub uid: Name,
+    pub generation: i64,
+    pub scheduler_name: Name,
+    pub priority: i32,
+}
+
+impl From<&Pod> for PodRef {
+    fn from(pod: &Pod) -> Self {
+        Self {
+            key: pod.key.clone(),
+            uid: pod.uid.clone(),
+            generation: pod.generation,
+            scheduler_name: pod.shape.scheduler_name.clone(),
+            priority: pod.priority(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WriteId(pub(super) u64);
+
+/// Something to do to the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    Bind {
+        pod: PodRef,
+        node: Name,
+    },
+    /// Set `PodScheduled=False` and the nomination.
+    Status {
+        pod: PodRef,
+        /// A precondition, so that a late write can never undo a bind.
+        resource_version: Name,
+        status: Status,
+        /// Whether the condition turns false with this write.
+        transition: bool,
+    },
+    /// Set `DisruptionTarget`, then delete the pod with its own grace period.
+    Evict {
+        victim: PodRef,
+        preemptor: PodRef,
+    },
+}
+
+/// How a write ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// The object no longer exists.
+    Gone,
+    /// The object is not as the write expected. The watch will show how it is.
+    Conflict,
+    /// Certainly not applied.
+    Refused(String),
+    /// It may have been applied, or may be yet.
+    Unknown(String),
+}
+
+/// Something that has happened, for events, metrics, logs and reports.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    /// A pod has entered the queue.
+    Queued {
+        gated: bool,
+    },
+    /// An attempt has ended without a node.
+    Unschedulable {
+        pod: PodRef,
+        preemption_tried: bool,
+    },
+    /// A new reason for waiting has been written to the pod.
+    Reported {
+        pod: PodRef,
+        condition: Condition,
+    },
+    /// A plan has been chosen. Its evictions follow once the nominations are written.
+    Preempting {
+        nominees: Vec<(PodRef, Name)>,
+        victims: Vec<PodRef>,
+        violations: usize,
+    },
+    Evicted {
+        victim: PodRef,
+        preemptor: PodRef,
+        node: Name,
+    },
+    Bound {
+        pod: PodRef,
+        node: Name,
+        attempts: u32,
+        queued: Time,
+        decided: Time,
+    },
+    /// A write for this pod has failed, and will be tried again.
+    Failed {
+        pod: PodRef,
+        write: &'static str,
+        error: String,
+    },
+}

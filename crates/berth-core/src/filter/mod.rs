@@ -1,0 +1,78 @@
+//! Filters: the hard constraints. Each is a file here and a line in one of the two lists below.
+//!
+//! They run in kube-scheduler's order, because a node is reported under its first refusal.
+
+mod cordon;
+mod node_affinity;
+mod refusal;
+mod resources;
+mod site;
+mod taints;
+mod unsupported;
+
+pub use self::{
+    refusal::{Refusal, Wake},
+    site::Site,
+};
+use crate::{
+    model::{Pod, Shape},
+    snapshot::Snapshot,
+};
+
+pub type Verdict = Result<(), Refusal>;
+
+/// Filters that read only a shape and one node, so that their verdicts can be kept until that node
+/// changes.
+const LOCAL: [fn(&Shape, &Site) -> Verdict; 5] =
+    [cordon::check, taints::check, node_affinity::check, resources::check, unsupported::check_residents];
+
+/// Filters that read the rest of the cluster, once per attempt. Each can refuse the pod outright, and
+/// gives `None` if the pod is no concern of its.
+const PREPARED: [Prepare; 1] = [unsupported::prepare];
+
+type Prepare = for<'a> fn(&'a Pod, &'a Snapshot) -> Prepared<'a>;
+type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
+
+trait Filter {
+    fn check(&self, site: &Site) -> Verdict;
+}
+
+pub fn check_local(shape: &Shape, site: &Site) -> Verdict {
+    LOCAL.iter().try_for_each(|check| check(shape, site))
+}
+
+/// Every filter, ready to judge nodes for one pod.
+pub struct Fit<'a> {
+    pub pod: &'a Pod,
+    pub snapshot: &'a Snapshot,
+    prepared: Vec<Box<dyn Filter + 'a>>,
+}
+
+impl<'a> Fit<'a> {
+    /// Fails if no node could do.
+    pub fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
+        let prepared = PREPARED.iter().filter_map(|prepare| prepare(pod, snapshot).transpose());
+        Ok(Self { pod, snapshot, prepared: prepared.collect::<Result<_, _>>()? })
+    }
+
+    pub fn check(&self, site: &Site) -> Verdict {
+        check_local(&self.pod.shape, site)?;
+        self.check_prepared(site)
+    }
+
+    /// For a node that is known to pass the local filters.
+    pub fn check_prepared(&self, site: &Site) -> Verdict {
+        self.prepared.iter().try_for_each(|filter| filter.check(site))
+    }
+
+    /// Every filter's refusal, and not only the first.
+    pub fn refusals(&self, site: &Site) -> impl Iterator<Item = Refusal> {
+        let local = LOCAL.iter().map(move |check| check(&self.pod.shape, site));
+        local.chain(self.prepared.iter().map(move |filter| filter.check(site))).filter_map(Result::err)
+    }
+
+    /// Whether other pods matter only for the room that they take.
+    pub fn needs_only_room(&self) -> bool {
+        self.prepared.is_empty()
+    }
+}

@@ -1,0 +1,128 @@
+//! A pod, with the part that it shares with its replicas set apart as its shape.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Amount, Key, Labels, Name, Node, NodeSelector, Resources, Taint, Toleration};
+use crate::Time;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub key: Key,
+    pub uid: Name,
+    pub resource_version: Name,
+    pub generation: i64,
+    pub labels: Labels,
+    pub controller: Option<Owner>,
+    /// The API server's copy of a static pod. Deleting it frees nothing.
+    pub mirror: bool,
+    pub created: Time,
+    /// `deletionTimestamp`: when the grace period of a terminating pod ends.
+    pub deletion: Option<Time>,
+
+    pub shape: Arc<Shape>,
+    pub node_name: Option<Name>,
+    pub gated: bool,
+    pub grace_period: Duration,
+
+    pub phase: Phase,
+    pub ready: bool,
+    pub started: Option<Time>,
+    pub status: Status,
+}
+
+impl Pod {
+    pub fn priority(&self) -> i32 {
+        self.shape.priority
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
+    }
+
+    /// Whether the two versions of a pod look the same to every filter.
+    pub fn schedules_like(&self, other: &Pod) -> bool {
+        self.shape == other.shape && self.labels == other.labels && self.gated == other.gated
+    }
+}
+
+/// What a pod asks of a node, whatever runs on other nodes. Pods of one shape share what the
+/// engine has learnt about it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub scheduler_name: Name,
+    pub priority: i32,
+    /// `preemptionPolicy: Never`
+    pub never_preempts: bool,
+    pub requests: Resources,
+    /// The CPU and memory that scoring charges.
+    pub scoring_requests: [Amount; 2],
+    pub tolerations: Vec<Toleration>,
+    pub node_selector: Labels,
+    pub required_node_affinity: Option<NodeSelector>,
+    /// A field that berth cannot honour.
+    pub unsupported: Option<Name>,
+    /// Why the pod could not be decoded. What it needs is then unknown.
+    pub unreadable: Option<Name>,
+}
+
+impl Shape {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    pub fn tolerates_hard_taints(&self, node: &Node) -> bool {
+        node.taints.iter().all(|taint| !taint.is_hard() || self.tolerates(taint))
+    }
+
+    /// Both the node selector and the required node affinity.
+    pub fn selects(&self, node: &Node) -> bool {
+        self.node_selector.is_subset_of(&node.labels)
+            && self.required_node_affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub kind: Name,
+    pub name: Name,
+    pub uid: Name,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+impl Phase {
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Phase::Succeeded | Phase::Failed)
+    }
+}
+
+/// The part of a pending pod's status that its scheduler writes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// `PodScheduled`, when it is false.
+    pub condition: Option<Condition>,
+    pub nominated_node_name: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    pub reason: Name,
+    pub message: Name,
+}
+
+impl Condition {
+    /// The reason for which node autoscalers add a node.
+    pub const UNSCHEDULABLE: &str = "Unschedulable";
+    pub const SCHEDULER_ERROR: &str = "SchedulerError";
+
+    pub fn new(reason: &str, message: &str) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
+}

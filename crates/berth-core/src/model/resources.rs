@@ -1,0 +1,99 @@
+//! Amounts of the resources that a scheduler accounts for.
+
+use super::{Name, ResourceList};
+
+/// Millicores of CPU, or whole units of anything else. Wide enough that sums cannot overflow.
+pub type Amount = i128;
+
+pub const PODS: &str = "pods";
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    pub pods: Amount,
+    pub cpu: Amount,
+    pub memory: Amount,
+    pub ephemeral_storage: Amount,
+    /// Extended resources and huge pages: sorted by name, and never zero.
+    scalars: Vec<(Name, Amount)>,
+}
+
+impl Resources {
+    pub fn get(&self, name: &str) -> Amount {
+        match name {
+            PODS => self.pods,
+            CPU => self.cpu,
+            MEMORY => self.memory,
+            EPHEMERAL_STORAGE => self.ephemeral_storage,
+            _ => self.scalars.iter().find(|(known, _)| known == name).map_or(0, |(_, amount)| *amount),
+        }
+    }
+
+    /// The amounts that are not zero, in the order in which kube-scheduler reports them.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Amount)> {
+        let fixed = [
+            (PODS, self.pods),
+            (CPU, self.cpu),
+            (MEMORY, self.memory),
+            (EPHEMERAL_STORAGE, self.ephemeral_storage),
+        ];
+        let scalars = self.scalars.iter().map(|(name, amount)| (name.as_str(), *amount));
+        fixed.into_iter().filter(|(_, amount)| *amount != 0).chain(scalars)
+    }
+
+    /// GPUs of all vendors and kinds together.
+    pub fn gpus(&self) -> Amount {
+        self.scalars.iter().filter(|(name, _)| is_gpu(name)).map(|(_, amount)| amount).sum()
+    }
+
+    /// Adds `other` this many times; -1 takes it away.
+    pub fn add(&mut self, other: &Resources, times: Amount) {
+        other.iter().for_each(|(name, amount)| self.add_one(name, amount * times));
+    }
+
+    fn add_one(&mut self, name: &str, amount: Amount) {
+        match name {
+            PODS => self.pods += amount,
+            CPU => self.cpu += amount,
+            MEMORY => self.memory += amount,
+            EPHEMERAL_STORAGE => self.ephemeral_storage += amount,
+            _ => {
+                match self.scalars.binary_search_by(|(known, _)| known.as_str().cmp(name)) {
+                    Ok(index) => self.scalars[index].1 += amount,
+                    Err(index) => self.scalars.insert(index, (name.into(), amount)),
+                }
+                self.scalars.retain(|(_, amount)| *amount != 0);
+            }
+        }
+    }
+}
+
+impl From<&ResourceList> for Resources {
+    /// Rounds up to whole units, and drops the names that kube-scheduler does not track.
+    fn from(list: &ResourceList) -> Self {
+        let mut resources = Self::default();
+        for (name, quantity) in list.iter().filter(|(name, _)| is_tracked(name)) {
+            let amount = if name == CPU { quantity.millis() } else { quantity.units() };
+            resources.add_one(name, amount.max(0));
+        }
+        resources
+    }
+}
+
+fn is_tracked(name: &str) -> bool {
+    matches!(name, PODS | CPU | MEMORY | EPHEMERAL_STORAGE)
+        || name.contains('/')
+        || name.starts_with("hugepages-")
+        || name.starts_with("attachable-volumes-")
+}
+
+/// Whether a resource counts cards, or slices of them, as opposed to their memory or cores.
+pub fn is_gpu(resource: &str) -> bool {
+    resource.split_once('/').is_some_and(|(vendor, device)| {
+        matches!(device, "gpu" | "gpu.shared" | "tpu" | "gaudi" | "neuron")
+            || device.starts_with("mig-")
+            || (vendor == "gpu.intel.com" && matches!(device, "i915" | "xe"))
+    })
+}

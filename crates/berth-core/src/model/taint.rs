@@ -1,0 +1,52 @@
+//! Taints, and the tolerations that answer them.
+
+use serde::Deserialize;
+
+use super::Name;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+    /// Only a toleration may leave its effect empty.
+    #[default]
+    #[serde(rename = "")]
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Taint {
+    pub key: Name,
+    #[serde(default)]
+    pub value: Name,
+    pub effect: Effect,
+}
+
+impl Taint {
+    /// Whether it keeps pods off, rather than only discouraging them.
+    pub fn is_hard(&self) -> bool {
+        self.effect != Effect::PreferNoSchedule
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    pub key: Name,
+    pub operator: Name,
+    pub value: Name,
+    pub effect: Effect,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        (self.effect == Effect::Any || self.effect == taint.effect)
+            && (self.key.is_empty() || self.key == taint.key)
+            && match self.operator.as_str() {
+                "" | "Equal" => self.value == taint.value,
+                "Exists" => true,
+                _ => false,
+            }
+    }
+}

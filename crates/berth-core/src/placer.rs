@@ -1,0 +1,113 @@
+//! Picks the best of all nodes for a pod.
+//!
+//! Pods come in few shapes, and a bind changes one node. So the local verdicts and scores of a shape
+//! are kept, and only the nodes that have changed since are judged again.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    filter::{self, Fit, Site},
+    model::Shape,
+    score,
+    snapshot::{NodeId, Snapshot},
+};
+
+/// Shapes times nodes that are kept, at four bytes each.
+const MAX_CELLS: usize = 2 << 20;
+const MIN_ROWS: usize = 16;
+const MAX_ROWS: usize = 1024;
+
+#[derive(Default)]
+pub struct Placer {
+    /// By the address of the shape.
+    rows: FxHashMap<usize, Row>,
+    uses: u64,
+}
+
+struct Row {
+    /// Held so that no other shape can take its address.
+    shape: Arc<Shape>,
+    /// By node: the local score, or `None` where a local filter refuses.
+    scores: Vec<Option<u16>>,
+    feasible: usize,
+    /// How far into the snapshot's change log this is up to date.
+    position: Option<u64>,
+    last_use: u64,
+}
+
+impl Placer {
+    /// The node with the highest score; among equals, the first by name.
+    pub fn best(&mut self, fit: &Fit) -> Option<NodeId> {
+        let snapshot = fit.snapshot;
+        let row = self.row(&fit.pod.shape, snapshot);
+        if row.feasible == 0 {
+            return None;
+        }
+        let passes =
+            |id| fit.check_prepared(&Site::new(snapshot, snapshot.node(id), fit.pod.priority())).is_ok();
+        let mut best = None;
+        for &id in snapshot.node_ids() {
+            if row.scores[id] > best.map(|(score, _)| score) && passes(id) {
+                best = row.scores[id].zip(Some(id));
+            }
+        }
+        best.map(|(_, id)| id)
+    }
+
+    /// Whether a node other than `here` has room for this shape.
+    pub fn has_room_elsewhere(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot, here: NodeId) -> bool {
+        let row = self.row(shape, snapshot);
+        row.feasible > usize::from(row.scores[here].is_some())
+    }
+
+    fn row(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot) -> &Row {
+        let address = Arc::as_ptr(shape).addr();
+        if !self.rows.contains_key(&address) {
+            self.make_room(snapshot.node_id_limit());
+        }
+        let row = self.rows.entry(address).or_insert_with(|| Row {
+            shape: shape.clone(),
+            scores: Vec::new(),
+            feasible: 0,
+            position: None,
+            last_use: 0,
+        });
+        self.uses += 1;
+        row.last_use = self.uses;
+        row.refresh(snapshot);
+        row
+    }
+
+    fn make_room(&mut self, nodes: usize) {
+        let limit = (MAX_CELLS / nodes.max(1)).clamp(MIN_ROWS, MAX_ROWS);
+        while self.rows.len() >= limit
+            && let Some((&oldest, _)) = self.rows.iter().min_by_key(|(_, row)| row.last_use)
+        {
+            self.rows.remove(&oldest);
+        }
+    }
+}
+
+impl Row {
+    fn refresh(&mut self, snapshot: &Snapshot) {
+        let limit = snapshot.node_id_limit();
+        self.scores.resize(limit, None);
+        match self.position.and_then(|position| snapshot.changes.since(position)) {
+            Some(changed) if changed.len() < limit => changed.for_each(|id| self.judge(id, snapshot)),
+            _ => (0..limit).for_each(|id| self.judge(id, snapshot)),
+        }
+        self.position = Some(snapshot.changes.end());
+    }
+
+    fn judge(&mut self, id: NodeId, snapshot: &Snapshot) {
+        let shape = &self.shape;
+        let score = (snapshot.existing_node(id))
+            .filter(|state| filter::check_local(shape, &Site::new(snapshot, state, shape.priority)).is_ok())
+            .map(|state| u16::try_from(score::local(shape, state)).unwrap_or(u16::MAX));
+        self.feasible += usize::from(score.is_some());
+        self.feasible -= usize::from(self.scores[id].is_some());
+        self.scores[id] = score;
+    }
+}

@@ -1,0 +1,98 @@
+//! What a plan costs, in the order in which plans are compared.
+
+use std::{cmp::Ordering, time::Duration};
+
+use crate::{
+    Time,
+    model::{Pod, Resources},
+};
+
+/// Work older than this is taken to be saved somewhere.
+const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
+/// For starting again: scheduling, pulling images, warming up.
+const RESTART: Duration = Duration::from_secs(300);
+/// For a victim that no other node has room for, and that will have to wait.
+const STRANDED: Duration = Duration::from_secs(3600);
+/// For being one more pod, in core-seconds.
+const PER_POD: f64 = 60.0;
+
+/// Roughly as clouds price them: 8 GiB count as one core, and a GPU as 64.
+pub fn size(requests: &Resources) -> f64 {
+    requests.cpu as f64 / 1000.0
+        + requests.memory as f64 / (8u64 << 30) as f64
+        + 64.0 * requests.gpus() as f64
+}
+
+/// Thousandths of a core-second. Whole numbers, so that sums do not depend on their order.
+pub type Work = u64;
+
+pub fn work(size: f64, time: Duration) -> Work {
+    (1000.0 * size * time.as_secs_f64()) as Work
+}
+
+/// What evicting a pod throws away.
+pub fn work_lost(pod: &Pod, stranded: bool, now: Time) -> Work {
+    let run = pod.started.map_or(Duration::ZERO, |started| now.since(started).min(MAX_WORK_LOST));
+    let time = run + RESTART + if stranded { STRANDED } else { Duration::ZERO };
+    work(size(&pod.shape.requests), time).saturating_add(work(PER_POD, Duration::from_secs(1)))
+}
+
+/// Taking one more victim never lowers it, which is what lets the search prune.
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    pub violations: usize,
+    /// DaemonSet pods come straight back to the same node, so they are a last resort.
+    pub daemons: usize,
+    /// The work lost at each priority, from the highest down.
+    tiers: Vec<(i32, Work)>,
+    /// The preemptor's own idleness until the last victim has gone. It is charged to the top tier.
+    wait: Work,
+}
+
+impl Cost {
+    pub fn add_work(&mut self, priority: i32, work: Work) {
+        match self.tiers.binary_search_by(|(tier, _)| priority.cmp(tier)) {
+            Ok(index) => self.tiers[index].1 = self.tiers[index].1.saturating_add(work),
+            Err(index) => self.tiers.insert(index, (priority, work)),
+        }
+    }
+
+    pub fn add_wait(&mut self, wait: Work) {
+        self.wait = self.wait.max(wait);
+    }
+
+    /// False if any plan with such a victim must cost at least as much as this one.
+    pub fn could_be_beaten_with(&self, priority: i32, work: Work) -> bool {
+        self.violations > 0
+            || self.daemons > 0
+            || self.tiers().next().is_some_and(|top| (priority, work) < top)
+    }
+
+    fn tiers(&self) -> impl Iterator<Item = (i32, Work)> {
+        let waits = std::iter::once(self.wait).chain(std::iter::repeat(0));
+        self.tiers.iter().zip(waits).map(|(&(priority, work), wait)| (priority, work.saturating_add(wait)))
+    }
+}
+
+impl Ord for Cost {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.violations, self.daemons)
+            .cmp(&(other.violations, other.daemons))
+            .then_with(|| self.tiers().cmp(other.tiers()))
+            .then(self.wait.cmp(&other.wait))
+    }
+}
+
+impl PartialOrd for Cost {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Cost {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Cost {}

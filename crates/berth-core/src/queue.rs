@@ -1,0 +1,183 @@
+//! The pods that wait for a decision.
+//!
+//! ```text
+//!             ┌───────── woken for certain, or its alarm ─────────┐
+//!             ▼                                                   │
+//! Gated ─► Active ─► (attempt) ─── no node, or victims to await ─► Parked
+//!           ▲  ▲         │                                        │ woken by a change that may help
+//!           │  │         └─ a write failed ─► BackingOff          ▼
+//!           │  └───────────── its alarm ──────────┘           Deferred
+//!           └──────────── its alarm, or nothing else to do ───────┘
+//! ```
+//!
+//! Only active pods compete, so a pod that is stuck blocks nobody.
+
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc, time::Duration};
+
+use priority_queue::PriorityQueue;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::{Time, filter::Wake, model::Pod, snapshot::PodId, time::backoff};
+
+/// A parked pod is tried again after this long even if nothing woke it, which refreshes its message.
+const MAX_PARKED: Duration = Duration::from_secs(300);
+
+type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
+
+/// Highest priority first, then oldest, then first seen.
+type Rank = (i32, Reverse<Time>, Reverse<u64>);
+
+/// Parked pods of one shape (by address) that wait for the same changes are woken together.
+type Group = (usize, Wake);
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Gated,
+    Active,
+    Deferred,
+    BackingOff,
+    Parked(Group),
+    /// Being decided or bound.
+    Out,
+}
+
+struct Entry {
+    rank: Rank,
+    state: State,
+    rejections: u32,
+    deferred_until: Time,
+}
+
+/// How many pods are in each of the queues that kube-scheduler's metrics name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueSizes {
+    pub active: usize,
+    pub backoff: usize,
+    pub unschedulable: usize,
+    pub gated: usize,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    entries: FxHashMap<PodId, Entry>,
+    active: Heap<Rank>,
+    deferred: Heap<Rank>,
+    parked: FxHashMap<Group, BTreeSet<PodId>>,
+    alarms: Heap<Reverse<(Time, PodId)>>,
+    sizes: QueueSizes,
+    arrivals: u64,
+}
+
+impl Queue {
+    /// Takes in a new pod, or one that has changed in a way that matters.
+    pub fn admit(&mut self, id: PodId, pod: &Pod) {
+        self.arrivals += 1;
+        let rank = (pod.priority(), Reverse(pod.created), Reverse(self.arrivals));
+        let entry = Entry { rank, state: State::Out, rejections: 0, deferred_until: Time::default() };
+        self.entries.entry(id).or_insert(entry);
+        self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
+    }
+
+    pub fn remove(&mut self, id: PodId) {
+        self.take_out(id);
+        self.entries.remove(&id);
+    }
+
+    pub fn take_out(&mut self, id: PodId) {
+        self.set(id, State::Out, None);
+    }
+
+    pub fn pop(&mut self, now: Time) -> Option<PodId> {
+        while let Some((&id, &Reverse((due, _)))) = self.alarms.peek()
+            && due <= now
+        {
+            self.set(id, State::Active, None);
+        }
+        let (&id, _) = self.active.peek().or(self.deferred.peek())?;
+        self.take_out(id);
+        Some(id)
+    }
+
+    /// Sets a pod aside until one of these changes, or `alarm`.
+    pub fn park(&mut self, id: PodId, pod: &Pod, wake: Wake, alarm: Option<Time>, now: Time) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        entry.rejections = entry.rejections.saturating_add(1);
+        entry.deferred_until = now + backoff(entry.rejections);
+        let latest = now + MAX_PARKED;
+        let group = (Arc::as_ptr(&pod.shape).addr(), wake);
+        self.set(id, State::Parked(group), Some(alarm.map_or(latest, |alarm| alarm.min(latest))));
+    }
+
+    /// Nothing wakes the pod before `until`.
+    pub fn back_off(&mut self, id: PodId, until: Time) {
+        self.set(id, State::BackingOff, Some(until));
+    }
+
+    /// For room that is known to be there. The pod skips its back-off, or a lesser pod would take the
+    /// room only to be evicted from it.
+    pub fn activate(&mut self, id: PodId) {
+        if self
+            .entries
+            .get(&id)
+            .is_some_and(|entry| matches!(entry.state, State::Parked(_) | State::Deferred))
+        {
+            self.set(id, State::Active, None);
+        }
+    }
+
+    /// For a change that may or may not help. Until its back-off ends, the pod yields to active ones.
+    pub fn defer(&mut self, id: PodId) {
+        if let Some(&Entry { state: State::Parked(_), deferred_until, .. }) = self.entries.get(&id) {
+            self.set(id, State::Deferred, Some(deferred_until));
+        }
+    }
+
+    /// The parked pods, in groups of one shape that wait for the same changes.
+    pub fn parked(&self) -> impl Iterator<Item = (Wake, &BTreeSet<PodId>)> {
+        self.parked.iter().map(|(&(_, wake), pods)| (wake, pods))
+    }
+
+    pub fn next_alarm(&self) -> Option<Time> {
+        self.alarms.peek().map(|(_, &Reverse((due, _)))| due)
+    }
+
+    pub fn sizes(&self) -> QueueSizes {
+        self.sizes
+    }
+
+    fn set(&mut self, id: PodId, state: State, alarm: Option<Time>) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        let before = std::mem::replace(&mut entry.state, state);
+        self.active.remove(&id);
+        self.deferred.remove(&id);
+        self.alarms.remove(&id);
+        if let State::Parked(group) = before
+            && let Some(pods) = self.parked.get_mut(&group)
+            && pods.remove(&id)
+            && pods.is_empty()
+        {
+            self.parked.remove(&group);
+        }
+        match state {
+            State::Active => _ = self.active.push(id, entry.rank),
+            State::Deferred => _ = self.deferred.push(id, entry.rank),
+            State::Parked(group) => _ = self.parked.entry(group).or_default().insert(id),
+            State::Gated | State::BackingOff | State::Out => {}
+        }
+        self.alarms.extend(alarm.map(|due| (id, Reverse((due, id)))));
+        self.sizes.of(before).into_iter().for_each(|size| *size -= 1);
+        self.sizes.of(state).into_iter().for_each(|size| *size += 1);
+    }
+}
+
+impl QueueSizes {
+    fn of(&mut self, state: State) -> Option<&mut usize> {
+        match state {
+            State::Gated => Some(&mut self.gated),
+            State::Active => Some(&mut self.active),
+            State::Deferred | State::BackingOff => Some(&mut self.backoff),
+            State::Parked(_) => Some(&mut self.unschedulable),
+            State::Out => None,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Which nodes changed lately, so that a cache can redo those alone.
+
+use std::collections::VecDeque;
+
+use super::NodeId;
+
+/// A reader that is further behind than this starts afresh.
+const LENGTH: usize = 8192;
+
+#[derive(Default)]
+pub struct ChangeLog {
+    recent: VecDeque<NodeId>,
+    end: u64,
+}
+
+impl ChangeLog {
+    pub(super) fn record(&mut self, node: NodeId) {
+        if self.recent.len() == LENGTH {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(node);
+        self.end += 1;
+    }
+
+    /// The position after the latest change.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// The nodes changed from `position` on, with repeats; `None` if the log no longer goes back that far.
+    pub fn since(&self, position: u64) -> Option<impl ExactSizeIterator<Item = NodeId>> {
+        let missed = usize::try_from(self.end - position).ok()?;
+        Some(self.recent.range(self.recent.len().checked_sub(missed)?..).copied())
+    }
+}

@@ -1,0 +1,201 @@
+//! The cluster as the engine sees it: every node, every scheduler's pods, and its own decisions
+//! that the watches have not shown yet.
+
+mod change_log;
+mod shapes;
+mod state;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use slotmap::SlotMap;
+
+pub(crate) use self::change_log::ChangeLog;
+use self::shapes::Shapes;
+pub use self::state::{NodeState, Place, PodState};
+use crate::{
+    Time,
+    model::{Budget, Key, Name, Node, Pod},
+};
+
+/// A dense index, used again once the node and all that refers to it are gone.
+pub type NodeId = usize;
+
+slotmap::new_key_type! {
+    /// Never used again, so a late outcome cannot be taken for another pod's.
+    pub struct PodId;
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    nodes: Slab<NodeState>,
+    node_ids: FxHashMap<Name, NodeId>,
+    /// The nodes that exist, by name: the order that breaks every tie.
+    order: Vec<NodeId>,
+    pods: SlotMap<PodId, PodState>,
+    pod_ids: FxHashMap<Key, PodId>,
+    shapes: Shapes,
+    pub(crate) changes: ChangeLog,
+    pub(crate) budgets: BTreeMap<Key, Budget>,
+}
+
+impl Snapshot {
+    /// The nodes that exist, by name.
+    pub fn node_ids(&self) -> &[NodeId] {
+        &self.order
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeState> {
+        self.order.iter().map(|&id| &self.nodes[id])
+    }
+
+    pub fn node(&self, id: NodeId) -> &NodeState {
+        &self.nodes[id]
+    }
+
+    /// The node with this index, if it exists.
+    pub fn existing_node(&self, id: NodeId) -> Option<&NodeState> {
+        self.nodes.get(id).filter(|state| state.exists)
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<&NodeState> {
+        self.existing_node(*self.node_ids.get(name)?)
+    }
+
+    /// Above every index in use.
+    pub fn node_id_limit(&self) -> usize {
+        self.nodes.capacity()
+    }
+
+    pub fn pod(&self, id: PodId) -> &PodState {
+        &self.pods[id]
+    }
+
+    /// For an id that was kept while the cluster changed.
+    pub fn get_pod(&self, id: PodId) -> Option<&PodState> {
+        self.pods.get(id)
+    }
+
+    pub fn pod_id(&self, key: &Key) -> Option<PodId> {
+        self.pod_ids.get(key).copied()
+    }
+
+    pub fn pods(&self) -> impl ExactSizeIterator<Item = (PodId, &PodState)> {
+        self.pods.iter()
+    }
+
+    /// The disruption budgets that select a pod.
+    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Key, &'a Budget)> {
+        let from_namespace = self.budgets.range(Key::new(pod.key.namespace.clone(), "")..);
+        from_namespace
+            .take_while(|(key, _)| key.namespace == pod.key.namespace)
+            .filter(|(_, budget)| budget.selects(pod))
+    }
+}
+
+impl Snapshot {
+    /// Returns the node's index, and what it was before if it existed.
+    pub(crate) fn set_node(&mut self, node: Node) -> (NodeId, Option<Node>) {
+        let id = self.slot(&node.name);
+        if let Err(position) = self.position(&node.name) {
+            self.order.insert(position, id);
+        }
+        self.changes.record(id);
+        let state = &mut self.nodes[id];
+        let before = std::mem::replace(&mut state.node, node);
+        (id, std::mem::replace(&mut state.exists, true).then_some(before))
+    }
+
+    /// Its pods stay until their own deletions arrive.
+    pub(crate) fn remove_node(&mut self, name: &str) {
+        let Ok(position) = self.position(name) else { return };
+        let id = self.order.remove(position);
+        self.nodes[id].exists = false;
+        self.changes.record(id);
+        self.release_slot(id);
+    }
+
+    /// The index for a node name. Pods can arrive before their node, so it need not exist.
+    pub(crate) fn slot(&mut self, name: &Name) -> NodeId {
+        *self.node_ids.entry(name.clone()).or_insert_with(|| {
+            let entry = self.nodes.vacant_entry();
+            let id = entry.key();
+            entry.insert(NodeState::absent(id, name.clone()));
+            id
+        })
+    }
+
+    fn release_slot(&mut self, id: NodeId) {
+        if self.nodes[id].is_unused() {
+            self.node_ids.remove(&self.nodes.remove(id).node.name);
+        }
+    }
+
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.order.binary_search_by(|&id| self.nodes[id].node.name.as_str().cmp(name))
+    }
+
+    /// Adds a pod that is nowhere yet.
+    pub(crate) fn add_pod(&mut self, mut pod: Pod) -> PodId {
+        self.shapes.share(&mut pod.shape);
+        let key = pod.key.clone();
+        let id = self.pods.insert(PodState { pod, place: Place::Nowhere, doomed: None });
+        self.pod_ids.insert(key, id);
+        id
+    }
+
+    /// Returns the version that it replaces.
+    pub(crate) fn update_pod(&mut self, id: PodId, mut pod: Pod) -> Pod {
+        self.shapes.share(&mut pod.shape);
+        let known = &self.pods[id].pod;
+        let recount = !known.schedules_like(&pod) || known.deletion != pod.deletion;
+        if recount {
+            self.count(id, -1);
+        }
+        let before = std::mem::replace(&mut self.pods[id].pod, pod);
+        if recount {
+            self.count(id, 1);
+        }
+        before
+    }
+
+    pub(crate) fn remove_pod(&mut self, id: PodId) -> Option<PodState> {
+        self.get_pod(id)?;
+        self.set_place(id, Place::Nowhere);
+        let state = self.pods.remove(id)?;
+        self.pod_ids.remove(&state.pod.key);
+        Some(state)
+    }
+
+    /// Returns where the pod was.
+    pub(crate) fn set_place(&mut self, id: PodId, place: Place) -> Place {
+        let before = self.pods[id].place;
+        if before == place || before.resident_on().is_some_and(|node| place.resident_on() == Some(node)) {
+            self.pods[id].place = place;
+            return before;
+        }
+        self.count(id, -1);
+        self.pods[id].place = place;
+        self.count(id, 1);
+        if let Some(node) = before.node() {
+            self.release_slot(node);
+        }
+        before
+    }
+
+    /// Marks a pod as a victim that should be gone by this time, or takes the mark away.
+    pub(crate) fn set_doomed(&mut self, id: PodId, gone_by: Option<Time>) {
+        if let Some(state) = self.pods.get_mut(id) {
+            state.doomed = gone_by;
+        }
+    }
+
+    /// Enters a pod in everything that is derived from its place (1), or takes it out (-1).
+    fn count(&mut self, id: PodId, sign: i32) {
+        let state = &self.pods[id];
+        let Some(node) = state.place.node() else { return };
+        self.nodes[node].count(id, state, sign);
+        self.changes.record(node);
+    }
+}
