@@ -1,0 +1,54 @@
+//! PodDisruptionBudgets.
+
+use std::collections::BTreeMap;
+
+use berth_core::model::{self, Key, LabelSelector, Name, Object};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{Meta, Wire};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selector: Option<LabelSelector>,
+    unhealthy_pod_eviction_policy: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: i64,
+    disruptions_allowed: i32,
+    current_healthy: i32,
+    desired_healthy: i32,
+    disrupted_pods: BTreeMap<Name, IgnoredAny>,
+}
+
+impl Wire for Budget {
+    fn into_model(self) -> Object {
+        let Self { metadata, spec, status } = self;
+        let current = status.observed_generation >= metadata.generation;
+        let budget = model::Budget {
+            selector: spec.selector,
+            always_allow_unhealthy: spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+            disruptions_allowed: if current { status.disruptions_allowed.into() } else { 0 },
+            current_healthy: status.current_healthy.into(),
+            desired_healthy: status.desired_healthy.into(),
+            disrupted_pods: status.disrupted_pods.into_keys().collect(),
+        };
+        Object::PodDisruptionBudget(metadata.key(), budget)
+    }
+}
+
+pub fn stand_in(key: &Key) -> Object {
+    let budget = model::Budget { selector: Some(LabelSelector::default()), ..Default::default() };
+    Object::PodDisruptionBudget(key.clone(), budget)
+}

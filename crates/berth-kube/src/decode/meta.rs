@@ -1,0 +1,55 @@
+//! The parts that every object has.
+
+use berth_core::{
+    Time,
+    model::{Key, Labels, Name, Owner},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, de::IgnoredAny};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: Name,
+    pub namespace: Name,
+    pub uid: Name,
+    pub resource_version: Name,
+    pub generation: i64,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    owner_references: Vec<OwnerReference>,
+}
+
+/// The few annotations that matter. Others can be large, and are never copied.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Annotations {
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    pub mirror: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OwnerReference {
+    kind: Name,
+    name: Name,
+    uid: Name,
+    controller: bool,
+}
+
+impl Meta {
+    pub fn key(&self) -> Key {
+        Key::new(self.namespace.clone(), self.name.clone())
+    }
+
+    pub fn controller(&self) -> Option<Owner> {
+        let owner = self.owner_references.iter().find(|owner| owner.controller)?;
+        Some(Owner { kind: owner.kind.clone(), name: owner.name.clone(), uid: owner.uid.clone() })
+    }
+}
+
+pub fn time(timestamp: Timestamp) -> Time {
+    Time::from_millis(timestamp.as_millisecond())
+}

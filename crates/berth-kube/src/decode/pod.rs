@@ -1,0 +1,249 @@
+//! Pods.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use berth_core::model::{
+    self, ContainerRole, Key, Labels, Name, NodeSelector, Object, Phase, PodRequests, ResourceList, Shape,
+    Toleration,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{DecodeError, Meta, Wire, meta::time};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    scheduler_name: Name,
+    node_name: Name,
+    priority: i32,
+    preemption_policy: Name,
+    scheduling_gates: Vec<IgnoredAny>,
+    termination_grace_period_seconds: Option<i64>,
+    init_containers: Vec<Container>,
+    containers: Vec<Container>,
+    resources: Requirements,
+    overhead: ResourceList,
+    tolerations: Vec<Toleration>,
+    node_selector: Labels,
+    affinity: Affinity,
+    topology_spread_constraints: Vec<IgnoredAny>,
+    volumes: Vec<BTreeMap<Name, IgnoredAny>>,
+    resource_claims: Vec<IgnoredAny>,
+    scheduling_group: Option<IgnoredAny>,
+    workload_ref: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: Name,
+    restart_policy: Name,
+    resources: Requirements,
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    host_port: i32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: ResourceList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+    pod_affinity: Option<IgnoredAny>,
+    pod_anti_affinity: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Name,
+    start_time: Option<Timestamp>,
+    nominated_node_name: Name,
+    conditions: Vec<Condition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Name,
+    status: Name,
+    reason: Name,
+    message: Name,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: Name,
+    resources: Option<Requirements>,
+    allocated_resources: ResourceList,
+}
+
+impl Wire for Pod {
+    fn into_model(self) -> Object {
+        let (requests, unsupported) = (self.requests(), self.spec.unsupported());
+        let Self { metadata, spec, status } = self;
+        let unscheduled = status.condition("PodScheduled").filter(|condition| condition.status == "False");
+        let grace = spec.termination_grace_period_seconds.unwrap_or(30);
+        Object::Pod(Box::new(model::Pod {
+            key: metadata.key(),
+            controller: metadata.controller(),
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            generation: metadata.generation,
+            labels: metadata.labels,
+            mirror: metadata.annotations.mirror.is_some(),
+            created: metadata.creation_timestamp.map(time).unwrap_or_default(),
+            deletion: metadata.deletion_timestamp.map(time),
+            shape: Arc::new(Shape {
+                scheduler_name: spec.scheduler_name,
+                priority: spec.priority,
+                never_preempts: spec.preemption_policy == "Never",
+                requests: requests.effective(),
+                scoring_requests: requests.for_scoring(),
+                tolerations: spec.tolerations,
+                node_selector: spec.node_selector,
+                required_node_affinity: spec.affinity.node_affinity.required,
+                unsupported,
+                unreadable: None,
+            }),
+            node_name: non_empty(spec.node_name),
+            gated: !spec.scheduling_gates.is_empty(),
+            // Kubernetes reads a negative grace period as one second.
+            grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
+            phase: phase(&status.phase),
+            ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
+            started: status.start_time.map(time),
+            status: model::Status {
+                condition: unscheduled.map(|condition| model::Condition {
+                    reason: condition.reason.clone(),
+                    message: condition.message.clone(),
+                }),
+                nominated_node_name: non_empty(status.nominated_node_name),
+            },
+        }))
+    }
+}
+
+impl Pod {
+    fn requests(&self) -> PodRequests {
+        let Self { spec, status, .. } = self;
+        let infeasible =
+            status.condition("PodResizePending").is_some_and(|resize| resize.reason == "Infeasible");
+        let container = |(role, written): (ContainerRole, &Container)| {
+            let mut container = model::Container { role, requests: written.resources.requests.clone() };
+            let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+            if role != ContainerRole::Init
+                && let Some(status) = statuses.find(|status| status.name == written.name)
+                && let Some(actual) = &status.resources
+            {
+                container.resizing([&actual.requests, &status.allocated_resources], infeasible);
+            }
+            container
+        };
+        PodRequests {
+            containers: spec.containers().map(container).collect(),
+            pod_level: spec.resources.requests.clone(),
+            overhead: spec.overhead.clone(),
+        }
+    }
+}
+
+impl Spec {
+    fn containers(&self) -> impl Iterator<Item = (ContainerRole, &Container)> {
+        let inits = self.init_containers.iter().map(|container| match container.restart_policy.as_str() {
+            "Always" => (ContainerRole::Sidecar, container),
+            _ => (ContainerRole::Init, container),
+        });
+        inits.chain(self.containers.iter().map(|container| (ContainerRole::App, container)))
+    }
+
+    fn unsupported(&self) -> Option<Name> {
+        const DISKS: [&str; 6] = [
+            "persistentVolumeClaim",
+            "ephemeral",
+            "gcePersistentDisk",
+            "awsElasticBlockStore",
+            "iscsi",
+            "rbd",
+        ];
+        let mut ports = self.containers().flat_map(|(_, container)| &container.ports);
+        let mut sources = self.volumes.iter().flat_map(BTreeMap::keys);
+        let fields = [
+            ("host ports", ports.any(|port| port.host_port > 0)),
+            ("spec.affinity.podAffinity", self.affinity.pod_affinity.is_some()),
+            ("spec.affinity.podAntiAffinity", self.affinity.pod_anti_affinity.is_some()),
+            ("spec.topologySpreadConstraints", !self.topology_spread_constraints.is_empty()),
+            ("persistent volumes", sources.any(|source| DISKS.contains(&source.as_str()))),
+            ("spec.resourceClaims", !self.resource_claims.is_empty()),
+            ("spec.schedulingGroup", self.scheduling_group.is_some()),
+            ("spec.workloadRef", self.workload_ref.is_some()),
+        ];
+        fields.into_iter().find(|(_, used)| *used).map(|(field, _)| field.into())
+    }
+}
+
+impl Status {
+    fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+}
+
+fn non_empty(name: Name) -> Option<Name> {
+    (!name.is_empty()).then_some(name)
+}
+
+fn phase(text: &str) -> Phase {
+    match text {
+        "" | "Pending" => Phase::Pending,
+        "Succeeded" => Phase::Succeeded,
+        "Failed" => Phase::Failed,
+        _ => Phase::Running,
+    }
+}
+
+/// `text` reads a string by its JSON pointer.
+pub fn stand_in(key: &Key, text: impl Fn(&'static str) -> Name, error: &DecodeError) -> Object {
+    Object::Pod(Box::new(model::Pod {
+        key: key.clone(),
+        uid: text("/metadata/uid"),
+        resource_version: text("/metadata/resourceVersion"),
+        node_name: non_empty(text("/spec/nodeName")),
+        phase: phase(&text("/status/phase")),
+        shape: Arc::new(Shape {
+            scheduler_name: text("/spec/schedulerName"),
+            // Its real priority is unknown, so it must be nobody's victim.
+            priority: i32::MAX,
+            unreadable: Some(error.to_string().into()),
+            ..Shape::default()
+        }),
+        ..Default::default()
+    }))
+}
