@@ -2,4 +2,20 @@
 //!
 //! Internal to berth: this API may change in any release.
 
+pub mod access;
+pub mod connect;
 pub mod decode;
+pub mod events;
+pub mod informer;
+pub mod writer;
+
+/// An error with its causes, on one line. The outermost often says only which layer failed.
+fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

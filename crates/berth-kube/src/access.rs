@@ -1,0 +1,78 @@
+//! Asks at the start for every permission that berth will need, so that all that are missing make one
+//! message and not a stream of failures later.
+
+use std::{fmt, time::Duration};
+
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use kube::{Api, Client, api::PostParams};
+
+use crate::{decode::Resource, describe};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Permission {
+    pub verb: &'static str,
+    pub group: &'static str,
+    /// With its subresource, as RBAC writes it.
+    pub resource: &'static str,
+}
+
+impl Permission {
+    pub const fn new(verb: &'static str, group: &'static str, resource: &'static str) -> Self {
+        Self { verb, group, resource }
+    }
+
+    pub fn to_follow(resource: &Resource) -> [Self; 2] {
+        ["list", "watch"].map(|verb| Self::new(verb, resource.group, resource.plural))
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dot = if self.group.is_empty() { "" } else { "." };
+        write!(f, "{} {}{dot}{}", self.verb, self.resource, self.group)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "permission denied: these credentials may not {0}; bind them to a ClusterRole that allows it, \
+         such as the one in manifests/rbac.yaml"
+    )]
+    Denied(String),
+    #[error("cannot check permissions: {0}; check the credentials in the kubeconfig")]
+    Unanswered(String),
+}
+
+pub async fn require(client: &Client, permissions: &[Permission]) -> Result<(), Error> {
+    let api = Api::<SelfSubjectAccessReview>::all(client.clone());
+    let mut denied = Vec::new();
+    for permission in permissions {
+        match tokio::time::timeout(PATIENCE, is_allowed(&api, permission)).await {
+            Ok(Ok(true)) => {}
+            Ok(Ok(false)) => denied.push(permission.to_string()),
+            Ok(Err(error)) => return Err(Error::Unanswered(describe(&error))),
+            Err(_) => return Err(Error::Unanswered(format!("no answer in {PATIENCE:?}"))),
+        }
+    }
+    if denied.is_empty() { Ok(()) } else { Err(Error::Denied(denied.join(", "))) }
+}
+
+async fn is_allowed(api: &Api<SelfSubjectAccessReview>, permission: &Permission) -> kube::Result<bool> {
+    let mut parts = permission.resource.split('/').map(str::to_owned);
+    let attributes = ResourceAttributes {
+        verb: Some(permission.verb.into()),
+        group: Some(permission.group.into()),
+        resource: parts.next(),
+        subresource: parts.next(),
+        ..Default::default()
+    };
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+    let review =
+        api.create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() }).await?;
+    Ok(review.status.is_some_and(|status| status.allowed))
+}

@@ -1,0 +1,148 @@
+//! Events in kube-scheduler's format, and the bounded queue in which they wait for slack.
+
+use std::collections::VecDeque;
+
+use berth_core::{Note, Outcome, engine::PodRef};
+use http::Method;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::writer::Writer;
+
+const MAX_QUEUED: usize = 50_000;
+const MAX_TRIES: u8 = 3;
+/// The API server's limits, in bytes.
+const MAX_NOTE: usize = 1024;
+const MAX_INSTANCE: usize = 128;
+const MAX_NAME_PREFIX: usize = 230;
+
+pub struct Event {
+    regarding: PodRef,
+    related: Option<Box<PodRef>>,
+    class: &'static Class,
+    note: String,
+    time: Timestamp,
+    tries: u8,
+}
+
+struct Class {
+    r#type: &'static str,
+    reason: &'static str,
+    action: &'static str,
+}
+
+const SCHEDULED: Class = Class { r#type: "Normal", reason: "Scheduled", action: "Binding" };
+const FAILED: Class = Class { r#type: "Warning", reason: "FailedScheduling", action: "Scheduling" };
+const PREEMPTED: Class = Class { r#type: "Normal", reason: "Preempted", action: "Preempting" };
+
+impl Event {
+    /// The event that a note calls for, if any.
+    pub fn of(note: Note) -> Option<Self> {
+        let (class, note, regarding, related) = match note {
+            Note::Bound { pod, node, .. } => {
+                (&SCHEDULED, format!("Successfully assigned {} to {node}", pod.key), pod, None)
+            }
+            Note::Reported { pod, condition } => (&FAILED, condition.message.into(), pod, None),
+            Note::Evicted { victim, preemptor, node } => {
+                let note = format!("Preempted by pod {} on node {node}", preemptor.uid);
+                (&PREEMPTED, note, victim, Some(Box::new(preemptor)))
+            }
+            _ => return None,
+        };
+        Some(Self { regarding, related, class, note, time: Timestamp::now(), tries: 0 })
+    }
+
+    /// Gives the event back unless it is stored.
+    pub async fn post(mut self, writer: &Writer, host: &str) -> Result<(), Self> {
+        let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", self.regarding.key.namespace);
+        self.tries += 1;
+        match writer.call(Method::POST, path, &self.to_json(host)).await {
+            // A conflict is an earlier try that did land.
+            Ok(()) | Err(Outcome::Conflict) => Ok(()),
+            Err(outcome) => {
+                tracing::debug!(pod = %self.regarding.key, ?outcome, "cannot post an event");
+                Err(self)
+            }
+        }
+    }
+
+    fn to_json(&self, host: &str) -> Value {
+        let controller = &self.related.as_deref().unwrap_or(&self.regarding).scheduler_name;
+        let prefix = cut(&self.regarding.key.name, MAX_NAME_PREFIX).trim_end_matches(['.', '-']);
+        let note = match self.note.len() {
+            ..=MAX_NOTE => self.note.clone(),
+            _ => format!("{} ...", cut(&self.note, MAX_NOTE - 4)),
+        };
+        json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{prefix}.{:x}", self.time.as_nanosecond())},
+            "eventTime": format!("{:.6}", self.time),
+            "reportingController": controller,
+            "reportingInstance": cut(&format!("{controller}-{host}"), MAX_INSTANCE),
+            "type": self.class.r#type,
+            "reason": self.class.reason,
+            "action": self.class.action,
+            "note": note,
+            "regarding": reference(&self.regarding),
+            "related": self.related.as_deref().map(reference),
+        })
+    }
+}
+
+fn reference(pod: &PodRef) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.key.namespace, "name": pod.key.name, "uid": pod.uid})
+}
+
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[derive(Default)]
+pub struct EventQueue(VecDeque<Event>);
+
+impl EventQueue {
+    /// False if the event was dropped, because the queue is full or it has failed too often.
+    pub fn push(&mut self, event: Event) -> bool {
+        let kept = self.0.len() < MAX_QUEUED && event.tries < MAX_TRIES;
+        if kept {
+            self.0.push_back(event);
+        }
+        kept
+    }
+
+    pub fn pop(&mut self) -> Option<Event> {
+        self.0.pop_front()
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.0.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_core::model::{Condition, Key, Pod};
+
+    use super::*;
+
+    fn failure(name: &str, message: &str) -> Event {
+        let pod = PodRef::from(&Pod { key: Key::new("default", name), ..Pod::default() });
+        Event::of(Note::Reported { pod, condition: Condition::new("Unschedulable", message) }).unwrap()
+    }
+
+    #[test]
+    fn long_names_and_notes_are_cut_to_what_the_server_accepts() {
+        let json = failure(&"a-".repeat(126), &"é".repeat(900)).to_json("host");
+        let (name, note) = (json["metadata"]["name"].as_str().unwrap(), json["note"].as_str().unwrap());
+        assert!(name.len() <= 253 && !name.contains("-."), "{name}");
+        assert_eq!((note.len(), &note[1018..]), (1024, "é ..."));
+    }
+
+    #[test]
+    fn a_full_queue_drops_the_newest() {
+        let mut queue = EventQueue::default();
+        assert!((0..MAX_QUEUED).all(|_| queue.push(failure("p", ""))));
+        assert!(!queue.push(failure("p", "")));
+    }
+}

@@ -1,0 +1,159 @@
+//! Lists and watches one kind, and turns what it sees into changes for the engine.
+
+use std::{borrow::Cow, collections::HashSet, time::Duration};
+
+use berth_core::{
+    Change,
+    model::{Key, Kind, Name},
+};
+use futures::StreamExt;
+use kube::{
+    Api, Client,
+    api::ObjectMeta,
+    core::DynamicResourceScope,
+    runtime::watcher::{self, Event},
+};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use tokio::sync::mpsc::Sender;
+
+use crate::{
+    decode::{self, Resource},
+    describe,
+};
+
+/// A watch is renewed this often, which is also how soon a connection that died silently is noticed.
+const WATCH_SECONDS: u32 = 60;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LAST_RETRY: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum Update {
+    /// What is known of this kind cannot be trusted until the next [`Change::Listed`].
+    Stale(Kind),
+    Change(Change),
+}
+
+/// Runs until nobody listens. After any failure it lists afresh, because a finished list is the only
+/// proof that nothing has been missed.
+pub async fn follow(client: Client, resource: Resource, updates: Sender<Update>) {
+    let mut retry = FIRST_RETRY;
+    while let Some(error) = list_and_watch(&client, resource, &updates, &mut retry).await {
+        tracing::warn!(kind = resource.name, error, "watch failed; scheduling pauses until it is back");
+        if updates.send(Update::Stale(resource.kind)).await.is_err() {
+            return;
+        }
+        tokio::time::sleep(retry).await;
+        retry = (retry * 2).min(LAST_RETRY);
+    }
+}
+
+/// Returns what went wrong, or `None` if nobody listens any more.
+async fn list_and_watch(
+    client: &Client,
+    resource: Resource,
+    updates: &Sender<Update>,
+    retry: &mut Duration,
+) -> Option<String> {
+    let kind = resource.kind;
+    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
+    if kind == Kind::Pod {
+        config = config.fields("status.phase!=Succeeded,status.phase!=Failed");
+    }
+    let mut events = watcher::watcher(Api::<Raw>::all_with(client.clone(), &resource), config).boxed();
+    let mut listing: Option<HashSet<Key>> = None;
+    loop {
+        let event = match listing {
+            Some(_) => tokio::time::timeout(PAGE_TIMEOUT, events.next()).await.unwrap_or(None),
+            None => events.next().await,
+        };
+        let update = match event {
+            None => return Some("the list took too long".into()),
+            Some(Err(error)) => return Some(describe(&error)),
+            Some(Ok(Event::Init)) => {
+                listing = Some(HashSet::new());
+                Update::Stale(kind)
+            }
+            Some(Ok(Event::InitApply(raw) | Event::Apply(raw))) => {
+                listing.iter_mut().for_each(|keys| _ = keys.insert(raw.key.clone()));
+                Update::Change(raw.applied(resource))
+            }
+            Some(Ok(Event::InitDone)) => {
+                *retry = (*retry).min(FIRST_RETRY * 4);
+                Update::Change(Change::Listed { kind, keys: listing.take().unwrap_or_default() })
+            }
+            Some(Ok(Event::Delete(raw))) => Update::Change(Change::Deleted { kind, key: raw.key }),
+        };
+        updates.send(update).await.ok()?;
+    }
+}
+
+/// An object that is still JSON, so that one that cannot be decoded does not fail its whole list.
+#[derive(Clone, Debug)]
+struct Raw {
+    key: Key,
+    /// Holds only the version, from which the watcher resumes.
+    meta: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Raw {
+    fn applied(self, resource: Resource) -> Change {
+        let (kind, json) = (resource.kind, self.json.get());
+        let object = decode::object(kind, json).map(Some).unwrap_or_else(|error| {
+            tracing::warn!(kind = resource.name, object = %self.key, error = error.to_string(), "cannot read an object");
+            decode::stand_in(kind, json, &error)
+        });
+        object.map_or(Change::Deleted { kind, key: self.key }, Change::Applied)
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Identity,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            namespace: Name,
+            name: Name,
+            resource_version: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Head { metadata } = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        let meta = ObjectMeta { resource_version: metadata.resource_version, ..Default::default() };
+        Ok(Self { key: Key::new(metadata.namespace, metadata.name), meta, json })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = Resource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &Resource) -> Cow<'_, str> {
+        resource.name.into()
+    }
+
+    fn group(resource: &Resource) -> Cow<'_, str> {
+        resource.group.into()
+    }
+
+    fn version(resource: &Resource) -> Cow<'_, str> {
+        resource.version.into()
+    }
+
+    fn plural(resource: &Resource) -> Cow<'_, str> {
+        resource.plural.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}

@@ -1,0 +1,138 @@
+//! Carries out the engine's writes, and tells how each ended. It never tries anything twice.
+
+use std::time::Duration;
+
+use berth_core::{
+    Outcome, Write,
+    engine::PodRef,
+    model::{Name, Status},
+};
+use http::{Method, Request, header::CONTENT_TYPE};
+use jiff::Timestamp;
+use kube::Client;
+use serde_json::{Value, json};
+
+use crate::{access::Permission, describe};
+
+pub const PERMISSIONS: &[Permission] = &[
+    Permission::new("create", "", "pods/binding"),
+    Permission::new("patch", "", "pods/status"),
+    Permission::new("create", "events.k8s.io", "events"),
+];
+pub const PREEMPTION_PERMISSIONS: &[Permission] = &[Permission::new("delete", "", "pods")];
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_RETRY_AFTER: u32 = 5;
+
+#[derive(Clone)]
+pub struct Writer {
+    client: Client,
+}
+
+/// Every outcome but `Done` is an error, so that the steps of a write chain with `?`.
+type Step = Result<(), Outcome>;
+
+impl Writer {
+    pub fn new(client: Client) -> Self {
+        Self { client }
+    }
+
+    pub async fn apply(&self, write: &Write) -> Outcome {
+        let result = match write {
+            Write::Bind { pod, node } => self.bind(pod, node).await,
+            Write::Status { pod, resource_version, status, transition } => {
+                self.set_status(pod, resource_version, status, *transition).await
+            }
+            Write::Evict { victim, preemptor } => self.evict(victim, preemptor).await,
+        };
+        result.err().unwrap_or(Outcome::Done)
+    }
+
+    async fn bind(&self, pod: &PodRef, node: &Name) -> Step {
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod.key.name, "uid": pod.uid},
+            "target": {"kind": "Node", "name": node},
+        });
+        self.call(Method::POST, pod_path(pod, "/binding"), &binding).await
+    }
+
+    async fn set_status(&self, pod: &PodRef, version: &Name, status: &Status, transition: bool) -> Step {
+        let mut patch = json!({
+            "metadata": {"resourceVersion": version},
+            "status": {"nominatedNodeName": status.nominated_node_name},
+        });
+        if let Some(wanted) = &status.condition {
+            let mut condition = json!({
+                "type": "PodScheduled",
+                "status": "False",
+                "reason": wanted.reason,
+                "message": wanted.message,
+                "observedGeneration": pod.generation,
+            });
+            if transition {
+                condition["lastTransitionTime"] = now();
+            }
+            patch["status"]["conditions"] = json!([condition]);
+        }
+        self.call(Method::PATCH, pod_path(pod, "/status"), &patch).await
+    }
+
+    async fn evict(&self, victim: &PodRef, preemptor: &PodRef) -> Step {
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.scheduler_name),
+            "observedGeneration": victim.generation,
+            "lastTransitionTime": now(),
+        });
+        let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
+        self.call(Method::PATCH, pod_path(victim, "/status"), &patch).await?;
+        // With no grace period given, the pod gets its own.
+        let options =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}});
+        self.call(Method::DELETE, pod_path(victim, ""), &options).await
+    }
+
+    pub(crate) async fn call(&self, method: Method, path: String, body: &Value) -> Step {
+        // Only a strategic patch merges conditions by their type.
+        let content = if method == Method::PATCH {
+            "application/strategic-merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content);
+        let request = request
+            .body(body.to_string().into_bytes())
+            .map_err(|error| Outcome::Refused(describe(&error)))?;
+        let status = match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(kube::Error::Api(status))) => status,
+            Ok(Err(error)) => return Err(Outcome::Unknown(describe(&error))),
+            Err(_) => return Err(Outcome::Unknown(format!("no answer in {TIMEOUT:?}"))),
+        };
+        if status.code == 429 {
+            // Keeping its place in the window meanwhile is what slows the whole writer down.
+            let seconds = status.details.as_ref().map_or(1, |details| details.retry_after_seconds);
+            tokio::time::sleep(Duration::from_secs(seconds.clamp(1, MAX_RETRY_AFTER).into())).await;
+        }
+        Err(match status.code {
+            404 => Outcome::Gone,
+            409 => Outcome::Conflict,
+            // How a patch fails its UID precondition.
+            422 if status.message.contains("metadata.uid") => Outcome::Conflict,
+            400..500 => Outcome::Refused(status.message),
+            code => Outcome::Unknown(format!("status {code}: {}", status.message)),
+        })
+    }
+}
+
+fn pod_path(pod: &PodRef, subresource: &str) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}{subresource}", pod.key.namespace, pod.key.name)
+}
+
+fn now() -> Value {
+    format!("{:.0}", Timestamp::now()).into()
+}
