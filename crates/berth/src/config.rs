@@ -1,0 +1,210 @@
+//! The configuration file, and the flags that override it.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use berth_core::{Config, Profile};
+use serde::{Deserialize, Deserializer, de};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args, Default)]
+#[group(skip)]
+#[command(next_help_heading = "Scheduling")]
+pub struct Flags {
+    /// A configuration file with profiles; flags override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The schedulerName of the first profile [default: berth]
+    #[arg(long, value_name = "NAME")]
+    scheduler_name: Option<String>,
+    /// Never evict; pods are still taken in order of priority
+    #[arg(long)]
+    disable_preemption: bool,
+    /// Stop counting on a victim that outstays its grace period by this long [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    stuck_victim_timeout: Option<Duration>,
+}
+
+impl Flags {
+    pub fn load(&self) -> Result<Config> {
+        let mut config = match &self.config {
+            Some(path) => read(path).with_context(|| path.display().to_string())?,
+            None => Config::default(),
+        };
+        if let Some((name, first)) = self.scheduler_name.as_ref().zip(config.profiles.first_mut()) {
+            first.scheduler_name = name.into();
+            check_names(&config).context("--scheduler-name")?;
+        }
+        for Profile { preemption, .. } in &mut config.profiles {
+            preemption.enabled &= !self.disable_preemption;
+            set(&mut preemption.stuck_victim_timeout, self.stuck_victim_timeout);
+        }
+        Ok(config)
+    }
+}
+
+fn read(path: &Path) -> Result<Config> {
+    let mut text = String::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
+    ensure!(text.len() as u64 <= MAX_BYTES, "larger than the limit of 1 MiB");
+    parse(&text)
+}
+
+fn parse(text: &str) -> Result<Config> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)?;
+    let mut documents = documents.into_iter().flatten();
+    let document =
+        documents.next().context("empty; expected apiVersion: berth.dev/v1 and kind: Configuration")?;
+    ensure!(documents.next().is_none(), "holds more than one document");
+    let Document { api_version: Version::V1, kind: Kind::Configuration, profiles } = document;
+
+    let mut config = Config::default();
+    if let Some(profiles) = profiles {
+        ensure!(!profiles.is_empty(), "profiles: at least one is needed");
+        config.profiles = profiles.into_iter().map(Profile::from).collect();
+    }
+    check_names(&config).context("profiles")?;
+    Ok(config)
+}
+
+fn check_names(config: &Config) -> Result<()> {
+    for (index, Profile { scheduler_name: name, .. }) in config.profiles.iter().enumerate() {
+        // Events carry the name, and accept no more than this.
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
+        let valid = (1..=63).contains(&name.len())
+            && name.chars().all(plain)
+            && name.trim_matches(['-', '.']) == name;
+        ensure!(
+            valid,
+            "schedulerName {name:?} must be 1 to 63 lower-case letters, digits and inner '-' or '.'"
+        );
+        let earlier = &config.profiles[..index];
+        ensure!(
+            earlier.iter().all(|other| other.scheduler_name != *name),
+            "schedulerName {name:?} is used twice"
+        );
+    }
+    Ok(())
+}
+
+fn set<T>(setting: &mut T, value: Option<impl Into<T>>) {
+    if let Some(value) = value {
+        *setting = value.into();
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Document {
+    api_version: Version,
+    kind: Kind,
+    profiles: Option<Vec<WrittenProfile>>,
+}
+
+#[derive(Deserialize)]
+enum Version {
+    #[serde(rename = "berth.dev/v1")]
+    V1,
+}
+
+#[derive(Deserialize)]
+enum Kind {
+    Configuration,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WrittenProfile {
+    scheduler_name: String,
+    preemption: Option<WrittenPreemption>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WrittenPreemption {
+    enabled: Option<bool>,
+    stuck_victim_timeout: Option<Span>,
+}
+
+impl From<WrittenProfile> for Profile {
+    fn from(written: WrittenProfile) -> Self {
+        let mut profile = Profile::named(&written.scheduler_name);
+        let (settings, preemption) = (&mut profile.preemption, written.preemption.unwrap_or_default());
+        set(&mut settings.enabled, preemption.enabled);
+        set(&mut settings.stuck_victim_timeout, preemption.stuck_victim_timeout);
+        profile
+    }
+}
+
+/// A duration written as `90s` or `1h30m`.
+struct Span(Duration);
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let invalid = |_| de::Error::custom(format!("{text:?} is not a duration such as 90s or 10m"));
+        humantime::parse_duration(&text).map(Span).map_err(invalid)
+    }
+}
+
+impl From<Span> for Duration {
+    fn from(span: Span) -> Self {
+        span.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEAD: &str = "apiVersion: berth.dev/v1\nkind: Configuration\n";
+
+    fn error(text: &str) -> String {
+        format!("{:#}", parse(text).unwrap_err())
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean =
+            format!("{HEAD}profiles:\n- schedulerName: batch\n  preemption: {{stuckVictimTimeout: 5s}}\n");
+        let expected = parse(&clean).unwrap();
+        assert_eq!(expected.profiles[0].preemption.stuck_victim_timeout, Duration::from_secs(5));
+        let json = r#"{"apiVersion": "berth.dev/v1", "kind": "Configuration",
+            "profiles": [{"schedulerName": "batch", "preemption": {"stuckVictimTimeout": "5s"}}]}"#;
+        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        for text in [json, &windows, &format!("---\n---\n{clean}---\n")] {
+            assert_eq!(parse(text).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        assert!(
+            error(&format!("{HEAD}profiles: [{{schedulerName: a, premption: {{}}}}]")).contains("premption")
+        );
+        assert!(error("apiVersion: berth.dev/v9\nkind: Configuration").contains("berth.dev/v1"));
+        assert!(
+            error(&format!("{HEAD}profiles: [{{schedulerName: a}}, {{schedulerName: a}}]")).contains("twice")
+        );
+        assert!(error(&format!("{HEAD}profiles: [{{schedulerName: A_}}]")).contains("\"A_\""));
+    }
+
+    #[test]
+    fn a_flag_overrides_the_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(
+            &file,
+            format!("{HEAD}profiles: [{{schedulerName: a, preemption: {{enabled: true}}}}]"),
+        )
+        .unwrap();
+        let flags = Flags { config: Some(file.path().into()), disable_preemption: true, ..Flags::default() };
+        assert!(!flags.load().unwrap().profiles[0].preemption.enabled);
+    }
+}

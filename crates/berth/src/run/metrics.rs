@@ -1,0 +1,179 @@
+//! Prometheus metrics. Those named `scheduler_*` have kube-scheduler's labels and buckets.
+
+use std::time::Duration;
+
+use berth_core::{Config, Engine, Note, Time, engine::PodRef};
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    Result, core::Collector, exponential_buckets,
+};
+
+pub struct Metrics {
+    pub registry: Registry,
+    pub algorithm_duration: Histogram,
+    pub events_dropped: IntCounter,
+    attempts: IntCounterVec,
+    attempt_duration: HistogramVec,
+    sli_duration: HistogramVec,
+    attempts_per_pod: Histogram,
+    incoming: IntCounterVec,
+    preemption_attempts: IntCounter,
+    preemption_victims: Histogram,
+    write_failures: IntCounterVec,
+    pending: [IntGauge; 4],
+    cached: [IntGauge; 2],
+    events_waiting: IntGauge,
+}
+
+impl Metrics {
+    pub fn new(config: &Config) -> Result<Self> {
+        let new = Factory(Registry::new());
+        #[cfg(target_os = "linux")]
+        new.0.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let pending = new.gauges("scheduler_pending_pods", "Pending pods, by queue.", &["queue"])?;
+        let cached = new.gauges("scheduler_cache_size", "Objects in the snapshot.", &["type"])?;
+        let metrics = Self {
+            attempts: new.counters(
+                "scheduler_schedule_attempts_total",
+                "Attempts to schedule a pod.",
+                &["result", "profile"],
+            )?,
+            attempt_duration: new.histograms(
+                "scheduler_scheduling_attempt_duration_seconds",
+                "Time of an attempt, with its bind.",
+                (0.001, 15),
+                &["result", "profile"],
+            )?,
+            algorithm_duration: new.histogram(
+                "scheduler_scheduling_algorithm_duration_seconds",
+                "Time of a decision.",
+                (0.001, 15),
+            )?,
+            sli_duration: new.histograms(
+                "scheduler_pod_scheduling_sli_duration_seconds",
+                "Time from entering the queue, ungated, to being bound.",
+                (0.01, 20),
+                &["attempts"],
+            )?,
+            attempts_per_pod: new.histogram(
+                "scheduler_pod_scheduling_attempts",
+                "Attempts per bound pod.",
+                (1.0, 5),
+            )?,
+            incoming: new.counters(
+                "scheduler_queue_incoming_pods_total",
+                "Pods that have entered a queue.",
+                &["queue", "event"],
+            )?,
+            preemption_attempts: new
+                .counter("scheduler_preemption_attempts_total", "Searches for victims.")?,
+            preemption_victims: new.histogram(
+                "scheduler_preemption_victims",
+                "Victims per plan.",
+                (1.0, 7),
+            )?,
+            write_failures: new.counters(
+                "berth_write_failures_total",
+                "Writes that have failed.",
+                &["write"],
+            )?,
+            events_dropped: new.counter("berth_events_dropped_total", "Events that were never stored.")?,
+            events_waiting: new
+                .add(IntGauge::new("berth_events_waiting", "Events that wait to be sent.")?)?,
+            pending: ["active", "backoff", "unschedulable", "gated"]
+                .map(|queue| pending.with_label_values(&[queue])),
+            cached: ["nodes", "pods"].map(|kind| cached.with_label_values(&[kind])),
+            registry: new.0,
+        };
+        // A counter that appears with its first increase would hide that increase from `rate`.
+        for profile in &config.profiles {
+            for result in ["scheduled", "unschedulable", "error"] {
+                metrics.attempts.with_label_values(&[result, &profile.scheduler_name]);
+            }
+        }
+        Ok(metrics)
+    }
+
+    /// `spent` is how long the decision that left the note took.
+    pub fn count(&self, note: &Note, spent: Duration, now: Time) {
+        let entered = |queue, event| self.incoming.with_label_values(&[queue, event]).inc();
+        match note {
+            Note::Queued { gated } => entered(if *gated { "gated" } else { "active" }, "UnschedulablePodAdd"),
+            Note::Bound { pod, attempts, queued, decided, .. } => {
+                self.attempt("scheduled", pod, now.since(*decided));
+                self.attempts_per_pod.observe(f64::from(*attempts));
+                let label = if *attempts < 15 { attempts.to_string() } else { "15+".into() };
+                self.sli_duration.with_label_values(&[label]).observe(now.since(*queued).as_secs_f64());
+            }
+            Note::Unschedulable { pod, preemption_tried } => {
+                self.attempt("unschedulable", pod, spent);
+                self.preemption_attempts.inc_by(u64::from(*preemption_tried));
+                entered("unschedulable", "ScheduleAttemptFailure");
+            }
+            Note::Preempting { victims, .. } => self.preemption_victims.observe(victims.len() as f64),
+            Note::Failed { pod, write, .. } => {
+                self.write_failures.with_label_values(&[write]).inc();
+                if *write == "bind" {
+                    self.attempts.with_label_values(&["error", &pod.scheduler_name]).inc();
+                    entered("backoff", "ScheduleAttemptFailure");
+                }
+            }
+            Note::Reported { .. } | Note::Evicted { .. } => {}
+        }
+    }
+
+    pub fn sample(&self, engine: &Engine, events_waiting: usize) {
+        let (queues, snapshot) = (engine.queue_sizes(), engine.snapshot());
+        let pending =
+            self.pending.iter().zip([queues.active, queues.backoff, queues.unschedulable, queues.gated]);
+        let cached = self.cached.iter().zip([snapshot.node_ids().len(), snapshot.pods().len()]);
+        for (gauge, value) in pending.chain(cached).chain([(&self.events_waiting, events_waiting)]) {
+            gauge.set(value as i64);
+        }
+    }
+
+    fn attempt(&self, result: &str, pod: &PodRef, took: Duration) {
+        let labels = [result, &pod.scheduler_name];
+        self.attempts.with_label_values(&labels).inc();
+        self.attempt_duration.with_label_values(&labels).observe(took.as_secs_f64());
+    }
+}
+
+/// Makes metrics and registers them.
+struct Factory(Registry);
+
+/// The first bound and the number of buckets. Each bound is twice the last.
+type Buckets = (f64, usize);
+
+impl Factory {
+    fn add<M: Collector + Clone + 'static>(&self, metric: M) -> Result<M> {
+        self.0.register(Box::new(metric.clone())).map(|()| metric)
+    }
+
+    fn counter(&self, name: &str, help: &str) -> Result<IntCounter> {
+        self.add(IntCounter::new(name, help)?)
+    }
+
+    fn counters(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
+        self.add(IntCounterVec::new(Opts::new(name, help), labels)?)
+    }
+
+    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntGaugeVec> {
+        self.add(IntGaugeVec::new(Opts::new(name, help), labels)?)
+    }
+
+    fn histogram(&self, name: &str, help: &str, buckets: Buckets) -> Result<Histogram> {
+        self.histograms(name, help, buckets, &[])?.get_metric_with_label_values::<&str>(&[])
+    }
+
+    fn histograms(
+        &self,
+        name: &str,
+        help: &str,
+        (first, count): Buckets,
+        labels: &[&str],
+    ) -> Result<HistogramVec> {
+        let options = HistogramOpts::new(name, help).buckets(exponential_buckets(first, 2.0, count)?);
+        self.add(HistogramVec::new(options, labels)?)
+    }
+}

@@ -1,0 +1,118 @@
+//! `berth run`: the scheduler on a live cluster.
+
+mod driver;
+mod endpoints;
+mod journal;
+mod metrics;
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use berth_core::{Config, Engine};
+use berth_kube::{
+    access::{self, Permission},
+    connect::connect,
+    decode::RESOURCES,
+    informer,
+    writer::{self, Writer},
+};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
+
+use self::{driver::Driver, endpoints::Readiness, metrics::Metrics};
+use crate::{config, logging};
+
+/// Changes that may wait for the engine before the informers stop reading.
+const BACKLOG: usize = 1024;
+
+/// Schedule and preempt pods on a cluster
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth run --context staging --listen 127.0.0.1:10261")]
+pub struct Args {
+    /// [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Where to serve /metrics, /livez and /readyz, as plain HTTP
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10261")]
+    listen: SocketAddr,
+    /// Only `false` is supported: run one instance for each scheduler name
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    leader_elect: Option<bool>,
+    #[command(flatten)]
+    config: config::Flags,
+    #[command(flatten)]
+    logging: logging::Flags,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    ensure!(
+        args.leader_elect != Some(true),
+        "berth has no leader election: run one instance, with --leader-elect=false"
+    );
+    let config = args.config.load()?;
+    args.logging.install();
+    // The API server sets the pace. More threads would only add the cost of waking them.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(serve(&args, config))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(args: &Args, config: Config) -> Result<()> {
+    let mut stop = std::pin::pin!(stop_signal()?);
+    let mut driver = tokio::select! {
+        driver = start(args, config) => driver?,
+        () = &mut stop => return Ok(()),
+    };
+    tokio::select! {
+        () = driver.schedule() => anyhow::bail!("the watches have ended"),
+        () = stop => tracing::info!("stopping"),
+    }
+    driver.settle().await;
+    Ok(())
+}
+
+async fn start(args: &Args, config: Config) -> Result<Driver> {
+    let client = connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+    access::require(&client, &permissions(&config)).await?;
+
+    let listener = TcpListener::bind(args.listen).await;
+    let listener =
+        listener.with_context(|| format!("cannot listen on {} (choose another --listen)", args.listen))?;
+    let (metrics, readiness) = (Metrics::new(&config)?, Readiness::default());
+    let profiles: Vec<_> = config.profiles.iter().map(|profile| profile.scheduler_name.as_str()).collect();
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(version, profiles = profiles.join(","), listen = %listener.local_addr()?, "starting");
+    tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
+
+    let (sender, updates) = mpsc::channel(BACKLOG);
+    for &resource in RESOURCES {
+        tokio::spawn(informer::follow(client.clone(), resource, sender.clone()));
+    }
+    let kinds = RESOURCES.iter().map(|resource| resource.kind).collect();
+    Ok(Driver::new(Engine::new(config), updates, kinds, Writer::new(client), metrics, readiness))
+}
+
+fn permissions(config: &Config) -> Vec<Permission> {
+    let mut permissions: Vec<_> = RESOURCES.iter().flat_map(Permission::to_follow).collect();
+    permissions.extend(writer::PERMISSIONS);
+    if config.profiles.iter().any(|profile| profile.preemption.enabled) {
+        permissions.extend(writer::PREEMPTION_PERMISSIONS);
+    }
+    permissions
+}
+
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
