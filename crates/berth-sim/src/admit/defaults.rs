@@ -1,0 +1,72 @@
+//! The API server's defaults, as far as scheduling reads them.
+
+use serde_json::Value;
+
+use crate::raw;
+
+pub fn apply(object: &mut Value) {
+    uid(object);
+    match raw::kind(object) {
+        "Node" => node(object),
+        "Pod" => pod(object),
+        _ => {}
+    }
+}
+
+/// Made from the name, so that the same input gives the same run.
+pub(super) fn uid(object: &mut Value) {
+    let uid = format!("{}:{}", raw::kind(object), raw::key(object));
+    raw::set_default(object, "metadata.uid", uid);
+}
+
+fn node(node: &mut Value) {
+    let capacity = node["status"]["capacity"].clone();
+    if !capacity.is_null() {
+        raw::set_default(node, "status.allocatable", capacity);
+    }
+    // A kubelet always reports these two, but a node that is written by hand rarely has them.
+    raw::set_default(node, "status.allocatable.pods", "110");
+    let name = raw::name(node).to_owned();
+    raw::set_default(node, "metadata.labels", serde_json::Map::new());
+    if let Some(Value::Object(labels)) = node.pointer_mut("/metadata/labels") {
+        labels.entry("kubernetes.io/hostname").or_insert(name.into());
+    }
+}
+
+fn pod(pod: &mut Value) {
+    raw::set_default(pod, "spec.schedulerName", "default-scheduler");
+    raw::set_default(pod, "spec.terminationGracePeriodSeconds", 30);
+    raw::set_default(pod, "status.phase", "Pending");
+    let Some(spec) = pod.get_mut("spec") else { return };
+    let host_network = spec["hostNetwork"] == true;
+    let mut requested = Vec::new();
+    for list in ["initContainers", "containers"] {
+        for container in raw::items_mut(spec, list) {
+            limits_to_requests(container, &[]);
+            requested.extend(raw::entries(&container["resources"]["requests"]).map(|(name, _)| name.clone()));
+            if host_network {
+                raw::items_mut(container, "ports").for_each(open_host_port);
+            }
+        }
+    }
+    // Where containers ask for a resource, the pod-level request defaults to their total instead.
+    limits_to_requests(spec, &requested);
+}
+
+fn limits_to_requests(holder: &mut Value, except: &[String]) {
+    let limits = holder["resources"]["limits"].clone();
+    for (name, limit) in raw::entries(&limits).filter(|(name, _)| !except.contains(name)) {
+        raw::set_default(holder, "resources.requests", serde_json::Map::new());
+        if let Some(Value::Object(requests)) = holder.pointer_mut("/resources/requests") {
+            requests.entry(name).or_insert_with(|| limit.clone());
+        }
+    }
+}
+
+fn open_host_port(port: &mut Value) {
+    if let Some(number) = port["containerPort"].as_i64()
+        && (port["hostPort"].is_null() || port["hostPort"] == 0)
+    {
+        raw::set(port, "hostPort", number);
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns manifests into the objects that a cluster would hold: the API server's defaults are
+//! filled in, and workloads become pods.
+
+mod defaults;
+mod priority;
+mod workload;
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+pub use self::defaults::apply as apply_defaults;
+use self::priority::Classes;
+pub use self::workload::MAX_PODS;
+use crate::manifest::{Input, Manifest};
+use crate::raw;
+
+/// The kinds that bear on scheduling, with their API groups.
+const KINDS: [(&str, &str); 9] = [
+    ("Node", ""),
+    ("Pod", ""),
+    ("PodDisruptionBudget", "policy"),
+    ("PriorityClass", "scheduling.k8s.io"),
+    ("Deployment", "apps"),
+    ("ReplicaSet", "apps"),
+    ("StatefulSet", "apps"),
+    ("DaemonSet", "apps"),
+    ("Job", "batch"),
+];
+
+/// Returns Nodes, Pods and PodDisruptionBudgets. `validate` is asked about each of them, and once
+/// about each workload's template; its message should start with the field at fault.
+pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Input {
+    let Input { mut manifests, mut problems } = input;
+    let mut keep = |manifest: &Manifest, verdict: Result<(), String>| {
+        verdict.map_err(|message| problems.push(manifest.problem(message))).is_ok()
+    };
+
+    let mut seen = HashSet::new();
+    let mut classes = Classes::default();
+    manifests.retain(|manifest| is_relevant(&manifest.object));
+    manifests.retain_mut(|manifest| {
+        let object = &mut manifest.object;
+        let verdict = identify(object, &mut seen).and_then(|()| classes.learn(object));
+        keep(manifest, verdict)
+    });
+    manifests.retain(|manifest| raw::kind(&manifest.object) != "PriorityClass");
+
+    let complete = |object: &mut Value| {
+        if raw::kind(object) == "Pod" {
+            classes.resolve(object)?;
+        }
+        defaults::apply(object);
+        validate(object)
+    };
+    let (workloads, mut manifests): (Vec<_>, Vec<_>) =
+        manifests.into_iter().partition(|manifest| workload::is_workload(&manifest.object));
+    manifests.retain_mut(|manifest| {
+        let verdict = complete(&mut manifest.object);
+        keep(manifest, verdict)
+    });
+
+    let mut controllers = workload::Controllers::new(&manifests, &workloads);
+    let mut made = Vec::new();
+    for workload in &workloads {
+        let pods = controllers.missing_pods(&workload.object, complete);
+        let from_file = |object| Manifest { file: workload.file.clone(), object };
+        keep(workload, pods.map(|pods| made.extend(pods.into_iter().map(from_file))));
+    }
+    manifests.append(&mut made);
+    Input { manifests, problems }
+}
+
+/// Other projects reuse the names of kinds, `Job` above all.
+fn is_relevant(object: &Value) -> bool {
+    let group = raw::text(&object["apiVersion"]).split_once('/').map(|(group, _)| group);
+    KINDS.iter().any(|known| known.0 == raw::kind(object) && group.is_none_or(|group| group == known.1))
+}
+
+/// Gives the object a namespace, a name and a UID that no other has.
+fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String> {
+    if matches!(raw::kind(object), "Node" | "PriorityClass") {
+        raw::unset(object, "metadata.namespace");
+    } else {
+        raw::set_default(object, "metadata.namespace", "default");
+    }
+    if let Some(prefix) = object["metadata"]["generateName"].as_str() {
+        let name = format!("{prefix}{}", seen.len() / 2 + 1);
+        raw::set_default(object, "metadata.name", name);
+    }
+    if raw::name(object).is_empty() {
+        return Err("metadata.name: expected a name".into());
+    }
+    if !seen.insert(format!("name {} {}", raw::kind(object), raw::key(object))) {
+        return Err("metadata.name: defined twice; the first is used".into());
+    }
+    defaults::uid(object);
+    if !seen.insert(format!("uid {}", raw::uid(object))) {
+        return Err("metadata.uid: another object has the same one".into());
+    }
+    Ok(())
+}
+
+/// A whole number that fits the API's `int32`, if the field is there.
+fn integer(object: &Value, path: &str) -> Result<Option<i32>, String> {
+    match path.split('.').fold(object, |value, field| &value[field]) {
+        Value::Null => Ok(None),
+        value => (value.as_i64().and_then(|number| number.try_into().ok()).map(Some))
+            .ok_or_else(|| format!("{path}: expected a 32-bit whole number, found {value}")),
+    }
+}

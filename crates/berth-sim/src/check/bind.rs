@@ -1,0 +1,36 @@
+//! Whether a bind is right.
+
+use serde_json::Value;
+
+use super::Invariant::{BindFits, NominationHolds, NothingTwice, UnsupportedWaits};
+use super::{Verdict, World, unsupported};
+use crate::raw;
+
+impl World {
+    /// Judges a bind against the world just before it.
+    pub fn check_bind(&self, pod: &Value, node_name: &str) -> Verdict {
+        let node = self.check_candidate(pod, node_name)?;
+        let residents: Vec<_> = self.residents(node).collect();
+        if let Some(obstacle) = self.obstacle(pod, node, &residents) {
+            return BindFits.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
+        }
+        if !self.fits_without(pod, node, |_| false) {
+            return NominationHolds.broken(pod, format!("takes nominated room on {node_name}"));
+        }
+        Ok(())
+    }
+
+    /// What binding and preempting both require: a pod that may be scheduled, and a node that exists.
+    pub(super) fn check_candidate(&self, pod: &Value, node: &str) -> Result<&Value, super::Violation> {
+        if let Some(bound) = raw::node_name(pod) {
+            NothingTwice.broken(pod, format!("is already on {bound}"))?;
+        }
+        if !raw::is_active(pod) || raw::is_gated(pod) {
+            BindFits.broken(pod, "is gated, terminating or finished")?;
+        }
+        if let Some(word) = unsupported::constraint(pod) {
+            UnsupportedWaits.broken(pod, format!("is scheduled in spite of its {word} constraint"))?;
+        }
+        self.node(node).ok_or_else(|| BindFits.violation(pod, format!("goes to the unknown node {node}")))
+    }
+}

@@ -1,0 +1,47 @@
+//! The invariants that show only over time, in the successive versions of a pod.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::Invariant::{FairVictim, FixedPoint, NothingTwice};
+use super::Verdict;
+use crate::raw;
+
+/// The last version of each pod, by UID.
+#[derive(Debug, Default)]
+pub struct History(HashMap<String, Value>);
+
+impl History {
+    /// Takes each version that the API server stores, in order.
+    pub fn observe(&mut self, pod: &Value) -> Verdict {
+        let Some(before) = self.0.insert(raw::uid(pod).to_owned(), pod.clone()) else { return Ok(()) };
+        if raw::node_name(&before).is_some_and(|node| raw::node_name(pod) != Some(node)) {
+            return NothingTwice.broken(pod, "changed its node");
+        }
+        if raw::node_name(pod).is_some() && raw::condition(pod, "PodScheduled")["status"] == "False" {
+            return NothingTwice.broken(pod, "is bound, and marked as not scheduled");
+        }
+        let preempted = raw::condition(pod, "DisruptionTarget")["status"] == "True";
+        match pod["metadata"]["deletionGracePeriodSeconds"].as_i64() {
+            Some(given) if preempted && raw::is_active(&before) && given < raw::grace_seconds(pod) => {
+                FairVictim.broken(pod, format!("got {given}s of its grace period"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Judges a pod after further planning on a cluster that had come to rest.
+    pub fn check_unchanged(&self, pod: &Value) -> Verdict {
+        let decided = |pod: &Value| {
+            let owned = |node: Option<&str>| node.map(str::to_owned);
+            (owned(raw::node_name(pod)), owned(raw::nominated_node(pod)), raw::is_active(pod))
+        };
+        match self.0.get(raw::uid(pod)) {
+            Some(before) if decided(before) != decided(pod) => {
+                FixedPoint.broken(pod, "was bound, nominated or evicted though nothing had changed")
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The constraints that depend on the pod and the node alone, which no eviction can cure.
+
+use serde_json::{Value, json};
+
+use super::selector;
+use crate::raw;
+
+pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
+    let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
+    let cordon = (node["spec"]["unschedulable"] == true).then_some(&cordon);
+    let mut taints = raw::items(&node["spec"]["taints"]).iter().chain(cordon);
+    if let Some(taint) = taints.find(|taint| repels(taint, pod)) {
+        return Some(format!("does not tolerate {}", taint["key"]));
+    }
+    if !selector::has_all(&pod["spec"]["nodeSelector"], &node["metadata"]["labels"]) {
+        return Some("has a node selector that does not match".into());
+    }
+    let affinity = required_affinity(pod);
+    let terms = raw::items(&affinity["nodeSelectorTerms"]);
+    if !affinity.is_null() && !terms.iter().any(|term| term_matches(term, node)) {
+        return Some("has a node affinity that does not match".into());
+    }
+    None
+}
+
+pub fn required_affinity(pod: &Value) -> &Value {
+    &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+}
+
+fn repels(taint: &Value, pod: &Value) -> bool {
+    matches!(raw::text(&taint["effect"]), "NoSchedule" | "NoExecute")
+        && !raw::items(&pod["spec"]["tolerations"]).iter().any(|toleration| tolerates(toleration, taint))
+}
+
+fn tolerates(toleration: &Value, taint: &Value) -> bool {
+    let same = |field: &str| raw::text(&toleration[field]) == raw::text(&taint[field]);
+    let covers = |field: &str| raw::text(&toleration[field]).is_empty() || same(field);
+    let value_fits = match raw::text(&toleration["operator"]) {
+        "" | "Equal" => same("value"),
+        operator => operator == "Exists",
+    };
+    covers("key") && covers("effect") && value_fits
+}
+
+fn term_matches(term: &Value, node: &Value) -> bool {
+    let (expressions, fields) = (raw::items(&term["matchExpressions"]), raw::items(&term["matchFields"]));
+    let node_fields = json!({"metadata.name": raw::name(node)});
+    !(expressions.is_empty() && fields.is_empty())
+        && expressions.iter().all(|requirement| selector::meets(requirement, &node["metadata"]["labels"]))
+        && fields.iter().all(|requirement| selector::meets(requirement, &node_fields))
+}

@@ -1,0 +1,81 @@
+//! What a pod takes from a node, and whether the node has it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::quantity;
+use crate::raw;
+
+/// By resource, in the units of [`quantity::count`].
+pub type Amounts = BTreeMap<String, i128>;
+
+pub fn allocatable(node: &Value) -> Amounts {
+    let amounts = raw::entries(&node["status"]["allocatable"]);
+    amounts.map(|(name, amount)| (name.clone(), quantity::count(name, nanos(amount)))).collect()
+}
+
+/// Everything that the pod takes, its own place among the `pods` included.
+pub fn effective(pod: &Value) -> Amounts {
+    let spec = &pod["spec"];
+    let containers = ["containers", "initContainers"].iter().flat_map(|list| raw::items(&spec[list]));
+    let lists = containers.flat_map(|container| request_lists(pod, container));
+    (lists.chain([&spec["resources"]["requests"], &spec["overhead"]]).flat_map(raw::entries))
+        .map(|(name, _)| (name.clone(), quantity::count(name, total(pod, name))))
+        .chain([("pods".to_owned(), 1)])
+        .collect()
+}
+
+pub(super) fn shortage(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {
+    let mut free = allocatable(node);
+    for (name, amount) in neighbours.iter().flat_map(|neighbour| effective(neighbour)) {
+        *free.entry(name).or_default() -= amount;
+    }
+    effective(pod).into_iter().find_map(|(name, needed)| {
+        let free = free.get(&name).copied().unwrap_or(0);
+        (needed > 0 && needed > free).then(|| format!("needs {needed} {name} with {free} free"))
+    })
+}
+
+fn total(pod: &Value, resource: &str) -> i128 {
+    let spec = &pod["spec"];
+    let request = |container| {
+        request_lists(pod, container).iter().map(|list| nanos(&list[resource])).max().unwrap_or(0)
+    };
+    let (mut sidecars, mut peak) = (0, 0);
+    for container in raw::items(&spec["initContainers"]) {
+        peak = peak.max(sidecars + request(container));
+        if container["restartPolicy"] == "Always" {
+            sidecars += request(container);
+        }
+    }
+    let running = sidecars + raw::items(&spec["containers"]).iter().map(request).sum::<i128>();
+    let pod_level = (spec["resources"]["requests"].get(resource))
+        .filter(|_| matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-"));
+    pod_level.map_or(running.max(peak), nanos) + nanos(&spec["overhead"][resource])
+}
+
+/// During a resize a container holds the most of what it asks for, was granted and really has.
+fn request_lists<'a>(pod: &'a Value, container: &'a Value) -> Vec<&'a Value> {
+    let asked = &container["resources"]["requests"];
+    let status_of = |list: &str| {
+        let mut statuses = raw::items(&pod["status"][list]).iter();
+        statuses.find(|status| status["name"] == container["name"] && !status["resources"].is_null())
+    };
+    let sidecar = || status_of("initContainerStatuses").filter(|_| container["restartPolicy"] == "Always");
+    let Some(status) = status_of("containerStatuses").or_else(sidecar) else { return vec![asked] };
+    let mut lists = vec![&status["resources"]["requests"], &status["allocatedResources"]];
+    if raw::condition(pod, "PodResizePending")["reason"] != "Infeasible" {
+        lists.push(asked);
+    }
+    lists
+}
+
+/// Capped as Kubernetes caps it, which also keeps every sum here in range.
+fn nanos(amount: &Value) -> i128 {
+    if amount.is_null() {
+        return 0;
+    }
+    let most = i128::from(i64::MAX) * quantity::UNIT;
+    quantity::nanos(amount).map_or(most, |nanos| nanos.clamp(0, most))
+}

@@ -1,0 +1,44 @@
+//! Whether a scheduler that has gone quiet was right to.
+
+use serde_json::Value;
+
+use super::Invariant::{NoLostWakeUp, UnsupportedWaits};
+use super::{Verdict, World, plan, unsupported};
+use crate::raw;
+
+impl World {
+    /// Judges every waiting pod of these schedulers, once all events and outcomes have been delivered.
+    pub fn check_rest(&self, schedulers: &[&str], preemption: bool) -> Verdict {
+        (self.pods.iter())
+            .filter(|pod| raw::is_pending(pod) && !raw::is_gated(pod))
+            .filter(|pod| schedulers.contains(&raw::text(&pod["spec"]["schedulerName"])))
+            .try_for_each(|pod| self.check_wait(pod, preemption))
+    }
+
+    fn check_wait(&self, pod: &Value, preemption: bool) -> Verdict {
+        if let Some(word) = unsupported::constraint(pod) {
+            let message = raw::text(&raw::condition(pod, "PodScheduled")["message"]);
+            if !message.to_lowercase().contains(word) {
+                return UnsupportedWaits
+                    .broken(pod, format!("is not told of its {word} constraint: {message:?}"));
+            }
+            return Ok(());
+        }
+        if let Some(node) = self.nodes.iter().find(|node| self.fits_without(pod, node, |_| false)) {
+            return NoLostWakeUp.broken(pod, format!("waits, but fits on {}", raw::name(node)));
+        }
+        if let Some(name) = raw::nominated_node(pod) {
+            if !self.node(name).is_some_and(|node| self.fits_without(pod, node, |p| self.is_leaving(p))) {
+                return NoLostWakeUp.broken(pod, format!("keeps a nomination to {name} that cannot succeed"));
+            }
+            return Ok(());
+        }
+        let evictable = |other: &Value| raw::is_active(other) && plan::immunity(other, pod).is_none();
+        match self.nodes.iter().find(|node| preemption && self.fits_without(pod, node, evictable)) {
+            Some(node) => {
+                NoLostWakeUp.broken(pod, format!("waits, but could preempt on {}", raw::name(node)))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Reading and editing Kubernetes objects as plain JSON. A field of the wrong type reads as absent.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub fn time(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
+pub fn kind(object: &Value) -> &str {
+    text(&object["kind"])
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn namespace(object: &Value) -> &str {
+    text(&object["metadata"]["namespace"])
+}
+
+pub fn uid(object: &Value) -> &str {
+    text(&object["metadata"]["uid"])
+}
+
+/// `namespace/name`, or the name alone where there is no namespace.
+pub fn key(object: &Value) -> String {
+    match namespace(object) {
+        "" => name(object).to_owned(),
+        namespace => format!("{namespace}/{}", name(object)),
+    }
+}
+
+/// The owner reference of the object's controller.
+pub fn controller(object: &Value) -> Option<&Value> {
+    items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+}
+
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let mut conditions = items(&object["status"]["conditions"]).iter();
+    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+pub fn node_name(pod: &Value) -> Option<&str> {
+    pod["spec"]["nodeName"].as_str().filter(|name| !name.is_empty())
+}
+
+/// Binding leaves `nominatedNodeName` behind, where it no longer means anything.
+pub fn nominated_node(pod: &Value) -> Option<&str> {
+    pod["status"]["nominatedNodeName"].as_str().filter(|name| !name.is_empty() && is_pending(pod))
+}
+
+pub fn priority(pod: &Value) -> i64 {
+    pod["spec"]["priority"].as_i64().unwrap_or(0)
+}
+
+pub fn grace_seconds(pod: &Value) -> i64 {
+    pod["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30)
+}
+
+/// When a terminating pod's grace period ends.
+pub fn deletion_time(pod: &Value) -> Option<Timestamp> {
+    time(&pod["metadata"]["deletionTimestamp"])
+}
+
+pub fn is_finished(pod: &Value) -> bool {
+    matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
+}
+
+/// Neither finished nor terminating.
+pub fn is_active(pod: &Value) -> bool {
+    !is_finished(pod) && pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// In need of a node.
+pub fn is_pending(pod: &Value) -> bool {
+    node_name(pod).is_none() && is_active(pod)
+}
+
+pub fn is_gated(pod: &Value) -> bool {
+    !items(&pod["spec"]["schedulingGates"]).is_empty()
+}
+
+/// The field at a dotted path, made if absent. `None` if something other than an object is in the
+/// way: that stays as it is, for the decoder to report.
+fn slot<'a>(object: &'a mut Value, path: &str) -> Option<&'a mut Value> {
+    path.split('.').try_fold(object, |value, field| {
+        if value.is_null() {
+            *value = Map::new().into();
+        }
+        Some(value.as_object_mut()?.entry(field).or_insert(Value::Null))
+    })
+}
+
+pub fn set(object: &mut Value, path: &str, value: impl Into<Value>) {
+    if let Some(slot) = slot(object, path) {
+        *slot = value.into();
+    }
+}
+
+pub fn set_default(object: &mut Value, path: &str, value: impl Into<Value>) {
+    if let Some(slot) = slot(object, path).filter(|slot| slot.is_null() || *slot == "") {
+        *slot = value.into();
+    }
+}
+
+pub fn unset(object: &mut Value, path: &str) {
+    let (parent, field) = path.rsplit_once('.').unwrap_or(("", path));
+    let parent = parent.split_terminator('.').try_fold(object, |value, field| value.get_mut(field));
+    if let Some(parent) = parent.and_then(Value::as_object_mut) {
+        parent.remove(field);
+    }
+}
+
+pub fn items_mut<'a>(object: &'a mut Value, field: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    object.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+/// Adds the condition, or replaces the one of its type.
+pub fn set_condition(object: &mut Value, condition: Value) {
+    let mut conditions = items(&object["status"]["conditions"]).to_vec();
+    conditions.retain(|other| other["type"] != condition["type"]);
+    conditions.push(condition);
+    set(object, "status.conditions", conditions);
+}

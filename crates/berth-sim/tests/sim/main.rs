@@ -1,0 +1,7 @@
+//! One test program, so that the builders are shared and it links once.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers fail by panicking")]
+
+mod admission;
+mod build;
+mod checker;
+mod reading;
