@@ -1,9 +1,10 @@
 //! A cluster with no cluster. Internal to berth: this API may change in any release.
 //!
-//! [`manifest`] reads files, [`admit`] turns them into what an API server would store, and
-//! [`check`] judges a scheduler's decisions without sharing any of its logic.
+//! [`manifest`] reads files, [`admit`] turns them into what an API server would store, [`cluster`]
+//! runs the engine on that, and [`check`] judges its decisions without sharing any of its logic.
 
 pub mod admit;
 pub mod check;
+pub mod cluster;
 pub mod manifest;
 pub mod raw;

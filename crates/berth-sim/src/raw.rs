@@ -89,6 +89,10 @@ pub fn is_pending(pod: &Value) -> bool {
     node_name(pod).is_none() && is_active(pod)
 }
 
+pub fn is_mirror(pod: &Value) -> bool {
+    pod["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some()
+}
+
 pub fn is_gated(pod: &Value) -> bool {
     !items(&pod["spec"]["schedulingGates"]).is_empty()
 }

@@ -102,9 +102,10 @@ impl World {
         self.obstacle(pod, node, &neighbours).is_none()
     }
 
-    /// Terminating, and not so overdue that it has to be given up on.
+    /// Terminating, and not so overdue that it has to be given up on. A mirror pod only comes back.
     fn is_leaving(&self, pod: &Value) -> bool {
-        raw::deletion_time(pod).is_some_and(|due| self.now.duration_since(due) < self.stuck_after)
+        !raw::is_mirror(pod)
+            && raw::deletion_time(pod).is_some_and(|due| self.now.duration_since(due) < self.stuck_after)
     }
 
     fn is_leaving_soon(&self, pod: &Value) -> bool {

@@ -9,6 +9,12 @@ use crate::raw;
 impl World {
     /// Judges a plan against the world just before it. With no victims it is a bare nomination.
     pub fn check_plan(&self, pod: &Value, node_name: &str, victims: &[&Value]) -> Verdict {
+        self.check_victims(pod, node_name, victims)?;
+        if victims.is_empty() { Ok(()) } else { self.check_no_free_room(pod) }
+    }
+
+    /// Judges the victims alone, taking the choice of node as given.
+    pub fn check_victims(&self, pod: &Value, node_name: &str, victims: &[&Value]) -> Verdict {
         let node = self.check_candidate(pod, node_name)?;
         for victim in victims {
             if let Some(reason) = immunity(victim, pod) {
@@ -29,7 +35,7 @@ impl World {
                 return NeededVictim.broken(spared, format!("could be spared by {}", raw::key(pod)));
             }
         }
-        if victims.is_empty() { Ok(()) } else { self.check_no_free_room(pod) }
+        Ok(())
     }
 
     fn check_no_free_room(&self, pod: &Value) -> Verdict {
@@ -53,7 +59,7 @@ pub(super) fn immunity(victim: &Value, preemptor: &Value) -> Option<&'static str
         Some("that pod may not preempt")
     } else if raw::priority(victim) >= raw::priority(preemptor) {
         Some("its priority is no lower")
-    } else if victim["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some() {
+    } else if raw::is_mirror(victim) {
         Some("it is a mirror pod")
     } else {
         None

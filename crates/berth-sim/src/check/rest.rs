@@ -7,15 +7,11 @@ use super::{Verdict, World, plan, unsupported};
 use crate::raw;
 
 impl World {
-    /// Judges every waiting pod of these schedulers, once all events and outcomes have been delivered.
-    pub fn check_rest(&self, schedulers: &[&str], preemption: bool) -> Verdict {
-        (self.pods.iter())
-            .filter(|pod| raw::is_pending(pod) && !raw::is_gated(pod))
-            .filter(|pod| schedulers.contains(&raw::text(&pod["spec"]["schedulerName"])))
-            .try_for_each(|pod| self.check_wait(pod, preemption))
-    }
-
-    fn check_wait(&self, pod: &Value, preemption: bool) -> Verdict {
+    /// Judges one of the scheduler's pods, once all events and outcomes have been delivered.
+    pub fn check_wait(&self, pod: &Value, preemption: bool) -> Verdict {
+        if !raw::is_pending(pod) || raw::is_gated(pod) {
+            return Ok(());
+        }
         if let Some(word) = unsupported::constraint(pod) {
             let message = raw::text(&raw::condition(pod, "PodScheduled")["message"]);
             if !message.to_lowercase().contains(word) {

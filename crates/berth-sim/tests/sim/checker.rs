@@ -121,12 +121,10 @@ fn a_plan_must_be_fair_sufficient_and_minimal() {
 #[test]
 fn a_pod_may_wait_only_for_a_reason() {
     let resident = pod("x", "cpu=3").on("a");
-    let judge =
-        |pod: Value, preemption| broken(four_cpus(&[&resident, &pod]).check_rest(&["berth"], preemption));
+    let judge = |pod: Value, preemption| broken(four_cpus(&[&resident, &pod]).check_wait(&pod, preemption));
     assert_eq!(judge(pod("p", "cpu=2"), true), None);
     assert_eq!(judge(pod("p", "cpu=1"), true), Some(NoLostWakeUp));
     assert_eq!(judge(pod("p", "cpu=1").gated(), true), None);
-    assert_eq!(judge(pod("p", "cpu=1").with("spec.schedulerName", "other"), true), None);
     assert_eq!(judge(pod("p", "cpu=2").priority(1), true), Some(NoLostWakeUp));
     assert_eq!(judge(pod("p", "cpu=2").priority(1), false), None);
     assert_eq!(judge(pod("p", "cpu=2").nominated("a"), true), Some(NoLostWakeUp));

@@ -4,4 +4,10 @@
 mod admission;
 mod build;
 mod checker;
+mod placement;
+mod preemption;
+mod properties;
+mod random;
 mod reading;
+mod scenario;
+mod store;

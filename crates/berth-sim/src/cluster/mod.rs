@@ -1,0 +1,202 @@
+//! The engine and a virtual API server, wired together on a virtual clock.
+
+mod budgets;
+mod referee;
+mod store;
+mod wire;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use berth_core::{Config, Engine, Note, Outcome, Time, Write, WriteId};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use self::referee::Referee;
+pub use self::store::Store;
+pub use self::wire::validate;
+use crate::check::Violation;
+use crate::raw;
+
+/// Something that has happened.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every entry is a note")]
+pub enum Entry {
+    Note(Note),
+    /// A pod has left its node.
+    Left(Arc<Value>),
+}
+
+/// [`settle`](Self::settle) and the `run` methods play a perfect network. To play a bad one, call
+/// `deliver`, `step`, `send`, `land` and `answer` in any order.
+pub struct Cluster {
+    pub store: Store,
+    pub log: Vec<(Timestamp, Entry)>,
+    config: Config,
+    engine: Engine,
+    outbox: VecDeque<(WriteId, Write)>,
+    referee: Option<Referee>,
+}
+
+impl Cluster {
+    pub fn new(config: Config, now: Timestamp) -> Self {
+        let engine = Engine::new(config.clone());
+        Self {
+            store: Store::new(now),
+            log: Vec::new(),
+            config,
+            engine,
+            outbox: VecDeque::new(),
+            referee: None,
+        }
+    }
+
+    /// A cluster whose every decision goes before the checker, which is too slow for a large one.
+    pub fn checked(config: Config, now: Timestamp) -> Self {
+        Self { referee: Some(Referee::new(&config)), ..Self::new(config, now) }
+    }
+
+    /// The first invariant that was broken.
+    pub fn violation(&self) -> Option<&Violation> {
+        self.referee.as_ref()?.violation.as_ref()
+    }
+
+    /// Shows the engine the next watch event, if there is one.
+    pub fn deliver(&mut self) -> bool {
+        let Some(event) = self.store.next_event() else { return false };
+        if let Some(change) = wire::change(&event) {
+            self.engine.handle_change(change, self.time());
+        }
+        if let Some(referee) = &mut self.referee {
+            referee.told(&event);
+        }
+        if event.deleted && raw::node_name(&event.object).is_some() {
+            self.log.push((self.store.now(), Entry::Left(event.object)));
+        }
+        self.collect();
+        true
+    }
+
+    /// Lets the engine take one decision, if it has one to take.
+    pub fn step(&mut self) -> bool {
+        if let Some(referee) = &mut self.referee {
+            referee.before_step(self.engine.snapshot());
+        }
+        let (logged, queued) = (self.log.len(), self.outbox.len());
+        let stepped = self.engine.step(self.time());
+        self.collect();
+        if let Some(referee) = self.referee.as_mut().filter(|_| stepped) {
+            let entries = self.log[logged..].iter().map(|(_, entry)| entry);
+            let writes = self.outbox.range(queued..).map(|(_, write)| write);
+            referee.after_step(self.engine.snapshot(), self.store.now(), entries, writes);
+        }
+        stepped
+    }
+
+    /// Takes the engine's most pressing write.
+    pub fn send(&mut self) -> Option<(WriteId, Write)> {
+        self.outbox.pop_front().or_else(|| self.engine.poll_report())
+    }
+
+    /// Lets a write reach the API server.
+    pub fn land(&mut self, write: &Write) -> Outcome {
+        let outcome = wire::apply(&mut self.store, write);
+        if let Some(referee) = self.referee.as_mut().filter(|_| outcome == Outcome::Done) {
+            referee.landed(write);
+        }
+        outcome
+    }
+
+    pub fn answer(&mut self, id: WriteId, write: &Write, outcome: Outcome) {
+        if let Some(referee) = &mut self.referee {
+            referee.answered(write, &outcome);
+        }
+        self.engine.handle_outcome(id, outcome, self.time());
+        self.collect();
+    }
+
+    /// Replaces the engine with one that knows only what it can list. Writes of the old engine that
+    /// have not landed must be dropped: the checker has no view of them.
+    pub fn restart(&mut self) {
+        while self.deliver() {}
+        self.engine = Engine::new(self.config.clone());
+        self.outbox.clear();
+        self.referee.iter_mut().for_each(Referee::restart);
+        self.store.relist();
+        while self.deliver() {}
+    }
+
+    /// Does all that can be done without time passing.
+    pub fn settle(&mut self) {
+        let mut rounds = 0;
+        while self.violation().is_none() {
+            while self.deliver() {}
+            if self.outbox.is_empty() && self.step() {
+                rounds += 1;
+                self.referee.iter_mut().for_each(|referee| referee.check_progress(rounds));
+                continue;
+            }
+            let Some((id, write)) = self.send() else { return };
+            let outcome = self.land(&write);
+            self.answer(id, &write, outcome);
+        }
+    }
+
+    /// Lets time pass, and stops at each departure and each of the engine's deadlines.
+    pub fn run_for(&mut self, span: SignedDuration) {
+        let end = self.after(span);
+        self.settle();
+        while self.store.now() < end && self.violation().is_none() {
+            let deadline = self.engine.next_deadline().map(wire::timestamp);
+            let next = deadline.into_iter().chain(self.store.next_departure()).fold(end, Timestamp::min);
+            self.store.advance_to(next);
+            self.settle();
+        }
+    }
+
+    /// Runs until no pod is terminating. The clock jumps from one departure to the next, so that a
+    /// grace period of years takes no longer than any other.
+    pub fn run_to_end(&mut self) {
+        self.store.advance_to(self.store.now());
+        self.settle();
+        loop {
+            while let Some(departure) = self.store.next_departure() {
+                self.store.advance_to(departure);
+                self.settle();
+            }
+            // The periodic retry brings the messages of waiting pods up to date.
+            self.store.advance_to(self.after(SignedDuration::from_hours(1)));
+            self.settle();
+            if self.store.next_departure().is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Has the checker judge who still waits. For a settled cluster with no back-off running.
+    pub fn check_rest(&mut self) {
+        self.referee.iter_mut().for_each(|referee| referee.check_rest(self.store.now()));
+    }
+
+    /// Makes a new engine plan everything again, and has the checker confirm that nothing changes.
+    pub fn check_fixed_point(&mut self) {
+        self.referee.iter_mut().for_each(|referee| referee.frozen = true);
+        self.restart();
+        self.settle();
+        self.referee.iter_mut().for_each(|referee| referee.frozen = false);
+    }
+
+    fn collect(&mut self) {
+        self.outbox.extend(std::iter::from_fn(|| self.engine.poll_write()));
+        let now = self.store.now();
+        self.log.extend(std::iter::from_fn(|| self.engine.poll_note()).map(|note| (now, Entry::Note(note))));
+    }
+
+    fn time(&self) -> Time {
+        Time::from_millis(self.store.now().as_millisecond())
+    }
+
+    fn after(&self, span: SignedDuration) -> Timestamp {
+        self.store.now().checked_add(span).unwrap_or(Timestamp::MAX)
+    }
+}

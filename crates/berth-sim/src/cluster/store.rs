@@ -1,0 +1,153 @@
+//! The API server and the kubelets: raw objects, and the watch events that their changes cause.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::budgets::Budgets;
+use crate::raw;
+
+/// What a watch delivers. A pod that finishes arrives as deleted.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub object: Arc<Value>,
+    pub deleted: bool,
+}
+
+#[derive(Debug)]
+pub struct Store {
+    now: Timestamp,
+    revision: u64,
+    /// By kind, then by [`raw::key`].
+    objects: BTreeMap<String, BTreeMap<String, Arc<Value>>>,
+    budgets: Budgets,
+    /// When each terminating pod will be gone.
+    departures: BTreeSet<(Timestamp, String)>,
+    hung: HashSet<String>,
+    events: VecDeque<Event>,
+}
+
+impl Store {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            now,
+            revision: 0,
+            objects: BTreeMap::new(),
+            budgets: Budgets::default(),
+            departures: BTreeSet::new(),
+            hung: HashSet::new(),
+            events: VecDeque::new(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn get(&self, kind: &str, key: &str) -> Option<&Value> {
+        self.objects.get(kind)?.get(key).map(Arc::as_ref)
+    }
+
+    pub fn list(&self, kind: &str) -> impl Iterator<Item = &Arc<Value>> + use<'_> {
+        self.objects.get(kind).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub(super) fn next_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    /// Creates or replaces an object. A pod that has a node starts at once.
+    pub fn apply(&mut self, mut object: Value) {
+        raw::set_default(&mut object, "metadata.creationTimestamp", self.now.to_string());
+        if raw::kind(&object) == "Pod" && raw::node_name(&object).is_some() && raw::is_active(&object) {
+            raw::set(&mut object, "status.phase", "Running");
+            raw::set_default(&mut object, "status.startTime", self.now.to_string());
+            if raw::condition(&object, "Ready").is_null() {
+                raw::set_condition(&mut object, json!({"type": "Ready", "status": "True"}));
+            }
+        }
+        if raw::kind(&object) == "PodDisruptionBudget" {
+            let pods = self.objects.get("Pod").into_iter().flat_map(BTreeMap::values);
+            self.budgets.track(&mut object, pods.map(Arc::as_ref));
+        }
+        self.save(object);
+    }
+
+    /// Removes an object at once, as a forced deletion does.
+    pub fn remove(&mut self, kind: &str, key: &str) {
+        let Some(object) = self.objects.get_mut(kind).and_then(|objects| objects.remove(key)) else { return };
+        self.events.push_back(Event { object: object.clone(), deleted: true });
+        match kind {
+            "Pod" => self.pod_changed(Some(&object), None),
+            "PodDisruptionBudget" => self.budgets.forget(&object),
+            _ => {}
+        }
+    }
+
+    /// Deletes a pod with its own grace period, all of which it uses.
+    pub fn terminate(&mut self, key: &str) {
+        let Some(mut pod) = self.get("Pod", key).filter(|pod| raw::is_active(pod)).cloned() else { return };
+        let grace = raw::grace_seconds(&pod).max(0);
+        if raw::node_name(&pod).is_none() || grace == 0 {
+            return self.remove("Pod", key);
+        }
+        let due = self.now.checked_add(SignedDuration::from_secs(grace)).unwrap_or(Timestamp::MAX);
+        raw::set(&mut pod, "metadata.deletionTimestamp", due.to_string());
+        raw::set(&mut pod, "metadata.deletionGracePeriodSeconds", grace);
+        self.save(pod);
+    }
+
+    /// Makes a pod outstay any grace period, as on a node that has lost its kubelet.
+    pub fn hang(&mut self, key: &str) {
+        self.departures.retain(|(_, other)| other != key);
+        self.hung.insert(key.to_owned());
+    }
+
+    pub fn next_departure(&self) -> Option<Timestamp> {
+        self.departures.first().map(|(due, _)| *due)
+    }
+
+    pub fn advance_to(&mut self, time: Timestamp) {
+        self.now = self.now.max(time);
+        while self.next_departure().is_some_and(|due| due <= self.now)
+            && let Some((_, key)) = self.departures.pop_first()
+        {
+            self.remove("Pod", &key);
+        }
+    }
+
+    /// Queues an event for every object that a new watch would list.
+    pub(super) fn relist(&mut self) {
+        let listed =
+            self.objects.values().flat_map(BTreeMap::values).filter(|object| !raw::is_finished(object));
+        self.events.extend(listed.map(|object| Event { object: object.clone(), deleted: false }));
+    }
+
+    fn save(&mut self, mut object: Value) {
+        let (kind, key) = (raw::kind(&object).to_owned(), raw::key(&object));
+        if self.get(&kind, &key).is_some_and(|old| raw::uid(old) != raw::uid(&object)) {
+            self.remove(&kind, &key);
+        }
+        self.revision += 1;
+        raw::set(&mut object, "metadata.resourceVersion", self.revision.to_string());
+        let object = Arc::new(object);
+        self.events.push_back(Event { object: object.clone(), deleted: raw::is_finished(&object) });
+        let old = self.objects.entry(kind).or_default().insert(key, object.clone());
+        if raw::kind(&object) == "Pod" {
+            self.pod_changed(old.as_deref(), Some(&object));
+        }
+    }
+
+    fn pod_changed(&mut self, old: Option<&Value>, new: Option<&Value>) {
+        let departure = |pod: &Value| Some((raw::deletion_time(pod)?, raw::key(pod)));
+        if let Some(departure) = old.and_then(departure) {
+            self.departures.remove(&departure);
+        }
+        self.departures.extend(new.and_then(departure).filter(|(_, key)| !self.hung.contains(key)));
+        for budget in self.budgets.pod_changed(old, new) {
+            self.save(budget);
+        }
+    }
+}

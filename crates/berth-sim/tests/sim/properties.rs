@@ -1,0 +1,241 @@
+//! Random clusters, with churn, a bad network and restarts, never break an invariant.
+//!
+//! `BERTH_SEEDS=N` tries more seeds, and `BERTH_SEED=N` only that one.
+
+use berth_core::{Config, Note, Outcome, Write, WriteId};
+use berth_sim::cluster::{Cluster, Entry};
+use berth_sim::raw;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::build::*;
+use crate::random::Dice;
+
+/// A live driver stops when its watches are stale, and the API server gives up on old requests.
+const MAX_LAG: SignedDuration = SignedDuration::from_secs(20);
+/// Longer than any back-off or bind in doubt, and far shorter than the retry of parked pods.
+const CALM: SignedDuration = SignedDuration::from_secs(95);
+
+#[test]
+fn invariants_hold_on_a_perfect_network() {
+    for_each_seed(|run| {
+        for _ in 0..25 {
+            run.churn();
+            run.cluster.settle();
+            run.cluster.check_rest();
+            let pause = run.dice.pick(&[0, 0, 1, 20, 70]);
+            run.cluster.run_for(SignedDuration::from_secs(pause));
+            run.cluster.check_rest();
+        }
+    });
+}
+
+#[test]
+fn invariants_hold_with_late_events_failed_writes_and_restarts() {
+    for_each_seed(|run| {
+        for _ in 0..400 {
+            run.stumble();
+        }
+        run.catch_up();
+        run.cluster.run_for(CALM);
+        run.cluster.check_rest();
+    });
+}
+
+fn for_each_seed(play: impl Fn(&mut Run)) {
+    let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    let seeds =
+        variable("BERTH_SEED").map_or(0..variable("BERTH_SEEDS").unwrap_or(100), |seed| seed..seed + 1);
+    let mut evictions = 0;
+    for seed in seeds.clone() {
+        let mut run = Run::new(seed);
+        play(&mut run);
+        run.cluster.check_fixed_point();
+        run.note("end");
+        evictions +=
+            run.cluster.log.iter().filter(|(_, e)| matches!(e, Entry::Note(Note::Evicted { .. }))).count();
+    }
+    assert!(evictions > 0 || seeds.count() < 10, "the random clusters never lead to a preemption");
+}
+
+struct Run {
+    seed: u64,
+    dice: Dice,
+    cluster: Cluster,
+    created: usize,
+    /// Writes on their way to the API server. One without an ID was answered as unknown already.
+    requests: Vec<(Option<WriteId>, Write)>,
+    replies: Vec<(WriteId, Write, Outcome)>,
+    caught_up: Timestamp,
+    trace: Vec<String>,
+    traced: usize,
+}
+
+impl Run {
+    fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        let mut config = Config::default();
+        config.profiles[0].preemption.enabled = !dice.one_in(10);
+        let cluster = Cluster::checked(config, at(0));
+        let (requests, replies, trace) = Default::default();
+        let mut run =
+            Self { seed, dice, cluster, created: 0, requests, replies, caught_up: at(0), trace, traced: 0 };
+        for name in &["a", "b", "c"][..=run.dice.below(3)] {
+            let node = run.dice.node(name);
+            run.apply(node);
+        }
+        for _ in 0..run.dice.below(8) {
+            run.create(Dice::resident);
+        }
+        run
+    }
+
+    /// Adds to the trace, and fails with it once an invariant is broken.
+    fn note(&mut self, line: impl AsRef<str>) {
+        let entries = self.cluster.log[self.traced..].iter().filter_map(|(time, entry)| match entry {
+            Entry::Note(note) => Some(format!("{time}   {note:?}")),
+            Entry::Left(_) => None,
+        });
+        self.trace.extend(entries);
+        self.traced = self.cluster.log.len();
+        if let Some(violation) = self.cluster.violation() {
+            panic!("{}\nBERTH_SEED={}: {violation}", self.trace.join("\n"), self.seed);
+        }
+        self.trace.push(format!("{} {}", self.cluster.store.now(), line.as_ref()));
+    }
+
+    fn apply(&mut self, object: Value) {
+        self.note(format!("apply {object}"));
+        self.cluster.store.apply(object);
+    }
+
+    /// Names recur, as a StatefulSet's do.
+    fn create(&mut self, make: fn(&mut Dice, &str) -> Value) {
+        self.created += 1;
+        let pod = make(&mut self.dice, &format!("p{}", self.created % 16));
+        self.apply(pod.with("metadata.uid", format!("u{}", self.created)));
+    }
+
+    /// Someone other than the engine changes the cluster.
+    fn churn(&mut self) {
+        let name = self.dice.node_name();
+        match self.dice.below(20) {
+            0..=8 => self.create(Dice::pod),
+            9 => self.create(Dice::resident),
+            10 => self.create(|dice, name| {
+                dice.pod(name).with("spec.schedulerName", "other").nominated(dice.node_name())
+            }),
+            11 | 12 => {
+                let node = self.dice.node(name);
+                self.apply(node);
+            }
+            13 if self.dice.one_in(2) => {
+                self.note(format!("remove {name}"));
+                self.cluster.store.remove("Node", name);
+            }
+            13 => {
+                let field = self.dice.pick(&["spec.minAvailable", "spec.maxUnavailable"]);
+                self.apply(budget("db", "app=db").with(field, 1));
+            }
+            _ => self.change_pod(),
+        }
+    }
+
+    fn change_pod(&mut self) {
+        let pods: Vec<_> = self.cluster.store.list("Pod").filter(|pod| !raw::is_finished(pod)).collect();
+        if pods.is_empty() {
+            return;
+        }
+        let pod = Value::clone(pods[self.dice.below(pods.len())]);
+        let key = raw::key(&pod);
+        match (self.dice.below(6), raw::node_name(&pod)) {
+            (_, None) if raw::is_gated(&pod) => self.apply(pod.with("spec.schedulingGates", json!([]))),
+            (0..=2, None) => self.apply(pod.tolerates("")),
+            (0, Some(_)) => self.apply(pod.with("status.phase", "Succeeded")),
+            (1, Some(_)) => {
+                let pod = self.dice.resized(pod);
+                self.apply(pod);
+            }
+            (2, Some(_)) => {
+                self.note(format!("hang {key}"));
+                self.cluster.store.hang(&key);
+            }
+            _ => {
+                self.note(format!("terminate {key}"));
+                self.cluster.store.terminate(&key);
+            }
+        }
+    }
+
+    /// One small move by any of the parties.
+    fn stumble(&mut self) {
+        match self.dice.below(100) {
+            0..8 => self.churn(),
+            8..34 => {
+                if self.cluster.deliver() {
+                    self.note("delivered an event");
+                }
+            }
+            34..54 => _ = self.cluster.step(),
+            54..68 => self.requests.extend(self.cluster.send().map(|(id, write)| (Some(id), write))),
+            68..82 => self.serve(),
+            82..94 => self.reply(),
+            94..99 => self.pass_time(),
+            _ => {
+                self.note("restart");
+                self.requests.clear();
+                self.replies.clear();
+                self.cluster.restart();
+            }
+        }
+    }
+
+    fn serve(&mut self) {
+        if self.requests.is_empty() {
+            return;
+        }
+        let (id, write) = self.requests.swap_remove(self.dice.below(self.requests.len()));
+        let unknown = Outcome::Unknown("timed out".into());
+        let (fate, outcome) = match self.dice.below(12) {
+            0 => ("refused", Outcome::Refused("denied".into())),
+            1 => ("lost", unknown),
+            2 => {
+                self.requests.push((None, write.clone()));
+                ("delayed", unknown)
+            }
+            3 => {
+                self.cluster.land(&write);
+                ("landed", unknown)
+            }
+            _ => ("landed", self.cluster.land(&write)),
+        };
+        self.note(format!("{fate} {id:?} {outcome:?} {write:?}"));
+        self.replies.extend(id.map(|id| (id, write, outcome)));
+    }
+
+    fn reply(&mut self) {
+        if !self.replies.is_empty() {
+            let (id, write, outcome) = self.replies.swap_remove(self.dice.below(self.replies.len()));
+            self.note(format!("answer {id:?}"));
+            self.cluster.answer(id, &write, outcome);
+        }
+    }
+
+    fn pass_time(&mut self) {
+        let later = self.cluster.store.now() + SignedDuration::from_secs(self.dice.pick(&[1, 2, 5, 15]));
+        if later.duration_since(self.caught_up) > MAX_LAG {
+            self.catch_up();
+        }
+        self.cluster.store.advance_to(later);
+    }
+
+    fn catch_up(&mut self) {
+        while !(self.requests.is_empty() && self.replies.is_empty()) {
+            self.serve();
+            self.reply();
+        }
+        while self.cluster.deliver() {}
+        self.note("caught up");
+        self.caught_up = self.cluster.store.now();
+    }
+}

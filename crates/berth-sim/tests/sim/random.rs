@@ -1,0 +1,112 @@
+//! Random nodes and pods, from few enough choices that they often collide.
+
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::build::*;
+
+pub struct Dice(SmallRng);
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self(SmallRng::seed_from_u64(seed))
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0.random_range(0..bound)
+    }
+
+    pub fn one_in(&mut self, odds: usize) -> bool {
+        self.below(odds) == 0
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices.choose(&mut self.0).unwrap().clone()
+    }
+
+    pub fn node_name(&mut self) -> &'static str {
+        self.pick(&["a", "b", "c", "d"])
+    }
+
+    pub fn node(&mut self, name: &str) -> Value {
+        let size =
+            self.pick(&["cpu=4 memory=8Gi", "cpu=8 memory=8Gi gpu=4", "cpu=3500m memory=16G gpu=2 pods=3"]);
+        let node = node(name, size).labels(self.pick(&["zone=x rank=1", "zone=y rank=5", "zone=x", ""]));
+        match self.below(10) {
+            0 => node.cordoned(),
+            1 | 2 => node.taint("special", self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"])),
+            _ => node,
+        }
+    }
+
+    pub fn requests(&mut self) -> &'static str {
+        self.pick(&[
+            "",
+            "cpu=500m",
+            "cpu=1 memory=3Gi",
+            "cpu=2",
+            "cpu=3 memory=5G",
+            "cpu=1 gpu=1",
+            "cpu=2 gpu=2",
+            "gpu=4",
+        ])
+    }
+
+    pub fn pod(&mut self, name: &str) -> Value {
+        let pod = pod(name, self.requests())
+            .priority(self.pick(&[-5, 0, 0, 10, 10, 100]))
+            .grace(self.pick(&[0, 5, 30, 30, 120]))
+            .labels(self.pick(&["app=web", "app=db", ""]));
+        let pod = self.add_overheads(pod);
+        let pod = self.add_constraint(pod);
+        match self.below(12) {
+            0 => pod.gated(),
+            1 => pod.never_preempts(),
+            2..=4 => pod.tolerates(self.pick(&["special", ""])),
+            _ => pod,
+        }
+    }
+
+    /// A pod that someone else has put on a node, whether or not it fits there.
+    pub fn resident(&mut self, name: &str) -> Value {
+        let pod = self.pod(name).on(self.node_name()).with("spec.schedulingGates", json!([]));
+        let pod = pod.with("spec.schedulerName", self.pick(&["berth", "default-scheduler"]));
+        if self.one_in(10) { pod.mirror() } else { pod }
+    }
+
+    /// The pod in the middle of an in-place resize.
+    pub fn resized(&mut self, pod: Value) -> Value {
+        let status = container("main", self.requests()).with("allocatedResources", pairs(self.requests()));
+        let reason = self.pick(&["Deferred", "Infeasible"]);
+        let mut pod = pod.with("status.containerStatuses", json!([status]));
+        let condition = json!({"type": "PodResizePending", "status": "True", "reason": reason});
+        berth_sim::raw::set_condition(&mut pod, condition);
+        pod
+    }
+
+    fn add_overheads(&mut self, pod: Value) -> Value {
+        let (init, side) = (container("init", self.requests()), sidecar("side", "cpu=500m"));
+        match self.below(12) {
+            0 => pod.with("spec.initContainers", json!([init, side])),
+            1 => pod.with("spec.initContainers", json!([side, init])),
+            2 => pod.with("spec.overhead", pairs("cpu=250m memory=1Gi")),
+            3 => pod.with("spec.resources.requests", pairs("cpu=3")),
+            _ => pod,
+        }
+    }
+
+    fn add_constraint(&mut self, pod: Value) -> Value {
+        let field = json!({"key": "metadata.name", "operator": self.pick(&["In", "NotIn"]), "values": [self.node_name()]});
+        let zone_y = json!({"key": "zone", "operator": "In", "values": ["y"]});
+        match self.below(14) {
+            0 => pod.selects(self.pick(&["zone=x", "zone=y"])),
+            1 => pod.requires("zone", self.pick(&["In", "NotIn"]), &["x"]),
+            2 => pod.requires("rank", self.pick(&["Exists", "DoesNotExist"]), &[]),
+            3 => pod.requires("rank", self.pick(&["Gt", "Lt"]), &[self.pick(&["1", "5"])]),
+            4 => pod.terms(json!([{"matchFields": [field]}, {"matchExpressions": [zone_y]}])),
+            _ => pod,
+        }
+    }
+}
