@@ -60,6 +60,8 @@ impl Engine {
             wake.contains(Wake::NODE)
                 && match &before {
                     Some(before) => verdict(before, shape) != verdict(&state.node, shape),
+                    // A pod that no node could ever host has not been listening for room.
+                    None if !wake.contains(Wake::ROOM) && verdict(&state.node, shape).is_ok() => true,
                     None => self.snapshot.node_ids().len() == 1,
                 }
         });

@@ -63,7 +63,9 @@ enum Prospect {
 impl Rules<'_> {
     /// When the preemptor stops counting on a leaving pod. `None` if it is not leaving, or is stuck.
     pub fn gives_up_on(&self, state: &PodState) -> Option<Time> {
-        Some(state.leaves_by()? + self.settings.stuck_victim_timeout).filter(|&limit| limit > self.now)
+        // The kubelet replaces a mirror pod that is deleted, so its room never comes free.
+        let due = state.leaves_by().filter(|_| !state.pod.mirror)?;
+        Some(due + self.settings.stuck_victim_timeout).filter(|&limit| limit > self.now)
     }
 
     /// Whether any plan could have this pod's room.
