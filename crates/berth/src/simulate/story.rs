@@ -1,0 +1,160 @@
+//! The report as text for people.
+
+use std::io::{self, Write};
+
+use berth_sim::check::requests::Amounts;
+
+use super::report::{Event, NodeUse, PodRef, Report, Step};
+
+const BAR_CELLS: i128 = 10;
+
+#[derive(Clone, Copy)]
+enum Style {
+    Bold = 1,
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+/// Names come from files, and must not be able to steer a terminal.
+pub fn plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() { plain.extend(character.escape_default()) } else { plain.push(character) }
+    }
+    plain
+}
+
+pub struct Story<W> {
+    pub out: W,
+    pub colour: bool,
+}
+
+impl<W: Write> Story<W> {
+    pub fn tell(&mut self, report: &Report) -> io::Result<()> {
+        let summary = &report.summary;
+        let (nodes, running) = (count(report.nodes.len(), "node"), count(summary.running, "pod"));
+        writeln!(self.out, "{nodes}, {running} running, {} to place", summary.pending)?;
+
+        self.heading("What happens", &report.steps)?;
+        for step in &report.steps {
+            self.step(step)?;
+        }
+
+        self.heading("Who waits", &report.waiting)?;
+        for group in report.waiting.chunk_by(|a, b| a.reason == b.reason) {
+            for waiting in group {
+                writeln!(self.out, "  {}", self.paint(Style::Yellow, &pod(&waiting.pod)))?;
+            }
+            // kube-scheduler's format runs two sentences together.
+            for line in group[0].reason.replace(". preemption: ", ".\npreemption: ").lines() {
+                writeln!(self.out, "    {}", plain(line))?;
+            }
+        }
+
+        self.heading("Nodes at the end", &report.nodes)?;
+        self.nodes(&report.nodes)?;
+        writeln!(
+            self.out,
+            "\n{} placed, {} evicted, {} waiting",
+            summary.placed, summary.evicted, summary.waiting
+        )
+    }
+
+    fn heading<T>(&mut self, title: &str, section: &[T]) -> io::Result<()> {
+        if section.is_empty() { Ok(()) } else { writeln!(self.out, "\n{}", self.paint(Style::Bold, title)) }
+    }
+
+    fn step(&mut self, step: &Step) -> io::Result<()> {
+        let who = pod(&step.pod);
+        let (style, verb, text) = match &step.event {
+            Event::Placed { node } => (Style::Green, "placed", format!("{who} on {node}")),
+            Event::Nominated { node, lacks } if lacks.is_empty() => {
+                (Style::Yellow, "nominated", format!("{who} fits nowhere, and claims {node}"))
+            }
+            Event::Nominated { node, lacks } => {
+                let lacks = amounts(lacks);
+                (
+                    Style::Yellow,
+                    "nominated",
+                    format!("{who} fits nowhere, and claims {node}, short of {lacks}"),
+                )
+            }
+            Event::Evicted { node, preemptor, grace_seconds } => {
+                let preemptor = short(preemptor);
+                (
+                    Style::Red,
+                    "evicted",
+                    format!("{who} from {node} for {preemptor}, with {grace_seconds}s to stop"),
+                )
+            }
+            Event::Left { node } => (Style::Dim, "gone", format!("{who} from {node}")),
+        };
+        let verb = self.paint(style, &format!("{verb:<9}"));
+        writeln!(self.out, "{:>5}s  {verb}  {}", step.second, plain(&text))
+    }
+
+    fn nodes(&mut self, nodes: &[NodeUse]) -> io::Result<()> {
+        let width = nodes.iter().map(|node| plain(&node.name).chars().count()).max().unwrap_or(0).min(63);
+        for node in nodes {
+            let mut line = format!("  {:<width$}", plain(&node.name));
+            let standard = ["cpu", "memory"].into_iter().filter(|name| node.allocatable.contains_key(*name));
+            let extended = node.allocatable.iter().filter(|(name, total)| name.contains('/') && **total > 0);
+            for name in standard.chain(extended.map(|(name, _)| name.as_str())) {
+                let [used, total] =
+                    [&node.requested, &node.allocatable].map(|of| *of.get(name).unwrap_or(&0));
+                let figures = format!("{}/{}", amount(name, used), amount(name, total));
+                let room = if name == "memory" { 11 } else { 7 };
+                line += &format!("  {} {} {figures:<room$}", plain(name), bar(used, total));
+            }
+            writeln!(self.out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+
+    fn paint(&self, style: Style, text: &str) -> String {
+        if self.colour { format!("\x1b[{}m{}\x1b[0m", style as u8, plain(text)) } else { plain(text) }
+    }
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn short(key: &str) -> &str {
+    key.strip_prefix("default/").unwrap_or(key)
+}
+
+fn pod(pod: &PodRef) -> String {
+    let tier = pod.priority_class.as_deref().unwrap_or("priority");
+    format!("{} ({tier} {})", short(&pod.pod), pod.priority)
+}
+
+/// Empty only if nothing is used, and full only if everything is.
+fn bar(used: i128, total: i128) -> String {
+    let filled = match used {
+        0 => 0,
+        _ if used >= total => BAR_CELLS,
+        _ => ((used * BAR_CELLS + total / 2) / total).clamp(1, BAR_CELLS - 1),
+    };
+    (0..BAR_CELLS).map(|cell| if cell < filled { '█' } else { '░' }).collect()
+}
+
+fn amounts(amounts: &Amounts) -> String {
+    let each: Vec<_> =
+        amounts.iter().map(|(name, count)| format!("{} {name}", amount(name, *count))).collect();
+    each.join(", ")
+}
+
+fn amount(resource: &str, count: i128) -> String {
+    let is_bytes = matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
+    if resource == "cpu" {
+        return (count as f64 / 1000.0).to_string();
+    }
+    let units = [(1_i128 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")];
+    match units.into_iter().find(|(size, _)| is_bytes && count >= *size) {
+        Some((size, unit)) => format!("{}{unit}", (count as f64 / size as f64 * 10.0).round() / 10.0),
+        None => count.to_string(),
+    }
+}
