@@ -5,7 +5,16 @@ metadata:
   name: berth
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, namespaces, services, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

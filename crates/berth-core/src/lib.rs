@@ -9,11 +9,13 @@ mod diagnosis;
 pub mod engine;
 mod filter;
 pub mod model;
+mod need;
 mod placer;
 mod preempt;
 mod queue;
 mod score;
 pub mod snapshot;
+mod spread;
 mod time;
 
 pub use config::{Config, Profile};

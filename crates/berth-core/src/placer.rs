@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     filter::{self, Fit, Site},
     model::Shape,
-    score,
+    score::{self, Contest},
     snapshot::{NodeId, Snapshot},
 };
 
@@ -47,13 +47,16 @@ impl Placer {
         }
         let passes =
             |id| fit.check_prepared(&Site::new(snapshot, snapshot.node(id), fit.pod.priority())).is_ok();
-        let mut best = None;
+        let (mut feasible, mut totals) = (Vec::with_capacity(row.feasible), Vec::with_capacity(row.feasible));
         for &id in snapshot.node_ids() {
-            if row.scores[id] > best.map(|(score, _)| score) && passes(id) {
-                best = row.scores[id].zip(Some(id));
+            if let Some(score) = row.scores[id].filter(|_| fit.is_local() || passes(id)) {
+                feasible.push(id);
+                totals.push(i64::from(score));
             }
         }
-        best.map(|(_, id)| id)
+        Contest { pod: fit.pod, snapshot, feasible: &feasible }.add_scores(&mut totals);
+        let highest = totals.iter().max()?;
+        Some(feasible[totals.iter().position(|total| total == highest)?])
     }
 
     /// Whether a node other than `here` has room for this shape.

@@ -20,6 +20,7 @@ use tokio::sync::mpsc::Sender;
 use crate::{
     decode::{self, Resource},
     describe,
+    discovery::is_served,
 };
 
 /// A watch is renewed this often, which is also how soon a connection that died silently is noticed.
@@ -27,10 +28,12 @@ const WATCH_SECONDS: u32 = 60;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(10);
+/// How often the server is asked about a kind that it does not have, in case it has been upgraded.
+const REDISCOVERY: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub enum Update {
-    /// What is known of this kind cannot be trusted until the next [`Change::Listed`].
+    /// What is known of this kind cannot be trusted until it is listed, or found to be unserved.
     Stale(Kind),
     Change(Change),
 }
@@ -57,6 +60,14 @@ async fn list_and_watch(
     retry: &mut Duration,
 ) -> Option<String> {
     let kind = resource.kind;
+    loop {
+        match is_served(client, &resource).await {
+            Ok(true) => break,
+            Ok(false) => updates.send(Update::Change(Change::Unserved(kind))).await.ok()?,
+            Err(error) => return Some(error),
+        }
+        tokio::time::sleep(REDISCOVERY).await;
+    }
     let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
     if kind == Kind::Pod {
         config = config.fields("status.phase!=Succeeded,status.phase!=Failed");

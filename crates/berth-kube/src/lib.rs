@@ -5,9 +5,12 @@
 pub mod access;
 pub mod connect;
 pub mod decode;
+pub mod discovery;
 pub mod events;
 pub mod informer;
 pub mod writer;
+
+pub use kube::Client;
 
 /// An error with its causes, on one line. The outermost often says only which layer failed.
 fn describe(error: &dyn std::error::Error) -> String {

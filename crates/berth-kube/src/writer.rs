@@ -5,7 +5,7 @@ use std::time::Duration;
 use berth_core::{
     Outcome, Write,
     engine::PodRef,
-    model::{Name, Status},
+    model::{Key, Name, Status},
 };
 use http::{Method, Request, header::CONTENT_TYPE};
 use jiff::Timestamp;
@@ -17,6 +17,8 @@ use crate::{access::Permission, describe};
 pub const PERMISSIONS: &[Permission] = &[
     Permission::new("create", "", "pods/binding"),
     Permission::new("patch", "", "pods/status"),
+    Permission::new("patch", "", "persistentvolumes"),
+    Permission::new("patch", "", "persistentvolumeclaims"),
     Permission::new("create", "events.k8s.io", "events"),
 ];
 pub const PREEMPTION_PERMISSIONS: &[Permission] = &[Permission::new("delete", "", "pods")];
@@ -42,6 +44,12 @@ impl Writer {
             Write::Bind { pod, node } => self.bind(pod, node).await,
             Write::Status { pod, resource_version, status, transition } => {
                 self.set_status(pod, resource_version, status, *transition).await
+            }
+            Write::BindVolume { volume, resource_version, claim, claim_uid, prebound } => {
+                self.bind_volume(volume, resource_version, claim, claim_uid, *prebound).await
+            }
+            Write::SelectNode { claim, resource_version, node } => {
+                self.select_node(claim, resource_version, node).await
             }
             Write::Evict { victim, preemptor } => self.evict(victim, preemptor).await,
         };
@@ -77,6 +85,35 @@ impl Writer {
             patch["status"]["conditions"] = json!([condition]);
         }
         self.call(Method::PATCH, pod_path(pod, "/status"), &patch).await
+    }
+
+    async fn bind_volume(
+        &self,
+        volume: &Name,
+        version: &Name,
+        claim: &Key,
+        uid: &Name,
+        prebound: bool,
+    ) -> Step {
+        let reference = json!({
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "namespace": claim.namespace,
+            "name": claim.name,
+            "uid": uid,
+        });
+        let mut patch = json!({"metadata": {"resourceVersion": version}, "spec": {"claimRef": reference}});
+        if !prebound {
+            patch["metadata"]["annotations"] = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
+        }
+        self.call(Method::PATCH, format!("/api/v1/persistentvolumes/{volume}"), &patch).await
+    }
+
+    async fn select_node(&self, claim: &Key, version: &Name, node: &Name) -> Step {
+        let annotations = json!({"volume.kubernetes.io/selected-node": node});
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
+        let path = format!("/api/v1/namespaces/{}/persistentvolumeclaims/{}", claim.namespace, claim.name);
+        self.call(Method::PATCH, path, &patch).await
     }
 
     async fn evict(&self, victim: &PodRef, preemptor: &PodRef) -> Step {

@@ -9,13 +9,14 @@ use crate::{
     diagnosis::Diagnosis,
     filter::{Fit, Site, Wake},
     model::{Condition, Shape},
+    need::Need,
     placer::Placer,
     preempt::{Plan, Planner, Rules},
     snapshot::{NodeId, Place, PodId},
 };
 
 enum Decision {
-    Bind(NodeId),
+    Bind(NodeId, Vec<Need>),
     /// The nomination stands, and needs these of the victims that are not evicted yet.
     Wait {
         node: NodeId,
@@ -43,12 +44,12 @@ impl Engine {
         self.placer = placer;
 
         let place = match &decision {
-            Decision::Bind(node) => Place::Assumed(*node),
+            Decision::Bind(node, _) => Place::Assumed(*node),
             Decision::Wait { node, .. } | Decision::Preempt(Plan { node, .. }, _) => Place::Nominated(*node),
             Decision::Reject { .. } => Place::Nowhere,
         };
         self.snapshot.set_place(id, place);
-        self.pod_moved(before, place, now);
+        self.pod_moved(id, before, place, now);
         self.carry_out(id, decision, before, now);
         self.wake_for_spared(&planned);
     }
@@ -75,7 +76,10 @@ impl Engine {
         let home = home.map(|state| Site::new(snapshot, state, pod.priority()));
         let ready = home.filter(|site| fit.check(site).is_ok()).map(|site| site.state.id);
         if let Some(node) = ready.or_else(|| placer.best(&fit)) {
-            return Decision::Bind(node);
+            return Decision::Bind(
+                node,
+                fit.needs(&Site::new(snapshot, snapshot.node(node), pod.priority())),
+            );
         }
 
         let Some(rules) = self.rules(&pod.shape, now).filter(|_| !snapshot.node_ids().is_empty()) else {
@@ -103,7 +107,9 @@ impl Engine {
         // A nominee takes room wherever it appears, but has no use for other victims.
         let any_room = Wake::all() - Wake::VICTIMS;
         let (wake, alarm) = match decision {
-            Decision::Bind(node) => return self.bind(id, before == Place::Nominated(node), now),
+            Decision::Bind(node, needs) => {
+                return self.bind(id, needs, before == Place::Nominated(node), now);
+            }
             Decision::Wait { node, victims, until } => {
                 self.report(id, None);
                 self.doom(id, node, victims, now);
@@ -147,7 +153,7 @@ impl Engine {
 /// A nomination stands while the pod would fit once the pods that are leaving, and its `planned`
 /// victims, have gone. Victims that it no longer needs are spared.
 fn keep_waiting(fit: &Fit, site: Site, planned: &[PodId], rules: &Rules) -> Option<Decision> {
-    let snapshot = fit.snapshot;
+    let (snapshot, site) = (fit.snapshot, Site { settling: true, ..site });
     let residents = site.state.residents.iter();
     let (leaving, limits): (Vec<PodId>, Vec<Time>) =
         residents.filter_map(|&id| Some((id, rules.gives_up_on(snapshot.pod(id))?))).unzip();

@@ -8,42 +8,68 @@ use std::time::Duration;
 use super::{Engine, InFlight, Note, Outcome, Timer, Write};
 use crate::{
     Time,
-    filter::{Fit, Site},
-    model::Condition,
+    filter::{Fit, Site, Wake},
+    model::{Condition, Name, Pod},
+    need::Need,
     snapshot::{Place, PodId},
     time::backoff,
 };
 
-/// The API server gives up on a request after a minute, so no bind lands later than this.
+/// The API server gives up on a request after a minute, so no write lands later than this.
 const LATEST_LANDING: Duration = Duration::from_secs(70);
 /// A preemptor keeps the room that its victims paid for through this many refused binds.
 const FAILURES_FORGIVEN: u32 = 5;
 
+#[derive(Default)]
 pub(super) struct Binding {
-    decided: Time,
+    pub node: Name,
+    pub decided: Time,
+    pub needs: Vec<Need>,
+    /// No bind has been sent yet.
+    pub preparing: bool,
+    /// The writes for the needs that are not to be repeated.
+    pub sent: Vec<Write>,
     was_nominated: bool,
-    /// Until when a bind whose outcome is unknown could still land.
-    in_doubt_until: Option<Time>,
-    error: String,
+    /// Until when a write whose outcome is unknown could still land.
+    in_doubt_until: Time,
     announced: bool,
+}
+
+impl Binding {
+    pub fn doubt(&mut self, now: Time) {
+        self.in_doubt_until = now + LATEST_LANDING;
+    }
+
+    pub fn is_in_doubt(&self, now: Time) -> bool {
+        self.in_doubt_until > now
+    }
 }
 
 impl Engine {
     /// For a pod that has just been assumed.
-    pub(super) fn bind(&mut self, id: PodId, was_nominated: bool, now: Time) {
+    pub(super) fn bind(&mut self, id: PodId, needs: Vec<Need>, was_nominated: bool, now: Time) {
+        let Some(node) = self.snapshot.pod(id).place.node() else { return };
+        let node = self.snapshot.node(node).node.name.clone();
+        self.reserve(&needs, &node, 1);
         let Some(pending) = self.pending.get_mut(&id) else { return };
-        let error = String::new();
+        let preparing = !needs.is_empty();
         pending.binding =
-            Some(Binding { decided: now, was_nominated, in_doubt_until: None, error, announced: false });
+            Some(Binding { node, decided: now, needs, preparing, was_nominated, ..Binding::default() });
         pending.report.cancel();
-        self.send_bind(id);
+        if preparing {
+            self.preparing.insert(id);
+            self.prepare(id, now);
+        } else {
+            self.send_bind(id);
+        }
     }
 
-    fn send_bind(&mut self, id: PodId) {
-        if let Place::Assumed(node) = self.snapshot.pod(id).place {
-            let node = self.snapshot.node(node).node.name.clone();
-            self.send(Write::Bind { pod: self.pod_ref(id), node }, InFlight::Bind(id));
-        }
+    pub(super) fn send_bind(&mut self, id: PodId) {
+        self.preparing.remove(&id);
+        let Some(binding) = self.binding_mut(id) else { return };
+        binding.preparing = false;
+        let node = binding.node.clone();
+        self.send(Write::Bind { pod: self.pod_ref(id), node }, InFlight::Bind(id));
     }
 
     pub(super) fn bind_ended(&mut self, id: PodId, outcome: Outcome, now: Time) {
@@ -58,16 +84,14 @@ impl Engine {
         let Some(pending) = self.pending.get_mut(&id) else { return };
         let Some(binding) = &mut pending.binding else { return };
         pending.failures = pending.failures.saturating_add(1);
-        binding.error.clone_from(&error);
         if in_doubt {
-            binding.in_doubt_until = Some(now + LATEST_LANDING);
+            binding.doubt(now);
         }
-        match binding.in_doubt_until {
-            Some(until) if until > now => {
-                let retry = now + backoff(pending.failures);
-                self.set_timer(Timer::Rebind(id), retry);
-            }
-            _ => self.abandon_bind(id, now),
+        if binding.is_in_doubt(now) {
+            let retry = now + backoff(pending.failures);
+            self.set_timer(Timer::Rebind(id), retry);
+        } else {
+            self.abandon_bind(id, &error, now);
         }
         self.notes.push_back(Note::Failed { pod: self.pod_ref(id), write: "bind", error });
     }
@@ -75,18 +99,25 @@ impl Engine {
     /// Sends a bind in doubt again, unless the node has stopped being right for the pod.
     pub(super) fn rebind(&mut self, id: PodId, now: Time) {
         let Some(pending) = self.pending.get(&id) else { return };
-        let Some(until) = pending.binding.as_ref().and_then(|binding| binding.in_doubt_until) else { return };
-        let retry = now + backoff(pending.failures);
+        let Some(binding) = &pending.binding else { return };
+        let (in_doubt, retry) = (binding.is_in_doubt(now), now + backoff(pending.failures));
         if self.still_fits(id) {
             self.send_bind(id);
-        } else if until > now {
+        } else if in_doubt {
             self.set_timer(Timer::Rebind(id), retry);
         } else {
-            self.abandon_bind(id, now);
+            self.abandon_bind(id, "the API server gave no definite answer", now);
         }
     }
 
-    fn still_fits(&mut self, id: PodId) -> bool {
+    pub(super) fn still_fits(&mut self, id: PodId) -> bool {
+        self.judge_afresh(id, |pod, site| {
+            Fit::new(pod, site.snapshot).is_ok_and(|fit| fit.check(site).is_ok())
+        })
+    }
+
+    /// Judges an assumed pod's node as if the pod were not on it yet.
+    pub(super) fn judge_afresh(&mut self, id: PodId, passes: impl Fn(&Pod, &Site) -> bool) -> bool {
         let place = self.snapshot.pod(id).place;
         let Some(node) = place.node().filter(|&node| self.snapshot.existing_node(node).is_some()) else {
             return false;
@@ -94,30 +125,41 @@ impl Engine {
         self.snapshot.set_place(id, Place::Nowhere);
         let state = self.snapshot.pod(id);
         let site = Site::new(&self.snapshot, self.snapshot.node(node), state.pod.priority());
-        let fits = state.doomed.is_none()
-            && Fit::new(&state.pod, &self.snapshot).is_ok_and(|fit| fit.check(&site).is_ok());
+        let fits = state.doomed.is_none() && passes(&state.pod, &site);
         self.snapshot.set_place(id, place);
         fits
     }
 
-    fn abandon_bind(&mut self, id: PodId, now: Time) {
-        let Some(pending) = self.pending.get_mut(&id) else { return };
-        let Some(binding) = pending.binding.take() else { return };
-        let keeps_room = binding.was_nominated && pending.failures <= FAILURES_FORGIVEN;
-        self.queue.back_off(id, now + backoff(pending.failures));
-        let node = self.snapshot.pod(id).place.node().filter(|_| keeps_room);
+    pub(super) fn abandon_bind(&mut self, id: PodId, error: &str, now: Time) {
+        let Some(binding) = self.end_binding(id) else { return };
+        let failures = self.pending.get(&id).map_or(0, |pending| pending.failures);
+        let state = self.snapshot.pod(id);
+        let keeps_room = binding.was_nominated && failures <= FAILURES_FORGIVEN && state.doomed.is_none();
+        let node = state.place.node().filter(|_| keeps_room);
+        self.queue.back_off(id, now + backoff(failures));
         self.snapshot.set_doomed(id, None);
         self.move_pod(id, node.map_or(Place::Nowhere, Place::Nominated), now);
-        let message = format!("binding rejected: {}", binding.error);
-        self.report(id, Some(Condition::new(Condition::SCHEDULER_ERROR, &message)));
+        self.report(
+            id,
+            Some(Condition::new(Condition::SCHEDULER_ERROR, &format!("binding rejected: {error}"))),
+        );
+    }
+
+    /// Gives up what the binding had reserved.
+    pub(super) fn end_binding(&mut self, id: PodId) -> Option<Binding> {
+        let binding = self.pending.get_mut(&id)?.binding.take()?;
+        self.preparing.remove(&id);
+        self.reserve(&binding.needs, &binding.node, -1);
+        if !binding.needs.is_empty() {
+            self.defer_parked(Wake::STORAGE | Wake::DEVICES, |_| true);
+        }
+        Some(binding)
     }
 
     /// The watch shows the pod bound, which can come before the reply or in its place.
     pub(super) fn confirm_bind(&mut self, id: PodId) {
-        let state = self.snapshot.pod(id);
-        if let Place::Assumed(node) = state.place
-            && state.pod.node_name.as_ref() == Some(&self.snapshot.node(node).node.name)
-        {
+        let node = self.snapshot.pod(id).pod.node_name.clone();
+        if self.binding_mut(id).is_some_and(|binding| Some(&binding.node) == node.as_ref()) {
             self.announce_bind(id);
         }
     }
@@ -126,14 +168,16 @@ impl Engine {
         let Some(pending) = self.pending.get_mut(&id) else { return };
         let Some(binding) = pending.binding.as_mut().filter(|binding| !binding.announced) else { return };
         binding.announced = true;
-        let state = self.snapshot.pod(id);
-        let Some(node) = state.place.node() else { return };
         self.notes.push_back(Note::Bound {
-            pod: (&state.pod).into(),
-            node: self.snapshot.node(node).node.name.clone(),
+            pod: (&self.snapshot.pod(id).pod).into(),
+            node: binding.node.clone(),
             attempts: pending.attempts,
             queued: pending.queued.unwrap_or(binding.decided),
             decided: binding.decided,
         });
+    }
+
+    pub(super) fn binding_mut(&mut self, id: PodId) -> Option<&mut Binding> {
+        self.pending.get_mut(&id)?.binding.as_mut()
     }
 }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::{Change, Engine, Note, Pending};
 use crate::{
     Time,
-    model::{Key, Kind, Node, Object, Pod},
+    filter::Wake,
+    model::{Key, Kind, Labels, Name, Node, Object, Pod, StorageObject},
     snapshot::{Place, PodId},
 };
 
@@ -17,8 +18,24 @@ impl Engine {
             Change::Applied(Object::PodDisruptionBudget(key, budget)) => {
                 self.snapshot.budgets.insert(key, budget);
             }
-            Change::Deleted { kind, key } => self.delete(kind, &key, now),
-            Change::Listed { kind, keys } => self.sweep(kind, &keys, now),
+            Change::Applied(Object::Namespace(name, labels)) => self.set_namespace(&name, Some(labels)),
+            Change::Applied(Object::Selector(kind, key, Some(selector))) => {
+                _ = self.snapshot.selectors.insert((kind, key), selector)
+            }
+            Change::Applied(Object::Storage(kind, key, object)) => {
+                self.set_storage(kind, &key, Some(*object), now)
+            }
+            Change::Applied(Object::Selector(kind, key, None)) | Change::Deleted { kind, key } => {
+                self.delete(kind, &key, now)
+            }
+            Change::Listed { kind, keys } => {
+                self.snapshot.unserved.remove(&kind);
+                self.sweep(kind, &keys, now);
+            }
+            Change::Unserved(kind) => {
+                self.snapshot.unserved.insert(kind);
+                self.sweep(kind, &HashSet::new(), now);
+            }
         }
     }
 
@@ -27,19 +44,41 @@ impl Engine {
             Kind::Node => self.remove_node(&key.name),
             Kind::Pod => self.snapshot.pod_id(key).into_iter().for_each(|id| self.remove_pod(id, now)),
             Kind::PodDisruptionBudget => _ = self.snapshot.budgets.remove(key),
+            Kind::Namespace => self.set_namespace(&key.name, None),
+            Kind::Service | Kind::ReplicationController | Kind::ReplicaSet | Kind::StatefulSet => {
+                self.snapshot.selectors.remove(&(kind, key.clone()));
+            }
+            Kind::PersistentVolumeClaim
+            | Kind::PersistentVolume
+            | Kind::StorageClass
+            | Kind::CsiNode
+            | Kind::CsiDriver
+            | Kind::CsiStorageCapacity
+            | Kind::VolumeAttachment => self.set_storage(kind, key, None, now),
         }
     }
 
     /// A relist reports no deletions, so they are worked out here.
     fn sweep(&mut self, kind: Kind, listed: &HashSet<Key>, now: Time) {
-        let known: Vec<Key> = match kind {
-            Kind::Node => {
-                self.snapshot.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect()
-            }
-            Kind::Pod => self.snapshot.pods().map(|(_, state)| state.pod.key.clone()).collect(),
-            Kind::PodDisruptionBudget => self.snapshot.budgets.keys().cloned().collect(),
-        };
+        let known = self.snapshot.keys(kind);
         known.iter().filter(|key| !listed.contains(key)).for_each(|key| self.delete(kind, key, now));
+    }
+
+    fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
+        if self.snapshot.set_namespace(name, labels) {
+            self.defer_parked(Wake::TOPOLOGY, |_| true);
+        }
+    }
+
+    fn set_storage(&mut self, kind: Kind, key: &Key, object: Option<StorageObject>, now: Time) {
+        if self.snapshot.storage.set(kind, key, object) {
+            let concerns = |pod: &Pod| match kind {
+                Kind::PersistentVolumeClaim => pod.claims().any(|(claim, _)| claim == *key),
+                _ => !pod.volumes.is_empty(),
+            };
+            self.defer_parked(Wake::STORAGE, concerns);
+            self.claims_changed(now);
+        }
     }
 
     fn apply_node(&mut self, node: Node, now: Time) {
@@ -53,6 +92,7 @@ impl Engine {
         if let Some(id) = self.snapshot.node_named(name).map(|state| state.id) {
             self.wake_nominees(id);
             self.snapshot.remove_node(name);
+            self.defer_parked(Wake::TOPOLOGY, |_| true);
         }
     }
 
@@ -88,7 +128,7 @@ impl Engine {
         let new_version = pod.resource_version != before.resource_version;
         let bound = pod.node_name.is_some();
         if changed || pod.deletion != before.deletion {
-            self.pod_changed(id, now);
+            self.pod_changed(id, &before, now);
         }
         if bound {
             self.confirm_bind(id);
@@ -136,6 +176,7 @@ impl Engine {
     /// The pod needs no scheduling any more.
     fn forget(&mut self, id: PodId) {
         self.spare_victims(id);
+        self.end_binding(id);
         self.pending.remove(&id);
         self.reports.remove(&id);
         self.queue.remove(id);

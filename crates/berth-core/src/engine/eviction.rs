@@ -35,6 +35,12 @@ impl Engine {
             return;
         }
         for victim in victims {
+            if self.preparing.contains(&victim) {
+                // It has not started, so it only loses its place.
+                self.stop_preparing(victim, "a pod of higher priority needs its room".into(), now);
+                self.set_timer(Timer::Wake(preemptor), now);
+                continue;
+            }
             let (victim, preemptor) = ((victim, self.pod_ref(victim)), (preemptor, self.pod_ref(preemptor)));
             let write = Write::Evict { victim: victim.1.clone(), preemptor: preemptor.1.clone() };
             self.send(write, InFlight::Evict(Box::new(Eviction { victim, preemptor, node: node.clone() })));

@@ -4,6 +4,7 @@ mod attempt;
 mod binding;
 mod changes;
 mod eviction;
+mod prebind;
 mod protocol;
 mod status;
 mod wake;
@@ -49,6 +50,8 @@ pub struct Engine {
     placer: Placer,
     /// Our own pods, from their arrival until the watch shows them bound.
     pending: FxHashMap<PodId, Pending>,
+    /// Those of them that are assumed, and wait for their volumes or devices.
+    preparing: BTreeSet<PodId>,
     /// Pods whose eviction was refused lately, and until when they are left alone.
     protected: FxHashMap<PodId, Time>,
     timers: PriorityQueue<Timer, Reverse<(Time, Timer)>, FxBuildHasher>,
@@ -75,6 +78,7 @@ struct Pending {
 }
 
 enum InFlight {
+    Prepare(PodId, Box<Write>),
     Bind(PodId),
     Status(PodId, Status),
     Evict(Box<eviction::Eviction>),
@@ -82,9 +86,11 @@ enum InFlight {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Timer {
+    Prepare(PodId),
     Rebind(PodId),
     Report(PodId),
     Unprotect(PodId),
+    Wake(PodId),
 }
 
 impl Engine {
@@ -94,6 +100,7 @@ impl Engine {
 
     pub fn handle_outcome(&mut self, id: WriteId, outcome: Outcome, now: Time) {
         match self.in_flight.remove(&id) {
+            Some(InFlight::Prepare(pod, write)) => self.prepare_write_ended(pod, &write, outcome, now),
             Some(InFlight::Bind(pod)) => self.bind_ended(pod, outcome, now),
             Some(InFlight::Status(pod, status)) => self.status_ended(pod, status, outcome, now),
             Some(InFlight::Evict(eviction)) => self.eviction_ended(*eviction, outcome, now),
@@ -105,6 +112,8 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> bool {
         if let Some((timer, _)) = self.timers.pop_if(|_, Reverse((due, _))| *due <= now) {
             match timer {
+                Timer::Prepare(pod) => self.prepare(pod, now),
+                Timer::Wake(pod) => self.queue.activate(pod),
                 Timer::Rebind(pod) => self.rebind(pod, now),
                 Timer::Report(pod) => self.retry_report(pod),
                 Timer::Unprotect(pod) => self.unprotect(pod, now),

@@ -15,6 +15,8 @@ pub enum Change {
         kind: Kind,
         key: Key,
     },
+    /// The API server has no such kind. A later list undoes this.
+    Unserved(Kind),
     /// A list has ended, and its objects have been applied. Any other object of the kind is gone.
     Listed {
         kind: Kind,
@@ -63,6 +65,21 @@ pub enum Write {
         status: Status,
         /// Whether the condition turns false with this write.
         transition: bool,
+    },
+    /// Set a PersistentVolume's `claimRef`, after which the volume controller binds the two.
+    BindVolume {
+        volume: Name,
+        resource_version: Name,
+        claim: Key,
+        claim_uid: Name,
+        /// Whether a user had reserved the volume for the claim.
+        prebound: bool,
+    },
+    /// Ask a claim's provisioner for a volume that this node can reach.
+    SelectNode {
+        claim: Key,
+        resource_version: Name,
+        node: Name,
     },
     /// Set `DisruptionTarget`, then delete the pod with its own grace period.
     Evict {

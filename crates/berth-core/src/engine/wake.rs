@@ -4,7 +4,7 @@ use super::Engine;
 use crate::{
     Time,
     filter::{self, Site, Wake},
-    model::{Node, Shape},
+    model::{Node, Pod, Shape},
     snapshot::{NodeId, NodeState, Place, PodId},
 };
 
@@ -12,13 +12,17 @@ impl Engine {
     /// Moves a pod, and wakes those that this concerns.
     pub(super) fn move_pod(&mut self, id: PodId, place: Place, now: Time) {
         let before = self.snapshot.set_place(id, place);
-        self.pod_moved(before, place, now);
+        self.pod_moved(id, before, place, now);
     }
 
-    pub(super) fn pod_moved(&mut self, from: Place, to: Place, now: Time) {
+    pub(super) fn pod_moved(&mut self, id: PodId, from: Place, to: Place, now: Time) {
         if from == to || from.resident_on().is_some() && from.resident_on() == to.resident_on() {
             return;
         }
+        let came = if to.node().is_some() { Wake::ARRIVAL } else { Wake::empty() };
+        let went = if from.node().is_some() { Wake::DEPARTURE } else { Wake::empty() };
+        let related = self.parked_related_to(&self.snapshot.pod(id).pod, came | went);
+        related.into_iter().for_each(|id| self.queue.defer(id));
         // Turning a nomination into a bind on the same node frees nothing.
         if let Some(node) = from.node().filter(|_| from.node() != to.resident_on()) {
             self.room_freed(node, now);
@@ -30,8 +34,11 @@ impl Engine {
     }
 
     /// A pod has been resized or relabelled, or has begun to terminate.
-    pub(super) fn pod_changed(&mut self, id: PodId, now: Time) {
+    pub(super) fn pod_changed(&mut self, id: PodId, before: &Pod, now: Time) {
         if let Some(node) = self.snapshot.pod(id).place.node() {
+            let versions = [before, &self.snapshot.pod(id).pod];
+            let related = versions.map(|pod| self.parked_related_to(pod, Wake::ARRIVAL | Wake::DEPARTURE));
+            related.into_iter().flatten().for_each(|id| self.queue.defer(id));
             self.room_freed(node, now);
         }
     }
@@ -48,8 +55,14 @@ impl Engine {
 
     pub(super) fn node_changed(&mut self, node: NodeId, before: Option<Node>, now: Time) {
         let state = self.snapshot.node(node);
-        let helped =
-            self.parked_where(|shape, wake| !wake.is_empty() && self.could_host(state, shape, wake, now));
+        let moved = before
+            .as_ref()
+            .is_none_or(|old| old.labels != state.node.labels || old.taints != state.node.taints);
+        // Only a refusal of the pod itself holds on every node.
+        let on_nodes = Wake::all() - Wake::STORAGE - Wake::DEVICES;
+        let helped = self.parked_where(|shape, wake| {
+            wake.intersects(on_nodes) && self.could_host(state, shape, wake, now)
+        });
 
         // A pod that the node still cannot host is owed a new message if the reason is now another.
         let verdict = |node: &Node, shape: &Shape| {
@@ -57,7 +70,7 @@ impl Engine {
             filter::check_local(shape, &Site::new(&self.snapshot, &empty, shape.priority))
         };
         let misinformed = self.parked_where(|shape, wake| {
-            wake.contains(Wake::NODE)
+            wake.intersects(on_nodes)
                 && match &before {
                     Some(before) => verdict(before, shape) != verdict(&state.node, shape),
                     // A pod that no node could ever host has not been listening for room.
@@ -67,6 +80,9 @@ impl Engine {
         });
         helped.into_iter().for_each(|id| self.queue.activate(id));
         misinformed.into_iter().for_each(|id| self.queue.defer(id));
+        if moved {
+            self.defer_parked(Wake::TOPOLOGY, |_| true);
+        }
         self.wake_nominees(node);
     }
 
@@ -74,6 +90,34 @@ impl Engine {
         for &nominee in self.snapshot.existing_node(node).map_or(&[][..], |state| &state.nominees) {
             self.queue.activate(nominee);
         }
+    }
+
+    /// Wakes the pods that wait for such a change and that it `concerns`.
+    pub(super) fn defer_parked(&mut self, change: Wake, concerns: impl Fn(&Pod) -> bool) {
+        self.parked_for(change, concerns).into_iter().for_each(|id| self.queue.defer(id));
+    }
+
+    fn parked_for(&self, change: Wake, concerns: impl Fn(&Pod) -> bool) -> Vec<PodId> {
+        let mut pods = self.parked_where(|_, wake| wake.intersects(change));
+        pods.retain(|&id| concerns(&self.snapshot.pod(id).pod));
+        pods
+    }
+
+    /// The pods that wait for such a change, and whose hard constraints involve `other`.
+    fn parked_related_to(&self, other: &Pod, change: Wake) -> Vec<PodId> {
+        self.parked_for(change, |pod| {
+            let own = &pod.relations;
+            let spread = own.spread.iter().filter(|spread| spread.hard).map(|spread| &spread.term);
+            let mut terms = own.affinity.iter().chain(&own.anti_affinity).chain(spread);
+            pod.key != other.key
+                && (terms.any(|term| self.snapshot.selects(&term.pods, other))
+                    || other
+                        .relations
+                        .anti_affinity
+                        .iter()
+                        .any(|term| self.snapshot.selects(&term.pods, pod))
+                    || pod.claims().any(|(claim, _)| other.claims().any(|(theirs, _)| theirs == claim)))
+        })
     }
 
     /// Asks once for each group of parked pods.

@@ -3,12 +3,21 @@
 //! They run in kube-scheduler's order, because a node is reported under its first refusal.
 
 mod cordon;
+mod host_ports;
 mod node_affinity;
+mod node_names;
+mod pod_affinity;
+mod pod_anti_affinity;
 mod refusal;
 mod resources;
 mod site;
 mod taints;
+mod topology_spread;
 mod unsupported;
+mod volume_binding;
+mod volume_limits;
+mod volume_restrictions;
+mod volume_zone;
 
 pub use self::{
     refusal::{Refusal, Wake},
@@ -16,6 +25,7 @@ pub use self::{
 };
 use crate::{
     model::{Pod, Shape},
+    need::Need,
     snapshot::Snapshot,
 };
 
@@ -23,18 +33,40 @@ pub type Verdict = Result<(), Refusal>;
 
 /// Filters that read only a shape and one node, so that their verdicts can be kept until that node
 /// changes.
-const LOCAL: [fn(&Shape, &Site) -> Verdict; 5] =
-    [cordon::check, taints::check, node_affinity::check, resources::check, unsupported::check_residents];
+const LOCAL: &[fn(&Shape, &Site) -> Verdict] = &[
+    node_names::check,
+    cordon::check,
+    taints::check,
+    node_affinity::check,
+    host_ports::check,
+    resources::check,
+    unsupported::check_residents,
+];
 
 /// Filters that read the rest of the cluster, once per attempt. Each can refuse the pod outright, and
 /// gives `None` if the pod is no concern of its.
-const PREPARED: [Prepare; 1] = [unsupported::prepare];
+const PREPARED: &[Prepare] = &[
+    unsupported::prepare,
+    node_names::prepare,
+    volume_restrictions::prepare,
+    volume_limits::prepare,
+    volume_binding::prepare,
+    volume_zone::prepare,
+    topology_spread::prepare,
+    pod_affinity::prepare,
+    pod_anti_affinity::prepare,
+];
 
 type Prepare = for<'a> fn(&'a Pod, &'a Snapshot) -> Prepared<'a>;
 type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
 
 trait Filter {
     fn check(&self, site: &Site) -> Verdict;
+
+    /// What must be done before a bind to a site that passes.
+    fn needs(&self, _site: &Site) -> Vec<Need> {
+        Vec::new()
+    }
 }
 
 pub fn check_local(shape: &Shape, site: &Site) -> Verdict {
@@ -71,8 +103,17 @@ impl<'a> Fit<'a> {
         local.chain(self.prepared.iter().map(move |filter| filter.check(site))).filter_map(Result::err)
     }
 
+    pub fn needs(&self, site: &Site) -> Vec<Need> {
+        self.prepared.iter().flat_map(|filter| filter.needs(site)).collect()
+    }
+
+    /// Whether the local filters are all that there is to check.
+    pub fn is_local(&self) -> bool {
+        self.prepared.is_empty()
+    }
+
     /// Whether other pods matter only for the room that they take.
     pub fn needs_only_room(&self) -> bool {
-        self.prepared.is_empty()
+        self.is_local() && self.pod.shape.host_ports.is_empty()
     }
 }

@@ -6,13 +6,23 @@ use crate::model::{Name, PODS, Shape};
 bitflags::bitflags! {
     /// The kinds of change that are worth another attempt.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct Wake: u8 {
+    pub struct Wake: u16 {
         /// A pod or a nomination has left a node, or shrunk.
         const ROOM = 1;
         /// A node has changed. A new node is always worth a look.
         const NODE = 1 << 1;
         /// As `ROOM` and `NODE`, and it is enough that evictions could make the rest of the room.
         const VICTIMS = 1 << 2;
+        /// A related pod has come to a node.
+        const ARRIVAL = 1 << 3;
+        /// A related pod has left a node, or has begun to.
+        const DEPARTURE = 1 << 4;
+        /// Any node has come or gone, or the labels or taints of a node or a namespace have changed.
+        const TOPOLOGY = 1 << 5;
+        /// A volume, a claim or another storage object has changed.
+        const STORAGE = 1 << 6;
+        /// A device, a device class or a resource claim has changed.
+        const DEVICES = 1 << 7;
     }
 }
 
@@ -27,11 +37,15 @@ pub struct Refusal {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Reason {
     Text(Name),
+    Both([Option<&'static str>; 2]),
     /// A bit for each of the pod's requests, in their order. The last bit stands for all the rest.
     Insufficient(u64),
 }
 
 impl Refusal {
+    pub const fn curable(text: &'static str, wake: Wake) -> Self {
+        Self { reason: Reason::Text(Name::new_static(text)), curable: true, wake }
+    }
     pub const fn incurable(text: &'static str, wake: Wake) -> Self {
         Self { reason: Reason::Text(Name::new_static(text)), curable: false, wake }
     }
@@ -39,6 +53,10 @@ impl Refusal {
     /// An incurable refusal whose text names something.
     pub fn because(text: String, wake: Wake) -> Self {
         Self { reason: Reason::Text(text.into()), curable: false, wake }
+    }
+
+    pub(super) fn both(texts: [Option<&'static str>; 2], wake: Wake) -> Self {
+        Self { reason: Reason::Both(texts), curable: false, wake }
     }
 
     pub(super) fn insufficient(requests: u64, curable: bool) -> Self {
@@ -57,6 +75,7 @@ impl Refusal {
     pub fn reasons(&self, shape: &Shape) -> Vec<String> {
         match &self.reason {
             Reason::Text(text) => vec![text.to_string()],
+            Reason::Both(texts) => texts.iter().flatten().map(|&text| text.to_owned()).collect(),
             Reason::Insufficient(bits) => (shape.requests.iter().enumerate())
                 .filter(|(position, _)| bits & Self::request_bit(*position) != 0)
                 .map(|(_, (name, _))| match name {

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Amount, Node, Pod},
-    snapshot::{NodeState, PodId, PodState, Snapshot},
+    snapshot::{NodeId, NodeState, PodId, PodState, Snapshot},
 };
 
 /// Filters judge a site and not a bare node, so placing and preempting share every rule: the planner
@@ -15,11 +15,14 @@ pub struct Site<'a> {
     pub priority: i32,
     /// Residents, of this node or any other, that count as gone.
     pub gone: &'a [PodId],
+    /// Whether what departed pods have left behind, such as attached volumes, counts as released. It
+    /// does for a nominee that asks whether to keep waiting.
+    pub settling: bool,
 }
 
 impl<'a> Site<'a> {
     pub fn new(snapshot: &'a Snapshot, state: &'a NodeState, priority: i32) -> Self {
-        Self { snapshot, state, priority, gone: &[] }
+        Self { snapshot, state, priority, gone: &[], settling: false }
     }
 
     pub fn without(self, gone: &'a [PodId]) -> Self {
@@ -37,6 +40,17 @@ impl<'a> Site<'a> {
 
     pub fn gone(&self) -> impl Iterator<Item = &'a PodState> {
         self.gone.iter().map(|&id| self.snapshot.pod(id))
+    }
+
+    /// The node of each such pod among those gone.
+    pub fn gone_where(&self, selects: impl Fn(&Pod) -> bool) -> impl Iterator<Item = NodeId> {
+        self.gone().filter(move |gone| selects(&gone.pod)).filter_map(|gone| gone.place.resident_on())
+    }
+
+    /// The pods that the node would have: its residents that stay, and its nominees.
+    pub fn occupants(&self) -> impl Iterator<Item = &'a Pod> {
+        let staying = self.state.residents.iter().filter(|id| !self.gone.contains(id));
+        staying.map(|&id| &self.snapshot.pod(id).pod).chain(self.nominees())
     }
 
     /// Negative if the node is overcommitted.

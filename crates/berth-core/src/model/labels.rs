@@ -1,15 +1,21 @@
 //! Labels, and the selectors that match them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 
 use super::Name;
 
+/// A key and its value.
+pub type Label = (Name, Name);
+
 /// Sorted by key, and cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<Name, Name>")]
-pub struct Labels(Arc<[(Name, Name)]>);
+pub struct Labels(Arc<[Label]>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&Name> {
@@ -17,7 +23,7 @@ impl Labels {
         Some(&self.0[index].1)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &(Name, Name)> {
+    pub fn iter(&self) -> impl Iterator<Item = &Label> {
         self.0.iter()
     }
 
@@ -64,6 +70,13 @@ impl Requirement {
         self.accepts(labels.get(&self.key))
     }
 
+    /// Labels of which every match has one, if there is such a list.
+    pub fn anchors(&self) -> Option<Vec<Label>> {
+        let values: BTreeSet<_> = self.values.iter().collect();
+        (self.operator == Operator::In)
+            .then(|| values.into_iter().map(|value| (self.key.clone(), value.clone())).collect())
+    }
+
     /// A malformed requirement accepts nothing.
     pub fn accepts(&self, value: Option<&Name>) -> bool {
         let listed = || value.is_some_and(|value| self.values.contains(value));
@@ -88,6 +101,9 @@ impl Requirement {
 pub struct LabelSelector(pub Vec<Requirement>);
 
 impl LabelSelector {
+    pub fn anchors(&self) -> Option<Vec<Label>> {
+        self.0.iter().find_map(Requirement::anchors)
+    }
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.matches(labels))
     }

@@ -9,20 +9,26 @@ mod node;
 mod node_selector;
 mod pod;
 mod quantity;
+mod relations;
 mod requests;
 mod resources;
+mod storage;
 mod taint;
 
 use std::fmt;
 
 pub use budget::Budget;
-pub use labels::{LabelSelector, Labels, Operator, Requirement};
-pub use node::Node;
+pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
+pub use node::{HOSTNAME, Node, ZONE, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
-pub use pod::{Condition, Owner, Phase, Pod, Shape, Status};
+pub use pod::{Condition, HostPort, Owner, Phase, Pod, Shape, Status};
 pub use quantity::{Quantity, QuantityError};
+pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList};
 pub use resources::{Amount, CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources, is_gpu};
+pub use storage::{
+    Claim, Handle, PersistentVolume, StorageCapacity, StorageClass, StorageObject, Volume, VolumeTraits,
+};
 pub use taint::{Effect, Taint, Toleration};
 
 /// A short immutable string that is cheap to clone.
@@ -60,6 +66,18 @@ pub enum Kind {
     Node,
     Pod,
     PodDisruptionBudget,
+    Namespace,
+    Service,
+    ReplicationController,
+    ReplicaSet,
+    StatefulSet,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    StorageClass,
+    CsiNode,
+    CsiDriver,
+    CsiStorageCapacity,
+    VolumeAttachment,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,4 +85,8 @@ pub enum Object {
     Node(Node),
     Pod(Box<Pod>),
     PodDisruptionBudget(Key, Budget),
+    Namespace(Name, Labels),
+    /// A Service or a controller, of which only the pod selector matters.
+    Selector(Kind, Key, Option<LabelSelector>),
+    Storage(Kind, Key, Box<StorageObject>),
 }

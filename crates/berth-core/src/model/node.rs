@@ -1,6 +1,13 @@
 //! A node. Its conditions are left out: they act through taints, and heartbeats then change nothing.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::{Labels, Name, Resources, Taint};
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -10,4 +17,18 @@ pub struct Node {
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
+    /// Each [`image_id`] with its size in bytes, sorted.
+    pub images: Vec<(u64, i64)>,
+}
+
+impl Node {
+    pub fn image_size(&self, image: u64) -> Option<i64> {
+        Some(self.images[self.images.binary_search_by_key(&image, |(id, _)| *id).ok()?].1)
+    }
+}
+
+/// Image names would be most of a node's memory. They only affect a score, so a hash is enough.
+pub fn image_id(name: &str) -> u64 {
+    let tagged = name.rfind(':') > name.rfind('/');
+    if tagged { FxBuildHasher.hash_one(name) } else { image_id(&format!("{name}:latest")) }
 }

@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Amount, Key, Labels, Name, Node, NodeSelector, Resources, Taint, Toleration};
+use super::{
+    Amount, Key, Labels, Name, Node, NodeSelector, NodeSelectorTerm, Relations, Resources, Taint, Toleration,
+    Volume,
+};
 use crate::Time;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +23,8 @@ pub struct Pod {
     pub deletion: Option<Time>,
 
     pub shape: Arc<Shape>,
+    pub relations: Arc<Relations>,
+    pub volumes: Vec<Volume>,
     pub node_name: Option<Name>,
     pub gated: bool,
     pub grace_period: Duration,
@@ -39,9 +44,23 @@ impl Pod {
         self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
     }
 
+    /// Its PersistentVolumeClaims, each with whether it is that of an ephemeral volume.
+    pub fn claims(&self) -> impl Iterator<Item = (Key, bool)> {
+        self.volumes.iter().filter_map(|volume| match volume {
+            Volume::Claim { name, ephemeral } => {
+                Some((Key::new(self.key.namespace.clone(), name.clone()), *ephemeral))
+            }
+            _ => None,
+        })
+    }
+
     /// Whether the two versions of a pod look the same to every filter.
     pub fn schedules_like(&self, other: &Pod) -> bool {
-        self.shape == other.shape && self.labels == other.labels && self.gated == other.gated
+        self.shape == other.shape
+            && self.relations == other.relations
+            && self.volumes == other.volumes
+            && self.labels == other.labels
+            && self.gated == other.gated
     }
 }
 
@@ -59,6 +78,11 @@ pub struct Shape {
     pub tolerations: Vec<Toleration>,
     pub node_selector: Labels,
     pub required_node_affinity: Option<NodeSelector>,
+    /// With their weights.
+    pub preferred_node_affinity: Vec<(i32, NodeSelectorTerm)>,
+    pub host_ports: Vec<HostPort>,
+    /// The [`image_id`](super::image_id) of each container.
+    pub images: Vec<u64>,
     /// A field that berth cannot honour.
     pub unsupported: Option<Name>,
     /// Why the pod could not be decoded. What it needs is then unknown.
@@ -79,6 +103,14 @@ impl Shape {
         self.node_selector.is_subset_of(&node.labels)
             && self.required_node_affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub port: i32,
+    pub protocol: Name,
+    /// `None` for every address.
+    pub address: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

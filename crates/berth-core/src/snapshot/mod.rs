@@ -1,22 +1,33 @@
 //! The cluster as the engine sees it: every node, every scheduler's pods, and its own decisions
 //! that the watches have not shown yet.
 
+mod census;
 mod change_log;
-mod shapes;
+mod counters;
+mod shared;
 mod state;
+mod storage;
+mod topology;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::Hash,
+};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 use slotmap::SlotMap;
 
-pub(crate) use self::change_log::ChangeLog;
-use self::shapes::Shapes;
 pub use self::state::{NodeState, Place, PodState};
+use self::{census::Census, change_log::ChangeLog, shared::Shared, topology::Topology};
+pub(crate) use self::{
+    census::{Force, Query},
+    storage::Storage,
+    topology::ByDomain,
+};
 use crate::{
     Time,
-    model::{Budget, Key, Name, Node, Pod},
+    model::{Budget, Key, Kind, LabelSelector, Labels, Name, Node, Pod, PodSelector, Relations, Shape},
 };
 
 /// A dense index, used again once the node and all that refers to it are gone.
@@ -35,9 +46,18 @@ pub struct Snapshot {
     order: Vec<NodeId>,
     pods: SlotMap<PodId, PodState>,
     pod_ids: FxHashMap<Key, PodId>,
-    shapes: Shapes,
+    nominees: BTreeSet<PodId>,
+    shapes: Shared<Shape>,
+    relations: Shared<Relations>,
+    census: Census,
+    namespaces: FxHashMap<Name, Labels>,
     pub(crate) changes: ChangeLog,
     pub(crate) budgets: BTreeMap<Key, Budget>,
+    /// The pod selectors of Services and controllers.
+    pub(crate) selectors: BTreeMap<(Kind, Key), LabelSelector>,
+    pub(crate) storage: Storage,
+    pub(crate) topology: Topology,
+    pub(crate) unserved: BTreeSet<Kind>,
 }
 
 impl Snapshot {
@@ -85,6 +105,59 @@ impl Snapshot {
         self.pods.iter()
     }
 
+    /// The nominees of at least this priority, each with its node.
+    pub fn nominees_from(&self, priority: i32) -> impl Iterator<Item = (&Pod, NodeId)> {
+        let nominees = self
+            .nominees
+            .iter()
+            .map(|&id| self.pod(id))
+            .filter(move |state| state.pod.priority() >= priority);
+        nominees.filter_map(|state| Some((&state.pod, self.existing_node(state.place.node()?)?.id)))
+    }
+
+    pub fn selects(&self, selector: &PodSelector, pod: &Pod) -> bool {
+        selector.matches(pod, || self.namespaces.get(&pod.key.namespace).cloned().unwrap_or_default())
+    }
+
+    /// What the pod's Services and its controller all select.
+    pub fn workload_selector(&self, pod: &Pod) -> Option<LabelSelector> {
+        let namespace = &pod.key.namespace;
+        let services = (self.selectors.range((Kind::Service, Key::new(namespace.clone(), ""))..))
+            .take_while(|((kind, key), _)| *kind == Kind::Service && key.namespace == *namespace)
+            .map(|(_, selector)| selector)
+            .filter(|selector| selector.matches(&pod.labels));
+        let controller = pod.controller.as_ref().and_then(|owner| {
+            let kind = match owner.kind.as_str() {
+                "ReplicaSet" => Kind::ReplicaSet,
+                "StatefulSet" => Kind::StatefulSet,
+                "ReplicationController" => Kind::ReplicationController,
+                _ => return None,
+            };
+            self.selectors.get(&(kind, Key::new(namespace.clone(), owner.name.clone())))
+        });
+        let requirements: Vec<_> =
+            controller.into_iter().chain(services).flat_map(|selector| selector.0.clone()).collect();
+        (!requirements.is_empty()).then_some(LabelSelector(requirements))
+    }
+
+    /// False for a kind that the API server does not have.
+    pub fn is_served(&self, kind: Kind) -> bool {
+        !self.unserved.contains(&kind)
+    }
+
+    pub fn keys(&self, kind: Kind) -> Vec<Key> {
+        match kind {
+            Kind::Node => self.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect(),
+            Kind::Pod => self.pods().map(|(_, state)| state.pod.key.clone()).collect(),
+            Kind::PodDisruptionBudget => self.budgets.keys().cloned().collect(),
+            Kind::Namespace => self.namespaces.keys().cloned().map(Key::cluster_wide).collect(),
+            _ => {
+                let selectors = self.selectors.keys().filter(|(other, _)| *other == kind).map(|(_, key)| key);
+                selectors.chain(self.storage.keys(kind)).cloned().collect()
+            }
+        }
+    }
+
     /// The disruption budgets that select a pod.
     pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Key, &'a Budget)> {
         let from_namespace = self.budgets.range(Key::new(pod.key.namespace.clone(), "")..);
@@ -103,6 +176,7 @@ impl Snapshot {
         }
         self.changes.record(id);
         let state = &mut self.nodes[id];
+        self.topology.replace(state.exists.then_some(&state.node), Some(&node));
         let before = std::mem::replace(&mut state.node, node);
         (id, std::mem::replace(&mut state.exists, true).then_some(before))
     }
@@ -112,6 +186,7 @@ impl Snapshot {
         let Ok(position) = self.position(name) else { return };
         let id = self.order.remove(position);
         self.nodes[id].exists = false;
+        self.topology.replace(Some(&self.nodes[id].node), None);
         self.changes.record(id);
         self.release_slot(id);
     }
@@ -136,9 +211,23 @@ impl Snapshot {
         self.order.binary_search_by(|&id| self.nodes[id].node.name.as_str().cmp(name))
     }
 
+    /// False if nothing has changed.
+    pub(crate) fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) -> bool {
+        if self.namespaces.get(name) == labels.as_ref() {
+            return false;
+        }
+        match labels {
+            Some(labels) => self.namespaces.insert(name.clone(), labels),
+            None => self.namespaces.remove(name),
+        };
+        self.forget_queries();
+        true
+    }
+
     /// Adds a pod that is nowhere yet.
     pub(crate) fn add_pod(&mut self, mut pod: Pod) -> PodId {
         self.shapes.share(&mut pod.shape);
+        self.relations.share(&mut pod.relations);
         let key = pod.key.clone();
         let id = self.pods.insert(PodState { pod, place: Place::Nowhere, doomed: None });
         self.pod_ids.insert(key, id);
@@ -148,6 +237,7 @@ impl Snapshot {
     /// Returns the version that it replaces.
     pub(crate) fn update_pod(&mut self, id: PodId, mut pod: Pod) -> Pod {
         self.shapes.share(&mut pod.shape);
+        self.relations.share(&mut pod.relations);
         let known = &self.pods[id].pod;
         let recount = !known.schedules_like(&pod) || known.deletion != pod.deletion;
         if recount {
@@ -196,6 +286,32 @@ impl Snapshot {
         let state = &self.pods[id];
         let Some(node) = state.place.node() else { return };
         self.nodes[node].count(id, state, sign);
+        self.storage.count_user(id, &state.pod, sign);
         self.changes.record(node);
+        match state.place {
+            Place::Nominated(_) if sign > 0 => _ = self.nominees.insert(id),
+            Place::Nominated(_) => _ = self.nominees.remove(&id),
+            _ => self.count_in_census(id, node, sign),
+        }
+    }
+}
+
+/// Puts an item in an index under a key (1), or takes it out (-1).
+fn list<K: Clone + Eq + Hash, T: Eq + Hash>(
+    index: &mut FxHashMap<K, FxHashSet<T>>,
+    key: &K,
+    item: T,
+    sign: i32,
+) {
+    if sign > 0 {
+        index.entry(key.clone()).or_default().insert(item);
+    } else {
+        unlist(index, key, &item);
+    }
+}
+
+fn unlist<K: Eq + Hash, T: Eq + Hash>(index: &mut FxHashMap<K, FxHashSet<T>>, key: &K, item: &T) {
+    if index.get_mut(key).is_some_and(|items| items.remove(item) && items.is_empty()) {
+        index.remove(key);
     }
 }

@@ -59,6 +59,8 @@ pub struct NodeState {
     /// The sum over the residents.
     pub requested: Resources,
     pub scoring_requested: [Amount; 2],
+    /// How many volumes the residents have, shared ones counted each time.
+    pub volumes: i32,
     /// Residents whose needs are unknown.
     pub unreadable: i32,
 }
@@ -91,6 +93,7 @@ impl NodeState {
             for (sum, amount) in self.scoring_requested.iter_mut().zip(shape.scoring_requests) {
                 *sum += amount * Amount::from(sign);
             }
+            self.volumes += sign * state.pod.volumes.len() as i32;
             self.unreadable += sign * i32::from(shape.unreadable.is_some());
         }
     }

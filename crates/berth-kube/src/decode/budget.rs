@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::model::{self, Key, LabelSelector, Name, Object};
+use berth_core::model::{self, Key, Kind, LabelSelector, Name, Object};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Meta, Wire};
@@ -33,7 +33,7 @@ struct Status {
 }
 
 impl Wire for Budget {
-    fn into_model(self) -> Object {
+    fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec, status } = self;
         let current = status.observed_generation >= metadata.generation;
         let budget = model::Budget {

@@ -28,6 +28,12 @@ pub struct Meta {
 pub struct Annotations {
     #[serde(rename = "kubernetes.io/config.mirror")]
     pub mirror: Option<IgnoredAny>,
+    #[serde(rename = "pv.kubernetes.io/bind-completed")]
+    pub bind_completed: Option<IgnoredAny>,
+    #[serde(rename = "volume.kubernetes.io/selected-node")]
+    pub selected_node: Option<Name>,
+    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
+    pub storage_class: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]

@@ -2,12 +2,17 @@
 //!
 //! The structs in these files name only the fields that scheduling reads, and serde skips the rest.
 
+mod affinity;
 mod budget;
 mod meta;
 mod node;
 mod pod;
+mod selector;
+mod storage;
+mod volume;
+mod volume_source;
 
-use berth_core::model::{Key, Kind, Name, Object};
+use berth_core::model::{Key, Kind, LabelSelector, Labels, Name, Object};
 use serde::Deserialize;
 
 use self::meta::Meta;
@@ -31,11 +36,25 @@ const fn cluster_wide(kind: Kind, name: &'static str, group: &'static str, plura
     Resource { namespaced: false, ..namespaced(kind, name, group, plural) }
 }
 
+const STORAGE: &str = "storage.k8s.io";
+
 /// Every kind that the engine follows.
 pub const RESOURCES: &[Resource] = &[
     cluster_wide(Kind::Node, "Node", "", "nodes"),
     namespaced(Kind::Pod, "Pod", "", "pods"),
     namespaced(Kind::PodDisruptionBudget, "PodDisruptionBudget", "policy", "poddisruptionbudgets"),
+    cluster_wide(Kind::Namespace, "Namespace", "", "namespaces"),
+    namespaced(Kind::Service, "Service", "", "services"),
+    namespaced(Kind::ReplicationController, "ReplicationController", "", "replicationcontrollers"),
+    namespaced(Kind::ReplicaSet, "ReplicaSet", "apps", "replicasets"),
+    namespaced(Kind::StatefulSet, "StatefulSet", "apps", "statefulsets"),
+    namespaced(Kind::PersistentVolumeClaim, "PersistentVolumeClaim", "", "persistentvolumeclaims"),
+    cluster_wide(Kind::PersistentVolume, "PersistentVolume", "", "persistentvolumes"),
+    cluster_wide(Kind::StorageClass, "StorageClass", STORAGE, "storageclasses"),
+    cluster_wide(Kind::CsiNode, "CSINode", STORAGE, "csinodes"),
+    cluster_wide(Kind::CsiDriver, "CSIDriver", STORAGE, "csidrivers"),
+    namespaced(Kind::CsiStorageCapacity, "CSIStorageCapacity", STORAGE, "csistoragecapacities"),
+    cluster_wide(Kind::VolumeAttachment, "VolumeAttachment", STORAGE, "volumeattachments"),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,15 +65,25 @@ pub struct DecodeError {
 }
 
 pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
-    match kind {
-        Kind::Node => convert::<node::Node>(json),
-        Kind::Pod => convert::<pod::Pod>(json),
-        Kind::PodDisruptionBudget => convert::<budget::Budget>(json),
-    }
+    let convert = match kind {
+        Kind::Node => convert::<node::Node>,
+        Kind::Pod => convert::<pod::Pod>,
+        Kind::PodDisruptionBudget => convert::<budget::Budget>,
+        Kind::Namespace => convert::<selector::Namespace>,
+        Kind::Service | Kind::ReplicationController => convert::<selector::Selecting<Labels>>,
+        Kind::ReplicaSet | Kind::StatefulSet => convert::<selector::Selecting<LabelSelector>>,
+        Kind::PersistentVolume | Kind::PersistentVolumeClaim => convert::<volume::VolumeOrClaim>,
+        Kind::StorageClass => convert::<storage::StorageClass>,
+        Kind::CsiNode => convert::<storage::WithSpec<storage::CsiNode>>,
+        Kind::CsiDriver => convert::<storage::WithSpec<storage::CsiDriver>>,
+        Kind::CsiStorageCapacity => convert::<storage::Capacity>,
+        Kind::VolumeAttachment => convert::<storage::WithSpec<storage::Attachment>>,
+    };
+    convert(kind, json)
 }
 
 /// The safe stand-in for an object that cannot be decoded: a node that takes no pods, a pod whose
-/// needs are unknown, a budget that allows nothing.
+/// needs are unknown, a budget that allows nothing. Any other object counts as absent.
 pub fn stand_in(kind: Kind, json: &str, error: &DecodeError) -> Option<Object> {
     let value: serde_json::Value = serde_json::from_str(json).ok()?;
     let text =
@@ -64,16 +93,17 @@ pub fn stand_in(kind: Kind, json: &str, error: &DecodeError) -> Option<Object> {
         Kind::Node => node::stand_in(&key),
         Kind::Pod => pod::stand_in(&key, text, error),
         Kind::PodDisruptionBudget => budget::stand_in(&key),
+        _ => return None,
     })
 }
 
 /// An object as the API writes it.
 trait Wire: for<'de> Deserialize<'de> {
-    fn into_model(self) -> Object;
+    fn into_model(self, kind: Kind) -> Object;
 }
 
-fn convert<W: Wire>(json: &str) -> Result<Object, DecodeError> {
-    serde_json::from_str(json).or_else(|_| parse_with_path(json)).map(W::into_model)
+fn convert<W: Wire>(kind: Kind, json: &str) -> Result<Object, DecodeError> {
+    serde_json::from_str(json).or_else(|_| parse_with_path(json)).map(|wire: W| wire.into_model(kind))
 }
 
 /// Tracking the path is slow, so it is done only for an object that has failed.
@@ -84,4 +114,8 @@ fn parse_with_path<W: Wire>(json: &str) -> Result<W, DecodeError> {
         let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(text, _)| text).to_owned();
         DecodeError { field: error.path().to_string(), problem }
     })
+}
+
+fn non_empty(name: Name) -> Option<Name> {
+    (!name.is_empty()).then_some(name)
 }

@@ -1,6 +1,6 @@
 //! Nodes.
 
-use berth_core::model::{self, Key, Object, ResourceList, Taint};
+use berth_core::model::{self, Key, Kind, Object, ResourceList, Taint};
 use serde::Deserialize;
 
 use super::{Meta, Wire};
@@ -24,11 +24,26 @@ struct Spec {
 #[serde(default)]
 struct Status {
     allocatable: ResourceList,
+    images: Vec<Image>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Image {
+    names: Option<Vec<String>>,
+    size_bytes: i64,
 }
 
 impl Wire for Node {
-    fn into_model(self) -> Object {
+    fn into_model(self, _: Kind) -> Object {
+        let mut images = Vec::new();
+        for Image { names, size_bytes } in self.status.images {
+            images.extend(names.iter().flatten().map(|name| (model::image_id(name), size_bytes)));
+        }
+        images.sort_unstable();
+        images.dedup_by_key(|(id, _)| *id);
         Object::Node(model::Node {
+            images,
             name: self.metadata.name,
             labels: self.metadata.labels,
             unschedulable: self.spec.unschedulable,

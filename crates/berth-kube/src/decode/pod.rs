@@ -1,15 +1,21 @@
 //! Pods.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use berth_core::model::{
-    self, ContainerRole, Key, Labels, Name, NodeSelector, Object, Phase, PodRequests, ResourceList, Shape,
+    self, ContainerRole, HostPort, Key, Kind, Labels, Name, Object, Phase, PodRequests, ResourceList, Shape,
     Toleration,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{DecodeError, Meta, Wire, meta::time};
+use super::{
+    DecodeError, Meta, Wire,
+    affinity::{self, Affinity, SpreadConstraint},
+    meta::time,
+    non_empty,
+    volume_source::Source,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -35,8 +41,8 @@ struct Spec {
     tolerations: Vec<Toleration>,
     node_selector: Labels,
     affinity: Affinity,
-    topology_spread_constraints: Vec<IgnoredAny>,
-    volumes: Vec<BTreeMap<Name, IgnoredAny>>,
+    topology_spread_constraints: Vec<SpreadConstraint>,
+    volumes: Vec<Source>,
     resource_claims: Vec<IgnoredAny>,
     scheduling_group: Option<IgnoredAny>,
     workload_ref: Option<IgnoredAny>,
@@ -46,6 +52,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Container {
     name: Name,
+    image: Name,
     restart_policy: Name,
     resources: Requirements,
     ports: Vec<Port>,
@@ -55,27 +62,15 @@ struct Container {
 #[serde(default, rename_all = "camelCase")]
 struct Port {
     host_port: i32,
+    #[serde(rename = "hostIP")]
+    host_ip: Name,
+    protocol: Name,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Requirements {
     requests: ResourceList,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Affinity {
-    node_affinity: NodeAffinity,
-    pod_affinity: Option<IgnoredAny>,
-    pod_anti_affinity: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Option<NodeSelector>,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,9 +102,12 @@ struct ContainerStatus {
 }
 
 impl Wire for Pod {
-    fn into_model(self) -> Object {
+    fn into_model(self, _: Kind) -> Object {
         let (requests, unsupported) = (self.requests(), self.spec.unsupported());
         let Self { metadata, spec, status } = self;
+        let host_ports = spec.host_ports();
+        let images = spec.containers().map(|(_, container)| model::image_id(&container.image)).collect();
+        let relations = affinity::relations(&spec.affinity, spec.topology_spread_constraints, &metadata);
         let unscheduled = status.condition("PodScheduled").filter(|condition| condition.status == "False");
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
         Object::Pod(Box::new(model::Pod {
@@ -130,10 +128,15 @@ impl Wire for Pod {
                 scoring_requests: requests.for_scoring(),
                 tolerations: spec.tolerations,
                 node_selector: spec.node_selector,
+                host_ports,
+                images,
+                preferred_node_affinity: spec.affinity.node_affinity.preferred().collect(),
                 required_node_affinity: spec.affinity.node_affinity.required,
                 unsupported,
                 unreadable: None,
             }),
+            relations: Arc::new(relations),
+            volumes: spec.volumes.iter().flat_map(|source| source.volumes(&metadata.name)).collect(),
             node_name: non_empty(spec.node_name),
             gated: !spec.scheduling_gates.is_empty(),
             // Kubernetes reads a negative grace period as one second.
@@ -185,23 +188,20 @@ impl Spec {
         inits.chain(self.containers.iter().map(|container| (ContainerRole::App, container)))
     }
 
+    /// A plain init container has ended before the next pod could need its port.
+    fn host_ports(&self) -> Vec<HostPort> {
+        let lasting = self.containers().filter(|(role, _)| *role != ContainerRole::Init);
+        let ports = lasting.flat_map(|(_, container)| &container.ports).filter(|port| port.host_port > 0);
+        let host_port = |port: &Port| HostPort {
+            port: port.host_port,
+            protocol: non_empty(port.protocol.clone()).unwrap_or(Name::new_static("TCP")),
+            address: non_empty(port.host_ip.clone()).filter(|address| address != "0.0.0.0"),
+        };
+        ports.map(host_port).collect()
+    }
+
     fn unsupported(&self) -> Option<Name> {
-        const DISKS: [&str; 6] = [
-            "persistentVolumeClaim",
-            "ephemeral",
-            "gcePersistentDisk",
-            "awsElasticBlockStore",
-            "iscsi",
-            "rbd",
-        ];
-        let mut ports = self.containers().flat_map(|(_, container)| &container.ports);
-        let mut sources = self.volumes.iter().flat_map(BTreeMap::keys);
         let fields = [
-            ("host ports", ports.any(|port| port.host_port > 0)),
-            ("spec.affinity.podAffinity", self.affinity.pod_affinity.is_some()),
-            ("spec.affinity.podAntiAffinity", self.affinity.pod_anti_affinity.is_some()),
-            ("spec.topologySpreadConstraints", !self.topology_spread_constraints.is_empty()),
-            ("persistent volumes", sources.any(|source| DISKS.contains(&source.as_str()))),
             ("spec.resourceClaims", !self.resource_claims.is_empty()),
             ("spec.schedulingGroup", self.scheduling_group.is_some()),
             ("spec.workloadRef", self.workload_ref.is_some()),
@@ -214,10 +214,6 @@ impl Status {
     fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == kind)
     }
-}
-
-fn non_empty(name: Name) -> Option<Name> {
-    (!name.is_empty()).then_some(name)
 }
 
 fn phase(text: &str) -> Phase {

@@ -131,7 +131,7 @@ impl Referee {
                     });
                 }
                 Write::Evict { victim, preemptor } => evictions.push((victim, preemptor)),
-                Write::Status { .. } => {}
+                _ => {}
             }
         }
         self.judge_evictions(snapshot, now, &evictions);

@@ -49,7 +49,10 @@ pub fn change(Event { object, deleted }: &Event) -> Option<Change> {
 pub fn apply(store: &mut Store, write: &Write) -> Outcome {
     let (Write::Bind { pod: target, .. }
     | Write::Status { pod: target, .. }
-    | Write::Evict { victim: target, .. }) = write;
+    | Write::Evict { victim: target, .. }) = write
+    else {
+        return Outcome::Refused("the virtual cluster has no volume controller".into());
+    };
     let key = target.key.to_string();
     let Some(mut pod) = store.get("Pod", &key).cloned() else { return Outcome::Gone };
     if raw::uid(&pod) != target.uid {
@@ -75,7 +78,7 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
             store.apply(pod);
             store.terminate(&key);
         }
-        Write::Bind { .. } | Write::Status { .. } => return Outcome::Conflict,
+        _ => return Outcome::Conflict,
     }
     Outcome::Done
 }

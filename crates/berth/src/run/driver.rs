@@ -127,7 +127,7 @@ impl Driver {
         match update {
             Update::Stale(kind) => _ = self.stale.insert(kind),
             Update::Change(change) => {
-                let synced = matches!(&change, Change::Listed { kind, .. } if self.stale.remove(kind));
+                let synced = matches!(&change, Change::Listed { kind, .. } | Change::Unserved(kind) if self.stale.remove(kind));
                 self.engine.handle_change(change, self.clock.now());
                 if synced && self.stale.is_empty() {
                     let snapshot = self.engine.snapshot();

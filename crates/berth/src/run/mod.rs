@@ -10,9 +10,11 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Engine};
 use berth_kube::{
+    Client,
     access::{self, Permission},
     connect::connect,
     decode::RESOURCES,
+    discovery::is_served,
     informer,
     writer::{self, Writer},
 };
@@ -79,7 +81,7 @@ async fn serve(args: &Args, config: Config) -> Result<()> {
 
 async fn start(args: &Args, config: Config) -> Result<Driver> {
     let client = connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
-    access::require(&client, &permissions(&config)).await?;
+    access::require(&client, &permissions(&client, &config).await).await?;
 
     let listener = TcpListener::bind(args.listen).await;
     let listener =
@@ -98,8 +100,13 @@ async fn start(args: &Args, config: Config) -> Result<Driver> {
     Ok(Driver::new(Engine::new(config), updates, kinds, Writer::new(client), metrics, readiness))
 }
 
-fn permissions(config: &Config) -> Vec<Permission> {
-    let mut permissions: Vec<_> = RESOURCES.iter().flat_map(Permission::to_follow).collect();
+async fn permissions(client: &Client, config: &Config) -> Vec<Permission> {
+    let mut permissions = Vec::new();
+    for resource in RESOURCES {
+        if is_served(client, resource).await != Ok(false) {
+            permissions.extend(Permission::to_follow(resource));
+        }
+    }
     permissions.extend(writer::PERMISSIONS);
     if config.profiles.iter().any(|profile| profile.preemption.enabled) {
         permissions.extend(writer::PREEMPTION_PERMISSIONS);

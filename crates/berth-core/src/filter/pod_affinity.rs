@@ -1,0 +1,50 @@
+//! Required affinity: the node's domains must hold a pod that matches all of the terms.
+
+use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
+use crate::{
+    model::Pod,
+    snapshot::{ByDomain, NodeId, Query, Snapshot},
+};
+
+// A departure can help too, by making the pod the first of its kind.
+const ALONE: Refusal = Refusal::incurable(
+    "node(s) didn't match pod affinity rules",
+    Wake::ARRIVAL.union(Wake::DEPARTURE).union(Wake::TOPOLOGY),
+);
+
+struct Affinity {
+    partners: Query,
+    /// One for each term.
+    counts: Vec<ByDomain>,
+    total: i64,
+    /// Whether it may start its group, if there is no partner anywhere.
+    may_be_first: bool,
+}
+
+pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
+    let terms = &pod.relations.affinity;
+    if terms.is_empty() {
+        return Ok(None);
+    }
+    let partners =
+        Query { selectors: terms.iter().map(|term| term.pods.clone()).collect(), terminating_too: true };
+    let counts: Vec<_> =
+        terms.iter().map(|term| ByDomain::counting(snapshot, &term.topology_key, &partners)).collect();
+    let total = counts.iter().flat_map(|counts| &counts.values).sum();
+    Ok(Some(Box::new(Affinity { may_be_first: partners.selects(pod, snapshot), partners, counts, total })))
+}
+
+impl Filter for Affinity {
+    // A nominee may never arrive, so it is nobody's partner.
+    fn check(&self, site: &Site) -> Verdict {
+        let gone: Vec<NodeId> = site.gone_where(|pod| self.partners.selects(pod, site.snapshot)).collect();
+        let (mut beside_partners, mut total) = (true, self.total);
+        for counts in &self.counts {
+            let here = counts.at(site.state.id).ok_or(ALONE)?;
+            beside_partners &=
+                here > gone.iter().filter(|&&node| counts.same_domain(node, site.state.id)).count() as i64;
+            total -= gone.iter().filter(|&&node| counts.domain_of(node).is_some()).count() as i64;
+        }
+        ALONE.unless(beside_partners || (self.may_be_first && total == 0))
+    }
+}

@@ -1,0 +1,87 @@
+//! Required anti-affinity, both ways: the pod's terms about others, and their terms about it.
+//!
+//! A nominee counts across its whole domain. Otherwise the pods that it displaces could return to
+//! another node of the domain, and be evicted again.
+
+use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
+use crate::{
+    model::{Pod, PodTerm},
+    snapshot::{ByDomain, Force, Query, Snapshot},
+};
+
+const WAKE: Wake = Wake::DEPARTURE.union(Wake::TOPOLOGY);
+const AVOIDS: Refusal = Refusal::curable("node(s) didn't match pod anti-affinity rules", WAKE);
+const IS_AVOIDED: Refusal =
+    Refusal::curable("node(s) didn't satisfy existing pods anti-affinity rules", WAKE);
+
+struct AntiAffinity<'a>(Vec<Rule<'a>>);
+
+struct Rule<'a> {
+    term: &'a PodTerm,
+    /// Whether the term is the pod's own, or is carried by others.
+    own: bool,
+    rivals: ByDomain,
+}
+
+pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
+    let nominees = || snapshot.nominees_from(pod.priority());
+    let mut rules = Vec::new();
+    for term in &pod.relations.anti_affinity {
+        let mut rivals = ByDomain::counting(snapshot, &term.topology_key, &Query::any_matching(&term.pods));
+        nominees()
+            .filter(|(other, _)| snapshot.selects(&term.pods, other))
+            .for_each(|(_, node)| rivals.add(node, 1));
+        rules.push(Rule { term, own: true, rivals });
+    }
+    for ((_, term), carriers) in snapshot.terms_about(pod).filter(|((force, _), _)| *force == Force::Forbids)
+    {
+        let rivals = rivals_under(&mut rules, term, snapshot);
+        carriers.iter().for_each(|(node, count)| rivals.add(node, count));
+    }
+    for (other, node) in nominees() {
+        for term in other.relations.anti_affinity.iter().filter(|term| snapshot.selects(&term.pods, pod)) {
+            rivals_under(&mut rules, term, snapshot).add(node, 1);
+        }
+    }
+    rules.retain(|rule| rule.rivals.values.iter().any(|&count| count > 0));
+    Ok((!rules.is_empty()).then(|| Box::new(AntiAffinity(rules)) as _))
+}
+
+fn rivals_under<'r, 'a>(
+    rules: &'r mut Vec<Rule<'a>>,
+    term: &'a PodTerm,
+    snapshot: &Snapshot,
+) -> &'r mut ByDomain {
+    let index = rules.iter().position(|rule| !rule.own && rule.term == term).unwrap_or_else(|| {
+        rules.push(Rule { term, own: false, rivals: ByDomain::new(snapshot, &term.topology_key) });
+        rules.len() - 1
+    });
+    &mut rules[index].rivals
+}
+
+impl Rule<'_> {
+    /// How many times a pod is counted among the rivals.
+    fn weight(&self, other: &Pod, snapshot: &Snapshot) -> i64 {
+        match self.own {
+            true => snapshot.selects(&self.term.pods, other).into(),
+            false => other.relations.anti_affinity.iter().filter(|term| *term == self.term).count() as i64,
+        }
+    }
+
+    fn rivals_left(&self, site: &Site) -> i64 {
+        let near = |node| self.rivals.same_domain(node, site.state.id);
+        let gone = site.gone().filter(|gone| gone.place.node().is_some_and(near));
+        self.rivals.at(site.state.id).unwrap_or(0)
+            - gone.map(|gone| self.weight(&gone.pod, site.snapshot)).sum::<i64>()
+    }
+}
+
+impl Filter for AntiAffinity<'_> {
+    fn check(&self, site: &Site) -> Verdict {
+        match self.0.iter().find(|rule| rule.rivals_left(site) > 0) {
+            None => Ok(()),
+            Some(Rule { own: true, .. }) => Err(AVOIDS),
+            Some(Rule { own: false, .. }) => Err(IS_AVOIDED),
+        }
+    }
+}

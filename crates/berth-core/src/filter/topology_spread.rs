@@ -1,0 +1,85 @@
+//! `DoNotSchedule` spread constraints: with the pod, a domain may be ahead of the emptiest one by at
+//! most `maxSkew`.
+
+use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
+use crate::{
+    model::Pod,
+    snapshot::{ByDomain, Snapshot},
+    spread::SpreadCounts,
+};
+
+const SKEWED: Refusal = Refusal::curable(
+    "node(s) didn't match pod topology spread constraints",
+    Wake::ARRIVAL.union(Wake::DEPARTURE).union(Wake::TOPOLOGY),
+);
+const NO_KEY: Refusal = Refusal::incurable(
+    "node(s) didn't match pod topology spread constraints (missing required label)",
+    Wake::NODE,
+);
+
+struct TopologySpread<'a>(Vec<Rule<'a>>);
+
+struct Rule<'a> {
+    spread: SpreadCounts<'a>,
+    /// `maxSkew`, less one if the pod counts itself.
+    slack: i64,
+    /// The counts and their minimum: as they are, and with the nominees if there are any. Both must
+    /// pass, since a nominee may or may not arrive.
+    views: Vec<(ByDomain, i64)>,
+}
+
+pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
+    let hard: Vec<_> = pod.relations.spread.iter().filter(|spread| spread.hard).collect();
+    let rules = hard
+        .iter()
+        .map(|constraint| Rule::new(SpreadCounts::new(constraint, &hard, pod, snapshot), pod, snapshot));
+    Ok((!hard.is_empty()).then(|| Box::new(TopologySpread(rules.collect())) as _))
+}
+
+impl<'a> Rule<'a> {
+    fn new(spread: SpreadCounts<'a>, pod: &Pod, snapshot: &Snapshot) -> Self {
+        let mut eligible = vec![false; spread.counts.values.len()];
+        for &node in snapshot.node_ids() {
+            if let Some(domain) = spread.counts.domain_of(node) {
+                eligible[domain] = eligible[domain] || spread.takes_part(node);
+            }
+        }
+        let enough = eligible.iter().filter(|&&eligible| eligible).count() as i64
+            >= spread.constraint.min_domains.into();
+        let with_minimum = |counts: ByDomain| {
+            let counted = counts.values.iter().zip(&eligible).filter(|(_, eligible)| **eligible);
+            let minimum = counted.map(|(&count, _)| count).min().filter(|_| enough).unwrap_or(0);
+            (counts, minimum)
+        };
+
+        let mut nominated = None;
+        for (other, node) in snapshot.nominees_from(pod.priority()) {
+            if spread.selects(other) && spread.takes_part(node) {
+                nominated.get_or_insert_with(|| spread.counts.clone()).add(node, 1);
+            }
+        }
+        let views =
+            [Some(spread.counts.clone()), nominated].into_iter().flatten().map(with_minimum).collect();
+        let itself = snapshot.selects(&spread.constraint.term.pods, pod);
+        Self { slack: i64::from(spread.constraint.max_skew) - i64::from(itself), spread, views }
+    }
+
+    fn check(&self, site: &Site) -> Verdict {
+        let here = self.spread.counts.domain_of(site.state.id).ok_or(NO_KEY)?;
+        let gone =
+            site.gone_where(|pod| self.spread.selects(pod)).filter(|&node| self.spread.takes_part(node));
+        let gone: Vec<usize> = gone.filter_map(|node| self.spread.counts.domain_of(node)).collect();
+        SKEWED.unless(self.views.iter().all(|(counts, minimum)| {
+            let left = |domain: usize| {
+                counts.values[domain] - gone.iter().filter(|&&other| other == domain).count() as i64
+            };
+            left(here) - gone.iter().map(|&domain| left(domain)).fold(*minimum, i64::min) <= self.slack
+        }))
+    }
+}
+
+impl Filter for TopologySpread<'_> {
+    fn check(&self, site: &Site) -> Verdict {
+        self.0.iter().try_for_each(|rule| rule.check(site))
+    }
+}

@@ -1,0 +1,74 @@
+//! A node can attach only so many volumes of each CSI driver.
+
+use rustc_hash::FxHashSet;
+
+use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
+use crate::{
+    model::{Handle, Key, Pod, Volume},
+    snapshot::{Snapshot, Storage},
+};
+
+const FULL: Refusal = Refusal::curable("node(s) exceed max volume count", Wake::ROOM.union(Wake::STORAGE));
+
+struct Limits {
+    wanted: FxHashSet<Handle>,
+}
+
+pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
+    let wanted: FxHashSet<_> = handles(pod, &snapshot.storage).collect();
+    Ok((!wanted.is_empty()).then(|| Box::new(Limits { wanted }) as _))
+}
+
+impl Filter for Limits {
+    fn check(&self, site: &Site) -> Verdict {
+        let (storage, node) = (&site.snapshot.storage, &site.node().name);
+        let nominated: usize = site.nominees().map(|pod| pod.volumes.len()).sum();
+        let at_most =
+            site.state.volumes as usize + nominated + storage.attachment_count(node) + self.wanted.len();
+        let mut tight = storage.attach_limits(node).iter().filter(|(_, limit)| at_most > *limit).peekable();
+        if tight.peek().is_none() {
+            return Ok(());
+        }
+        let attached = attached(site);
+        FULL.unless(tight.all(|(driver, limit)| {
+            let new = self.wanted.difference(&attached).filter(|handle| handle.driver == *driver).count();
+            new == 0 || new + attached.iter().filter(|handle| handle.driver == *driver).count() <= *limit
+        }))
+    }
+}
+
+/// The volumes of the node's pods, and those that are yet to be detached.
+fn attached(site: &Site) -> FxHashSet<Handle> {
+    let storage = &site.snapshot.storage;
+    let mut attached: FxHashSet<_> = site.occupants().flat_map(|pod| handles(pod, storage)).collect();
+    if !site.settling {
+        let leaving: FxHashSet<_> = site.gone().flat_map(|gone| handles(&gone.pod, storage)).collect();
+        let lingering = storage.attachments(&site.node().name).filter_map(|(driver, volume)| {
+            Some(Handle { driver: driver.clone(), id: storage.volume(volume)?.handle.as_ref()?.id.clone() })
+        });
+        attached.extend(lingering.filter(|handle| !leaving.contains(handle)));
+    }
+    attached
+}
+
+fn handles(pod: &Pod, storage: &Storage) -> impl Iterator<Item = Handle> {
+    pod.volumes.iter().filter_map(|volume| match volume {
+        Volume::Attachable(handle) => Some(handle.clone()),
+        Volume::Claim { name, .. } => {
+            handle_of_claim(&Key::new(pod.key.namespace.clone(), name.clone()), storage)
+        }
+        Volume::Disk { .. } => None,
+    })
+}
+
+fn handle_of_claim(key: &Key, storage: &Storage) -> Option<Handle> {
+    let claim = storage.claim(key)?;
+    match claim.volume_name.as_ref().and_then(|name| storage.volume(name)) {
+        Some(volume) => volume.handle.clone(),
+        // It will get one volume, whose name is not known yet.
+        None => {
+            let driver = storage.class(&claim.traits.class)?.driver.clone();
+            Some(Handle { driver, id: format!("claim {key}").into() })
+        }
+    }
+}

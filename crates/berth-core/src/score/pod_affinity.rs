@@ -1,0 +1,27 @@
+//! Weighs the pod's preferences about other pods, and their preferences about it.
+
+use std::collections::BTreeMap;
+
+use super::{Contest, MAX, Scores};
+use crate::snapshot::{ByDomain, Force, Query};
+
+pub fn score(&Contest { pod, snapshot, feasible }: &Contest) -> Scores {
+    let mut by_key = BTreeMap::new();
+    for (weight, term) in &pod.relations.preferred {
+        let sums = by_key.entry(&term.topology_key).or_insert_with_key(|key| ByDomain::new(snapshot, key));
+        let add = |node, count| sums.add(node, i64::from(*weight) * i64::from(count));
+        snapshot.count_by_node(&Query::any_matching(&term.pods), add);
+    }
+    for ((force, term), carriers) in snapshot.terms_about(pod) {
+        let Force::Weighs(weight) = *force else { continue };
+        let sums = by_key.entry(&term.topology_key).or_insert_with_key(|key| ByDomain::new(snapshot, key));
+        carriers.iter().for_each(|(node, count)| sums.add(node, i64::from(weight) * i64::from(count)));
+    }
+    if by_key.is_empty() {
+        return None;
+    }
+    let sums: Vec<i64> =
+        feasible.iter().map(|&node| by_key.values().filter_map(|sums| sums.at(node)).sum()).collect();
+    let (least, most) = (*sums.iter().min()?, *sums.iter().max()?);
+    (most > least).then(|| sums.iter().map(|sum| MAX * (sum - least) / (most - least)).collect())
+}

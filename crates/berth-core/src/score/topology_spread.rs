@@ -1,0 +1,63 @@
+//! Prefers the domains with the fewest of the pod's peers: by its `ScheduleAnyway` constraints, or, if
+//! it has no constraints at all, by host and zone among the replicas of its workload.
+
+use super::{Contest, MAX, Scores};
+use crate::{
+    model::{HOSTNAME, Pod, PodSelector, PodTerm, Spread, ZONE},
+    snapshot::Snapshot,
+    spread::SpreadCounts,
+};
+
+pub fn score(&Contest { pod, snapshot, feasible }: &Contest) -> Scores {
+    let implicit = implicit_constraints(pod, snapshot);
+    let stated: Vec<_> = pod.relations.spread.iter().filter(|spread| !spread.hard).collect();
+    let constraints = stated.iter().copied().chain(&implicit);
+    let spreads: Vec<_> =
+        constraints.map(|constraint| SpreadCounts::new(constraint, &stated, pod, snapshot)).collect();
+    if spreads.is_empty() {
+        return None;
+    }
+
+    // A node that lacks the key of a stated constraint is out of the contest.
+    let has_keys =
+        |node| stated.is_empty() || spreads.iter().all(|spread| spread.counts.domain_of(node).is_some());
+    let mut crowding: Vec<Option<f64>> = feasible.iter().map(|&node| has_keys(node).then_some(0.0)).collect();
+    for SpreadCounts { constraint, counts, .. } in &spreads {
+        let mut present = vec![false; counts.values.len()];
+        for domain in
+            feasible.iter().filter(|&&node| has_keys(node)).filter_map(|&node| counts.domain_of(node))
+        {
+            present[domain] = true;
+        }
+        // The more domains there are to choose from, the more one peer weighs.
+        let weight = (present.iter().filter(|&&present| present).count() as f64 + 2.0).ln();
+        for (sum, &node) in crowding.iter_mut().zip(feasible) {
+            if let Some((sum, count)) = sum.as_mut().zip(counts.at(node)) {
+                *sum += count as f64 * weight + f64::from(constraint.max_skew) - 1.0;
+            }
+        }
+    }
+    let crowding: Vec<_> = crowding.into_iter().map(|sum| Some(sum?.round() as i64)).collect();
+    let (least, most) = (*crowding.iter().flatten().min()?, *crowding.iter().flatten().max()?);
+    let score = |sum: i64| if most == 0 { MAX } else { MAX * (most + least - sum) / most };
+    Some(crowding.into_iter().map(|sum| sum.map_or(0, score)).collect())
+}
+
+fn implicit_constraints(pod: &Pod, snapshot: &Snapshot) -> Vec<Spread> {
+    let Some(peers) = pod.relations.spread.is_empty().then(|| snapshot.workload_selector(pod)).flatten()
+    else {
+        return Vec::new();
+    };
+    let constraint = |(key, max_skew): (&str, i32)| Spread {
+        term: PodTerm {
+            pods: PodSelector::within(&pod.key.namespace, Some(peers.clone())),
+            topology_key: key.into(),
+        },
+        hard: false,
+        max_skew,
+        min_domains: 1,
+        honor_node_affinity: true,
+        honor_taints: false,
+    };
+    [(HOSTNAME, 3), (ZONE, 5)].map(constraint).into()
+}

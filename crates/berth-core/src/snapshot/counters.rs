@@ -1,0 +1,105 @@
+//! Per-node counts under keys that select pods. A pod finds the keys that may select it through its
+//! labels, so the work for one pod does not grow with the number of keys.
+
+use std::hash::Hash;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use slab::Slab;
+
+use super::NodeId;
+use crate::model::{Label, Labels};
+
+/// Nodes with a count of zero are left out.
+#[derive(Default)]
+pub struct PerNode(FxHashMap<NodeId, i32>);
+
+impl PerNode {
+    pub fn add(&mut self, node: NodeId, amount: i32) {
+        let count = self.0.entry(node).or_default();
+        *count += amount;
+        if *count == 0 {
+            self.0.remove(&node);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, i32)> {
+        self.0.iter().map(|(&node, &count)| (node, count))
+    }
+}
+
+pub trait Anchored: Clone + Eq + Hash {
+    /// Labels of which every selected pod has one. `None` if there is no such list.
+    fn anchors(&self) -> Option<Vec<Label>>;
+}
+
+pub struct Counters<K> {
+    entries: Slab<(K, PerNode)>,
+    by_key: FxHashMap<K, usize>,
+    /// Keys without anchors are under `None`.
+    by_anchor: FxHashMap<Option<Label>, FxHashSet<usize>>,
+}
+
+impl<K> Default for Counters<K> {
+    fn default() -> Self {
+        Self { entries: Slab::new(), by_key: FxHashMap::default(), by_anchor: FxHashMap::default() }
+    }
+}
+
+impl<K: Anchored> Counters<K> {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn get_or_insert_with(&mut self, key: &K, counts: impl FnOnce() -> PerNode) -> &mut PerNode {
+        let index = self.by_key.get(key).copied().unwrap_or_else(|| {
+            let index = self.entries.insert((key.clone(), counts()));
+            self.by_key.insert(key.clone(), index);
+            for anchor in anchors_of(key) {
+                self.by_anchor.entry(anchor).or_default().insert(index);
+            }
+            index
+        });
+        &mut self.entries[index].1
+    }
+
+    /// Counts under a key that is kept only while it counts something.
+    pub fn add(&mut self, key: &K, node: NodeId, amount: i32) {
+        let counts = self.get_or_insert_with(key, PerNode::default);
+        counts.add(node, amount);
+        if counts.0.is_empty()
+            && let Some(index) = self.by_key.remove(key)
+        {
+            self.entries.remove(index);
+            anchors_of(key)
+                .into_iter()
+                .for_each(|anchor| super::unlist(&mut self.by_anchor, &anchor, &index));
+        }
+    }
+
+    /// Counts a pod with these labels under every key that `selects` it.
+    pub fn add_where(&mut self, labels: &Labels, selects: impl Fn(&K) -> bool, node: NodeId, amount: i32) {
+        for index in candidates(&self.by_anchor, labels) {
+            let (key, counts) = &mut self.entries[index];
+            if selects(key) {
+                counts.add(node, amount);
+            }
+        }
+    }
+
+    /// At least the keys that select a pod with these labels.
+    pub fn candidates<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a (K, PerNode)> {
+        candidates(&self.by_anchor, labels).map(|index| &self.entries[index])
+    }
+}
+
+fn anchors_of(key: &impl Anchored) -> Vec<Option<Label>> {
+    key.anchors().map_or(vec![None], |labels| labels.into_iter().map(Some).collect())
+}
+
+fn candidates<'a>(
+    by_anchor: &'a FxHashMap<Option<Label>, FxHashSet<usize>>,
+    labels: &'a Labels,
+) -> impl Iterator<Item = usize> {
+    let anchors = labels.iter().cloned().map(Some).chain([None]);
+    anchors.filter_map(|anchor| by_anchor.get(&anchor)).flatten().copied()
+}

@@ -1,0 +1,162 @@
+//! The storage objects, and the choices about them that are made but not written yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{PodId, list};
+use crate::model::{
+    Claim, Key, Kind, Name, PersistentVolume, Pod, StorageCapacity, StorageClass, StorageObject,
+};
+
+/// How an unbound claim is going to be served, while a pod waits for that.
+#[derive(Debug)]
+pub struct Reservation {
+    pub node: Name,
+    /// `None` if a volume is to be provisioned.
+    pub volume: Option<Name>,
+    holders: i32,
+}
+
+#[derive(Default)]
+pub struct Storage {
+    objects: BTreeMap<Kind, FxHashMap<Key, StorageObject>>,
+    unclaimed: BTreeSet<Name>,
+    volumes_by_claim: FxHashMap<Key, FxHashSet<Name>>,
+    attachments_by_node: FxHashMap<Name, FxHashSet<Name>>,
+    /// The residents and nominees that mount each claim.
+    users: FxHashMap<Key, FxHashSet<PodId>>,
+    reservations: FxHashMap<Key, Reservation>,
+}
+
+impl Storage {
+    pub fn claim(&self, key: &Key) -> Option<&Claim> {
+        if let StorageObject::Claim(claim) = self.get(Kind::PersistentVolumeClaim, key)? {
+            Some(claim)
+        } else {
+            None
+        }
+    }
+
+    pub fn volume(&self, name: &Name) -> Option<&PersistentVolume> {
+        if let StorageObject::Volume(volume) = self.named(Kind::PersistentVolume, name)? {
+            Some(volume)
+        } else {
+            None
+        }
+    }
+
+    pub fn class(&self, name: &Name) -> Option<&StorageClass> {
+        if let StorageObject::Class(class) = self.named(Kind::StorageClass, name)? {
+            Some(class)
+        } else {
+            None
+        }
+    }
+
+    pub fn attach_limits(&self, node: &Name) -> &[(Name, usize)] {
+        if let Some(StorageObject::AttachLimits(limits)) = self.named(Kind::CsiNode, node) {
+            limits
+        } else {
+            &[]
+        }
+    }
+
+    pub fn publishes_capacity(&self, driver: &Name) -> bool {
+        self.named(Kind::CsiDriver, driver) == Some(&StorageObject::Driver { publishes_capacity: true })
+    }
+
+    pub fn capacities(&self) -> impl Iterator<Item = &StorageCapacity> {
+        let objects = self.objects.get(&Kind::CsiStorageCapacity).into_iter().flat_map(FxHashMap::values);
+        objects.filter_map(
+            |object| if let StorageObject::Capacity(capacity) = object { Some(capacity) } else { None },
+        )
+    }
+
+    /// Each driver and volume name that is attached to a node.
+    pub fn attachments(&self, node: &Name) -> impl Iterator<Item = (&Name, &Name)> {
+        let names = self.attachments_by_node.get(node).into_iter().flatten();
+        names.filter_map(|name| match self.named(Kind::VolumeAttachment, name)? {
+            StorageObject::Attachment { driver, volume, .. } => Some((driver, volume)),
+            _ => None,
+        })
+    }
+
+    pub fn attachment_count(&self, node: &Name) -> usize {
+        self.attachments_by_node.get(node).map_or(0, FxHashSet::len)
+    }
+
+    /// The volumes that name this claim, and those that are promised to none.
+    pub fn volumes_open_to(&self, claim: &Key) -> impl Iterator<Item = (&Name, &PersistentVolume)> {
+        let others = self.reservations.iter().filter(|(key, _)| *key != claim);
+        let promised: FxHashSet<_> =
+            others.filter_map(|(_, reservation)| reservation.volume.as_ref()).collect();
+        let names = self.volumes_by_claim.get(claim).into_iter().flatten().chain(&self.unclaimed);
+        names.filter(move |name| !promised.contains(name)).filter_map(|name| Some((name, self.volume(name)?)))
+    }
+
+    pub fn users(&self, claim: &Key) -> impl Iterator<Item = PodId> {
+        self.users.get(claim).into_iter().flatten().copied()
+    }
+
+    pub fn reservation(&self, claim: &Key) -> Option<&Reservation> {
+        self.reservations.get(claim)
+    }
+
+    pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
+        self.objects.get(&kind).into_iter().flat_map(FxHashMap::keys)
+    }
+
+    fn get(&self, kind: Kind, key: &Key) -> Option<&StorageObject> {
+        self.objects.get(&kind)?.get(key)
+    }
+
+    fn named(&self, kind: Kind, name: &Name) -> Option<&StorageObject> {
+        self.get(kind, &Key::cluster_wide(name.clone()))
+    }
+}
+
+impl Storage {
+    /// False if nothing has changed.
+    pub(crate) fn set(&mut self, kind: Kind, key: &Key, object: Option<StorageObject>) -> bool {
+        if self.get(kind, key) == object.as_ref() {
+            return false;
+        }
+        if let Some(before) = self.objects.entry(kind).or_default().remove(key) {
+            self.index(&key.name, &before, -1);
+        }
+        if let Some(object) = object {
+            self.index(&key.name, &object, 1);
+            self.objects.entry(kind).or_default().insert(key.clone(), object);
+        }
+        true
+    }
+
+    fn index(&mut self, name: &Name, object: &StorageObject, sign: i32) {
+        match object {
+            StorageObject::Volume(PersistentVolume { claim_ref: Some((claim, _)), .. }) => {
+                list(&mut self.volumes_by_claim, claim, name.clone(), sign);
+            }
+            StorageObject::Volume(_) if sign > 0 => _ = self.unclaimed.insert(name.clone()),
+            StorageObject::Volume(_) => _ = self.unclaimed.remove(name),
+            StorageObject::Attachment { node, .. } => {
+                list(&mut self.attachments_by_node, node, name.clone(), sign)
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn count_user(&mut self, id: PodId, pod: &Pod, sign: i32) {
+        pod.claims().for_each(|(claim, _)| list(&mut self.users, &claim, id, sign));
+    }
+
+    /// Takes a reservation (1), or gives it up (-1). Pods that share a claim share its reservation.
+    pub(crate) fn reserve(&mut self, claim: &Key, node: &Name, volume: Option<&Name>, sign: i32) {
+        let new = || Reservation { node: node.clone(), volume: volume.cloned(), holders: 0 };
+        let reservation = self.reservations.entry(claim.clone()).or_insert_with(new);
+        reservation.holders += sign;
+        if reservation.holders <= 0 {
+            self.reservations.remove(claim);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The kinds of `storage.k8s.io`.
+
+use berth_core::model::{
+    self, Kind, LabelSelector, Name, Object, Operator, Quantity, Requirement, StorageObject,
+};
+use serde::Deserialize;
+
+use super::{Meta, Wire, volume_source::csi_driver};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StorageClass {
+    metadata: Meta,
+    provisioner: Name,
+    volume_binding_mode: Name,
+    allowed_topologies: Vec<Topology>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Topology {
+    match_label_expressions: Vec<TopologyLabel>,
+}
+
+#[derive(Deserialize)]
+struct TopologyLabel {
+    key: Name,
+    values: Vec<Name>,
+}
+
+impl Wire for StorageClass {
+    fn into_model(self, kind: Kind) -> Object {
+        let requirement = |TopologyLabel { key, values }| Requirement { key, operator: Operator::In, values };
+        let selector = |topology: Topology| {
+            LabelSelector(topology.match_label_expressions.into_iter().map(requirement).collect())
+        };
+        let by_hand = matches!(self.provisioner.as_str(), "" | "kubernetes.io/no-provisioner");
+        let class = model::StorageClass {
+            driver: csi_driver(&self.provisioner).into(),
+            provisioner: (!by_hand).then_some(self.provisioner),
+            waits_for_consumer: self.volume_binding_mode == "WaitForFirstConsumer",
+            allowed_topologies: self.allowed_topologies.into_iter().map(selector).collect(),
+        };
+        Object::Storage(kind, self.metadata.key(), Box::new(StorageObject::Class(class)))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Capacity {
+    metadata: Meta,
+    storage_class_name: Name,
+    node_topology: Option<LabelSelector>,
+    capacity: Option<Quantity>,
+    maximum_volume_size: Option<Quantity>,
+}
+
+impl Wire for Capacity {
+    fn into_model(self, kind: Kind) -> Object {
+        let capacity = model::StorageCapacity {
+            class: self.storage_class_name,
+            topology: self.node_topology,
+            largest_volume: self.maximum_volume_size.or(self.capacity).map(Quantity::units),
+        };
+        Object::Storage(kind, self.metadata.key(), Box::new(StorageObject::Capacity(capacity)))
+    }
+}
+
+/// A kind of which only the spec matters.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WithSpec<S: Default> {
+    metadata: Meta,
+    spec: S,
+}
+
+impl<S: Default + for<'de> Deserialize<'de> + Into<StorageObject>> Wire for WithSpec<S> {
+    fn into_model(self, kind: Kind) -> Object {
+        Object::Storage(kind, self.metadata.key(), Box::new(self.spec.into()))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CsiNode {
+    drivers: Option<Vec<NodeDriver>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeDriver {
+    name: Name,
+    allocatable: Allocatable,
+}
+
+#[derive(Default, Deserialize)]
+struct Allocatable {
+    count: Option<usize>,
+}
+
+impl From<CsiNode> for StorageObject {
+    fn from(node: CsiNode) -> Self {
+        let drivers = node.drivers.into_iter().flatten();
+        Self::AttachLimits(
+            drivers.filter_map(|driver| Some((driver.name, driver.allocatable.count?))).collect(),
+        )
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CsiDriver {
+    storage_capacity: bool,
+}
+
+impl From<CsiDriver> for StorageObject {
+    fn from(driver: CsiDriver) -> Self {
+        Self::Driver { publishes_capacity: driver.storage_capacity }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attachment {
+    attacher: Name,
+    node_name: Name,
+    source: AttachmentSource,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AttachmentSource {
+    persistent_volume_name: Name,
+}
+
+impl From<Attachment> for StorageObject {
+    fn from(Attachment { attacher, node_name, source }: Attachment) -> Self {
+        Self::Attachment { node: node_name, driver: attacher, volume: source.persistent_volume_name }
+    }
+}
