@@ -25,6 +25,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims]
+    verbs: [list, watch]
+  # Kubernetes 1.36 and later also check resourceclaims/binding.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod configuration;
+mod devices;
 mod faults;
 mod harness;
 mod monitoring;
@@ -14,6 +15,7 @@ mod scheduling;
 fn main() -> std::process::ExitCode {
     harness::run(&[
         configuration::TESTS,
+        devices::TESTS,
         faults::TESTS,
         monitoring::TESTS,
         preemption::TESTS,

@@ -5,6 +5,7 @@
 //! Internal to berth: this API may change in any release.
 
 pub mod config;
+pub mod devices;
 mod diagnosis;
 pub mod engine;
 mod filter;

@@ -3,6 +3,7 @@
 //! Progress is read from the objects alone, so a write that is late, lost or repeated does no harm.
 
 use crate::{
+    devices::Reservation,
     engine::Write,
     model::{Key, Name},
     snapshot::Snapshot,
@@ -15,6 +16,8 @@ pub enum Need {
     Volume { claim: Key, volume: Name, version: Name },
     /// Have a volume made for the claim.
     Provision { claim: Key, version: Name },
+    /// Allocate a ResourceClaim, and reserve it for the pod.
+    Devices(Reservation),
 }
 
 pub enum Progress {
@@ -30,6 +33,8 @@ impl Need {
         match self {
             Need::Volume { claim, volume, .. } => snapshot.storage.reserve(claim, node, Some(volume), sign),
             Need::Provision { claim, .. } => snapshot.storage.reserve(claim, node, None, sign),
+            Need::Devices(reservation) if sign > 0 => snapshot.devices.claims.reserve(reservation),
+            Need::Devices(reservation) => snapshot.devices.claims.release(reservation),
         }
     }
 
@@ -37,6 +42,11 @@ impl Need {
         match self {
             Need::Volume { claim, volume, version } => volume_progress(snapshot, claim, volume, version),
             Need::Provision { claim, version } => provision_progress(snapshot, claim, node, version),
+            Need::Devices(reservation) => match snapshot.devices.claims.next_write(reservation) {
+                Ok(Some(write)) => Progress::Write(Box::new(Write::DeviceClaim(write))),
+                Ok(None) => Progress::Ready,
+                Err(why) => Progress::Broken(why),
+            },
         }
     }
 }

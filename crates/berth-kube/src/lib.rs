@@ -3,6 +3,7 @@
 //! Internal to berth: this API may change in any release.
 
 pub mod access;
+pub mod claim_patch;
 pub mod connect;
 pub mod decode;
 pub mod discovery;

@@ -12,13 +12,15 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::{access::Permission, describe};
+use crate::{access::Permission, claim_patch, describe};
 
 pub const PERMISSIONS: &[Permission] = &[
     Permission::new("create", "", "pods/binding"),
     Permission::new("patch", "", "pods/status"),
     Permission::new("patch", "", "persistentvolumes"),
     Permission::new("patch", "", "persistentvolumeclaims"),
+    Permission::new("patch", "resource.k8s.io", "resourceclaims"),
+    Permission::new("patch", "resource.k8s.io", "resourceclaims/status"),
     Permission::new("create", "events.k8s.io", "events"),
 ];
 pub const PREEMPTION_PERMISSIONS: &[Permission] = &[Permission::new("delete", "", "pods")];
@@ -50,6 +52,9 @@ impl Writer {
             }
             Write::SelectNode { claim, resource_version, node } => {
                 self.select_node(claim, resource_version, node).await
+            }
+            Write::DeviceClaim(write) => {
+                self.call(Method::PATCH, claim_patch::path(write), &claim_patch::body(write)).await
             }
             Write::Evict { victim, preemptor } => self.evict(victim, preemptor).await,
         };

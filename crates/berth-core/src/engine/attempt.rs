@@ -8,7 +8,7 @@ use crate::{
     Time,
     diagnosis::Diagnosis,
     filter::{Fit, Site, Wake},
-    model::{Condition, Shape},
+    model::{Condition, Key, Shape},
     need::Need,
     placer::Placer,
     preempt::{Plan, Planner, Rules},
@@ -28,6 +28,8 @@ enum Decision {
         diagnosis: Diagnosis,
         preemption_tried: bool,
     },
+    /// These claims tie the pod to nodes where it cannot run.
+    Deallocate(Vec<Key>, Diagnosis),
 }
 
 impl Engine {
@@ -46,7 +48,7 @@ impl Engine {
         let place = match &decision {
             Decision::Bind(node, _) => Place::Assumed(*node),
             Decision::Wait { node, .. } | Decision::Preempt(Plan { node, .. }, _) => Place::Nominated(*node),
-            Decision::Reject { .. } => Place::Nowhere,
+            Decision::Deallocate(..) | Decision::Reject { .. } => Place::Nowhere,
         };
         self.snapshot.set_place(id, place);
         self.pod_moved(id, before, place, now);
@@ -82,6 +84,10 @@ impl Engine {
             );
         }
 
+        let stale = self.stale_claims(pod);
+        if !stale.is_empty() {
+            return Decision::Deallocate(stale, Diagnosis::of_nodes(&fit));
+        }
         let Some(rules) = self.rules(&pod.shape, now).filter(|_| !snapshot.node_ids().is_empty()) else {
             return reject(Diagnosis::of_nodes(&fit));
         };
@@ -128,6 +134,15 @@ impl Engine {
                 let rules = self.rules(&self.snapshot.pod(id).pod.shape, now);
                 let residents = self.snapshot.node(node).residents.iter();
                 (any_room, residents.filter_map(|&other| rules?.gives_up_on(self.snapshot.pod(other))).min())
+            }
+            Decision::Deallocate(claims, diagnosis) => {
+                claims.iter().for_each(|claim| self.deallocate(id, claim));
+                return self.carry_out(
+                    id,
+                    Decision::Reject { diagnosis, preemption_tried: false },
+                    before,
+                    now,
+                );
             }
             Decision::Reject { diagnosis, preemption_tried } => {
                 self.notes.push_back(Note::Unschedulable { pod: self.pod_ref(id), preemption_tried });

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The API server gives up on a request after a minute, so no write lands later than this.
-const LATEST_LANDING: Duration = Duration::from_secs(70);
+pub(super) const LATEST_LANDING: Duration = Duration::from_secs(70);
 /// A preemptor keeps the room that its victims paid for through this many refused binds.
 const FAILURES_FORGIVEN: u32 = 5;
 
@@ -131,7 +131,7 @@ impl Engine {
     }
 
     pub(super) fn abandon_bind(&mut self, id: PodId, error: &str, now: Time) {
-        let Some(binding) = self.end_binding(id) else { return };
+        let Some(binding) = self.end_binding(id, now) else { return };
         let failures = self.pending.get(&id).map_or(0, |pending| pending.failures);
         let state = self.snapshot.pod(id);
         let keeps_room = binding.was_nominated && failures <= FAILURES_FORGIVEN && state.doomed.is_none();
@@ -146,9 +146,10 @@ impl Engine {
     }
 
     /// Gives up what the binding had reserved.
-    pub(super) fn end_binding(&mut self, id: PodId) -> Option<Binding> {
+    pub(super) fn end_binding(&mut self, id: PodId, now: Time) -> Option<Binding> {
         let binding = self.pending.get_mut(&id)?.binding.take()?;
         self.preparing.remove(&id);
+        self.hold_doubtful_devices(&binding.needs, now);
         self.reserve(&binding.needs, &binding.node, -1);
         if !binding.needs.is_empty() {
             self.defer_parked(Wake::STORAGE | Wake::DEVICES, |_| true);

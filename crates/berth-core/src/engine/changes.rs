@@ -25,6 +25,11 @@ impl Engine {
             Change::Applied(Object::Storage(kind, key, object)) => {
                 self.set_storage(kind, &key, Some(*object), now)
             }
+            Change::Applied(Object::DeviceClass(name, class)) => self.set_device_class(&name, Some(class)),
+            Change::Applied(Object::ResourceSlice(name, slice)) => self.set_slice(&name, Some(slice)),
+            Change::Applied(Object::ResourceClaim(claim)) => {
+                self.set_device_claim(&claim.key.clone(), Some(*claim), now)
+            }
             Change::Applied(Object::Selector(kind, key, None)) | Change::Deleted { kind, key } => {
                 self.delete(kind, &key, now)
             }
@@ -44,6 +49,9 @@ impl Engine {
             Kind::Node => self.remove_node(&key.name),
             Kind::Pod => self.snapshot.pod_id(key).into_iter().for_each(|id| self.remove_pod(id, now)),
             Kind::PodDisruptionBudget => _ = self.snapshot.budgets.remove(key),
+            Kind::DeviceClass => self.set_device_class(&key.name, None),
+            Kind::ResourceSlice => self.set_slice(&key.name, None),
+            Kind::ResourceClaim => self.set_device_claim(key, None, now),
             Kind::Namespace => self.set_namespace(&key.name, None),
             Kind::Service | Kind::ReplicationController | Kind::ReplicaSet | Kind::StatefulSet => {
                 self.snapshot.selectors.remove(&(kind, key.clone()));
@@ -132,7 +140,7 @@ impl Engine {
         }
         if bound {
             self.confirm_bind(id);
-            self.forget(id);
+            self.forget(id, now);
         }
         match self.pending.get(&id) {
             None => self.follow_watch(id, now),
@@ -148,7 +156,7 @@ impl Engine {
     }
 
     fn remove_pod(&mut self, id: PodId, now: Time) {
-        self.forget(id);
+        self.forget(id, now);
         self.move_pod(id, Place::Nowhere, now);
         self.snapshot.remove_pod(id);
     }
@@ -174,9 +182,9 @@ impl Engine {
     }
 
     /// The pod needs no scheduling any more.
-    fn forget(&mut self, id: PodId) {
+    fn forget(&mut self, id: PodId, now: Time) {
         self.spare_victims(id);
-        self.end_binding(id);
+        self.end_binding(id, now);
         self.pending.remove(&id);
         self.reports.remove(&id);
         self.queue.remove(id);

@@ -3,6 +3,7 @@
 mod attempt;
 mod binding;
 mod changes;
+mod devices;
 mod eviction;
 mod prebind;
 mod protocol;
@@ -54,6 +55,7 @@ pub struct Engine {
     preparing: BTreeSet<PodId>,
     /// Pods whose eviction was refused lately, and until when they are left alone.
     protected: FxHashMap<PodId, Time>,
+    doubts: Vec<devices::Doubt>,
     timers: PriorityQueue<Timer, Reverse<(Time, Timer)>, FxBuildHasher>,
 
     writes: VecDeque<(WriteId, Write)>,
@@ -78,6 +80,7 @@ struct Pending {
 }
 
 enum InFlight {
+    Deallocate(PodId),
     Prepare(PodId, Box<Write>),
     Bind(PodId),
     Status(PodId, Status),
@@ -86,6 +89,7 @@ enum InFlight {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Timer {
+    SettleDoubts,
     Prepare(PodId),
     Rebind(PodId),
     Report(PodId),
@@ -103,6 +107,7 @@ impl Engine {
             Some(InFlight::Prepare(pod, write)) => self.prepare_write_ended(pod, &write, outcome, now),
             Some(InFlight::Bind(pod)) => self.bind_ended(pod, outcome, now),
             Some(InFlight::Status(pod, status)) => self.status_ended(pod, status, outcome, now),
+            Some(InFlight::Deallocate(pod)) => self.deallocation_ended(pod, outcome, now),
             Some(InFlight::Evict(eviction)) => self.eviction_ended(*eviction, outcome, now),
             None => {}
         }
@@ -114,6 +119,7 @@ impl Engine {
             match timer {
                 Timer::Prepare(pod) => self.prepare(pod, now),
                 Timer::Wake(pod) => self.queue.activate(pod),
+                Timer::SettleDoubts => self.settle_doubts(now),
                 Timer::Rebind(pod) => self.rebind(pod, now),
                 Timer::Report(pod) => self.retry_report(pod),
                 Timer::Unprotect(pod) => self.unprotect(pod, now),

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use crate::{
     Time,
+    devices::ClaimWrite,
     model::{Condition, Key, Kind, Name, Object, Pod, Status},
 };
 
@@ -86,6 +87,7 @@ pub enum Write {
         victim: PodRef,
         preemptor: PodRef,
     },
+    DeviceClaim(ClaimWrite),
 }
 
 /// How a write ended.

@@ -3,6 +3,7 @@
 //! They run in kube-scheduler's order, because a node is reported under its first refusal.
 
 mod cordon;
+mod devices;
 mod host_ports;
 mod node_affinity;
 mod node_names;
@@ -55,6 +56,7 @@ const PREPARED: &[Prepare] = &[
     topology_spread::prepare,
     pod_affinity::prepare,
     pod_anti_affinity::prepare,
+    devices::prepare,
 ];
 
 type Prepare = for<'a> fn(&'a Pod, &'a Snapshot) -> Prepared<'a>;

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Name;
 
@@ -43,7 +43,7 @@ impl From<BTreeMap<Name, Name>> for Labels {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum Operator {
     In,
     NotIn,
@@ -53,11 +53,12 @@ pub enum Operator {
     Lt,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Requirement {
     pub key: Name,
     pub operator: Operator,
     #[serde(default)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Name>,
 }
 

@@ -31,6 +31,8 @@ pub use storage::{
 };
 pub use taint::{Effect, Taint, Toleration};
 
+use crate::devices;
+
 /// A short immutable string that is cheap to clone.
 pub type Name = smol_str::SmolStr;
 
@@ -78,6 +80,9 @@ pub enum Kind {
     CsiDriver,
     CsiStorageCapacity,
     VolumeAttachment,
+    DeviceClass,
+    ResourceSlice,
+    ResourceClaim,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,4 +94,7 @@ pub enum Object {
     /// A Service or a controller, of which only the pod selector matters.
     Selector(Kind, Key, Option<LabelSelector>),
     Storage(Kind, Key, Box<StorageObject>),
+    DeviceClass(Name, devices::Class),
+    ResourceSlice(Name, devices::Slice),
+    ResourceClaim(Box<devices::Claim>),
 }

@@ -1,11 +1,11 @@
 //! Node selectors, as node affinity, volumes and devices use them.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Node, Requirement};
 
 /// Any one term must match, so a selector without terms matches no node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct NodeSelector {
     #[serde(rename = "nodeSelectorTerms")]
     pub terms: Option<Vec<NodeSelectorTerm>>,
@@ -21,10 +21,12 @@ impl NodeSelector {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeSelectorTerm {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub match_expressions: Vec<Requirement>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub match_fields: Vec<Requirement>,
 }
 

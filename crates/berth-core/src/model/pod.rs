@@ -6,7 +6,7 @@ use super::{
     Amount, Key, Labels, Name, Node, NodeSelector, NodeSelectorTerm, Relations, Resources, Taint, Toleration,
     Volume,
 };
-use crate::Time;
+use crate::{Time, devices::PodClaim};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -26,6 +26,7 @@ pub struct Pod {
     pub relations: Arc<Relations>,
     pub volumes: Vec<Volume>,
     pub node_name: Option<Name>,
+    pub device_claims: Vec<PodClaim>,
     pub gated: bool,
     pub grace_period: Duration,
 
@@ -38,6 +39,11 @@ pub struct Pod {
 impl Pod {
     pub fn priority(&self) -> i32 {
         self.shape.priority
+    }
+
+    pub fn device_claim_keys(&self) -> impl Iterator<Item = Key> {
+        let names = self.device_claims.iter().filter_map(PodClaim::claim_name);
+        names.map(|name| Key::new(self.key.namespace.clone(), name.clone()))
     }
 
     pub fn is_daemon(&self) -> bool {
@@ -61,6 +67,7 @@ impl Pod {
             && self.volumes == other.volumes
             && self.labels == other.labels
             && self.gated == other.gated
+            && self.device_claims == other.device_claims
     }
 }
 

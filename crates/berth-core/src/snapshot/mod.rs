@@ -27,6 +27,7 @@ pub(crate) use self::{
 };
 use crate::{
     Time,
+    devices::Devices,
     model::{Budget, Key, Kind, LabelSelector, Labels, Name, Node, Pod, PodSelector, Relations, Shape},
 };
 
@@ -53,6 +54,7 @@ pub struct Snapshot {
     namespaces: FxHashMap<Name, Labels>,
     pub(crate) changes: ChangeLog,
     pub(crate) budgets: BTreeMap<Key, Budget>,
+    pub(crate) devices: Devices,
     /// The pod selectors of Services and controllers.
     pub(crate) selectors: BTreeMap<(Kind, Key), LabelSelector>,
     pub(crate) storage: Storage,
@@ -150,6 +152,9 @@ impl Snapshot {
             Kind::Node => self.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect(),
             Kind::Pod => self.pods().map(|(_, state)| state.pod.key.clone()).collect(),
             Kind::PodDisruptionBudget => self.budgets.keys().cloned().collect(),
+            Kind::DeviceClass => self.devices.classes.keys().cloned().map(Key::cluster_wide).collect(),
+            Kind::ResourceSlice => self.devices.inventory.names().cloned().map(Key::cluster_wide).collect(),
+            Kind::ResourceClaim => self.devices.claims.keys().cloned().collect(),
             Kind::Namespace => self.namespaces.keys().cloned().map(Key::cluster_wide).collect(),
             _ => {
                 let selectors = self.selectors.keys().filter(|(other, _)| *other == kind).map(|(_, key)| key);

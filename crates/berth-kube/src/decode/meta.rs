@@ -19,6 +19,7 @@ pub struct Meta {
     pub annotations: Annotations,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
+    pub finalizers: Vec<Name>,
     owner_references: Vec<OwnerReference>,
 }
 

@@ -4,6 +4,8 @@
 
 mod affinity;
 mod budget;
+mod device_claims;
+mod devices;
 mod meta;
 mod node;
 mod pod;
@@ -55,6 +57,9 @@ pub const RESOURCES: &[Resource] = &[
     cluster_wide(Kind::CsiDriver, "CSIDriver", STORAGE, "csidrivers"),
     namespaced(Kind::CsiStorageCapacity, "CSIStorageCapacity", STORAGE, "csistoragecapacities"),
     cluster_wide(Kind::VolumeAttachment, "VolumeAttachment", STORAGE, "volumeattachments"),
+    cluster_wide(Kind::DeviceClass, "DeviceClass", "resource.k8s.io", "deviceclasses"),
+    cluster_wide(Kind::ResourceSlice, "ResourceSlice", "resource.k8s.io", "resourceslices"),
+    namespaced(Kind::ResourceClaim, "ResourceClaim", "resource.k8s.io", "resourceclaims"),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +74,9 @@ pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
         Kind::Node => convert::<node::Node>,
         Kind::Pod => convert::<pod::Pod>,
         Kind::PodDisruptionBudget => convert::<budget::Budget>,
+        Kind::DeviceClass => convert::<devices::Class>,
+        Kind::ResourceSlice => convert::<devices::Slice>,
+        Kind::ResourceClaim => convert::<device_claims::Claim>,
         Kind::Namespace => convert::<selector::Namespace>,
         Kind::Service | Kind::ReplicationController => convert::<selector::Selecting<Labels>>,
         Kind::ReplicaSet | Kind::StatefulSet => convert::<selector::Selecting<LabelSelector>>,
@@ -93,6 +101,9 @@ pub fn stand_in(kind: Kind, json: &str, error: &DecodeError) -> Option<Object> {
         Kind::Node => node::stand_in(&key),
         Kind::Pod => pod::stand_in(&key, text, error),
         Kind::PodDisruptionBudget => budget::stand_in(&key),
+        Kind::DeviceClass => devices::class_stand_in(&key, error),
+        Kind::ResourceSlice => devices::slice_stand_in(&key),
+        Kind::ResourceClaim => device_claims::stand_in(&key, &value, error),
         _ => return None,
     })
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     DecodeError, Meta, Wire,
     affinity::{self, Affinity, SpreadConstraint},
+    device_claims,
     meta::time,
     non_empty,
     volume_source::Source,
@@ -43,7 +44,7 @@ struct Spec {
     affinity: Affinity,
     topology_spread_constraints: Vec<SpreadConstraint>,
     volumes: Vec<Source>,
-    resource_claims: Vec<IgnoredAny>,
+    resource_claims: Vec<device_claims::Reference>,
     scheduling_group: Option<IgnoredAny>,
     workload_ref: Option<IgnoredAny>,
 }
@@ -80,6 +81,7 @@ struct Status {
     start_time: Option<Timestamp>,
     nominated_node_name: Name,
     conditions: Vec<Condition>,
+    resource_claim_statuses: Vec<device_claims::Reference>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
 }
@@ -138,6 +140,7 @@ impl Wire for Pod {
             relations: Arc::new(relations),
             volumes: spec.volumes.iter().flat_map(|source| source.volumes(&metadata.name)).collect(),
             node_name: non_empty(spec.node_name),
+            device_claims: device_claims::of_pod(&spec.resource_claims, &status.resource_claim_statuses),
             gated: !spec.scheduling_gates.is_empty(),
             // Kubernetes reads a negative grace period as one second.
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
@@ -202,7 +205,6 @@ impl Spec {
 
     fn unsupported(&self) -> Option<Name> {
         let fields = [
-            ("spec.resourceClaims", !self.resource_claims.is_empty()),
             ("spec.schedulingGroup", self.scheduling_group.is_some()),
             ("spec.workloadRef", self.workload_ref.is_some()),
         ];

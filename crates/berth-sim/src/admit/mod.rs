@@ -16,10 +16,14 @@ use crate::manifest::{Input, Manifest};
 use crate::raw;
 
 /// The kinds that bear on scheduling, with their API groups.
-const KINDS: [(&str, &str); 9] = [
+const KINDS: [(&str, &str); 13] = [
     ("Node", ""),
     ("Pod", ""),
     ("PodDisruptionBudget", "policy"),
+    ("DeviceClass", "resource.k8s.io"),
+    ("ResourceSlice", "resource.k8s.io"),
+    ("ResourceClaim", "resource.k8s.io"),
+    ("ResourceClaimTemplate", "resource.k8s.io"),
     ("PriorityClass", "scheduling.k8s.io"),
     ("Deployment", "apps"),
     ("ReplicaSet", "apps"),
@@ -79,7 +83,7 @@ fn is_relevant(object: &Value) -> bool {
 
 /// Gives the object a namespace, a name and a UID that no other has.
 fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String> {
-    if matches!(raw::kind(object), "Node" | "PriorityClass") {
+    if matches!(raw::kind(object), "Node" | "PriorityClass" | "DeviceClass" | "ResourceSlice") {
         raw::unset(object, "metadata.namespace");
     } else {
         raw::set_default(object, "metadata.namespace", "default");

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Invariant::{BindFits, NominationHolds, NothingTwice, UnsupportedWaits};
-use super::{Verdict, World, unsupported};
+use super::{Verdict, World, devices, unsupported};
 use crate::raw;
 
 impl World {
@@ -11,7 +11,9 @@ impl World {
     pub fn check_bind(&self, pod: &Value, node_name: &str) -> Verdict {
         let node = self.check_candidate(pod, node_name)?;
         let residents: Vec<_> = self.residents(node).collect();
-        if let Some(obstacle) = self.obstacle(pod, node, &residents) {
+        let fault =
+            || devices::fault(pod, node, &Vec::from_iter(&self.claims), &Vec::from_iter(&self.slices));
+        if let Some(obstacle) = self.obstacle(pod, node, &residents).or_else(fault) {
             return BindFits.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
         }
         if !self.fits_without(pod, node, |_| false) {

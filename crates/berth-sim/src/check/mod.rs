@@ -6,6 +6,7 @@
 //! `unsupported.rs`.
 
 mod bind;
+pub mod devices;
 mod history;
 pub mod node_rules;
 mod plan;
@@ -66,6 +67,8 @@ pub type Verdict = Result<(), Violation>;
 pub struct World {
     pub nodes: Vec<Value>,
     pub pods: Vec<Value>,
+    pub claims: Vec<Value>,
+    pub slices: Vec<Value>,
     pub now: Timestamp,
     /// How long past its grace period a terminating pod is still expected to go.
     pub stuck_after: SignedDuration,

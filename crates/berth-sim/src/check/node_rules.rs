@@ -42,7 +42,7 @@ fn tolerates(toleration: &Value, taint: &Value) -> bool {
     covers("key") && covers("effect") && value_fits
 }
 
-fn term_matches(term: &Value, node: &Value) -> bool {
+pub(super) fn term_matches(term: &Value, node: &Value) -> bool {
     let (expressions, fields) = (raw::items(&term["matchExpressions"]), raw::items(&term["matchFields"]));
     let node_fields = json!({"metadata.name": raw::name(node)});
     !(expressions.is_empty() && fields.is_empty())

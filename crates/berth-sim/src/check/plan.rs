@@ -3,14 +3,14 @@
 use serde_json::Value;
 
 use super::Invariant::{FairVictim, NeededVictim, NothingTwice};
-use super::{Verdict, World};
+use super::{Verdict, World, devices};
 use crate::raw;
 
 impl World {
     /// Judges a plan against the world just before it. With no victims it is a bare nomination.
     pub fn check_plan(&self, pod: &Value, node_name: &str, victims: &[&Value]) -> Verdict {
         self.check_victims(pod, node_name, victims)?;
-        if victims.is_empty() { Ok(()) } else { self.check_no_free_room(pod) }
+        if victims.is_empty() || devices::has_claims(pod) { Ok(()) } else { self.check_no_free_room(pod) }
     }
 
     /// Judges the victims alone, taking the choice of node as given.
@@ -25,6 +25,9 @@ impl World {
             }
         }
 
+        if devices::has_claims(pod) {
+            return Ok(());
+        }
         let is_victim = |other: &Value| victims.iter().any(|victim| raw::uid(victim) == raw::uid(other));
         if !self.fits_without(pod, node, |other| is_victim(other) || self.is_leaving(other)) {
             return NeededVictim.broken(pod, format!("would not fit on {node_name} even after its plan"));

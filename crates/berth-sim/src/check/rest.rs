@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::Invariant::{NoLostWakeUp, UnsupportedWaits};
-use super::{Verdict, World, plan, unsupported};
+use super::{Verdict, World, devices, plan, unsupported};
 use crate::raw;
 
 impl World {
     /// Judges one of the scheduler's pods, once all events and outcomes have been delivered.
     pub fn check_wait(&self, pod: &Value, preemption: bool) -> Verdict {
-        if !raw::is_pending(pod) || raw::is_gated(pod) {
+        if !raw::is_pending(pod) || raw::is_gated(pod) || devices::has_claims(pod) {
             return Ok(());
         }
         if let Some(word) = unsupported::constraint(pod) {

@@ -19,7 +19,6 @@ pub fn constraint(pod: &Value) -> Option<&'static str> {
         ("affinity", any(required("podAffinity"), |_| true) || any(required("podAntiAffinity"), |_| true)),
         ("spread", any(&spec["topologySpreadConstraints"], is_hard)),
         ("volume", any(&spec["volumes"], is_claim)),
-        ("claim", any(&spec["resourceClaims"], |_| true)),
     ];
     found.into_iter().find(|(_, present)| *present).map(|(word, _)| word)
 }

@@ -1,6 +1,7 @@
 //! The engine and a virtual API server, wired together on a virtual clock.
 
 mod budgets;
+mod device_claims;
 mod referee;
 mod store;
 mod wire;

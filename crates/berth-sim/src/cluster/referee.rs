@@ -227,7 +227,14 @@ impl Referee {
         };
         let timeout = self.config.profiles.first().map(|profile| profile.preemption.stuck_victim_timeout);
         let stuck_after = timeout.and_then(|timeout| timeout.try_into().ok()).unwrap_or(SignedDuration::MAX);
-        World { nodes: all("Node"), pods: all("Pod"), now, stuck_after }
+        World {
+            nodes: all("Node"),
+            pods: all("Pod"),
+            claims: all("ResourceClaim"),
+            slices: all("ResourceSlice"),
+            now,
+            stuck_after,
+        }
     }
 
     fn record(&mut self, verdict: Verdict) {

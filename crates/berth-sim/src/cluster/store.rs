@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::budgets::Budgets;
+use super::device_claims;
 use crate::raw;
 
 /// What a watch delivers. A pod that finishes arrives as deleted.
@@ -72,7 +73,12 @@ impl Store {
             let pods = self.objects.get("Pod").into_iter().flat_map(BTreeMap::values);
             self.budgets.track(&mut object, pods.map(Arc::as_ref));
         }
+        device_claims::generate(self, &mut object);
+        let is_template = raw::kind(&object) == "ResourceClaimTemplate";
         self.save(object);
+        if is_template {
+            device_claims::template_added(self);
+        }
     }
 
     /// Removes an object at once, as a forced deletion does.
@@ -146,6 +152,9 @@ impl Store {
             self.departures.remove(&departure);
         }
         self.departures.extend(new.and_then(departure).filter(|(_, key)| !self.hung.contains(key)));
+        if let Some(pod) = old.filter(|_| new.is_none_or(raw::is_finished)) {
+            device_claims::pod_left(self, pod);
+        }
         for budget in self.budgets.pod_changed(old, new) {
             self.save(budget);
         }

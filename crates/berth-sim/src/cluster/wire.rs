@@ -47,6 +47,9 @@ pub fn change(Event { object, deleted }: &Event) -> Option<Change> {
 
 /// Applies a write as the API server would.
 pub fn apply(store: &mut Store, write: &Write) -> Outcome {
+    if let Write::DeviceClaim(write) = write {
+        return super::device_claims::apply(store, write);
+    }
     let (Write::Bind { pod: target, .. }
     | Write::Status { pod: target, .. }
     | Write::Evict { victim: target, .. }) = write

@@ -9,7 +9,14 @@ use crate::build::*;
 
 fn world(node: Value, pods: &[&Value]) -> World {
     let pods = pods.iter().copied().cloned().collect();
-    World { nodes: vec![node], pods, now: at(0), stuck_after: SignedDuration::from_mins(5) }
+    World {
+        claims: Vec::new(),
+        slices: Vec::new(),
+        nodes: vec![node],
+        pods,
+        now: at(0),
+        stuck_after: SignedDuration::from_mins(5),
+    }
 }
 
 fn four_cpus(pods: &[&Value]) -> World {
@@ -74,7 +81,7 @@ fn a_bind_must_meet_every_constraint() {
         (a(), p().gated(), Some(BindFits)),
         (a(), p().leaving_at(5), Some(BindFits)),
         (a(), p().on("b"), Some(NothingTwice)),
-        (a(), p().with("spec.resourceClaims", claim), Some(UnsupportedWaits)),
+        (a(), p().with("spec.resourceClaims", claim), Some(BindFits)),
     ];
     let terminating = pod("old", "cpu=2").on("a").leaving_at(5);
     for (node, pod, expected) in cases {
@@ -129,8 +136,8 @@ fn a_pod_may_wait_only_for_a_reason() {
     assert_eq!(judge(pod("p", "cpu=2").priority(1), false), None);
     assert_eq!(judge(pod("p", "cpu=2").nominated("a"), true), Some(NoLostWakeUp));
 
-    let claimant = pod("p", "cpu=1").with("spec.resourceClaims", json!([{"name": "gpu"}]));
-    let told = json!([{"type": "PodScheduled", "status": "False", "message": "no resourceClaims yet"}]);
+    let claimant = pod("p", "cpu=1").with("spec.volumes", json!([{"ephemeral": {}}]));
+    let told = json!([{"type": "PodScheduled", "status": "False", "message": "no volumes yet"}]);
     assert_eq!(judge(claimant.clone(), true), Some(UnsupportedWaits));
     assert_eq!(judge(claimant.with("status.conditions", told), true), None);
 }

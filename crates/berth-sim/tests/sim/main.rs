@@ -4,6 +4,7 @@
 mod admission;
 mod build;
 mod checker;
+mod devices;
 mod placement;
 mod preemption;
 mod properties;

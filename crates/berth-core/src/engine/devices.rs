@@ -1,0 +1,117 @@
+//! Takes in claims, classes and slices, and frees a pod from an allocation that is in its way.
+
+use super::{Engine, InFlight, Note, Outcome, Timer, Write, binding::LATEST_LANDING};
+use crate::{
+    Time,
+    devices::{Claim, ClaimEdit, ClaimWrite, Class, Reservation, Slice},
+    filter::{self, Site, Wake},
+    model::{Key, Name, Pod},
+    need::Need,
+    snapshot::PodId,
+    time::backoff,
+};
+
+/// An allocation that no pod waits for any more, but whose write could still land.
+pub(super) struct Doubt {
+    reservation: Reservation,
+    resource_version: Name,
+    until: Time,
+}
+
+impl Engine {
+    pub(super) fn set_device_class(&mut self, name: &Name, class: Option<Class>) {
+        let classes = &mut self.snapshot.devices.classes;
+        if classes.get(name) != class.as_ref() {
+            classes.remove(name);
+            classes.extend(class.map(|class| (name.clone(), class)));
+            self.defer_parked(Wake::DEVICES, |_| true);
+        }
+    }
+
+    pub(super) fn set_slice(&mut self, name: &Name, slice: Option<Slice>) {
+        if self.snapshot.devices.inventory.set(name, slice) {
+            self.defer_parked(Wake::DEVICES, |_| true);
+        }
+    }
+
+    pub(super) fn set_device_claim(&mut self, key: &Key, claim: Option<Claim>, now: Time) {
+        let claims = &mut self.snapshot.devices.claims;
+        let before = claims.set(key, claim);
+        let allocation = claims.get(key).and_then(|claim| claim.allocation.as_ref());
+        let frees = before.and_then(|before| before.allocation).is_some_and(|held| Some(&held) != allocation);
+        self.defer_parked(Wake::DEVICES, |pod| frees || pod.device_claim_keys().any(|own| own == *key));
+        self.settle_doubts(now);
+        self.claims_changed(now);
+    }
+
+    /// For a binding that ends. The API server would let a late write give a device to a second claim.
+    pub(super) fn hold_doubtful_devices(&mut self, needs: &[Need], now: Time) {
+        let claims = &mut self.snapshot.devices.claims;
+        for need in needs {
+            if let Need::Devices(reservation) = need
+                && let Ok(Some(ClaimWrite { edit, resource_version, .. })) = claims.next_write(reservation)
+                && matches!(edit, ClaimEdit::Reserve { allocation: Some(_), .. })
+            {
+                claims.reserve(reservation);
+                let until = now + LATEST_LANDING;
+                self.doubts.push(Doubt { reservation: reservation.clone(), resource_version, until });
+            }
+        }
+        self.settle_doubts(now);
+    }
+
+    /// A write cannot land once its claim has a new version.
+    pub(super) fn settle_doubts(&mut self, now: Time) {
+        let (claims, before) = (&mut self.snapshot.devices.claims, self.doubts.len());
+        self.doubts.retain(|Doubt { reservation, resource_version, until }| {
+            let claim = claims.get(&reservation.claim);
+            let open = *until > now && claim.is_some_and(|claim| claim.resource_version == *resource_version);
+            if !open {
+                claims.release(reservation);
+            }
+            open
+        });
+        if self.doubts.len() < before {
+            self.defer_parked(Wake::DEVICES, |_| true);
+        }
+        if let Some(doubt) = self.doubts.first() {
+            self.set_timer(Timer::SettleDoubts, doubt.until);
+        }
+    }
+
+    /// For a pod that fits nowhere: its claims that nobody else uses, and that keep it off a node with room.
+    pub(super) fn stale_claims(&self, pod: &Pod) -> Vec<Key> {
+        let (snapshot, claims) = (&self.snapshot, &self.snapshot.devices.claims);
+        let is_stale = |key: &Key| {
+            let Some(claim @ Claim { allocation: Some(allocation), problem: None, .. }) = claims.get(key)
+            else {
+                return false;
+            };
+            claims.consumers(claim).all(|consumer| consumer.uid == pod.uid)
+                && snapshot.nodes().filter(|state| !allocation.reaches(&state.node)).any(|state| {
+                    filter::check_local(&pod.shape, &Site::new(snapshot, state, pod.priority())).is_ok()
+                })
+        };
+        pod.device_claim_keys().filter(|key| claims.is_deallocating(key) || is_stale(key)).collect()
+    }
+
+    pub(super) fn deallocate(&mut self, id: PodId, key: &Key) {
+        let claims = &mut self.snapshot.devices.claims;
+        let Some(write) = claims.get(key).map(|claim| ClaimWrite::new(claim, ClaimEdit::Deallocate)) else {
+            return;
+        };
+        claims.set_deallocating(key);
+        self.send(Write::DeviceClaim(write), InFlight::Deallocate(id));
+    }
+
+    /// The pod's next attempt sends a failed deallocation again.
+    pub(super) fn deallocation_ended(&mut self, id: PodId, outcome: Outcome, now: Time) {
+        let (Outcome::Refused(error) | Outcome::Unknown(error)) = outcome else { return };
+        let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.binding.is_none()) else {
+            return;
+        };
+        pending.failures = pending.failures.saturating_add(1);
+        self.queue.back_off(id, now + backoff(pending.failures));
+        self.notes.push_back(Note::Failed { pod: self.pod_ref(id), write: "deallocate", error });
+    }
+}

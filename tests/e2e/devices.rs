@@ -1,0 +1,109 @@
+//! Dynamic resource allocation: what the API server makes of berth's writes to claims.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+tests![
+    a_claim_is_allocated_and_reserved_before_the_bind,
+    a_device_is_preempted_for_and_handed_on,
+    a_claim_that_pins_its_pod_to_a_lost_node_is_allocated_afresh,
+];
+
+const API: &str = "resource.k8s.io/v1";
+const DRIVER: &str = "gpu.example.com";
+
+fn is_served(cluster: &Cluster) -> bool {
+    cluster.api.text(&format!("/apis/{API}")).0 == 200
+}
+
+fn resource(kind: &str, name: &str, spec: Value) -> Object {
+    let namespace = kind.starts_with("ResourceClaim").then_some("default");
+    Object(
+        json!({"apiVersion": API, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}),
+    )
+}
+
+fn claim_spec() -> Value {
+    let expression = format!("device.capacity['{DRIVER}'].memory.compareTo(quantity('40Gi')) >= 0");
+    let exactly = json!({"deviceClassName": "gpu", "selectors": [{"cel": {"expression": expression}}]});
+    json!({"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}})
+}
+
+fn user(name: &str, source: &str, claim: &str) -> Object {
+    pod(name, 1).spec("resourceClaims", json!([{"name": "gpu", source: claim}]))
+}
+
+/// A small GPU on node `a`, and a large one on `b`. Before Kubernetes 1.34, all that can be tested is
+/// that pods are told what is missing.
+fn gpu_cluster() -> Option<(Cluster, Berth)> {
+    let cluster = Cluster::with([node("a", 8), node("b", 4)]);
+    let berth = cluster.berth(&[]);
+    if !is_served(&cluster) {
+        // With the feature gate off, the server drops the field.
+        if cluster.create(user("p", "resourceClaimName", "c"))["spec"]["resourceClaims"].is_array() {
+            assert!(cluster.unschedulable("p").contains(API));
+        }
+        return None;
+    }
+    let config = json!([{"opaque": {"driver": DRIVER, "parameters": {"sharing": "none"}}}]);
+    cluster.create(resource("DeviceClass", "gpu", json!({"config": config})));
+    for (node, memory) in [("a", "16Gi"), ("b", "80Gi")] {
+        let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
+        let devices = json!([{"name": "gpu0", "capacity": {"memory": {"value": memory}}}]);
+        let spec = json!({"driver": DRIVER, "nodeName": node, "pool": pool, "devices": devices});
+        cluster.create(resource("ResourceSlice", node, spec));
+    }
+    Some((cluster, berth))
+}
+
+fn a_claim_is_allocated_and_reserved_before_the_bind() {
+    let Some((cluster, _berth)) = gpu_cluster() else { return };
+    let mut claim = resource("ResourceClaim", "shared", claim_spec());
+    claim.0["metadata"]["finalizers"] = json!(["example.com/keep"]);
+    let path = cluster.create(claim).path();
+    let pods = ["p", "q"].map(|name| cluster.create(user(name, "resourceClaimName", "shared")));
+    assert_eq!([cluster.bound("p"), cluster.bound("q")], ["b", "b"]);
+
+    let claim = cluster.api.get(&path);
+    let devices = &claim["status"]["allocation"]["devices"];
+    assert_eq!(
+        devices["results"],
+        json!([{"request": "gpu", "driver": DRIVER, "pool": "b", "device": "gpu0"}])
+    );
+    assert_eq!(devices["config"][0]["opaque"]["parameters"]["sharing"], "none");
+    assert_eq!(claim.items("/metadata/finalizers").count(), 2);
+    for pod in pods {
+        assert!(claim.items("/status/reservedFor").any(|consumer| consumer["uid"] == pod.uid()));
+    }
+
+    cluster.create(resource("ResourceClaim", "second", claim_spec()));
+    cluster.create(user("r", "resourceClaimName", "second"));
+    eventually("r is told why", || cluster.unschedulable("r").contains("2 cannot allocate all claims"));
+}
+
+fn a_device_is_preempted_for_and_handed_on() {
+    let Some((cluster, _berth)) = gpu_cluster() else { return };
+    let _controllers = cluster.controllers("resourceclaim-controller");
+    cluster.create(resource("ResourceClaimTemplate", "large", json!({"spec": claim_spec()})));
+    cluster.create(pod("bystander", 1).on("b"));
+    cluster.create(user("batch", "resourceClaimTemplateName", "large"));
+    assert_eq!(cluster.bound("batch"), "b");
+
+    cluster.create(user("urgent", "resourceClaimTemplateName", "large").priority(1000));
+    assert_eq!(cluster.bound("urgent"), "b");
+    assert_eq!(cluster.victims(), ["batch"]);
+}
+
+fn a_claim_that_pins_its_pod_to_a_lost_node_is_allocated_afresh() {
+    let Some((cluster, _berth)) = gpu_cluster() else { return };
+    let lost = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["lost"]}]});
+    let mut claim = resource("ResourceClaim", "stale", claim_spec());
+    claim.0["status"]["allocation"] = json!({
+        "devices": {"results": [{"request": "gpu", "driver": DRIVER, "pool": "lost", "device": "gpu0"}]},
+        "nodeSelector": {"nodeSelectorTerms": [lost]},
+    });
+    cluster.create(claim);
+    cluster.create(user("p", "resourceClaimName", "stale"));
+    assert_eq!(cluster.bound("p"), "b");
+}
