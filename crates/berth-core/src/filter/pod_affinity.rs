@@ -19,6 +19,9 @@ struct Affinity {
     total: i64,
     /// Whether it may start its group, if there is no partner anywhere.
     may_be_first: bool,
+    /// The nodes of partners that are nominated. The group has to start beside them, or their victims
+    /// would have left for nothing.
+    nominees: Vec<NodeId>,
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
@@ -31,7 +34,14 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     let counts: Vec<_> =
         terms.iter().map(|term| ByDomain::counting(snapshot, &term.topology_key, &partners)).collect();
     let total = counts.iter().flat_map(|counts| &counts.values).sum();
-    Ok(Some(Box::new(Affinity { may_be_first: partners.selects(pod, snapshot), partners, counts, total })))
+    let nominees = (snapshot.nominees_from(pod.priority()))
+        .filter(|(other, node)| {
+            partners.selects(other, snapshot) && counts.iter().any(|counts| counts.domain_of(*node).is_some())
+        })
+        .map(|(_, node)| node)
+        .collect();
+    let may_be_first = partners.selects(pod, snapshot);
+    Ok(Some(Box::new(Affinity { partners, counts, total, may_be_first, nominees })))
 }
 
 impl Filter for Affinity {
@@ -45,6 +55,9 @@ impl Filter for Affinity {
                 here > gone.iter().filter(|&&node| counts.same_domain(node, site.state.id)).count() as i64;
             total -= gone.iter().filter(|&&node| counts.domain_of(node).is_some()).count() as i64;
         }
-        ALONE.unless(beside_partners || (self.may_be_first && total == 0))
+        let has_nominee =
+            |counts: &ByDomain| self.nominees.iter().any(|&node| counts.same_domain(node, site.state.id));
+        let beside_nominees = self.nominees.is_empty() || self.counts.iter().all(has_nominee);
+        ALONE.unless(beside_partners || (self.may_be_first && total == 0 && beside_nominees))
     }
 }
