@@ -9,6 +9,12 @@ pub fn apply(object: &mut Value) {
     match raw::kind(object) {
         "Node" => node(object),
         "Pod" => pod(object),
+        "Namespace" => {
+            let name = raw::name(object).to_owned();
+            raw::set_entry(object, "metadata.labels", "kubernetes.io/metadata.name", name);
+        }
+        // Not a default, but what the volume controller makes of a new volume at once.
+        "PersistentVolume" => raw::set_default(object, "status.phase", "Available"),
         _ => {}
     }
 }
@@ -37,6 +43,7 @@ fn pod(pod: &mut Value) {
     raw::set_default(pod, "spec.schedulerName", "default-scheduler");
     raw::set_default(pod, "spec.terminationGracePeriodSeconds", 30);
     raw::set_default(pod, "status.phase", "Pending");
+    super::label_keys::merge(pod);
     let Some(spec) = pod.get_mut("spec") else { return };
     let host_network = spec["hostNetwork"] == true;
     let mut requested = Vec::new();

@@ -1,12 +1,15 @@
 //! Turns manifests into the objects that a cluster would hold: the API server's defaults are
 //! filled in, and workloads become pods.
 
+mod companions;
 mod defaults;
+mod label_keys;
 mod priority;
 mod workload;
 
 use std::collections::HashSet;
 
+use berth_kube::decode::RESOURCES;
 use serde_json::Value;
 
 pub use self::defaults::apply as apply_defaults;
@@ -15,24 +18,21 @@ pub use self::workload::MAX_PODS;
 use crate::manifest::{Input, Manifest};
 use crate::raw;
 
-/// The kinds that bear on scheduling, with their API groups.
-const KINDS: [(&str, &str); 13] = [
-    ("Node", ""),
-    ("Pod", ""),
-    ("PodDisruptionBudget", "policy"),
-    ("DeviceClass", "resource.k8s.io"),
-    ("ResourceSlice", "resource.k8s.io"),
-    ("ResourceClaim", "resource.k8s.io"),
-    ("ResourceClaimTemplate", "resource.k8s.io"),
-    ("PriorityClass", "scheduling.k8s.io"),
-    ("Deployment", "apps"),
-    ("ReplicaSet", "apps"),
-    ("StatefulSet", "apps"),
-    ("DaemonSet", "apps"),
-    ("Job", "batch"),
+/// The kinds that bear on scheduling though the engine does not follow them: name, API group, and
+/// whether they have a namespace.
+const INDIRECT_KINDS: [(&str, &str, bool); 5] = [
+    ("ResourceClaimTemplate", "resource.k8s.io", true),
+    ("PriorityClass", "scheduling.k8s.io", false),
+    ("Deployment", "apps", true),
+    ("DaemonSet", "apps", true),
+    ("Job", "batch", true),
 ];
 
-/// Returns Nodes, Pods and PodDisruptionBudgets. `validate` is asked about each of them, and once
+fn kinds() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
+    RESOURCES.iter().map(|kind| (kind.name, kind.group, kind.namespaced)).chain(INDIRECT_KINDS)
+}
+
+/// Returns the objects for a cluster to store. `validate` is asked about each of them, and once
 /// about each workload's template; its message should start with the field at fault.
 pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Input {
     let Input { mut manifests, mut problems } = input;
@@ -67,9 +67,9 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> I
     let mut controllers = workload::Controllers::new(&manifests, &workloads);
     let mut made = Vec::new();
     for workload in &workloads {
-        let pods = controllers.missing_pods(&workload.object, complete);
+        let objects = controllers.objects(&workload.object, &complete);
         let from_file = |object| Manifest { file: workload.file.clone(), object };
-        keep(workload, pods.map(|pods| made.extend(pods.into_iter().map(from_file))));
+        keep(workload, objects.map(|objects| made.extend(objects.into_iter().map(from_file))));
     }
     manifests.append(&mut made);
     Input { manifests, problems }
@@ -78,12 +78,12 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> I
 /// Other projects reuse the names of kinds, `Job` above all.
 fn is_relevant(object: &Value) -> bool {
     let group = raw::text(&object["apiVersion"]).split_once('/').map(|(group, _)| group);
-    KINDS.iter().any(|known| known.0 == raw::kind(object) && group.is_none_or(|group| group == known.1))
+    kinds().any(|known| known.0 == raw::kind(object) && group.is_none_or(|group| group == known.1))
 }
 
 /// Gives the object a namespace, a name and a UID that no other has.
 fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String> {
-    if matches!(raw::kind(object), "Node" | "PriorityClass" | "DeviceClass" | "ResourceSlice") {
+    if kinds().any(|(kind, _, namespaced)| kind == raw::kind(object) && !namespaced) {
         raw::unset(object, "metadata.namespace");
     } else {
         raw::set_default(object, "metadata.namespace", "default");

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
+use super::companions::{self, HASH};
 use super::{defaults, integer};
 use crate::check::node_rules;
 use crate::manifest::Manifest;
@@ -23,8 +24,15 @@ const DAEMON_TOLERATIONS: [(&str, &str); 6] = [
 ];
 
 pub fn is_workload(object: &Value) -> bool {
-    matches!(raw::kind(object), "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job")
+    matches!(raw::kind(object), "Deployment" | "DaemonSet" | "Job") || is_followed(object)
 }
+
+/// The engine spreads the pods of these kinds by their selectors.
+fn is_followed(object: &Value) -> bool {
+    matches!(raw::kind(object), "ReplicaSet" | "StatefulSet" | "ReplicationController")
+}
+
+type Complete<'a> = &'a dyn Fn(&mut Value) -> Result<(), String>;
 
 /// Namespace, kind and name.
 type Id<'a> = (&'a str, &'a str, &'a str);
@@ -42,8 +50,12 @@ pub struct Controllers<'a> {
     /// Workloads, such as a Deployment's ReplicaSets, that another in the input speaks for.
     managers: HashMap<Id<'a>, Id<'a>>,
     active_pods: HashMap<Id<'a>, Vec<&'a Value>>,
+    /// Each Deployment's largest ReplicaSet.
+    replica_sets: HashMap<Id<'a>, &'a Value>,
     taken_names: HashSet<String>,
+    claims: HashSet<String>,
     allowance: usize,
+    claim_allowance: usize,
 }
 
 impl<'a> Controllers<'a> {
@@ -61,20 +73,73 @@ impl<'a> Controllers<'a> {
             let manager = manager.or_else(|| deployment_of(pod, owner).filter(|id| known.contains(id)));
             active_pods.entry(manager.unwrap_or(owner)).or_default().push(pod);
         }
-        let taken_names = of_kind("Pod").map(raw::key).collect();
-        Self { nodes: of_kind("Node").collect(), managers, active_pods, taken_names, allowance: MAX_PODS }
+        let mut owned: Vec<_> = workloads.iter().map(|workload| &workload.object).collect();
+        owned.sort_by_key(|workload| workload["spec"]["replicas"].as_i64());
+        Self {
+            nodes: of_kind("Node").collect(),
+            managers,
+            active_pods,
+            replica_sets: owned.into_iter().filter_map(|it| Some((owner(it)?, it))).collect(),
+            taken_names: of_kind("Pod").map(raw::key).collect(),
+            claims: of_kind(raw::storage::CLAIM).map(raw::key).collect(),
+            allowance: MAX_PODS,
+            claim_allowance: MAX_PODS,
+        }
     }
 
-    /// `complete` defaults and validates the pod that the others are copied from.
-    pub fn missing_pods(
+    /// All that the workload adds to a cluster. `complete` defaults and validates an object.
+    pub fn objects(&mut self, workload: &'a Value, complete: Complete) -> Result<Vec<Value>, String> {
+        let known = self.replica_sets.get(&id(workload)).copied();
+        let (mut controller, is_new) = match (raw::kind(workload), known) {
+            ("Deployment", Some(replica_set)) => (replica_set.clone(), false),
+            ("Deployment", None) => {
+                let pods = self.active_pods.get(&id(workload)).map_or(&[][..], Vec::as_slice);
+                (companions::replica_set(workload, pods), true)
+            }
+            _ => (workload.clone(), is_followed(workload)),
+        };
+        if is_new {
+            complete(&mut controller)?;
+        }
+        let mut objects = self.missing_pods(workload, &controller, complete)?;
+        let claims = self.missing_claims(workload, &mut objects, complete)?;
+        objects.extend(claims.into_iter().chain(is_new.then_some(controller)));
+        Ok(objects)
+    }
+
+    fn missing_claims(
+        &mut self,
+        workload: &Value,
+        pods: &mut [Value],
+        complete: Complete,
+    ) -> Result<Vec<Value>, String> {
+        let templates = companions::claim_templates(workload);
+        self.claim_allowance = (self.claim_allowance.checked_sub(templates.len().saturating_mul(pods.len())))
+            .ok_or_else(|| {
+                format!("spec.volumeClaimTemplates: workloads may add at most {MAX_PODS} claims in all")
+            })?;
+        let mut claims = Vec::new();
+        for (index, template) in templates.iter().enumerate() {
+            for pod in &mut *pods {
+                let mut claim = companions::mount(pod, template);
+                complete(&mut claim)
+                    .map_err(|message| format!("spec.volumeClaimTemplates[{index}].{message}"))?;
+                claims.extend(self.claims.insert(raw::key(&claim)).then_some(claim));
+            }
+        }
+        Ok(claims)
+    }
+
+    fn missing_pods(
         &mut self,
         workload: &'a Value,
-        complete: impl Fn(&mut Value) -> Result<(), String>,
+        controller: &Value,
+        complete: Complete,
     ) -> Result<Vec<Value>, String> {
         if self.managers.contains_key(&id(workload)) {
             return Ok(Vec::new());
         }
-        let mut template = template(workload)?;
+        let mut template = template(workload, controller)?;
         let present = self.active_pods.remove(&id(workload)).unwrap_or_default();
         let is_daemon = raw::kind(workload) == "DaemonSet";
         let (field, wanted) = if is_daemon { ("spec", self.nodes.len()) } else { wanted(workload)? };
@@ -132,7 +197,7 @@ impl<'a> Controllers<'a> {
 
 /// A dump may lack the ReplicaSets, but each is named for its Deployment and the template's hash.
 fn deployment_of<'a>(pod: &Value, (namespace, kind, name): Id<'a>) -> Option<Id<'a>> {
-    let hash = pod["metadata"]["labels"]["pod-template-hash"].as_str().filter(|_| kind == "ReplicaSet")?;
+    let hash = pod["metadata"]["labels"][HASH].as_str().filter(|_| kind == "ReplicaSet")?;
     Some((namespace, "Deployment", name.strip_suffix(hash)?.strip_suffix('-')?))
 }
 
@@ -141,15 +206,20 @@ fn daemon_node(pod: &Value) -> Option<&str> {
     raw::node_name(pod).or(term["matchFields"][0]["values"][0].as_str())
 }
 
-fn template(workload: &Value) -> Result<Value, String> {
+fn template(workload: &Value, controller: &Value) -> Result<Value, String> {
     let template = &workload["spec"]["template"];
     if !template["spec"].is_object() {
         return Err("spec.template.spec: expected a pod's spec".into());
     }
-    let (namespace, kind, name) = id(workload);
+    let (namespace, kind, name) = id(controller);
+    let version = match kind {
+        "Job" => "batch/v1",
+        "ReplicationController" => "v1",
+        _ => "apps/v1",
+    };
     let owner = json!({
-        "apiVersion": if kind == "Job" { "batch/v1" } else { "apps/v1" },
-        "kind": kind, "name": name, "uid": raw::uid(workload), "controller": true,
+        "apiVersion": version,
+        "kind": kind, "name": name, "uid": raw::uid(controller), "controller": true,
     });
     let mut pod = json!({
         "apiVersion": "v1", "kind": "Pod", "spec": template["spec"],
@@ -159,6 +229,9 @@ fn template(workload: &Value) -> Result<Value, String> {
         if let Some(value) = template["metadata"].get(field) {
             raw::set(&mut pod, &format!("metadata.{field}"), value.clone());
         }
+    }
+    if let Some(hash) = controller["spec"]["selector"]["matchLabels"].get(HASH) {
+        raw::set_entry(&mut pod, "metadata.labels", HASH, hash.clone());
     }
     Ok(pod)
 }

@@ -10,9 +10,12 @@ impl World {
     /// Judges a bind against the world just before it.
     pub fn check_bind(&self, pod: &Value, node_name: &str) -> Verdict {
         let node = self.check_candidate(pod, node_name)?;
-        let residents: Vec<_> = self.residents(node).collect();
-        let fault =
-            || devices::fault(pod, node, &Vec::from_iter(&self.claims), &Vec::from_iter(&self.slices));
+        if self.awaits_volume(pod) {
+            return BindFits.broken(pod, "is bound before its volumes are");
+        }
+        let residents = self.others(pod, raw::node_name);
+        let [claims, slices] = ["ResourceClaim", "ResourceSlice"].map(|kind| Vec::from_iter(self.all(kind)));
+        let fault = || devices::fault(pod, node, &claims, &slices);
         if let Some(obstacle) = self.obstacle(pod, node, &residents).or_else(fault) {
             return BindFits.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
         }

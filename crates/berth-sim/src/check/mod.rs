@@ -8,13 +8,20 @@
 mod bind;
 pub mod devices;
 mod history;
+mod host_ports;
 pub mod node_rules;
 mod plan;
+mod pod_affinity;
 pub mod quantity;
 pub mod requests;
 mod rest;
 pub mod selector;
+mod spread;
 mod unsupported;
+mod volume_sharing;
+pub mod volumes;
+
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -67,14 +74,36 @@ pub type Verdict = Result<(), Violation>;
 pub struct World {
     pub nodes: Vec<Value>,
     pub pods: Vec<Value>,
-    pub claims: Vec<Value>,
-    pub slices: Vec<Value>,
+    /// Objects of every other kind.
+    pub objects: Vec<Arc<Value>>,
     pub now: Timestamp,
     /// How long past its grace period a terminating pod is still expected to go.
     pub stuck_after: SignedDuration,
 }
 
+/// A pod with the node that it is on, or is nominated to.
+#[derive(Clone, Copy)]
+struct Placed<'a> {
+    pod: &'a Value,
+    /// Null if the node has been deleted.
+    node: &'a Value,
+}
+
+impl Placed<'_> {
+    fn is_on(&self, node: &Value) -> bool {
+        raw::name(self.node) == raw::name(node)
+    }
+}
+
 impl World {
+    fn all(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        self.objects.iter().map(Arc::as_ref).filter(move |object| raw::kind(object) == kind)
+    }
+
+    fn find(&self, kind: &str, namespace: &str, name: &str) -> Option<&Value> {
+        self.all(kind).find(|object| raw::name(object) == name && raw::namespace(object) == namespace)
+    }
+
     fn node(&self, name: &str) -> Option<&Value> {
         self.nodes.iter().find(|node| raw::name(node) == name)
     }
@@ -84,25 +113,34 @@ impl World {
         self.pods.iter().filter(|pod| raw::node_name(pod) == Some(raw::name(node)) && !raw::is_finished(pod))
     }
 
-    /// The nominees whose room on the node `pod` may not take.
-    fn nominees<'a>(&'a self, pod: &'a Value, node: &'a Value) -> impl Iterator<Item = &'a Value> {
-        self.pods.iter().filter(|other| {
-            raw::nominated_node(other) == Some(raw::name(node))
-                && raw::uid(other) != raw::uid(pod)
-                && raw::priority(other) >= raw::priority(pod)
-        })
+    /// Every pod but this one to which `place` gives a node.
+    fn others(&self, pod: &Value, place: impl Fn(&Value) -> Option<&str>) -> Vec<Placed<'_>> {
+        (self.pods.iter().filter(|other| !raw::is_finished(other) && raw::uid(other) != raw::uid(pod)))
+            .filter_map(|pod| Some(Placed { pod, node: self.node(place(pod)?).unwrap_or(&Value::Null) }))
+            .collect()
     }
 
-    /// What keeps the pod off the node, were these its neighbours.
-    fn obstacle(&self, pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {
-        node_rules::obstacle(pod, node).or_else(|| requests::shortage(pod, node, neighbours))
+    /// What keeps the pod off the node, were these all the pods of the cluster.
+    fn obstacle(&self, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
+        let neighbours: Vec<_> = others.iter().filter(|it| it.is_on(node)).map(|it| it.pod).collect();
+        node_rules::obstacle(pod, node)
+            .or_else(|| host_ports::obstacle(pod, &neighbours))
+            .or_else(|| requests::shortage(pod, node, &neighbours))
+            .or_else(|| volumes::obstacle(self, pod, node))
+            .or_else(|| volume_sharing::obstacle(self, pod, node, others))
+            .or_else(|| spread::obstacle(self, pod, node, others))
+            .or_else(|| pod_affinity::obstacle(self, pod, node, others))
     }
 
-    /// Whether the pod fits beside the nominees, once the residents that `gone` picks have left.
+    /// Whether the pod fits once the node's residents that `gone` picks have left. It must fit both
+    /// with and without the nominees that it does not outrank, since they may never come.
     fn fits_without(&self, pod: &Value, node: &Value, gone: impl Fn(&Value) -> bool) -> bool {
-        let staying = self.residents(node).filter(|resident| !gone(resident));
-        let neighbours: Vec<_> = staying.chain(self.nominees(pod, node)).collect();
-        self.obstacle(pod, node, &neighbours).is_none()
+        let mut staying = self.others(pod, raw::node_name);
+        staying.retain(|other| !(other.is_on(node) && gone(other.pod)));
+        let mut nominees = self.others(pod, raw::nominated_node);
+        nominees.retain(|nominee| raw::priority(nominee.pod) >= raw::priority(pod));
+        self.obstacle(pod, node, &staying).is_none()
+            && (nominees.is_empty() || self.obstacle(pod, node, &[staying, nominees].concat()).is_none())
     }
 
     /// Terminating, and not so overdue that it has to be given up on. A mirror pod only comes back.

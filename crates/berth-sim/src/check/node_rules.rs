@@ -12,15 +12,24 @@ pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
     if let Some(taint) = taints.find(|taint| repels(taint, pod)) {
         return Some(format!("does not tolerate {}", taint["key"]));
     }
-    if !selector::has_all(&pod["spec"]["nodeSelector"], &node["metadata"]["labels"]) {
+    mismatch(pod, node)
+}
+
+pub(super) fn mismatch(pod: &Value, node: &Value) -> Option<String> {
+    if !selector::has_all(&pod["spec"]["nodeSelector"], raw::labels(node)) {
         return Some("has a node selector that does not match".into());
     }
-    let affinity = required_affinity(pod);
-    let terms = raw::items(&affinity["nodeSelectorTerms"]);
-    if !affinity.is_null() && !terms.iter().any(|term| term_matches(term, node)) {
-        return Some("has a node affinity that does not match".into());
-    }
-    None
+    (!selects(required_affinity(pod), node)).then(|| "has a node affinity that does not match".into())
+}
+
+/// An absent node selector selects every node.
+pub(super) fn selects(selector: &Value, node: &Value) -> bool {
+    selector.is_null()
+        || raw::items(&selector["nodeSelectorTerms"]).iter().any(|term| term_matches(term, node))
+}
+
+pub(super) fn tolerates_taints(pod: &Value, node: &Value) -> bool {
+    !raw::items(&node["spec"]["taints"]).iter().any(|taint| repels(taint, pod))
 }
 
 pub fn required_affinity(pod: &Value) -> &Value {

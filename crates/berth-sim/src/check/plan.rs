@@ -42,6 +42,12 @@ impl World {
     }
 
     fn check_no_free_room(&self, pod: &Value) -> Verdict {
+        // Volumes that look free may be promised to pods that are waiting for them.
+        if self.awaits_volume(pod)
+            && self.others(pod, raw::node_name).iter().any(|it| self.awaits_volume(it.pod))
+        {
+            return Ok(());
+        }
         for node in &self.nodes {
             let name = raw::name(node);
             if self.fits_without(pod, node, |other| self.is_leaving_soon(other)) {

@@ -29,12 +29,18 @@ impl World {
             }
             return Ok(());
         }
-        let evictable = |other: &Value| raw::is_active(other) && plan::immunity(other, pod).is_none();
-        match self.nodes.iter().find(|node| preemption && self.fits_without(pod, node, evictable)) {
+        match self.nodes.iter().find(|node| preemption && self.could_preempt(pod, node)) {
             Some(node) => {
                 NoLostWakeUp.broken(pod, format!("waits, but could preempt on {}", raw::name(node)))
             }
             None => Ok(()),
         }
+    }
+
+    /// Only affinity makes a neighbour welcome, and one neighbour is enough to meet it.
+    fn could_preempt(&self, pod: &Value, node: &Value) -> bool {
+        let evictable = |other: &Value| raw::is_active(other) && plan::immunity(other, pod).is_none();
+        let mut kept = self.residents(node).filter(|other| evictable(other)).map(raw::uid).chain([""]);
+        kept.any(|kept| self.fits_without(pod, node, |other| evictable(other) && raw::uid(other) != kept))
     }
 }

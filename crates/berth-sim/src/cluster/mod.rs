@@ -2,8 +2,10 @@
 
 mod budgets;
 mod device_claims;
+mod provisioner;
 mod referee;
 mod store;
+mod volumes;
 mod wire;
 
 use std::collections::VecDeque;
@@ -14,6 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use self::referee::Referee;
+use self::store::Event;
 pub use self::store::Store;
 pub use self::wire::validate;
 use crate::check::Violation;
@@ -65,6 +68,21 @@ impl Cluster {
     /// Shows the engine the next watch event, if there is one.
     pub fn deliver(&mut self) -> bool {
         let Some(event) = self.store.next_event() else { return false };
+        self.show(event);
+        true
+    }
+
+    /// Has the watch of one kind expire. The list that replaces it tells of no deletion.
+    pub fn relist(&mut self, kind: &str) {
+        let objects = self.store.expire_watch(kind);
+        let Some(end) = wire::listed(kind, &objects) else { return };
+        self.referee.iter_mut().for_each(|referee| referee.forget(kind));
+        objects.into_iter().for_each(|object| self.show(Event { object, deleted: false }));
+        self.engine.handle_change(end, self.time());
+        self.collect();
+    }
+
+    fn show(&mut self, event: Event) {
         if let Some(change) = wire::change(&event) {
             self.engine.handle_change(change, self.time());
         }
@@ -75,7 +93,6 @@ impl Cluster {
             self.log.push((self.store.now(), Entry::Left(event.object)));
         }
         self.collect();
-        true
     }
 
     /// Lets the engine take one decision, if it has one to take.
@@ -176,7 +193,9 @@ impl Cluster {
 
     /// Has the checker judge who still waits. For a settled cluster with no back-off running.
     pub fn check_rest(&mut self) {
-        self.referee.iter_mut().for_each(|referee| referee.check_rest(self.store.now()));
+        self.referee
+            .iter_mut()
+            .for_each(|referee| referee.check_rest(self.engine.snapshot(), self.store.now()));
     }
 
     /// Makes a new engine plan everything again, and has the checker confirm that nothing changes.

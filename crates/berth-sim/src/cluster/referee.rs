@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use berth_core::engine::PodRef;
 use berth_core::model::Key;
-use berth_core::snapshot::{Place, Snapshot};
+use berth_core::snapshot::{NodeId, Place, Snapshot};
 use berth_core::{Config, Note, Outcome, Write};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -37,6 +37,8 @@ pub struct Referee {
     evicted: HashSet<String>,
     /// By UID, the engine's nominations before the step.
     nominations: HashMap<String, String>,
+    /// Likewise the nodes on which it assumed pods. A victim among them may lose its place at once.
+    assumed: HashMap<String, String>,
 }
 
 impl Referee {
@@ -51,6 +53,7 @@ impl Referee {
             landed: HashMap::new(),
             evicted: HashSet::new(),
             nominations: HashMap::new(),
+            assumed: HashMap::new(),
         }
     }
 
@@ -73,6 +76,10 @@ impl Referee {
         }
     }
 
+    pub fn forget(&mut self, kind: &str) {
+        self.told.retain(|(other, _), _| other != kind);
+    }
+
     pub fn landed(&mut self, write: &Write) {
         if let Write::Bind { pod, node } = write {
             self.landed.insert(pod.uid.to_string(), node.to_string());
@@ -90,13 +97,8 @@ impl Referee {
     }
 
     pub fn before_step(&mut self, snapshot: &Snapshot) {
-        let nominations = snapshot.pods().filter_map(|(_, state)| {
-            Some((
-                state.pod.uid.to_string(),
-                snapshot.node(state.place.nominated_to()?).node.name.to_string(),
-            ))
-        });
-        self.nominations = nominations.collect();
+        self.nominations = places(snapshot, Place::nominated_to);
+        self.assumed = places(snapshot, assumed_on);
     }
 
     pub fn after_step<'a>(
@@ -154,9 +156,16 @@ impl Referee {
         });
     }
 
-    pub fn check_rest(&mut self, now: Timestamp) {
+    pub fn check_rest(&mut self, snapshot: &Snapshot, now: Timestamp) {
         let profile = |pod: &Value| self.config.profile(raw::text(&pod["spec"]["schedulerName"]));
-        let world = self.world(now);
+        let mut world = self.world(now);
+        // Only a wait for a volume excuses a pod that is assumed and not bound.
+        for (uid, node) in places(snapshot, assumed_on) {
+            let index = world.pods.iter().position(|pod| raw::uid(pod) == uid && world.awaits_volume(pod));
+            index
+                .into_iter()
+                .for_each(|index| raw::set(&mut world.pods[index], "spec.nodeName", node.as_str()));
+        }
         let verdict = (world.pods.iter())
             .filter_map(|pod| Some((pod, profile(pod)?.preemption.enabled)))
             .try_for_each(|(pod, preemption)| world.check_wait(pod, preemption));
@@ -204,7 +213,9 @@ impl Referee {
 
     fn add_intentions(&self, pod: &mut Value, snapshot: &Snapshot, is_victim: bool) {
         let uid = raw::uid(pod).to_owned();
-        if let Some(node) = self.landed.get(&uid).or(self.sent.get(&uid)) {
+        if let Some(node) =
+            self.landed.get(&uid).or(self.sent.get(&uid)).or(self.assumed.get(&uid).filter(|_| is_victim))
+        {
             raw::set_default(pod, "spec.nodeName", node.as_str());
         }
         let Some(id) = snapshot.pod_id(&Key::new(raw::namespace(pod), raw::name(pod))) else { return };
@@ -227,17 +238,24 @@ impl Referee {
         };
         let timeout = self.config.profiles.first().map(|profile| profile.preemption.stuck_victim_timeout);
         let stuck_after = timeout.and_then(|timeout| timeout.try_into().ok()).unwrap_or(SignedDuration::MAX);
-        World {
-            nodes: all("Node"),
-            pods: all("Pod"),
-            claims: all("ResourceClaim"),
-            slices: all("ResourceSlice"),
-            now,
-            stuck_after,
-        }
+        let objects = self.told.values().filter(|object| !matches!(raw::kind(object), "Node" | "Pod"));
+        World { nodes: all("Node"), pods: all("Pod"), objects: objects.cloned().collect(), now, stuck_after }
     }
 
     fn record(&mut self, verdict: Verdict) {
         self.violation = self.violation.take().or(verdict.err());
     }
+}
+
+/// By UID, the name of the node that `pick` finds in each pod's place.
+fn places(snapshot: &Snapshot, pick: fn(Place) -> Option<NodeId>) -> HashMap<String, String> {
+    let name = |node| snapshot.node(node).node.name.to_string();
+    snapshot
+        .pods()
+        .filter_map(|(_, state)| Some((state.pod.uid.to_string(), name(pick(state.place)?))))
+        .collect()
+}
+
+fn assumed_on(place: Place) -> Option<NodeId> {
+    if let Place::Assumed(node) = place { Some(node) } else { None }
 }

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::budgets::Budgets;
 use super::device_claims;
-use crate::raw;
+use super::volumes::{self, Volumes};
+use crate::{admit, raw};
 
 /// What a watch delivers. A pod that finishes arrives as deleted.
 #[derive(Clone, Debug)]
@@ -24,6 +25,7 @@ pub struct Store {
     /// By kind, then by [`raw::key`].
     objects: BTreeMap<String, BTreeMap<String, Arc<Value>>>,
     budgets: Budgets,
+    pub(super) volumes: Volumes,
     /// When each terminating pod will be gone.
     departures: BTreeSet<(Timestamp, String)>,
     hung: HashSet<String>,
@@ -37,6 +39,7 @@ impl Store {
             revision: 0,
             objects: BTreeMap::new(),
             budgets: Budgets::default(),
+            volumes: Volumes::default(),
             departures: BTreeSet::new(),
             hung: HashSet::new(),
             events: VecDeque::new(),
@@ -56,11 +59,25 @@ impl Store {
     }
 
     pub(super) fn next_event(&mut self) -> Option<Event> {
+        volumes::reconcile(self);
         self.events.pop_front()
     }
 
-    /// Creates or replaces an object. A pod that has a node starts at once.
+    /// Stops or resumes the binding and provisioning of volumes.
+    pub fn stall_volumes(&mut self, stalled: bool) {
+        self.volumes.stalled = stalled;
+    }
+
+    /// Creates or replaces an object. A pod that has a node starts at once, and a namespace is made
+    /// when it is first used.
     pub fn apply(&mut self, mut object: Value) {
+        let namespace = raw::namespace(&object);
+        if !namespace.is_empty() && self.get("Namespace", namespace).is_none() {
+            let mut namespace =
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+            admit::apply_defaults(&mut namespace);
+            self.apply(namespace);
+        }
         raw::set_default(&mut object, "metadata.creationTimestamp", self.now.to_string());
         if raw::kind(&object) == "Pod" && raw::node_name(&object).is_some() && raw::is_active(&object) {
             raw::set(&mut object, "status.phase", "Running");
@@ -86,7 +103,10 @@ impl Store {
         let Some(object) = self.objects.get_mut(kind).and_then(|objects| objects.remove(key)) else { return };
         self.events.push_back(Event { object: object.clone(), deleted: true });
         match kind {
-            "Pod" => self.pod_changed(Some(&object), None),
+            "Pod" => {
+                self.pod_changed(Some(&object), None);
+                volumes::pod_removed(self, &object);
+            }
             "PodDisruptionBudget" => self.budgets.forget(&object),
             _ => {}
         }
@@ -131,6 +151,12 @@ impl Store {
         self.events.extend(listed.map(|object| Event { object: object.clone(), deleted: false }));
     }
 
+    /// Loses the kind's events that are still to be delivered, and lists it instead.
+    pub(super) fn expire_watch(&mut self, kind: &str) -> Vec<Arc<Value>> {
+        self.events.retain(|event| raw::kind(&event.object) != kind);
+        self.list(kind).filter(|object| !raw::is_finished(object)).cloned().collect()
+    }
+
     fn save(&mut self, mut object: Value) {
         let (kind, key) = (raw::kind(&object).to_owned(), raw::key(&object));
         if self.get(&kind, &key).is_some_and(|old| raw::uid(old) != raw::uid(&object)) {
@@ -138,6 +164,7 @@ impl Store {
         }
         self.revision += 1;
         raw::set(&mut object, "metadata.resourceVersion", self.revision.to_string());
+        self.volumes.saved(&object);
         let object = Arc::new(object);
         self.events.push_back(Event { object: object.clone(), deleted: raw::is_finished(&object) });
         let old = self.objects.entry(kind).or_default().insert(key, object.clone());

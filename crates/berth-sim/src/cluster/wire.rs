@@ -1,18 +1,21 @@
 //! Between the store's raw objects and the engine's protocol.
 
+use std::sync::Arc;
+
+use berth_core::engine::PodRef;
 use berth_core::model::{Key, Kind, Status};
 use berth_core::{Change, Outcome, Time, Write};
 use berth_kube::decode;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::budgets;
 use super::store::{Event, Store};
-use crate::raw;
+use super::{budgets, device_claims, volumes};
+use crate::raw::{self, storage};
 
 /// Whether the object may enter a cluster. The message starts with the field at fault.
 pub fn validate(object: &Value) -> Result<(), String> {
-    let Some(kind) = kind(object) else { return Ok(()) };
+    let Some(kind) = kind(raw::kind(object)) else { return Ok(()) };
     decode::object(kind, &object.to_string()).map_err(|error| error.to_string())?;
     let spec = &object["spec"];
     let is_bad = |field: &&str| spec.get(field).is_some_and(|amount| budgets::share(amount, 0).is_none());
@@ -20,6 +23,10 @@ pub fn validate(object: &Value) -> Result<(), String> {
         Kind::Pod if raw::items(&spec["containers"]).is_empty() => {
             Err("spec.containers: expected at least one container".into())
         }
+        Kind::Pod => volumes::ephemeral_claims(object).try_for_each(|claim| {
+            validate(&claim)
+                .map_err(|message| format!("spec.volumes[].ephemeral.volumeClaimTemplate.{message}"))
+        }),
         Kind::PodDisruptionBudget => match ["minAvailable", "maxUnavailable"].into_iter().find(is_bad) {
             Some(field) => Err(format!("spec.{field}: expected a number of pods or a percentage")),
             None => Ok(()),
@@ -28,8 +35,12 @@ pub fn validate(object: &Value) -> Result<(), String> {
     }
 }
 
-fn kind(object: &Value) -> Option<Kind> {
-    decode::RESOURCES.iter().find(|resource| resource.name == raw::kind(object)).map(|resource| resource.kind)
+fn key(object: &Value) -> Key {
+    Key::new(raw::namespace(object), raw::name(object))
+}
+
+fn kind(name: &str) -> Option<Kind> {
+    decode::RESOURCES.iter().find(|resource| resource.name == name).map(|resource| resource.kind)
 }
 
 pub fn timestamp(time: Time) -> Timestamp {
@@ -38,51 +49,90 @@ pub fn timestamp(time: Time) -> Timestamp {
 
 /// `None` for an object that [`validate`] would have refused.
 pub fn change(Event { object, deleted }: &Event) -> Option<Change> {
-    let kind = kind(object)?;
+    let kind = kind(raw::kind(object))?;
     if *deleted {
-        return Some(Change::Deleted { kind, key: Key::new(raw::namespace(object), raw::name(object)) });
+        return Some(Change::Deleted { kind, key: key(object) });
     }
     decode::object(kind, &object.to_string()).ok().map(Change::Applied)
 }
 
+/// The end of a list of these objects.
+pub fn listed(name: &str, objects: &[Arc<Value>]) -> Option<Change> {
+    Some(Change::Listed { kind: kind(name)?, keys: objects.iter().map(|object| key(object)).collect() })
+}
+
 /// Applies a write as the API server would.
 pub fn apply(store: &mut Store, write: &Write) -> Outcome {
-    if let Write::DeviceClaim(write) = write {
-        return super::device_claims::apply(store, write);
-    }
-    let (Write::Bind { pod: target, .. }
-    | Write::Status { pod: target, .. }
-    | Write::Evict { victim: target, .. }) = write
-    else {
-        return Outcome::Refused("the virtual cluster has no volume controller".into());
-    };
-    let key = target.key.to_string();
-    let Some(mut pod) = store.get("Pod", &key).cloned() else { return Outcome::Gone };
-    if raw::uid(&pod) != target.uid {
-        return Outcome::Conflict;
-    }
     match write {
         // A Binding checks neither that the node exists nor that the pod fits.
-        Write::Bind { node, .. } if raw::is_pending(&pod) && !raw::is_gated(&pod) => {
-            raw::set(&mut pod, "spec.nodeName", node.as_str());
-            raw::set_condition(&mut pod, json!({"type": "PodScheduled", "status": "True"}));
-            store.apply(pod);
+        Write::Bind { pod, node } => edit_pod(
+            store,
+            pod,
+            |pod| raw::is_pending(pod) && !raw::is_gated(pod),
+            |pod| {
+                raw::set(pod, "spec.nodeName", node.as_str());
+                raw::set_condition(pod, json!({"type": "PodScheduled", "status": "True"}));
+            },
+        ),
+        Write::Status { pod, resource_version, status, .. } => {
+            edit_pod(store, pod, is_at(resource_version), |pod| set_status(pod, status))
         }
-        Write::Status { resource_version, status, .. }
-            if pod["metadata"]["resourceVersion"] == resource_version.as_str() =>
-        {
-            set_status(&mut pod, status);
-            store.apply(pod);
-        }
-        Write::Evict { .. } => {
+        Write::Evict { victim, .. } => {
             let mark =
                 json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
-            raw::set_condition(&mut pod, mark);
-            store.apply(pod);
-            store.terminate(&key);
+            let outcome = edit_pod(store, victim, |_| true, |pod| raw::set_condition(pod, mark));
+            if outcome == Outcome::Done {
+                store.terminate(&victim.key.to_string());
+            }
+            outcome
         }
-        _ => return Outcome::Conflict,
+        Write::BindVolume { volume, resource_version, claim, claim_uid, .. } => {
+            let holder = json!({"namespace": claim.namespace, "name": claim.name, "uid": claim_uid});
+            edit(store, storage::VOLUME, volume, is_at(resource_version), |volume| {
+                raw::set(volume, "spec.claimRef", holder)
+            })
+        }
+        Write::SelectNode { claim, resource_version, node } => {
+            edit(store, storage::CLAIM, &claim.to_string(), is_at(resource_version), |claim| {
+                raw::set_entry(claim, "metadata.annotations", storage::SELECTED_NODE, node.as_str());
+            })
+        }
+        Write::DeviceClaim(write) => device_claims::apply(store, write),
     }
+}
+
+fn is_at(version: &str) -> impl Fn(&Value) -> bool {
+    move |object| object["metadata"]["resourceVersion"] == version
+}
+
+fn edit_pod(
+    store: &mut Store,
+    target: &PodRef,
+    precondition: impl Fn(&Value) -> bool,
+    change: impl FnOnce(&mut Value),
+) -> Outcome {
+    edit(
+        store,
+        "Pod",
+        &target.key.to_string(),
+        |pod| raw::uid(pod) == target.uid && precondition(pod),
+        change,
+    )
+}
+
+fn edit(
+    store: &mut Store,
+    kind: &str,
+    key: &str,
+    precondition: impl Fn(&Value) -> bool,
+    change: impl FnOnce(&mut Value),
+) -> Outcome {
+    let Some(mut object) = store.get(kind, key).cloned() else { return Outcome::Gone };
+    if !precondition(&object) {
+        return Outcome::Conflict;
+    }
+    change(&mut object);
+    store.apply(object);
     Outcome::Done
 }
 

@@ -107,3 +107,41 @@ fn a_bad_object_is_named_and_the_rest_are_admitted() {
     ];
     assert_eq!(problems, expected);
 }
+
+#[test]
+fn a_deployments_pods_belong_to_a_replica_set_and_have_their_label_keys_merged() {
+    let (objects, _) = admit(
+        "{kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, template: \
+            {metadata: {labels: {app: web}}, spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+            [{labelSelector: {}, matchLabelKeys: [pod-template-hash, absent], mismatchLabelKeys: [app]}]}}}}}}",
+    );
+    let [pod, replica_set] = &objects[..] else { panic!("{objects:?}") };
+    assert_eq!(raw::controller(pod).unwrap()["name"], raw::name(replica_set));
+    assert_eq!(replica_set["spec"]["selector"]["matchLabels"], *raw::labels(pod));
+    let term =
+        &pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0];
+    let merged = json!([
+        {"key": "pod-template-hash", "operator": "In", "values": ["simulated"]},
+        {"key": "app", "operator": "NotIn", "values": ["web"]},
+    ]);
+    assert_eq!(term["labelSelector"]["matchExpressions"], merged);
+    assert_eq!(admit(&pod.to_string()).0[0], *pod);
+}
+
+#[test]
+fn a_stateful_sets_pods_get_the_claims_that_they_lack_in_the_default_class() {
+    let (objects, _) = admit(
+        "{kind: StatefulSet, metadata: {name: db}, spec: {replicas: 2, volumeClaimTemplates: [{metadata: {name: data}}], TEMPLATE}}
+         {kind: PersistentVolumeClaim, metadata: {name: data-db-0}, spec: {storageClassName: old}}
+         {kind: StorageClass, provisioner: disk, metadata: {name: usual, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}}",
+    );
+    let mut cluster = berth_sim::cluster::Cluster::new(Default::default(), crate::build::at(0));
+    objects.into_iter().for_each(|object| cluster.store.apply(object));
+    cluster.settle();
+    let states = cluster.store.list("Pod").map(|pod| {
+        let name = raw::text(&pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"]);
+        let claim = cluster.store.get("PersistentVolumeClaim", &format!("default/{name}")).unwrap();
+        (name, raw::storage::class_name(claim), raw::storage::is_bound(claim))
+    });
+    assert_eq!(states.collect::<Vec<_>>(), [("data-db-0", "old", false), ("data-db-1", "usual", true)]);
+}

@@ -25,9 +25,9 @@ pub fn sidecar(name: &str, requests: &str) -> Value {
     container(name, requests).with("restartPolicy", "Always")
 }
 
-fn object(kind: &str, name: &str, body: Value) -> Value {
+pub fn object(kind: &str, name: &str, body: Value) -> Value {
     let mut object = body.with("kind", kind).with("metadata.name", name);
-    if kind != "Node" {
+    if berth_kube::decode::RESOURCES.iter().any(|known| known.name == kind && known.namespaced) {
         raw::set(&mut object, "metadata.namespace", "default");
     }
     admit::apply_defaults(&mut object);

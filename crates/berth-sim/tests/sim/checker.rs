@@ -10,8 +10,7 @@ use crate::build::*;
 fn world(node: Value, pods: &[&Value]) -> World {
     let pods = pods.iter().copied().cloned().collect();
     World {
-        claims: Vec::new(),
-        slices: Vec::new(),
+        objects: Vec::new(),
         nodes: vec![node],
         pods,
         now: at(0),
@@ -136,8 +135,8 @@ fn a_pod_may_wait_only_for_a_reason() {
     assert_eq!(judge(pod("p", "cpu=2").priority(1), false), None);
     assert_eq!(judge(pod("p", "cpu=2").nominated("a"), true), Some(NoLostWakeUp));
 
-    let claimant = pod("p", "cpu=1").with("spec.volumes", json!([{"ephemeral": {}}]));
-    let told = json!([{"type": "PodScheduled", "status": "False", "message": "no volumes yet"}]);
+    let claimant = pod("p", "cpu=1").with("spec.schedulingGroup.podGroupName", "g");
+    let told = json!([{"type": "PodScheduled", "status": "False", "message": "no schedulingGroup yet"}]);
     assert_eq!(judge(claimant.clone(), true), Some(UnsupportedWaits));
     assert_eq!(judge(claimant.with("status.conditions", told), true), None);
 }

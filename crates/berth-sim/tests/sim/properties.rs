@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::build::*;
 use crate::random::Dice;
+use crate::storage::classes;
 
 /// A live driver stops when its watches are stale, and the API server gives up on old requests.
 const MAX_LAG: SignedDuration = SignedDuration::from_secs(20);
@@ -36,6 +37,7 @@ fn invariants_hold_with_late_events_failed_writes_and_restarts() {
         for _ in 0..400 {
             run.stumble();
         }
+        run.cluster.store.stall_volumes(false);
         run.catch_up();
         run.cluster.run_for(CALM);
         run.cluster.check_rest();
@@ -84,6 +86,10 @@ impl Run {
             let node = run.dice.node(name);
             run.apply(node);
         }
+        classes().into_iter().for_each(|class| run.apply(class));
+        for _ in 0..run.dice.below(20) {
+            run.change_surroundings();
+        }
         for _ in 0..run.dice.below(8) {
             run.create(Dice::resident);
         }
@@ -119,7 +125,7 @@ impl Run {
     /// Someone other than the engine changes the cluster.
     fn churn(&mut self) {
         let name = self.dice.node_name();
-        match self.dice.below(20) {
+        match self.dice.below(24) {
             0..=8 => self.create(Dice::pod),
             9 => self.create(Dice::resident),
             10 => self.create(|dice, name| {
@@ -137,7 +143,24 @@ impl Run {
                 let field = self.dice.pick(&["spec.minAvailable", "spec.maxUnavailable"]);
                 self.apply(budget("db", "app=db").with(field, 1));
             }
+            14..=17 => self.change_surroundings(),
             _ => self.change_pod(),
+        }
+    }
+
+    fn change_surroundings(&mut self) {
+        let object = self.dice.surrounding();
+        let (kind, key) = (raw::kind(&object), raw::key(&object));
+        let exists = self.cluster.store.get(kind, &key).is_some();
+        // Claims and volumes can hardly be edited, and finalizers keep those that are in use.
+        if exists && kind.starts_with("PersistentVolume") {
+            return;
+        }
+        if exists && kind != "Namespace" && self.dice.one_in(2) {
+            self.note(format!("remove {kind} {key}"));
+            self.cluster.store.remove(kind, &key);
+        } else {
+            self.apply(object);
         }
     }
 
@@ -148,13 +171,17 @@ impl Run {
         }
         let pod = Value::clone(pods[self.dice.below(pods.len())]);
         let key = raw::key(&pod);
-        match (self.dice.below(6), raw::node_name(&pod)) {
+        match (self.dice.below(7), raw::node_name(&pod)) {
             (_, None) if raw::is_gated(&pod) => self.apply(pod.with("spec.schedulingGates", json!([]))),
             (0..=2, None) => self.apply(pod.tolerates("")),
             (0, Some(_)) => self.apply(pod.with("status.phase", "Succeeded")),
             (1, Some(_)) => {
                 let pod = self.dice.resized(pod);
                 self.apply(pod);
+            }
+            (3, Some(_)) => {
+                let labels = self.dice.pick(&["app=web", "app=db"]);
+                self.apply(pod.labels(labels));
             }
             (2, Some(_)) => {
                 self.note(format!("hang {key}"));
@@ -169,7 +196,7 @@ impl Run {
 
     /// One small move by any of the parties.
     fn stumble(&mut self) {
-        match self.dice.below(100) {
+        match self.dice.below(103) {
             0..8 => self.churn(),
             8..34 => {
                 if self.cluster.deliver() {
@@ -181,6 +208,23 @@ impl Run {
             68..82 => self.serve(),
             82..94 => self.reply(),
             94..99 => self.pass_time(),
+            99 | 100 => {
+                let kind = self.dice.pick(&[
+                    "Pod",
+                    "Pod",
+                    "Node",
+                    "PersistentVolumeClaim",
+                    "CSINode",
+                    "VolumeAttachment",
+                ]);
+                self.note(format!("relist {kind}"));
+                self.cluster.relist(kind);
+            }
+            101 => {
+                let stalled = self.dice.one_in(2);
+                self.note(format!("stall volumes: {stalled}"));
+                self.cluster.store.stall_volumes(stalled);
+            }
             _ => {
                 self.note("restart");
                 self.requests.clear();

@@ -18,7 +18,7 @@ use crate::config;
 
 const EXAMPLES: &str = "Examples:
   berth simulate manifests/examples/gpu-cluster.yaml
-  kubectl get nodes,pods,priorityclasses,pdb -A -o json | berth simulate - new-job.yaml";
+  kubectl get nodes,pods,priorityclasses,pdb,ns,svc,rs,sts,pv,pvc,sc,csinodes -A -o json | berth simulate - new-job.yaml";
 
 /// Schedule manifests on a virtual cluster, and tell what happens
 #[derive(clap::Args)]
@@ -49,7 +49,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         // With standard error closed, the exit status still tells.
         _ = writeln!(io::stderr(), "error: {}", story::plain(&problem.to_string()));
     }
-    anyhow::ensure!(!manifests.is_empty(), "found no nodes, pods or workloads to simulate");
+    let is_subject = |manifest: &Manifest| matches!(raw::kind(&manifest.object), "Node" | "Pod");
+    anyhow::ensure!(manifests.iter().any(is_subject), "found no nodes, pods or workloads to simulate");
 
     let mut cluster = Cluster::new(config, start_time(&manifests));
     manifests.into_iter().for_each(|manifest| cluster.store.apply(manifest.object));

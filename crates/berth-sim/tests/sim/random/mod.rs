@@ -6,12 +6,25 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::build::*;
+use crate::relations::*;
 
-pub struct Dice(SmallRng);
+mod constraints;
+
+/// What a seed's pods ask for. With everything at once, few of them could ever run.
+#[derive(Clone, Copy, PartialEq)]
+enum Theme {
+    Nodes,
+    Relations,
+    Volumes,
+    Everything,
+}
+
+pub struct Dice(SmallRng, Theme);
 
 impl Dice {
     pub fn new(seed: u64) -> Self {
-        Self(SmallRng::seed_from_u64(seed))
+        let themes = [Theme::Nodes, Theme::Relations, Theme::Volumes, Theme::Everything];
+        Self(SmallRng::seed_from_u64(seed), themes[seed as usize % themes.len()])
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
@@ -33,7 +46,9 @@ impl Dice {
     pub fn node(&mut self, name: &str) -> Value {
         let size =
             self.pick(&["cpu=4 memory=8Gi", "cpu=8 memory=8Gi gpu=4", "cpu=3500m memory=16G gpu=2 pods=3"]);
-        let node = node(name, size).labels(self.pick(&["zone=x rank=1", "zone=y rank=5", "zone=x", ""]));
+        let labels =
+            self.pick(&["zone=x rank=1", "zone=y rank=5 topology.kubernetes.io/zone=y", "zone=x", ""]);
+        let node = node(name, size).labels(&format!("{HOST}={name} {labels}"));
         match self.below(10) {
             0 => node.cordoned(),
             1 | 2 => node.taint("special", self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"])),
@@ -42,6 +57,9 @@ impl Dice {
     }
 
     pub fn requests(&mut self) -> &'static str {
+        if self.1 != Theme::Nodes && self.one_in(2) {
+            return "cpu=1";
+        }
         self.pick(&[
             "",
             "cpu=500m",
@@ -58,9 +76,17 @@ impl Dice {
         let pod = pod(name, self.requests())
             .priority(self.pick(&[-5, 0, 0, 10, 10, 100]))
             .grace(self.pick(&[0, 5, 30, 30, 120]))
-            .labels(self.pick(&["app=web", "app=db", ""]));
+            .labels(self.pick(&["app=web", "app=web rev=2", "app=db", "app=db rev=2", ""]))
+            .with("metadata.namespace", self.pick(&["default", "default", "default", "other"]));
         let pod = self.add_overheads(pod);
-        let pod = self.add_constraint(pod);
+        let pod = match self.1 {
+            Theme::Nodes => self.add_constraint(pod),
+            Theme::Relations => self.add_relation(pod),
+            Theme::Volumes => self.add_volume(pod.with("metadata.namespace", "default")),
+            Theme::Everything => [Self::add_constraint, Self::add_relation, Self::add_volume]
+                .iter()
+                .fold(pod, |pod, add| add(self, pod)),
+        };
         match self.below(12) {
             0 => pod.gated(),
             1 => pod.never_preempts(),

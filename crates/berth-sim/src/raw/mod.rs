@@ -1,10 +1,17 @@
 //! Reading and editing Kubernetes objects as plain JSON. A field of the wrong type reads as absent.
 
+pub mod storage;
+
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// For a field that the API server defaults when it is absent or empty.
+pub fn text_or<'a>(value: &'a Value, default: &'a str) -> &'a str {
+    value.as_str().filter(|text| !text.is_empty()).unwrap_or(default)
 }
 
 pub fn items(value: &Value) -> &[Value] {
@@ -33,6 +40,10 @@ pub fn namespace(object: &Value) -> &str {
 
 pub fn uid(object: &Value) -> &str {
     text(&object["metadata"]["uid"])
+}
+
+pub fn labels(object: &Value) -> &Value {
+    &object["metadata"]["labels"]
 }
 
 /// `namespace/name`, or the name alone where there is no namespace.
@@ -117,6 +128,14 @@ pub fn set(object: &mut Value, path: &str, value: impl Into<Value>) {
 pub fn set_default(object: &mut Value, path: &str, value: impl Into<Value>) {
     if let Some(slot) = slot(object, path).filter(|slot| slot.is_null() || *slot == "") {
         *slot = value.into();
+    }
+}
+
+/// Sets a key, which may hold dots, in the map at the path.
+pub fn set_entry(object: &mut Value, path: &str, key: &str, value: impl Into<Value>) {
+    set_default(object, path, Map::new());
+    if let Some(Value::Object(map)) = slot(object, path) {
+        map.insert(key.to_owned(), value.into());
     }
 }
 

@@ -1,0 +1,41 @@
+//! What controllers make besides pods: a Deployment's ReplicaSet, and a StatefulSet's claims.
+
+use serde_json::{Value, json};
+
+use super::defaults;
+use crate::raw::{self, storage};
+
+pub const HASH: &str = "pod-template-hash";
+
+/// For a Deployment whose ReplicaSet is not in the input. Its pods that are there tell the hash.
+pub fn replica_set(deployment: &Value, pods: &[&Value]) -> Value {
+    let hash = pods.iter().find_map(|pod| raw::labels(pod)[HASH].as_str()).unwrap_or("simulated");
+    let name = format!("{}-{hash}", raw::name(deployment));
+    let mut replica_set = json!({
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": {"namespace": raw::namespace(deployment), "name": name},
+        "spec": {"selector": deployment["spec"]["selector"]},
+    });
+    raw::set_entry(&mut replica_set, "spec.selector.matchLabels", HASH, hash);
+    defaults::uid(&mut replica_set);
+    replica_set
+}
+
+pub fn claim_templates(workload: &Value) -> &[Value] {
+    if raw::kind(workload) == "StatefulSet" {
+        raw::items(&workload["spec"]["volumeClaimTemplates"])
+    } else {
+        &[]
+    }
+}
+
+/// Gives the pod a volume for the template, in place of any of that name, and returns its claim.
+pub fn mount(pod: &mut Value, template: &Value) -> Value {
+    let name = format!("{}-{}", raw::name(template), raw::name(pod));
+    let mut volumes = raw::items(&pod["spec"]["volumes"]).to_vec();
+    volumes.retain(|volume| volume["name"] != raw::name(template));
+    volumes.push(json!({"name": raw::name(template), "persistentVolumeClaim": {"claimName": name}}));
+    raw::set(pod, "spec.volumes", volumes);
+    storage::claim_from(template, raw::namespace(pod), &name)
+}

@@ -1,0 +1,56 @@
+//! Required affinity and anti-affinity between pods.
+
+use serde_json::Value;
+
+use super::{Placed, World, selector};
+use crate::raw;
+
+pub(super) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
+    if !has_company(world, pod, node, others) {
+        return Some("has a pod affinity that is not met".into());
+    }
+    let repels = |owner: &Value, target: &Value, far_node: &Value| {
+        (terms(owner, "podAntiAffinity").iter())
+            .any(|term| same_domain(term, node, far_node) && selects(world, term, owner, target))
+    };
+    let foe = others.iter().find(|it| repels(pod, it.pod, it.node) || repels(it.pod, pod, it.node))?;
+    Some(format!("has to keep away from {}", raw::key(foe.pod)))
+}
+
+fn has_company(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> bool {
+    let terms = terms(pod, "podAffinity");
+    let is_friend = |other: &Value| terms.iter().all(|term| selects(world, term, pod, other));
+    let friends = || others.iter().filter(|other| is_friend(other.pod));
+    let is_beside_one = |term| friends().any(|friend| same_domain(term, node, friend.node));
+    // Otherwise a group whose members want each other could never start.
+    let is_first = || {
+        is_friend(pod)
+            && terms.iter().all(|term| domain(term, node).is_some())
+            && friends().all(|friend| terms.iter().all(|term| domain(term, friend.node).is_none()))
+    };
+    terms.iter().all(is_beside_one) || is_first()
+}
+
+fn terms<'a>(pod: &'a Value, kind: &str) -> &'a [Value] {
+    raw::items(&pod["spec"]["affinity"][kind]["requiredDuringSchedulingIgnoredDuringExecution"])
+}
+
+/// The node's value for the `topologyKey` of a term or a constraint.
+pub(super) fn domain<'a>(term: &Value, node: &'a Value) -> Option<&'a str> {
+    raw::labels(node)[raw::text(&term["topologyKey"])].as_str()
+}
+
+fn same_domain(term: &Value, node: &Value, other: &Value) -> bool {
+    domain(term, node).is_some() && domain(term, node) == domain(term, other)
+}
+
+fn selects(world: &World, term: &Value, owner: &Value, target: &Value) -> bool {
+    let (named, namespace) = (raw::items(&term["namespaces"]), raw::namespace(target));
+    let in_scope = if named.is_empty() && term["namespaceSelector"].is_null() {
+        namespace == raw::namespace(owner)
+    } else {
+        let labels = world.find("Namespace", "", namespace).map_or(&Value::Null, raw::labels);
+        named.iter().any(|name| name == namespace) || selector::matches(&term["namespaceSelector"], labels)
+    };
+    in_scope && selector::matches(&term["labelSelector"], raw::labels(target))
+}
