@@ -9,6 +9,7 @@ tests![
     a_missing_kubeconfig_is_named,
     an_unreachable_server_is_named,
     a_denied_permission_is_named,
+    the_shipped_cluster_role_is_enough,
 ];
 
 const PROFILES: &str = "
@@ -65,4 +66,25 @@ fn a_denied_permission_is_named() {
     let message = Berth::spawn(&cluster.nobody, &[]).refusal();
     assert!(message.contains("list") && ["pods", "nodes"].iter().any(|resource| message.contains(resource)));
     assert!(!message.contains(cluster.nobody.token.as_ref().unwrap()));
+}
+
+fn the_shipped_cluster_role_is_enough() {
+    let role = Object(serde_saphyr::from_str(include_str!("../../manifests/rbac.yaml")).unwrap());
+    let grant = Object::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "berth")
+        .with("roleRef", json!({"kind": "ClusterRole", "name": role.name()}))
+        .with("subjects", json!([{"kind": "User", "name": "nobody"}]));
+    let cluster = Cluster::with([role, grant, node("a", 1), pod("batch", 1).on("a"), storage_class("disk")]);
+    cluster.create(volume("existing", "disk", 1));
+    cluster.create(claim("small", "disk", 1));
+    let large = cluster.create(claim("large", "disk", 9));
+    let _controllers = cluster.controllers("persistentvolume-binder");
+    eventually("the role is in force", || Api::new(&cluster.nobody).text("/api/v1/nodes").0 == 200);
+    let berth = Berth::spawn(&cluster.nobody, &[]).ready();
+
+    let urgent = cluster.create(pod("urgent", 1).priority(10).mounts("small").mounts("large"));
+    cluster.provision(&large, &cluster.selected_node(&large));
+
+    cluster.event(&urgent, "Scheduled");
+    assert_eq!(cluster.victims(), ["batch"]);
+    assert!(!berth.process.log().contains("forbidden"));
 }

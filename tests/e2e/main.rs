@@ -6,19 +6,25 @@
 
 mod configuration;
 mod devices;
+mod differential;
 mod faults;
 mod harness;
 mod monitoring;
 mod preemption;
 mod scheduling;
+mod topology;
+mod volumes;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
         configuration::TESTS,
         devices::TESTS,
+        differential::TESTS,
         faults::TESTS,
         monitoring::TESTS,
         preemption::TESTS,
         scheduling::TESTS,
+        topology::TESTS,
+        volumes::TESTS,
     ])
 }

@@ -112,6 +112,16 @@ impl Api {
         self.get(path).items("/items").cloned().map(Object).collect()
     }
 
+    /// Creates an object of any kind, with its status.
+    #[track_caller]
+    pub fn create(&self, object: &Object) -> Object {
+        let created = self.call("POST", &object.collection(), object);
+        if object["status"].is_null() || object["kind"] == "Node" {
+            return created;
+        }
+        self.call("PATCH", &format!("{}/status", created.path()), &json!({"status": object["status"]}))
+    }
+
     /// Deletes an object at once, if it is there.
     pub fn remove(&self, path: &str) {
         let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::api::{Api, Kubeconfig};
@@ -13,7 +13,7 @@ use super::kubelet::Kubelet;
 use super::objects::{Object, pod};
 use super::process::Process;
 use super::programs::program;
-use super::runner::report;
+use super::runner::{NotServed, report};
 use super::wait::{consistently, eventually, wait_for};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -59,6 +59,14 @@ impl Cluster {
         cluster
     }
 
+    /// Ends the test as ignored on an older server, which lacks an API such as `resource.k8s.io/v1`.
+    #[allow(dead_code, reason = "only tests of optional APIs call it")]
+    pub fn needs_api(&self, api: &'static str) {
+        if self.api.text(&format!("/apis/{api}")).0 == 404 {
+            std::panic::resume_unwind(Box::new(NotServed(api)));
+        }
+    }
+
     /// Starts berth and waits until it is ready.
     #[track_caller]
     pub fn berth(&self, flags: &[&str]) -> Berth {
@@ -85,12 +93,9 @@ impl Cluster {
     /// Creates an object of any kind, with its status.
     #[track_caller]
     pub fn create(&self, object: Object) -> Object {
-        let created = self.api.call("POST", &object.collection(), &object);
+        let created = self.api.create(&object);
         self.created.borrow_mut().push(created.path());
-        if object["status"].is_null() || object["kind"] == "Node" {
-            return created;
-        }
-        self.patch(&format!("{}/status", created.path()), json!({"status": object["status"]}))
+        created
     }
 
     /// Applies a JSON merge patch.

@@ -44,13 +44,36 @@ pub fn budget(name: &str, min_available: u32) -> Object {
     namespaced("policy/v1", "PodDisruptionBudget", name, spec)
 }
 
-fn namespaced(api_version: &str, kind: &str, name: &str, spec: Value) -> Object {
-    let metadata = json!({"name": name, "namespace": "default"});
-    Object(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
+pub fn namespace(name: &str) -> Object {
+    Object::new("v1", "Namespace", name)
+}
+
+pub fn namespaced(api_version: &str, kind: &str, name: &str, spec: Value) -> Object {
+    Object::new(api_version, kind, name).within("default").with("spec", spec)
 }
 
 /// Building.
 impl Object {
+    pub fn new(api_version: &str, kind: &str, name: &str) -> Self {
+        Self(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}))
+    }
+
+    /// Sets any top-level field.
+    pub fn with(mut self, field: &str, value: Value) -> Self {
+        self.0[field] = value;
+        self
+    }
+
+    /// Sets any field of the metadata.
+    pub fn meta(mut self, field: &str, value: Value) -> Self {
+        self.0["metadata"][field] = value;
+        self
+    }
+
+    pub fn within(self, namespace: &str) -> Self {
+        self.meta("namespace", json!(namespace))
+    }
+
     /// Sets any field of the spec.
     pub fn spec(mut self, field: &str, value: Value) -> Self {
         self.0["spec"][field] = value;

@@ -19,6 +19,9 @@ pub struct Test {
     pub body: fn(),
 }
 
+/// Unwinds a test of an API that this release of Kubernetes does not have.
+pub struct NotServed(pub &'static str);
+
 /// Lists a file's tests. One that is left out is dead code, which the compiler reports.
 macro_rules! tests {
     ($($name:ident),* $(,)?) => {
@@ -71,6 +74,9 @@ fn run_one(body: fn()) -> Result<Completion, Failed> {
     let outcome = panic::catch_unwind(body);
     let report = REPORT.take().unwrap_or_default();
     let Err(cause) = outcome else { return Ok(Completion::Completed) };
+    if let Some(NotServed(api)) = cause.downcast_ref() {
+        return Ok(Completion::ignored_with(format!("the server does not have {api}")));
+    }
     let Some(Missing(program)) = cause.downcast_ref() else { return Err(report.into()) };
 
     LEFT_OUT.fetch_add(1, Ordering::Relaxed);
