@@ -9,6 +9,7 @@ tests![
     a_node_cordoned_during_the_wait_gets_no_pod,
     a_restart_during_the_wait_keeps_the_selected_node,
     an_ephemeral_volume_is_awaited_and_provisioned,
+    a_claim_with_a_selected_node_gives_the_reason_first,
 ];
 
 const BINDER: &str = "persistentvolume-binder";
@@ -128,4 +129,19 @@ fn an_ephemeral_volume_is_awaited_and_provisioned() {
     let scratch = wait_for("the claim is created", || cluster.api.try_call("GET", &path, &json!(null)));
     cluster.provision(&scratch, &cluster.selected_node(&scratch));
     assert_eq!(cluster.bound("job"), "a");
+}
+
+fn a_claim_with_a_selected_node_gives_the_reason_first() {
+    let cluster = Cluster::with([
+        node("a", 1),
+        Object::new("storage.k8s.io/v1", "CSIDriver", DRIVER).spec("storageCapacity", json!(true)),
+        storage_class("disk"),
+        storage_class("local").with("provisioner", json!("kubernetes.io/no-provisioner")),
+        claim("small", "local", 1),
+        claim("large", "disk", 9).meta("annotations", json!({SELECTED_NODE: "a"})),
+        pod("db", 1).mounts("small").mounts("large"),
+    ]);
+    let _berth = cluster.berth(&[]);
+
+    assert!(cluster.unschedulable("db").contains("1 node(s) did not have enough free storage"));
 }

@@ -99,12 +99,21 @@ fn affinity_term(dice: &Dice) -> Value {
         "topologyKey": dice.pick(&TOPOLOGY_KEYS),
         "labelSelector": dice.maybe(95, label_selector(dice, POD_LABELS)),
         "namespaces": dice.maybe(20, [dice.pick(&["default", "shop"])]),
-        "namespaceSelector": dice.maybe(25, label_selector(dice, NAMESPACE_LABELS)),
+        "namespaceSelector": dice.maybe(25, namespace_selector(dice)),
     });
     if !term["labelSelector"].is_null() {
         term[dice.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = dice.maybe(20, [REVISION]);
     }
     term
+}
+
+/// Never one that an empty set of labels satisfies: kube-scheduler takes that to select every namespace.
+fn namespace_selector(dice: &Dice) -> Value {
+    let mut selector = label_selector(dice, NAMESPACE_LABELS);
+    if let Some(expressions) = selector.get_mut("matchExpressions").and_then(Value::as_array_mut) {
+        expressions.push(json!({"key": "kubernetes.io/metadata.name", "operator": "Exists"}));
+    }
+    selector
 }
 
 fn spread(dice: &Dice, key: &str) -> Value {

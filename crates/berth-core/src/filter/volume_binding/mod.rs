@@ -42,7 +42,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
             _ => return Err(UNBOUND),
         }
     }
-    binding.waiting.sort_by_key(|waiting| waiting.claim.traits.bytes);
+    binding.waiting.sort_by_key(WaitingClaim::rank);
     Ok(Some(Box::new(binding)))
 }
 

@@ -50,6 +50,11 @@ impl<'a> WaitingClaim<'a> {
         Self { key, claim, class, selected_node, volumes, capacity }
     }
 
+    /// Claims that are being provisioned come first, as upstream: the first to fail gives the reason.
+    pub fn rank(&self) -> Option<impl Ord + use<>> {
+        self.selected_node.is_none().then_some(self.claim.traits.bytes)
+    }
+
     pub fn is_meant_for_another(&self, node: &Node) -> bool {
         self.selected_node.is_some_and(|selected| *selected != node.name)
     }
