@@ -168,7 +168,8 @@ impl Engine {
 /// A nomination stands while the pod would fit once the pods that are leaving, and its `planned`
 /// victims, have gone. Victims that it no longer needs are spared.
 fn keep_waiting(fit: &Fit, site: Site, planned: &[PodId], rules: &Rules) -> Option<Decision> {
-    let (snapshot, site) = (fit.snapshot, Site { settling: true, ..site });
+    // Until its evictions are sent, a plan is judged as it was made: nothing has been left behind yet.
+    let (snapshot, site) = (fit.snapshot, Site { settling: planned.is_empty(), ..site });
     let residents = site.state.residents.iter();
     let (leaving, limits): (Vec<PodId>, Vec<Time>) =
         residents.filter_map(|&id| Some((id, rules.gives_up_on(snapshot.pod(id))?))).unzip();

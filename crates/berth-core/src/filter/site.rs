@@ -47,10 +47,15 @@ impl<'a> Site<'a> {
         self.gone().filter(move |gone| selects(&gone.pod)).filter_map(|gone| gone.place.resident_on())
     }
 
+    /// The residents that are not gone.
+    pub fn staying(&self) -> impl Iterator<Item = &'a Pod> {
+        let staying = self.state.residents.iter().filter(|id| !self.gone.contains(id));
+        staying.map(|&id| &self.snapshot.pod(id).pod)
+    }
+
     /// The pods that the node would have: its residents that stay, and its nominees.
     pub fn occupants(&self) -> impl Iterator<Item = &'a Pod> {
-        let staying = self.state.residents.iter().filter(|id| !self.gone.contains(id));
-        staying.map(|&id| &self.snapshot.pod(id).pod).chain(self.nominees())
+        self.staying().chain(self.nominees())
     }
 
     /// Negative if the node is overcommitted.

@@ -29,18 +29,23 @@ impl Filter for Limits {
         if tight.peek().is_none() {
             return Ok(());
         }
-        let attached = attached(site);
+        // A nominee may never arrive, so the pod cannot count on sharing its volumes.
+        let without = attached(site);
+        let mut with = without.clone();
+        with.extend(site.nominees().flat_map(|pod| handles(pod, storage)));
         FULL.unless(tight.all(|(driver, limit)| {
-            let new = self.wanted.difference(&attached).filter(|handle| handle.driver == *driver).count();
-            new == 0 || new + attached.iter().filter(|handle| handle.driver == *driver).count() <= *limit
+            [&without, &with].iter().all(|attached| {
+                let new = self.wanted.difference(attached).filter(|handle| handle.driver == *driver).count();
+                new == 0 || new + attached.iter().filter(|handle| handle.driver == *driver).count() <= *limit
+            })
         }))
     }
 }
 
-/// The volumes of the node's pods, and those that are yet to be detached.
+/// The volumes of the node's residents, and those that are yet to be detached.
 fn attached(site: &Site) -> FxHashSet<Handle> {
     let storage = &site.snapshot.storage;
-    let mut attached: FxHashSet<_> = site.occupants().flat_map(|pod| handles(pod, storage)).collect();
+    let mut attached: FxHashSet<_> = site.staying().flat_map(|pod| handles(pod, storage)).collect();
     if !site.settling {
         let leaving: FxHashSet<_> = site.gone().flat_map(|gone| handles(&gone.pod, storage)).collect();
         let lingering = storage.attachments(&site.node().name).filter_map(|(driver, volume)| {

@@ -24,7 +24,10 @@ impl World {
             return NoLostWakeUp.broken(pod, format!("waits, but fits on {}", raw::name(node)));
         }
         if let Some(name) = raw::nominated_node(pod) {
-            if !self.node(name).is_some_and(|node| self.fits_without(pod, node, |p| self.is_leaving(p))) {
+            // A nominee may wait for volumes to be detached.
+            let mut detached = self.clone();
+            detached.objects.retain(|object| raw::kind(object) != "VolumeAttachment");
+            if !self.node(name).is_some_and(|node| detached.fits_without(pod, node, |p| self.is_leaving(p))) {
                 return NoLostWakeUp.broken(pod, format!("keeps a nomination to {name} that cannot succeed"));
             }
             return Ok(());

@@ -23,10 +23,10 @@ fn invariants_hold_on_a_perfect_network() {
         for _ in 0..25 {
             run.churn();
             run.cluster.settle();
-            run.cluster.check_rest();
+            run.check_rest();
             let pause = run.dice.pick(&[0, 0, 1, 20, 70]);
             run.cluster.run_for(SignedDuration::from_secs(pause));
-            run.cluster.check_rest();
+            run.check_rest();
         }
     });
 }
@@ -108,6 +108,17 @@ impl Run {
             panic!("{}\nBERTH_SEED={}: {violation}", self.trace.join("\n"), self.seed);
         }
         self.trace.push(format!("{} {}", self.cluster.store.now(), line.as_ref()));
+    }
+
+    /// Even on a perfect network a pod backs off, if the volume that it got does not suit its node.
+    fn check_rest(&mut self) {
+        let now = self.cluster.store.now();
+        let mut recent =
+            self.cluster.log.iter().rev().take_while(|(time, _)| now.duration_since(*time) < MAX_LAG);
+        if recent.any(|(_, entry)| matches!(entry, Entry::Note(Note::Failed { .. }))) {
+            self.cluster.run_for(CALM);
+        }
+        self.cluster.check_rest();
     }
 
     fn apply(&mut self, object: Value) {

@@ -115,3 +115,20 @@ fn attach_limits_count_distinct_volumes() {
     cluster.expect_message("p", "1 node(s) exceed max volume count").add(attach_limit("a", 2)).wait(10);
     cluster.expect("p=a").add(on_a("q", "e").priority(1)).wait(30).expect("x=a p=gone q=a");
 }
+
+#[test]
+fn a_volume_that_is_still_attached_does_not_spare_a_victim() {
+    let claims = ["c", "d"].map(|name| claim(name, "immediate", "1Gi"));
+    let stale = [volume("v", "local", "1Gi"), attachment("v", "a"), attach_limit("a", 2)];
+    let mut cluster = cluster(claims.into_iter().chain(stale).chain([user("x", "c").on("a")]));
+    cluster.add(user("p", "d").selects("zone=x").priority(1)).wait(30).expect("x=gone p=a");
+}
+
+#[test]
+fn sharing_a_nominees_volume_does_not_lift_the_attach_limit() {
+    let claims = ["c", "d"].map(|name| claim(name, "immediate", "1Gi"));
+    let nominee = user("nominee", "d").with("spec.schedulerName", "other").nominated("a");
+    let mut cluster =
+        cluster(claims.into_iter().chain([attach_limit("a", 1), user("x", "c").on("a"), nominee]));
+    cluster.add(user("p", "d")).expect("p=b");
+}
