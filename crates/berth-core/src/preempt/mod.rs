@@ -174,7 +174,10 @@ impl<'a> Planner<'a> {
         if let Some(refusal) = fit.refusals(&site.without(&everyone)).find(|refusal| refusal.curable) {
             return Err(refusal);
         }
-        if let Some(refusal) = fit.refusals(&site).find(|refusal| !refusal.curable) {
+        // A pod that is leaving may go at any moment, so it is no company for the preemptor.
+        let is_leaving = |&id: &PodId| self.rules.gives_up_on(snapshot.pod(id)).is_some();
+        let leaving: Vec<_> = state.residents.iter().copied().filter(is_leaving).collect();
+        if let Some(refusal) = fit.refusals(&site.without(&leaving)).find(|refusal| !refusal.curable) {
             return Err(refusal);
         }
 

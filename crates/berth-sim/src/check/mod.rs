@@ -67,6 +67,9 @@ impl Invariant {
     }
 }
 
+/// Annotates a pod whose `deletionTimestamp` is only intended so far. Its eviction may yet fail.
+pub const DOOMED: &str = "berth.dev/doomed";
+
 pub type Verdict = Result<(), Violation>;
 
 /// The cluster at one moment. Writes in flight belong in it as if they had been applied.

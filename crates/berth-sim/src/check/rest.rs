@@ -44,6 +44,10 @@ impl World {
     fn could_preempt(&self, pod: &Value, node: &Value) -> bool {
         let evictable = |other: &Value| raw::is_active(other) && plan::immunity(other, pod).is_none();
         let mut kept = self.residents(node).filter(|other| evictable(other)).map(raw::uid).chain([""]);
-        kept.any(|kept| self.fits_without(pod, node, |other| evictable(other) && raw::uid(other) != kept))
+        kept.any(|kept| {
+            let is_victim = |other: &Value| evictable(other) && raw::uid(other) != kept;
+            self.fits_without(pod, node, is_victim)
+                && self.fits_without(pod, node, |other| is_victim(other) || self.is_leaving(other))
+        })
     }
 }

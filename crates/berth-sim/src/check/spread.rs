@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::pod_affinity::domain;
-use super::{Placed, World, node_rules, selector};
+use super::{DOOMED, Placed, World, node_rules, selector};
 use crate::raw;
 
 pub(super) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
@@ -46,7 +46,7 @@ fn counts<'a>(
         && own_keys(constraint, pod).count() == 0;
     let is_peer = |other: &Value| {
         raw::namespace(other) == raw::namespace(pod)
-            && raw::is_active(other)
+            && (raw::is_active(other) || other["metadata"]["annotations"][DOOMED] == true)
             && selects(constraint, pod, other)
     };
     let mut counts = BTreeMap::new();

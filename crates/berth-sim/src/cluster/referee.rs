@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::store::Event;
 use super::{Entry, wire};
-use crate::check::{History, Invariant, Verdict, Violation, World};
+use crate::check::{DOOMED, History, Invariant, Verdict, Violation, World};
 use crate::raw;
 
 /// More decisions at one instant than any checked cluster needs.
@@ -227,7 +227,8 @@ impl Referee {
         if self.config.profile(raw::text(&pod["spec"]["schedulerName"])).is_some() {
             raw::set(pod, "status.nominatedNodeName", state.place.nominated_to().map(name));
         }
-        if let Some(due) = state.doomed.filter(|_| !is_victim) {
+        if let Some(due) = state.doomed.filter(|_| !is_victim && raw::is_active(pod)) {
+            raw::set_entry(pod, "metadata.annotations", DOOMED, true);
             raw::set_default(pod, "metadata.deletionTimestamp", wire::timestamp(due).to_string());
         }
     }

@@ -109,3 +109,10 @@ fn a_group_does_not_start_away_from_its_nominee() {
     let mut cluster = Scenario::new([zoned("a", "x"), zoned("b", "y"), pod("x", "cpu=4").on("a"), nominee]);
     cluster.add(member("p", "cpu=1")).expect("p=waits").wait(30).expect("nominee=a p=waits");
 }
+
+#[test]
+fn nobody_is_evicted_for_the_company_of_a_pod_that_is_leaving() {
+    let mut cluster =
+        Scenario::new([zoned("a", "x"), web("friend").on("a").leaving_at(600), pod("x", "cpu=4").on("a")]);
+    cluster.add(pod("p", "cpu=1").priority(1).near(term(HOST, "app=web"))).expect("x=a p=waits");
+}
