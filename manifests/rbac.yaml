@@ -35,7 +35,17 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  # Not needed with --disable-preemption.
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch]
+  # The rest is not needed with --disable-preemption.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # For the fence.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]

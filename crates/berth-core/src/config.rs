@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::Name;
+use crate::model::{Name, Pod};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -18,6 +18,15 @@ impl Config {
         let named = self.profiles.iter().find(|profile| profile.scheduler_name == scheduler_name);
         named.or(self.profiles.first().filter(|_| self.adopt_all))
     }
+
+    pub fn is_foreign(&self, pod: &Pod) -> bool {
+        self.profile(&pod.shape.scheduler_name).is_none()
+    }
+
+    /// The value of this instance's fences. It must outlast a restart, so it is not the host's name.
+    pub fn instance(&self) -> Name {
+        self.profiles.first().map(|profile| profile.scheduler_name.clone()).unwrap_or_default()
+    }
 }
 
 impl Default for Config {
@@ -29,24 +38,60 @@ impl Default for Config {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub scheduler_name: Name,
+    /// Pods of a lower priority than this only fill holes: they evict nobody, hold no room, and ask no
+    /// autoscaler for a node.
+    pub fillers_below: i32,
+    /// How long a pod waits for room before a node is held for it. `None` for ever.
+    pub reserve_after: Option<Duration>,
+    /// How long a gang may stay half started before its running members are evicted. `None` for ever.
+    pub gang_timeout: Option<Duration>,
     pub preemption: Preemption,
 }
 
 impl Profile {
     pub fn named(scheduler_name: &str) -> Self {
-        Self { scheduler_name: scheduler_name.into(), preemption: Preemption::default() }
+        Self {
+            scheduler_name: scheduler_name.into(),
+            fillers_below: 0,
+            reserve_after: Some(Duration::from_secs(600)),
+            gang_timeout: Some(Duration::from_secs(300)),
+            preemption: Preemption::default(),
+        }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Preemption {
     pub enabled: bool,
+    /// Never break a disruption budget, rather than only prefer not to.
+    pub strict_budgets: bool,
     /// How long a pod may outstay its grace period before nobody counts on its room any more.
     pub stuck_victim_timeout: Duration,
+    /// How long a pod runs before it may be a victim.
+    pub min_runtime: Duration,
+    /// How long a pod waits before it may evict, which gives a node autoscaler the first chance.
+    pub delay: Duration,
+    pub max_evictions_per_minute: Option<usize>,
+    /// Victims on nodes other than the preemptor's, gang members aside.
+    pub max_remote_victims: usize,
+    /// Any tenant can set these marks, so they count only where the operator says so.
+    pub honor_do_not_preempt: bool,
+    /// The longest that a node stays fenced for one nomination. `None` never fences.
+    pub fence_timeout: Option<Duration>,
 }
 
 impl Default for Preemption {
     fn default() -> Self {
-        Self { enabled: true, stuck_victim_timeout: Duration::from_secs(120) }
+        Self {
+            enabled: true,
+            strict_budgets: false,
+            stuck_victim_timeout: Duration::from_secs(120),
+            min_runtime: Duration::ZERO,
+            delay: Duration::ZERO,
+            max_evictions_per_minute: None,
+            max_remote_victims: 3,
+            honor_do_not_preempt: false,
+            fence_timeout: Some(Duration::from_secs(120)),
+        }
     }
 }

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    filter::{Fit, Refusal, Site, Wake},
-    model::Shape,
+    Time,
+    filter::{Fit, Refusal, Wake},
+    model::{Pod, Shape},
+    snapshot::Snapshot,
 };
 
 /// How many nodes gave each refusal.
@@ -36,37 +38,51 @@ impl Tally {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Diagnosis {
     pub message: String,
+    /// False if no node was judged: there is none, or the pod itself is refused.
+    pub about_nodes: bool,
+    pub preemption_tried: bool,
     pub wake: Wake,
+    /// When time alone may change the outcome.
+    pub retry: Option<Time>,
 }
 
 impl Diagnosis {
-    /// Each node's first refusal.
-    pub fn of_nodes(fit: &Fit) -> Self {
-        if fit.snapshot.node_ids().is_empty() {
-            return Self { message: "no nodes available to schedule pods".into(), wake: Wake::NODE };
-        }
-        let mut tally = Tally::default();
-        for state in fit.snapshot.nodes() {
-            if let Err(refusal) = fit.check(&Site::new(fit.snapshot, state, fit.pod.priority())) {
-                tally.add(refusal);
+    pub fn of(pod: &Pod, snapshot: &Snapshot) -> Self {
+        let nodes = snapshot.node_ids().len();
+        let (message, wake, about_nodes) = match Fit::new(pod, snapshot) {
+            _ if nodes == 0 => ("no nodes available to schedule pods".into(), Wake::NODE, false),
+            Err(refusal) => {
+                (none_available(nodes, &refusal.reasons(&pod.shape).join(", ")), refusal.wake, false)
             }
-        }
-        Self { message: tally.render(&fit.pod.shape), wake: tally.wake() }
+            Ok(fit) => {
+                let mut tally = Tally::default();
+                snapshot
+                    .nodes()
+                    .filter_map(|state| fit.check(&fit.site(state)).err())
+                    .for_each(|refusal| tally.add(refusal));
+                (tally.render(&pod.shape), tally.wake(), true)
+            }
+        };
+        Self { message, wake, about_nodes, ..Self::default() }
     }
 
-    /// A refusal of the pod itself, which holds for every node.
-    pub fn of_pod(refusal: &Refusal, shape: &Shape, nodes: usize) -> Self {
-        Self { message: none_available(nodes, &refusal.reasons(shape).join(", ")), wake: refusal.wake }
+    /// For a gang that cannot be tried until the gang itself changes.
+    pub fn of_gang(problem: &str, nodes: usize) -> Self {
+        Self { message: none_available(nodes, problem), ..Self::default() }
     }
 
     /// Adds why preemption is no way out.
-    pub fn and_preemption(mut self, text: &str, wake: Wake) -> Self {
-        self.message = format!("{} preemption: {text}", self.message);
+    pub fn add_preemption(&mut self, text: &str, wake: Wake, retry: Option<Time>) {
+        self.message += &format!(" preemption: {text}");
         self.wake |= wake;
-        self
+        self.retry_at(retry);
+    }
+
+    pub fn retry_at(&mut self, time: Option<Time>) {
+        self.retry = self.retry.into_iter().chain(time).min();
     }
 }
 

@@ -5,6 +5,7 @@
 //! Internal to berth: this API may change in any release.
 
 pub mod config;
+mod decide;
 pub mod devices;
 mod diagnosis;
 pub mod engine;

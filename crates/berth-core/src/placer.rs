@@ -11,7 +11,7 @@ use crate::{
     filter::{self, Fit, Site},
     model::Shape,
     score::{self, Contest},
-    snapshot::{NodeId, Snapshot},
+    snapshot::{NodeId, PodState, Snapshot},
 };
 
 /// Shapes times nodes that are kept, at four bytes each.
@@ -45,8 +45,7 @@ impl Placer {
         if row.feasible == 0 {
             return None;
         }
-        let passes =
-            |id| fit.check_prepared(&Site::new(snapshot, snapshot.node(id), fit.pod.priority())).is_ok();
+        let passes = |id| fit.check_prepared(&fit.site(snapshot.node(id))).is_ok();
         let (mut feasible, mut totals) = (Vec::with_capacity(row.feasible), Vec::with_capacity(row.feasible));
         for &id in snapshot.node_ids() {
             if let Some(score) = row.scores[id].filter(|_| fit.is_local() || passes(id)) {
@@ -59,10 +58,21 @@ impl Placer {
         Some(feasible[totals.iter().position(|total| total == highest)?])
     }
 
-    /// Whether a node other than `here` has room for this shape.
-    pub fn has_room_elsewhere(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot, here: NodeId) -> bool {
-        let row = self.row(shape, snapshot);
-        row.feasible > usize::from(row.scores[here].is_some())
+    /// Whether another node has room for a resident, and can reach its volumes.
+    pub fn has_room_elsewhere(&mut self, resident: &PodState, snapshot: &Snapshot) -> bool {
+        let (storage, here) = (&snapshot.storage, resident.place.node());
+        let volumes = resident
+            .pod
+            .claims()
+            .filter_map(|(key, _)| storage.volume(storage.claim(&key)?.volume_name.as_ref()?));
+        let pins: Vec<_> = volumes.filter_map(|volume| volume.node_affinity.as_ref()).collect();
+        let row = self.row(&resident.pod.shape, snapshot);
+        if pins.is_empty() {
+            return row.feasible > usize::from(here.is_some_and(|here| row.scores[here].is_some()));
+        }
+        let mut others =
+            snapshot.nodes().filter(|state| row.scores[state.id].is_some() && Some(state.id) != here);
+        others.any(|state| pins.iter().all(|pin| pin.matches(&state.node)))
     }
 
     fn row(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot) -> &Row {

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Pod, Spread},
-    snapshot::{ByDomain, NodeId, Query, Snapshot},
+    snapshot::{ByDomain, NodeId, PodId, Query, Snapshot},
 };
 
 pub struct SpreadCounts<'a> {
@@ -41,6 +41,14 @@ impl<'a> SpreadCounts<'a> {
             && self.keys.iter().all(|key| key.domain_of(id).is_some())
             && (!self.constraint.honor_node_affinity || shape.selects(node()))
             && (!self.constraint.honor_taints || shape.tolerates_hard_taints(node()))
+    }
+
+    /// The pods that are counted.
+    pub fn residents(&self) -> Vec<PodId> {
+        let selected = self.query.iter().flat_map(|query| self.snapshot.residents_matching(query));
+        selected
+            .filter(|&id| self.snapshot.pod(id).place.node().is_some_and(|node| self.takes_part(node)))
+            .collect()
     }
 
     pub fn selects(&self, other: &Pod) -> bool {

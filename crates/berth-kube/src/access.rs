@@ -1,7 +1,7 @@
 //! Asks at the start for every permission that berth will need, so that all that are missing make one
 //! message and not a stream of failures later.
 
-use std::{fmt, time::Duration};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
@@ -12,7 +12,7 @@ use crate::{decode::Resource, describe};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {
     pub verb: &'static str,
     pub group: &'static str,
@@ -48,7 +48,7 @@ pub enum Error {
     Unanswered(String),
 }
 
-pub async fn require(client: &Client, permissions: &[Permission]) -> Result<(), Error> {
+pub async fn require(client: &Client, permissions: &BTreeSet<Permission>) -> Result<(), Error> {
     let api = Api::<SelfSubjectAccessReview>::all(client.clone());
     let mut denied = Vec::new();
     for permission in permissions {

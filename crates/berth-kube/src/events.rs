@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
-use berth_core::{Note, Outcome, engine::PodRef};
+use berth_core::{
+    Note, Outcome,
+    engine::{Eviction, PodRef},
+};
 use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -33,6 +36,7 @@ struct Class {
 
 const SCHEDULED: Class = Class { r#type: "Normal", reason: "Scheduled", action: "Binding" };
 const FAILED: Class = Class { r#type: "Warning", reason: "FailedScheduling", action: "Scheduling" };
+const ROOM_LOST: Class = Class { r#type: "Warning", reason: "NominationLost", action: "Preempting" };
 const PREEMPTED: Class = Class { r#type: "Normal", reason: "Preempted", action: "Preempting" };
 
 impl Event {
@@ -43,9 +47,14 @@ impl Event {
                 (&SCHEDULED, format!("Successfully assigned {} to {node}", pod.key), pod, None)
             }
             Note::Reported { pod, condition } => (&FAILED, condition.message.into(), pod, None),
-            Note::Evicted { victim, preemptor, node } => {
-                let note = format!("Preempted by pod {} on node {node}", preemptor.uid);
-                (&PREEMPTED, note, victim, Some(Box::new(preemptor)))
+            Note::Evicted(eviction) => {
+                (&PREEMPTED, eviction_note(&eviction), eviction.victim, Some(Box::new(eviction.preemptor)))
+            }
+            Note::RoomLost { pod, times } => {
+                let note = format!(
+                    "Pods were evicted for this one, but it did not get their room ({times} time(s) so far)"
+                );
+                (&ROOM_LOST, note, pod, None)
             }
             _ => return None,
         };
@@ -88,6 +97,15 @@ impl Event {
             "related": self.related.as_deref().map(reference),
         })
     }
+}
+
+/// It starts as kube-scheduler's does, for the tools that read that.
+fn eviction_note(Eviction { preemptor, node, why, disbanding, .. }: &Eviction) -> String {
+    if *disbanding {
+        return format!("Evicted from node {node}: {why}");
+    }
+    let PodRef { key, uid, priority, .. } = preemptor;
+    format!("Preempted by pod {uid} on node {node}: {key} (priority {priority}) needed the room; {why}")
 }
 
 fn reference(pod: &PodRef) -> Value {

@@ -70,7 +70,8 @@ async fn list_and_watch(
     }
     let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
     if kind == Kind::Pod {
-        config = config.fields("status.phase!=Succeeded,status.phase!=Failed");
+        // Pods that have succeeded still count towards their gang.
+        config = config.fields("status.phase!=Failed");
     }
     let mut events = watcher::watcher(Api::<Raw>::all_with(client.clone(), &resource), config).boxed();
     let mut listing: Option<HashSet<Key>> = None;

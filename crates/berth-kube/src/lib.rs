@@ -8,6 +8,7 @@ pub mod connect;
 pub mod decode;
 pub mod discovery;
 pub mod events;
+mod eviction;
 pub mod informer;
 pub mod writer;
 

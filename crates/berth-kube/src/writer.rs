@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use berth_core::{
     Outcome, Write,
+    config::Preemption,
     engine::PodRef,
     model::{Key, Name, Status},
 };
@@ -23,7 +24,16 @@ pub const PERMISSIONS: &[Permission] = &[
     Permission::new("patch", "resource.k8s.io", "resourceclaims/status"),
     Permission::new("create", "events.k8s.io", "events"),
 ];
-pub const PREEMPTION_PERMISSIONS: &[Permission] = &[Permission::new("delete", "", "pods")];
+
+/// What a profile that preempts needs besides.
+pub fn preemption_permissions(settings: &Preemption) -> Vec<Permission> {
+    let evict = match settings.strict_budgets {
+        true => Permission::new("create", "", "pods/eviction"),
+        false => Permission::new("delete", "", "pods"),
+    };
+    let fence = ["get", "patch"].map(|verb| Permission::new(verb, "", "nodes"));
+    fence.into_iter().filter(|_| settings.fence_timeout.is_some()).chain([evict]).collect()
+}
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_RETRY_AFTER: u32 = 5;
@@ -34,7 +44,7 @@ pub struct Writer {
 }
 
 /// Every outcome but `Done` is an error, so that the steps of a write chain with `?`.
-type Step = Result<(), Outcome>;
+pub(crate) type Step = Result<(), Outcome>;
 
 impl Writer {
     pub fn new(client: Client) -> Self {
@@ -56,7 +66,8 @@ impl Writer {
             Write::DeviceClaim(write) => {
                 self.call(Method::PATCH, claim_patch::path(write), &claim_patch::body(write)).await
             }
-            Write::Evict { victim, preemptor } => self.evict(victim, preemptor).await,
+            Write::Evict(eviction) => self.evict(eviction).await,
+            Write::Fence { node, instance, up } => self.fence(node, instance, *up).await,
         };
         result.err().unwrap_or(Outcome::Done)
     }
@@ -121,24 +132,16 @@ impl Writer {
         self.call(Method::PATCH, path, &patch).await
     }
 
-    async fn evict(&self, victim: &PodRef, preemptor: &PodRef) -> Step {
-        let condition = json!({
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.scheduler_name),
-            "observedGeneration": victim.generation,
-            "lastTransitionTime": now(),
-        });
-        let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
-        self.call(Method::PATCH, pod_path(victim, "/status"), &patch).await?;
-        // With no grace period given, the pod gets its own.
-        let options =
-            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}});
-        self.call(Method::DELETE, pod_path(victim, ""), &options).await
+    pub(crate) async fn call(&self, method: Method, path: String, body: &Value) -> Step {
+        self.request(method, path, Some(body)).await.map(drop)
     }
 
-    pub(crate) async fn call(&self, method: Method, path: String, body: &Value) -> Step {
+    pub(crate) async fn request(
+        &self,
+        method: Method,
+        path: String,
+        body: Option<&Value>,
+    ) -> Result<String, Outcome> {
         // Only a strategic patch merges conditions by their type.
         let content = if method == Method::PATCH {
             "application/strategic-merge-patch+json"
@@ -147,15 +150,16 @@ impl Writer {
         };
         let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content);
         let request = request
-            .body(body.to_string().into_bytes())
+            .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
             .map_err(|error| Outcome::Refused(describe(&error)))?;
         let status = match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await {
-            Ok(Ok(_)) => return Ok(()),
+            Ok(Ok(text)) => return Ok(text),
             Ok(Err(kube::Error::Api(status))) => status,
             Ok(Err(error)) => return Err(Outcome::Unknown(describe(&error))),
             Err(_) => return Err(Outcome::Unknown(format!("no answer in {TIMEOUT:?}"))),
         };
-        if status.code == 429 {
+        // The Eviction API says 429 for a spent budget too, which is no sign of load.
+        if status.code == 429 && !status.message.contains("disruption budget") {
             // Keeping its place in the window meanwhile is what slows the whole writer down.
             let seconds = status.details.as_ref().map_or(1, |details| details.retry_after_seconds);
             tokio::time::sleep(Duration::from_secs(seconds.clamp(1, MAX_RETRY_AFTER).into())).await;
@@ -171,10 +175,10 @@ impl Writer {
     }
 }
 
-fn pod_path(pod: &PodRef, subresource: &str) -> String {
+pub(crate) fn pod_path(pod: &PodRef, subresource: &str) -> String {
     format!("/api/v1/namespaces/{}/pods/{}{subresource}", pod.key.namespace, pod.key.name)
 }
 
-fn now() -> Value {
+pub(crate) fn now() -> Value {
     format!("{:.0}", Timestamp::now()).into()
 }

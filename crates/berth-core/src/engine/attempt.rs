@@ -1,197 +1,212 @@
-//! One attempt to schedule one pod: a decision on the snapshot, and then its effects.
+//! One attempt to schedule a pod, or its whole gang: a decision, and then its effects.
 //!
 //! An attempt starts from what the snapshot shows, not from what earlier attempts did. That is why a
 //! restart needs no recovery, and why a needless wake-up is harmless.
 
-use super::{Engine, Note};
+use super::{Engine, Note, Timer};
 use crate::{
     Time,
+    config::Profile,
+    decide::{Member, Seat, Trial, Unit},
     diagnosis::Diagnosis,
-    filter::{Fit, Site, Wake},
-    model::{Condition, Key, Shape},
-    need::Need,
-    placer::Placer,
-    preempt::{Plan, Planner, Rules},
+    filter::Wake,
+    model::Condition,
+    preempt::Rules,
     snapshot::{NodeId, Place, PodId},
 };
 
 enum Decision {
-    Bind(NodeId, Vec<Need>),
-    /// The nomination stands, and needs these of the victims that are not evicted yet.
-    Wait {
-        node: NodeId,
-        victims: Vec<PodId>,
-        until: Option<Time>,
-    },
-    Preempt(Plan, Diagnosis),
-    Reject {
-        diagnosis: Diagnosis,
-        preemption_tried: bool,
-    },
-    /// These claims tie the pod to nodes where it cannot run.
-    Deallocate(Vec<Key>, Diagnosis),
+    Bind(Vec<Seat>),
+    /// With why the unit cannot run yet.
+    Nominate(Vec<Seat>, Diagnosis),
+    /// With the room that is held for it meanwhile.
+    Reject(Vec<Seat>, Diagnosis),
 }
 
 impl Engine {
     pub(super) fn attempt(&mut self, id: PodId, now: Time) {
-        let Some(pending) = self.pending.get_mut(&id) else { return };
-        pending.attempts = pending.attempts.saturating_add(1);
-        let planned = std::mem::take(&mut pending.victims);
-
-        // The pod's own claims must not stand in its way, so they are lifted while it is decided.
-        let before = self.snapshot.set_place(id, Place::Nowhere);
-        planned.iter().for_each(|&victim| self.snapshot.set_doomed(victim, None));
-        let mut placer = std::mem::take(&mut self.placer);
-        let decision = self.decide(id, before.nominated_to(), &planned, &mut placer, now);
-        self.placer = placer;
-
-        let place = match &decision {
-            Decision::Bind(node, _) => Place::Assumed(*node),
-            Decision::Wait { node, .. } | Decision::Preempt(Plan { node, .. }, _) => Place::Nominated(*node),
-            Decision::Deallocate(..) | Decision::Reject { .. } => Place::Nowhere,
+        let config = self.config.clone();
+        let Some(profile) = config.profile(&self.snapshot.pod(id).pod.shape.scheduler_name) else { return };
+        let (unit, unready) = self.unit_of(id);
+        let decision = match unready {
+            Some(diagnosis) => Decision::Reject(Vec::new(), diagnosis),
+            None => {
+                self.limit_half_start(&unit, profile, now);
+                self.decide(&unit, profile, now)
+            }
         };
-        self.snapshot.set_place(id, place);
-        self.pod_moved(id, before, place, now);
-        self.carry_out(id, decision, before, now);
-        self.wake_for_spared(&planned);
+        match decision {
+            Decision::Bind(seats) => self.bind_unit(&unit, seats, now),
+            Decision::Nominate(seats, diagnosis) => self.nominate(&unit, seats, &diagnosis, profile, now),
+            Decision::Reject(held, diagnosis) => self.reject(&unit, &held, &diagnosis, profile, now),
+        }
+        for member in &unit.members {
+            member.planned.iter().for_each(|victim| self.wake_for_spared(&victim.pods));
+        }
     }
 
-    fn decide(
-        &self,
-        id: PodId,
-        held: Option<NodeId>,
-        planned: &[PodId],
-        placer: &mut Placer,
+    /// A pod's own claims must not stand in its way, so they are lifted while it is decided.
+    pub(super) fn lift(&mut self, id: PodId) -> Member {
+        self.queue.take_out(id);
+        let planned = self.release_victims(id);
+        if let Some(pending) = self.pending.get_mut(&id) {
+            pending.attempts = pending.attempts.saturating_add(1);
+        }
+        Member { id, before: self.snapshot.set_place(id, Place::Nowhere), planned }
+    }
+
+    fn decide(&mut self, unit: &Unit, profile: &Profile, now: Time) -> Decision {
+        let mut diagnosis = match self.trial(unit, profile, now).place() {
+            Ok(seats) => return Decision::Bind(seats),
+            Err(diagnosis) => diagnosis,
+        };
+        if self.release_stale_claims(unit) || !diagnosis.about_nodes || unit.priority < profile.fillers_below
+        {
+            return Decision::Reject(Vec::new(), diagnosis);
+        }
+        let since = self.waiting_since(unit, now);
+        if profile.preemption.enabled
+            && let Some(seats) = self.preempt(unit, profile, since, &mut diagnosis, now)
+        {
+            return Decision::Nominate(seats, diagnosis);
+        }
+        let mut held = Vec::new();
+        match profile.reserve_after.map(|wait| since + wait).filter(|_| diagnosis.wake.contains(Wake::ROOM)) {
+            Some(due) if due <= now => {
+                held = self.trial(unit, profile, now).hold();
+                diagnosis.wake |= Wake::HOLDS;
+            }
+            due => diagnosis.retry_at(due),
+        }
+        Decision::Reject(held, diagnosis)
+    }
+
+    /// Adds to the diagnosis if preemption is no way out.
+    fn preempt(
+        &mut self,
+        unit: &Unit,
+        profile: &Profile,
+        since: Time,
+        diagnosis: &mut Diagnosis,
         now: Time,
-    ) -> Decision {
-        let snapshot = &self.snapshot;
-        let pod = &snapshot.pod(id).pod;
-        let reject = |diagnosis| Decision::Reject { diagnosis, preemption_tried: false };
-        let fit = match Fit::new(pod, snapshot) {
-            Ok(fit) => fit,
-            Err(refusal) => {
-                return reject(Diagnosis::of_pod(&refusal, &pod.shape, snapshot.node_ids().len()));
-            }
-        };
-
-        let home = held.and_then(|node| snapshot.existing_node(node));
-        let home = home.map(|state| Site::new(snapshot, state, pod.priority()));
-        let ready = home.filter(|site| fit.check(site).is_ok()).map(|site| site.state.id);
-        if let Some(node) = ready.or_else(|| placer.best(&fit)) {
-            return Decision::Bind(
-                node,
-                fit.needs(&Site::new(snapshot, snapshot.node(node), pod.priority())),
-            );
+    ) -> Option<Vec<Seat>> {
+        diagnosis.preemption_tried = true;
+        if unit.ids().all(|id| self.snapshot.pod(id).pod.shape.never_preempts) {
+            diagnosis.add_preemption("not eligible due to preemptionPolicy=Never.", Wake::empty(), None);
+            return None;
         }
-
-        let stale = self.stale_claims(pod);
-        if !stale.is_empty() {
-            return Decision::Deallocate(stale, Diagnosis::of_nodes(&fit));
-        }
-        let Some(rules) = self.rules(&pod.shape, now).filter(|_| !snapshot.node_ids().is_empty()) else {
-            return reject(Diagnosis::of_nodes(&fit));
-        };
-        if pod.shape.never_preempts {
-            let text = "not eligible due to preemptionPolicy=Never.";
-            let diagnosis = Diagnosis::of_nodes(&fit).and_preemption(text, Wake::empty());
-            return Decision::Reject { diagnosis, preemption_tried: true };
-        }
-        if let Some(wait) = home.and_then(|site| keep_waiting(&fit, site, planned, &rules)) {
-            return wait;
-        }
-        let diagnosis = Diagnosis::of_nodes(&fit);
-        match Planner::new(&fit, rules, placer).plan(held) {
-            Ok(plan) => Decision::Preempt(plan, diagnosis),
-            Err(tally) => Decision::Reject {
-                diagnosis: diagnosis.and_preemption(&tally.render(&pod.shape), tally.wake() | Wake::VICTIMS),
-                preemption_tried: true,
+        let brake = self.brake(unit, profile, since, now);
+        let brake = match self.trial(unit, profile, now).preempt(brake.is_none()) {
+            Ok(seats) => match self.rate_limit(&seats, profile, now) {
+                None => return Some(seats),
+                limit => limit,
             },
-        }
+            Err(None) => brake,
+            Err(Some(no_plan)) => {
+                diagnosis.add_preemption(&no_plan.reasons, no_plan.wake, no_plan.retry);
+                return None;
+            }
+        }?;
+        diagnosis.add_preemption(brake.why, Wake::empty(), Some(brake.until));
+        None
     }
 
-    fn carry_out(&mut self, id: PodId, decision: Decision, before: Place, now: Time) {
+    fn trial<'a>(&'a mut self, unit: &'a Unit, profile: &'a Profile, now: Time) -> Trial<'a> {
+        Trial::new(&mut self.snapshot, &mut self.placer, unit, profile, now)
+    }
+
+    fn bind_unit(&mut self, unit: &Unit, seats: Vec<Seat>, now: Time) {
+        self.settle_members(unit, &seats, Place::Assumed, now);
+        for id in unit.ids().filter(|&id| self.snapshot.pod(id).place == Place::Nowhere).collect::<Vec<_>>() {
+            // A member above the minimum is on its own from now on.
+            self.queue.admit(id, &self.snapshot.pod(id).pod);
+        }
+        self.bind(unit, seats, now);
+    }
+
+    fn nominate(
+        &mut self,
+        unit: &Unit,
+        seats: Vec<Seat>,
+        diagnosis: &Diagnosis,
+        profile: &Profile,
+        now: Time,
+    ) {
+        self.settle_members(unit, &seats, Place::Nominated, now);
+        let is_new = seats.iter().any(|seat| seat.new);
+        if is_new {
+            self.announce_plan(unit, &seats, profile, now);
+        }
+        for id in unit.ids() {
+            self.report(id, is_new.then(|| Condition::new(Condition::UNSCHEDULABLE, &diagnosis.message)));
+        }
+        self.doom(unit, &seats, profile, now);
+        for seat in seats.iter().filter(|seat| seat.new) {
+            // What the victims leave over may spare another pod its own.
+            let nodes: Vec<_> =
+                seat.victim_pods().filter_map(|id| self.snapshot.pod(id).place.node()).collect();
+            nodes.into_iter().for_each(|node| self.room_freed(node, now));
+        }
+
+        let rules = Rules { settings: &profile.preemption, priority: unit.priority, gang: None, now };
+        let residents = seats.iter().flat_map(|seat| &self.snapshot.node(seat.node).residents).copied();
+        let awaited = residents.chain(seats.iter().flat_map(Seat::victim_pods));
+        let alarm = awaited.filter_map(|id| rules.gives_up_on(self.snapshot.pod(id))).min();
         // A nominee takes room wherever it appears, but has no use for other victims.
-        let any_room = Wake::all() - Wake::VICTIMS;
-        let (wake, alarm) = match decision {
-            Decision::Bind(node, needs) => {
-                return self.bind(id, needs, before == Place::Nominated(node), now);
-            }
-            Decision::Wait { node, victims, until } => {
-                self.report(id, None);
-                self.doom(id, node, victims, now);
-                (any_room, until)
-            }
-            Decision::Preempt(Plan { node, victims, violations, .. }, diagnosis) => {
-                self.notes.push_back(Note::Unschedulable { pod: self.pod_ref(id), preemption_tried: true });
-                self.notes.push_back(Note::Preempting {
-                    nominees: vec![(self.pod_ref(id), self.snapshot.node(node).node.name.clone())],
-                    victims: victims.iter().map(|&victim| self.pod_ref(victim)).collect(),
-                    violations,
-                });
-                self.report(id, Some(Condition::new(Condition::UNSCHEDULABLE, &diagnosis.message)));
-                self.doom(id, node, victims, now);
-                self.room_freed(node, now);
-                let rules = self.rules(&self.snapshot.pod(id).pod.shape, now);
-                let residents = self.snapshot.node(node).residents.iter();
-                (any_room, residents.filter_map(|&other| rules?.gives_up_on(self.snapshot.pod(other))).min())
-            }
-            Decision::Deallocate(claims, diagnosis) => {
-                claims.iter().for_each(|claim| self.deallocate(id, claim));
-                return self.carry_out(
-                    id,
-                    Decision::Reject { diagnosis, preemption_tried: false },
-                    before,
-                    now,
-                );
-            }
-            Decision::Reject { diagnosis, preemption_tried } => {
-                self.notes.push_back(Note::Unschedulable { pod: self.pod_ref(id), preemption_tried });
-                self.report(id, Some(Condition::new(Condition::UNSCHEDULABLE, &diagnosis.message)));
-                (diagnosis.wake, None)
-            }
-        };
-        self.queue.park(id, &self.snapshot.pod(id).pod, wake, alarm, now);
-    }
-
-    /// `None` if the pod's profile does not preempt.
-    pub(super) fn rules(&self, shape: &Shape, now: Time) -> Option<Rules<'_>> {
-        let settings = &self.config.profile(&shape.scheduler_name)?.preemption;
-        settings.enabled.then_some(Rules {
-            settings,
-            protected: &self.protected,
-            priority: shape.priority,
-            now,
-        })
-    }
-}
-
-/// A nomination stands while the pod would fit once the pods that are leaving, and its `planned`
-/// victims, have gone. Victims that it no longer needs are spared.
-fn keep_waiting(fit: &Fit, site: Site, planned: &[PodId], rules: &Rules) -> Option<Decision> {
-    // Until its evictions are sent, a plan is judged as it was made: nothing has been left behind yet.
-    let (snapshot, site) = (fit.snapshot, Site { settling: planned.is_empty(), ..site });
-    let residents = site.state.residents.iter();
-    let (leaving, limits): (Vec<PodId>, Vec<Time>) =
-        residents.filter_map(|&id| Some((id, rules.gives_up_on(snapshot.pod(id))?))).unzip();
-    let still_there = |&id: &PodId| {
-        snapshot.get_pod(id).is_some_and(|state| {
-            state.place.resident_on().is_some() && state.leaves_by().is_none() && rules.could_use(id, state)
-        })
-    };
-    let suffices = |victims: &[PodId]| fit.check(&site.without(&[&leaving, victims].concat())).is_ok();
-
-    let mut victims: Vec<_> = planned.iter().copied().filter(still_there).collect();
-    if !suffices(&victims) {
-        return None;
-    }
-    for victim in victims.clone() {
-        let others: Vec<_> = victims.iter().copied().filter(|&other| other != victim).collect();
-        if suffices(&others) {
-            victims = others;
+        self.park(unit, Wake::all() - Wake::VICTIMS - Wake::PROTECTION - Wake::HOLDS, alarm, now);
+        if let Some(id) = unit.ids().next().filter(|_| is_new && unit.gang.is_some()) {
+            // Seated in this order, the members may fit at once.
+            self.set_timer(Timer::Wake(id), now);
         }
     }
-    let own_limit =
-        |&id: &PodId| rules.now + snapshot.pod(id).pod.grace_period + rules.settings.stuck_victim_timeout;
-    let until = limits.into_iter().chain(victims.iter().map(own_limit)).min();
-    Some(Decision::Wait { node: site.state.id, victims, until })
+
+    fn announce_plan(&mut self, unit: &Unit, seats: &[Seat], profile: &Profile, now: Time) {
+        self.count_lost_room(unit, now);
+        self.count_evictions(seats, profile, now);
+        for seat in seats {
+            self.notes.push_back(Note::Unschedulable { pod: self.pod_ref(seat.pod), preemption_tried: true });
+            if let Some(pending) = self.pending.get_mut(&seat.pod).filter(|_| seat.new) {
+                pending.nominated = Some(now);
+            }
+        }
+        let nominee = |seat: &Seat| (self.pod_ref(seat.pod), self.snapshot.node(seat.node).node.name.clone());
+        self.notes.push_back(Note::Preempting {
+            nominees: seats.iter().map(nominee).collect(),
+            victims: seats.iter().flat_map(Seat::victim_pods).map(|id| self.pod_ref(id)).collect(),
+        });
+    }
+
+    fn reject(&mut self, unit: &Unit, held: &[Seat], diagnosis: &Diagnosis, profile: &Profile, now: Time) {
+        self.settle_members(unit, held, Place::Holding, now);
+        self.count_lost_room(unit, now);
+        let reason = if unit.priority < profile.fillers_below {
+            Condition::WAITING_FOR_ROOM
+        } else {
+            Condition::UNSCHEDULABLE
+        };
+        let condition = Condition::new(reason, &diagnosis.message);
+        for id in unit.ids() {
+            self.notes.push_back(Note::Unschedulable {
+                pod: self.pod_ref(id),
+                preemption_tried: diagnosis.preemption_tried,
+            });
+            self.pending.entry(id).and_modify(|pending| pending.nominated = None);
+            self.report(id, Some(condition.clone()));
+        }
+        self.park(unit, diagnosis.wake, diagnosis.retry, now);
+    }
+
+    /// Gives each member its seat, or no place, and wakes the pods that this concerns.
+    fn settle_members(&mut self, unit: &Unit, seats: &[Seat], place: fn(NodeId) -> Place, now: Time) {
+        for seat in seats {
+            self.snapshot.set_place(seat.pod, place(seat.node));
+        }
+        for member in &unit.members {
+            self.pod_moved(member.id, member.before, self.snapshot.pod(member.id).place, now);
+        }
+    }
+
+    fn park(&mut self, unit: &Unit, wake: Wake, alarm: Option<Time>, now: Time) {
+        unit.ids().for_each(|id| self.queue.park(id, &self.snapshot.pod(id).pod, wake, alarm, now));
+    }
 }

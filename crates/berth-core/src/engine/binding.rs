@@ -3,11 +3,12 @@
 //! The pod is assumed on its node all that time. If a reply is lost, the bind may land at any moment,
 //! so the room is kept and the same bind is sent again: that is harmless, and gets a definite answer.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{Engine, InFlight, Note, Outcome, Timer, Write};
 use crate::{
     Time,
+    decide::{Seat, Unit},
     filter::{Fit, Site, Wake},
     model::{Condition, Name, Pod},
     need::Need,
@@ -17,8 +18,6 @@ use crate::{
 
 /// The API server gives up on a request after a minute, so no write lands later than this.
 pub(super) const LATEST_LANDING: Duration = Duration::from_secs(70);
-/// A preemptor keeps the room that its victims paid for through this many refused binds.
-const FAILURES_FORGIVEN: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Binding {
@@ -29,7 +28,11 @@ pub(super) struct Binding {
     pub preparing: bool,
     /// The writes for the needs that are not to be repeated.
     pub sent: Vec<Write>,
-    was_nominated: bool,
+    /// The gang's members that are bound along with it, once all their needs are `met`.
+    pub cohort: Arc<[PodId]>,
+    pub met: bool,
+    /// Victims have paid for its room, or its gang depends on it.
+    keeps_room: bool,
     /// Until when a write whose outcome is unknown could still land.
     in_doubt_until: Time,
     announced: bool,
@@ -46,21 +49,33 @@ impl Binding {
 }
 
 impl Engine {
-    /// For a pod that has just been assumed.
-    pub(super) fn bind(&mut self, id: PodId, needs: Vec<Need>, was_nominated: bool, now: Time) {
-        let Some(node) = self.snapshot.pod(id).place.node() else { return };
-        let node = self.snapshot.node(node).node.name.clone();
-        self.reserve(&needs, &node, 1);
-        let Some(pending) = self.pending.get_mut(&id) else { return };
-        let preparing = !needs.is_empty();
-        pending.binding =
-            Some(Binding { node, decided: now, needs, preparing, was_nominated, ..Binding::default() });
-        pending.report.cancel();
-        if preparing {
-            self.preparing.insert(id);
-            self.prepare(id, now);
-        } else {
-            self.send_bind(id);
+    /// For members that have just been assumed on their seats.
+    pub(super) fn bind(&mut self, unit: &Unit, seats: Vec<Seat>, now: Time) {
+        let preparing = seats.iter().any(|seat| !seat.needs.is_empty());
+        let cohort: Arc<[PodId]> = seats.iter().map(|seat| seat.pod).collect();
+        for Seat { pod: id, node, needs, .. } in seats {
+            let name = self.snapshot.node(node).node.name.clone();
+            self.reserve(&needs, &name, 1);
+            let Some(pending) = self.pending.get_mut(&id) else { continue };
+            let keeps_room = unit.gang.is_some()
+                || unit.members.iter().any(|member| member.before == Place::Nominated(node));
+            let cohort = cohort.clone();
+            pending.binding = Some(Binding {
+                node: name,
+                decided: now,
+                needs,
+                preparing,
+                cohort,
+                keeps_room,
+                ..Binding::default()
+            });
+            pending.report.cancel();
+            if preparing {
+                self.preparing.insert(id);
+            }
+        }
+        for &id in cohort.iter() {
+            if preparing { self.prepare(id, now) } else { self.send_bind(id) }
         }
     }
 
@@ -125,19 +140,19 @@ impl Engine {
         self.snapshot.set_place(id, Place::Nowhere);
         let state = self.snapshot.pod(id);
         let site = Site::new(&self.snapshot, self.snapshot.node(node), state.pod.priority());
-        let fits = state.doomed.is_none() && passes(&state.pod, &site);
+        let fits = state.doom.is_none() && passes(&state.pod, &site);
         self.snapshot.set_place(id, place);
         fits
     }
 
     pub(super) fn abandon_bind(&mut self, id: PodId, error: &str, now: Time) {
         let Some(binding) = self.end_binding(id, now) else { return };
-        let failures = self.pending.get(&id).map_or(0, |pending| pending.failures);
-        let state = self.snapshot.pod(id);
-        let keeps_room = binding.was_nominated && failures <= FAILURES_FORGIVEN && state.doomed.is_none();
+        let Some(pending) = self.pending.get(&id) else { return };
+        let (state, failures) = (self.snapshot.pod(id), pending.failures);
+        let keeps_room = binding.keeps_room && !pending.keeps_failing() && state.doom.is_none();
         let node = state.place.node().filter(|_| keeps_room);
         self.queue.back_off(id, now + backoff(failures));
-        self.snapshot.set_doomed(id, None);
+        self.snapshot.set_doom(id, None);
         self.move_pod(id, node.map_or(Place::Nowhere, Place::Nominated), now);
         self.report(
             id,
@@ -175,6 +190,7 @@ impl Engine {
             attempts: pending.attempts,
             queued: pending.queued.unwrap_or(binding.decided),
             decided: binding.decided,
+            nominated: pending.nominated,
         });
     }
 

@@ -3,6 +3,7 @@
 use super::{Engine, InFlight, Note, Outcome, Timer, Write, binding::LATEST_LANDING};
 use crate::{
     Time,
+    decide::Unit,
     devices::{Claim, ClaimEdit, ClaimWrite, Class, Reservation, Slice},
     filter::{self, Site, Wake},
     model::{Key, Name, Pod},
@@ -79,8 +80,17 @@ impl Engine {
         }
     }
 
+    /// Whether any member of a unit that fits nowhere has claims to be freed from.
+    pub(super) fn release_stale_claims(&mut self, unit: &Unit) -> bool {
+        let stale =
+            |id| self.stale_claims(&self.snapshot.pod(id).pod).into_iter().map(move |claim| (id, claim));
+        let stale: Vec<_> = unit.ids().flat_map(stale).collect();
+        stale.iter().for_each(|(id, claim)| self.deallocate(*id, claim));
+        !stale.is_empty()
+    }
+
     /// For a pod that fits nowhere: its claims that nobody else uses, and that keep it off a node with room.
-    pub(super) fn stale_claims(&self, pod: &Pod) -> Vec<Key> {
+    fn stale_claims(&self, pod: &Pod) -> Vec<Key> {
         let (snapshot, claims) = (&self.snapshot, &self.snapshot.devices.claims);
         let is_stale = |key: &Key| {
             let Some(claim @ Claim { allocation: Some(allocation), problem: None, .. }) = claims.get(key)
@@ -95,7 +105,7 @@ impl Engine {
         pod.device_claim_keys().filter(|key| claims.is_deallocating(key) || is_stale(key)).collect()
     }
 
-    pub(super) fn deallocate(&mut self, id: PodId, key: &Key) {
+    fn deallocate(&mut self, id: PodId, key: &Key) {
         let claims = &mut self.snapshot.devices.claims;
         let Some(write) = claims.get(key).map(|claim| ClaimWrite::new(claim, ClaimEdit::Deallocate)) else {
             return;

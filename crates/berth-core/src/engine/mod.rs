@@ -2,9 +2,13 @@
 
 mod attempt;
 mod binding;
+mod brakes;
 mod changes;
 mod devices;
 mod eviction;
+mod fence;
+mod gangs;
+mod pods;
 mod prebind;
 mod protocol;
 mod status;
@@ -12,22 +16,23 @@ mod wake;
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
 use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub use self::protocol::{Change, Note, Outcome, PodRef, Write, WriteId};
+pub use self::protocol::{Change, Eviction, Note, Outcome, PodRef, Write, WriteId};
 use self::{binding::Binding, status::Report};
 pub use crate::queue::QueueSizes;
 use crate::{
     Config, Time,
-    model::Status,
+    model::{Name, Status},
     placer::Placer,
+    preempt::Victim,
     queue::Queue,
-    snapshot::{PodId, Snapshot},
+    snapshot::{NodeId, PodId, Snapshot},
 };
 
 /// Changes, outcomes and the time go in; writes, notes and the next deadline come out.
@@ -53,8 +58,11 @@ pub struct Engine {
     pending: FxHashMap<PodId, Pending>,
     /// Those of them that are assumed, and wait for their volumes or devices.
     preparing: BTreeSet<PodId>,
-    /// Pods whose eviction was refused lately, and until when they are left alone.
-    protected: FxHashMap<PodId, Time>,
+    fences: BTreeMap<NodeId, fence::Fence>,
+    /// Other schedulers' pods that have found no node.
+    foreign_waiting: BTreeSet<PodId>,
+    /// For each profile with a limit on evictions, when its latest victims were chosen.
+    recent_evictions: FxHashMap<Name, VecDeque<Time>>,
     doubts: Vec<devices::Doubt>,
     timers: PriorityQueue<Timer, Reverse<(Time, Timer)>, FxBuildHasher>,
 
@@ -76,7 +84,23 @@ struct Pending {
     report: Report,
     binding: Option<Binding>,
     /// Doomed for this pod's sake, with no eviction under way yet.
-    victims: Vec<PodId>,
+    victims: Vec<Victim>,
+    /// Evictions, its own or its gang's, wait for its nomination to be stored.
+    holds_evictions: bool,
+    /// When it first found no room.
+    waiting_since: Option<Time>,
+    /// When it got its present nomination.
+    nominated: Option<Time>,
+    losses: brakes::Losses,
+    /// When its gang is given up on, if that stays half started.
+    disband_at: Option<Time>,
+}
+
+impl Pending {
+    /// A preemptor keeps the room that its victims paid for, and a gang its start, through a few failures.
+    fn keeps_failing(&self) -> bool {
+        self.failures > 5
+    }
 }
 
 enum InFlight {
@@ -84,7 +108,8 @@ enum InFlight {
     Prepare(PodId, Box<Write>),
     Bind(PodId),
     Status(PodId, Status),
-    Evict(Box<eviction::Eviction>),
+    Evict(Box<eviction::Sent>),
+    Fence(Name, bool),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,7 +118,8 @@ enum Timer {
     Prepare(PodId),
     Rebind(PodId),
     Report(PodId),
-    Unprotect(PodId),
+    Fence(NodeId),
+    Disband(PodId),
     Wake(PodId),
 }
 
@@ -108,7 +134,8 @@ impl Engine {
             Some(InFlight::Bind(pod)) => self.bind_ended(pod, outcome, now),
             Some(InFlight::Status(pod, status)) => self.status_ended(pod, status, outcome, now),
             Some(InFlight::Deallocate(pod)) => self.deallocation_ended(pod, outcome, now),
-            Some(InFlight::Evict(eviction)) => self.eviction_ended(*eviction, outcome, now),
+            Some(InFlight::Evict(sent)) => self.eviction_ended(*sent, outcome, now),
+            Some(InFlight::Fence(node, up)) => self.fence_ended(&node, up, outcome, now),
             None => {}
         }
     }
@@ -122,7 +149,8 @@ impl Engine {
                 Timer::SettleDoubts => self.settle_doubts(now),
                 Timer::Rebind(pod) => self.rebind(pod, now),
                 Timer::Report(pod) => self.retry_report(pod),
-                Timer::Unprotect(pod) => self.unprotect(pod, now),
+                Timer::Fence(node) => self.review_fence(node, now),
+                Timer::Disband(pod) => self.disband(pod, now),
             }
             return true;
         }

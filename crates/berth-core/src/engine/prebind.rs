@@ -41,8 +41,12 @@ impl Engine {
         if !suitable {
             return self.stop_preparing(id, format!("node {node} no longer suits the pod"), now);
         }
-        if ready {
-            return self.send_bind(id);
+        match self.cohort_is_ready(id, ready, now) {
+            Some(true) => return self.send_bind(id),
+            Some(false) => {}
+            None => {
+                return self.stop_preparing(id, "another member of its gang has lost its place".into(), now);
+            }
         }
         if now >= deadline {
             return self.stop_preparing(id, format!("its claims were not ready within {TIMEOUT:?}"), now);
@@ -54,6 +58,21 @@ impl Engine {
             }
         }
         self.set_timer(Timer::Prepare(id), now + RECHECK);
+    }
+
+    /// Whether the needs of all that are bound together are met. `None` if one has dropped out.
+    fn cohort_is_ready(&mut self, id: PodId, met: bool, now: Time) -> Option<bool> {
+        let binding = self.binding_mut(id)?;
+        let (was_met, cohort) = (std::mem::replace(&mut binding.met, met), binding.cohort.clone());
+        let mut ready = true;
+        for other in cohort.iter() {
+            self.snapshot.get_pod(*other)?.place.resident_on()?;
+            ready &= self.binding_mut(*other).is_none_or(|binding| binding.met);
+        }
+        if ready && !was_met {
+            cohort.iter().for_each(|&other| self.set_timer(Timer::Prepare(other), now));
+        }
+        Some(ready)
     }
 
     pub(super) fn prepare_write_ended(&mut self, id: PodId, write: &Write, outcome: Outcome, now: Time) {

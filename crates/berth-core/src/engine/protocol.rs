@@ -1,11 +1,11 @@
 //! What goes into the engine, and what comes out.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use crate::{
     Time,
     devices::ClaimWrite,
-    model::{Condition, Key, Kind, Name, Object, Pod, Status},
+    model::{Condition, Key, Kind, Name, Object, Pod, Resources, Status},
 };
 
 /// Something that a watch has shown.
@@ -82,12 +82,33 @@ pub enum Write {
         resource_version: Name,
         node: Name,
     },
-    /// Set `DisruptionTarget`, then delete the pod with its own grace period.
-    Evict {
-        victim: PodRef,
-        preemptor: PodRef,
+    Evict(Box<Eviction>),
+    /// Put the fence taint with this value on a node, or take it off, and leave its other taints alone.
+    Fence {
+        node: Name,
+        instance: Name,
+        up: bool,
     },
     DeviceClaim(ClaimWrite),
+}
+
+/// The victim gets `DisruptionTarget`, and is deleted with its own grace period.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Eviction {
+    pub victim: PodRef,
+    pub preemptor: PodRef,
+    /// The victim's node.
+    pub node: Name,
+    /// Why it was the one chosen.
+    pub why: Name,
+    /// Go through the Eviction API, which enforces disruption budgets.
+    pub within_budget: bool,
+    pub breaks_budget: bool,
+    /// No preemption: the victim's gang is stuck below its minimum, and `preemptor` is a waiting member.
+    pub disbanding: bool,
+    /// The work that is lost: the victim's requests, for this long.
+    pub requests: Resources,
+    pub ran: Duration,
 }
 
 /// How a write ended.
@@ -125,12 +146,17 @@ pub enum Note {
     Preempting {
         nominees: Vec<(PodRef, Name)>,
         victims: Vec<PodRef>,
-        violations: usize,
     },
-    Evicted {
-        victim: PodRef,
-        preemptor: PodRef,
+    Evicted(Box<Eviction>),
+    /// Pods were evicted for this one, and yet its nomination has not stood.
+    RoomLost {
+        pod: PodRef,
+        times: u32,
+    },
+    Fenced {
         node: Name,
+        up: bool,
+        error: Option<String>,
     },
     Bound {
         pod: PodRef,
@@ -138,6 +164,7 @@ pub enum Note {
         attempts: u32,
         queued: Time,
         decided: Time,
+        nominated: Option<Time>,
     },
     /// A write for this pod has failed, and will be tried again.
     Failed {

@@ -105,7 +105,7 @@ impl Engine {
         let Some(pending) = self.pending.get_mut(&id) else { return };
         let report = &mut pending.report;
         let Some(wanted) = report.wanted.as_ref().filter(|_| !report.in_flight) else { return };
-        let holds_victims = !pending.victims.is_empty();
+        let holds_victims = pending.holds_evictions;
         if holds_victims
             && wanted.nominated_node_name.as_ref().is_some_and(|node| report.has_stored_nomination(node))
         {

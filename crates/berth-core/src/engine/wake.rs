@@ -5,6 +5,7 @@ use crate::{
     Time,
     filter::{self, Site, Wake},
     model::{Node, Pod, Shape},
+    preempt::{Prospect, Rules},
     snapshot::{NodeId, NodeState, Place, PodId},
 };
 
@@ -21,8 +22,11 @@ impl Engine {
         }
         let came = if to.node().is_some() { Wake::ARRIVAL } else { Wake::empty() };
         let went = if from.node().is_some() { Wake::DEPARTURE } else { Wake::empty() };
-        let related = self.parked_related_to(&self.snapshot.pod(id).pod, came | went);
-        related.into_iter().for_each(|id| self.queue.defer(id));
+        self.wake_related(id, None, came | went);
+        if let Place::Holding(_) = from {
+            self.defer_parked(Wake::HOLDS, |_| true);
+        }
+        from.node().into_iter().for_each(|node| self.fence_may_change(node, now));
         // Turning a nomination into a bind on the same node frees nothing.
         if let Some(node) = from.node().filter(|_| from.node() != to.resident_on()) {
             self.room_freed(node, now);
@@ -36,9 +40,7 @@ impl Engine {
     /// A pod has been resized or relabelled, or has begun to terminate.
     pub(super) fn pod_changed(&mut self, id: PodId, before: &Pod, now: Time) {
         if let Some(node) = self.snapshot.pod(id).place.node() {
-            let versions = [before, &self.snapshot.pod(id).pod];
-            let related = versions.map(|pod| self.parked_related_to(pod, Wake::ARRIVAL | Wake::DEPARTURE));
-            related.into_iter().flatten().for_each(|id| self.queue.defer(id));
+            self.wake_related(id, Some(before), Wake::ARRIVAL | Wake::DEPARTURE);
             self.room_freed(node, now);
         }
     }
@@ -103,6 +105,13 @@ impl Engine {
         pods
     }
 
+    /// Wakes the pods whose hard constraints involve this one, as it is or as it was.
+    pub(super) fn wake_related(&mut self, id: PodId, before: Option<&Pod>, change: Wake) {
+        let versions = before.into_iter().chain([&self.snapshot.pod(id).pod]);
+        let related: Vec<_> = versions.flat_map(|pod| self.parked_related_to(pod, change)).collect();
+        related.into_iter().for_each(|id| self.queue.defer(id));
+    }
+
     /// The pods that wait for such a change, and whose hard constraints involve `other`.
     fn parked_related_to(&self, other: &Pod, change: Wake) -> Vec<PodId> {
         self.parked_for(change, |pod| {
@@ -131,8 +140,16 @@ impl Engine {
     /// Whether the local filters pass, after evictions if the pod waits for victims.
     fn could_host(&self, state: &NodeState, shape: &Shape, wake: Wake, now: Time) -> bool {
         let mut gone = Vec::new();
-        if let Some(rules) = self.rules(shape, now).filter(|_| wake.contains(Wake::VICTIMS)) {
-            gone.extend(state.residents.iter().filter(|&&id| rules.could_use(id, self.snapshot.pod(id))));
+        if let Some(profile) =
+            self.config.profile(&shape.scheduler_name).filter(|_| wake.contains(Wake::VICTIMS))
+        {
+            let rules = Rules { settings: &profile.preemption, priority: shape.priority, gang: None, now };
+            gone.extend(
+                state
+                    .residents
+                    .iter()
+                    .filter(|&&id| !matches!(rules.prospect(self.snapshot.pod(id)), Prospect::Stays)),
+            );
         }
         filter::check_local(shape, &Site::new(&self.snapshot, state, shape.priority).without(&gone)).is_ok()
     }

@@ -7,6 +7,7 @@ mod devices;
 mod host_ports;
 mod node_affinity;
 mod node_names;
+mod obstacles;
 mod pod_affinity;
 mod pod_anti_affinity;
 mod refusal;
@@ -27,7 +28,7 @@ pub use self::{
 use crate::{
     model::{Pod, Shape},
     need::Need,
-    snapshot::Snapshot,
+    snapshot::{NodeState, PodId, Snapshot},
 };
 
 pub type Verdict = Result<(), Refusal>;
@@ -65,6 +66,11 @@ type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
 trait Filter {
     fn check(&self, site: &Site) -> Verdict;
 
+    /// Residents, of any node, whose eviction could cure its refusal of the site.
+    fn obstacles(&self, _site: &Site) -> Vec<PodId> {
+        Vec::new()
+    }
+
     /// What must be done before a bind to a site that passes.
     fn needs(&self, _site: &Site) -> Vec<Need> {
         Vec::new()
@@ -89,6 +95,10 @@ impl<'a> Fit<'a> {
         Ok(Self { pod, snapshot, prepared: prepared.collect::<Result<_, _>>()? })
     }
 
+    pub fn site(&self, state: &'a NodeState) -> Site<'a> {
+        Site::new(self.snapshot, state, self.pod.priority())
+    }
+
     pub fn check(&self, site: &Site) -> Verdict {
         check_local(&self.pod.shape, site)?;
         self.check_prepared(site)
@@ -103,6 +113,25 @@ impl<'a> Fit<'a> {
     pub fn refusals(&self, site: &Site) -> impl Iterator<Item = Refusal> {
         let local = LOCAL.iter().map(move |check| check(&self.pod.shape, site));
         local.chain(self.prepared.iter().map(move |filter| filter.check(site))).filter_map(Result::err)
+    }
+
+    /// Whether some choice among `removable`, which includes what is gone already, could make the site
+    /// do. It cannot if an obstacle is left with all of them gone, or if something that no eviction
+    /// cures is wrong as it is.
+    pub fn could_be_cleared(&self, site: &Site, removable: &[PodId]) -> Verdict {
+        let obstacle = self.refusals(&site.without(removable)).find(|refusal| refusal.curable);
+        obstacle.or_else(|| self.refusals(site).find(|refusal| !refusal.curable)).map_or(Ok(()), Err)
+    }
+
+    /// The pods on other nodes that are in the way.
+    pub fn obstacles(&self, site: &Site) -> Vec<PodId> {
+        let mut pods: Vec<_> = self.prepared.iter().flat_map(|filter| filter.obstacles(site)).collect();
+        pods.retain(|&id| {
+            self.snapshot.pod(id).place.resident_on().is_some_and(|node| node != site.state.id)
+        });
+        pods.sort();
+        pods.dedup();
+        pods
     }
 
     pub fn needs(&self, site: &Site) -> Vec<Need> {

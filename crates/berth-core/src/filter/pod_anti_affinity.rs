@@ -3,10 +3,10 @@
 //! A nominee counts across its whole domain. Otherwise the pods that it displaces could return to
 //! another node of the domain, and be evicted again.
 
-use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
+use super::{Filter, Prepared, Refusal, Site, Verdict, Wake, obstacles::Obstacles};
 use crate::{
     model::{Pod, PodTerm},
-    snapshot::{ByDomain, Force, Query, Snapshot},
+    snapshot::{ByDomain, Force, PodId, Query, Snapshot},
 };
 
 const WAKE: Wake = Wake::DEPARTURE.union(Wake::TOPOLOGY);
@@ -21,6 +21,7 @@ struct Rule<'a> {
     /// Whether the term is the pod's own, or is carried by others.
     own: bool,
     rivals: ByDomain,
+    obstacles: Obstacles,
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
@@ -31,7 +32,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         nominees()
             .filter(|(other, _)| snapshot.selects(&term.pods, other))
             .for_each(|(_, node)| rivals.add(node, 1));
-        rules.push(Rule { term, own: true, rivals });
+        rules.push(Rule { term, own: true, rivals, obstacles: Obstacles::default() });
     }
     for ((_, term), carriers) in snapshot.terms_about(pod).filter(|((force, _), _)| *force == Force::Forbids)
     {
@@ -53,7 +54,12 @@ fn rivals_under<'r, 'a>(
     snapshot: &Snapshot,
 ) -> &'r mut ByDomain {
     let index = rules.iter().position(|rule| !rule.own && rule.term == term).unwrap_or_else(|| {
-        rules.push(Rule { term, own: false, rivals: ByDomain::new(snapshot, &term.topology_key) });
+        rules.push(Rule {
+            term,
+            own: false,
+            rivals: ByDomain::new(snapshot, &term.topology_key),
+            obstacles: Obstacles::default(),
+        });
         rules.len() - 1
     });
     &mut rules[index].rivals
@@ -66,6 +72,12 @@ impl Rule<'_> {
             true => snapshot.selects(&self.term.pods, other).into(),
             false => other.relations.anti_affinity.iter().filter(|term| *term == self.term).count() as i64,
         }
+    }
+
+    fn residents(&self, snapshot: &Snapshot) -> Vec<PodId> {
+        let crowded = snapshot.nodes().filter(|state| self.rivals.at(state.id) > Some(0));
+        let residents = crowded.flat_map(|state| &state.residents).copied();
+        residents.filter(|&id| self.weight(&snapshot.pod(id).pod, snapshot) > 0).collect()
     }
 
     fn rivals_left(&self, site: &Site) -> i64 {
@@ -83,5 +95,11 @@ impl Filter for AntiAffinity<'_> {
             Some(Rule { own: true, .. }) => Err(AVOIDS),
             Some(Rule { own: false, .. }) => Err(IS_AVOIDED),
         }
+    }
+
+    fn obstacles(&self, site: &Site) -> Vec<PodId> {
+        let near =
+            |rule: &Rule| rule.obstacles.near(site, &rule.rivals, || rule.residents(site.snapshot)).to_vec();
+        self.0.iter().filter(|rule| rule.rivals_left(site) > 0).flat_map(near).collect()
     }
 }

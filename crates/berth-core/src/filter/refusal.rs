@@ -23,6 +23,10 @@ bitflags::bitflags! {
         const STORAGE = 1 << 6;
         /// A device, a device class or a resource claim has changed.
         const DEVICES = 1 << 7;
+        /// A disruption budget or a gang has changed, and may protect fewer pods.
+        const PROTECTION = 1 << 8;
+        /// A node is no longer held for another pod.
+        const HOLDS = 1 << 9;
     }
 }
 

@@ -1,10 +1,10 @@
 //! `DoNotSchedule` spread constraints: with the pod, a domain may be ahead of the emptiest one by at
 //! most `maxSkew`.
 
-use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
+use super::{Filter, Prepared, Refusal, Site, Verdict, Wake, obstacles::Obstacles};
 use crate::{
     model::Pod,
-    snapshot::{ByDomain, Snapshot},
+    snapshot::{ByDomain, PodId, Snapshot},
     spread::SpreadCounts,
 };
 
@@ -26,6 +26,7 @@ struct Rule<'a> {
     /// The counts and their minimum: as they are, and with the nominees if there are any. Both must
     /// pass, since a nominee may or may not arrive.
     views: Vec<(ByDomain, i64)>,
+    obstacles: Obstacles,
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
@@ -61,7 +62,12 @@ impl<'a> Rule<'a> {
         let views =
             [Some(spread.counts.clone()), nominated].into_iter().flatten().map(with_minimum).collect();
         let itself = snapshot.selects(&spread.constraint.term.pods, pod);
-        Self { slack: i64::from(spread.constraint.max_skew) - i64::from(itself), spread, views }
+        Self {
+            slack: i64::from(spread.constraint.max_skew) - i64::from(itself),
+            spread,
+            views,
+            obstacles: Obstacles::default(),
+        }
     }
 
     fn check(&self, site: &Site) -> Verdict {
@@ -81,5 +87,11 @@ impl<'a> Rule<'a> {
 impl Filter for TopologySpread<'_> {
     fn check(&self, site: &Site) -> Verdict {
         self.0.iter().try_for_each(|rule| rule.check(site))
+    }
+
+    fn obstacles(&self, site: &Site) -> Vec<PodId> {
+        let near =
+            |rule: &Rule| rule.obstacles.near(site, &rule.spread.counts, || rule.spread.residents()).to_vec();
+        self.0.iter().filter(|rule| rule.check(site).is_err()).flat_map(near).collect()
     }
 }

@@ -42,6 +42,10 @@ impl Filter for Restrictions<'_> {
         DISK_IN_USE.unless(!self.disks.iter().any(in_use))?;
         CLAIM_IN_USE.unless(self.holders.iter().all(|holder| site.gone.contains(holder)))
     }
+
+    fn obstacles(&self, _: &Site) -> Vec<PodId> {
+        self.holders.clone()
+    }
 }
 
 fn conflict(a: &Volume, b: &Volume) -> bool {

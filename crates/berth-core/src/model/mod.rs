@@ -19,9 +19,9 @@ use std::fmt;
 
 pub use budget::Budget;
 pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
-pub use node::{HOSTNAME, Node, ZONE, image_id};
+pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
-pub use pod::{Condition, HostPort, Owner, Phase, Pod, Shape, Status};
+pub use pod::{Condition, Gang, HostPort, MinMembers, Owner, Phase, Pod, Shape, Status};
 pub use quantity::{Quantity, QuantityError};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList};
@@ -80,6 +80,11 @@ pub enum Kind {
     CsiDriver,
     CsiStorageCapacity,
     VolumeAttachment,
+    CoschedulingPodGroup,
+    VolcanoPodGroup,
+    /// Kubernetes' own, in the two versions that a server may have.
+    PodGroup,
+    AlphaPodGroup,
     DeviceClass,
     ResourceSlice,
     ResourceClaim,
@@ -90,6 +95,8 @@ pub enum Object {
     Node(Node),
     Pod(Box<Pod>),
     PodDisruptionBudget(Key, Budget),
+    /// With its minimum number of members.
+    PodGroup(Kind, Key, usize),
     Namespace(Name, Labels),
     /// A Service or a controller, of which only the pod selector matters.
     Selector(Kind, Key, Option<LabelSelector>),

@@ -6,6 +6,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::{Labels, Name, Resources, Taint};
 
+/// Cluster Autoscaler leaves taints with this prefix out of the nodes that it plans.
+pub const FENCE_TAINT: &str = "status-taint.cluster-autoscaler.kubernetes.io/berth-fence";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Amount, Key, Labels, Name, Node, NodeSelector, NodeSelectorTerm, Relations, Resources, Taint, Toleration,
-    Volume,
+    Amount, Key, Kind, Labels, Name, Node, NodeSelector, NodeSelectorTerm, Relations, Resources, Taint,
+    Toleration, Volume,
 };
 use crate::{Time, devices::PodClaim};
 
@@ -18,6 +18,9 @@ pub struct Pod {
     pub controller: Option<Owner>,
     /// The API server's copy of a static pod. Deleting it frees nothing.
     pub mirror: bool,
+    pub gang: Option<Box<Gang>>,
+    /// It has another scheduler's mark against preemption.
+    pub do_not_preempt: bool,
     pub created: Time,
     /// `deletionTimestamp`: when the grace period of a terminating pod ends.
     pub deletion: Option<Time>,
@@ -33,6 +36,8 @@ pub struct Pod {
     pub phase: Phase,
     pub ready: bool,
     pub started: Option<Time>,
+    /// When `PodScheduled` turned false.
+    pub unscheduled_since: Option<Time>,
     pub status: Status,
 }
 
@@ -48,6 +53,20 @@ impl Pod {
 
     pub fn is_daemon(&self) -> bool {
         self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
+    }
+
+    pub fn gang_key(&self) -> Option<Key> {
+        self.gang.as_ref().map(|gang| Key::new(self.key.namespace.clone(), gang.name.clone()))
+    }
+
+    /// Whether its scheduler has tried, and found no node.
+    pub fn is_unschedulable(&self) -> bool {
+        self.node_name.is_none()
+            && self
+                .status
+                .condition
+                .as_ref()
+                .is_some_and(|condition| condition.reason == Condition::UNSCHEDULABLE)
     }
 
     /// Its PersistentVolumeClaims, each with whether it is that of an ephemeral volume.
@@ -120,6 +139,21 @@ pub struct HostPort {
     pub address: Option<Name>,
 }
 
+/// Pods of one namespace that start together or not at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gang {
+    pub name: Name,
+    pub min: MinMembers,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MinMembers {
+    Stated(usize),
+    Invalid(Name),
+    /// In an object of the gang's name, and of one of these kinds.
+    InPodGroup(&'static [Kind]),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
     pub kind: Name,
@@ -160,6 +194,8 @@ impl Condition {
     /// The reason for which node autoscalers add a node.
     pub const UNSCHEDULABLE: &str = "Unschedulable";
     pub const SCHEDULER_ERROR: &str = "SchedulerError";
+    /// For a filler, which no node should be bought for.
+    pub const WAITING_FOR_ROOM: &str = "WaitingForRoom";
 
     pub fn new(reason: &str, message: &str) -> Self {
         Self { reason: reason.into(), message: message.into() }

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
-    model::{Budget, Key, Phase, Pod},
-    snapshot::Snapshot,
+    model::{Budget, Key, Phase, Pod, PodSelector},
+    snapshot::{Query, Snapshot},
 };
 
 /// The budgets that one plan has looked at, by a small index.
@@ -53,13 +53,9 @@ impl<'a> Allowances<'a> {
 /// A status lags behind evictions, so every pod that it counts as healthy and the snapshot does not
 /// is taken off. That needs no memory of our own evictions, and so survives a restart.
 fn standing(key: &Key, budget: &Budget, snapshot: &Snapshot) -> Standing {
-    let healthy = snapshot.pods().filter(|(_, state)| {
-        let pod = &state.pod;
-        pod.key.namespace == key.namespace
-            && pod.ready
-            && state.leaves_by().is_none()
-            && budget.selects(pod)
-            && !budget.disrupted_pods.contains(&pod.key.name)
+    let selected = Query::any_matching(&PodSelector::within(&key.namespace, budget.selector.clone()));
+    let healthy = snapshot.residents_matching(&selected).map(|id| snapshot.pod(id)).filter(|state| {
+        state.pod.ready && state.leaves_by().is_none() && !budget.disrupted_pods.contains(&state.pod.key.name)
     });
     let healthy = (healthy.count() as i64).min(budget.current_healthy);
     let unseen = budget.current_healthy.saturating_sub(healthy);

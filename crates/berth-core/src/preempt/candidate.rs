@@ -1,4 +1,4 @@
-//! A pod whose room a plan could use, and the price of a set of them.
+//! Pods whose room a plan could use, and the price of a set of them.
 
 use std::time::Duration;
 
@@ -6,45 +6,103 @@ use super::{
     budgets::Allowances,
     cost::{self, Cost, Work},
 };
-use crate::snapshot::PodId;
+use crate::{config::Preemption, model::Key, snapshot::PodId};
 
+/// One pod, or a whole gang.
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    pub pod: PodId,
+    pub pods: Vec<PodId>,
+    pub role: Role,
+    /// For a gang, that of its highest member.
     pub priority: i32,
     pub work: Work,
     /// Until its room is free.
     pub wait: Duration,
-    pub daemon: bool,
-    /// The budgets that it draws on.
+    pub daemons: usize,
+    /// The budgets that it draws on, once for each pod.
     pub budgets: Vec<usize>,
+    /// On another node than the preemptor's, and in the way of a rule that spans nodes.
+    pub remote: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// It needs no eviction, only patience.
+    Leaving,
+    Alone,
+    /// A member of a gang that has this many above its minimum.
+    Surplus(Key, usize),
+    WholeGang(Key),
+}
+
+impl Candidate {
+    fn gang(&self) -> Option<&Key> {
+        match &self.role {
+            Role::Surplus(gang, _) | Role::WholeGang(gang) => Some(gang),
+            Role::Leaving | Role::Alone => None,
+        }
+    }
+
+    pub fn evictions(&self) -> usize {
+        if self.role == Role::Leaving { 0 } else { self.pods.len() }
+    }
 }
 
 pub struct Pricing<'a> {
     pub allowances: Allowances<'a>,
+    pub settings: &'a Preemption,
     pub preemptor_size: f64,
 }
 
 impl Pricing<'_> {
-    /// The cost once `next` joins those `taken`, which cost `so_far`.
-    pub fn with(&self, so_far: &Cost, taken: &[&Candidate], next: &Candidate) -> Cost {
+    /// The cost once `next` joins those `taken`, which cost `so_far`. `None` if the rules forbid that.
+    pub fn with(&self, so_far: &Cost, taken: &[&Candidate], next: &Candidate) -> Option<Cost> {
+        let violations = self.violations(taken, next);
+        if (violations > 0 && self.settings.strict_budgets) || !self.admits(taken, next) {
+            return None;
+        }
         let mut cost = so_far.clone();
-        cost.violations += usize::from(self.violates(taken, next));
-        cost.daemons += usize::from(next.daemon);
+        cost.violations += violations;
+        cost.daemons += next.daemons;
         cost.add_work(next.priority, next.work);
         cost.add_wait(cost::work(self.preemptor_size, next.wait));
-        cost
+        Some(cost)
     }
 
-    pub fn total(&self, taken: &[&Candidate]) -> Cost {
-        (0..taken.len()).fold(Cost::default(), |cost, index| self.with(&cost, &taken[..index], taken[index]))
+    pub fn total(&self, taken: &[&Candidate]) -> Option<Cost> {
+        (0..taken.len())
+            .try_fold(Cost::default(), |cost, index| self.with(&cost, &taken[..index], taken[index]))
     }
 
-    /// Whether those `taken` leave one of the budgets of `next` with nothing to allow.
-    pub fn violates(&self, taken: &[&Candidate], next: &Candidate) -> bool {
-        next.budgets.iter().any(|budget| {
-            let spent = taken.iter().filter(|other| other.budgets.contains(budget)).count();
-            spent as i64 >= self.allowances.allowed(*budget)
-        })
+    /// How many of the evictions of `next` its budgets do not allow, after those `taken`.
+    pub fn violations(&self, taken: &[&Candidate], next: &Candidate) -> usize {
+        let overdrawn = |&(index, &budget): &(usize, &usize)| {
+            let earlier = taken.iter().flat_map(|other| &other.budgets).chain(&next.budgets[..index]);
+            earlier.filter(|&&other| other == budget).count() as i64 >= self.allowances.allowed(budget)
+        };
+        next.budgets.iter().enumerate().filter(overdrawn).count()
+    }
+
+    fn admits(&self, taken: &[&Candidate], next: &Candidate) -> bool {
+        let all = || taken.iter().copied().chain([next]);
+        let mut same_gang =
+            taken.iter().filter(|other| other.gang().is_some() && other.gang() == next.gang());
+        let gang_survives = match next.role {
+            Role::Surplus(_, spare) => {
+                same_gang.clone().count() < spare && same_gang.all(|other| other.role == next.role)
+            }
+            Role::WholeGang(_) => same_gang.next().is_none(),
+            Role::Leaving | Role::Alone => true,
+        };
+        let within = |&budget: &usize| {
+            let drawn = all().flat_map(|candidate| &candidate.budgets).filter(|&&other| other == budget);
+            drawn.count() as i64 <= self.allowances.allowed(budget)
+        };
+        let remote = || all().filter(|candidate| candidate.remote && candidate.evictions() > 0);
+        gang_survives
+            && remote().count() <= self.settings.max_remote_victims
+            && remote().flat_map(|candidate| &candidate.budgets).all(within)
+            && (self.settings.max_evictions_per_minute)
+                .is_none_or(|limit| all().map(Candidate::evictions).sum::<usize>() <= limit)
     }
 }

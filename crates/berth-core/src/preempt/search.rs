@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use super::{
-    candidate::{Candidate, Pricing},
+    candidate::{Candidate, Pricing, Role},
     cost::{Cost, Work},
 };
 use crate::{
@@ -58,8 +58,8 @@ impl<'a> Search<'a> {
         steps: &mut usize,
     ) -> Option<Found> {
         let dearest_first = |candidate: &Candidate| {
-            let key = &site.snapshot.pod(candidate.pod).pod.key;
-            (Reverse((candidate.priority, candidate.daemon, candidate.budgets.len(), candidate.work)), key)
+            let key = &site.snapshot.pod(candidate.pods[0]).pod.key;
+            (Reverse((candidate.priority, candidate.daemons, candidate.budgets.len(), candidate.work)), key)
         };
         candidates.sort_by_key(dearest_first);
         let allowed = if candidates.len() > MAX_DEPTH { 0 } else { MAX_STEPS.min(*steps) };
@@ -100,8 +100,9 @@ impl<'a> Search<'a> {
         self.descend(next + 1, cost);
 
         let helps = self.shortages.iter().any(|shortage| shortage.missing > 0 && shortage.frees[next] > 0);
-        if helps || !self.fit.needs_only_room() {
-            let cost = self.pricing.with(cost, &self.taken, candidate);
+        if (helps || !self.fit.needs_only_room())
+            && let Some(cost) = self.pricing.with(cost, &self.taken, candidate)
+        {
             self.taken.push(candidate);
             self.shortages.iter_mut().for_each(|shortage| shortage.missing -= shortage.frees[next]);
             self.descend(next + 1, &cost);
@@ -137,25 +138,24 @@ impl<'a> Search<'a> {
     fn is_dead_end(&self, next: usize) -> bool {
         let now = self.gone(self.taken.iter().copied());
         let at_most = self.gone(self.taken.iter().copied().chain(&self.candidates[next..]));
-        self.fit.refusals(&self.site.without(&now)).any(|refusal| !refusal.curable)
-            || self.fit.refusals(&self.site.without(&at_most)).any(|refusal| refusal.curable)
+        self.fit.could_be_cleared(&self.site.without(&now), &at_most).is_err()
     }
 
     /// Out of steps: trims the best so far, and makes sure of doing as well as kube-scheduler, which
     /// spares first the pods that would break a budget, then by priority and age.
     fn fall_back(&mut self) {
-        let mut all: Vec<_> = self.candidates.iter().collect();
+        let mut all: Vec<_> =
+            self.candidates.iter().filter(|candidate| !matches!(candidate.role, Role::Surplus(..))).collect();
         all.sort_by_key(|candidate| {
-            let started = self.site.snapshot.pod(candidate.pod).pod.started;
+            let started = self.site.snapshot.pod(candidate.pods[0]).pod.started;
             (Reverse(candidate.priority), started.is_none(), started)
         });
-        let violates = |index: &usize| self.pricing.violates(&all[..*index], all[*index]);
+        let violates = |index: &usize| self.pricing.violations(&all[..*index], all[*index]) > 0;
         let (violating, others): (Vec<_>, Vec<_>) = (0..all.len()).partition(violates);
         let greedy = violating.into_iter().chain(others).map(|index| all[index]).collect();
         for start in [self.best.clone(), Some(greedy)].into_iter().flatten() {
             let taken = self.reprieve(start);
-            if self.suffices(&taken) {
-                let cost = self.pricing.total(&taken);
+            if let Some(cost) = self.pricing.total(&taken).filter(|_| self.suffices(&taken)) {
                 self.offer(taken, cost);
             }
         }
@@ -180,7 +180,12 @@ impl<'a> Search<'a> {
     }
 
     fn gone(&self, taken: impl Iterator<Item = &'a Candidate>) -> Vec<PodId> {
-        self.site.gone.iter().copied().chain(taken.map(|candidate| candidate.pod)).collect()
+        let mut gone: Vec<_> =
+            taken.flat_map(|candidate| &candidate.pods).chain(self.site.gone).copied().collect();
+        // A gang's member can be a candidate both alone and with its gang.
+        gone.sort_unstable();
+        gone.dedup();
+        gone
     }
 
     fn beats_best(&self, cost: &Cost) -> bool {
@@ -198,8 +203,14 @@ fn shortages(fit: &Fit, site: &Site, candidates: &[Candidate]) -> Vec<Shortage> 
     let short =
         fit.pod.shape.requests.iter().map(|(resource, request)| (resource, request - site.free(resource)));
     let shortage = |(resource, missing)| {
-        let request =
-            |candidate: &Candidate| site.snapshot.pod(candidate.pod).pod.shape.requests.get(resource);
+        let request = |candidate: &Candidate| -> Amount {
+            let here = candidate
+                .pods
+                .iter()
+                .map(|&id| site.snapshot.pod(id))
+                .filter(|state| state.place.node() == Some(site.state.id));
+            here.map(|state| state.pod.shape.requests.get(resource)).sum()
+        };
         let frees: Vec<_> = candidates.iter().map(request).collect();
         let mut frees_onwards = vec![0; candidates.len() + 1];
         let mut best_rate = vec![f64::INFINITY; candidates.len()];

@@ -4,6 +4,7 @@
 mod census;
 mod change_log;
 mod counters;
+mod gangs;
 mod shared;
 mod state;
 mod storage;
@@ -18,8 +19,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 use slotmap::SlotMap;
 
-pub use self::state::{NodeState, Place, PodState};
-use self::{census::Census, change_log::ChangeLog, shared::Shared, topology::Topology};
+pub use self::state::{Doom, NodeState, Place, PodState};
+use self::{census::Census, change_log::ChangeLog, gangs::Gangs, shared::Shared, topology::Topology};
 pub(crate) use self::{
     census::{Force, Query},
     storage::Storage,
@@ -58,6 +59,7 @@ pub struct Snapshot {
     /// The pod selectors of Services and controllers.
     pub(crate) selectors: BTreeMap<(Kind, Key), LabelSelector>,
     pub(crate) storage: Storage,
+    pub(crate) gangs: Gangs,
     pub(crate) topology: Topology,
     pub(crate) unserved: BTreeSet<Kind>,
 }
@@ -117,6 +119,16 @@ impl Snapshot {
         nominees.filter_map(|state| Some((&state.pod, self.existing_node(state.place.node()?)?.id)))
     }
 
+    /// How many pods of at least this priority have a node held for them.
+    pub fn held_nodes(&self, priority: i32) -> usize {
+        let holders = self
+            .nominees
+            .iter()
+            .map(|&id| self.pod(id))
+            .filter(|state| matches!(state.place, Place::Holding(_)));
+        holders.filter(|state| state.pod.priority() >= priority).count()
+    }
+
     pub fn selects(&self, selector: &PodSelector, pod: &Pod) -> bool {
         selector.matches(pod, || self.namespaces.get(&pod.key.namespace).cloned().unwrap_or_default())
     }
@@ -150,14 +162,24 @@ impl Snapshot {
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
         match kind {
             Kind::Node => self.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect(),
-            Kind::Pod => self.pods().map(|(_, state)| state.pod.key.clone()).collect(),
+            Kind::Pod => self
+                .pods()
+                .map(|(_, state)| &state.pod.key)
+                .chain(self.gangs.succeeded_pods())
+                .cloned()
+                .collect(),
             Kind::PodDisruptionBudget => self.budgets.keys().cloned().collect(),
             Kind::DeviceClass => self.devices.classes.keys().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceSlice => self.devices.inventory.names().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceClaim => self.devices.claims.keys().cloned().collect(),
             Kind::Namespace => self.namespaces.keys().cloned().map(Key::cluster_wide).collect(),
             _ => {
-                let selectors = self.selectors.keys().filter(|(other, _)| *other == kind).map(|(_, key)| key);
+                let selectors = self
+                    .selectors
+                    .keys()
+                    .chain(self.gangs.groups.keys())
+                    .filter(|(other, _)| *other == kind)
+                    .map(|(_, key)| key);
                 selectors.chain(self.storage.keys(kind)).cloned().collect()
             }
         }
@@ -234,7 +256,8 @@ impl Snapshot {
         self.shapes.share(&mut pod.shape);
         self.relations.share(&mut pod.relations);
         let key = pod.key.clone();
-        let id = self.pods.insert(PodState { pod, place: Place::Nowhere, doomed: None });
+        let id = self.pods.insert(PodState::new(pod));
+        self.gangs.count(id, &self.pods[id].pod, 1);
         self.pod_ids.insert(key, id);
         id
     }
@@ -249,6 +272,10 @@ impl Snapshot {
             self.count(id, -1);
         }
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
+        if before.gang != self.pods[id].pod.gang {
+            self.gangs.count(id, &before, -1);
+            self.gangs.count(id, &self.pods[id].pod, 1);
+        }
         if recount {
             self.count(id, 1);
         }
@@ -260,6 +287,7 @@ impl Snapshot {
         self.set_place(id, Place::Nowhere);
         let state = self.pods.remove(id)?;
         self.pod_ids.remove(&state.pod.key);
+        self.gangs.count(id, &state.pod, -1);
         Some(state)
     }
 
@@ -279,11 +307,16 @@ impl Snapshot {
         before
     }
 
-    /// Marks a pod as a victim that should be gone by this time, or takes the mark away.
-    pub(crate) fn set_doomed(&mut self, id: PodId, gone_by: Option<Time>) {
-        if let Some(state) = self.pods.get_mut(id) {
-            state.doomed = gone_by;
-        }
+    pub(crate) fn set_doom(&mut self, id: PodId, doom: Option<Doom>) {
+        self.pods[id].doom = doom;
+    }
+
+    pub(crate) fn suppose_gone_by(&mut self, id: PodId, time: Option<Time>) {
+        self.pods[id].supposed_gone_by = time;
+    }
+
+    pub(crate) fn leave_alone(&mut self, id: PodId, until: Time) {
+        self.pods[id].left_alone_until = until;
     }
 
     /// Enters a pod in everything that is derived from its place (1), or takes it out (-1).
@@ -294,9 +327,9 @@ impl Snapshot {
         self.storage.count_user(id, &state.pod, sign);
         self.changes.record(node);
         match state.place {
-            Place::Nominated(_) if sign > 0 => _ = self.nominees.insert(id),
-            Place::Nominated(_) => _ = self.nominees.remove(&id),
-            _ => self.count_in_census(id, node, sign),
+            Place::Assumed(_) | Place::Bound(_) => self.count_in_census(id, node, sign),
+            _ if sign > 0 => _ = self.nominees.insert(id),
+            _ => _ = self.nominees.remove(&id),
         }
     }
 }

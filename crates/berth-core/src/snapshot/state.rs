@@ -11,6 +11,8 @@ pub enum Place {
     Nowhere,
     /// Pending, and holding room there against pods of lower or equal priority.
     Nominated(NodeId),
+    /// As a nominee, but it evicts nobody and waits for pods to end. This is not stored anywhere.
+    Holding(NodeId),
     /// Charged to the node by our decision, until the watch shows it bound or the bind fails.
     Assumed(NodeId),
     Bound(NodeId),
@@ -18,13 +20,18 @@ pub enum Place {
 
 impl Place {
     pub fn node(self) -> Option<NodeId> {
-        self.resident_on().or(self.nominated_to())
+        match self {
+            Place::Nowhere => None,
+            Place::Nominated(node) | Place::Holding(node) | Place::Assumed(node) | Place::Bound(node) => {
+                Some(node)
+            }
+        }
     }
 
     pub fn resident_on(self) -> Option<NodeId> {
         match self {
             Place::Assumed(node) | Place::Bound(node) => Some(node),
-            Place::Nowhere | Place::Nominated(_) => None,
+            Place::Nowhere | Place::Nominated(_) | Place::Holding(_) => None,
         }
     }
 
@@ -37,14 +44,42 @@ impl Place {
 pub struct PodState {
     pub pod: Pod,
     pub place: Place,
-    /// Chosen as a victim, and expected to be gone by then.
-    pub doomed: Option<Time>,
+    pub doom: Option<Doom>,
+    /// Set while a decision in progress has it as a victim.
+    pub(super) supposed_gone_by: Option<Time>,
+    /// It is nobody's victim until then, because its eviction was refused.
+    pub left_alone_until: Time,
+}
+
+/// The mark of a victim that is not terminating yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Doom {
+    pub gone_by: Time,
+    /// The preemptor and its priority, until the eviction is sent.
+    pub planned_by: Option<(PodId, i32)>,
 }
 
 impl PodState {
+    pub(super) fn new(pod: Pod) -> Self {
+        Self {
+            pod,
+            place: Place::Nowhere,
+            doom: None,
+            supposed_gone_by: None,
+            left_alone_until: Time::default(),
+        }
+    }
+
     /// When a pod that is terminating, or about to be, should be gone.
     pub fn leaves_by(&self) -> Option<Time> {
-        self.pod.deletion.or(self.doomed)
+        self.leaves_for(i32::MIN)
+    }
+
+    /// The same, as a pod of this priority sees it. One that ignores a lesser pod's nomination cannot
+    /// count on the evictions that are only planned for it.
+    pub fn leaves_for(&self, priority: i32) -> Option<Time> {
+        let counts = |doom: &Doom| doom.planned_by.is_none_or(|(_, theirs)| theirs >= priority);
+        self.pod.deletion.or(self.supposed_gone_by).or(self.doom.filter(counts).map(|doom| doom.gone_by))
     }
 }
 

@@ -35,6 +35,22 @@ pub struct Annotations {
     pub selected_node: Option<Name>,
     #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
     pub storage_class: Option<Name>,
+    #[serde(rename = "scheduling.k8s.io/group-name")]
+    pub group_name: Option<Name>,
+    #[serde(rename = "scheduling.volcano.sh/group-name")]
+    pub volcano_group_name: Option<Name>,
+    #[serde(rename = "scheduling.volcano.sh/group-min-member")]
+    pub volcano_min: Option<Name>,
+    #[serde(rename = "gang.scheduling.koordinator.sh/name")]
+    pub koordinator_gang: Option<Name>,
+    #[serde(rename = "gang.scheduling.koordinator.sh/min-available")]
+    pub koordinator_min: Option<Name>,
+    #[serde(rename = "volcano.sh/preemptable")]
+    pub volcano_preemptable: Option<Name>,
+    #[serde(rename = "yunikorn.apache.org/allow-preemption")]
+    pub yunikorn_allow_preemption: Option<Name>,
+    #[serde(rename = "godel.bytedance.com/can-be-preempted")]
+    pub godel_can_be_preempted: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]

@@ -6,6 +6,7 @@ mod affinity;
 mod budget;
 mod device_claims;
 mod devices;
+mod gang;
 mod meta;
 mod node;
 mod pod;
@@ -38,6 +39,10 @@ const fn cluster_wide(kind: Kind, name: &'static str, group: &'static str, plura
     Resource { namespaced: false, ..namespaced(kind, name, group, plural) }
 }
 
+const fn pod_groups(kind: Kind, group: &'static str, version: &'static str) -> Resource {
+    Resource { version, ..namespaced(kind, "PodGroup", group, "podgroups") }
+}
+
 const STORAGE: &str = "storage.k8s.io";
 
 /// Every kind that the engine follows.
@@ -57,6 +62,10 @@ pub const RESOURCES: &[Resource] = &[
     cluster_wide(Kind::CsiDriver, "CSIDriver", STORAGE, "csidrivers"),
     namespaced(Kind::CsiStorageCapacity, "CSIStorageCapacity", STORAGE, "csistoragecapacities"),
     cluster_wide(Kind::VolumeAttachment, "VolumeAttachment", STORAGE, "volumeattachments"),
+    pod_groups(Kind::CoschedulingPodGroup, "scheduling.x-k8s.io", "v1alpha1"),
+    pod_groups(Kind::VolcanoPodGroup, "scheduling.volcano.sh", "v1beta1"),
+    pod_groups(Kind::PodGroup, "scheduling.k8s.io", "v1beta1"),
+    pod_groups(Kind::AlphaPodGroup, "scheduling.k8s.io", "v1alpha2"),
     cluster_wide(Kind::DeviceClass, "DeviceClass", "resource.k8s.io", "deviceclasses"),
     cluster_wide(Kind::ResourceSlice, "ResourceSlice", "resource.k8s.io", "resourceslices"),
     namespaced(Kind::ResourceClaim, "ResourceClaim", "resource.k8s.io", "resourceclaims"),
@@ -77,6 +86,9 @@ pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
         Kind::DeviceClass => convert::<devices::Class>,
         Kind::ResourceSlice => convert::<devices::Slice>,
         Kind::ResourceClaim => convert::<device_claims::Claim>,
+        Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup | Kind::PodGroup | Kind::AlphaPodGroup => {
+            convert::<gang::PodGroup>
+        }
         Kind::Namespace => convert::<selector::Namespace>,
         Kind::Service | Kind::ReplicationController => convert::<selector::Selecting<Labels>>,
         Kind::ReplicaSet | Kind::StatefulSet => convert::<selector::Selecting<LabelSelector>>,

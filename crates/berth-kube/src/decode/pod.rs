@@ -12,7 +12,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     DecodeError, Meta, Wire,
     affinity::{self, Affinity, SpreadConstraint},
-    device_claims,
+    device_claims, gang,
     meta::time,
     non_empty,
     volume_source::Source,
@@ -45,7 +45,7 @@ struct Spec {
     topology_spread_constraints: Vec<SpreadConstraint>,
     volumes: Vec<Source>,
     resource_claims: Vec<device_claims::Reference>,
-    scheduling_group: Option<IgnoredAny>,
+    scheduling_group: SchedulingGroup,
     workload_ref: Option<IgnoredAny>,
 }
 
@@ -57,6 +57,12 @@ struct Container {
     restart_policy: Name,
     resources: Requirements,
     ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SchedulingGroup {
+    pod_group_name: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +99,8 @@ struct Condition {
     status: Name,
     reason: Name,
     message: Name,
+    #[serde(rename = "lastTransitionTime")]
+    last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -115,6 +123,8 @@ impl Wire for Pod {
         Object::Pod(Box::new(model::Pod {
             key: metadata.key(),
             controller: metadata.controller(),
+            gang: gang::gang(&metadata, spec.scheduling_group.pod_group_name.as_ref()).map(Box::new),
+            do_not_preempt: gang::do_not_preempt(&metadata),
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             generation: metadata.generation,
@@ -147,6 +157,7 @@ impl Wire for Pod {
             phase: phase(&status.phase),
             ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
             started: status.start_time.map(time),
+            unscheduled_since: unscheduled.and_then(|condition| condition.last_transition_time).map(time),
             status: model::Status {
                 condition: unscheduled.map(|condition| model::Condition {
                     reason: condition.reason.clone(),
@@ -204,11 +215,7 @@ impl Spec {
     }
 
     fn unsupported(&self) -> Option<Name> {
-        let fields = [
-            ("spec.schedulingGroup", self.scheduling_group.is_some()),
-            ("spec.workloadRef", self.workload_ref.is_some()),
-        ];
-        fields.into_iter().find(|(_, used)| *used).map(|(field, _)| field.into())
+        self.workload_ref.map(|_| Name::new_static("spec.workloadRef"))
     }
 }
 

@@ -89,8 +89,8 @@ impl Referee {
     pub fn answered(&mut self, write: &Write, outcome: &Outcome) {
         match write {
             Write::Bind { pod, .. } => _ = self.sent.remove(pod.uid.as_str()),
-            Write::Evict { victim, .. } if *outcome != Outcome::Done => {
-                _ = self.evicted.remove(victim.uid.as_str())
+            Write::Evict(eviction) if *outcome != Outcome::Done => {
+                _ = self.evicted.remove(eviction.victim.uid.as_str())
             }
             _ => {}
         }
@@ -132,7 +132,7 @@ impl Referee {
                         None => world.check_bind(pod, node),
                     });
                 }
-                Write::Evict { victim, preemptor } => evictions.push((victim, preemptor)),
+                Write::Evict(eviction) => evictions.push((&eviction.victim, &eviction.preemptor)),
                 _ => {}
             }
         }
@@ -227,7 +227,7 @@ impl Referee {
         if self.config.profile(raw::text(&pod["spec"]["schedulerName"])).is_some() {
             raw::set(pod, "status.nominatedNodeName", state.place.nominated_to().map(name));
         }
-        if let Some(due) = state.doomed.filter(|_| !is_victim && raw::is_active(pod)) {
+        if let Some(due) = state.doom.map(|doom| doom.gone_by).filter(|_| !is_victim && raw::is_active(pod)) {
             raw::set_entry(pod, "metadata.annotations", DOOMED, true);
             raw::set_default(pod, "metadata.deletionTimestamp", wire::timestamp(due).to_string());
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_core::engine::PodRef;
-use berth_core::model::{Key, Kind, Status};
+use berth_core::model::{FENCE_TAINT, Key, Kind, Status};
 use berth_core::{Change, Outcome, Time, Write};
 use berth_kube::decode;
 use jiff::Timestamp;
@@ -77,7 +77,21 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
         Write::Status { pod, resource_version, status, .. } => {
             edit_pod(store, pod, is_at(resource_version), |pod| set_status(pod, status))
         }
-        Write::Evict { victim, .. } => {
+        Write::Fence { node, instance, up } => edit(
+            store,
+            "Node",
+            node,
+            |_| true,
+            |node| {
+                let mut taints = raw::items(&node["spec"]["taints"]).to_vec();
+                let fence = json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"});
+                taints.retain(|taint| *taint != fence);
+                taints.extend(up.then_some(fence));
+                raw::set(node, "spec.taints", taints);
+            },
+        ),
+        Write::Evict(eviction) => {
+            let victim = &eviction.victim;
             let mark =
                 json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
             let outcome = edit_pod(store, victim, |_| true, |pod| raw::set_condition(pod, mark));

@@ -98,10 +98,20 @@ impl Driver {
         }
     }
 
-    /// Decides nothing more, and gives the writes and events that are under way a little time.
+    /// Decides nothing more, lifts the fences, and gives the writes and events under way a little time.
     pub async fn settle(&mut self) {
         self.readiness.set(false);
         let drain = async {
+            // A fence must not go up after it has been taken down, so the writes in flight end first.
+            while let Some(Ok(finished)) = self.requests.join_next().await {
+                self.take_finished(finished);
+            }
+            while self.engine.poll_write().is_some() {}
+            self.engine.lift_fences();
+            while let Some((id, write)) = self.engine.poll_write() {
+                self.send(id, write);
+            }
+            self.publish();
             self.post_events();
             while let Some(Ok(finished)) = self.requests.join_next().await {
                 self.take_finished(finished);

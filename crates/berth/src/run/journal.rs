@@ -1,6 +1,6 @@
 //! The log line for each thing that the engine does.
 
-use berth_core::Note;
+use berth_core::{Note, engine::Eviction};
 use tracing::{debug, info, warn};
 
 pub fn log(note: &Note) {
@@ -14,9 +14,13 @@ pub fn log(note: &Note) {
                 info!(pod = %pod.key, %node, victims = victims.len(), "nominated");
             }
         }
-        Note::Evicted { victim, preemptor, node, .. } => {
-            info!(pod = %victim.key, preemptor = %preemptor.key, %node, "evicted");
+        Note::Evicted(eviction) => {
+            let Eviction { victim, preemptor, node, why, .. } = &**eviction;
+            info!(pod = %victim.key, preemptor = %preemptor.key, %node, why = why.as_str(), "evicted");
         }
+        Note::RoomLost { pod, times } => warn!(pod = %pod.key, times, "lost the room that was freed for it"),
+        Note::Fenced { node, up, error: None } => info!(%node, up, "fence"),
+        Note::Fenced { node, up, error: Some(error) } => warn!(%node, up, error, "cannot write the fence"),
         Note::Failed { pod, write, error } => warn!(pod = %pod.key, write, error, "write failed"),
         Note::Queued { .. } | Note::Unschedulable { .. } => {}
     }

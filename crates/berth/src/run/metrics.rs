@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use berth_core::{Config, Engine, Note, Time, engine::PodRef};
+use berth_core::{
+    Config, Engine, Note, Time,
+    engine::{Eviction, PodRef},
+};
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    Result, core::Collector, exponential_buckets,
+    CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
+    Opts, Registry, Result, core::Collector, exponential_buckets,
 };
 
 pub struct Metrics {
@@ -20,6 +23,12 @@ pub struct Metrics {
     preemption_attempts: IntCounter,
     preemption_victims: Histogram,
     write_failures: IntCounterVec,
+    victims: IntCounterVec,
+    work_lost: CounterVec,
+    budget_violations: IntCounter,
+    nominations_lost: IntCounter,
+    nomination_to_bind: Histogram,
+    fenced: IntGauge,
     pending: [IntGauge; 4],
     cached: [IntGauge; 2],
     events_waiting: IntGauge,
@@ -72,6 +81,27 @@ impl Metrics {
                 "Victims per plan.",
                 (1.0, 7),
             )?,
+            victims: new.counters("berth_victims_total", "Pods evicted.", &["profile"])?,
+            work_lost: new.add(CounterVec::new(
+                Opts::new(
+                    "berth_work_lost_seconds_total",
+                    "Victims' cores or GPUs times the seconds that they had run.",
+                ),
+                &["resource"],
+            )?)?,
+            budget_violations: new
+                .counter("berth_budget_violations_total", "Evictions that no disruption budget allowed.")?,
+            nominations_lost: new.counter(
+                "berth_nominations_lost_total",
+                "Preemptors that did not get the room that they freed.",
+            )?,
+            nomination_to_bind: new.histogram(
+                "berth_nomination_to_bind_seconds",
+                "Time from a nomination to the bind.",
+                (0.1, 15),
+            )?,
+            fenced: new
+                .add(IntGauge::new("berth_fenced_nodes", "Nodes that have this instance's fence.")?)?,
             write_failures: new.counters(
                 "berth_write_failures_total",
                 "Writes that have failed.",
@@ -86,7 +116,11 @@ impl Metrics {
             registry: new.0,
         };
         // A counter that appears with its first increase would hide that increase from `rate`.
+        for resource in ["cpu", "gpu"] {
+            metrics.work_lost.with_label_values(&[resource]);
+        }
         for profile in &config.profiles {
+            metrics.victims.with_label_values(&[&profile.scheduler_name]);
             for result in ["scheduled", "unschedulable", "error"] {
                 metrics.attempts.with_label_values(&[result, &profile.scheduler_name]);
             }
@@ -99,7 +133,10 @@ impl Metrics {
         let entered = |queue, event| self.incoming.with_label_values(&[queue, event]).inc();
         match note {
             Note::Queued { gated } => entered(if *gated { "gated" } else { "active" }, "UnschedulablePodAdd"),
-            Note::Bound { pod, attempts, queued, decided, .. } => {
+            Note::Bound { pod, attempts, queued, decided, nominated, .. } => {
+                if let Some(nominated) = nominated {
+                    self.nomination_to_bind.observe(now.since(*nominated).as_secs_f64());
+                }
                 self.attempt("scheduled", pod, now.since(*decided));
                 self.attempts_per_pod.observe(f64::from(*attempts));
                 let label = if *attempts < 15 { attempts.to_string() } else { "15+".into() };
@@ -118,7 +155,10 @@ impl Metrics {
                     entered("backoff", "ScheduleAttemptFailure");
                 }
             }
-            Note::Reported { .. } | Note::Evicted { .. } => {}
+            Note::Evicted(eviction) => self.eviction(eviction),
+            Note::RoomLost { .. } => self.nominations_lost.inc(),
+            Note::Fenced { error: Some(_), .. } => self.write_failures.with_label_values(&["fence"]).inc(),
+            Note::Reported { .. } | Note::Fenced { .. } => {}
         }
     }
 
@@ -127,8 +167,19 @@ impl Metrics {
         let pending =
             self.pending.iter().zip([queues.active, queues.backoff, queues.unschedulable, queues.gated]);
         let cached = self.cached.iter().zip([snapshot.node_ids().len(), snapshot.pods().len()]);
-        for (gauge, value) in pending.chain(cached).chain([(&self.events_waiting, events_waiting)]) {
+        for (gauge, value) in pending
+            .chain(cached)
+            .chain([(&self.events_waiting, events_waiting), (&self.fenced, engine.fenced_nodes())])
+        {
             gauge.set(value as i64);
+        }
+    }
+
+    fn eviction(&self, Eviction { preemptor, breaks_budget, requests, ran, .. }: &Eviction) {
+        self.victims.with_label_values(&[&preemptor.scheduler_name]).inc();
+        self.budget_violations.inc_by(u64::from(*breaks_budget));
+        for (resource, amount) in [("cpu", requests.cpu as f64 / 1000.0), ("gpu", requests.gpus() as f64)] {
+            self.work_lost.with_label_values(&[resource]).inc_by(amount * ran.as_secs_f64());
         }
     }
 

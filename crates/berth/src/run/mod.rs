@@ -5,7 +5,7 @@ mod endpoints;
 mod journal;
 mod metrics;
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Engine};
@@ -100,17 +100,17 @@ async fn start(args: &Args, config: Config) -> Result<Driver> {
     Ok(Driver::new(Engine::new(config), updates, kinds, Writer::new(client), metrics, readiness))
 }
 
-async fn permissions(client: &Client, config: &Config) -> Vec<Permission> {
-    let mut permissions = Vec::new();
+async fn permissions(client: &Client, config: &Config) -> BTreeSet<Permission> {
+    let mut permissions = BTreeSet::new();
     for resource in RESOURCES {
         if is_served(client, resource).await != Ok(false) {
             permissions.extend(Permission::to_follow(resource));
         }
     }
     permissions.extend(writer::PERMISSIONS);
-    if config.profiles.iter().any(|profile| profile.preemption.enabled) {
-        permissions.extend(writer::PREEMPTION_PERMISSIONS);
-    }
+    let preempting =
+        config.profiles.iter().map(|profile| &profile.preemption).filter(|settings| settings.enabled);
+    permissions.extend(preempting.flat_map(writer::preemption_permissions));
     permissions
 }
 

@@ -137,7 +137,8 @@ impl Recorder {
                     (key, Event::Nominated { node: node.to_string(), lacks })
                 })
                 .collect(),
-            Entry::Note(Note::Evicted { victim, preemptor, node }) => {
+            Entry::Note(Note::Evicted(eviction)) => {
+                let berth_core::engine::Eviction { victim, preemptor, node, .. } = &**eviction;
                 let (key, preemptor) = (victim.key.to_string(), preemptor.key.to_string());
                 let grace_seconds = self.pods.get(&key).map_or(0, |pod| raw::grace_seconds(pod));
                 vec![(key, Event::Evicted { node: node.to_string(), preemptor, grace_seconds })]

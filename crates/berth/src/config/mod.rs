@@ -1,5 +1,7 @@
 //! The configuration file, and the flags that override it.
 
+mod v1;
+
 use std::{
     fs::File,
     io::Read,
@@ -9,7 +11,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Profile};
-use serde::{Deserialize, Deserializer, de};
+
+use self::v1::{Budgets, Deadline, Document};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -29,6 +32,12 @@ pub struct Flags {
     /// Stop counting on a victim that outstays its grace period by this long [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     stuck_victim_timeout: Option<Duration>,
+    /// `strict` never breaks a PodDisruptionBudget [default: prefer]
+    #[arg(long, value_name = "MODE")]
+    disruption_budgets: Option<Budgets>,
+    /// Hold a node for a pod or gang that has waited this long for room, or `never` [default: 10m]
+    #[arg(long, value_name = "DURATION")]
+    reserve_after: Option<Deadline>,
 }
 
 impl Flags {
@@ -41,7 +50,9 @@ impl Flags {
             first.scheduler_name = name.into();
             check_names(&config).context("--scheduler-name")?;
         }
-        for Profile { preemption, .. } in &mut config.profiles {
+        for Profile { preemption, reserve_after, .. } in &mut config.profiles {
+            set(reserve_after, self.reserve_after);
+            set(&mut preemption.strict_budgets, self.disruption_budgets.map(Budgets::is_strict));
             preemption.enabled &= !self.disable_preemption;
             set(&mut preemption.stuck_victim_timeout, self.stuck_victim_timeout);
         }
@@ -63,12 +74,11 @@ fn parse(text: &str) -> Result<Config> {
     let document =
         documents.next().context("empty; expected apiVersion: berth.dev/v1 and kind: Configuration")?;
     ensure!(documents.next().is_none(), "holds more than one document");
-    let Document { api_version: Version::V1, kind: Kind::Configuration, profiles } = document;
 
     let mut config = Config::default();
-    if let Some(profiles) = profiles {
+    if let Some(profiles) = document.profiles() {
         ensure!(!profiles.is_empty(), "profiles: at least one is needed");
-        config.profiles = profiles.into_iter().map(Profile::from).collect();
+        config.profiles = profiles;
     }
     check_names(&config).context("profiles")?;
     Ok(config)
@@ -97,66 +107,6 @@ fn check_names(config: &Config) -> Result<()> {
 fn set<T>(setting: &mut T, value: Option<impl Into<T>>) {
     if let Some(value) = value {
         *setting = value.into();
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Document {
-    api_version: Version,
-    kind: Kind,
-    profiles: Option<Vec<WrittenProfile>>,
-}
-
-#[derive(Deserialize)]
-enum Version {
-    #[serde(rename = "berth.dev/v1")]
-    V1,
-}
-
-#[derive(Deserialize)]
-enum Kind {
-    Configuration,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct WrittenProfile {
-    scheduler_name: String,
-    preemption: Option<WrittenPreemption>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct WrittenPreemption {
-    enabled: Option<bool>,
-    stuck_victim_timeout: Option<Span>,
-}
-
-impl From<WrittenProfile> for Profile {
-    fn from(written: WrittenProfile) -> Self {
-        let mut profile = Profile::named(&written.scheduler_name);
-        let (settings, preemption) = (&mut profile.preemption, written.preemption.unwrap_or_default());
-        set(&mut settings.enabled, preemption.enabled);
-        set(&mut settings.stuck_victim_timeout, preemption.stuck_victim_timeout);
-        profile
-    }
-}
-
-/// A duration written as `90s` or `1h30m`.
-struct Span(Duration);
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let invalid = |_| de::Error::custom(format!("{text:?} is not a duration such as 90s or 10m"));
-        humantime::parse_duration(&text).map(Span).map_err(invalid)
-    }
-}
-
-impl From<Span> for Duration {
-    fn from(span: Span) -> Self {
-        span.0
     }
 }
 

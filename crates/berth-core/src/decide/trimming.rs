@@ -1,0 +1,93 @@
+//! Spares the victims that a unit turns out not to need: a later member's victim may have left room
+//! over, or other pods may have left since the plan was made.
+
+use super::{Seat, Trial, fit};
+use crate::{
+    preempt::{Prospect, SOON, Victim},
+    snapshot::{NodeId, Place, PodId},
+};
+
+impl Trial<'_> {
+    pub(super) fn trim(&mut self) {
+        // A single pod's fresh plan is the cheapest there is.
+        if matches!(self.seats.as_slice(), [Seat { new: true, .. }]) {
+            return;
+        }
+        for owner in 0..self.seats.len() {
+            for index in (0..self.seats[owner].victims.len()).rev() {
+                let victim = self.seats[owner].victims.remove(index);
+                if victim.committed || !self.can_spare(&victim, owner) {
+                    self.seats[owner].victims.insert(index, victim);
+                }
+            }
+        }
+    }
+
+    /// What is left to evict of a victim that was chosen earlier. `None` if the rules now protect it.
+    pub(super) fn still_evictable(&self, victim: &Victim) -> Option<Victim> {
+        let mut pods = Vec::new();
+        for &id in &victim.pods {
+            let Some(state) = self.snapshot.get_pod(id).filter(|state| state.place.resident_on().is_some())
+            else {
+                continue;
+            };
+            match self.rules.prospect(state) {
+                _ if state.leaves_for(self.rules.priority).is_some() => {}
+                Prospect::Evictable => pods.push(id),
+                _ => return None,
+            }
+        }
+        (!pods.is_empty()).then(|| Victim { pods, ..victim.clone() })
+    }
+
+    /// Leaves the victim spared if every member still has a seat without it.
+    fn can_spare(&mut self, victim: &Victim, owner: usize) -> bool {
+        victim.pods.iter().for_each(|&id| self.condemn(id, false));
+        let nodes: Vec<_> = victim.pods.iter().map(|&id| self.snapshot.pod(id).place.node()).collect();
+        let affected: Vec<usize> = (0..self.seats.len())
+            .filter(|&index| {
+                index == owner
+                    || nodes.contains(&Some(self.seats[index].node))
+                    || self.reaches_across_nodes(index)
+            })
+            .collect();
+
+        let mut moves = Vec::new();
+        let spared = affected.iter().all(|&index| {
+            let Seat { pod, node, .. } = self.seats[index];
+            self.snapshot.set_place(pod, Place::Nowhere);
+            let found = self.room_for(index);
+            self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
+            moves.extend(found.filter(|&found| found != node).map(|found| (index, found)));
+            found.is_some()
+        });
+        for (index, node) in moves {
+            let seat = &mut self.seats[index];
+            if spared {
+                (seat.node, seat.new) = (node, true);
+            } else {
+                self.snapshot.set_place(seat.pod, Place::Assumed(seat.node));
+            }
+        }
+        victim.pods.iter().for_each(|&id| self.condemn(id, !spared));
+        spared
+    }
+
+    fn reaches_across_nodes(&self, seat: usize) -> bool {
+        fit(self.snapshot, self.seats[seat].pod).is_none_or(|fit| !fit.is_local())
+    }
+
+    /// The seat's own node if it will have room, or else any that will. Only a new gang seat may move.
+    fn room_for(&self, seat: usize) -> Option<NodeId> {
+        let seat = &self.seats[seat];
+        let fit = fit(self.snapshot, seat.pod)?;
+        let will_have_room = |&node: &NodeId| {
+            let site = fit.site(self.snapshot.node(node));
+            let gone: Vec<PodId> = self.leaving(&fit, &site, self.patience.max(SOON));
+            fit.check(&site.without(&gone)).is_ok()
+        };
+        let movable = self.unit.gang.is_some() && seat.new && seat.needs.is_empty();
+        let others = self.snapshot.node_ids().iter().copied().take_while(|_| movable);
+        std::iter::once(seat.node).chain(others).find(will_have_room)
+    }
+}

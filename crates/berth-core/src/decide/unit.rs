@@ -1,0 +1,39 @@
+//! The pods that are decided together.
+
+use crate::{
+    model::Key,
+    preempt::Victim,
+    snapshot::{Place, PodId, Snapshot},
+};
+
+pub struct Unit {
+    /// The hardest to place first.
+    pub members: Vec<Member>,
+    /// How many of them must get a node for any to get one.
+    pub needed: usize,
+    /// That of the lowest member.
+    pub priority: i32,
+    /// `None` for a single pod, and for a member of a gang that has its minimum already.
+    pub gang: Option<Key>,
+}
+
+pub struct Member {
+    pub id: PodId,
+    /// Where it was nominated or held room.
+    pub before: Place,
+    /// Chosen for it earlier, and not evicted yet.
+    pub planned: Vec<Victim>,
+}
+
+impl Unit {
+    pub fn ids(&self) -> impl Iterator<Item = PodId> {
+        self.members.iter().map(|member| member.id)
+    }
+}
+
+impl Member {
+    /// Whether it has no node of its own to try, and asks for just what the other does.
+    pub(super) fn is_like(&self, other: PodId, snapshot: &Snapshot) -> bool {
+        self.before == Place::Nowhere && snapshot.pod(self.id).pod.schedules_like(&snapshot.pod(other).pod)
+    }
+}

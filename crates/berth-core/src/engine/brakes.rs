@@ -1,0 +1,99 @@
+//! What holds a preemptor back for a while, even if there is a plan for it.
+
+use std::time::Duration;
+
+use super::{Engine, Note};
+use crate::{
+    Time,
+    config::Profile,
+    decide::{Seat, Unit},
+};
+
+/// A preemptor that has evicted and then lost its room this often pauses before each further try.
+const MAX_LOSSES: u32 = 3;
+const PAUSE: Duration = Duration::from_secs(600);
+const MINUTE: Duration = Duration::from_secs(60);
+
+pub(super) struct Brake {
+    pub why: &'static str,
+    pub until: Time,
+}
+
+/// How often a pod has evicted in vain.
+#[derive(Default)]
+pub(super) struct Losses {
+    /// Pods have been evicted for its present nomination.
+    pub at_stake: bool,
+    count: u32,
+    latest: Time,
+}
+
+impl Engine {
+    /// When the unit first found no room, which the pods' conditions remember across a restart.
+    pub(super) fn waiting_since(&mut self, unit: &Unit, now: Time) -> Time {
+        let since = |id| {
+            let pod = &self.snapshot.pod(id).pod;
+
+            let stored =
+                pod.unscheduled_since.filter(|_| pod.is_unschedulable()).map_or(now, |since| since.min(now));
+            Some(*self.pending.get_mut(&id)?.waiting_since.get_or_insert(stored))
+        };
+        unit.ids().filter_map(since).min().unwrap_or(now)
+    }
+
+    /// Why the unit may make no new plan now.
+    pub(super) fn brake(&self, unit: &Unit, profile: &Profile, since: Time, now: Time) -> Option<Brake> {
+        let delay = Brake {
+            why: "delayed, so that a node autoscaler can act first.",
+            until: since + profile.preemption.delay,
+        };
+        let losses = unit.ids().filter_map(|id| self.pending.get(&id)).map(|pending| &pending.losses);
+        let pauses =
+            losses.filter(|losses| losses.count + u32::from(losses.at_stake) >= MAX_LOSSES).map(|losses| {
+                Brake {
+                    why: "paused, because other pods keep taking the room that was freed for this one.",
+                    until: if losses.at_stake { now } else { losses.latest } + PAUSE,
+                }
+            });
+        pauses.chain([delay]).find(|brake| brake.until > now)
+    }
+
+    /// For a unit whose nomination has not stood.
+    pub(super) fn count_lost_room(&mut self, unit: &Unit, now: Time) {
+        for id in unit.ids() {
+            if let Some(losses) =
+                self.pending.get_mut(&id).map(|pending| &mut pending.losses).filter(|losses| losses.at_stake)
+            {
+                *losses = Losses { at_stake: false, count: losses.count.saturating_add(1), latest: now };
+                let times = losses.count;
+                self.notes.push_back(Note::RoomLost { pod: self.pod_ref(id), times });
+            }
+        }
+    }
+
+    pub(super) fn rate_limit(&self, seats: &[Seat], profile: &Profile, now: Time) -> Option<Brake> {
+        let limit = profile.preemption.max_evictions_per_minute?;
+        let Some(allowed_before) = limit.checked_sub(new_victims(seats)) else {
+            return Some(Brake {
+                why: "it would take more evictions than a minute's limit.",
+                until: now + MINUTE,
+            });
+        };
+        // The newest eviction that has to be a minute old.
+        let blocking =
+            self.recent_evictions.get(&profile.scheduler_name)?.iter().rev().nth(allowed_before)?;
+        Some(Brake { why: "waiting for the limit on evictions per minute.", until: *blocking + MINUTE })
+            .filter(|brake| brake.until > now)
+    }
+
+    pub(super) fn count_evictions(&mut self, seats: &[Seat], profile: &Profile, now: Time) {
+        let Some(limit) = profile.preemption.max_evictions_per_minute else { return };
+        let recent = self.recent_evictions.entry(profile.scheduler_name.clone()).or_default();
+        recent.extend(std::iter::repeat_n(now, new_victims(seats)));
+        recent.drain(..recent.len().saturating_sub(limit));
+    }
+}
+
+fn new_victims(seats: &[Seat]) -> usize {
+    seats.iter().filter(|seat| seat.new).flat_map(Seat::victim_pods).count()
+}

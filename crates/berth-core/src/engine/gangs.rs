@@ -1,0 +1,133 @@
+//! Gathers a gang for its attempt, wakes it, and does not leave it half started.
+
+use std::cmp::Reverse;
+
+use super::{Engine, Timer};
+use crate::{
+    Time,
+    config::Profile,
+    decide::Unit,
+    diagnosis::Diagnosis,
+    filter::Wake,
+    model::{Key, Kind},
+    preempt::{self, Victim},
+    snapshot::{Place, PodId},
+};
+
+impl Engine {
+    /// Lifts the pods that are decided along with this one. With them, why they cannot be tried yet.
+    pub(super) fn unit_of(&mut self, id: PodId) -> (Unit, Option<Diagnosis>) {
+        let pod = &self.snapshot.pod(id).pod;
+        let (mut ids, mut needed, mut gang, mut problem) = (vec![id], 1, None, None);
+        match (pod.gang_key(), self.snapshot.min_members(pod)) {
+            (_, Err(unknown)) => problem = Some(unknown),
+            (Some(key), Ok(min)) if min > self.started_members(&key).max(1) => {
+                (ids, needed) = (self.waiting_members(&key), min - self.started_members(&key));
+                if ids.len() < needed {
+                    problem =
+                        Some(format!("gang {key} needs {min} members, and waits for the rest to be created"));
+                    // The others have been told already, unless they hold room.
+                    ids.retain(|&other| other == id || self.snapshot.pod(other).place != Place::Nowhere);
+                }
+                gang = Some(key);
+            }
+            _ => {}
+        }
+        let priority = ids.iter().map(|&id| self.snapshot.pod(id).pod.priority()).min().unwrap_or_default();
+        let members = ids.into_iter().map(|id| self.lift(id)).collect();
+        let nodes = self.snapshot.node_ids().len();
+        (Unit { members, needed, priority, gang }, problem.map(|text| Diagnosis::of_gang(&text, nodes)))
+    }
+
+    fn started_members(&self, gang: &Key) -> usize {
+        self.snapshot.running_members(gang).count() + self.snapshot.succeeded_members(gang)
+    }
+
+    /// The largest first, since small ones fit in more places.
+    fn waiting_members(&self, gang: &Key) -> Vec<PodId> {
+        let waits = |id: &PodId| {
+            !self.snapshot.pod(*id).pod.gated
+                && self.pending.get(id).is_some_and(|pending| pending.binding.is_none())
+        };
+        let mut members: Vec<_> = self.snapshot.gang_members(gang).filter(waits).collect();
+        members.sort_by_cached_key(|&id| {
+            let pod = &self.snapshot.pod(id).pod;
+            let unconstrained =
+                pod.shape.node_selector.is_empty() && pod.shape.required_node_affinity.is_none();
+            (
+                Reverse(pod.priority()),
+                unconstrained,
+                Reverse((1000.0 * preempt::size(&pod.shape.requests)) as u64),
+                &pod.key,
+            )
+        });
+        members
+    }
+
+    /// A member has come, gone or succeeded, or the minimum has changed.
+    pub(super) fn gang_changed(&mut self, gang: Option<Key>) {
+        let Some(gang) = gang else { return };
+        self.snapshot.gang_members(&gang).for_each(|id| self.queue.activate(id));
+        self.defer_parked(Wake::PROTECTION, |_| true);
+    }
+
+    pub(super) fn set_pod_group(&mut self, kind: Kind, key: &Key, min: Option<usize>) {
+        let groups = &mut self.snapshot.gangs.groups;
+        let before = match min {
+            Some(min) => groups.insert((kind, key.clone()), min),
+            None => groups.remove(&(kind, key.clone())),
+        };
+        if before != min {
+            self.gang_changed(Some(key.clone()));
+        }
+    }
+
+    /// Starts the clock for a gang that has all the pods it needs, and some of them on nodes.
+    pub(super) fn limit_half_start(&mut self, unit: &Unit, profile: &Profile, now: Time) {
+        let half_started =
+            unit.gang.as_ref().is_some_and(|gang| self.snapshot.running_members(gang).next().is_some());
+        let timeout = profile.gang_timeout.filter(|_| half_started && profile.preemption.enabled);
+        let known = unit.ids().filter_map(|id| self.pending.get(&id)?.disband_at).min();
+        let due = timeout.map(|timeout| known.unwrap_or(now + timeout));
+        for id in unit.ids() {
+            self.pending.entry(id).and_modify(|pending| pending.disband_at = due);
+            due.into_iter().for_each(|due| self.set_timer(Timer::Disband(id), due));
+        }
+    }
+
+    /// Evicts the running members of a gang that has not come to its minimum. They can do no work, and
+    /// their controller will bring them back to wait with the rest.
+    pub(super) fn disband(&mut self, id: PodId, now: Time) {
+        let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.disband_at.is_some()) else {
+            return;
+        };
+        let state = self.snapshot.pod(id);
+        let config = self.config.clone();
+        let (Some(gang), Some(profile)) =
+            (state.pod.gang_key(), config.profile(&state.pod.shape.scheduler_name))
+        else {
+            return;
+        };
+        // Its start is under way, unless the API server keeps refusing it.
+        if state.place != Place::Nowhere
+            && !matches!(state.place, Place::Holding(_))
+            && !pending.keeps_failing()
+        {
+            return self.set_timer(Timer::Disband(id), now + preempt::SOON);
+        }
+        pending.disband_at = None;
+        let (started, waiting) = (self.started_members(&gang), self.waiting_members(&gang).len());
+        let Some(min) = self
+            .snapshot
+            .min_members(&state.pod)
+            .ok()
+            .filter(|&min| started < min && min <= started + waiting)
+        else {
+            return;
+        };
+        let is_ours = |&member: &PodId| !config.is_foreign(&self.snapshot.pod(member).pod);
+        let pods = self.snapshot.running_members(&gang).filter(is_ours).collect();
+        let why = format!("gang {gang} has had fewer than its {min} members running for too long").into();
+        self.evict(&Victim { pods, why, violations: 0, committed: true }, id, true, profile, now);
+    }
+}

@@ -1,0 +1,122 @@
+//! Takes in what the watch shows of pods.
+
+use super::{Engine, Note, Pending};
+use crate::{
+    Time,
+    filter::Wake,
+    model::{Key, Phase, Pod},
+    snapshot::{Place, PodId},
+};
+
+impl Engine {
+    pub(super) fn apply_pod(&mut self, pod: Pod, now: Time) {
+        let over = pod.phase.is_terminal() || (pod.node_name.is_none() && pod.deletion.is_some());
+        let known = self.snapshot.pod_id(&pod.key).filter(|&id| self.snapshot.pod(id).pod.uid == pod.uid);
+        if let Some(id) = known.filter(|_| !over) {
+            return self.update_pod(id, pod, now);
+        }
+        self.delete_pod(&pod.key, now);
+        if pod.phase == Phase::Succeeded {
+            self.snapshot.gangs.set_succeeded(&pod.key, pod.gang_key());
+            self.gang_changed(pod.gang_key());
+        } else if !over {
+            self.add_pod(pod, now);
+        }
+    }
+
+    pub(super) fn delete_pod(&mut self, key: &Key, now: Time) {
+        self.snapshot.gangs.set_succeeded(key, None);
+        let Some(id) = self.snapshot.pod_id(key) else { return };
+        self.forget(id, now);
+        self.move_pod(id, Place::Nowhere, now);
+        self.foreign_waiting.remove(&id);
+        let gang = self.snapshot.remove_pod(id).and_then(|state| state.pod.gang_key());
+        self.gang_changed(gang);
+    }
+
+    fn add_pod(&mut self, pod: Pod, now: Time) {
+        let ours = pod.node_name.is_none() && self.config.profile(&pod.shape.scheduler_name).is_some();
+        let id = self.snapshot.add_pod(pod);
+        // This is also how our own nominations come back after a restart.
+        self.follow_watch(id, now);
+        if ours {
+            let nominated = self.snapshot.pod(id).place.nominated_to().map(|_| now);
+            self.pending.insert(id, Pending { nominated, ..Pending::default() });
+            self.status_seen(id);
+            self.enqueue(id, now);
+        } else {
+            self.foreign_pod_seen(id, now);
+            self.gang_changed(self.snapshot.pod(id).pod.gang_key());
+        }
+    }
+
+    fn update_pod(&mut self, id: PodId, pod: Pod, now: Time) {
+        let before = self.snapshot.update_pod(id, pod);
+        let pod = &self.snapshot.pod(id).pod;
+        let changed = !pod.schedules_like(&before) || pod.gang != before.gang;
+        let new_version = pod.resource_version != before.resource_version;
+        let bound = pod.node_name.is_some();
+        // Our own binds were counted when they were decided.
+        let joined = bound && self.snapshot.pod(id).place.resident_on().is_none();
+        let gangs = (joined || pod.gang != before.gang || pod.deletion != before.deletion)
+            .then(|| [before.gang_key(), pod.gang_key()]);
+        let unready = before.ready && !pod.ready;
+        let more_room =
+            changed || pod.deletion != before.deletion || pod.do_not_preempt != before.do_not_preempt;
+        gangs.into_iter().flatten().for_each(|gang| self.gang_changed(gang));
+        if unready {
+            self.defer_parked(Wake::PROTECTION, |_| true);
+        }
+        if more_room {
+            self.pod_changed(id, &before, now);
+        }
+        if bound {
+            self.confirm_bind(id);
+            self.forget(id, now);
+        }
+        match self.pending.get(&id) {
+            None => {
+                self.follow_watch(id, now);
+                self.foreign_pod_seen(id, now);
+            }
+            Some(pending) => {
+                if changed && pending.binding.is_none() {
+                    self.enqueue(id, now);
+                }
+                if new_version {
+                    self.status_seen(id);
+                }
+            }
+        }
+    }
+
+    fn enqueue(&mut self, id: PodId, now: Time) {
+        let pod = &self.snapshot.pod(id).pod;
+        self.queue.admit(id, pod);
+        self.notes.push_back(Note::Queued { gated: pod.gated });
+        if let Some(pending) = self.pending.get_mut(&id).filter(|_| !pod.gated) {
+            pending.queued.get_or_insert(now);
+        }
+    }
+
+    /// Puts a pod where its object says that it is.
+    fn follow_watch(&mut self, id: PodId, now: Time) {
+        let pod = &self.snapshot.pod(id).pod;
+        let place = match (pod.node_name.clone(), pod.status.nominated_node_name.clone()) {
+            (Some(node), _) => Place::Bound(self.snapshot.slot(&node)),
+            (None, Some(node)) => Place::Nominated(self.snapshot.slot(&node)),
+            (None, None) => Place::Nowhere,
+        };
+        self.move_pod(id, place, now);
+    }
+
+    /// The pod needs no scheduling any more.
+    fn forget(&mut self, id: PodId, now: Time) {
+        self.release_victims(id).iter().for_each(|victim| self.wake_for_spared(&victim.pods));
+        self.snapshot.pod(id).place.node().into_iter().for_each(|node| self.fence_may_change(node, now));
+        self.end_binding(id, now);
+        self.pending.remove(&id);
+        self.reports.remove(&id);
+        self.queue.remove(id);
+    }
+}

@@ -1,0 +1,129 @@
+//! Turns pods into candidates, by working out what losing each would cost.
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Prospect, Rules,
+    budgets::Allowances,
+    candidate::{Candidate, Role},
+    cost,
+};
+use crate::{
+    model::{Key, Pod},
+    placer::Placer,
+    snapshot::{NodeId, PodId, Snapshot},
+};
+
+pub struct Appraiser<'a> {
+    snapshot: &'a Snapshot,
+    rules: Rules<'a>,
+    placer: &'a mut Placer,
+    /// For each gang: how many members it can spare, and all of it if every member may be evicted.
+    gangs: FxHashMap<Key, (usize, Option<Candidate>)>,
+}
+
+impl<'a> Appraiser<'a> {
+    pub fn new(snapshot: &'a Snapshot, rules: Rules<'a>, placer: &'a mut Placer) -> Self {
+        Self { snapshot, rules, placer, gangs: FxHashMap::default() }
+    }
+
+    /// The ways to be rid of these pods, which are leaving or evictable, for a preemptor on `node`.
+    pub fn candidates(
+        &mut self,
+        pods: &[PodId],
+        node: NodeId,
+        allowances: &mut Allowances<'a>,
+    ) -> Vec<Candidate> {
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for &id in pods {
+            let state = self.snapshot.pod(id);
+            let remote = state.place.node() != Some(node);
+            let Some(alone) = self.appraise(id, allowances) else { continue };
+            let gang = state.pod.gang_key().filter(|_| alone.role == Role::Alone);
+            let Some(gang) = gang.filter(|_| self.snapshot.min_members(&state.pod) != Ok(1)) else {
+                candidates.push(Candidate { remote, ..alone });
+                continue;
+            };
+            let (spare, whole) = self.gang(&gang, &state.pod, allowances);
+            if *spare > 0 {
+                candidates.push(Candidate { remote, role: Role::Surplus(gang, *spare), ..alone });
+            }
+            // Local pods come first, so a gang is remote only if it has no member here.
+            let whole =
+                whole.as_ref().filter(|whole| candidates.iter().all(|other| other.role != whole.role));
+            candidates.extend(whole.map(|whole| Candidate { remote, ..whole.clone() }));
+        }
+        candidates
+    }
+
+    fn appraise(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
+        let state = self.snapshot.pod(id);
+        let pod = &state.pod;
+        let (role, work, wait, budgets) = match self.rules.prospect(state) {
+            Prospect::Stays | Prospect::EvictableFrom(_) => return None,
+            // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
+            Prospect::LeavesIn(wait) => (Role::Leaving, 1, wait, Vec::new()),
+            Prospect::Evictable => {
+                let stranded = pod.is_daemon() || !self.placer.has_room_elsewhere(state, self.snapshot);
+                let work = cost::work_lost(pod, stranded, self.rules.now);
+                (Role::Alone, work, pod.grace_period, allowances.charged_for(pod))
+            }
+        };
+        // The Eviction API refuses a pod that more than one budget selects.
+        if self.rules.settings.strict_budgets
+            && !budgets.is_empty()
+            && self.snapshot.budgets_of(pod).count() > 1
+        {
+            return None;
+        }
+        let daemons = usize::from(role == Role::Alone && pod.is_daemon());
+        Some(Candidate {
+            pods: vec![id],
+            role,
+            priority: pod.priority(),
+            work,
+            wait,
+            daemons,
+            budgets,
+            remote: false,
+        })
+    }
+
+    fn gang(
+        &mut self,
+        gang: &Key,
+        member: &Pod,
+        allowances: &mut Allowances<'a>,
+    ) -> &(usize, Option<Candidate>) {
+        if !self.gangs.contains_key(gang) {
+            let snapshot = self.snapshot;
+            let active = snapshot.running_members(gang).count() + snapshot.succeeded_members(gang);
+            let spare = snapshot.min_members(member).map_or(0, |min| active.saturating_sub(min));
+            let whole = self.whole(gang, allowances);
+            self.gangs.insert(gang.clone(), (spare, whole));
+        }
+        &self.gangs[gang]
+    }
+
+    fn whole(&mut self, gang: &Key, allowances: &mut Allowances<'a>) -> Option<Candidate> {
+        let (snapshot, priority) = (self.snapshot, self.rules.priority);
+        let stays = |id: &PodId| {
+            snapshot.pod(*id).place.resident_on().is_some()
+                && snapshot.pod(*id).leaves_for(priority).is_none()
+        };
+        let mut members: Vec<_> = snapshot.gang_members(gang).filter(stays).collect();
+        members.sort_by_key(|&id| &snapshot.pod(id).pod.key);
+        let members: Vec<_> =
+            members.into_iter().map(|id| self.appraise(id, allowances)).collect::<Option<_>>()?;
+        let whole = members.into_iter().reduce(|mut whole, member| {
+            whole.pods.extend(member.pods);
+            whole.priority = whole.priority.max(member.priority);
+            whole.work = whole.work.saturating_add(member.work);
+            whole.wait = whole.wait.max(member.wait);
+            whole.daemons += member.daemons;
+            whole.budgets.extend(member.budgets);
+            whole
+        })?;
+        Some(Candidate { role: Role::WholeGang(gang.clone()), ..whole })
+    }
+}

@@ -1,0 +1,55 @@
+//! What one preemptor may do about each pod that has room it wants.
+
+use std::time::Duration;
+
+use crate::{Time, config::Preemption, model::Key, snapshot::PodState};
+
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub settings: &'a Preemption,
+    /// For a gang, that of its lowest member.
+    pub priority: i32,
+    pub gang: Option<&'a Key>,
+    pub now: Time,
+}
+
+pub enum Prospect {
+    Stays,
+    LeavesIn(Duration),
+    Evictable,
+    EvictableFrom(Time),
+}
+
+impl Rules<'_> {
+    pub fn prospect(&self, state: &PodState) -> Prospect {
+        let pod = &state.pod;
+        // The kubelet replaces a mirror pod that is deleted, so its room never comes free.
+        if pod.mirror {
+            return Prospect::Stays;
+        }
+        if let Some(time) = state.leaves_for(self.priority) {
+            let stuck = time + self.settings.stuck_victim_timeout <= self.now;
+            return if stuck { Prospect::Stays } else { Prospect::LeavesIn(time.since(self.now)) };
+        }
+        if pod.priority() >= self.priority
+            || (pod.do_not_preempt && self.settings.honor_do_not_preempt)
+            || (self.gang.is_some() && pod.gang_key().as_ref() == self.gang)
+        {
+            return Prospect::Stays;
+        }
+        let mut from = state.left_alone_until;
+        if !self.settings.min_runtime.is_zero() {
+            from = from.max(pod.started.unwrap_or(pod.created) + self.settings.min_runtime);
+        }
+        if from > self.now { Prospect::EvictableFrom(from) } else { Prospect::Evictable }
+    }
+
+    pub fn leaves_in(&self, state: &PodState) -> Option<Duration> {
+        if let Prospect::LeavesIn(wait) = self.prospect(state) { Some(wait) } else { None }
+    }
+
+    /// When the preemptor stops counting on a pod that is leaving.
+    pub fn gives_up_on(&self, state: &PodState) -> Option<Time> {
+        self.leaves_in(state).and(state.leaves_by()).map(|due| due + self.settings.stuck_victim_timeout)
+    }
+}

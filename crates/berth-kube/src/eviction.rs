@@ -1,0 +1,87 @@
+//! The calls that evict a pod, and those that fence its node.
+
+use berth_core::{
+    Outcome,
+    engine::Eviction,
+    model::{FENCE_TAINT, Name},
+};
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::writer::{Step, Writer, now, pod_path};
+
+/// A node's heartbeats can come between reading its taints and writing them.
+const FENCE_TRIES: usize = 4;
+
+impl Writer {
+    pub(crate) async fn evict(&self, eviction: &Eviction) -> Step {
+        let Eviction { victim, preemptor, .. } = eviction;
+        // With no grace period given, the pod gets its own.
+        let options =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}});
+        if eviction.within_budget {
+            let request = json!({
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": victim.key.name},
+                "deleteOptions": options,
+            });
+            // The server sets the condition itself. It also says "conflict" if the budget kept changing.
+            return match self.call(Method::POST, pod_path(victim, "/eviction"), &request).await {
+                Err(Outcome::Conflict) => {
+                    Err(Outcome::Refused("the pod or its disruption budget changed".into()))
+                }
+                other => other,
+            };
+        }
+        let why = if eviction.disbanding {
+            &eviction.why
+        } else {
+            "preempting to accommodate a higher priority pod"
+        };
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": format!("{}: {why}", preemptor.scheduler_name),
+            "observedGeneration": victim.generation,
+            "lastTransitionTime": now(),
+        });
+        let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
+        self.call(Method::PATCH, pod_path(victim, "/status"), &patch).await?;
+        self.call(Method::DELETE, pod_path(victim, ""), &options).await
+    }
+
+    /// Taints are one list, so it is written back only onto the version that it was read from.
+    pub(crate) async fn fence(&self, node: &Name, instance: &Name, up: bool) -> Step {
+        let path = format!("/api/v1/nodes/{node}");
+        for _ in 0..FENCE_TRIES {
+            let text = self.request(Method::GET, path.clone(), None).await?;
+            let node: Value =
+                serde_json::from_str(&text).map_err(|error| Outcome::Refused(error.to_string()))?;
+            let before = node["spec"]["taints"].as_array().map_or(&[][..], Vec::as_slice);
+            let taints = with_fence(before, instance, up);
+            if taints == before {
+                return Ok(());
+            }
+            let version = &node["metadata"]["resourceVersion"];
+            let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"taints": taints}});
+            match self.call(Method::PATCH, path.clone(), &patch).await {
+                Err(Outcome::Conflict) => {}
+                other => return other,
+            }
+        }
+        Err(Outcome::Conflict)
+    }
+}
+
+/// A node can have only one fence. Another instance's keeps pods off just as well, and is left alone.
+fn with_fence(taints: &[Value], instance: &str, up: bool) -> Vec<Value> {
+    let mut taints = taints.to_vec();
+    if !up {
+        taints.retain(|taint| taint["key"] != FENCE_TAINT || taint["value"] != instance);
+    } else if taints.iter().all(|taint| taint["key"] != FENCE_TAINT) {
+        taints.push(json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"}));
+    }
+    taints
+}
