@@ -64,6 +64,8 @@ pub struct Queue {
     deferred: Heap<Rank>,
     parked: FxHashMap<Group, BTreeSet<PodId>>,
     alarms: Heap<Reverse<(Time, PodId)>>,
+    /// When each parked pod has been parked for too long.
+    refreshes: Heap<Reverse<(Time, PodId)>>,
     sizes: QueueSizes,
     arrivals: u64,
 }
@@ -88,7 +90,8 @@ impl Queue {
     }
 
     pub fn pop(&mut self, now: Time) -> Option<PodId> {
-        while let Some((&id, &Reverse((due, _)))) = self.alarms.peek()
+        while let Some((&id, &Reverse((due, _)))) =
+            self.alarms.peek().into_iter().chain(self.refreshes.peek()).max_by_key(|(_, due)| *due)
             && due <= now
         {
             self.set(id, State::Active, None);
@@ -103,9 +106,9 @@ impl Queue {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         entry.rejections = entry.rejections.saturating_add(1);
         entry.deferred_until = now + backoff(entry.rejections);
-        let latest = now + MAX_PARKED;
         let group = (Arc::as_ptr(&pod.shape).addr(), wake);
-        self.set(id, State::Parked(group), Some(alarm.map_or(latest, |alarm| alarm.min(latest))));
+        self.set(id, State::Parked(group), alarm);
+        self.refreshes.push(id, Reverse((now + MAX_PARKED, id)));
     }
 
     /// Nothing wakes the pod before `until`.
@@ -141,6 +144,10 @@ impl Queue {
         self.alarms.peek().map(|(_, &Reverse((due, _)))| due)
     }
 
+    pub fn next_refresh(&self) -> Option<Time> {
+        self.refreshes.peek().map(|(_, &Reverse((due, _)))| due)
+    }
+
     pub fn sizes(&self) -> QueueSizes {
         self.sizes
     }
@@ -151,6 +158,7 @@ impl Queue {
         self.active.remove(&id);
         self.deferred.remove(&id);
         self.alarms.remove(&id);
+        self.refreshes.remove(&id);
         if let State::Parked(group) = before
             && let Some(pods) = self.parked.get_mut(&group)
             && pods.remove(&id)

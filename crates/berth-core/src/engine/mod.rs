@@ -167,6 +167,11 @@ impl Engine {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
+        self.next_awaited().into_iter().chain(self.queue.next_refresh()).min()
+    }
+
+    /// The next deadline other than the periodic retry of waiting pods, which never ends.
+    pub fn next_awaited(&self) -> Option<Time> {
         let timer = self.timers.peek().map(|(_, &Reverse((due, _)))| due);
         timer.into_iter().chain(self.queue.next_alarm()).min()
     }

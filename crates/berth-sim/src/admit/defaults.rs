@@ -21,7 +21,7 @@ pub fn apply(object: &mut Value) {
 
 /// Made from the name, so that the same input gives the same run.
 pub(super) fn uid(object: &mut Value) {
-    let uid = format!("{}:{}", raw::kind(object), raw::key(object));
+    let uid = format!("{}:{}", raw::full_kind(object), raw::key(object));
     raw::set_default(object, "metadata.uid", uid);
 }
 

@@ -95,7 +95,7 @@ fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String
     if raw::name(object).is_empty() {
         return Err("metadata.name: expected a name".into());
     }
-    if !seen.insert(format!("name {} {}", raw::kind(object), raw::key(object))) {
+    if !seen.insert(format!("name {} {}", raw::full_kind(object), raw::key(object))) {
         return Err("metadata.name: defined twice; the first is used".into());
     }
     defaults::uid(object);

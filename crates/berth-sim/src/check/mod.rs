@@ -7,11 +7,13 @@
 
 mod bind;
 pub mod devices;
+pub mod gangs;
 mod history;
 mod host_ports;
 pub mod node_rules;
 mod plan;
 mod pod_affinity;
+pub mod protection;
 pub mod quantity;
 pub mod requests;
 mod rest;
@@ -27,6 +29,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 pub use self::history::History;
+pub use self::plan::Seat;
 use crate::raw;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +38,11 @@ pub enum Invariant {
     BindFits,
     /// A constraint that berth does not understand keeps the pod pending, and is named.
     UnsupportedWaits,
-    /// A victim has a lower priority than its preemptor, and gets its whole grace period.
+    /// A victim has a lower priority than its preemptor and no protection, and gets its whole grace period.
     FairVictim,
     /// Nobody is evicted unless the plan lets the preemptor run, and no victim could be spared.
     NeededVictim,
-    /// Nominated room goes to no pod of lower or equal priority.
+    /// Nominated or held room goes to no pod of lower or equal priority.
     NominationHolds,
     /// A pod that fits, or could by preempting, does not wait for a further event.
     NoLostWakeUp,
@@ -47,6 +50,12 @@ pub enum Invariant {
     FixedPoint,
     /// Nothing is bound or evicted twice, even across a restart.
     NothingTwice,
+    /// A gang starts with its minimum or not at all, and keeps its minimum or goes whole.
+    WholeGang,
+    /// Room is held only for a pod that could use it.
+    UsefulHold,
+    /// A node is fenced before other schedulers' pods are evicted from it, and only for a nominee.
+    Fenced,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,6 +79,9 @@ impl Invariant {
 /// Annotates a pod whose `deletionTimestamp` is only intended so far. Its eviction may yet fail.
 pub const DOOMED: &str = "berth.dev/doomed";
 
+/// Annotates a pending pod with the node on which room is held for it.
+pub const HOLDS: &str = "berth.dev/holds";
+
 pub type Verdict = Result<(), Violation>;
 
 /// The cluster at one moment. Writes in flight belong in it as if they had been applied.
@@ -80,8 +92,19 @@ pub struct World {
     /// Objects of every other kind.
     pub objects: Vec<Arc<Value>>,
     pub now: Timestamp,
+    pub policy: Policy,
+}
+
+/// The settings of the scheduler that is judged.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
     /// How long past its grace period a terminating pod is still expected to go.
     pub stuck_after: SignedDuration,
+    pub min_runtime: SignedDuration,
+    pub fillers_below: i64,
+    pub max_remote_victims: usize,
+    pub strict_budgets: bool,
+    pub honor_do_not_preempt: bool,
 }
 
 /// A pod with the node that it is on, or is nominated to.
@@ -94,7 +117,7 @@ struct Placed<'a> {
 
 impl Placed<'_> {
     fn is_on(&self, node: &Value) -> bool {
-        raw::name(self.node) == raw::name(node)
+        std::ptr::eq(self.node, node) || raw::name(self.node) == raw::name(node)
     }
 }
 
@@ -118,8 +141,10 @@ impl World {
 
     /// Every pod but this one to which `place` gives a node.
     fn others(&self, pod: &Value, place: impl Fn(&Value) -> Option<&str>) -> Vec<Placed<'_>> {
-        (self.pods.iter().filter(|other| !raw::is_finished(other) && raw::uid(other) != raw::uid(pod)))
-            .filter_map(|pod| Some(Placed { pod, node: self.node(place(pod)?).unwrap_or(&Value::Null) }))
+        let uid = raw::uid(pod);
+        (self.pods.iter().filter_map(|other| Some((other, place(other)?))))
+            .filter(|(other, _)| !raw::is_finished(other) && raw::uid(other) != uid)
+            .map(|(pod, node)| Placed { pod, node: self.node(node).unwrap_or(&Value::Null) })
             .collect()
     }
 
@@ -135,25 +160,62 @@ impl World {
             .or_else(|| pod_affinity::obstacle(self, pod, node, others))
     }
 
-    /// Whether the pod fits once the node's residents that `gone` picks have left. It must fit both
-    /// with and without the nominees that it does not outrank, since they may never come.
+    /// Adds a copy of the pod on the node.
+    fn seat(&mut self, pod: &Value, node: &str) {
+        let mut pod = pod.clone();
+        raw::set(&mut pod, "spec.nodeName", node);
+        self.pods.push(pod);
+    }
+
+    /// Whether the pod fits once the victims and the node's leaving pods have gone. It can pick its
+    /// moment among the pods that leave other nodes, since their going may help or hinder.
+    fn will_fit(&self, pod: &Value, node: &Value, victims: &[&Value]) -> bool {
+        let mut far = self.others(pod, raw::node_name);
+        far.retain(|other| !other.is_on(node) && self.is_leaving(other.pod));
+        (0..1_u32 << far.len().min(10)).any(|choice| {
+            let is_chosen = |other: &Value| {
+                far.iter().take(10).enumerate().any(|(bit, it)| choice >> bit & 1 == 1 && it.pod == other)
+            };
+            self.fits_after(pod, node, |it| {
+                victims.contains(&it.pod) || (it.is_on(node) && self.is_leaving(it.pod)) || is_chosen(it.pod)
+            })
+        })
+    }
+
+    /// Whether the pod fits once the node's residents that `gone` picks have left.
     fn fits_without(&self, pod: &Value, node: &Value, gone: impl Fn(&Value) -> bool) -> bool {
+        self.fits_after(pod, node, |other| other.is_on(node) && gone(other.pod))
+    }
+
+    /// The same for the residents of any node. The pod must fit both with and without the nominees
+    /// that it does not outrank, since they may never come.
+    fn fits_after(&self, pod: &Value, node: &Value, gone: impl Fn(&Placed) -> bool) -> bool {
+        if node_rules::obstacle(pod, node).is_some() {
+            return false;
+        }
         let mut staying = self.others(pod, raw::node_name);
-        staying.retain(|other| !(other.is_on(node) && gone(other.pod)));
-        let mut nominees = self.others(pod, raw::nominated_node);
+        staying.retain(|other| !gone(other));
+        if self.obstacle(pod, node, &staying).is_some() {
+            return false;
+        }
+        let mut nominees = self.others(pod, |other| raw::nominated_node(other).or(held_node(other)));
         nominees.retain(|nominee| raw::priority(nominee.pod) >= raw::priority(pod));
-        self.obstacle(pod, node, &staying).is_none()
-            && (nominees.is_empty() || self.obstacle(pod, node, &[staying, nominees].concat()).is_none())
+        nominees.is_empty() || self.obstacle(pod, node, &[staying, nominees].concat()).is_none()
     }
 
     /// Terminating, and not so overdue that it has to be given up on. A mirror pod only comes back.
     fn is_leaving(&self, pod: &Value) -> bool {
         !raw::is_mirror(pod)
-            && raw::deletion_time(pod).is_some_and(|due| self.now.duration_since(due) < self.stuck_after)
+            && raw::deletion_time(pod)
+                .is_some_and(|due| self.now.duration_since(due) < self.policy.stuck_after)
     }
 
     fn is_leaving_soon(&self, pod: &Value) -> bool {
         let soon = |due: Timestamp| due.duration_since(self.now) <= SignedDuration::from_mins(1);
         self.is_leaving(pod) && raw::deletion_time(pod).is_some_and(soon)
     }
+}
+
+fn held_node(pod: &Value) -> Option<&str> {
+    pod["metadata"]["annotations"][HOLDS].as_str()
 }

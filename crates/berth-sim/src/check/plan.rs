@@ -3,42 +3,102 @@
 use serde_json::Value;
 
 use super::Invariant::{FairVictim, NeededVictim, NothingTwice};
-use super::{Verdict, World, devices};
+use super::{Verdict, World, devices, gangs};
 use crate::raw;
+
+/// A pod, and the name of the node that a plan gives it.
+pub type Seat<'a> = (&'a Value, &'a str);
 
 impl World {
     /// Judges a plan against the world just before it. With no victims it is a bare nomination.
-    pub fn check_plan(&self, pod: &Value, node_name: &str, victims: &[&Value]) -> Verdict {
-        self.check_victims(pod, node_name, victims)?;
-        if victims.is_empty() || devices::has_claims(pod) { Ok(()) } else { self.check_no_free_room(pod) }
+    pub fn check_plan(&self, seats: &[Seat], victims: &[&Value]) -> Verdict {
+        self.check_start(&seats.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())?;
+        self.check_victims(seats, victims)?;
+        self.check_limits(seats, victims)?;
+        match seats {
+            [(pod, _)] if !victims.is_empty() && !devices::has_claims(pod) => self.check_no_free_room(pod),
+            _ => Ok(()),
+        }
     }
 
-    /// Judges the victims alone, taking the choice of node as given.
-    pub fn check_victims(&self, pod: &Value, node_name: &str, victims: &[&Value]) -> Verdict {
-        let node = self.check_candidate(pod, node_name)?;
+    /// Judges the victims alone, taking the choice of nodes as given.
+    pub fn check_victims(&self, seats: &[Seat], victims: &[&Value]) -> Verdict {
+        let Some(&(pod, node_name)) = seats.first() else { return Ok(()) };
+        seats.iter().try_for_each(|(pod, node)| self.check_candidate(pod, node).map(drop))?;
         for victim in victims {
-            if let Some(reason) = immunity(victim, pod) {
+            if seats.iter().all(|(pod, _)| self.immunity(victim, pod).is_some()) {
+                let reason = self.immunity(victim, pod).unwrap_or_default();
                 return FairVictim.broken(victim, format!("is evicted for {}, but {reason}", raw::key(pod)));
             }
             if !raw::is_active(victim) {
                 return NothingTwice.broken(victim, "is evicted, but is already leaving");
             }
+            self.check_victim_gang(victim, victims)?;
         }
 
-        if devices::has_claims(pod) {
+        if seats.iter().any(|(pod, _)| devices::has_claims(pod)) {
             return Ok(());
         }
-        let is_victim = |other: &Value| victims.iter().any(|victim| raw::uid(victim) == raw::uid(other));
-        if !self.fits_without(pod, node, |other| is_victim(other) || self.is_leaving(other)) {
+        if !self.seats_all(seats, |world, pod, node| world.will_fit(pod, node, victims)) {
             return NeededVictim.broken(pod, format!("would not fit on {node_name} even after its plan"));
         }
-        for spared in victims {
-            let goes = |other: &Value| is_victim(other) && raw::uid(other) != raw::uid(spared);
-            if self.fits_without(pod, node, |other| goes(other) || self.is_leaving_soon(other)) {
+        // The rest of a gang that has begun to go can no longer be spared.
+        let is_committed = |victim: &Value| {
+            self.breaks_gang(victim, victims) && self.members(victim).any(|it| !gangs::is_running(it))
+        };
+        for spared in victims.iter().filter(|victim| !is_committed(victim)) {
+            let mut rest = victims.to_vec();
+            rest.retain(|other| !self.go_as_one(spared, other, victims));
+            let fits = |world: &World, pod: &Value, node: &Value| {
+                world.fits_after(pod, node, |it| {
+                    rest.contains(&it.pod) || (it.is_on(node) && self.is_leaving_soon(it.pod))
+                })
+            };
+            if self.seats_all(seats, fits) {
                 return NeededVictim.broken(spared, format!("could be spared by {}", raw::key(pod)));
             }
         }
         Ok(())
+    }
+
+    /// A gang that is taken below its minimum counts as one victim.
+    fn go_as_one(&self, victim: &Value, other: &Value, victims: &[&Value]) -> bool {
+        victim == other || (gangs::together(victim, other) && self.breaks_gang(victim, victims))
+    }
+
+    /// Whether the pods can take their seats one after another.
+    fn seats_all(&self, seats: &[Seat], fits: impl Fn(&World, &Value, &Value) -> bool) -> bool {
+        let (mut world, mut standing) = (self.clone(), seats.to_vec());
+        world.pods.retain(|other| seats.iter().all(|(pod, _)| raw::uid(pod) != raw::uid(other)));
+        while let Some(next) = (standing.iter())
+            .position(|(pod, node)| self.node(node).is_some_and(|node| fits(&world, pod, node)))
+        {
+            let (pod, node) = standing.remove(next);
+            world.seat(pod, node);
+        }
+        standing.is_empty()
+    }
+
+    /// Budgets, and how far a plan may reach beyond its own nodes.
+    fn check_limits(&self, seats: &[Seat], victims: &[&Value]) -> Verdict {
+        let is_local = |victim: &Value| seats.iter().any(|(_, node)| raw::node_name(victim) == Some(node));
+        let mut remote: Vec<&Value> = Vec::new();
+        for victim in victims {
+            let as_one = |other: &&Value| self.go_as_one(victim, other, victims);
+            let is_remote = !victims.iter().any(|other| as_one(other) && is_local(other));
+            if let Some(budget) = self.broken_budget(victim, victims)
+                && (is_remote || self.policy.strict_budgets)
+            {
+                return FairVictim.broken(victim, format!("is evicted against {}", raw::key(budget)));
+            }
+            if is_remote && !remote.iter().any(as_one) {
+                remote.push(victim);
+            }
+        }
+        match remote.get(self.policy.max_remote_victims.saturating_mul(seats.len())) {
+            Some(victim) => FairVictim.broken(victim, "is one victim too many on other nodes"),
+            None => Ok(()),
+        }
     }
 
     fn check_no_free_room(&self, pod: &Value) -> Verdict {
@@ -59,18 +119,5 @@ impl World {
             }
         }
         Ok(())
-    }
-}
-
-/// Why `preemptor` may not evict this pod.
-pub(super) fn immunity(victim: &Value, preemptor: &Value) -> Option<&'static str> {
-    if preemptor["spec"]["preemptionPolicy"] == "Never" {
-        Some("that pod may not preempt")
-    } else if raw::priority(victim) >= raw::priority(preemptor) {
-        Some("its priority is no lower")
-    } else if raw::is_mirror(victim) {
-        Some("it is a mirror pod")
-    } else {
-        None
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Invariant::{NoLostWakeUp, UnsupportedWaits};
-use super::{Verdict, World, devices, plan, unsupported};
+use super::Invariant::{NoLostWakeUp, UnsupportedWaits, UsefulHold, WholeGang};
+use super::{Verdict, World, devices, held_node, node_rules, protection, requests, unsupported};
 use crate::raw;
 
 impl World {
@@ -20,6 +20,10 @@ impl World {
             }
             return Ok(());
         }
+        self.check_hold(pod)?;
+        if self.missing(pod) > 1 {
+            return self.check_gang_wait(pod);
+        }
         if let Some(node) = self.nodes.iter().find(|node| self.fits_without(pod, node, |_| false)) {
             return NoLostWakeUp.broken(pod, format!("waits, but fits on {}", raw::name(node)));
         }
@@ -27,11 +31,15 @@ impl World {
             // A nominee may wait for volumes to be detached.
             let mut detached = self.clone();
             detached.objects.retain(|object| raw::kind(object) != "VolumeAttachment");
-            if !self.node(name).is_some_and(|node| detached.fits_without(pod, node, |p| self.is_leaving(p))) {
+            if !self.node(name).is_some_and(|node| detached.will_fit(pod, node, &[])) {
                 return NoLostWakeUp.broken(pod, format!("keeps a nomination to {name} that cannot succeed"));
             }
             return Ok(());
         }
+        // One member's nomination is enough for a gang that lacks only one.
+        let is_provided_for =
+            self.missing(pod) == 1 && self.members(pod).any(|it| raw::nominated_node(it).is_some());
+        let preemption = preemption && !is_provided_for;
         match self.nodes.iter().find(|node| preemption && self.could_preempt(pod, node)) {
             Some(node) => {
                 NoLostWakeUp.broken(pod, format!("waits, but could preempt on {}", raw::name(node)))
@@ -40,14 +48,67 @@ impl World {
         }
     }
 
+    fn check_hold(&self, pod: &Value) -> Verdict {
+        let Some(node) = held_node(pod).and_then(|name| self.node(name)) else { return Ok(()) };
+        let lasts = |other: &&Value| {
+            raw::is_mirror(other) || raw::controller(other).is_some_and(|it| it["kind"] == "DaemonSet")
+        };
+        let lasting: Vec<_> = self.residents(node).filter(lasts).collect();
+        let obstacle = node_rules::obstacle(pod, node)
+            .or_else(|| requests::shortage(pod, node, &lasting))
+            .or_else(|| (raw::priority(pod) < self.policy.fillers_below).then(|| "is a filler".into()));
+        obstacle.map_or(Ok(()), |obstacle| {
+            UsefulHold.broken(pod, format!("holds {}, but {obstacle}", raw::name(node)))
+        })
+    }
+
+    /// For a gang that lacks several members. Whether it fits is judged only where the order of seating
+    /// cannot matter: for members that are alike, and that care for nothing but their own node.
+    fn check_gang_wait(&self, pod: &Value) -> Verdict {
+        let missing = self.missing(pod);
+        let waiting: Vec<_> =
+            self.members(pod).filter(|it| raw::is_pending(it) && !raw::is_gated(it)).collect();
+        let claiming = waiting.iter().filter_map(|it| raw::nominated_node(it).or(held_node(it))).count();
+        if (1..missing).contains(&claiming) {
+            return WholeGang.broken(pod, format!("is in a gang that claims room for only {claiming}"));
+        }
+        let is_plain = ["affinity", "topologySpreadConstraints", "volumes"]
+            .iter()
+            .all(|field| pod["spec"][field].is_null());
+        let is_alike =
+            |other: &&Value| other["spec"] == pod["spec"] && raw::labels(other) == raw::labels(pod);
+        if waiting.len() < missing || !is_plain || !waiting.iter().all(is_alike) {
+            return Ok(());
+        }
+        let mut world = self.clone();
+        world.pods.retain(|other| !waiting.contains(&other));
+        for member in &waiting[..missing] {
+            let room = self.nodes.iter().find(|node| world.fits_without(member, node, |_| false));
+            let Some(node) = room else { return Ok(()) };
+            world.seat(member, raw::name(node));
+        }
+        NoLostWakeUp.broken(pod, "waits, but its gang fits")
+    }
+
     /// Only affinity makes a neighbour welcome, and one neighbour is enough to meet it.
     fn could_preempt(&self, pod: &Value, node: &Value) -> bool {
-        let evictable = |other: &Value| raw::is_active(other) && plan::immunity(other, pod).is_none();
-        let mut kept = self.residents(node).filter(|other| evictable(other)).map(raw::uid).chain([""]);
-        kept.any(|kept| {
-            let is_victim = |other: &Value| evictable(other) && raw::uid(other) != kept;
-            self.fits_without(pod, node, is_victim)
-                && self.fits_without(pod, node, |other| is_victim(other) || self.is_leaving(other))
-        })
+        let is_budgeted =
+            |other: &Value| self.all("PodDisruptionBudget").any(|it| protection::covers(it, other));
+        // Gangs and strict budgets are left to the comparison with brute force.
+        let evictable = |other: &Value| {
+            raw::is_active(other)
+                && self.immunity(other, pod).is_none()
+                && self.minimum(other) == Some(1)
+                && !(self.policy.strict_budgets && is_budgeted(other))
+        };
+        let evictable: Vec<_> = self.residents(node).filter(|other| evictable(other)).map(raw::uid).collect();
+        let wanted = evictable.iter().copied().filter(|_| !pod["spec"]["affinity"]["podAffinity"].is_null());
+        !evictable.is_empty()
+            && wanted.chain([""]).any(|kept| {
+                let is_victim =
+                    |other: &Value| evictable.contains(&raw::uid(other)) && raw::uid(other) != kept;
+                self.fits_without(pod, node, is_victim)
+                    && self.fits_without(pod, node, |other| is_victim(other) || self.is_leaving(other))
+            })
     }
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
-use crate::check::selector;
+use super::Store;
+use crate::check::protection;
 use crate::raw;
 
 /// By namespace, then by name.
@@ -57,11 +58,9 @@ impl Budgets {
 
 impl Tally {
     fn count(&mut self, pod: &Value, sign: i64) {
-        if raw::is_active(pod)
-            && selector::matches(&self.budget["spec"]["selector"], &pod["metadata"]["labels"])
-        {
+        if raw::is_active(pod) && protection::covers(&self.budget, pod) {
             self.active += sign;
-            self.healthy += sign * i64::from(raw::condition(pod, "Ready")["status"] == "True");
+            self.healthy += sign * i64::from(protection::upholds(&self.budget, pod));
         }
     }
 
@@ -73,6 +72,7 @@ impl Tally {
         let desired = desired.or_else(|| pods("minAvailable")).unwrap_or(0);
         let status = json!({
             "observedGeneration": self.budget["metadata"]["generation"].as_i64().unwrap_or(0),
+            "disruptedPods": self.budget["status"]["disruptedPods"].as_object().cloned().unwrap_or_default(),
             "expectedPods": self.expected,
             "currentHealthy": self.healthy,
             "desiredHealthy": desired,
@@ -82,6 +82,24 @@ impl Tally {
         raw::set(&mut self.budget, "status", status);
         changed
     }
+}
+
+/// Why the Eviction API would refuse to evict a pod.
+pub fn refusal(store: &Store, pod: &Value) -> Option<&'static str> {
+    if !raw::is_active(pod) || pod["status"]["phase"] == "Pending" {
+        return None;
+    }
+    let mut budgets = store.list("PodDisruptionBudget").filter(|budget| protection::covers(budget, pod));
+    let budget = budgets.next()?;
+    if budgets.next().is_some() {
+        return Some("the pod has more than one PodDisruptionBudget");
+    }
+    let [healthy, desired, allowed] = ["currentHealthy", "desiredHealthy", "disruptionsAllowed"]
+        .map(|field| budget["status"][field].as_i64().unwrap_or(0));
+    let is_harmless = raw::condition(pod, "Ready")["status"] != "True"
+        && (budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
+            || (1..=healthy).contains(&desired));
+    (allowed == 0 && !is_harmless).then_some("the eviction would violate the pod's disruption budget")
 }
 
 /// A number of pods, or a percentage of `total` rounded up.

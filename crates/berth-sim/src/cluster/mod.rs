@@ -2,6 +2,8 @@
 
 mod budgets;
 mod device_claims;
+mod fences;
+mod knowledge;
 mod provisioner;
 mod referee;
 mod store;
@@ -21,6 +23,9 @@ pub use self::store::Store;
 pub use self::wire::validate;
 use crate::check::Violation;
 use crate::raw;
+
+/// Some waits recur for ever, such as that for a volume which never comes.
+const MAX_IDLE_WAITS: usize = 1000;
 
 /// Something that has happened.
 #[derive(Clone, Debug)]
@@ -76,7 +81,7 @@ impl Cluster {
     pub fn relist(&mut self, kind: &str) {
         let objects = self.store.expire_watch(kind);
         let Some(end) = wire::listed(kind, &objects) else { return };
-        self.referee.iter_mut().for_each(|referee| referee.forget(kind));
+        self.referee.iter_mut().for_each(|referee| referee.knowledge.forget(kind));
         objects.into_iter().for_each(|object| self.show(Event { object, deleted: false }));
         self.engine.handle_change(end, self.time());
         self.collect();
@@ -98,7 +103,7 @@ impl Cluster {
     /// Lets the engine take one decision, if it has one to take.
     pub fn step(&mut self) -> bool {
         if let Some(referee) = &mut self.referee {
-            referee.before_step(self.engine.snapshot());
+            referee.knowledge.before_step(self.engine.snapshot());
         }
         let (logged, queued) = (self.log.len(), self.outbox.len());
         let stepped = self.engine.step(self.time());
@@ -120,7 +125,7 @@ impl Cluster {
     pub fn land(&mut self, write: &Write) -> Outcome {
         let outcome = wire::apply(&mut self.store, write);
         if let Some(referee) = self.referee.as_mut().filter(|_| outcome == Outcome::Done) {
-            referee.landed(write);
+            referee.knowledge.landed(write);
         }
         outcome
     }
@@ -172,23 +177,35 @@ impl Cluster {
         }
     }
 
-    /// Runs until no pod is terminating. The clock jumps from one departure to the next, so that a
-    /// grace period of years takes no longer than any other.
+    /// Runs until no pod is terminating and the engine waits for no time to come. The clock jumps from
+    /// one such moment to the next, so that a grace period of years takes no longer than any other.
     pub fn run_to_end(&mut self) {
-        self.store.advance_to(self.store.now());
-        self.settle();
+        self.run_to(self.store.now());
         loop {
-            while let Some(departure) = self.store.next_departure() {
-                self.store.advance_to(departure);
-                self.settle();
+            let mut idle_waits = 0;
+            while let Some(next) = (self.engine.next_awaited().map(wire::timestamp))
+                .filter(|_| idle_waits < MAX_IDLE_WAITS)
+                .into_iter()
+                .chain(self.store.next_departure())
+                .min()
+            {
+                idle_waits = if self.run_to(next) { 0 } else { idle_waits + 1 };
             }
             // The periodic retry brings the messages of waiting pods up to date.
-            self.store.advance_to(self.after(SignedDuration::from_hours(1)));
-            self.settle();
-            if self.store.next_departure().is_none() {
+            if !self.run_to(self.after(SignedDuration::from_mins(5))) {
                 return;
             }
         }
+    }
+
+    /// Whether any pod was bound, evicted or gone by then.
+    fn run_to(&mut self, time: Timestamp) -> bool {
+        let logged = self.log.len();
+        self.store.advance_to(time);
+        self.settle();
+        (self.log[logged..].iter()).any(|(_, entry)| {
+            matches!(entry, Entry::Left(_) | Entry::Note(Note::Bound { .. } | Note::Evicted(_)))
+        })
     }
 
     /// Has the checker judge who still waits. For a settled cluster with no back-off running.
@@ -200,7 +217,7 @@ impl Cluster {
 
     /// Makes a new engine plan everything again, and has the checker confirm that nothing changes.
     pub fn check_fixed_point(&mut self) {
-        self.referee.iter_mut().for_each(|referee| referee.frozen = true);
+        self.referee.iter_mut().for_each(|referee| referee.freeze(self.engine.snapshot()));
         self.restart();
         self.settle();
         self.referee.iter_mut().for_each(|referee| referee.frozen = false);

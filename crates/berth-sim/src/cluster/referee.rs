@@ -1,104 +1,75 @@
-//! Puts each decision before the checker, in the world that the engine could know: what it has been
-//! told, plus its own writes in flight.
-//!
-//! Every fact comes from raw objects, and binds are followed here. From the engine comes only what
-//! it intends and has not written yet: whom it has nominated, doomed or still assumes.
+//! Puts each decision before the checker, in the world that the engine could know.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use berth_core::engine::PodRef;
-use berth_core::model::Key;
+use berth_core::engine::{Eviction, PodRef};
+use berth_core::model::Name;
 use berth_core::snapshot::{NodeId, Place, Snapshot};
 use berth_core::{Config, Note, Outcome, Write};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
 
+use super::Entry;
+use super::fences::{self, Fences};
+use super::knowledge::{Knowledge, assumed_on, held_on, places};
 use super::store::Event;
-use super::{Entry, wire};
-use crate::check::{DOOMED, History, Invariant, Verdict, Violation, World};
+use crate::check::{History, Invariant, Seat, Verdict, Violation, World, gangs};
 use crate::raw;
 
 /// More decisions at one instant than any checked cluster needs.
 const MAX_ROUNDS: usize = 2000;
 
+#[derive(Default)]
 pub struct Referee {
     pub violation: Option<Violation>,
     /// Nothing may be decided, because nothing has changed.
     pub frozen: bool,
-    config: Config,
+    pub knowledge: Knowledge,
     history: History,
-    /// By kind and key.
-    told: BTreeMap<(String, String), Arc<Value>>,
-    /// By UID, the nodes of binds that await an answer, and of those that have landed.
-    sent: HashMap<String, String>,
-    landed: HashMap<String, String>,
+    fences: Fences,
     /// The UIDs of pods whose eviction is under way or has succeeded.
     evicted: HashSet<String>,
-    /// By UID, the engine's nominations before the step.
-    nominations: HashMap<String, String>,
-    /// Likewise the nodes on which it assumed pods. A victim among them may lose its place at once.
-    assumed: HashMap<String, String>,
 }
+
+/// The moment just after a step.
+type Moment<'a> = (&'a Snapshot, Timestamp);
 
 impl Referee {
     pub fn new(config: &Config) -> Self {
-        Self {
-            violation: None,
-            frozen: false,
-            config: config.clone(),
-            history: History::default(),
-            told: BTreeMap::new(),
-            sent: HashMap::new(),
-            landed: HashMap::new(),
-            evicted: HashSet::new(),
-            nominations: HashMap::new(),
-            assumed: HashMap::new(),
-        }
+        Self { knowledge: Knowledge::new(config), ..Self::default() }
     }
 
     pub fn restart(&mut self) {
-        self.sent.clear();
+        self.knowledge.sent.clear();
         self.evicted.clear();
     }
 
-    pub fn told(&mut self, Event { object, deleted }: &Event) {
-        let id = (raw::kind(object).to_owned(), raw::key(object));
-        if *deleted {
-            self.told.remove(&id);
-        } else {
-            self.told.insert(id, object.clone());
-        }
-        if raw::kind(object) == "Pod" {
+    /// Holds, pauses and the count of evictions are not stored, so with those a restart is a change.
+    pub fn freeze(&mut self, snapshot: &Snapshot) {
+        self.frozen = places(snapshot, held_on).is_empty() && !self.knowledge.all("Pod").any(is_braked);
+    }
+
+    pub fn told(&mut self, event: &Event) {
+        self.knowledge.told(event);
+        let object = &event.object;
+        if raw::kind(object) == "Node" {
+            self.fences.seen(raw::name(object), fences::is_up(object, &self.knowledge.config.instance()));
+        } else if raw::kind(object) == "Pod" {
             let unchanged = if self.frozen { self.history.check_unchanged(object) } else { Ok(()) };
             let verdict = unchanged.and(self.history.observe(object));
             self.record(verdict);
         }
     }
 
-    pub fn forget(&mut self, kind: &str) {
-        self.told.retain(|(other, _), _| other != kind);
-    }
-
-    pub fn landed(&mut self, write: &Write) {
-        if let Write::Bind { pod, node } = write {
-            self.landed.insert(pod.uid.to_string(), node.to_string());
-        }
-    }
-
     pub fn answered(&mut self, write: &Write, outcome: &Outcome) {
         match write {
-            Write::Bind { pod, .. } => _ = self.sent.remove(pod.uid.as_str()),
+            Write::Bind { pod, .. } => _ = self.knowledge.sent.remove(pod.uid.as_str()),
+            Write::Fence { node, up, .. } => self.fences.answered(node, *up, outcome),
             Write::Evict(eviction) if *outcome != Outcome::Done => {
                 _ = self.evicted.remove(eviction.victim.uid.as_str())
             }
             _ => {}
         }
-    }
-
-    pub fn before_step(&mut self, snapshot: &Snapshot) {
-        self.nominations = places(snapshot, Place::nominated_to);
-        self.assumed = places(snapshot, assumed_on);
     }
 
     pub fn after_step<'a>(
@@ -108,68 +79,112 @@ impl Referee {
         entries: impl Iterator<Item = &'a Entry>,
         writes: impl Iterator<Item = &'a Write>,
     ) {
+        let moment = (snapshot, now);
         for entry in entries {
-            let Entry::Note(Note::Preempting { nominees, victims, .. }) = entry else { continue };
-            for (pod, node) in nominees {
-                let victims: Vec<_> = victims.iter().collect();
-                self.judge(snapshot, now, pod, &victims, |world, pod, victims| {
-                    world.check_plan(pod, node, victims)
-                });
-            }
+            let Entry::Note(Note::Preempting { nominees, victims }) = entry else { continue };
+            nominees.iter().for_each(|(pod, _)| self.fences.nominated(&pod.uid, now));
+            self.record(self.judge(moment, nominees, &Vec::from_iter(victims), World::check_plan));
         }
-        let mut evictions = Vec::new();
+        self.record(self.judge_start(moment));
+        let (mut binds, mut evictions) = (Vec::new(), Vec::new());
         for write in writes {
             match write {
-                Write::Bind { pod, node } => {
-                    let uid = pod.uid.as_str();
-                    let earlier = self.sent.insert(uid.into(), node.to_string());
-                    let earlier =
-                        earlier.or_else(|| self.landed.get(uid).filter(|other| *other != node).cloned());
-                    self.judge(snapshot, now, pod, &[], |world, pod, _| match &earlier {
-                        Some(other) => {
-                            Invariant::NothingTwice.broken(pod, format!("has a bind to {other} already"))
-                        }
-                        None => world.check_bind(pod, node),
-                    });
-                }
-                Write::Evict(eviction) => evictions.push((&eviction.victim, &eviction.preemptor)),
+                Write::Bind { pod, node } => binds.push((pod.clone(), node.clone())),
+                Write::Evict(eviction) => evictions.push(&**eviction),
                 _ => {}
             }
         }
-        self.judge_evictions(snapshot, now, &evictions);
+        let verdict = self.judge_binds(moment, &binds).and(self.judge_evictions(moment, &evictions));
+        self.record(verdict);
+    }
+
+    /// The pods that this step has assumed are enough for their gang.
+    fn judge_start(&self, moment: Moment) -> Verdict {
+        let mut seats = seats(moment.0, assumed_on);
+        seats.retain(|(pod, _)| !self.knowledge.assumed.contains_key(pod.uid.as_str()));
+        self.judge(moment, &seats, &[], |world, seats, _| {
+            world.check_start(&seats.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())
+        })
+    }
+
+    /// Each bind of a gang is judged with those before it in place.
+    fn judge_binds(&mut self, moment: Moment, binds: &[(PodRef, Name)]) -> Verdict {
+        for (index, (pod, node)) in binds.iter().enumerate() {
+            let Knowledge { sent, landed, .. } = &mut self.knowledge;
+            let earlier = sent.insert(pod.uid.to_string(), node.to_string());
+            let earlier = earlier.or(landed.get(pod.uid.as_str()).filter(|other| *other != node).cloned());
+            self.judge(moment, &binds[index..], &[], |world, seats, _| match (&earlier, seats[0]) {
+                (Some(other), (pod, _)) => {
+                    Invariant::NothingTwice.broken(pod, format!("has a bind to {other} already"))
+                }
+                (None, (pod, node)) => world.check_bind(pod, node),
+            })?;
+        }
+        Ok(())
     }
 
     /// The cluster may have changed since the plan, so the victims are judged again as they go.
-    fn judge_evictions(&mut self, snapshot: &Snapshot, now: Timestamp, evictions: &[(&PodRef, &PodRef)]) {
-        let Some((_, preemptor)) = evictions.first() else { return };
-        let victims: Vec<_> = evictions.iter().map(|(victim, _)| *victim).collect();
-        let repeats = victims.iter().filter(|victim| !self.evicted.insert(victim.uid.to_string())).count();
-        self.judge(snapshot, now, preemptor, &victims, |world, pod, victims| {
-            if repeats > 0 {
-                return Invariant::NothingTwice.broken(pod, "evicts a pod a second time");
-            }
-            world.check_victims(
-                pod,
-                victims.first().and_then(|pod| raw::node_name(pod)).unwrap_or(""),
-                victims,
-            )
-        });
+    fn judge_evictions(&mut self, moment: Moment, evictions: &[&Eviction]) -> Verdict {
+        let Some(Eviction { preemptor, disbanding, node, .. }) = evictions.first() else { return Ok(()) };
+        let victims: Vec<_> = evictions.iter().map(|eviction| &eviction.victim).collect();
+        if !victims.iter().all(|victim| self.evicted.insert(victim.uid.to_string())) {
+            return Err(violation(Invariant::NothingTwice, preemptor, "evicts a pod a second time"));
+        }
+        if *disbanding {
+            return self.judge(
+                moment,
+                &[(preemptor.clone(), node.clone())],
+                &victims,
+                |world, seats, victims| world.check_disbanding(seats[0].0, victims),
+            );
+        }
+        let world = self.knowledge.world_before(moment.0, moment.1, &[preemptor], &victims);
+        let pod = find(&world, preemptor)?;
+        let mut nominees = seats(moment.0, Place::nominated_to);
+        nominees.retain(|(other, _)| find(&world, other).is_ok_and(|other| world.start_together(pod, other)));
+        if nominees.is_empty() {
+            return Err(violation(Invariant::NeededVictim, preemptor, "evicts with no nomination"));
+        }
+        self.judge(moment, &nominees, &victims, |world, seats, victims| {
+            world.check_victims(seats, victims)?;
+            (seats.iter()).try_for_each(|&seat| {
+                self.fences.check_evictions(&self.knowledge.config, world, seat, victims)
+            })
+        })
     }
 
     pub fn check_rest(&mut self, snapshot: &Snapshot, now: Timestamp) {
-        let profile = |pod: &Value| self.config.profile(raw::text(&pod["spec"]["schedulerName"]));
-        let mut world = self.world(now);
-        // Only a wait for a volume excuses a pod that is assumed and not bound.
-        for (uid, node) in places(snapshot, assumed_on) {
-            let index = world.pods.iter().position(|pod| raw::uid(pod) == uid && world.awaits_volume(pod));
-            index
-                .into_iter()
-                .for_each(|index| raw::set(&mut world.pods[index], "spec.nodeName", node.as_str()));
+        let mut world = self.knowledge.world(snapshot, now);
+        let assumed = places(snapshot, assumed_on);
+        // Only a wait for a volume, its own or its gang's, excuses a pod that is assumed and not bound.
+        let awaits = |pod: &&Value| assumed.contains_key(raw::uid(pod)) && world.awaits_volume(pod);
+        let awaiting: Vec<_> = world.pods.iter().filter(awaits).cloned().collect();
+        for pod in &mut world.pods {
+            if let Some(node) =
+                assumed.get(raw::uid(pod)).filter(|_| awaiting.iter().any(|it| gangs::together(it, pod)))
+            {
+                raw::set(pod, "spec.nodeName", node.as_str());
+            }
         }
-        let verdict = (world.pods.iter())
-            .filter_map(|pod| Some((pod, profile(pod)?.preemption.enabled)))
-            .try_for_each(|(pod, preemption)| world.check_wait(pod, preemption));
+        let verdict = world.pods.iter().try_for_each(|pod| {
+            let Some(settings) = self.knowledge.profile(pod).map(|it| &it.preemption) else { return Ok(()) };
+            let is_unlimited = settings.max_evictions_per_minute.is_none();
+            world.check_wait(pod, settings.enabled && is_unlimited && !is_braked(pod))
+        });
         self.record(verdict);
+
+        let is_needed = |name: &str| {
+            assumed.values().any(|node| node == name)
+                || world.pods.iter().any(|pod| {
+                    self.knowledge.profile(pod).is_some() && raw::nominated_node(pod) == Some(name)
+                })
+        };
+        let instance = self.knowledge.config.instance();
+        let left = self
+            .knowledge
+            .all("Node")
+            .find(|node| fences::is_up(node, &instance) && !is_needed(raw::name(node)));
+        self.record(left.map_or(Ok(()), |node| Invariant::Fenced.broken(node, "is fenced for nobody")));
     }
 
     pub fn check_progress(&mut self, rounds: usize) {
@@ -179,68 +194,23 @@ impl Referee {
         }
     }
 
-    /// Runs a check on the world as it was before the decision about this pod and these victims.
+    /// Runs a check on the world as it was before the decision about these pods and these victims.
     fn judge(
-        &mut self,
-        snapshot: &Snapshot,
-        now: Timestamp,
-        decided: &PodRef,
+        &self,
+        (snapshot, now): Moment,
+        seats: &[(PodRef, Name)],
         victims: &[&PodRef],
-        check: impl Fn(&World, &Value, &[&Value]) -> Verdict,
-    ) {
-        let mut world = self.world(now);
-        for pod in &mut world.pods {
-            if raw::uid(pod) == decided.uid {
-                let before = self.nominations.get(decided.uid.as_str());
-                raw::set(pod, "status.nominatedNodeName", before.cloned());
-            } else {
-                let is_victim = victims.iter().any(|victim| victim.uid == raw::uid(pod));
-                self.add_intentions(pod, snapshot, is_victim);
-            }
+        check: impl Fn(&World, &[Seat], &[&Value]) -> Verdict,
+    ) -> Verdict {
+        if seats.is_empty() {
+            return Ok(());
         }
-        let find = |wanted: &PodRef| world.pods.iter().find(|pod| raw::uid(pod) == wanted.uid);
-        let victims: Option<Vec<_>> = victims.iter().map(|victim| find(victim)).collect();
-        let verdict = match find(decided).zip(victims) {
-            Some((pod, victims)) => check(&world, pod, &victims),
-            None => Err(Violation {
-                invariant: Invariant::NothingTwice,
-                pod: decided.key.to_string(),
-                detail: "is gone, or one of its victims is".into(),
-            }),
-        };
-        self.record(verdict);
-    }
-
-    fn add_intentions(&self, pod: &mut Value, snapshot: &Snapshot, is_victim: bool) {
-        let uid = raw::uid(pod).to_owned();
-        if let Some(node) =
-            self.landed.get(&uid).or(self.sent.get(&uid)).or(self.assumed.get(&uid).filter(|_| is_victim))
-        {
-            raw::set_default(pod, "spec.nodeName", node.as_str());
-        }
-        let Some(id) = snapshot.pod_id(&Key::new(raw::namespace(pod), raw::name(pod))) else { return };
-        let state = snapshot.pod(id);
-        let name = |node| snapshot.node(node).node.name.as_str();
-        if let Place::Assumed(node) = state.place {
-            raw::set_default(pod, "spec.nodeName", name(node));
-        }
-        if self.config.profile(raw::text(&pod["spec"]["schedulerName"])).is_some() {
-            raw::set(pod, "status.nominatedNodeName", state.place.nominated_to().map(name));
-        }
-        if let Some(due) = state.doom.map(|doom| doom.gone_by).filter(|_| !is_victim && raw::is_active(pod)) {
-            raw::set_entry(pod, "metadata.annotations", DOOMED, true);
-            raw::set_default(pod, "metadata.deletionTimestamp", wire::timestamp(due).to_string());
-        }
-    }
-
-    fn world(&self, now: Timestamp) -> World {
-        let all = |kind| {
-            self.told.values().filter(|object| raw::kind(object) == kind).map(|o| Value::clone(o)).collect()
-        };
-        let timeout = self.config.profiles.first().map(|profile| profile.preemption.stuck_victim_timeout);
-        let stuck_after = timeout.and_then(|timeout| timeout.try_into().ok()).unwrap_or(SignedDuration::MAX);
-        let objects = self.told.values().filter(|object| !matches!(raw::kind(object), "Node" | "Pod"));
-        World { nodes: all("Node"), pods: all("Pod"), objects: objects.cloned().collect(), now, stuck_after }
+        let decided: Vec<_> = seats.iter().map(|(pod, _)| pod).collect();
+        let world = self.knowledge.world_before(snapshot, now, &decided, victims);
+        let seats: Result<Vec<_>, _> =
+            seats.iter().map(|(pod, node)| Ok((find(&world, pod)?, node.as_str()))).collect();
+        let victims: Result<Vec<_>, _> = victims.iter().map(|victim| find(&world, victim)).collect();
+        check(&world, &seats?, &victims?)
     }
 
     fn record(&mut self, verdict: Verdict) {
@@ -248,15 +218,24 @@ impl Referee {
     }
 }
 
-/// By UID, the name of the node that `pick` finds in each pod's place.
-fn places(snapshot: &Snapshot, pick: fn(Place) -> Option<NodeId>) -> HashMap<String, String> {
-    let name = |node| snapshot.node(node).node.name.to_string();
-    snapshot
-        .pods()
-        .filter_map(|(_, state)| Some((state.pod.uid.to_string(), name(pick(state.place)?))))
-        .collect()
+fn seats(snapshot: &Snapshot, pick: fn(Place) -> Option<NodeId>) -> Vec<(PodRef, Name)> {
+    let name = |node| snapshot.node(node).node.name.clone();
+    snapshot.pods().filter_map(|(_, state)| Some(((&state.pod).into(), name(pick(state.place)?)))).collect()
 }
 
-fn assumed_on(place: Place) -> Option<NodeId> {
-    if let Place::Assumed(node) = place { Some(node) } else { None }
+fn find<'a>(world: &'a World, wanted: &PodRef) -> Result<&'a Value, Violation> {
+    let found = world.pods.iter().find(|pod| raw::uid(pod) == wanted.uid);
+    found.ok_or_else(|| violation(Invariant::NothingTwice, wanted, "is part of a decision, but is gone"))
+}
+
+fn violation(invariant: Invariant, pod: &PodRef, detail: &str) -> Violation {
+    Violation { invariant, pod: pod.key.to_string(), detail: detail.into() }
+}
+
+/// Taken on the pod's word. Scenarios check how long each brake lasts.
+fn is_braked(pod: &Value) -> bool {
+    let message = raw::text(&raw::condition(pod, "PodScheduled")["message"]);
+    ["preemption: delayed", "preemption: paused", "evictions per minute"]
+        .iter()
+        .any(|it| message.contains(it))
 }

@@ -11,7 +11,7 @@ use super::device_claims;
 use super::volumes::{self, Volumes};
 use crate::{admit, raw};
 
-/// What a watch delivers. A pod that finishes arrives as deleted.
+/// What a watch delivers. A pod that fails arrives as deleted.
 #[derive(Clone, Debug)]
 pub struct Event {
     pub object: Arc<Value>,
@@ -22,7 +22,7 @@ pub struct Event {
 pub struct Store {
     now: Timestamp,
     revision: u64,
-    /// By kind, then by [`raw::key`].
+    /// By [`raw::full_kind`], then by [`raw::key`].
     objects: BTreeMap<String, BTreeMap<String, Arc<Value>>>,
     budgets: Budgets,
     pub(super) volumes: Volumes,
@@ -146,19 +146,18 @@ impl Store {
 
     /// Queues an event for every object that a new watch would list.
     pub(super) fn relist(&mut self) {
-        let listed =
-            self.objects.values().flat_map(BTreeMap::values).filter(|object| !raw::is_finished(object));
+        let listed = self.objects.values().flat_map(BTreeMap::values).filter(|object| is_watched(object));
         self.events.extend(listed.map(|object| Event { object: object.clone(), deleted: false }));
     }
 
     /// Loses the kind's events that are still to be delivered, and lists it instead.
     pub(super) fn expire_watch(&mut self, kind: &str) -> Vec<Arc<Value>> {
         self.events.retain(|event| raw::kind(&event.object) != kind);
-        self.list(kind).filter(|object| !raw::is_finished(object)).cloned().collect()
+        self.list(kind).filter(|object| is_watched(object)).cloned().collect()
     }
 
     fn save(&mut self, mut object: Value) {
-        let (kind, key) = (raw::kind(&object).to_owned(), raw::key(&object));
+        let (kind, key) = (raw::full_kind(&object), raw::key(&object));
         if self.get(&kind, &key).is_some_and(|old| raw::uid(old) != raw::uid(&object)) {
             self.remove(&kind, &key);
         }
@@ -166,7 +165,7 @@ impl Store {
         raw::set(&mut object, "metadata.resourceVersion", self.revision.to_string());
         self.volumes.saved(&object);
         let object = Arc::new(object);
-        self.events.push_back(Event { object: object.clone(), deleted: raw::is_finished(&object) });
+        self.events.push_back(Event { object: object.clone(), deleted: !is_watched(&object) });
         let old = self.objects.entry(kind).or_default().insert(key, object.clone());
         if raw::kind(&object) == "Pod" {
             self.pod_changed(old.as_deref(), Some(&object));
@@ -186,4 +185,9 @@ impl Store {
             self.save(budget);
         }
     }
+}
+
+/// Pods that have succeeded are watched, because they count towards their gang's minimum.
+fn is_watched(object: &Value) -> bool {
+    raw::kind(object) != "Pod" || object["status"]["phase"] != "Failed"
 }

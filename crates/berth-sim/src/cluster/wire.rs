@@ -3,19 +3,27 @@
 use std::sync::Arc;
 
 use berth_core::engine::PodRef;
-use berth_core::model::{FENCE_TAINT, Key, Kind, Status};
+use berth_core::model::{Key, Kind, Status};
 use berth_core::{Change, Outcome, Time, Write};
 use berth_kube::decode;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::store::{Event, Store};
-use super::{budgets, device_claims, volumes};
+use super::{budgets, device_claims, fences, volumes};
 use crate::raw::{self, storage};
 
 /// Whether the object may enter a cluster. The message starts with the field at fault.
 pub fn validate(object: &Value) -> Result<(), String> {
-    let Some(kind) = kind(raw::kind(object)) else { return Ok(()) };
+    let Some(kind) = kind(&raw::full_kind(object)) else {
+        let known = decode::RESOURCES.iter().filter(|resource| resource.name == raw::kind(object));
+        let versions: Vec<_> = known.map(api_version).collect();
+        return if versions.is_empty() {
+            Ok(())
+        } else {
+            Err(format!("apiVersion: expected one of {}", versions.join(", ")))
+        };
+    };
     decode::object(kind, &object.to_string()).map_err(|error| error.to_string())?;
     let spec = &object["spec"];
     let is_bad = |field: &&str| spec.get(field).is_some_and(|amount| budgets::share(amount, 0).is_none());
@@ -39,8 +47,16 @@ fn key(object: &Value) -> Key {
     Key::new(raw::namespace(object), raw::name(object))
 }
 
-fn kind(name: &str) -> Option<Kind> {
-    decode::RESOURCES.iter().find(|resource| resource.name == name).map(|resource| resource.kind)
+fn api_version(resource: &decode::Resource) -> String {
+    format!("{}/{}", resource.group, resource.version)
+}
+
+/// Takes a [`raw::full_kind`].
+fn kind(full_kind: &str) -> Option<Kind> {
+    let (name, version) =
+        full_kind.split_once('.').map_or((full_kind, None), |(name, rest)| (name, Some(rest)));
+    let mut named = decode::RESOURCES.iter().filter(|resource| resource.name == name);
+    named.find(|resource| version.is_none_or(|version| version == api_version(resource))).map(|it| it.kind)
 }
 
 pub fn timestamp(time: Time) -> Timestamp {
@@ -49,7 +65,7 @@ pub fn timestamp(time: Time) -> Timestamp {
 
 /// `None` for an object that [`validate`] would have refused.
 pub fn change(Event { object, deleted }: &Event) -> Option<Change> {
-    let kind = kind(raw::kind(object))?;
+    let kind = kind(&raw::full_kind(object))?;
     if *deleted {
         return Some(Change::Deleted { kind, key: key(object) });
     }
@@ -75,23 +91,20 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
             },
         ),
         Write::Status { pod, resource_version, status, .. } => {
-            edit_pod(store, pod, is_at(resource_version), |pod| set_status(pod, status))
+            let now = store.now();
+            edit_pod(store, pod, is_at(resource_version), |pod| set_status(pod, status, now))
         }
-        Write::Fence { node, instance, up } => edit(
-            store,
-            "Node",
-            node,
-            |_| true,
-            |node| {
-                let mut taints = raw::items(&node["spec"]["taints"]).to_vec();
-                let fence = json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"});
-                taints.retain(|taint| *taint != fence);
-                taints.extend(up.then_some(fence));
-                raw::set(node, "spec.taints", taints);
-            },
-        ),
+        Write::Fence { node, instance, up } => {
+            edit(store, "Node", node, |_| true, |node| fences::set(node, instance, *up))
+        }
         Write::Evict(eviction) => {
             let victim = &eviction.victim;
+            let pod = store.get("Pod", &victim.key.to_string()).filter(|pod| raw::uid(pod) == victim.uid);
+            if let Some(refusal) =
+                pod.filter(|_| eviction.within_budget).and_then(|pod| budgets::refusal(store, pod))
+            {
+                return Outcome::Refused(refusal.into());
+            }
             let mark =
                 json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
             let outcome = edit_pod(store, victim, |_| true, |pod| raw::set_condition(pod, mark));
@@ -150,11 +163,13 @@ fn edit(
     Outcome::Done
 }
 
-fn set_status(pod: &mut Value, status: &Status) {
+fn set_status(pod: &mut Value, status: &Status, now: Timestamp) {
     if let Some(condition) = &status.condition {
         let (reason, message) = (condition.reason.as_str(), condition.message.as_str());
-        let condition =
+        let since = raw::time(&raw::condition(pod, "PodScheduled")["lastTransitionTime"]).unwrap_or(now);
+        let mut condition =
             json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
+        raw::set(&mut condition, "lastTransitionTime", since.to_string());
         raw::set_condition(pod, condition);
     }
     match &status.nominated_node_name {

@@ -30,6 +30,14 @@ pub fn kind(object: &Value) -> &str {
     text(&object["kind"])
 }
 
+/// The kind, with the API version for a PodGroup, since several projects have a kind of that name.
+pub fn full_kind(object: &Value) -> String {
+    match kind(object) {
+        "PodGroup" => format!("PodGroup.{}", text(&object["apiVersion"])),
+        kind => kind.to_owned(),
+    }
+}
+
 pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }

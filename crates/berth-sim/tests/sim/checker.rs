@@ -1,7 +1,7 @@
 //! The checker accepts a clean example, and notices each way of breaking it.
 
 use berth_sim::check::Invariant::{self, *};
-use berth_sim::check::{History, Verdict, World, quantity, requests};
+use berth_sim::check::{History, Policy, Verdict, World, quantity, requests};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ fn world(node: Value, pods: &[&Value]) -> World {
         nodes: vec![node],
         pods,
         now: at(0),
-        stuck_after: SignedDuration::from_mins(5),
+        policy: Policy { stuck_after: SignedDuration::from_mins(5), ..Policy::default() },
     }
 }
 
@@ -102,7 +102,7 @@ fn a_plan_must_be_fair_sufficient_and_minimal() {
     let (x, y) = (pod("x", "cpu=2").on("a"), pod("y", "cpu=2").on("a"));
     let needs = |cpu| pod("p", cpu).priority(5);
     let judge = |pod: Value, x: &Value, victims: &[&Value]| {
-        broken(four_cpus(&[x, &y]).check_plan(&pod, "a", victims))
+        broken(four_cpus(&[x, &y]).check_plan(&[(&pod, "a")], victims))
     };
     assert_eq!(judge(needs("cpu=2"), &x, &[&y]), None);
     assert_eq!(judge(needs("cpu=3"), &x, &[&y]), Some(NeededVictim));
@@ -121,7 +121,7 @@ fn a_plan_must_be_fair_sufficient_and_minimal() {
 
     let mut roomy = four_cpus(&[&x, &y]);
     roomy.nodes.push(node("b", "cpu=2"));
-    assert_eq!(broken(roomy.check_plan(&needs("cpu=2"), "a", &[&y])), Some(NeededVictim));
+    assert_eq!(broken(roomy.check_plan(&[(&needs("cpu=2"), "a")], &[&y])), Some(NeededVictim));
 }
 
 #[test]
@@ -135,8 +135,8 @@ fn a_pod_may_wait_only_for_a_reason() {
     assert_eq!(judge(pod("p", "cpu=2").priority(1), false), None);
     assert_eq!(judge(pod("p", "cpu=2").nominated("a"), true), Some(NoLostWakeUp));
 
-    let claimant = pod("p", "cpu=1").with("spec.schedulingGroup.podGroupName", "g");
-    let told = json!([{"type": "PodScheduled", "status": "False", "message": "no schedulingGroup yet"}]);
+    let claimant = pod("p", "cpu=1").with("spec.workloadRef.name", "g");
+    let told = json!([{"type": "PodScheduled", "status": "False", "message": "no workloadRef yet"}]);
     assert_eq!(judge(claimant.clone(), true), Some(UnsupportedWaits));
     assert_eq!(judge(claimant.with("status.conditions", told), true), None);
 }

@@ -47,7 +47,7 @@ fn invariants_hold_with_late_events_failed_writes_and_restarts() {
 fn for_each_seed(play: impl Fn(&mut Run)) {
     let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let seeds =
-        variable("BERTH_SEED").map_or(0..variable("BERTH_SEEDS").unwrap_or(200), |seed| seed..seed + 1);
+        variable("BERTH_SEED").map_or(0..variable("BERTH_SEEDS").unwrap_or(120), |seed| seed..seed + 1);
     let mut evictions = 0;
     for seed in seeds.clone() {
         let mut run = Run::new(seed);

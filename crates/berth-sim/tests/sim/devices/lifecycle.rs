@@ -126,7 +126,7 @@ fn late_lost_and_reordered_writes_never_give_a_device_twice() {
             match rng.random_range(0..20) {
                 0 => cluster
                     .store
-                    .apply(templated(&format!("p{turn}")).priority(rng.random_range(0..2)).grace(0)),
+                    .apply(templated(&format!("p{turn}")).priority(rng.random_range(0..3)).grace(0)),
                 1 => cluster.store.terminate(&format!("default/p{}", rng.random_range(0..=turn))),
                 2..10 => _ = cluster.deliver(),
                 10..13 => _ = cluster.step(),

@@ -1,0 +1,57 @@
+//! What keeps a pod from being a victim.
+
+use serde_json::Value;
+
+use super::{World, gangs, selector};
+use crate::raw;
+
+const MARKS: [(&str, &str, &str); 7] = [
+    ("annotations", "volcano.sh/preemptable", "false"),
+    ("annotations", "yunikorn.apache.org/allow-preemption", "false"),
+    ("annotations", "godel.bytedance.com/can-be-preempted", "false"),
+    ("labels", "volcano.sh/preemptable", "false"),
+    ("labels", "kai.scheduler/preemptibility", "non-preemptible"),
+    ("labels", "quota.scheduling.koordinator.sh/preemptible", "false"),
+    ("labels", "scheduling.koordinator.sh/disable-preemptible", "true"),
+];
+
+pub fn covers(budget: &Value, pod: &Value) -> bool {
+    raw::namespace(budget) == raw::namespace(pod)
+        && selector::matches(&budget["spec"]["selector"], raw::labels(pod))
+}
+
+/// Whether the pod counts towards the budget's `currentHealthy`.
+pub fn upholds(budget: &Value, pod: &Value) -> bool {
+    covers(budget, pod)
+        && raw::is_active(pod)
+        && raw::condition(pod, "Ready")["status"] == "True"
+        && budget["status"]["disruptedPods"].get(raw::name(pod)).is_none()
+}
+
+impl World {
+    /// Why `preemptor` may not evict this pod.
+    pub(super) fn immunity(&self, victim: &Value, preemptor: &Value) -> Option<&'static str> {
+        let policy = &self.policy;
+        let is_marked = MARKS.iter().any(|(place, key, value)| victim["metadata"][place][key] == *value);
+        let started = raw::time(&victim["status"]["startTime"]);
+        let started = started.or(raw::time(&victim["metadata"]["creationTimestamp"])).unwrap_or(self.now);
+        let reasons = [
+            (preemptor["spec"]["preemptionPolicy"] == "Never", "that pod may not preempt"),
+            (raw::priority(preemptor) < policy.fillers_below, "that pod only fills holes"),
+            (raw::priority(victim) >= raw::priority(preemptor), "its priority is no lower"),
+            (raw::is_mirror(victim), "it is a mirror pod"),
+            (gangs::together(victim, preemptor), "they are of one gang"),
+            (policy.honor_do_not_preempt && is_marked, "it is marked against preemption"),
+            (self.now.duration_since(started).abs() < policy.min_runtime, "it has only just started"),
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    }
+
+    /// A budget that the victim upholds, and that these evictions together would overspend.
+    pub(super) fn broken_budget(&self, victim: &Value, victims: &[&Value]) -> Option<&Value> {
+        self.all("PodDisruptionBudget").filter(|budget| upholds(budget, victim)).find(|budget| {
+            let left = self.pods.iter().filter(|pod| upholds(budget, pod) && !victims.contains(pod));
+            Some(left.count() as i64) < budget["status"]["desiredHealthy"].as_i64()
+        })
+    }
+}
