@@ -148,7 +148,10 @@ impl<'a> Trial<'a> {
         let patience = waits.fold(self.patience, Duration::max);
         gone.extend(seat.victim_pods());
         // Until its evictions are sent, a plan is judged as it was made: nothing has been left behind yet.
-        fit.check(&Site { settling: member.planned.is_empty(), ..site.without(&gone) }).ok()?;
+        // What victims do leave behind, such as an attached volume, gets as long as a stuck victim.
+        let settling = member.planned.is_empty()
+            && self.rules.now < member.room_due + self.rules.settings.stuck_victim_timeout;
+        fit.check(&Site { settling, ..site.without(&gone) }).ok()?;
         self.patience = patience;
         Some(seat)
     }

@@ -1,6 +1,7 @@
 //! The pods that are decided together.
 
 use crate::{
+    Time,
     model::Key,
     preempt::Victim,
     snapshot::{Place, PodId, Snapshot},
@@ -23,6 +24,8 @@ pub struct Member {
     pub before: Place,
     /// Chosen for it earlier, and not evicted yet.
     pub planned: Vec<Victim>,
+    /// When the last pod that it has waited for was due to be gone.
+    pub room_due: Time,
 }
 
 impl Unit {

@@ -11,7 +11,6 @@ use crate::{
     diagnosis::Diagnosis,
     filter::Wake,
     model::Condition,
-    preempt::Rules,
     snapshot::{NodeId, Place, PodId},
 };
 
@@ -49,10 +48,12 @@ impl Engine {
     pub(super) fn lift(&mut self, id: PodId) -> Member {
         self.queue.take_out(id);
         let planned = self.release_victims(id);
+        let mut room_due = Time::default();
         if let Some(pending) = self.pending.get_mut(&id) {
             pending.attempts = pending.attempts.saturating_add(1);
+            room_due = pending.room_due;
         }
-        Member { id, before: self.snapshot.set_place(id, Place::Nowhere), planned }
+        Member { id, before: self.snapshot.set_place(id, Place::Nowhere), planned, room_due }
     }
 
     fn decide(&mut self, unit: &Unit, profile: &Profile, now: Time) -> Decision {
@@ -148,16 +149,26 @@ impl Engine {
             nodes.into_iter().for_each(|node| self.room_freed(node, now));
         }
 
-        let rules = Rules { settings: &profile.preemption, priority: unit.priority, gang: None, now };
-        let residents = seats.iter().flat_map(|seat| &self.snapshot.node(seat.node).residents).copied();
-        let awaited = residents.chain(seats.iter().flat_map(Seat::victim_pods));
-        let alarm = awaited.filter_map(|id| rules.gives_up_on(self.snapshot.pod(id))).min();
+        let alarm = seats.iter().filter_map(|seat| self.give_up_time(seat, profile, now)).min();
         // A nominee takes room wherever it appears, but has no use for other victims.
         self.park(unit, Wake::all() - Wake::VICTIMS - Wake::PROTECTION - Wake::HOLDS, alarm, now);
         if let Some(id) = unit.ids().next().filter(|_| is_new && unit.gang.is_some()) {
             // Seated in this order, the members may fit at once.
             self.set_timer(Timer::Wake(id), now);
         }
+    }
+
+    /// When a nominee next stops counting on something that it waits for.
+    fn give_up_time(&mut self, seat: &Seat, profile: &Profile, now: Time) -> Option<Time> {
+        let awaited = self.snapshot.node(seat.node).residents.iter().copied().chain(seat.victim_pods());
+        let mut due: Vec<_> = awaited.filter_map(|id| self.snapshot.pod(id).leaves_by()).collect();
+        let pending = self.pending.get_mut(&seat.pod)?;
+        due.push(pending.room_due);
+        pending.room_due = due.iter().copied().max()?;
+        due.into_iter()
+            .map(|due| due + profile.preemption.stuck_victim_timeout)
+            .filter(|&limit| limit > now)
+            .min()
     }
 
     fn announce_plan(&mut self, unit: &Unit, seats: &[Seat], profile: &Profile, now: Time) {

@@ -91,6 +91,8 @@ struct Pending {
     waiting_since: Option<Time>,
     /// When it got its present nomination.
     nominated: Option<Time>,
+    /// When the last pod that it has waited for was due to be gone.
+    room_due: Time,
     losses: brakes::Losses,
     /// When its gang is given up on, if that stays half started.
     disband_at: Option<Time>,

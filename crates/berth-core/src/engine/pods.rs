@@ -41,7 +41,7 @@ impl Engine {
         self.follow_watch(id, now);
         if ours {
             let nominated = self.snapshot.pod(id).place.nominated_to().map(|_| now);
-            self.pending.insert(id, Pending { nominated, ..Pending::default() });
+            self.pending.insert(id, Pending { nominated, room_due: now, ..Pending::default() });
             self.status_seen(id);
             self.enqueue(id, now);
         } else {

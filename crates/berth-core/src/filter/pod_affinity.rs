@@ -1,9 +1,11 @@
 //! Required affinity: the node's domains must hold a pod that matches all of the terms.
 
+use std::cell::OnceCell;
+
 use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
 use crate::{
     model::Pod,
-    snapshot::{ByDomain, NodeId, Query, Snapshot},
+    snapshot::{ByDomain, NodeId, PodId, Query, Snapshot},
 };
 
 // A departure can help too, by making the pod the first of its kind.
@@ -22,6 +24,8 @@ struct Affinity {
     /// The nodes of partners that are nominated. The group has to start beside them, or their victims
     /// would have left for nothing.
     nominees: Vec<NodeId>,
+    /// The partners that are leaving, once the planner has asked.
+    leaving: OnceCell<Vec<PodId>>,
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
@@ -41,13 +45,32 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         .map(|(_, node)| node)
         .collect();
     let may_be_first = partners.selects(pod, snapshot);
-    Ok(Some(Box::new(Affinity { partners, counts, total, may_be_first, nominees })))
+    Ok(Some(Box::new(Affinity { partners, counts, total, may_be_first, nominees, leaving: OnceCell::new() })))
+}
+
+impl Affinity {
+    /// Their nodes. A pod that has to wait for others cannot count on a partner that is leaving.
+    fn partners_gone(&self, site: &Site) -> Vec<NodeId> {
+        if site.gone.is_empty() {
+            return Vec::new();
+        }
+        let snapshot = site.snapshot;
+        let is_leaving = |id: &PodId| snapshot.pod(*id).leaves_by().is_some();
+        let leaving = self
+            .leaving
+            .get_or_init(|| snapshot.residents_matching(&self.partners).filter(is_leaving).collect());
+        let others = leaving
+            .iter()
+            .filter(|id| !site.gone.contains(id))
+            .filter_map(|&id| snapshot.pod(id).place.node());
+        site.gone_where(|pod| self.partners.selects(pod, snapshot)).chain(others).collect()
+    }
 }
 
 impl Filter for Affinity {
     // A nominee may never arrive, so it is nobody's partner.
     fn check(&self, site: &Site) -> Verdict {
-        let gone: Vec<NodeId> = site.gone_where(|pod| self.partners.selects(pod, site.snapshot)).collect();
+        let gone = self.partners_gone(site);
         let (mut beside_partners, mut total) = (true, self.total);
         for counts in &self.counts {
             let here = counts.at(site.state.id).ok_or(ALONE)?;

@@ -175,10 +175,7 @@ impl<'a> Planner<'a> {
         NO_VICTIMS.unless(!soon.is_empty() || !usable.is_empty())?;
         let everyone = [soon.as_slice(), usable].concat();
         let site = site.without(soon);
-        // A pod that is leaving may go at any moment, so it is no company for the preemptor.
-        let is_leaving = |id: &PodId| self.rules.leaves_in(fit.snapshot.pod(*id)).is_some();
-        let leaving: Vec<_> = everyone.iter().copied().filter(is_leaving).collect();
-        fit.could_be_cleared(&site.without(&leaving), &everyone)?;
+        fit.could_be_cleared(&site, &everyone)?;
         if fit.check(&site).is_ok() {
             let mut cost = Cost::default();
             cost.add_wait(cost::work(1.0, *soon_wait));

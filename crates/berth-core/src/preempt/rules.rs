@@ -47,9 +47,4 @@ impl Rules<'_> {
     pub fn leaves_in(&self, state: &PodState) -> Option<Duration> {
         if let Prospect::LeavesIn(wait) = self.prospect(state) { Some(wait) } else { None }
     }
-
-    /// When the preemptor stops counting on a pod that is leaving.
-    pub fn gives_up_on(&self, state: &PodState) -> Option<Time> {
-        self.leaves_in(state).and(state.leaves_by()).map(|due| due + self.settings.stuck_victim_timeout)
-    }
 }

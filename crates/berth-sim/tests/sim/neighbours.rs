@@ -116,3 +116,10 @@ fn nobody_is_evicted_for_the_company_of_a_pod_that_is_leaving() {
         Scenario::new([zoned("a", "x"), web("friend").on("a").leaving_at(600), pod("x", "cpu=4").on("a")]);
     cluster.add(pod("p", "cpu=1").priority(1).near(term(HOST, "app=web"))).expect("x=a p=waits");
 }
+
+#[test]
+fn nobody_is_evicted_for_the_company_of_a_pod_that_is_leaving_another_node() {
+    let needy = pod("p", "cpu=4").priority(5).selects(&format!("{HOST}=a")).near(term("zone", "app=web"));
+    let pods = [web("friend").on("b").leaving_at(20), pod("x", "cpu=4").on("a"), needy];
+    Scenario::new([zoned("a", "x"), zoned("b", "x")].into_iter().chain(pods)).expect("x=a p=waits");
+}

@@ -132,3 +132,11 @@ fn sharing_a_nominees_volume_does_not_lift_the_attach_limit() {
         cluster(claims.into_iter().chain([attach_limit("a", 1), user("x", "c").on("a"), nominee]));
     cluster.add(user("p", "d")).expect("p=b");
 }
+
+#[test]
+fn a_nominee_gives_up_on_a_volume_that_is_never_detached() {
+    let stale = [volume("v", "local", "1Gi"), attachment("v", "a"), attach_limit("a", 1)];
+    let nominee = user("p", "d").selects("zone=x").nominated("a");
+    let mut cluster = cluster(stale.into_iter().chain([claim("d", "immediate", "1Gi"), nominee]));
+    cluster.expect("p=nominated:a").wait(121).expect("p=waits");
+}
