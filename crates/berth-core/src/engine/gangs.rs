@@ -57,7 +57,7 @@ impl Engine {
             (
                 Reverse(pod.priority()),
                 unconstrained,
-                Reverse((1000.0 * preempt::size(&pod.shape.requests)) as u64),
+                Reverse((1000.0 * pod.shape.requests.size()) as u64),
                 &pod.key,
             )
         });

@@ -21,6 +21,7 @@ pub struct Resources {
 }
 
 impl Resources {
+    #[inline]
     pub fn get(&self, name: &str) -> Amount {
         match name {
             PODS => self.pods,
@@ -43,9 +44,18 @@ impl Resources {
         fixed.into_iter().filter(|(_, amount)| *amount != 0).chain(scalars)
     }
 
+    pub fn fit_within(&self, room: &Resources) -> bool {
+        self.iter().all(|(name, amount)| amount <= room.get(name))
+    }
+
     /// GPUs of all vendors and kinds together.
     pub fn gpus(&self) -> Amount {
         self.scalars.iter().filter(|(name, _)| is_gpu(name)).map(|(_, amount)| amount).sum()
+    }
+
+    /// One number for all of it, in cores. Roughly as clouds price them, 8 GiB count as one core and a GPU as 64.
+    pub fn size(&self) -> f64 {
+        self.cpu as f64 / 1000.0 + self.memory as f64 / (8u64 << 30) as f64 + 64.0 * self.gpus() as f64
     }
 
     /// Adds `other` this many times; -1 takes it away.

@@ -65,7 +65,7 @@ impl<'a> Appraiser<'a> {
             Prospect::LeavesIn(wait) => (Role::Leaving, 1, wait, Vec::new()),
             Prospect::Evictable => {
                 let stranded = pod.is_daemon() || !self.placer.has_room_elsewhere(state, self.snapshot);
-                let work = cost::work_lost(pod, stranded, self.rules.now);
+                let work = cost::work_lost(state, stranded, self.rules.now);
                 (Role::Alone, work, pod.grace_period, allowances.charged_for(pod))
             }
         };

@@ -2,10 +2,7 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use crate::{
-    Time,
-    model::{Pod, Resources},
-};
+use crate::{Time, snapshot::PodState};
 
 /// Work older than this is taken to be saved somewhere.
 const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
@@ -13,15 +10,8 @@ const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
 const RESTART: Duration = Duration::from_secs(300);
 /// For a victim that no other node has room for, and that will have to wait.
 const STRANDED: Duration = Duration::from_secs(3600);
-/// For being one more pod, in core-seconds.
-const PER_POD: f64 = 60.0;
-
-/// Roughly as clouds price them: 8 GiB count as one core, and a GPU as 64.
-pub fn size(requests: &Resources) -> f64 {
-    requests.cpu as f64 / 1000.0
-        + requests.memory as f64 / (8u64 << 30) as f64
-        + 64.0 * requests.gpus() as f64
-}
+/// For being one more pod: 60 core-seconds.
+const PER_POD: Work = 60_000;
 
 /// Thousandths of a core-second. Whole numbers, so that sums do not depend on their order.
 pub type Work = u64;
@@ -31,10 +21,10 @@ pub fn work(size: f64, time: Duration) -> Work {
 }
 
 /// What evicting a pod throws away.
-pub fn work_lost(pod: &Pod, stranded: bool, now: Time) -> Work {
-    let run = pod.started.map_or(Duration::ZERO, |started| now.since(started).min(MAX_WORK_LOST));
+pub fn work_lost(state: &PodState, stranded: bool, now: Time) -> Work {
+    let run = state.pod.started.map_or(Duration::ZERO, |started| now.since(started).min(MAX_WORK_LOST));
     let time = run + RESTART + if stranded { STRANDED } else { Duration::ZERO };
-    work(size(&pod.shape.requests), time).saturating_add(work(PER_POD, Duration::from_secs(1)))
+    work(state.size, time).saturating_add(PER_POD)
 }
 
 /// Taking one more victim never lowers it, which is what lets the search prune.

@@ -20,7 +20,6 @@ use self::{
     search::{Found, Search},
 };
 pub use self::{
-    cost::size,
     rules::{Prospect, Rules},
     victim::Victim,
 };
@@ -82,7 +81,7 @@ struct Options {
 
 impl<'a> Planner<'a> {
     pub fn new(fit: &'a Fit<'a>, rules: Rules<'a>, placer: &'a mut Placer) -> Self {
-        let (snapshot, preemptor_size) = (fit.snapshot, cost::size(&fit.pod.shape.requests));
+        let (snapshot, preemptor_size) = (fit.snapshot, fit.pod.shape.requests.size());
         let pricing =
             Pricing { allowances: Allowances::new(snapshot), settings: rules.settings, preemptor_size };
         let appraiser = Appraiser::new(snapshot, rules, placer);
@@ -133,6 +132,9 @@ impl<'a> Planner<'a> {
         if to_beat.is_none() {
             NOT_HELPFUL.unless(self.fit.check(&site).err().is_none_or(|refusal| refusal.curable))?;
         }
+        if !self.fit.pod.shape.requests.fit_within(&state.node.allocatable) {
+            return Err(NOT_HELPFUL);
+        }
         let mut options = Options::default();
         self.gather(&state.residents, to_beat, &mut options);
         let local = self.search(site, &options, to_beat);
@@ -162,7 +164,7 @@ impl<'a> Planner<'a> {
                     continue;
                 }
                 Prospect::LeavesIn(_) => 0,
-                Prospect::Evictable => cost::work_lost(&state.pod, false, self.rules.now),
+                Prospect::Evictable => cost::work_lost(state, false, self.rules.now),
             };
             if to_beat.is_none_or(|best| best.could_be_beaten_with(state.pod.priority(), least_work)) {
                 options.usable.push(id);

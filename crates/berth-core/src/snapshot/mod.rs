@@ -271,6 +271,7 @@ impl Snapshot {
         if recount {
             self.count(id, -1);
         }
+        self.pods[id].size = pod.shape.requests.size();
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
         if before.gang != self.pods[id].pod.gang {
             self.gangs.count(id, &before, -1);

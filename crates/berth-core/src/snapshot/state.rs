@@ -44,6 +44,8 @@ impl Place {
 pub struct PodState {
     pub pod: Pod,
     pub place: Place,
+    /// Of its requests. The planner asks this of every pod in the cluster, for each plan.
+    pub size: f64,
     pub doom: Option<Doom>,
     /// Set while a decision in progress has it as a victim.
     pub(super) supposed_gone_by: Option<Time>,
@@ -62,6 +64,7 @@ pub struct Doom {
 impl PodState {
     pub(super) fn new(pod: Pod) -> Self {
         Self {
+            size: pod.shape.requests.size(),
             pod,
             place: Place::Nowhere,
             doom: None,
