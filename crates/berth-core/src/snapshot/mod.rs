@@ -9,6 +9,7 @@ mod shared;
 mod state;
 mod storage;
 mod topology;
+mod update;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,9 +28,8 @@ pub(crate) use self::{
     topology::ByDomain,
 };
 use crate::{
-    Time,
     devices::Devices,
-    model::{Budget, Key, Kind, LabelSelector, Labels, Name, Node, Pod, PodSelector, Relations, Shape},
+    model::{Budget, Key, Kind, LabelSelector, Labels, Name, Pod, PodSelector, Relations, Shape},
 };
 
 /// A dense index, used again once the node and all that refers to it are gone.
@@ -191,147 +191,6 @@ impl Snapshot {
         from_namespace
             .take_while(|(key, _)| key.namespace == pod.key.namespace)
             .filter(|(_, budget)| budget.selects(pod))
-    }
-}
-
-impl Snapshot {
-    /// Returns the node's index, and what it was before if it existed.
-    pub(crate) fn set_node(&mut self, node: Node) -> (NodeId, Option<Node>) {
-        let id = self.slot(&node.name);
-        if let Err(position) = self.position(&node.name) {
-            self.order.insert(position, id);
-        }
-        self.changes.record(id);
-        let state = &mut self.nodes[id];
-        self.topology.replace(state.exists.then_some(&state.node), Some(&node));
-        let before = std::mem::replace(&mut state.node, node);
-        (id, std::mem::replace(&mut state.exists, true).then_some(before))
-    }
-
-    /// Its pods stay until their own deletions arrive.
-    pub(crate) fn remove_node(&mut self, name: &str) {
-        let Ok(position) = self.position(name) else { return };
-        let id = self.order.remove(position);
-        self.nodes[id].exists = false;
-        self.topology.replace(Some(&self.nodes[id].node), None);
-        self.changes.record(id);
-        self.release_slot(id);
-    }
-
-    /// The index for a node name. Pods can arrive before their node, so it need not exist.
-    pub(crate) fn slot(&mut self, name: &Name) -> NodeId {
-        *self.node_ids.entry(name.clone()).or_insert_with(|| {
-            let entry = self.nodes.vacant_entry();
-            let id = entry.key();
-            entry.insert(NodeState::absent(id, name.clone()));
-            id
-        })
-    }
-
-    fn release_slot(&mut self, id: NodeId) {
-        if self.nodes[id].is_unused() {
-            self.node_ids.remove(&self.nodes.remove(id).node.name);
-        }
-    }
-
-    fn position(&self, name: &str) -> Result<usize, usize> {
-        self.order.binary_search_by(|&id| self.nodes[id].node.name.as_str().cmp(name))
-    }
-
-    /// False if nothing has changed.
-    pub(crate) fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) -> bool {
-        if self.namespaces.get(name) == labels.as_ref() {
-            return false;
-        }
-        match labels {
-            Some(labels) => self.namespaces.insert(name.clone(), labels),
-            None => self.namespaces.remove(name),
-        };
-        self.forget_queries();
-        true
-    }
-
-    /// Adds a pod that is nowhere yet.
-    pub(crate) fn add_pod(&mut self, mut pod: Pod) -> PodId {
-        self.shapes.share(&mut pod.shape);
-        self.relations.share(&mut pod.relations);
-        let key = pod.key.clone();
-        let id = self.pods.insert(PodState::new(pod));
-        self.gangs.count(id, &self.pods[id].pod, 1);
-        self.pod_ids.insert(key, id);
-        id
-    }
-
-    /// Returns the version that it replaces.
-    pub(crate) fn update_pod(&mut self, id: PodId, mut pod: Pod) -> Pod {
-        self.shapes.share(&mut pod.shape);
-        self.relations.share(&mut pod.relations);
-        let known = &self.pods[id].pod;
-        let recount = !known.schedules_like(&pod) || known.deletion != pod.deletion;
-        if recount {
-            self.count(id, -1);
-        }
-        self.pods[id].size = pod.shape.requests.size();
-        let before = std::mem::replace(&mut self.pods[id].pod, pod);
-        if before.gang != self.pods[id].pod.gang {
-            self.gangs.count(id, &before, -1);
-            self.gangs.count(id, &self.pods[id].pod, 1);
-        }
-        if recount {
-            self.count(id, 1);
-        }
-        before
-    }
-
-    pub(crate) fn remove_pod(&mut self, id: PodId) -> Option<PodState> {
-        self.get_pod(id)?;
-        self.set_place(id, Place::Nowhere);
-        let state = self.pods.remove(id)?;
-        self.pod_ids.remove(&state.pod.key);
-        self.gangs.count(id, &state.pod, -1);
-        Some(state)
-    }
-
-    /// Returns where the pod was.
-    pub(crate) fn set_place(&mut self, id: PodId, place: Place) -> Place {
-        let before = self.pods[id].place;
-        if before == place || before.resident_on().is_some_and(|node| place.resident_on() == Some(node)) {
-            self.pods[id].place = place;
-            return before;
-        }
-        self.count(id, -1);
-        self.pods[id].place = place;
-        self.count(id, 1);
-        if let Some(node) = before.node() {
-            self.release_slot(node);
-        }
-        before
-    }
-
-    pub(crate) fn set_doom(&mut self, id: PodId, doom: Option<Doom>) {
-        self.pods[id].doom = doom;
-    }
-
-    pub(crate) fn suppose_gone_by(&mut self, id: PodId, time: Option<Time>) {
-        self.pods[id].supposed_gone_by = time;
-    }
-
-    pub(crate) fn leave_alone(&mut self, id: PodId, until: Time) {
-        self.pods[id].left_alone_until = until;
-    }
-
-    /// Enters a pod in everything that is derived from its place (1), or takes it out (-1).
-    fn count(&mut self, id: PodId, sign: i32) {
-        let state = &self.pods[id];
-        let Some(node) = state.place.node() else { return };
-        self.nodes[node].count(id, state, sign);
-        self.storage.count_user(id, &state.pod, sign);
-        self.changes.record(node);
-        match state.place {
-            Place::Assumed(_) | Place::Bound(_) => self.count_in_census(id, node, sign),
-            _ if sign > 0 => _ = self.nominees.insert(id),
-            _ => _ = self.nominees.remove(&id),
-        }
     }
 }
 
