@@ -55,7 +55,11 @@ impl Engine {
                     until: if losses.at_stake { now } else { losses.latest } + PAUSE,
                 }
             });
-        pauses.chain([delay]).find(|brake| brake.until > now)
+        let release = || {
+            let why = "waiting for devices that a departed pod has left.";
+            unit.ids().any(|id| self.awaits_released_devices(id)).then(|| Brake { why, until: now + MINUTE })
+        };
+        pauses.chain([delay]).find(|brake| brake.until > now).or_else(release)
     }
 
     /// For a unit whose nomination has not stood.

@@ -5,7 +5,7 @@ use crate::{
     Time,
     decide::Unit,
     devices::{Claim, ClaimEdit, ClaimWrite, Class, Reservation, Slice},
-    filter::{self, Site, Wake},
+    filter::{self, Fit, Site, Wake},
     model::{Key, Name, Pod},
     need::Need,
     snapshot::PodId,
@@ -78,6 +78,18 @@ impl Engine {
         if let Some(doubt) = self.doubts.first() {
             self.set_timer(Timer::SettleDoubts, doubt.until);
         }
+    }
+
+    /// Whether a pod would fit once Kubernetes has deallocated the claims of pods that are gone.
+    pub(super) fn awaits_released_devices(&self, id: PodId) -> bool {
+        let pod = &self.snapshot.pod(id).pod;
+        !pod.device_claims.is_empty()
+            && Fit::new(pod, &self.snapshot).is_ok_and(|fit| {
+                let mut sites = self.snapshot.nodes().map(|state| fit.site(state));
+                sites.any(|site| {
+                    fit.check(&site).is_err() && fit.check(&Site { settling: true, ..site }).is_ok()
+                })
+            })
     }
 
     /// Whether any member of a unit that fits nowhere has claims to be freed from.

@@ -108,7 +108,7 @@ impl World {
                 let is_victim =
                     |other: &Value| evictable.contains(&raw::uid(other)) && raw::uid(other) != kept;
                 self.fits_without(pod, node, is_victim)
-                    && self.fits_without(pod, node, |other| is_victim(other) || self.is_leaving(other))
+                    && self.fits_after(pod, node, |other| is_victim(other.pod) || self.is_leaving(other.pod))
             })
     }
 }

@@ -94,7 +94,7 @@ fn a_single_pod_claim_passes_from_pod_to_pod() {
     let mut cluster =
         cluster([claim("c", "immediate", "1Gi").single_pod(), user("x", "c").on("b"), user("p", "c")]);
     cluster.expect_message("p", "ReadWriteOncePod access mode already in-use by another pod");
-    cluster.delete("x").wait(30).expect("p=b").add(user("q", "c").priority(1)).wait(30).expect("p=gone q=b");
+    cluster.delete("x").wait(30).expect("p=a").add(user("q", "c").priority(1)).wait(30).expect("p=gone q=a");
 }
 
 #[test]

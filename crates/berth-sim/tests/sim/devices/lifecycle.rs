@@ -1,7 +1,8 @@
 //! Claims over time: templates, sharing, preemption and deallocation.
 
-use berth_core::{Outcome, Write};
+use berth_core::{Note, Outcome, Write};
 use berth_sim::check::devices::fault;
+use berth_sim::cluster::Entry;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::*;
@@ -170,4 +171,17 @@ fn the_checker_notices_each_fault_of_a_claim() {
     assert!(judge("a", &[&edited("status.reservedFor", Value::Null)]).contains("not reserved"));
     assert!(judge("b", &[&edited("status.allocation.nodeSelector", Value::Null)]).contains("reach"));
     assert!(judge("a", &[good, &edited("metadata.name", "other".into())]).contains("twice"));
+}
+
+#[test]
+fn nobody_is_evicted_while_a_departed_pods_devices_are_being_released() {
+    let mut cluster = cluster(&[("a", "t4 t4")]);
+    cluster.ask("done", 0, [gpus(1)]).ask("x", 0, [gpus(1)]).add(claim("c", [gpus(1)]));
+    cluster.0.store.apply(user("p", "c").priority(5));
+    cluster.0.store.remove("Pod", "default/done");
+    // The engine hears of both pods, and not yet of the claim.
+    assert!(cluster.0.deliver() && cluster.0.deliver() && cluster.0.step());
+    let nominates = |(_, entry): &(_, Entry)| matches!(entry, Entry::Note(Note::Preempting { .. }));
+    assert!(!cluster.0.log.iter().any(nominates));
+    cluster.wait(10).expect("x=a p=a");
 }
