@@ -18,6 +18,7 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc::Sender;
 
 use crate::{
+    access::{self, Permission},
     decode::{self, Resource},
     describe,
     discovery::is_served,
@@ -28,7 +29,7 @@ const WATCH_SECONDS: u32 = 60;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(10);
-/// How often the server is asked about a kind that it does not have, in case it has been upgraded.
+/// How often the server is asked about a kind that it does not have, or that berth may not read.
 const REDISCOVERY: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
@@ -59,13 +60,18 @@ async fn list_and_watch(
     updates: &Sender<Update>,
     retry: &mut Duration,
 ) -> Option<String> {
-    let kind = resource.kind;
+    let (kind, mut warned) = (resource.kind, false);
     loop {
-        match is_served(client, &resource).await {
-            Ok(true) => break,
-            Ok(false) => updates.send(Update::Change(Change::Unserved(kind))).await.ok()?,
+        match availability(client, &resource).await {
+            Ok(Availability::Readable) => break,
+            Ok(Availability::Denied(error)) if !warned => {
+                warned = true;
+                tracing::warn!(kind = resource.name, %error, "going on as if there were none of this kind");
+            }
+            Ok(_) => {}
             Err(error) => return Some(error),
         }
+        updates.send(Update::Change(Change::Unserved(kind))).await.ok()?;
         tokio::time::sleep(REDISCOVERY).await;
     }
     let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
@@ -98,6 +104,27 @@ async fn list_and_watch(
             Some(Ok(Event::Delete(raw))) => Update::Change(Change::Deleted { kind, key: raw.key }),
         };
         updates.send(update).await.ok()?;
+    }
+}
+
+enum Availability {
+    Readable,
+    Unserved,
+    Denied(access::Error),
+}
+
+/// Anyone may install a CRD that berth's role does not cover, and that must not pause all scheduling.
+async fn availability(client: &Client, resource: &Resource) -> Result<Availability, String> {
+    if !is_served(client, resource).await? {
+        return Ok(Availability::Unserved);
+    }
+    if !resource.optional {
+        return Ok(Availability::Readable);
+    }
+    match access::require(client, &Permission::to_follow(resource).into()).await {
+        Ok(()) => Ok(Availability::Readable),
+        Err(denied @ access::Error::Denied(_)) => Ok(Availability::Denied(denied)),
+        Err(error) => Err(error.to_string()),
     }
 }
 

@@ -29,10 +29,12 @@ pub struct Resource {
     pub version: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
+    /// Without permission to read it, berth goes on as if the server did not have it.
+    pub optional: bool,
 }
 
 const fn namespaced(kind: Kind, name: &'static str, group: &'static str, plural: &'static str) -> Resource {
-    Resource { kind, name, group, version: "v1", plural, namespaced: true }
+    Resource { kind, name, group, version: "v1", plural, namespaced: true, optional: false }
 }
 
 const fn cluster_wide(kind: Kind, name: &'static str, group: &'static str, plural: &'static str) -> Resource {
@@ -40,7 +42,7 @@ const fn cluster_wide(kind: Kind, name: &'static str, group: &'static str, plura
 }
 
 const fn pod_groups(kind: Kind, group: &'static str, version: &'static str) -> Resource {
-    Resource { version, ..namespaced(kind, "PodGroup", group, "podgroups") }
+    Resource { version, optional: true, ..namespaced(kind, "PodGroup", group, "podgroups") }
 }
 
 const STORAGE: &str = "storage.k8s.io";

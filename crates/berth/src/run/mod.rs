@@ -103,7 +103,7 @@ async fn start(args: &Args, config: Config) -> Result<Driver> {
 async fn permissions(client: &Client, config: &Config) -> BTreeSet<Permission> {
     let mut permissions = BTreeSet::new();
     for resource in RESOURCES {
-        if is_served(client, resource).await != Ok(false) {
+        if !resource.optional && is_served(client, resource).await != Ok(false) {
             permissions.extend(Permission::to_follow(resource));
         }
     }
