@@ -9,7 +9,7 @@ tests![
     a_missing_kubeconfig_is_named,
     an_unreachable_server_is_named,
     a_denied_permission_is_named,
-    the_shipped_cluster_role_is_enough,
+    the_shipped_cluster_role_forbids_no_write,
 ];
 
 const PROFILES: &str = "
@@ -31,7 +31,7 @@ fn a_flag_sets_the_scheduler_name() {
 
 fn each_profile_has_its_own_settings() {
     let cluster = Cluster::with([node("a", 1), pod("batch", 1).on("a")]);
-    let _berth = Berth::spawn_configured(&cluster.admin, PROFILES).ready();
+    let _berth = Berth::spawn_configured(&cluster.scheduler, PROFILES).ready();
 
     cluster.create(pod("patient", 1).scheduler("patient").priority(10));
     cluster.unschedulable("patient");
@@ -68,18 +68,13 @@ fn a_denied_permission_is_named() {
     assert!(!message.contains(cluster.nobody.token.as_ref().unwrap()));
 }
 
-fn the_shipped_cluster_role_is_enough() {
-    let role = Object(serde_saphyr::from_str(include_str!("../../manifests/rbac.yaml")).unwrap());
-    let grant = Object::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "berth")
-        .with("roleRef", json!({"kind": "ClusterRole", "name": role.name()}))
-        .with("subjects", json!([{"kind": "User", "name": "nobody"}]));
-    let cluster = Cluster::with([role, grant, node("a", 1), pod("batch", 1).on("a"), storage_class("disk")]);
+fn the_shipped_cluster_role_forbids_no_write() {
+    let cluster = Cluster::with([node("a", 1), pod("batch", 1).on("a"), storage_class("disk")]);
     cluster.create(volume("existing", "disk", 1));
     cluster.create(claim("small", "disk", 1));
     let large = cluster.create(claim("large", "disk", 9));
     let _controllers = cluster.controllers("persistentvolume-binder");
-    eventually("the role is in force", || Api::new(&cluster.nobody).text("/api/v1/nodes").0 == 200);
-    let berth = Berth::spawn(&cluster.nobody, &[]).ready();
+    let berth = cluster.berth(&[]);
 
     let urgent = cluster.create(pod("urgent", 1).priority(10).mounts("small").mounts("large"));
     cluster.provision(&large, &cluster.selected_node(&large));

@@ -13,10 +13,6 @@ tests![
 const API: &str = "resource.k8s.io/v1";
 const DRIVER: &str = "gpu.example.com";
 
-fn is_served(cluster: &Cluster) -> bool {
-    cluster.api.text(&format!("/apis/{API}")).0 == 200
-}
-
 fn resource(kind: &str, name: &str, spec: Value) -> Object {
     let namespace = kind.starts_with("ResourceClaim").then_some("default");
     Object(
@@ -34,18 +30,11 @@ fn user(name: &str, source: &str, claim: &str) -> Object {
     pod(name, 1).spec("resourceClaims", json!([{"name": "gpu", source: claim}]))
 }
 
-/// A small GPU on node `a`, and a large one on `b`. Before Kubernetes 1.34, all that can be tested is
-/// that pods are told what is missing.
-fn gpu_cluster() -> Option<(Cluster, Berth)> {
+/// A small GPU on node `a`, and a large one on `b`.
+fn gpu_cluster() -> (Cluster, Berth) {
     let cluster = Cluster::with([node("a", 8), node("b", 4)]);
+    cluster.needs_api(API);
     let berth = cluster.berth(&[]);
-    if !is_served(&cluster) {
-        // With the feature gate off, the server drops the field.
-        if cluster.create(user("p", "resourceClaimName", "c"))["spec"]["resourceClaims"].is_array() {
-            assert!(cluster.unschedulable("p").contains(API));
-        }
-        return None;
-    }
     let config = json!([{"opaque": {"driver": DRIVER, "parameters": {"sharing": "none"}}}]);
     cluster.create(resource("DeviceClass", "gpu", json!({"config": config})));
     for (node, memory) in [("a", "16Gi"), ("b", "80Gi")] {
@@ -54,11 +43,11 @@ fn gpu_cluster() -> Option<(Cluster, Berth)> {
         let spec = json!({"driver": DRIVER, "nodeName": node, "pool": pool, "devices": devices});
         cluster.create(resource("ResourceSlice", node, spec));
     }
-    Some((cluster, berth))
+    (cluster, berth)
 }
 
 fn a_claim_is_allocated_and_reserved_before_the_bind() {
-    let Some((cluster, _berth)) = gpu_cluster() else { return };
+    let (cluster, _berth) = gpu_cluster();
     let mut claim = resource("ResourceClaim", "shared", claim_spec());
     claim.0["metadata"]["finalizers"] = json!(["example.com/keep"]);
     let path = cluster.create(claim).path();
@@ -83,7 +72,7 @@ fn a_claim_is_allocated_and_reserved_before_the_bind() {
 }
 
 fn a_device_is_preempted_for_and_handed_on() {
-    let Some((cluster, _berth)) = gpu_cluster() else { return };
+    let (cluster, _berth) = gpu_cluster();
     let _controllers = cluster.controllers("resourceclaim-controller");
     cluster.create(resource("ResourceClaimTemplate", "large", json!({"spec": claim_spec()})));
     cluster.create(pod("bystander", 1).on("b"));
@@ -96,7 +85,7 @@ fn a_device_is_preempted_for_and_handed_on() {
 }
 
 fn a_claim_that_pins_its_pod_to_a_lost_node_is_allocated_afresh() {
-    let Some((cluster, _berth)) = gpu_cluster() else { return };
+    let (cluster, _berth) = gpu_cluster();
     let lost = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["lost"]}]});
     let mut claim = resource("ResourceClaim", "stale", claim_spec());
     claim.0["status"]["allocation"] = json!({

@@ -10,15 +10,9 @@ tests![
     the_kubelet_notices_what_no_scheduler_may_do,
 ];
 
-fn berth_behind_a_proxy(cluster: &Cluster) -> (Proxy, Berth) {
-    let proxy = Proxy::to(&cluster.admin);
-    let berth = Berth::spawn(&proxy.kubeconfig, &[]).ready();
-    (proxy, berth)
-}
-
 fn a_bind_whose_reply_is_lost_keeps_its_room() {
     let cluster = Cluster::with([pod("one", 1), pod("other", 1)]);
-    let (proxy, _berth) = berth_behind_a_proxy(&cluster);
+    let (proxy, _berth) = cluster.berth_behind_a_proxy(&[]);
     cluster.unschedulable("one");
     cluster.unschedulable("other");
     let bound = || cluster.pods().iter().filter(|pod| pod.node_name().is_some()).count();
@@ -39,7 +33,7 @@ fn a_bind_whose_reply_is_lost_keeps_its_room() {
 
 fn a_refused_bind_is_tried_again() {
     let cluster = Cluster::with([node("a", 1)]);
-    let (proxy, _berth) = berth_behind_a_proxy(&cluster);
+    let (proxy, _berth) = cluster.berth_behind_a_proxy(&[]);
     proxy.spoil_next("/binding", Fault::Status(429));
     proxy.spoil_next("/binding", Fault::Status(500));
 
@@ -51,7 +45,7 @@ fn a_refused_bind_is_tried_again() {
 /// Frees the node that `waiting` needs, while berth's watch is stalled.
 fn a_missed_deletion() -> (Cluster, Proxy, Berth) {
     let cluster = Cluster::with([node("a", 1), pod("leaving", 1).on("a"), pod("waiting", 1)]);
-    let (proxy, berth) = berth_behind_a_proxy(&cluster);
+    let (proxy, berth) = cluster.berth_behind_a_proxy(&[]);
     cluster.unschedulable("waiting");
     proxy.stall_watches("pods");
     cluster.remove_pod("leaving");

@@ -4,10 +4,15 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod budgets;
 mod configuration;
 mod devices;
 mod differential;
+mod docs;
+mod evictions;
 mod faults;
+mod fence;
+mod gangs;
 mod harness;
 mod monitoring;
 mod preemption;
@@ -17,10 +22,15 @@ mod volumes;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
+        budgets::TESTS,
         configuration::TESTS,
         devices::TESTS,
         differential::TESTS,
+        docs::TESTS,
+        evictions::TESTS,
         faults::TESTS,
+        fence::TESTS,
+        gangs::TESTS,
         monitoring::TESTS,
         preemption::TESTS,
         scheduling::TESTS,

@@ -4,6 +4,7 @@ use crate::harness::*;
 
 tests![
     metrics_use_kube_schedulers_names,
+    metrics_account_for_a_preemption,
     it_is_live_but_not_ready_until_its_watches_have_synced,
     json_logs_are_one_object_a_line,
     sigterm_is_a_clean_stop,
@@ -22,7 +23,7 @@ fn metrics_use_kube_schedulers_names() {
         ("scheduler_preemption_victims_sum", &[]),
     ];
     for (name, labels) in expected {
-        eventually(&format!("{name}{labels:?} is 1"), || berth.metric(name, labels) == Some(1.0));
+        berth.reports(name, labels, 1.0);
     }
     assert!(berth.metric("scheduler_preemption_attempts_total", &[]) >= Some(1.0));
     if cfg!(target_os = "linux") {
@@ -31,9 +32,27 @@ fn metrics_use_kube_schedulers_names() {
     }
 }
 
+fn metrics_account_for_a_preemption() {
+    let an_hour_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1);
+    let started = json!({"startTime": format!("{an_hour_ago:.0}")});
+    let batch = pod("batch", 2).requests("nvidia.com/gpu", "4").on("a").grace(2).with("status", started);
+    let cluster = Cluster::with([node("a", 2).offers("nvidia.com/gpu", "4"), batch, urgent(2)]);
+    let berth = cluster.berth(&[]);
+
+    berth.reports("berth_nomination_to_bind_seconds_count", &[], 1.0);
+    assert!(berth.metric("berth_nomination_to_bind_seconds_sum", &[]) >= Some(2.0));
+    berth.reports("berth_victims_total", &[r#"profile="berth""#], 1.0);
+    for (resource, amount) in [(r#"resource="cpu""#, 2.0), (r#"resource="gpu""#, 4.0)] {
+        let hours = berth.metric("berth_work_lost_seconds_total", &[resource]).unwrap() / 3600.0;
+        assert_eq!(hours.round(), amount);
+    }
+    berth.reports("berth_budget_violations_total", &[], 0.0);
+    berth.reports("berth_nominations_lost_total", &[], 0.0);
+}
+
 fn it_is_live_but_not_ready_until_its_watches_have_synced() {
     let cluster = Cluster::with([]);
-    let proxy = Proxy::to(&cluster.admin);
+    let proxy = Proxy::to(&cluster.scheduler);
     proxy.hold_lists("nodes");
     let berth = Berth::spawn(&proxy.kubeconfig, &[]);
 

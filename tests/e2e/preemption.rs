@@ -8,17 +8,9 @@ tests![
     nobody_goes_for_an_equal_a_polite_or_a_hopeless_pod,
     nominated_room_is_held_against_lower_priority,
     a_restart_evicts_nobody_else,
-    a_victim_without_a_budget_is_preferred,
-    a_budget_gives_way_when_nothing_else_helps,
+    a_filler_waits_without_calling_an_autoscaler,
     disabled_preemption_keeps_the_queue_order,
 ];
-
-/// A grace period that outlasts the test, which ends it with `remove_pod`.
-const LONG: u32 = 600;
-
-fn urgent(cpus: u32) -> Object {
-    pod("urgent", cpus).priority(1000)
-}
 
 fn the_preemptor_waits_out_its_victims_grace() {
     let cluster = Cluster::with([node("a", 2), pod("batch", 2).on("a").grace(LONG)]);
@@ -26,15 +18,15 @@ fn the_preemptor_waits_out_its_victims_grace() {
     let urgent = cluster.create(urgent(2));
 
     assert_eq!(cluster.nominated("urgent"), "a");
-    eventually("batch is terminating", || cluster.pod("batch").is_terminating());
-    let batch = cluster.pod("batch");
+    let batch = cluster.terminating("batch");
     assert_eq!(batch["metadata"]["deletionGracePeriodSeconds"], LONG);
     assert_eq!(batch.condition("DisruptionTarget")["reason"], "PreemptionByScheduler");
     let event = cluster.event(&batch, "Preempted");
     assert_eq!([&event["type"], &event["action"]], ["Normal", "Preempting"]);
     assert_eq!(event["related"]["uid"], urgent.uid());
     let note = event.text("/note").unwrap();
-    assert!(note.starts_with(&format!("Preempted by pod {} on node a", urgent.uid())), "{note}");
+    let start = format!("Preempted by pod {} on node a: default/urgent (priority 1000)", urgent.uid());
+    assert!(note.starts_with(&start), "{note}");
     cluster.stays_pending("urgent");
 
     cluster.remove_pod("batch");
@@ -90,7 +82,7 @@ fn a_restart_evicts_nobody_else() {
     let berth = cluster.berth(&[]);
     cluster.create(urgent(2));
     let chosen = cluster.nominated("urgent");
-    eventually("the victim is terminating", || cluster.pod(&chosen).is_terminating());
+    cluster.terminating(&chosen);
 
     drop(berth);
     let _berth = cluster.berth(&[]);
@@ -102,36 +94,16 @@ fn a_restart_evicts_nobody_else() {
     assert_eq!(cluster.victims(), [chosen]);
 }
 
-/// A full node whose only pod has a budget that allows no disruption.
-fn cluster_with_a_guarded_pod() -> Cluster {
-    let cluster = Cluster::with([node("a", 2), pod("guarded", 2).label("app", "quorum").on("a")]);
-    let _controllers = cluster.controllers("disruption");
-    let budget = cluster.create(budget("quorum", 1));
-    eventually("the budget counts its pod", || {
-        cluster.api.get(&budget.path())["status"]["currentHealthy"] == 1
-    });
-    cluster
-}
-
-fn a_victim_without_a_budget_is_preferred() {
-    let cluster = cluster_with_a_guarded_pod();
-    cluster.create(node("b", 2));
-    // Its priority is higher, so only the budget speaks for choosing it.
-    cluster.create(pod("unguarded", 2).priority(50).on("b"));
+fn a_filler_waits_without_calling_an_autoscaler() {
+    let cluster =
+        Cluster::with([node("a", 1), pod("lesser", 1).priority(-9).on("a"), pod("filler", 1).priority(-1)]);
     let _berth = cluster.berth(&[]);
+    cluster.stays_pending("filler");
+    assert_eq!(cluster.pod("filler").condition("PodScheduled")["reason"], "WaitingForRoom");
+    assert!(cluster.victims().is_empty());
 
-    cluster.create(urgent(2));
-    assert_eq!(cluster.bound("urgent"), "b");
-    assert_eq!(cluster.victims(), ["unguarded"]);
-}
-
-fn a_budget_gives_way_when_nothing_else_helps() {
-    let cluster = cluster_with_a_guarded_pod();
-    let _berth = cluster.berth(&[]);
-
-    cluster.create(urgent(2));
-    assert_eq!(cluster.bound("urgent"), "a");
-    assert_eq!(cluster.victims(), ["guarded"]);
+    cluster.remove_pod("lesser");
+    assert_eq!(cluster.bound("filler"), "a");
 }
 
 fn disabled_preemption_keeps_the_queue_order() {

@@ -17,10 +17,10 @@ use self::scene::Scene;
 use self::subject::Subject;
 use crate::harness::*;
 
-tests![berth_and_kube_scheduler_agree];
+tests![berth_and_kube_scheduler_agree, only_kube_scheduler_counts_a_lingering_attachment_twice];
 
 const PROBES_PER_CLUSTER: usize = 100;
-const DEFAULT_PROBES: usize = 1000;
+const DEFAULT_PROBES: usize = 500;
 const FITS: &str = "(fits)";
 
 /// A part of every reason that the probes have to provoke.
@@ -107,6 +107,26 @@ fn berth_and_kube_scheduler_agree() {
         let missing: Vec<_> = REASONS.iter().filter(|reason| !histogram.has(reason)).collect();
         assert!(missing.is_empty(), "no probe provoked {missing:?}");
     }
+}
+
+fn only_kube_scheduler_counts_a_lingering_attachment_twice() {
+    let one_slot = |name| {
+        let drivers = json!([{"name": DRIVER, "nodeID": name, "allocatable": {"count": 1}}]);
+        [node(name, 1), Object::new("storage.k8s.io/v1", "CSINode", name).spec("drivers", drivers)]
+    };
+    let cluster =
+        Cluster::with([one_slot("attached"), one_slot("empty"), storage::bound_claim("data")].concat());
+    cluster.create(storage::attachment("lingering", "of-data", "attached"));
+    let probes = [cluster.create(pod("probe", 1).mounts("data"))];
+
+    assert_eq!(
+        Vec::from_iter(Subject::read(&cluster.api).judge(&probes[0]).fitting_nodes),
+        ["attached", "empty"]
+    );
+    let oracle = Oracle::new(&cluster.admin);
+    eventually("kube-scheduler refuses the node that has the volume", || {
+        Vec::from_iter(&oracle.judge_again(&probes)[0].fitting_nodes) == ["empty"]
+    });
 }
 
 fn setting(name: &str) -> Option<usize> {

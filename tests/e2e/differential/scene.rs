@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::dice::Dice;
 use super::nodes::{NAMESPACE_LABELS, NODES, random_node};
 use super::pods::{random_pod, random_probe};
-use super::storage::{ephemeral_claims, random_storage};
+use super::storage::{ephemeral_claims, random_storage, with_held_claim};
 use crate::harness::*;
 
 const NAMESPACES: [&str; 2] = ["default", "shop"];
@@ -33,7 +33,7 @@ impl<'a> Scene<'a> {
         let mut leaving: Vec<_> = dice.some(3, protected.cloned());
         for n in 0..dice.roll(1..=4 * nodes.len() as u32) {
             let resident = random_pod(dice, &format!("resident-{n}")).on(dice.pick(nodes)).grace(3600);
-            let resident = scene.add_pod(dice, &resident);
+            let resident = scene.add_pod(dice, &with_held_claim(resident, n));
             leaving.extend(dice.some(15, [resident.path()]));
         }
         for path in leaving {

@@ -8,6 +8,7 @@ use crate::harness::*;
 
 const STORAGE: &str = "storage.k8s.io/v1";
 const CLAIMS: u32 = 12;
+const HELD_CLAIMS: u32 = 4;
 const FREE_VOLUMES: u32 = 5;
 const CLASSES: &[&str] = &["local", "local", "disk", "disk", "zonal", "metered", "metered", "eager"];
 const METERED_DRIVER: &str = "metered.example.com";
@@ -29,9 +30,10 @@ pub fn random_storage(dice: &Dice, nodes: &[&str]) -> Vec<Object> {
     ];
     objects.extend(dice.several(0..=3, |n| capacity(dice, n)));
     objects.extend(dice.some(75, nodes).into_iter().map(|name| csi_node(dice, name)));
-    objects.extend(dice.several(0..=4, |n| attachment(dice, n)));
+    objects.extend(dice.several(0..=4, |n| random_attachment(dice, n)));
     objects.extend((0..FREE_VOLUMES).map(|n| free_volume(dice, n)));
     objects.extend((0..CLAIMS).flat_map(|n| claim_and_volume(dice, n)));
+    objects.extend((0..HELD_CLAIMS).flat_map(|n| bound_claim(&format!("held{n}"))));
     objects
 }
 
@@ -141,9 +143,30 @@ fn csi_node(dice: &Dice, name: &str) -> Object {
     Object::new(STORAGE, "CSINode", name).spec("drivers", json!(drivers))
 }
 
-fn attachment(dice: &Dice, n: u32) -> Object {
-    Object::new(STORAGE, "VolumeAttachment", &format!("attachment-{n}"))
-        .spec("attacher", json!(dice.pick(&[DRIVER, DRIVER, METERED_DRIVER])))
-        .spec("nodeName", json!(dice.pick(NODES)))
-        .spec("source", json!({"persistentVolumeName": format!("of-c{}", dice.roll(0..=CLAIMS))}))
+/// Never of a volume that a probe wants, which kube-scheduler would count twice.
+fn random_attachment(dice: &Dice, n: u32) -> Object {
+    let (driver, node) = (dice.pick(&[DRIVER, DRIVER, METERED_DRIVER]), dice.pick(NODES));
+    let volume = format!("of-held{}", dice.roll(0..=HELD_CLAIMS));
+    attachment(&format!("attachment-{n}"), &volume, node).spec("attacher", json!(driver))
+}
+
+/// The first residents use the volumes that attachments name.
+pub fn with_held_claim(resident: Object, n: u32) -> Object {
+    if n < HELD_CLAIMS { resident.mounts(&format!("held{n}")) } else { resident }
+}
+
+pub fn attachment(name: &str, volume: &str, node: &str) -> Object {
+    let spec = json!({"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": volume}});
+    Object::new(STORAGE, "VolumeAttachment", name).with("spec", spec)
+}
+
+/// A claim, and its volume `of-NAME`.
+pub fn bound_claim(name: &str) -> [Object; 2] {
+    let volume = volume(&format!("of-{name}"), "disk", 1)
+        .spec("csi", json!({"driver": DRIVER, "volumeHandle": name}))
+        .spec("claimRef", json!({"namespace": "default", "name": name}));
+    let claim = claim(name, "disk", 1)
+        .spec("volumeName", json!(volume.name()))
+        .meta("annotations", json!({"pv.kubernetes.io/bind-completed": "yes"}));
+    [claim, volume]
 }

@@ -69,6 +69,12 @@ impl Berth {
             .reduce(|sum, value| sum + value)
     }
 
+    /// Waits until a metric has this value.
+    #[track_caller]
+    pub fn reports(&self, name: &str, labels: &[&str], value: f64) {
+        eventually(&format!("{name}{labels:?} is {value}"), || self.metric(name, labels) == Some(value));
+    }
+
     /// Expects exit status 2 with one error message, and returns that.
     #[track_caller]
     pub fn refusal(mut self) -> String {

@@ -13,6 +13,7 @@ use super::kubelet::Kubelet;
 use super::objects::{Object, pod};
 use super::process::Process;
 use super::programs::program;
+use super::proxy::Proxy;
 use super::runner::{NotServed, report};
 use super::wait::{consistently, eventually, wait_for};
 
@@ -32,6 +33,8 @@ const BY_PRODUCTS: &[(&str, &str)] = &[
 pub struct Cluster {
     pub api: Api,
     pub admin: Kubeconfig,
+    /// What berth runs as, so that every test also shows that its ClusterRole is enough.
+    pub scheduler: Kubeconfig,
     /// A user whom no role is bound to.
     pub nobody: Kubeconfig,
     kubelet: Kubelet,
@@ -47,6 +50,7 @@ impl Cluster {
         let cluster = Self {
             api: control_plane.api.clone(),
             admin: control_plane.admin.clone(),
+            scheduler: control_plane.scheduler.clone(),
             nobody: control_plane.nobody.clone(),
             kubelet: Kubelet::start(&control_plane.api),
             kubeconfig_file: control_plane.admin.save(),
@@ -60,7 +64,6 @@ impl Cluster {
     }
 
     /// Ends the test as ignored on an older server, which lacks an API such as `resource.k8s.io/v1`.
-    #[allow(dead_code, reason = "only tests of optional APIs call it")]
     pub fn needs_api(&self, api: &'static str) {
         if self.api.text(&format!("/apis/{api}")).0 == 404 {
             std::panic::resume_unwind(Box::new(NotServed(api)));
@@ -70,7 +73,14 @@ impl Cluster {
     /// Starts berth and waits until it is ready.
     #[track_caller]
     pub fn berth(&self, flags: &[&str]) -> Berth {
-        Berth::spawn(&self.admin, flags).ready()
+        Berth::spawn(&self.scheduler, flags).ready()
+    }
+
+    #[track_caller]
+    pub fn berth_behind_a_proxy(&self, flags: &[&str]) -> (Proxy, Berth) {
+        let proxy = Proxy::to(&self.scheduler);
+        let berth = Berth::spawn(&proxy.kubeconfig, flags).ready();
+        (proxy, berth)
     }
 
     /// Starts the real scheduler, as `default-scheduler`.
@@ -146,6 +156,12 @@ impl Cluster {
     #[track_caller]
     pub fn nominated(&self, name: &str) -> String {
         wait_for(&format!("{name} is nominated"), || self.pod(name).nominated_node().map(str::to_owned))
+    }
+
+    /// Waits until the pod is terminating, and returns it.
+    #[track_caller]
+    pub fn terminating(&self, name: &str) -> Object {
+        wait_for(&format!("{name} is terminating"), || Some(self.pod(name)).filter(Object::is_terminating))
     }
 
     /// Waits until a scheduler has refused the pod, and returns the message of its condition.

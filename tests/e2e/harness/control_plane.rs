@@ -3,9 +3,11 @@
 use std::fs;
 use std::sync::Mutex;
 
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::api::{Api, Kubeconfig};
+use super::objects::{Object, cluster_role};
 use super::process::{Process, free_port};
 use super::programs::program;
 use super::wait::eventually;
@@ -15,6 +17,8 @@ static IDLE: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 pub struct ControlPlane {
     pub api: Api,
     pub admin: Kubeconfig,
+    /// A user with the role of `manifests/rbac.yaml`, and no other.
+    pub scheduler: Kubeconfig,
     /// A user who can log in, and whom no role is bound to.
     pub nobody: Kubeconfig,
     _processes: [Process; 2],
@@ -45,8 +49,11 @@ impl ControlPlane {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let certificate = write("tls.crt", &identity.cert.pem());
         let key = write("tls.key", &identity.signing_key.serialize_pem());
-        let [admin, nobody] = [(); 2].map(|()| random_token());
-        let tokens = write("tokens.csv", &format!("{admin},admin,1,system:masters\n{nobody},nobody,2\n"));
+        let [admin, scheduler, nobody] = [(); 3].map(|()| random_token());
+        let tokens = write(
+            "tokens.csv",
+            &format!("{admin},admin,1,system:masters\n{scheduler},berth,2\n{nobody},nobody,3\n"),
+        );
 
         let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = Process::start(
@@ -74,7 +81,7 @@ impl ControlPlane {
                 .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,Priority"),
         );
 
-        let [admin, nobody] = [admin, nobody].map(|token| Kubeconfig {
+        let [admin, scheduler, nobody] = [admin, scheduler, nobody].map(|token| Kubeconfig {
             server: format!("https://127.0.0.1:{port}"),
             certificate_file: Some(certificate.clone()),
             token: Some(token),
@@ -85,8 +92,18 @@ impl ControlPlane {
             apiserver.assert_running();
             ["/api/v1/namespaces/default", "/readyz"].iter().all(|path| api.text(path).0 == 200)
         });
-        Self { api, admin, nobody, _processes: [apiserver, etcd], _dir: dir }
+        grant_cluster_role(&api, &scheduler);
+        Self { api, admin, scheduler, nobody, _processes: [apiserver, etcd], _dir: dir }
     }
+}
+
+fn grant_cluster_role(api: &Api, scheduler: &Kubeconfig) {
+    let role = api.create(&cluster_role());
+    let binding = Object::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "berth")
+        .with("roleRef", json!({"kind": "ClusterRole", "name": role.name()}))
+        .with("subjects", json!([{"kind": "User", "name": "berth"}]));
+    api.create(&binding);
+    eventually("the role is in force", || Api::new(scheduler).text("/api/v1/nodes").0 == 200);
 }
 
 /// Other users of the machine can reach a loopback port, so tokens come from a fresh key.

@@ -17,7 +17,7 @@ pub use api::{Api, Kubeconfig, RUNTIME, save};
 pub use berth::Berth;
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
-pub use objects::{Object, budget, deployment, namespace, node, pod};
+pub use objects::{LONG, Object, budget, cluster_role, deployment, namespace, node, pod, urgent};
 pub use process::{Process, free_port};
 pub use programs::program;
 pub use proxy::{Fault, Proxy};

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 #[derive(Clone, Debug)]
 pub struct Object(pub Value);
 
+/// A grace period that outlasts the test, which ends it with `remove_pod`.
+pub const LONG: u32 = 600;
+
 /// A ready node with this many CPUs, and plenty of everything else.
 pub fn node(name: &str, cpus: u32) -> Object {
     Object(json!({
@@ -30,6 +33,10 @@ pub fn pod(name: &str, cpus: u32) -> Object {
         .grace(1)
 }
 
+pub fn urgent(cpus: u32) -> Object {
+    pod("urgent", cpus).priority(1000)
+}
+
 /// A Deployment of such pods, labelled `app=NAME`.
 pub fn deployment(name: &str, replicas: u32, pod: Object) -> Object {
     let labels = json!({"app": name});
@@ -42,6 +49,11 @@ pub fn deployment(name: &str, replicas: u32, pod: Object) -> Object {
 pub fn budget(name: &str, min_available: u32) -> Object {
     let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": name}}});
     namespaced("policy/v1", "PodDisruptionBudget", name, spec)
+}
+
+/// The role that berth ships with.
+pub fn cluster_role() -> Object {
+    Object(serde_saphyr::from_str(include_str!("../../../manifests/rbac.yaml")).unwrap())
 }
 
 pub fn namespace(name: &str) -> Object {

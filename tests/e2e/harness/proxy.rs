@@ -40,6 +40,7 @@ struct State {
     faults: Vec<(String, Fault)>,
     lists: Vec<String>,
     held_lists: watch::Sender<HashSet<String>>,
+    held_requests: watch::Sender<Option<String>>,
     stalled: HashSet<String>,
     watches: Vec<(String, watch::Sender<Flow>)>,
 }
@@ -69,6 +70,20 @@ impl Proxy {
     /// The requests so far, each as `METHOD /path?query`, that contain the pattern.
     pub fn requests(&self, pattern: &str) -> Vec<String> {
         self.state.lock().unwrap().requests.iter().filter(|line| line.contains(pattern)).cloned().collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_request(&self, pattern: &str) {
+        eventually(&format!("a request has {pattern}"), || !self.requests(pattern).is_empty());
+    }
+
+    /// Keeps the requests that contain the pattern from the server until `release_requests`.
+    pub fn hold_requests(&self, pattern: &str) {
+        self.state.lock().unwrap().held_requests.send_replace(Some(pattern.to_owned()));
+    }
+
+    pub fn release_requests(&self) {
+        self.state.lock().unwrap().held_requests.send_replace(None);
     }
 
     /// How often all objects of a resource were asked for, by a list or by a watch that begins with one.
@@ -165,7 +180,10 @@ async fn forward(
     let (mut head, body) = request.into_parts();
     let body = to_bytes(Body::new(body), usize::MAX).await?;
     let uri = head.uri.clone();
-    let fault = state.lock().unwrap().receive(format!("{} {uri}", head.method));
+    let line = format!("{} {uri}", head.method);
+    let fault = state.lock().unwrap().receive(line.clone());
+    let mut held = state.lock().unwrap().held_requests.subscribe();
+    held.wait_for(|pattern| pattern.as_ref().is_none_or(|pattern| !line.contains(pattern))).await?;
     if let Some(Fault::Status(code)) = fault {
         let reply = Response::builder().status(code).header("content-type", "application/json");
         return Ok(reply.body(failure(code, "Injected").to_string().into())?);
