@@ -17,7 +17,7 @@ use crate::{
     filter::{Fit, Site, Wake},
     need::Need,
     placer::Placer,
-    preempt::{NoPlan, Planner, Rules, Victim},
+    preempt::{self, NoPlan, Planner, Rules, Victim},
     snapshot::{NodeId, Place, PodId, Snapshot},
 };
 
@@ -89,6 +89,10 @@ impl<'a> Trial<'a> {
             return Err(self.no_plan);
         }
         self.trim();
+        if !self.keeps_company() {
+            self.take_back();
+            return Err(Some(NoPlan::of_gang()));
+        }
         Ok(self.take_back())
     }
 
@@ -141,6 +145,9 @@ impl<'a> Trial<'a> {
         let fit = fit(self.snapshot, member.id)?;
         let victims = member.planned.iter().filter_map(|victim| self.still_evictable(victim)).collect();
         let seat = Seat { victims, new: false, ..Seat::new(member.id, home.id) };
+        if !preempt::is_still_fair(&seat.victims, self.snapshot, self.unit.priority) {
+            return None;
+        }
         let site = fit.site(home);
         let mut gone = self.leaving(&fit, &site, Duration::MAX);
         let waits = gone.iter().filter_map(|&id| self.rules.leaves_in(self.snapshot.pod(id)));

@@ -1,8 +1,11 @@
 //! Spares the victims that a unit turns out not to need: a later member's victim may have left room
 //! over, or other pods may have left since the plan was made.
 
+use std::time::Duration;
+
 use super::{Seat, Trial, fit};
 use crate::{
+    filter::Site,
     preempt::{Prospect, SOON, Victim},
     snapshot::{NodeId, Place, PodId},
 };
@@ -21,6 +24,28 @@ impl Trial<'_> {
                 }
             }
         }
+    }
+
+    /// False if one member's victim is a pod that another member was seated beside, or spread against.
+    pub(super) fn keeps_company(&mut self) -> bool {
+        let victims: Vec<_> = self.seats.iter().flat_map(Seat::victim_pods).collect();
+        if self.seats.len() < 2 || victims.is_empty() {
+            return true;
+        }
+        self.seats.iter().for_each(|seat| _ = self.snapshot.set_place(seat.pod, Place::Nowhere));
+        (0..self.seats.len()).all(|index| {
+            let seat = &self.seats[index];
+            let stands = fit(self.snapshot, seat.pod).is_some_and(|fit| {
+                let site = fit.site(self.snapshot.node(seat.node));
+                let mut gone = self.leaving(&fit, &site, Duration::MAX);
+                gone.extend(&victims);
+                gone.sort_unstable();
+                gone.dedup();
+                !seat.needs.is_empty() || fit.check(&Site { settling: true, ..site.without(&gone) }).is_ok()
+            });
+            self.snapshot.set_place(seat.pod, Place::Assumed(seat.node));
+            stands
+        })
     }
 
     /// What is left to evict of a victim that was chosen earlier. `None` if the rules now protect it.

@@ -106,12 +106,8 @@ impl<'a> Appraiser<'a> {
     }
 
     fn whole(&mut self, gang: &Key, allowances: &mut Allowances<'a>) -> Option<Candidate> {
-        let (snapshot, priority) = (self.snapshot, self.rules.priority);
-        let stays = |id: &PodId| {
-            snapshot.pod(*id).place.resident_on().is_some()
-                && snapshot.pod(*id).leaves_for(priority).is_none()
-        };
-        let mut members: Vec<_> = snapshot.gang_members(gang).filter(stays).collect();
+        let snapshot = self.snapshot;
+        let mut members: Vec<_> = snapshot.staying_members(gang, self.rules.priority).collect();
         members.sort_by_key(|&id| &snapshot.pod(id).pod.key);
         let members: Vec<_> =
             members.into_iter().map(|id| self.appraise(id, allowances)).collect::<Option<_>>()?;

@@ -21,7 +21,7 @@ use self::{
 };
 pub use self::{
     rules::{Prospect, Rules},
-    victim::Victim,
+    victim::{Victim, is_still_fair},
 };
 use crate::{
     Time,
@@ -58,6 +58,13 @@ pub struct NoPlan {
     pub wake: Wake,
     /// When a pod that is protected for now becomes a possible victim.
     pub retry: Option<Time>,
+}
+
+impl NoPlan {
+    pub fn of_gang() -> Self {
+        let reasons = "one member would have to evict a pod that another needs.".into();
+        Self { reasons, wake: Wake::all(), retry: None }
+    }
 }
 
 pub struct Planner<'a> {

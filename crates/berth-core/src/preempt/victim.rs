@@ -1,7 +1,13 @@
 //! A chosen victim, with the reason that its owner is told.
 
-use super::candidate::{Candidate, Role};
-use crate::{model::Name, snapshot::PodId};
+use super::{
+    budgets::Allowances,
+    candidate::{Candidate, Role},
+};
+use crate::{
+    model::Name,
+    snapshot::{PodId, Snapshot},
+};
 
 /// Pods that are evicted together or not at all.
 #[derive(Clone, Debug)]
@@ -32,4 +38,26 @@ impl Victim {
         );
         Self { pods: candidate.pods, why: why.into(), violations, committed: false }
     }
+}
+
+/// Whether victims that were chosen earlier would split no gang, and overspend budgets no more than
+/// planned. Both may have changed while the nomination was being stored.
+pub fn is_still_fair(victims: &[Victim], snapshot: &Snapshot, priority: i32) -> bool {
+    let is_victim = |id: &PodId| victims.iter().any(|victim| victim.pods.contains(id));
+    let open = || victims.iter().filter(|victim| !victim.committed);
+    let pods = || open().flat_map(|victim| &victim.pods).map(|&id| &snapshot.pod(id).pod);
+    let splits_gang = open().any(|victim| {
+        let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
+        let Some(gang) = pod.gang_key() else { return false };
+        let left = snapshot.staying_members(&gang, priority).filter(|id| !is_victim(id)).count();
+        left > 0
+            && !snapshot.min_members(pod).is_ok_and(|min| left + snapshot.succeeded_members(&gang) >= min)
+    });
+
+    let mut allowances = Allowances::new(snapshot);
+    let mut draws: Vec<_> = pods().flat_map(|pod| allowances.charged_for(pod)).collect();
+    draws.sort_unstable();
+    let overdraft = |draws: &[usize]| (draws.len() as i64 - allowances.allowed(draws[0])).max(0) as usize;
+    let violations: usize = draws.chunk_by(|a, b| a == b).map(overdraft).sum();
+    !splits_gang && violations <= open().map(|victim| victim.violations).sum()
 }

@@ -48,8 +48,14 @@ impl Snapshot {
 
     /// The members that have a node and are not leaving it.
     pub fn running_members(&self, gang: &Key) -> impl Iterator<Item = PodId> + use<'_> {
-        self.gang_members(gang)
-            .filter(|&id| self.pod(id).place.resident_on().is_some() && self.pod(id).leaves_by().is_none())
+        self.staying_members(gang, i32::MIN)
+    }
+
+    /// The same, as a preemptor of this priority sees it.
+    pub fn staying_members(&self, gang: &Key, priority: i32) -> impl Iterator<Item = PodId> + use<'_> {
+        self.gang_members(gang).filter(move |&id| {
+            self.pod(id).place.resident_on().is_some() && self.pod(id).leaves_for(priority).is_none()
+        })
     }
 
     pub fn succeeded_members(&self, gang: &Key) -> usize {

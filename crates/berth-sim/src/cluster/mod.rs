@@ -29,7 +29,6 @@ const MAX_IDLE_WAITS: usize = 1000;
 
 /// Something that has happened.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly every entry is a note")]
 pub enum Entry {
     Note(Note),
     /// A pod has left its node.

@@ -59,6 +59,28 @@ pub trait Build: Sized {
         self.with("metadata.labels", pairs(labels))
     }
 
+    /// Adds one label to the others.
+    fn label(self, key: &str, value: &str) -> Value;
+
+    fn member(self, gang: &str, min: usize) -> Value {
+        self.label("pod-group.scheduling.sigs.k8s.io/name", gang)
+            .label("pod-group.scheduling.sigs.k8s.io/min-available", &min.to_string())
+    }
+
+    fn foreign(self) -> Value {
+        self.with("spec.schedulerName", "default-scheduler")
+    }
+
+    fn daemon(self) -> Value {
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "controller": true});
+        self.with("metadata.ownerReferences", json!([owner]))
+    }
+
+    fn started(self, second: i64) -> Value {
+        self.with("status.startTime", at(second).to_string())
+    }
+
     fn cordoned(self) -> Value {
         self.with("spec.unschedulable", true)
     }
@@ -121,6 +143,11 @@ pub trait Build: Sized {
 }
 
 impl Build for Value {
+    fn label(mut self, key: &str, value: &str) -> Value {
+        raw::set_entry(&mut self, "metadata.labels", key, value);
+        self
+    }
+
     fn with(mut self, path: &str, value: impl Into<Value>) -> Value {
         raw::set(&mut self, path, value);
         self

@@ -3,17 +3,21 @@
 
 mod admission;
 mod build;
+mod cheapest;
 mod checker;
 mod devices;
+mod gangs;
 mod neighbours;
 mod placement;
 mod preemption;
 mod properties;
+mod protection;
 mod random;
 mod reading;
 mod relations;
 mod scenario;
 mod scores;
+mod sharing;
 mod storage;
 mod store;
 mod volumes;

@@ -99,9 +99,7 @@ fn a_victim_that_never_goes_is_given_up_on() {
 
 #[test]
 fn with_preemption_off_priority_still_orders_the_queue() {
-    let mut config = berth_core::Config::default();
-    config.profiles[0].preemption.enabled = false;
-    let mut cluster = Scenario::with_config(config, full_node());
+    let mut cluster = Scenario::tuned(|it| it.preemption.enabled = false, full_node());
     cluster.add(pod("older", "cpu=4")).wait(1).add(urgent()).expect("x=a p=waits");
     cluster.delete("x").wait(120).expect("p=a older=waits");
 }

@@ -1,15 +1,15 @@
 //! Random clusters, with churn, a bad network and restarts, never break an invariant.
-//!
-//! `BERTH_SEEDS=N` tries more seeds, and `BERTH_SEED=N` only that one.
 
-use berth_core::{Config, Note, Outcome, Write, WriteId};
+use std::panic::catch_unwind;
+
+use berth_core::{Note, Outcome, Write, WriteId};
 use berth_sim::cluster::{Cluster, Entry};
 use berth_sim::raw;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::build::*;
-use crate::random::Dice;
+use crate::random::{Dice, seeds};
 use crate::storage::classes;
 
 /// A live driver stops when its watches are stale, and the API server gives up on old requests.
@@ -44,19 +44,20 @@ fn invariants_hold_with_late_events_failed_writes_and_restarts() {
     });
 }
 
-fn for_each_seed(play: impl Fn(&mut Run)) {
-    let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
-    let seeds =
-        variable("BERTH_SEED").map_or(0..variable("BERTH_SEEDS").unwrap_or(120), |seed| seed..seed + 1);
-    let mut evictions = 0;
+fn for_each_seed(play: fn(&mut Run)) {
+    let seeds = seeds(100);
+    let (mut evictions, mut failed) = (0, Vec::new());
     for seed in seeds.clone() {
-        let mut run = Run::new(seed);
-        play(&mut run);
-        run.cluster.check_fixed_point();
-        run.note("end");
-        evictions +=
-            run.cluster.log.iter().filter(|(_, e)| matches!(e, Entry::Note(Note::Evicted { .. }))).count();
+        let outcome = catch_unwind(|| {
+            let mut run = Run::new(seed);
+            play(&mut run);
+            run.cluster.check_fixed_point();
+            run.note("end");
+            run.cluster.log.iter().filter(|(_, e)| matches!(e, Entry::Note(Note::Evicted { .. }))).count()
+        });
+        evictions += outcome.inspect_err(|_| failed.push(seed)).unwrap_or(0);
     }
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
     assert!(evictions > 0 || seeds.count() < 10, "the random clusters never lead to a preemption");
 }
 
@@ -76,9 +77,7 @@ struct Run {
 impl Run {
     fn new(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
-        let mut config = Config::default();
-        config.profiles[0].preemption.enabled = !dice.one_in(10);
-        let cluster = Cluster::checked(config, at(0));
+        let cluster = Cluster::checked(dice.config(), at(0));
         let (requests, replies, trace) = Default::default();
         let mut run =
             Self { seed, dice, cluster, created: 0, requests, replies, caught_up: at(0), trace, traced: 0 };
@@ -89,6 +88,9 @@ impl Run {
         classes().into_iter().for_each(|class| run.apply(class));
         for _ in 0..run.dice.below(20) {
             run.change_surroundings();
+        }
+        if run.dice.one_in(2) {
+            run.apply(budget("db", "app=db").with("spec.minAvailable", 1));
         }
         for _ in 0..run.dice.below(8) {
             run.create(Dice::resident);
@@ -126,11 +128,19 @@ impl Run {
         self.cluster.store.apply(object);
     }
 
-    /// Names recur, as a StatefulSet's do.
+    /// Makes a pod, or some members of a gang. Names recur, as a StatefulSet's do.
     fn create(&mut self, make: fn(&mut Dice, &str) -> Value) {
-        self.created += 1;
-        let pod = make(&mut self.dice, &format!("p{}", self.created % 16));
-        self.apply(pod.with("metadata.uid", format!("u{}", self.created)));
+        let (gang, is_uniform) = (self.dice.gang(), self.dice.one_in(2));
+        let template = make(&mut self.dice, "p");
+        for _ in 0..gang.map_or(1, |(_, _, min)| min - 1 + self.dice.below(3)) {
+            self.created += 1;
+            let mut pod = if is_uniform { template.clone() } else { make(&mut self.dice, "p") };
+            if let Some((name, priority, min)) = gang {
+                pod = pod.member(name, min).priority(priority);
+            }
+            let name = format!("p{}", self.created % 16);
+            self.apply(pod.with("metadata.name", name).with("metadata.uid", format!("u{}", self.created)));
+        }
     }
 
     /// Someone other than the engine changes the cluster.
@@ -191,8 +201,8 @@ impl Run {
                 self.apply(pod);
             }
             (3, Some(_)) => {
-                let labels = self.dice.pick(&["app=web", "app=db"]);
-                self.apply(pod.labels(labels));
+                let app = self.dice.pick(&["web", "db"]);
+                self.apply(pod.label("app", app));
             }
             (2, Some(_)) => {
                 self.note(format!("hang {key}"));

@@ -1,8 +1,9 @@
 //! Short stories about the engine. Each action is followed by all that the engine does about it,
 //! and the checker judges every decision and every wait.
 
-use berth_core::Config;
-use berth_sim::cluster::Cluster;
+use berth_core::config::Profile;
+use berth_core::{Config, Note, Outcome, Write, WriteId};
+use berth_sim::cluster::{Cluster, Entry};
 use berth_sim::raw;
 use jiff::SignedDuration;
 use serde_json::Value;
@@ -25,6 +26,57 @@ impl Scenario {
         let mut scenario = Self(Cluster::checked(config, at(0)));
         scenario.act(|cluster| objects.into_iter().for_each(|object| cluster.store.apply(object)));
         scenario
+    }
+
+    pub fn tuned(tune: impl FnOnce(&mut Profile), objects: impl IntoIterator<Item = Value>) -> Self {
+        let mut config = Config::default();
+        tune(&mut config.profiles[0]);
+        Self::with_config(config, objects)
+    }
+
+    /// Stores objects, and does not tell the engine yet.
+    pub fn stage(&mut self, objects: impl IntoIterator<Item = Value>) -> &mut Self {
+        objects.into_iter().for_each(|object| self.0.store.apply(object));
+        self
+    }
+
+    /// Lets the engine see and decide all that it can, and sends none of its writes.
+    pub fn decide(&mut self) -> &mut Self {
+        while self.0.deliver() || self.0.step() {}
+        self
+    }
+
+    /// Plays on until the engine sends such a write, which is returned before it lands.
+    pub fn until(&mut self, is_wanted: impl Fn(&Write) -> bool) -> (WriteId, Write) {
+        self.next_write(&is_wanted).unwrap()
+    }
+
+    /// Lets time pass while the API server refuses some writes. Waits are not judged, since pods back off.
+    pub fn play(&mut self, seconds: i64, refuses: impl Fn(&Write) -> bool) -> &mut Self {
+        let start = self.0.store.now();
+        for second in 0..=seconds {
+            self.0.store.advance_to(start + SignedDuration::from_secs(second));
+            while let Some((id, write)) = self.next_write(&refuses) {
+                self.0.answer(id, &write, Outcome::Refused("denied".into()));
+            }
+        }
+        assert_eq!(self.0.violation(), None);
+        self
+    }
+
+    fn next_write(&mut self, is_wanted: &impl Fn(&Write) -> bool) -> Option<(WriteId, Write)> {
+        loop {
+            let (id, write) = self.decide().0.send()?;
+            if is_wanted(&write) {
+                return Some((id, write));
+            }
+            let outcome = self.0.land(&write);
+            self.0.answer(id, &write, outcome);
+        }
+    }
+
+    pub fn count(&self, counts: impl Fn(&Note) -> bool) -> usize {
+        self.0.log.iter().filter(|(_, entry)| matches!(entry, Entry::Note(note) if counts(note))).count()
     }
 
     /// Creates or replaces an object.

@@ -60,7 +60,7 @@ pub struct Step {
 pub enum Event {
     Placed { node: String },
     Nominated { node: String, lacks: Amounts },
-    Evicted { node: String, preemptor: String, grace_seconds: i64 },
+    Evicted { node: String, preemptor: String, grace_seconds: i64, why: String, disbanding: bool },
     Left { node: String },
 }
 
@@ -138,10 +138,12 @@ impl Recorder {
                 })
                 .collect(),
             Entry::Note(Note::Evicted(eviction)) => {
-                let berth_core::engine::Eviction { victim, preemptor, node, .. } = &**eviction;
+                let berth_core::engine::Eviction { victim, preemptor, node, why, disbanding, .. } =
+                    &**eviction;
                 let (key, preemptor) = (victim.key.to_string(), preemptor.key.to_string());
                 let grace_seconds = self.pods.get(&key).map_or(0, |pod| raw::grace_seconds(pod));
-                vec![(key, Event::Evicted { node: node.to_string(), preemptor, grace_seconds })]
+                let (node, why, disbanding) = (node.to_string(), why.to_string(), *disbanding);
+                vec![(key, Event::Evicted { node, preemptor, grace_seconds, why, disbanding })]
             }
             Entry::Left(pod) => {
                 vec![(raw::key(pod), Event::Left { node: raw::node_name(pod).unwrap_or_default().into() })]

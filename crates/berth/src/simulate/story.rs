@@ -38,8 +38,11 @@ impl<W: Write> Story<W> {
         writeln!(self.out, "{nodes}, {running} running, {} to place", summary.pending)?;
 
         self.heading("What happens", &report.steps)?;
-        for step in &report.steps {
-            self.step(step)?;
+        for steps in report.steps.chunk_by(|a, b| why(a) == why(b)) {
+            steps.iter().try_for_each(|step| self.step(step))?;
+            if let Some(why) = why(&steps[0]) {
+                writeln!(self.out, "{:19}{}", "", self.paint(Style::Dim, why))?;
+            }
         }
 
         self.heading("Who waits", &report.waiting)?;
@@ -47,8 +50,9 @@ impl<W: Write> Story<W> {
             for waiting in group {
                 writeln!(self.out, "  {}", self.paint(Style::Yellow, &pod(&waiting.pod)))?;
             }
-            // kube-scheduler's format runs two sentences together.
-            for line in group[0].reason.replace(". preemption: ", ".\npreemption: ").lines() {
+            // The message runs several sentences together.
+            let reason = group[0].reason.replace(". gang ", ".\ngang ");
+            for line in reason.replace(". preemption: ", ".\npreemption: ").lines() {
                 writeln!(self.out, "    {}", plain(line))?;
             }
         }
@@ -71,7 +75,7 @@ impl<W: Write> Story<W> {
         let (style, verb, text) = match &step.event {
             Event::Placed { node } => (Style::Green, "placed", format!("{who} on {node}")),
             Event::Nominated { node, lacks } if lacks.is_empty() => {
-                (Style::Yellow, "nominated", format!("{who} fits nowhere, and claims {node}"))
+                (Style::Yellow, "nominated", format!("{who} cannot start yet, and claims {node}"))
             }
             Event::Nominated { node, lacks } => {
                 let lacks = amounts(lacks);
@@ -81,13 +85,10 @@ impl<W: Write> Story<W> {
                     format!("{who} fits nowhere, and claims {node}, short of {lacks}"),
                 )
             }
-            Event::Evicted { node, preemptor, grace_seconds } => {
-                let preemptor = short(preemptor);
-                (
-                    Style::Red,
-                    "evicted",
-                    format!("{who} from {node} for {preemptor}, with {grace_seconds}s to stop"),
-                )
+            Event::Evicted { node, preemptor, grace_seconds, disbanding, .. } => {
+                let cause =
+                    if *disbanding { "with its gang".into() } else { format!("for {}", short(preemptor)) };
+                (Style::Red, "evicted", format!("{who} from {node} {cause}, with {grace_seconds}s to stop"))
             }
             Event::Left { node } => (Style::Dim, "gone", format!("{who} from {node}")),
         };
@@ -116,6 +117,10 @@ impl<W: Write> Story<W> {
     fn paint(&self, style: Style, text: &str) -> String {
         if self.colour { format!("\x1b[{}m{}\x1b[0m", style as u8, plain(text)) } else { plain(text) }
     }
+}
+
+fn why(step: &Step) -> Option<&str> {
+    if let Event::Evicted { why, .. } = &step.event { Some(why) } else { None }
 }
 
 fn count(number: usize, noun: &str) -> String {

@@ -1,5 +1,9 @@
 //! Random nodes and pods, from few enough choices that they often collide.
 
+use std::ops::Range;
+use std::time::Duration;
+
+use berth_core::Config;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -17,13 +21,20 @@ enum Theme {
     Relations,
     Volumes,
     Everything,
+    Gangs,
+}
+
+/// `BERTH_SEEDS=N` tries more seeds, and `BERTH_SEED=N` only that one.
+pub fn seeds(default: u64) -> Range<u64> {
+    let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    variable("BERTH_SEED").map_or(0..variable("BERTH_SEEDS").unwrap_or(default), |seed| seed..seed + 1)
 }
 
 pub struct Dice(SmallRng, Theme);
 
 impl Dice {
     pub fn new(seed: u64) -> Self {
-        let themes = [Theme::Nodes, Theme::Relations, Theme::Volumes, Theme::Everything];
+        let themes = [Theme::Nodes, Theme::Relations, Theme::Volumes, Theme::Everything, Theme::Gangs];
         Self(SmallRng::seed_from_u64(seed), themes[seed as usize % themes.len()])
     }
 
@@ -37,6 +48,32 @@ impl Dice {
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices.choose(&mut self.0).unwrap().clone()
+    }
+
+    pub fn config(&mut self) -> Config {
+        let (mut config, seconds) = (Config::default(), Duration::from_secs);
+        let profile = &mut config.profiles[0];
+        profile.fillers_below = self.pick(&[0, 0, -10, 10]);
+        profile.reserve_after = self.pick(&[None, Some(30), Some(600)]).map(seconds);
+        profile.gang_timeout = self.pick(&[None, Some(30), Some(300)]).map(seconds);
+        let settings = &mut profile.preemption;
+        settings.enabled = !self.one_in(10);
+        settings.strict_budgets = self.one_in(3);
+        settings.honor_do_not_preempt = self.one_in(2);
+        settings.stuck_victim_timeout = seconds(self.pick(&[10, 120]));
+        settings.min_runtime = seconds(self.pick(&[0, 0, 0, 20]));
+        settings.delay = seconds(self.pick(&[0, 0, 0, 0, 10]));
+        settings.max_evictions_per_minute = self.one_in(6).then_some(2);
+        settings.max_remote_victims = self.pick(&[0, 1, 3, 3]);
+        settings.fence_timeout = self.pick(&[None, Some(20), Some(120), Some(120)]).map(seconds);
+        config
+    }
+
+    /// A gang's name, priority and minimum, if the next pods are to be members of one.
+    pub fn gang(&mut self) -> Option<(&'static str, i32, usize)> {
+        let odds = if self.1 == Theme::Gangs { 2 } else { 6 };
+        let gang = self.pick(&[("low", 0, 2), ("wide", 0, 3), ("middle", 10, 2), ("high", 100, 2)]);
+        self.one_in(odds).then_some(gang)
     }
 
     pub fn node_name(&mut self) -> &'static str {
@@ -81,6 +118,7 @@ impl Dice {
         let pod = self.add_overheads(pod);
         let pod = match self.1 {
             Theme::Nodes => self.add_constraint(pod),
+            Theme::Gangs => pod,
             Theme::Relations => self.add_relation(pod),
             Theme::Volumes => self.add_volume(pod.with("metadata.namespace", "default")),
             Theme::Everything => [Self::add_constraint, Self::add_relation, Self::add_volume]
@@ -90,6 +128,7 @@ impl Dice {
         match self.below(12) {
             0 => pod.gated(),
             1 => pod.never_preempts(),
+            5 => pod.label("volcano.sh/preemptable", "false"),
             2..=4 => pod.tolerates(self.pick(&["special", ""])),
             _ => pod,
         }
@@ -99,7 +138,11 @@ impl Dice {
     pub fn resident(&mut self, name: &str) -> Value {
         let pod = self.pod(name).on(self.node_name()).with("spec.schedulingGates", json!([]));
         let pod = pod.with("spec.schedulerName", self.pick(&["berth", "default-scheduler"]));
-        if self.one_in(10) { pod.mirror() } else { pod }
+        match self.below(10) {
+            0 => pod.mirror(),
+            1 => pod.daemon(),
+            _ => pod,
+        }
     }
 
     /// The pod in the middle of an in-place resize.
