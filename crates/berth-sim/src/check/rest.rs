@@ -66,8 +66,12 @@ impl World {
     /// cannot matter: for members that are alike, and that care for nothing but their own node.
     fn check_gang_wait(&self, pod: &Value) -> Verdict {
         let missing = self.missing(pod);
-        let waiting: Vec<_> =
-            self.members(pod).filter(|it| raw::is_pending(it) && !raw::is_gated(it)).collect();
+        let is_ours = |other: &&Value| other["spec"]["schedulerName"] == pod["spec"]["schedulerName"];
+        let waiting: Vec<_> = self
+            .members(pod)
+            .filter(is_ours)
+            .filter(|it| raw::is_pending(it) && !raw::is_gated(it))
+            .collect();
         let claiming = waiting.iter().filter_map(|it| raw::nominated_node(it).or(held_node(it))).count();
         if (1..missing).contains(&claiming) {
             return WholeGang.broken(pod, format!("is in a gang that claims room for only {claiming}"));

@@ -142,6 +142,7 @@ impl Referee {
         let pod = find(&world, preemptor)?;
         let mut nominees = seats(moment.0, Place::nominated_to);
         nominees.retain(|(other, _)| find(&world, other).is_ok_and(|other| world.start_together(pod, other)));
+        nominees.retain(|(other, _)| other.scheduler_name == preemptor.scheduler_name);
         if nominees.is_empty() {
             return Err(violation(Invariant::NeededVictim, preemptor, "evicts with no nomination"));
         }

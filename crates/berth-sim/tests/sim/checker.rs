@@ -1,11 +1,12 @@
 //! The checker accepts a clean example, and notices each way of breaking it.
 
 use berth_sim::check::Invariant::{self, *};
-use berth_sim::check::{History, Policy, Verdict, World, quantity, requests};
+use berth_sim::check::{HOLDS, History, Policy, Verdict, World, quantity, requests};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::build::*;
+use crate::relations::*;
 
 fn world(node: Value, pods: &[&Value]) -> World {
     let pods = pods.iter().copied().cloned().collect();
@@ -139,6 +140,35 @@ fn a_pod_may_wait_only_for_a_reason() {
     let told = json!([{"type": "PodScheduled", "status": "False", "message": "no workloadRef yet"}]);
     assert_eq!(judge(claimant.clone(), true), Some(UnsupportedWaits));
     assert_eq!(judge(claimant.with("status.conditions", told), true), None);
+}
+
+#[test]
+fn a_plan_keeps_to_strict_budgets_and_the_limit_on_remote_victims() {
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let foe = pod("foe", "").on("b").labels("app=db").with("status.conditions", ready);
+    let p = pod("p", "cpu=1").priority(5).avoids(term("zone", "app=db"));
+    let judge = |seat, max_remote_victims, strict_budgets, desired: i32| {
+        let mut world = four_cpus(&[&foe]);
+        world.nodes = ["a", "b"].map(|name| node(name, "cpu=4").labels("zone=x")).into();
+        world.objects.push(budget("db", "app=db").with("status.desiredHealthy", desired).into());
+        world.policy = Policy { max_remote_victims, strict_budgets, ..world.policy };
+        broken(world.check_plan(&[(&p, seat)], &[&foe]))
+    };
+    assert_eq!(judge("a", 1, true, 0), None);
+    assert_eq!(judge("a", 0, false, 0), Some(FairVictim));
+    assert_eq!(judge("a", 1, false, 1), Some(FairVictim));
+    assert_eq!(judge("b", 0, false, 1), None);
+    assert_eq!(judge("b", 0, true, 1), Some(FairVictim));
+}
+
+#[test]
+fn held_room_is_kept_and_must_be_of_use() {
+    let holder = |requests| pod("large", requests).with("metadata.annotations", json!({HOLDS: "a"}));
+    let (large, huge, resident) = (holder("cpu=4"), holder("cpu=5"), pod("x", "cpu=1").on("a"));
+    let world = four_cpus(&[&large, &resident]);
+    assert_eq!(broken(world.check_bind(&pod("p", "cpu=1"), "a")), Some(NominationHolds));
+    assert_eq!(broken(world.check_wait(&large, true)), None);
+    assert_eq!(broken(world.check_wait(&huge, true)), Some(UsefulHold));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use berth_core::{Note, Write};
 use berth_sim::check::Invariant::WholeGang;
 use berth_sim::check::{Policy, World};
-use berth_sim::cluster::validate;
+use berth_sim::cluster::{Entry, validate};
 use serde_json::{Value, json};
 
 use crate::build::*;
@@ -144,6 +144,14 @@ fn a_restart_in_the_middle_completes_the_gang_or_disbands_it() {
         .wait(1)
         .expect("g0=leaving");
     assert_eq!(cluster.count(|note| matches!(note, Note::Evicted(eviction) if eviction.disbanding)), 1);
+}
+
+#[test]
+fn a_run_to_the_end_waits_for_the_gang_timeout_and_no_longer() {
+    let mut cluster = nodes("a");
+    cluster.stage([member("g0", 2).on("a"), member("g1", 2)]).0.run_to_end();
+    let left = cluster.0.log.iter().find(|(_, entry)| matches!(entry, Entry::Left(_)));
+    assert_eq!(left.map(|(time, _)| *time), Some(at(330)));
 }
 
 #[test]
