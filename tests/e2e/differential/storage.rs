@@ -44,7 +44,7 @@ fn namespace_of_claim(n: u32) -> &'static str {
 pub fn pod_volumes(dice: &Dice, pod: &Object) -> Vec<Value> {
     let own: Vec<_> =
         (0..CLAIMS).filter(|&n| pod["metadata"]["namespace"] == namespace_of_claim(n)).collect();
-    dice.several(1..=2, |n| {
+    let mut volumes = dice.several(1..=2, |n| {
         let (disk, read_only) = (dice.pick(&["one", "one", "two"]), dice.chance(40));
         let monitors = [dice.pick(&["10.2.0.1:6789", "10.2.0.2:6789"]), "10.2.0.3:6789"];
         let iqn = format!("iqn.2001-04.com.example:{disk}");
@@ -64,7 +64,11 @@ pub fn pod_volumes(dice: &Dice, pod: &Object) -> Vec<Value> {
             _ => ("persistentVolumeClaim", json!({"claimName": format!("c{}", dice.pick(&own))})),
         };
         json!({"name": format!("v{n}"), source: fields})
-    })
+    });
+    // kube-scheduler would look for two volumes for a claim that is named twice.
+    let claim = "persistentVolumeClaim";
+    volumes.dedup_by(|one, other| one[claim].is_object() && one[claim] == other[claim]);
+    volumes
 }
 
 /// What the ephemeral volume controller creates for a pod, but some claims are missing or not the pod's.
