@@ -25,7 +25,8 @@ impl Engine {
     }
 
     pub(super) fn delete_pod(&mut self, key: &Key, now: Time) {
-        self.snapshot.gangs.set_succeeded(key, None);
+        let succeeded_in = self.snapshot.gangs.set_succeeded(key, None);
+        self.gang_changed(succeeded_in);
         let Some(id) = self.snapshot.pod_id(key) else { return };
         self.forget(id, now);
         self.move_pod(id, Place::Nowhere, now);

@@ -24,15 +24,18 @@ impl Gangs {
         }
     }
 
-    /// Records that a pod has succeeded in a gang, or with `None` that it is gone.
-    pub fn set_succeeded(&mut self, pod: &Key, gang: Option<Key>) {
-        if let Some(before) = self.succeeded_in.remove(pod) {
-            list(&mut self.succeeded, &before, pod.clone(), -1);
+    /// Records that a pod has succeeded in a gang, or with `None` that it is gone. Returns the gang
+    /// that it counted for until now.
+    pub fn set_succeeded(&mut self, pod: &Key, gang: Option<Key>) -> Option<Key> {
+        let before = self.succeeded_in.remove(pod);
+        if let Some(before) = &before {
+            list(&mut self.succeeded, before, pod.clone(), -1);
         }
         if let Some(gang) = gang {
             list(&mut self.succeeded, &gang, pod.clone(), 1);
             self.succeeded_in.insert(pod.clone(), gang);
         }
+        before
     }
 
     pub(super) fn succeeded_pods(&self) -> impl Iterator<Item = &Key> {

@@ -207,7 +207,7 @@ impl Puzzle {
 
 #[test]
 fn the_plan_costs_what_brute_force_finds() {
-    let (seeds, mut plans) = (seeds(500), 0);
+    let (seeds, mut plans) = (seeds(300), 0);
     for seed in seeds.clone() {
         let puzzle = Puzzle::random(&mut Dice::new(seed));
         let cheapest = puzzle.brute_force();

@@ -82,6 +82,14 @@ fn members_that_have_succeeded_count_even_after_a_restart() {
 }
 
 #[test]
+fn a_gang_gives_up_its_room_when_a_member_that_had_succeeded_is_deleted() {
+    let mut cluster = nodes("a");
+    cluster.add(pod("x", "cpu=4").on("a")).add(member("g0", 2).on("a").with("status.phase", "Succeeded"));
+    cluster.add(member("g1", 2).priority(5)).expect("g1=nominated:a").0.store.remove("Pod", "default/g0");
+    cluster.wait(0).expect("g1=waits");
+}
+
+#[test]
 fn a_gang_evicts_only_if_free_room_and_victims_together_are_enough() {
     let mut cluster = nodes("a b");
     cluster.add(pod("x", "cpu=4").on("a")).stage(["g0", "g1", "g2"].map(|name| member(name, 3).priority(5)));

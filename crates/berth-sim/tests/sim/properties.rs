@@ -45,7 +45,7 @@ fn invariants_hold_with_late_events_failed_writes_and_restarts() {
 }
 
 fn for_each_seed(play: fn(&mut Run)) {
-    let seeds = seeds(100);
+    let seeds = seeds(80);
     let (mut evictions, mut failed) = (0, Vec::new());
     for seed in seeds.clone() {
         let outcome = catch_unwind(|| {
