@@ -38,6 +38,7 @@ impl Default for Config {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub scheduler_name: Name,
+    pub placement: Placement,
     /// Pods of a lower priority than this only fill holes: they evict nobody, hold no room, and ask no
     /// autoscaler for a node.
     pub fillers_below: i32,
@@ -52,12 +53,26 @@ impl Profile {
     pub fn named(scheduler_name: &str) -> Self {
         Self {
             scheduler_name: scheduler_name.into(),
+            placement: Placement::default(),
             fillers_below: 0,
             reserve_after: Some(Duration::from_secs(600)),
             gang_timeout: Some(Duration::from_secs(300)),
             preemption: Preemption::default(),
         }
     }
+}
+
+/// How a node is chosen among those that a pod fits and likes equally.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    /// As `Spread`, except that GPU nodes are used so as to strand the fewest GPUs.
+    #[default]
+    GpuAware,
+    /// The emptiest node, as kube-scheduler chooses.
+    Spread,
+    /// The fullest node.
+    Pack,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,6 +10,7 @@ pub mod devices;
 mod diagnosis;
 pub mod engine;
 mod filter;
+pub mod gpu;
 pub mod model;
 mod need;
 mod placer;

@@ -8,7 +8,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::{
+    Config,
+    config::Placement,
     filter::{self, Fit, Site},
+    gpu::Packer,
     model::Shape,
     score::{self, Contest},
     snapshot::{NodeId, PodState, Snapshot},
@@ -21,6 +24,8 @@ const MAX_ROWS: usize = 1024;
 
 #[derive(Default)]
 pub struct Placer {
+    config: Arc<Config>,
+    packer: Packer,
     /// By the address of the shape.
     rows: FxHashMap<usize, Row>,
     uses: u64,
@@ -29,6 +34,7 @@ pub struct Placer {
 struct Row {
     /// Held so that no other shape can take its address.
     shape: Arc<Shape>,
+    placement: Placement,
     /// By node: the local score, or `None` where a local filter refuses.
     scores: Vec<Option<u16>>,
     feasible: usize,
@@ -38,6 +44,9 @@ struct Row {
 }
 
 impl Placer {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self { config, ..Self::default() }
+    }
     /// The node with the highest score; among equals, the first by name.
     pub fn best(&mut self, fit: &Fit) -> Option<NodeId> {
         let snapshot = fit.snapshot;
@@ -53,7 +62,19 @@ impl Placer {
                 totals.push(i64::from(score));
             }
         }
-        Contest { pod: fit.pod, snapshot, feasible: &feasible }.add_scores(&mut totals);
+        let contest = Contest { pod: fit.pod, snapshot, feasible: &feasible };
+        if row.placement == Placement::GpuAware && snapshot.topology.with_gpus > 0 {
+            let mut stated = vec![0; feasible.len()];
+            contest.add_scores(score::STATED, &mut stated);
+            for ((total, score), listed) in
+                totals.iter_mut().zip(&stated).zip(self.packer.shortlist(&contest, &stated))
+            {
+                *total = if listed { *total + score } else { i64::MIN };
+            }
+        } else {
+            contest.add_scores(score::STATED, &mut totals);
+        }
+        contest.add_scores(score::IMPLIED, &mut totals);
         let highest = totals.iter().max()?;
         Some(feasible[totals.iter().position(|total| total == highest)?])
     }
@@ -82,6 +103,11 @@ impl Placer {
         }
         let row = self.rows.entry(address).or_insert_with(|| Row {
             shape: shape.clone(),
+            placement: self
+                .config
+                .profile(&shape.scheduler_name)
+                .map(|profile| profile.placement)
+                .unwrap_or_default(),
             scores: Vec::new(),
             feasible: 0,
             position: None,
@@ -118,7 +144,7 @@ impl Row {
         let shape = &self.shape;
         let score = (snapshot.existing_node(id))
             .filter(|state| filter::check_local(shape, &Site::new(snapshot, state, shape.priority)).is_ok())
-            .map(|state| u16::try_from(score::local(shape, state)).unwrap_or(u16::MAX));
+            .map(|state| u16::try_from(score::local(shape, state, self.placement)).unwrap_or(u16::MAX));
         self.feasible += usize::from(score.is_some());
         self.feasible -= usize::from(self.scores[id].is_some());
         self.scores[id] = score;

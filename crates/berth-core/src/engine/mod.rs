@@ -127,7 +127,8 @@ enum Timer {
 
 impl Engine {
     pub fn new(config: Config) -> Self {
-        Self { config: Arc::new(config), ..Self::default() }
+        let config = Arc::new(config);
+        Self { placer: Placer::new(config.clone()), config, ..Self::default() }
     }
 
     pub fn handle_outcome(&mut self, id: WriteId, outcome: Outcome, now: Time) {

@@ -102,8 +102,9 @@ fn is_tracked(name: &str) -> bool {
 /// Whether a resource counts cards, or slices of them, as opposed to their memory or cores.
 pub fn is_gpu(resource: &str) -> bool {
     resource.split_once('/').is_some_and(|(vendor, device)| {
-        matches!(device, "gpu" | "gpu.shared" | "tpu" | "gaudi" | "neuron")
+        matches!(device, "gpu" | "gpu.shared" | "tpu" | "npu" | "gaudi" | "neuron" | "vgpu-number")
             || device.starts_with("mig-")
+            || device.starts_with("Ascend")
             || (vendor == "gpu.intel.com" && matches!(device, "i915" | "xe"))
     })
 }

@@ -4,12 +4,14 @@
 mod balanced;
 mod image_locality;
 mod least_allocated;
+mod most_allocated;
 mod node_affinity;
 mod pod_affinity;
 mod taints;
 mod topology_spread;
 
 use crate::{
+    config::Placement,
     model::{Node, Pod, Shape},
     snapshot::{NodeId, NodeState, Snapshot},
 };
@@ -20,18 +22,17 @@ const MAX: i64 = 100;
 type Local = fn(&Shape, &NodeState) -> i64;
 
 /// Scores that read only a shape and one node, so that they can be kept until that node changes.
-const LOCAL: [(i64, Local); 2] = [(1, least_allocated::score), (1, balanced::score)];
+const SPREADING: &[(i64, Local)] = &[(1, least_allocated::score), (1, balanced::score)];
+const PACKING: &[(i64, Local)] = &[(1, most_allocated::score)];
 
 type Relative = fn(&Contest) -> Scores;
 
-/// Scores that compare the feasible nodes with each other, or read the rest of the cluster.
-const RELATIVE: &[(i64, Relative)] = &[
-    (3, taints::score),
-    (2, node_affinity::score),
-    (2, topology_spread::score),
-    (2, pod_affinity::score),
-    (1, image_locality::score),
-];
+/// Scores for the preferences that users have written. They compare the feasible nodes with each
+/// other, or read the rest of the cluster.
+pub const STATED: &[(i64, Relative)] =
+    &[(3, taints::score), (2, node_affinity::score), (2, topology_spread::stated), (2, pod_affinity::score)];
+/// The same for preferences that nobody has asked for, which yield to GPU packing.
+pub const IMPLIED: &[(i64, Relative)] = &[(2, topology_spread::implied), (1, image_locality::score)];
 
 /// The nodes that a pod fits.
 pub struct Contest<'a> {
@@ -44,9 +45,9 @@ pub struct Contest<'a> {
 type Scores = Option<Vec<i64>>;
 
 impl Contest<'_> {
-    /// Adds the relative scores to the total of each feasible node.
-    pub fn add_scores(&self, totals: &mut [i64]) {
-        for (weight, score) in RELATIVE {
+    /// Adds these scores to the total of each feasible node.
+    pub fn add_scores(&self, scores: &[(i64, Relative)], totals: &mut [i64]) {
+        for (weight, score) in scores {
             totals
                 .iter_mut()
                 .zip(score(self).unwrap_or_default())
@@ -65,6 +66,7 @@ fn scaled_to_highest(values: impl Iterator<Item = i64>) -> Scores {
     Some(values.into_iter().map(|value| MAX * value / highest).collect())
 }
 
-pub fn local(shape: &Shape, node: &NodeState) -> i64 {
-    LOCAL.iter().map(|(weight, score)| weight * score(shape, node)).sum()
+pub fn local(shape: &Shape, node: &NodeState, placement: Placement) -> i64 {
+    let scores = if placement == Placement::Pack { PACKING } else { SPREADING };
+    scores.iter().map(|(weight, score)| weight * score(shape, node)).sum()
 }

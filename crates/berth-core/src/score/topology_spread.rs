@@ -8,12 +8,19 @@ use crate::{
     spread::SpreadCounts,
 };
 
-pub fn score(&Contest { pod, snapshot, feasible }: &Contest) -> Scores {
-    let implicit = implicit_constraints(pod, snapshot);
-    let stated: Vec<_> = pod.relations.spread.iter().filter(|spread| !spread.hard).collect();
-    let constraints = stated.iter().copied().chain(&implicit);
+pub fn stated(contest: &Contest) -> Scores {
+    let stated: Vec<_> = contest.pod.relations.spread.iter().filter(|spread| !spread.hard).collect();
+    score(contest, &stated, &[])
+}
+
+pub fn implied(contest: &Contest) -> Scores {
+    score(contest, &[], &implicit_constraints(contest.pod, contest.snapshot))
+}
+
+fn score(&Contest { pod, snapshot, feasible }: &Contest, stated: &[&Spread], implicit: &[Spread]) -> Scores {
+    let constraints = stated.iter().copied().chain(implicit);
     let spreads: Vec<_> =
-        constraints.map(|constraint| SpreadCounts::new(constraint, &stated, pod, snapshot)).collect();
+        constraints.map(|constraint| SpreadCounts::new(constraint, stated, pod, snapshot)).collect();
     if spreads.is_empty() {
         return None;
     }

@@ -76,7 +76,7 @@ impl Snapshot {
             MinMembers::InPodGroup(kinds) => (kinds.iter())
                 .find_map(|&kind| self.gangs.groups.get(&(kind, key.clone())).copied())
                 .ok_or_else(|| {
-                    format!("the minimum size of gang {key} is unknown: its PodGroup was not found")
+                    format!("the minimum size of gang {key} is unknown: its PodGroup was not found, or berth may not read it")
                 }),
         }
     }

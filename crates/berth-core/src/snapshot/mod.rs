@@ -14,6 +14,7 @@ mod update;
 use std::{
     collections::{BTreeMap, BTreeSet},
     hash::Hash,
+    sync::Arc,
 };
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -52,6 +53,9 @@ pub struct Snapshot {
     shapes: Shared<Shape>,
     relations: Shared<Relations>,
     census: Census,
+    /// How many pods there are of each shape that asks for GPUs, and how often one has come, gone or been bound.
+    gpu_shapes: FxHashMap<Arc<Shape>, i32>,
+    gpu_changes: u64,
     namespaces: FxHashMap<Name, Labels>,
     pub(crate) changes: ChangeLog,
     pub(crate) budgets: BTreeMap<Key, Budget>,
@@ -152,6 +156,19 @@ impl Snapshot {
         let requirements: Vec<_> =
             controller.into_iter().chain(services).flat_map(|selector| selector.0.clone()).collect();
         (!requirements.is_empty()).then_some(LabelSelector(requirements))
+    }
+
+    pub(crate) fn gpu_shapes(&self) -> impl Iterator<Item = (&Shape, i32)> {
+        self.gpu_shapes.iter().map(|(shape, &pods)| (&**shape, pods))
+    }
+
+    pub(crate) fn gpu_changes(&self) -> u64 {
+        self.gpu_changes
+    }
+
+    /// Goes up whenever a node, or what is on it, changes.
+    pub fn revision(&self) -> u64 {
+        self.changes.end() + self.gpu_changes
     }
 
     /// False for a kind that the API server does not have.

@@ -113,6 +113,10 @@ impl NodeState {
         Self { id, node: Node { name, ..Node::default() }, ..Self::default() }
     }
 
+    pub fn has_gpus(&self) -> bool {
+        self.node.allocatable.gpus() > 0
+    }
+
     pub(super) fn is_unused(&self) -> bool {
         !self.exists && self.residents.is_empty() && self.nominees.is_empty()
     }

@@ -24,15 +24,21 @@ pub struct Topology {
     pub images: FxHashMap<u64, i32>,
     /// How many nodes have a `PreferNoSchedule` taint.
     pub discouraging: i32,
+    /// How many nodes have GPUs.
+    pub with_gpus: i32,
+    /// Goes up with every change to a node.
+    pub version: u64,
 }
 
 impl Topology {
     pub(super) fn replace(&mut self, before: Option<&Node>, after: Option<&Node>) {
+        self.version += 1;
         if before.map(|node| &node.labels) != after.map(|node| &node.labels) {
             self.domains.take();
         }
         for (node, sign) in [(before, -1), (after, 1)] {
             let Some(node) = node else { continue };
+            self.with_gpus += sign * i32::from(node.allocatable.gpus() > 0);
             self.discouraging += sign * i32::from(node.taints.iter().any(|taint| !taint.is_hard()));
             for (image, _) in &node.images {
                 let nodes = self.images.entry(*image).or_default();

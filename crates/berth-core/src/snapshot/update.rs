@@ -1,9 +1,11 @@
 //! The changes to a snapshot, each of which keeps everything that is derived in step.
 
+use std::sync::Arc;
+
 use super::{Doom, NodeId, NodeState, Place, PodId, PodState, Snapshot};
 use crate::{
     Time,
-    model::{Labels, Name, Node, Pod},
+    model::{Labels, Name, Node, Pod, Shape},
 };
 
 impl Snapshot {
@@ -67,6 +69,7 @@ impl Snapshot {
     pub(crate) fn add_pod(&mut self, mut pod: Pod) -> PodId {
         self.shapes.share(&mut pod.shape);
         self.relations.share(&mut pod.relations);
+        self.count_gpu_shape(&pod.shape, 1);
         let key = pod.key.clone();
         let id = self.pods.insert(PodState::new(pod));
         self.gangs.count(id, &self.pods[id].pod, 1);
@@ -78,6 +81,11 @@ impl Snapshot {
     pub(crate) fn update_pod(&mut self, id: PodId, mut pod: Pod) -> Pod {
         self.shapes.share(&mut pod.shape);
         self.relations.share(&mut pod.relations);
+        let (shape, was_pending) = (self.pods[id].pod.shape.clone(), self.pods[id].pod.node_name.is_none());
+        if shape != pod.shape || (was_pending && pod.node_name.is_some()) {
+            self.count_gpu_shape(&shape, -1);
+            self.count_gpu_shape(&pod.shape, 1);
+        }
         let known = &self.pods[id].pod;
         let recount = !known.schedules_like(&pod) || known.deletion != pod.deletion;
         if recount {
@@ -100,6 +108,7 @@ impl Snapshot {
         self.set_place(id, Place::Nowhere);
         let state = self.pods.remove(id)?;
         self.pod_ids.remove(&state.pod.key);
+        self.count_gpu_shape(&state.pod.shape, -1);
         self.gangs.count(id, &state.pod, -1);
         Some(state)
     }
@@ -130,6 +139,17 @@ impl Snapshot {
 
     pub(crate) fn leave_alone(&mut self, id: PodId, until: Time) {
         self.pods[id].left_alone_until = until;
+    }
+
+    fn count_gpu_shape(&mut self, shape: &Arc<Shape>, sign: i32) {
+        if shape.requests.gpus() > 0 {
+            self.gpu_changes += 1;
+            let pods = self.gpu_shapes.entry(shape.clone()).or_default();
+            *pods += sign;
+            if *pods == 0 {
+                self.gpu_shapes.remove(shape);
+            }
+        }
     }
 
     /// Enters a pod in everything that is derived from its place (1), or takes it out (-1).

@@ -7,6 +7,7 @@ mod cheapest;
 mod checker;
 mod devices;
 mod gangs;
+mod gpus;
 mod neighbours;
 mod placement;
 mod preemption;

@@ -3,6 +3,7 @@
 use std::{num::NonZeroUsize, str::FromStr, time::Duration};
 
 use berth_core::Profile;
+use berth_core::config::Placement;
 use serde::Deserialize;
 
 use super::set;
@@ -37,6 +38,7 @@ enum Kind {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct WrittenProfile {
     scheduler_name: String,
+    placement: Option<Placement>,
     fillers_below: Option<i32>,
     reserve_after: Option<Deadline>,
     gang_timeout: Option<Deadline>,
@@ -61,6 +63,7 @@ struct WrittenPreemption {
 impl From<WrittenProfile> for Profile {
     fn from(written: WrittenProfile) -> Self {
         let mut profile = Profile::named(&written.scheduler_name);
+        set(&mut profile.placement, written.placement);
         set(&mut profile.fillers_below, written.fillers_below);
         set(&mut profile.reserve_after, written.reserve_after);
         set(&mut profile.gang_timeout, written.gang_timeout);

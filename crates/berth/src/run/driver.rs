@@ -87,8 +87,10 @@ impl Driver {
             self.post_events();
             let deadline = self.engine.next_deadline().filter(|_| self.stale.is_empty() && self.has_room());
             let sleep = deadline.map_or(LONGEST_SLEEP, |due| due.since(self.clock.now()).min(LONGEST_SLEEP));
-            tokio::select! {
-                update = self.updates.recv() => match update {
+            let recount =
+                self.stale.is_empty().then(|| self.metrics.gpus.sample(self.engine.snapshot())).flatten();
+            let sleep = recount.map_or(sleep, |recount| recount.min(sleep));
+            tokio::select! { update = self.updates.recv() => match update {
                     Some(update) => self.take_update(update),
                     None => return,
                 },

@@ -11,8 +11,11 @@ use prometheus::{
     Opts, Registry, Result, core::Collector, exponential_buckets,
 };
 
+use super::gpu_metrics::GpuMetrics;
+
 pub struct Metrics {
     pub registry: Registry,
+    pub gpus: GpuMetrics,
     pub algorithm_duration: Histogram,
     pub events_dropped: IntCounter,
     attempts: IntCounterVec,
@@ -113,6 +116,7 @@ impl Metrics {
             pending: ["active", "backoff", "unschedulable", "gated"]
                 .map(|queue| pending.with_label_values(&[queue])),
             cached: ["nodes", "pods"].map(|kind| cached.with_label_values(&[kind])),
+            gpus: GpuMetrics::new(&new.0)?,
             registry: new.0,
         };
         // A counter that appears with its first increase would hide that increase from `rate`.

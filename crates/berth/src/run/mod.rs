@@ -2,6 +2,7 @@
 
 mod driver;
 mod endpoints;
+mod gpu_metrics;
 mod journal;
 mod metrics;
 

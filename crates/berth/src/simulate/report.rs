@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use berth_core::Note;
+use berth_core::{gpu, model::is_gpu};
 use berth_sim::check::requests::{self, Amounts};
 use berth_sim::cluster::{Cluster, Entry, Store};
 use berth_sim::manifest::Problem;
@@ -74,6 +75,8 @@ pub struct Waiting {
 #[derive(Serialize)]
 pub struct NodeUse {
     pub name: String,
+    #[serde(rename = "gpuModel", skip_serializing_if = "Option::is_none")]
+    pub gpu_model: Option<String>,
     pub requested: Amounts,
     pub allocatable: Amounts,
 }
@@ -91,7 +94,8 @@ impl Recorder {
     pub fn new(store: &Store) -> Self {
         let nodes = store.list("Node").map(|node| {
             let (name, allocatable) = (raw::name(node).to_owned(), requests::allocatable(node));
-            (name.clone(), NodeUse { name, requested: Amounts::new(), allocatable })
+            let gpu_model = gpu_model(node).filter(|_| allocatable.keys().any(|resource| is_gpu(resource)));
+            (name.clone(), NodeUse { name, gpu_model, requested: Amounts::new(), allocatable })
         });
         let pods = || store.list("Pod").filter(|pod| !raw::is_finished(pod));
         let mut recorder = Self {
@@ -198,4 +202,9 @@ fn reason(pod: &Value) -> String {
     } else {
         format!("held by scheduling gates: {}", gates.join(", "))
     }
+}
+
+fn gpu_model(node: &Value) -> Option<String> {
+    let labels = serde_json::from_value(node["metadata"]["labels"].clone()).ok()?;
+    gpu::model(&labels).map(ToString::to_string)
 }

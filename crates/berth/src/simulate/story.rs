@@ -109,6 +109,7 @@ impl<W: Write> Story<W> {
                 let room = if name == "memory" { 11 } else { 7 };
                 line += &format!("  {} {} {figures:<room$}", plain(name), bar(used, total));
             }
+            line.extend(node.gpu_model.as_deref().map(plain));
             writeln!(self.out, "{}", line.trim_end())?;
         }
         Ok(())

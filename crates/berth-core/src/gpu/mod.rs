@@ -1,0 +1,8 @@
+//! Keeps GPUs usable: by where pods are put, and by reporting those that are stranded.
+
+mod mix;
+mod packer;
+mod report;
+
+pub(crate) use self::packer::Packer;
+pub use self::report::{GpuUse, model, report};

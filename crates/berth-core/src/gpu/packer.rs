@@ -1,0 +1,82 @@
+//! Narrows the choice among GPU nodes to those where a pod costs the [`Mix`] the least.
+//!
+//! That one measure keeps whole nodes for the jobs that need them, leaves CPU and memory beside each
+//! free GPU, and spares the models that other pods cannot do without.
+
+use rustc_hash::FxHashMap;
+
+use super::mix::{Mask, Mix, Room};
+use crate::{
+    score::Contest,
+    snapshot::{NodeState, Snapshot},
+};
+
+/// The mix is learnt again once this share of the GPU pods has come, gone or moved.
+const ONE_CHANGE_IN: u64 = 10;
+const MAX_REMEMBERED: usize = 1 << 16;
+/// Losses closer than this, in GPUs, are a tie.
+const RESOLUTION: f64 = 1e-4;
+
+#[derive(Default)]
+pub struct Packer {
+    mix: Mix,
+    /// The snapshot's count of changes to GPU pods at which the mix is stale.
+    stale_at: u64,
+    /// By node, for this version of the nodes.
+    masks: (u64, Vec<Option<Mask>>),
+    /// Many nodes are in the same state.
+    worths: FxHashMap<(Mask, Room), f64>,
+}
+
+impl Packer {
+    /// Which of the feasible nodes stay in the contest. `stated` is each one's score by the preferences
+    /// that users have written, which come first.
+    pub fn shortlist(&mut self, &Contest { pod, snapshot, feasible }: &Contest, stated: &[i64]) -> Vec<bool> {
+        let nodes = || feasible.iter().map(|&id| snapshot.node(id)).zip(stated.iter().copied());
+        let best_stated =
+            |gpus| nodes().filter(|(state, _)| state.has_gpus() == gpus).map(|(_, score)| score).max();
+        let (on_gpu_nodes, on_others) = (best_stated(true), best_stated(false));
+        if on_gpu_nodes <= on_others {
+            return nodes().map(|(state, _)| !state.has_gpus()).collect();
+        }
+
+        self.refresh(snapshot);
+        let requests: Room = self.mix.amounts(&pod.shape.requests).collect();
+        let wants_gpus = pod.shape.requests.gpus() > 0;
+        let mut rank = |state: &NodeState| {
+            let free = state.node.allocatable.gpus() - state.requested.gpus();
+            (self.loss(state, &requests), if wants_gpus { free } else { 0 })
+        };
+        let in_the_running = |state: &NodeState, score| state.has_gpus() && Some(score) == on_gpu_nodes;
+        let ranks: Vec<_> =
+            nodes().map(|(state, score)| in_the_running(state, score).then(|| rank(state))).collect();
+        let best = ranks.iter().flatten().min();
+        nodes().zip(&ranks).map(|((state, _), rank)| !state.has_gpus() || rank.as_ref() == best).collect()
+    }
+
+    fn refresh(&mut self, snapshot: &Snapshot) {
+        let (changes, version) = (snapshot.gpu_changes(), snapshot.topology.version);
+        let stale = changes >= self.stale_at;
+        if stale {
+            let pods: u64 = snapshot.gpu_shapes().map(|(_, pods)| u64::from(pods.unsigned_abs())).sum();
+            (self.mix, self.stale_at) = (Mix::of(snapshot), changes + 1 + pods / ONE_CHANGE_IN);
+        }
+        if stale || self.masks.0 != version {
+            self.masks = (version, Vec::new());
+        }
+        self.masks.1.resize(snapshot.node_id_limit(), None);
+        if stale || self.worths.len() > MAX_REMEMBERED {
+            self.worths.clear();
+        }
+    }
+
+    fn loss(&mut self, state: &NodeState, requests: &[i64]) -> i64 {
+        let mask = *self.masks.1[state.id].get_or_insert_with(|| self.mix.mask(&state.node));
+        let before = self.mix.room(state);
+        let after = before.iter().zip(requests).map(|(free, request)| (free - request).max(0)).collect();
+        let mut worth = |room| {
+            *self.worths.entry((mask, room)).or_insert_with_key(|(_, room)| self.mix.worth(mask, room))
+        };
+        ((worth(before) - worth(after)) / RESOLUTION).round() as i64
+    }
+}

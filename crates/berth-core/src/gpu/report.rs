@@ -1,0 +1,51 @@
+//! GPUs by model: allocated, free, and stranded.
+
+use std::collections::BTreeMap;
+
+use super::mix::Mix;
+use crate::{
+    model::{Amount, Labels, Name, is_gpu},
+    snapshot::Snapshot,
+};
+
+/// Where no label names the model, the machine type is the next best thing.
+const MODEL_LABELS: [&str; 6] = [
+    "cloud.google.com/gke-accelerator",
+    "nvidia.com/gpu.product",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+    "kubernetes.azure.com/sku-gpu-name",
+    "node.kubernetes.io/instance-type",
+];
+
+pub fn model(labels: &Labels) -> Option<&Name> {
+    MODEL_LABELS.iter().find_map(|key| labels.get(key).filter(|model| !model.is_empty()))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GpuUse {
+    pub allocated: Amount,
+    pub free: Amount,
+    /// Free, but too few or with too little CPU or memory beside them for any of the cluster's pods
+    /// that could otherwise use them.
+    pub stranded: Amount,
+}
+
+/// By model and resource name.
+pub fn report(snapshot: &Snapshot) -> BTreeMap<(Name, Name), GpuUse> {
+    let mix = Mix::of(snapshot);
+    let mut report = BTreeMap::<_, GpuUse>::new();
+    for state in snapshot.nodes().filter(|state| state.has_gpus()) {
+        let (mask, room) = (mix.mask(&state.node), mix.room(state));
+        let model = model(&state.node.labels).cloned().unwrap_or(Name::new_static("unknown"));
+        for (resource, total) in state.node.allocatable.iter().filter(|(resource, _)| is_gpu(resource)) {
+            let allocated = state.requested.get(resource);
+            let free = (total - allocated).max(0);
+            let sum = report.entry((model.clone(), resource.into())).or_default();
+            sum.allocated += allocated;
+            sum.free += free;
+            sum.stranded += mix.most_usable(mask, &room, resource).map_or(0, |usable| free - usable);
+        }
+    }
+    report
+}
