@@ -1,6 +1,6 @@
 //! The engine's settings. The file format that users write lives with the command line.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use crate::model::{Name, Pod};
 
@@ -31,7 +31,9 @@ impl Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { profiles: vec![Profile::named("berth")], adopt_all: false }
+        let autopilot =
+            Profile { request_rules: Some(RequestRules::default()), ..Profile::named("berth-autopilot") };
+        Self { profiles: vec![Profile::named("berth"), autopilot], adopt_all: false }
     }
 }
 
@@ -47,6 +49,8 @@ pub struct Profile {
     /// How long a gang may stay half started before its running members are evicted. `None` for ever.
     pub gang_timeout: Option<Duration>,
     pub preemption: Preemption,
+    /// `None` takes requests as they are written.
+    pub request_rules: Option<RequestRules>,
 }
 
 impl Profile {
@@ -58,6 +62,7 @@ impl Profile {
             reserve_after: Some(Duration::from_secs(600)),
             gang_timeout: Some(Duration::from_secs(300)),
             preemption: Preemption::default(),
+            request_rules: None,
         }
     }
 }
@@ -73,6 +78,21 @@ pub enum Placement {
     Spread,
     /// The fullest node.
     Pack,
+}
+
+/// Autopilot's rules for resource requests.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RequestRules {
+    /// Whether limits may be above requests.
+    pub bursting: bool,
+    /// The text of a rules file. `None` for the built-in one.
+    pub tables: Option<Arc<str>>,
+}
+
+impl Default for RequestRules {
+    fn default() -> Self {
+        Self { bursting: true, tables: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

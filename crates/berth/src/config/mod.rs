@@ -23,7 +23,7 @@ pub struct Flags {
     /// A configuration file with profiles; flags override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The schedulerName of the first profile [default: berth]
+    /// The schedulerName of the first profile [default: berth]; with no file, of the only one
     #[arg(long, value_name = "NAME")]
     scheduler_name: Option<String>,
     /// Never evict; pods are still taken in order of priority
@@ -44,7 +44,7 @@ impl Flags {
     pub fn load(&self) -> Result<Config> {
         let mut config = match &self.config {
             Some(path) => read(path).with_context(|| path.display().to_string())?,
-            None => Config::default(),
+            None => self.scheduler_name.as_deref().map_or_else(Config::default, only_profile),
         };
         if let Some((name, first)) = self.scheduler_name.as_ref().zip(config.profiles.first_mut()) {
             first.scheduler_name = name.into();
@@ -60,14 +60,29 @@ impl Flags {
     }
 }
 
+/// One profile only: two instances that were given different names must not share another.
+fn only_profile(name: &str) -> Config {
+    let mut config = Config::default();
+    config.profiles = vec![config.profile(name).cloned().unwrap_or_else(|| Profile::named(name))];
+    config
+}
+
 fn read(path: &Path) -> Result<Config> {
+    parse_in(path.parent().unwrap_or(path), &read_text(path)?)
+}
+
+fn read_rules(path: &Path) -> Result<String> {
+    read_text(path)
+}
+
+fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
     ensure!(text.len() as u64 <= MAX_BYTES, "larger than the limit of 1 MiB");
-    parse(&text)
+    Ok(text)
 }
 
-fn parse(text: &str) -> Result<Config> {
+fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     let options = serde_saphyr::options! { with_snippet: false };
     let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)?;
     let mut documents = documents.into_iter().flatten();
@@ -76,7 +91,7 @@ fn parse(text: &str) -> Result<Config> {
     ensure!(documents.next().is_none(), "holds more than one document");
 
     let mut config = Config::default();
-    if let Some(profiles) = document.profiles() {
+    if let Some(profiles) = document.profiles(folder)? {
         ensure!(!profiles.is_empty(), "profiles: at least one is needed");
         config.profiles = profiles;
     }
@@ -116,6 +131,10 @@ mod tests {
 
     const HEAD: &str = "apiVersion: berth.dev/v1\nkind: Configuration\n";
 
+    fn parse(text: &str) -> Result<Config> {
+        parse_in(Path::new(""), text)
+    }
+
     fn error(text: &str) -> String {
         format!("{:#}", parse(text).unwrap_err())
     }
@@ -144,6 +163,14 @@ mod tests {
             error(&format!("{HEAD}profiles: [{{schedulerName: a}}, {{schedulerName: a}}]")).contains("twice")
         );
         assert!(error(&format!("{HEAD}profiles: [{{schedulerName: A_}}]")).contains("\"A_\""));
+    }
+
+    #[test]
+    fn instances_with_different_names_share_no_profile() {
+        let load =
+            |name: &str| Flags { scheduler_name: Some(name.into()), ..Flags::default() }.load().unwrap();
+        assert_eq!(load("batch").profiles, [Profile::named("batch")]);
+        assert_eq!(load("berth-autopilot").profiles, Config::default().profiles[1..]);
     }
 
     #[test]

@@ -1,12 +1,18 @@
 //! The file format `berth.dev/v1`. Keys may be added to it, and none may change its meaning.
 
-use std::{num::NonZeroUsize, str::FromStr, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
 
+use anyhow::{Context, Result};
 use berth_core::Profile;
-use berth_core::config::Placement;
+use berth_core::config::{Placement, RequestRules};
 use serde::Deserialize;
 
-use super::set;
+use super::{read_rules, set};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -17,9 +23,16 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn profiles(self) -> Option<Vec<Profile>> {
+    /// Relative paths start from `folder`.
+    pub fn profiles(self, folder: &Path) -> Result<Option<Vec<Profile>>> {
         let Self { api_version: Version::V1, kind: Kind::Configuration, profiles } = self;
-        Some(profiles?.into_iter().map(Profile::from).collect())
+        let load = |mut written: WrittenProfile| {
+            let request_rules = written.request_rules.take().map(|rules| rules.load(folder)).transpose();
+            let request_rules =
+                request_rules.with_context(|| format!("profile {:?}", written.scheduler_name))?;
+            Ok(Profile { request_rules, ..written.into() })
+        };
+        profiles.map(|profiles| profiles.into_iter().map(load).collect()).transpose()
     }
 }
 
@@ -43,6 +56,27 @@ struct WrittenProfile {
     reserve_after: Option<Deadline>,
     gang_timeout: Option<Deadline>,
     preemption: Option<WrittenPreemption>,
+    request_rules: Option<WrittenRequestRules>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenRequestRules {
+    bursting: Option<bool>,
+    rules: Option<PathBuf>,
+}
+
+impl WrittenRequestRules {
+    fn load(self, folder: &Path) -> Result<RequestRules> {
+        let mut rules = RequestRules::default();
+        set(&mut rules.bursting, self.bursting);
+        if let Some(path) = self.rules.map(|path| folder.join(path)) {
+            let text =
+                read_rules(&path).with_context(|| format!("requestRules.rules: {}", path.display()))?;
+            rules.tables = Some(text.into());
+        }
+        Ok(rules)
+    }
 }
 
 #[derive(Default, Deserialize)]
