@@ -1,0 +1,93 @@
+//! GKE Autopilot's rules for resource requests: the tables are [`Rules`], and [`adjust`] applies them.
+//!
+//! `adjust` is pure, and applying it to its own result changes nothing.
+
+mod change;
+mod field;
+mod pod;
+mod record;
+mod resource;
+mod rules;
+mod select;
+mod size;
+mod tolerations;
+
+use serde_json::Value;
+
+pub use self::change::{Change, Rule};
+use self::pod::Pod;
+pub use self::rules::{Error, Rules};
+
+/// The rules file that applies unless the user gives another.
+pub const BUILTIN: &str = include_str!("../rules.yaml");
+pub const RECORD_ANNOTATION: &str = "autopilot.gke.io/resource-adjustment";
+
+/// The object that holds the template.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload<'a> {
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adjusted {
+    pub template: Value,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+    /// The value for [`RECORD_ANNOTATION`] on the admitted object, if any resource changed.
+    pub record: Option<String>,
+}
+
+/// Every limit that the workload breaks, or the field that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", messages.join(" "))]
+pub struct Refusal {
+    pub messages: Vec<String>,
+    /// The template is not valid Kubernetes, whatever the rules.
+    pub malformed: bool,
+}
+
+impl Refusal {
+    fn new(message: String) -> Self {
+        Self { messages: vec![message], malformed: false }
+    }
+}
+
+/// Applies the rules to a Pod or a pod template. `bursting` says whether the cluster lets limits
+/// exceed requests.
+pub fn adjust(
+    rules: &Rules,
+    bursting: bool,
+    workload: &Workload,
+    template: &Value,
+) -> Result<Adjusted, Refusal> {
+    let mut pod = Pod::read(workload, template)?;
+    let bounds = select::bounds(rules, bursting, &pod)?;
+    size::apply(&bounds, &mut pod)?;
+
+    let mut template = template.clone();
+    let mut changes = change::write_resources(&pod, &mut template);
+    let record = (!changes.is_empty()).then(|| record::annotation(&pod));
+    let mut warnings = Vec::from_iter(record::warning(workload, &changes));
+    let placement = tolerations::write(rules, &pod, &mut template);
+    // Nearly every pod gets the architecture's toleration, so it is not worth a warning.
+    warnings.extend(
+        placement.iter().filter(|change| change.rules != [Rule::Architecture]).map(Change::to_string),
+    );
+    changes.extend(placement);
+    Ok(Adjusted { template, changes, warnings, record })
+}
+
+/// The JSON pointer of a kind's pod template.
+pub fn template_pointer(kind: &str) -> Option<&'static str> {
+    match kind {
+        "Pod" => Some(""),
+        "PodTemplate" => Some("/template"),
+        "CronJob" => Some("/spec/jobTemplate/spec/template"),
+        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
+            Some("/spec/template")
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,168 @@
+//! The rules file. `rules.yaml` explains each key.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use berth_core::model::Quantity;
+use serde::Deserialize;
+
+use crate::resource::{self, Amount, Amounts, GI, MI, Resource, divide_up, round_up};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rules {
+    #[serde(rename = "version")]
+    _version: u32,
+    pub(crate) general_purpose: Class,
+    pub(crate) classes: BTreeMap<String, Class>,
+    pub(crate) gpus: BTreeMap<String, Class>,
+    pub(crate) daemon_set: Class,
+    pub(crate) gpu_taints: Vec<String>,
+    pub(crate) not_separation: Vec<String>,
+    extended_duration_days: u16,
+    pub(crate) spot_grace_seconds: u32,
+}
+
+impl Rules {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        // First, since another version's keys would only confuse.
+        let Versioned { version } = from_yaml(text)?;
+        if version != VERSION {
+            return Err(Error(format!("version: this berth reads version {VERSION}, not {version}")));
+        }
+        from_yaml(text)
+    }
+
+    /// By `gke-accelerator`: the CPU and memory that a node's DaemonSets may request together.
+    pub fn daemon_set_allowances(&self) -> Vec<(String, Quantity, Quantity)> {
+        let allowances = self.gpus.iter().filter_map(|(name, gpu)| Some((name, gpu.daemon_set_allowance?)));
+        allowances.map(|(name, Allowance { cpu, memory })| (name.clone(), cpu.0, memory.0)).collect()
+    }
+
+    pub fn extended_duration(&self) -> Duration {
+        Duration::from_hours(24 * u64::from(self.extended_duration_days))
+    }
+}
+
+fn from_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Error> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| Error(error.to_string()))
+}
+
+/// The figures of a compute class, of a GPU type, or of DaemonSets.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Class {
+    pub default: Row,
+    pub minimum: Row,
+    pub minimum_without_bursting: Row,
+    pub maximum: Row,
+    pub ratio: Option<Ratio>,
+    pub cpu_step: Option<Figure>,
+    pub always_bursts: bool,
+    pub always_local_ssd: bool,
+    pub separated: Option<Overrides>,
+    pub architectures: BTreeMap<String, Row>,
+    pub cpu_platforms: BTreeMap<String, Row>,
+    pub default_series: Option<String>,
+    pub series: BTreeMap<String, Series>,
+    pub counts: BTreeMap<u32, Overrides>,
+    pub daemon_set_allowance: Option<Allowance>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Overrides {
+    pub default: Row,
+    pub minimum: Row,
+    pub maximum: Row,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Series {
+    pub maximum: Row,
+    pub with_local_ssd: Row,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Allowance {
+    pub cpu: Figure,
+    pub memory: Figure,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Row(BTreeMap<Resource, Figure>);
+
+impl Row {
+    pub fn amounts(&self) -> Amounts {
+        self.0.iter().map(|(&resource, figure)| (resource, resource.amount(figure.0))).collect()
+    }
+}
+
+/// A positive quantity.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Quantity")]
+pub struct Figure(pub Quantity);
+
+impl TryFrom<Quantity> for Figure {
+    type Error = &'static str;
+
+    fn try_from(quantity: Quantity) -> Result<Self, Self::Error> {
+        if quantity.millis() <= 0 {
+            return Err("a figure must be above 0; leave it out to have none");
+        }
+        resource::check_range(quantity).map(Self)
+    }
+}
+
+/// Thousandths of a GiB per vCPU.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "RatioEnds")]
+pub struct Ratio {
+    lowest: Amount,
+    highest: Amount,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RatioEnds {
+    lowest: Figure,
+    highest: Figure,
+}
+
+impl TryFrom<RatioEnds> for Ratio {
+    type Error = &'static str;
+
+    fn try_from(ends: RatioEnds) -> Result<Self, Self::Error> {
+        let (lowest, highest) = (ends.lowest.0.millis(), ends.highest.0.millis());
+        let is_valid = lowest <= highest && highest <= 1_000_000;
+        is_valid.then_some(Self { lowest, highest }).ok_or("ratio: needs lowest <= highest <= 1000")
+    }
+}
+
+impl Ratio {
+    /// Millicores and ratios are both in thousandths.
+    const SCALE: Amount = 1000 * 1000;
+
+    /// The least memory, in whole Mi, that goes with this much CPU.
+    pub fn least_memory(self, cpu: Amount) -> Amount {
+        round_up(divide_up(cpu.saturating_mul(self.lowest * GI), Self::SCALE), MI)
+    }
+
+    /// The least CPU that goes with this much memory.
+    pub fn least_cpu(self, memory: Amount) -> Amount {
+        divide_up(memory.saturating_mul(Self::SCALE), self.highest * GI)
+    }
+}
