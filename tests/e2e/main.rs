@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod autopilot;
 mod budgets;
 mod configuration;
 mod devices;
@@ -22,6 +23,7 @@ mod volumes;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
+        autopilot::TESTS,
         budgets::TESTS,
         configuration::TESTS,
         devices::TESTS,

@@ -1,6 +1,6 @@
 //! Lists and watches one kind, and turns what it sees into changes for the engine.
 
-use std::{borrow::Cow, collections::HashSet, time::Duration};
+use std::{borrow::Cow, collections::HashSet, sync::Arc, time::Duration};
 
 use berth_core::{
     Change,
@@ -19,7 +19,7 @@ use tokio::sync::mpsc::Sender;
 
 use crate::{
     access::{self, Permission},
-    decode::{self, Resource},
+    decode::{self, Decoder, Resource},
     describe,
     discovery::is_served,
 };
@@ -41,9 +41,9 @@ pub enum Update {
 
 /// Runs until nobody listens. After any failure it lists afresh, because a finished list is the only
 /// proof that nothing has been missed.
-pub async fn follow(client: Client, resource: Resource, updates: Sender<Update>) {
+pub async fn follow(client: Client, resource: Resource, decoder: Arc<Decoder>, updates: Sender<Update>) {
     let mut retry = FIRST_RETRY;
-    while let Some(error) = list_and_watch(&client, resource, &updates, &mut retry).await {
+    while let Some(error) = list_and_watch(&client, resource, &decoder, &updates, &mut retry).await {
         tracing::warn!(kind = resource.name, error, "watch failed; scheduling pauses until it is back");
         if updates.send(Update::Stale(resource.kind)).await.is_err() {
             return;
@@ -57,6 +57,7 @@ pub async fn follow(client: Client, resource: Resource, updates: Sender<Update>)
 async fn list_and_watch(
     client: &Client,
     resource: Resource,
+    decoder: &Decoder,
     updates: &Sender<Update>,
     retry: &mut Duration,
 ) -> Option<String> {
@@ -95,7 +96,7 @@ async fn list_and_watch(
             }
             Some(Ok(Event::InitApply(raw) | Event::Apply(raw))) => {
                 listing.iter_mut().for_each(|keys| _ = keys.insert(raw.key.clone()));
-                Update::Change(raw.applied(resource))
+                Update::Change(raw.applied(resource, decoder))
             }
             Some(Ok(Event::InitDone)) => {
                 *retry = (*retry).min(FIRST_RETRY * 4);
@@ -138,9 +139,9 @@ struct Raw {
 }
 
 impl Raw {
-    fn applied(self, resource: Resource) -> Change {
+    fn applied(self, resource: Resource, decoder: &Decoder) -> Change {
         let (kind, json) = (resource.kind, self.json.get());
-        let object = decode::object(kind, json).map(Some).unwrap_or_else(|error| {
+        let object = decoder.object(kind, json).map(Some).unwrap_or_else(|error| {
             tracing::warn!(kind = resource.name, object = %self.key, error = error.to_string(), "cannot read an object");
             decode::stand_in(kind, json, &error)
         });

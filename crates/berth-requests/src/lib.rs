@@ -15,6 +15,7 @@ mod tolerations;
 use serde_json::Value;
 
 pub use self::change::{Change, Rule};
+pub use self::pod::CLASS;
 use self::pod::Pod;
 pub use self::rules::{Error, Rules};
 
@@ -77,6 +78,12 @@ pub fn adjust(
     );
     changes.extend(placement);
     Ok(Adjusted { template, changes, warnings, record })
+}
+
+/// Whether a Pod asks for extended duration and may have it.
+pub fn has_extended_duration(pod: &Value) -> bool {
+    let workload = Workload { kind: "Pod", namespace: "", name: "" };
+    Pod::read(&workload, pod).is_ok_and(|pod| pod.has_extended_duration())
 }
 
 /// The JSON pointer of a kind's pod template.

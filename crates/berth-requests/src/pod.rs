@@ -78,6 +78,10 @@ impl<'a> Pod<'a> {
         self.selected(SPOT) == Some("true")
     }
 
+    pub fn has_extended_duration(&self) -> bool {
+        self.asks_not_to_be_evicted && !self.is_spot()
+    }
+
     pub fn gpus(&self) -> Amount {
         self.containers.iter().map(Container::gpus).sum()
     }

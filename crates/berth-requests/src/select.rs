@@ -167,7 +167,7 @@ fn separation(rules: &Rules, pod: &Pod) -> Option<Rule> {
     } else if pod.selectors.iter().any(|selector| tolerated.contains(selector) && is_users(selector.0)) {
         Some(Rule::WorkloadSeparation)
     } else {
-        (pod.asks_not_to_be_evicted && !pod.is_spot()).then_some(Rule::ExtendedDuration)
+        pod.has_extended_duration().then_some(Rule::ExtendedDuration)
     }
 }
 

@@ -30,6 +30,16 @@ fn pod(name: &str, cpu: &str) -> String {
 }
 
 #[test]
+fn the_report_shows_what_the_request_rules_charge() {
+    let node = NODE.replace("cpu: 1", "cpu: 1, memory: 4Gi, ephemeral-storage: 4Gi");
+    let pod =
+        "{kind: Pod, metadata: {name: p}, spec: {schedulerName: berth-autopilot, containers: [{name: c}]}}";
+    let (_, story, _) = finish(start(&["-"]), &[&node, pod]);
+    assert!(story.contains("  p: 0.5 cpu, 1Gi ephemeral-storage, 2Gi memory\n"), "{story}");
+    assert!(story.contains("0.5/1") && story.contains("2Gi/4Gi"), "{story}");
+}
+
+#[test]
 fn the_example_shows_a_placement_a_preemption_and_a_wait() {
     let (status, story, errors) = finish(start(&[EXAMPLE]), &[]);
     assert_eq!((status, errors.as_str()), (0, ""));

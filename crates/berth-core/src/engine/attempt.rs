@@ -190,7 +190,10 @@ impl Engine {
     fn reject(&mut self, unit: &Unit, held: &[Seat], diagnosis: &Diagnosis, profile: &Profile, now: Time) {
         self.settle_members(unit, held, Place::Holding, now);
         self.count_lost_room(unit, now);
-        let reason = if unit.priority < profile.fillers_below {
+        let refused = unit.ids().filter(|&id| self.snapshot.pod(id).pod.shape.refused.is_some()).count();
+        let reason = if refused > 0 && unit.members.len() - refused < unit.needed {
+            Condition::REQUESTS_REFUSED
+        } else if unit.priority < profile.fillers_below {
             Condition::WAITING_FOR_ROOM
         } else {
             Condition::UNSCHEDULABLE

@@ -49,8 +49,12 @@ impl Engine {
     pub(super) fn report(&mut self, id: PodId, condition: Option<Condition>) {
         let Some(pending) = self.pending.get_mut(&id) else { return };
         let report = &mut pending.report;
-        let condition =
-            condition.or_else(|| report.wanted.as_ref().unwrap_or(&report.stored).condition.clone());
+        // Whatever else keeps it or its gang waiting, no autoscaler should buy a node for a refused pod.
+        let refused = self.snapshot.pod(id).pod.shape.refused.as_ref();
+        let refusal = refused.map(|why| Condition::new(Condition::REQUESTS_REFUSED, why));
+        let condition = refusal
+            .or(condition)
+            .or_else(|| report.wanted.as_ref().unwrap_or(&report.stored).condition.clone());
         let node = self.snapshot.pod(id).place.nominated_to();
         let nominated_node_name = node.map(|node| self.snapshot.node(node).node.name.clone());
         report.wanted = Some(Status { condition, nominated_node_name });

@@ -3,6 +3,7 @@
 //! They run in kube-scheduler's order, because a node is reported under its first refusal.
 
 mod cordon;
+mod daemon_set_allowance;
 mod devices;
 mod host_ports;
 mod node_affinity;
@@ -11,6 +12,7 @@ mod obstacles;
 mod pod_affinity;
 mod pod_anti_affinity;
 mod refusal;
+mod request_rules;
 mod resources;
 mod site;
 mod taints;
@@ -42,6 +44,7 @@ const LOCAL: &[fn(&Shape, &Site) -> Verdict] = &[
     node_affinity::check,
     host_ports::check,
     resources::check,
+    daemon_set_allowance::check,
     unsupported::check_residents,
 ];
 
@@ -49,6 +52,7 @@ const LOCAL: &[fn(&Shape, &Site) -> Verdict] = &[
 /// gives `None` if the pod is no concern of its.
 const PREPARED: &[Prepare] = &[
     unsupported::prepare,
+    request_rules::prepare,
     node_names::prepare,
     volume_restrictions::prepare,
     volume_limits::prepare,
@@ -143,8 +147,11 @@ impl<'a> Fit<'a> {
         self.prepared.is_empty()
     }
 
-    /// Whether other pods matter only for the room that they take.
-    pub fn needs_only_room(&self) -> bool {
-        self.is_local() && self.pod.shape.host_ports.is_empty()
+    /// Whether other pods matter only for the room that they take, and all free room is the pod's to use.
+    pub fn needs_only_room(&self, site: &Site) -> bool {
+        let shape = &self.pod.shape;
+        self.is_local()
+            && shape.host_ports.is_empty()
+            && daemon_set_allowance::allowance(shape, site.node()).is_none()
     }
 }

@@ -21,7 +21,7 @@ pub use budget::Budget;
 pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
 pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
-pub use pod::{Condition, Gang, HostPort, MinMembers, Owner, Phase, Pod, Shape, Status};
+pub use pod::{Condition, DaemonSetAllowance, Gang, HostPort, MinMembers, Owner, Phase, Pod, Shape, Status};
 pub use quantity::{Quantity, QuantityError};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList};

@@ -21,6 +21,8 @@ pub struct Pod {
     pub gang: Option<Box<Gang>>,
     /// It has another scheduler's mark against preemption.
     pub do_not_preempt: bool,
+    /// For this long after its start, it is the last choice of victim within its priority.
+    pub extended_duration: Option<Duration>,
     pub created: Time,
     /// `deletionTimestamp`: when the grace period of a terminating pod ends.
     pub deletion: Option<Time>,
@@ -86,6 +88,7 @@ impl Pod {
             && self.volumes == other.volumes
             && self.labels == other.labels
             && self.gated == other.gated
+            && self.is_daemon() == other.is_daemon()
             && self.device_claims == other.device_claims
     }
 }
@@ -109,6 +112,10 @@ pub struct Shape {
     pub host_ports: Vec<HostPort>,
     /// The [`image_id`](super::image_id) of each container.
     pub images: Vec<u64>,
+    /// The room that it must leave to DaemonSet pods.
+    pub daemon_set_allowances: Vec<DaemonSetAllowance>,
+    /// Why its profile's request rules refuse it. Never set on a bound pod.
+    pub refused: Option<Name>,
     /// A field that berth cannot honour.
     pub unsupported: Option<Name>,
     /// Why the pod could not be decoded. What it needs is then unknown.
@@ -129,6 +136,15 @@ impl Shape {
         self.node_selector.is_subset_of(&node.labels)
             && self.required_node_affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
     }
+}
+
+/// What is set aside for the DaemonSet pods of each node with one type of GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct DaemonSetAllowance {
+    /// The node's `cloud.google.com/gke-accelerator`.
+    pub accelerator: Name,
+    pub cpu: Amount,
+    pub memory: Amount,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -196,6 +212,8 @@ impl Condition {
     pub const SCHEDULER_ERROR: &str = "SchedulerError";
     /// For a filler, which no node should be bought for.
     pub const WAITING_FOR_ROOM: &str = "WaitingForRoom";
+    /// For a pod that its profile's request rules refuse, which no node would help.
+    pub const REQUESTS_REFUSED: &str = "RequestsRefused";
 
     pub fn new(reason: &str, message: &str) -> Self {
         Self { reason: reason.into(), message: message.into() }

@@ -6,7 +6,7 @@ use super::{
     Prospect, Rules,
     budgets::Allowances,
     candidate::{Candidate, Role},
-    cost,
+    cost::{self, Tier},
 };
 use crate::{
     model::{Key, Pod},
@@ -59,14 +59,20 @@ impl<'a> Appraiser<'a> {
     fn appraise(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
         let state = self.snapshot.pod(id);
         let pod = &state.pod;
-        let (role, work, wait, budgets) = match self.rules.prospect(state) {
+        let (role, tier, work, wait, budgets) = match self.rules.prospect(state) {
             Prospect::Stays | Prospect::EvictableFrom(_) => return None,
             // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
-            Prospect::LeavesIn(wait) => (Role::Leaving, 1, wait, Vec::new()),
+            Prospect::LeavesIn(wait) => (Role::Leaving, Tier::of_leaving(pod), 1, wait, Vec::new()),
             Prospect::Evictable => {
                 let stranded = pod.is_daemon() || !self.placer.has_room_elsewhere(state, self.snapshot);
                 let work = cost::work_lost(state, stranded, self.rules.now);
-                (Role::Alone, work, pod.grace_period, allowances.charged_for(pod))
+                (
+                    Role::Alone,
+                    Tier::of_victim(pod, self.rules.now),
+                    work,
+                    pod.grace_period,
+                    allowances.charged_for(pod),
+                )
             }
         };
         // The Eviction API refuses a pod that more than one budget selects.
@@ -77,16 +83,7 @@ impl<'a> Appraiser<'a> {
             return None;
         }
         let daemons = usize::from(role == Role::Alone && pod.is_daemon());
-        Some(Candidate {
-            pods: vec![id],
-            role,
-            priority: pod.priority(),
-            work,
-            wait,
-            daemons,
-            budgets,
-            remote: false,
-        })
+        Some(Candidate { pods: vec![id], role, tier, work, wait, daemons, budgets, remote: false })
     }
 
     fn gang(
@@ -113,7 +110,7 @@ impl<'a> Appraiser<'a> {
             members.into_iter().map(|id| self.appraise(id, allowances)).collect::<Option<_>>()?;
         let whole = members.into_iter().reduce(|mut whole, member| {
             whole.pods.extend(member.pods);
-            whole.priority = whole.priority.max(member.priority);
+            whole.tier = whole.tier.max(member.tier);
             whole.work = whole.work.saturating_add(member.work);
             whole.wait = whole.wait.max(member.wait);
             whole.daemons += member.daemons;

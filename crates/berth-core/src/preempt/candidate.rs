@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     budgets::Allowances,
-    cost::{self, Cost, Work},
+    cost::{self, Cost, Tier, Work},
 };
 use crate::{config::Preemption, model::Key, snapshot::PodId};
 
@@ -14,7 +14,7 @@ pub struct Candidate {
     pub pods: Vec<PodId>,
     pub role: Role,
     /// For a gang, that of its highest member.
-    pub priority: i32,
+    pub tier: Tier,
     pub work: Work,
     /// Until its room is free.
     pub wait: Duration,
@@ -64,7 +64,7 @@ impl Pricing<'_> {
         let mut cost = so_far.clone();
         cost.violations += violations;
         cost.daemons += next.daemons;
-        cost.add_work(next.priority, next.work);
+        cost.add_work(next.tier, next.work);
         cost.add_wait(cost::work(self.preemptor_size, next.wait));
         Some(cost)
     }

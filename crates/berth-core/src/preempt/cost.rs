@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use crate::{Time, snapshot::PodState};
+use crate::{Time, model::Pod, snapshot::PodState};
 
 /// Work older than this is taken to be saved somewhere.
 const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
@@ -27,23 +27,43 @@ pub fn work_lost(state: &PodState, stranded: bool, now: Time) -> Work {
     work(state.size, time).saturating_add(PER_POD)
 }
 
+/// Any loss in a lower tier is preferred to the least loss in a higher one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tier {
+    pub priority: i32,
+    /// Within its extended duration.
+    pub extended: bool,
+}
+
+impl Tier {
+    pub fn of_victim(pod: &Pod, now: Time) -> Self {
+        let run = pod.started.map_or(Duration::ZERO, |started| now.since(started));
+        Self { priority: pod.priority(), extended: pod.extended_duration.is_some_and(|span| run < span) }
+    }
+
+    /// Waiting for a pod cuts no run short.
+    pub fn of_leaving(pod: &Pod) -> Self {
+        Self { priority: pod.priority(), extended: false }
+    }
+}
+
 /// Taking one more victim never lowers it, which is what lets the search prune.
 #[derive(Clone, Debug, Default)]
 pub struct Cost {
     pub violations: usize,
     /// DaemonSet pods come straight back to the same node, so they are a last resort.
     pub daemons: usize,
-    /// The work lost at each priority, from the highest down.
-    tiers: Vec<(i32, Work)>,
+    /// The work lost in each tier, from the highest down.
+    tiers: Vec<(Tier, Work)>,
     /// The preemptor's own idleness until the last victim has gone. It is charged to the top tier.
     wait: Work,
 }
 
 impl Cost {
-    pub fn add_work(&mut self, priority: i32, work: Work) {
-        match self.tiers.binary_search_by(|(tier, _)| priority.cmp(tier)) {
+    pub fn add_work(&mut self, tier: Tier, work: Work) {
+        match self.tiers.binary_search_by(|(other, _)| tier.cmp(other)) {
             Ok(index) => self.tiers[index].1 = self.tiers[index].1.saturating_add(work),
-            Err(index) => self.tiers.insert(index, (priority, work)),
+            Err(index) => self.tiers.insert(index, (tier, work)),
         }
     }
 
@@ -52,15 +72,13 @@ impl Cost {
     }
 
     /// False if any plan with such a victim must cost at least as much as this one.
-    pub fn could_be_beaten_with(&self, priority: i32, work: Work) -> bool {
-        self.violations > 0
-            || self.daemons > 0
-            || self.tiers().next().is_some_and(|top| (priority, work) < top)
+    pub fn could_be_beaten_with(&self, tier: Tier, work: Work) -> bool {
+        self.violations > 0 || self.daemons > 0 || self.tiers().next().is_some_and(|top| (tier, work) < top)
     }
 
-    fn tiers(&self) -> impl Iterator<Item = (i32, Work)> {
+    fn tiers(&self) -> impl Iterator<Item = (Tier, Work)> {
         let waits = std::iter::once(self.wait).chain(std::iter::repeat(0));
-        self.tiers.iter().zip(waits).map(|(&(priority, work), wait)| (priority, work.saturating_add(wait)))
+        self.tiers.iter().zip(waits).map(|(&(tier, work), wait)| (tier, work.saturating_add(wait)))
     }
 }
 

@@ -16,7 +16,7 @@ use self::{
     appraiser::Appraiser,
     budgets::Allowances,
     candidate::Pricing,
-    cost::Cost,
+    cost::{Cost, Tier},
     search::{Found, Search},
 };
 pub use self::{
@@ -159,7 +159,7 @@ impl<'a> Planner<'a> {
     fn gather(&mut self, pods: &[PodId], to_beat: Option<&Cost>, options: &mut Options) {
         for &id in pods {
             let state = self.fit.snapshot.pod(id);
-            let least_work = match self.rules.prospect(state) {
+            let (tier, least_work) = match self.rules.prospect(state) {
                 Prospect::Stays => continue,
                 Prospect::EvictableFrom(time) => {
                     self.retry = Some(self.retry.map_or(time, |retry| retry.min(time)));
@@ -170,10 +170,13 @@ impl<'a> Planner<'a> {
                     options.soon_wait = options.soon_wait.max(wait);
                     continue;
                 }
-                Prospect::LeavesIn(_) => 0,
-                Prospect::Evictable => cost::work_lost(state, false, self.rules.now),
+                Prospect::LeavesIn(_) => (Tier::of_leaving(&state.pod), 0),
+                Prospect::Evictable => (
+                    Tier::of_victim(&state.pod, self.rules.now),
+                    cost::work_lost(state, false, self.rules.now),
+                ),
             };
-            if to_beat.is_none_or(|best| best.could_be_beaten_with(state.pod.priority(), least_work)) {
+            if to_beat.is_none_or(|best| best.could_be_beaten_with(tier, least_work)) {
                 options.usable.push(id);
             }
         }

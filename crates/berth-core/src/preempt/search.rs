@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::{
     candidate::{Candidate, Pricing, Role},
-    cost::{Cost, Work},
+    cost::{Cost, Tier, Work},
 };
 use crate::{
     filter::{Fit, Site},
@@ -41,6 +41,7 @@ pub struct Search<'a> {
     pricing: &'a Pricing<'a>,
     candidates: &'a [Candidate],
     shortages: Vec<Shortage>,
+    needs_only_room: bool,
     taken: Vec<&'a Candidate>,
     to_beat: Option<Cost>,
     best: Option<Vec<&'a Candidate>>,
@@ -59,7 +60,7 @@ impl<'a> Search<'a> {
     ) -> Option<Found> {
         let dearest_first = |candidate: &Candidate| {
             let key = &site.snapshot.pod(candidate.pods[0]).pod.key;
-            (Reverse((candidate.priority, candidate.daemons, candidate.budgets.len(), candidate.work)), key)
+            (Reverse((candidate.tier, candidate.daemons, candidate.budgets.len(), candidate.work)), key)
         };
         candidates.sort_by_key(dearest_first);
         let allowed = if candidates.len() > MAX_DEPTH { 0 } else { MAX_STEPS.min(*steps) };
@@ -70,6 +71,7 @@ impl<'a> Search<'a> {
             pricing,
             candidates,
             shortages,
+            needs_only_room: fit.needs_only_room(&site),
             taken: Vec::new(),
             to_beat,
             best: None,
@@ -94,13 +96,13 @@ impl<'a> Search<'a> {
             return self.offer(self.taken.clone(), cost.clone());
         }
         let Some(candidate) = self.candidates.get(next) else { return };
-        if !self.fit.needs_only_room() && self.is_dead_end(next) {
+        if !self.needs_only_room && self.is_dead_end(next) {
             return;
         }
         self.descend(next + 1, cost);
 
         let helps = self.shortages.iter().any(|shortage| shortage.missing > 0 && shortage.frees[next] > 0);
-        if (helps || !self.fit.needs_only_room())
+        if (helps || !self.needs_only_room)
             && let Some(cost) = self.pricing.with(cost, &self.taken, candidate)
         {
             self.taken.push(candidate);
@@ -115,21 +117,21 @@ impl<'a> Search<'a> {
     ///
     /// What lower tiers cannot free must come from a higher one, at no better than its best rate.
     fn lower_bound(&self, next: usize, cost: &Cost) -> Option<Cost> {
-        let mut least: Option<(i32, Work)> = None;
+        let mut least: Option<(Tier, Work)> = None;
         for shortage in self.shortages.iter().filter(|shortage| shortage.missing > 0) {
             let spare_up_to = shortage.frees_onwards.partition_point(|&frees| frees >= shortage.missing);
             let last_chance = spare_up_to.checked_sub(1).filter(|&index| index >= next)?;
-            let priority = self.candidates[last_chance].priority;
-            let start = self.candidates.partition_point(|other| other.priority > priority).max(next);
-            let end = self.candidates.partition_point(|other| other.priority >= priority);
+            let tier = self.candidates[last_chance].tier;
+            let start = self.candidates.partition_point(|other| other.tier > tier).max(next);
+            let end = self.candidates.partition_point(|other| other.tier >= tier);
             let from_this_tier = shortage.missing - shortage.frees_onwards[end];
             // Shaded, so that rounding can never lift a bound above the truth.
             let work = from_this_tier as f64 * shortage.best_rate[start] * (1.0 - 1e-12);
-            least = least.max(Some((priority, work as Work)));
+            least = least.max(Some((tier, work as Work)));
         }
         let mut bound = cost.clone();
-        if let Some((priority, work)) = least {
-            bound.add_work(priority, work);
+        if let Some((tier, work)) = least {
+            bound.add_work(tier, work);
         }
         Some(bound)
     }
@@ -148,7 +150,7 @@ impl<'a> Search<'a> {
             self.candidates.iter().filter(|candidate| !matches!(candidate.role, Role::Surplus(..))).collect();
         all.sort_by_key(|candidate| {
             let started = self.site.snapshot.pod(candidate.pods[0]).pod.started;
-            (Reverse(candidate.priority), started.is_none(), started)
+            (Reverse(candidate.tier), started.is_none(), started)
         });
         let violates = |index: &usize| self.pricing.violations(&all[..*index], all[*index]) > 0;
         let (violating, others): (Vec<_>, Vec<_>) = (0..all.len()).partition(violates);
@@ -217,7 +219,7 @@ fn shortages(fit: &Fit, site: &Site, candidates: &[Candidate]) -> Vec<Shortage> 
         for (index, candidate) in candidates.iter().enumerate().rev() {
             frees_onwards[index] = frees_onwards[index + 1] + frees[index];
             best_rate[index] = candidate.work as f64 / frees[index] as f64;
-            if candidates.get(index + 1).is_some_and(|later| later.priority == candidate.priority) {
+            if candidates.get(index + 1).is_some_and(|later| later.tier == candidate.tier) {
                 best_rate[index] = best_rate[index].min(best_rate[index + 1]);
             }
         }

@@ -31,10 +31,12 @@ impl Victim {
         };
         let remote = if candidate.remote { "it blocked that pod from another node; " } else { "" };
         let budget = if violations > 0 { "no plan kept within every disruption budget; " } else { "" };
+        let extended =
+            if candidate.tier.extended { "no plan as good spared every extended-duration pod; " } else { "" };
         let why = format!(
-            "{remote}{part}{budget}at priority {}, it is in the plan that evicts the lowest priorities \
+            "{remote}{part}{budget}{extended}at priority {}, it is in the plan that evicts the lowest priorities \
              and loses the least work on {nodes} node(s)",
-            candidate.priority
+            candidate.tier.priority
         );
         Self { pods: candidate.pods, why: why.into(), violations, committed: false }
     }

@@ -10,6 +10,7 @@ mod gang;
 mod meta;
 mod node;
 mod pod;
+mod request_rules;
 mod selector;
 mod storage;
 mod volume;
@@ -19,6 +20,7 @@ use berth_core::model::{Key, Kind, LabelSelector, Labels, Name, Object};
 use serde::Deserialize;
 
 use self::meta::Meta;
+pub use self::request_rules::Decoder;
 
 /// Where the API serves a kind.
 #[derive(Clone, Copy, Debug)]
@@ -80,6 +82,7 @@ pub struct DecodeError {
     pub problem: String,
 }
 
+/// The object as it is written. A [`Decoder`] adds what the pod's profile makes of it.
 pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
     let convert = match kind {
         Kind::Node => convert::<node::Node>,

@@ -125,6 +125,7 @@ impl Wire for Pod {
             controller: metadata.controller(),
             gang: gang::gang(&metadata, spec.scheduling_group.pod_group_name.as_ref()).map(Box::new),
             do_not_preempt: gang::do_not_preempt(&metadata),
+            extended_duration: None,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             generation: metadata.generation,
@@ -145,7 +146,7 @@ impl Wire for Pod {
                 preferred_node_affinity: spec.affinity.node_affinity.preferred().collect(),
                 required_node_affinity: spec.affinity.node_affinity.required,
                 unsupported,
-                unreadable: None,
+                ..Shape::default()
             }),
             relations: Arc::new(relations),
             volumes: spec.volumes.iter().flat_map(|source| source.volumes(&metadata.name)).collect(),

@@ -5,6 +5,7 @@
 //! To teach it a constraint, add a file, list it in `World::obstacle`, and take the field out of
 //! `unsupported.rs`.
 
+mod allowance;
 mod bind;
 pub mod devices;
 pub mod gangs;
@@ -82,6 +83,12 @@ pub const DOOMED: &str = "berth.dev/doomed";
 /// Annotates a pending pod with the node on which room is held for it.
 pub const HOLDS: &str = "berth.dev/holds";
 
+/// Annotates a pod with why its profile's request rules refuse it.
+pub const REFUSED: &str = "berth.dev/refused";
+
+/// Annotates a pod with the requests that it must leave to DaemonSet pods, by `gke-accelerator`.
+pub const ALLOWANCES: &str = "berth.dev/daemon-set-allowances";
+
 pub type Verdict = Result<(), Violation>;
 
 /// The cluster at one moment. Writes in flight belong in it as if they had been applied.
@@ -154,6 +161,7 @@ impl World {
         node_rules::obstacle(pod, node)
             .or_else(|| host_ports::obstacle(pod, &neighbours))
             .or_else(|| requests::shortage(pod, node, &neighbours))
+            .or_else(|| allowance::obstacle(pod, node, &neighbours))
             .or_else(|| volumes::obstacle(self, pod, node))
             .or_else(|| volume_sharing::obstacle(self, pod, node, others))
             .or_else(|| spread::obstacle(self, pod, node, others))

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Invariant::{NoLostWakeUp, UnsupportedWaits, UsefulHold, WholeGang};
-use super::{Verdict, World, devices, held_node, node_rules, protection, requests, unsupported};
+use super::{Verdict, World, allowance, devices, held_node, node_rules, protection, requests, unsupported};
 use crate::raw;
 
 impl World {
@@ -14,7 +14,7 @@ impl World {
         }
         if let Some(word) = unsupported::constraint(pod) {
             let message = raw::text(&raw::condition(pod, "PodScheduled")["message"]);
-            if !message.to_lowercase().contains(word) {
+            if !message.to_lowercase().contains(&word.to_lowercase()) {
                 return UnsupportedWaits
                     .broken(pod, format!("is not told of its {word} constraint: {message:?}"));
             }
@@ -50,12 +50,11 @@ impl World {
 
     fn check_hold(&self, pod: &Value) -> Verdict {
         let Some(node) = held_node(pod).and_then(|name| self.node(name)) else { return Ok(()) };
-        let lasts = |other: &&Value| {
-            raw::is_mirror(other) || raw::controller(other).is_some_and(|it| it["kind"] == "DaemonSet")
-        };
+        let lasts = |other: &&Value| raw::is_mirror(other) || allowance::is_daemon(other);
         let lasting: Vec<_> = self.residents(node).filter(lasts).collect();
         let obstacle = node_rules::obstacle(pod, node)
             .or_else(|| requests::shortage(pod, node, &lasting))
+            .or_else(|| allowance::obstacle(pod, node, &lasting))
             .or_else(|| (raw::priority(pod) < self.policy.fillers_below).then(|| "is a filler".into()));
         obstacle.map_or(Ok(()), |obstacle| {
             UsefulHold.broken(pod, format!("holds {}, but {obstacle}", raw::name(node)))

@@ -12,12 +12,13 @@ use berth_core::engine::PodRef;
 use berth_core::model::Key;
 use berth_core::snapshot::{NodeId, Place, Snapshot};
 use berth_core::{Config, Write};
+use berth_kube::decode::Decoder;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::store::Event;
 use super::{fences, wire};
-use crate::check::{DOOMED, HOLDS, Policy, World};
+use crate::check::{ALLOWANCES, DOOMED, HOLDS, Policy, REFUSED, World};
 use crate::raw;
 
 /// By UID, the name of a node.
@@ -42,9 +43,9 @@ impl Knowledge {
         Self { config: config.clone(), ..Self::default() }
     }
 
-    pub fn told(&mut self, Event { object, deleted }: &Event) {
+    pub fn told(&mut self, Event { object, deleted }: &Event, decoder: &Decoder) {
         let id = (raw::full_kind(object), raw::key(object));
-        _ = if *deleted { self.told.remove(&id) } else { self.told.insert(id, object.clone()) };
+        _ = if *deleted { self.told.remove(&id) } else { self.told.insert(id, under_rules(object, decoder)) };
     }
 
     pub fn forget(&mut self, kind: &str) {
@@ -129,6 +130,32 @@ impl Knowledge {
             raw::set_default(pod, "metadata.deletionTimestamp", wire::timestamp(due).to_string());
         }
     }
+}
+
+/// The checker takes the request rules' verdict on a pod as given, and judges what is done with it.
+fn under_rules(object: &Arc<Value>, decoder: &Decoder) -> Arc<Value> {
+    if raw::kind(object) != "Pod" {
+        return object.clone();
+    }
+    let mut pod = object.clone();
+    match decoder.charged(object) {
+        Ok(Some(charged)) => pod = Arc::new(charged),
+        Ok(None) => {}
+        Err(why) => raw::set_entry(Arc::make_mut(&mut pod), "metadata.annotations", REFUSED, why),
+    }
+    let allowances = decoder.daemon_set_allowances(raw::text(&object["spec"]["schedulerName"]));
+    if !allowances.is_empty() {
+        let entries = allowances.iter().map(|it| {
+            (it.accelerator.as_str(), json!({"cpu": format!("{}m", it.cpu), "memory": it.memory.to_string()}))
+        });
+        raw::set_entry(
+            Arc::make_mut(&mut pod),
+            "metadata.annotations",
+            ALLOWANCES,
+            Value::from_iter(entries),
+        );
+    }
+    pod
 }
 
 fn policy(profile: &Profile) -> Policy {

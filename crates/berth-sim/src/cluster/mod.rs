@@ -14,6 +14,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use berth_core::{Config, Engine, Note, Outcome, Time, Write, WriteId};
+use berth_kube::decode::Decoder;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -40,6 +41,7 @@ pub enum Entry {
 pub struct Cluster {
     pub store: Store,
     pub log: Vec<(Timestamp, Entry)>,
+    pub decoder: Decoder,
     config: Config,
     engine: Engine,
     outbox: VecDeque<(WriteId, Write)>,
@@ -52,6 +54,7 @@ impl Cluster {
         Self {
             store: Store::new(now),
             log: Vec::new(),
+            decoder: Decoder::new(&config),
             config,
             engine,
             outbox: VecDeque::new(),
@@ -87,11 +90,11 @@ impl Cluster {
     }
 
     fn show(&mut self, event: Event) {
-        if let Some(change) = wire::change(&event) {
+        if let Some(change) = wire::change(&event, &self.decoder) {
             self.engine.handle_change(change, self.time());
         }
         if let Some(referee) = &mut self.referee {
-            referee.told(&event);
+            referee.told(&event, &self.decoder);
         }
         if event.deleted && raw::node_name(&event.object).is_some() {
             self.log.push((self.store.now(), Entry::Left(event.object)));

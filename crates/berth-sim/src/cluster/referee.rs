@@ -6,6 +6,7 @@ use berth_core::engine::{Eviction, PodRef};
 use berth_core::model::Name;
 use berth_core::snapshot::{NodeId, Place, Snapshot};
 use berth_core::{Config, Note, Outcome, Write};
+use berth_kube::decode::Decoder;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -49,8 +50,8 @@ impl Referee {
         self.frozen = places(snapshot, held_on).is_empty() && !self.knowledge.all("Pod").any(is_braked);
     }
 
-    pub fn told(&mut self, event: &Event) {
-        self.knowledge.told(event);
+    pub fn told(&mut self, event: &Event, decoder: &Decoder) {
+        self.knowledge.told(event, decoder);
         let object = &event.object;
         if raw::kind(object) == "Node" {
             self.fences.seen(raw::name(object), fences::is_up(object, &self.knowledge.config.instance()));

@@ -64,12 +64,12 @@ pub fn timestamp(time: Time) -> Timestamp {
 }
 
 /// `None` for an object that [`validate`] would have refused.
-pub fn change(Event { object, deleted }: &Event) -> Option<Change> {
+pub fn change(Event { object, deleted }: &Event, decoder: &decode::Decoder) -> Option<Change> {
     let kind = kind(&raw::full_kind(object))?;
     if *deleted {
         return Some(Change::Deleted { kind, key: key(object) });
     }
-    decode::object(kind, &object.to_string()).ok().map(Change::Applied)
+    decoder.object(kind, &object.to_string()).ok().map(Change::Applied)
 }
 
 /// The end of a list of these objects.

@@ -6,6 +6,7 @@ use berth_core::{Config, Note};
 use berth_sim::cluster::{Cluster, Entry};
 use serde_json::{Value, json};
 
+use crate::autopilot::extended;
 use crate::build::*;
 use crate::random::{Dice, seeds};
 use crate::relations::*;
@@ -22,6 +23,8 @@ struct Pod {
     age: i64,
     grace: i64,
     daemon: bool,
+    /// Within its extended duration.
+    extended: bool,
     budgeted: bool,
     listens: bool,
     /// The preemptor's anti-affinity selects it.
@@ -43,8 +46,8 @@ struct Puzzle {
     max_remote: usize,
 }
 
-/// Budget violations, DaemonSet pods, and millicore-seconds by priority from the highest down.
-type Cost = (usize, usize, Vec<(i32, i64)>);
+/// Budget violations, DaemonSet pods, and millicore-seconds by priority and extended duration, highest first.
+type Cost = (usize, usize, Vec<((i32, bool), i64)>);
 
 impl Pod {
     fn size(&self) -> i64 {
@@ -57,6 +60,9 @@ impl Pod {
             .grace(self.grace)
             .labels(&format!("budgeted={} foe={}", self.budgeted, self.foe));
         let object = if self.daemon { object.daemon() } else { object };
+        // The rules refuse pod-level resources, so the bound pod is charged just what it asks.
+        let object =
+            if self.extended { extended(object).with("spec.resources.limits.cpu", 8) } else { object };
         if self.listens { object.listens(json!({"hostPort": 80})) } else { object }
     }
 }
@@ -90,6 +96,7 @@ impl Puzzle {
                 age: dice.pick(&[0, 60, 600, 3000, 7200, 200_000]),
                 grace: dice.pick(&[0, 30, 30, 900]),
                 daemon: gang.is_none() && dice.one_in(8),
+                extended: gang.is_none() && dice.one_in(4),
                 budgeted: dice.one_in(3),
                 listens: dice.one_in(6),
                 foe: dice.one_in(4),
@@ -147,12 +154,12 @@ impl Puzzle {
             return None;
         }
 
-        let mut tiers = BTreeMap::<i32, i64>::new();
+        let mut tiers = BTreeMap::<(i32, bool), i64>::new();
         for pod in &evicted {
             let can_move = !pod.daemon
                 && (0..self.nodes).any(|other| other != pod.node && self.has_room(pod, other, &[]));
             let seconds = pod.age.min(86_400) + 300 + if can_move { 0 } else { 3600 };
-            *tiers.entry(pod.priority).or_default() += pod.size() * seconds + 60_000;
+            *tiers.entry((pod.priority, pod.extended)).or_default() += pod.size() * seconds + 60_000;
         }
         if let Some(mut top) = tiers.last_entry() {
             *top.get_mut() += self.preemptor.size() * evicted.iter().map(|pod| pod.grace).max()?;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers fail by panicking")]
 
 mod admission;
+mod autopilot;
 mod build;
 mod cheapest;
 mod checker;

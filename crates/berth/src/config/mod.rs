@@ -72,7 +72,9 @@ fn read(path: &Path) -> Result<Config> {
 }
 
 fn read_rules(path: &Path) -> Result<String> {
-    read_text(path)
+    let text = read_text(path)?;
+    berth_requests::Rules::parse(&text)?;
+    Ok(text)
 }
 
 fn read_text(path: &Path) -> Result<String> {
@@ -171,6 +173,22 @@ mod tests {
             |name: &str| Flags { scheduler_name: Some(name.into()), ..Flags::default() }.load().unwrap();
         assert_eq!(load("batch").profiles, [Profile::named("batch")]);
         assert_eq!(load("berth-autopilot").profiles, Config::default().profiles[1..]);
+    }
+
+    #[test]
+    fn a_rules_file_is_found_beside_the_configuration_and_checked() {
+        let folder = tempfile::tempdir().unwrap();
+        let text = format!(
+            "{HEAD}profiles: [{{schedulerName: a, requestRules: {{bursting: false, rules: r.yaml}}}}]"
+        );
+        let load = |rules: &str| {
+            std::fs::write(folder.path().join("r.yaml"), rules).unwrap();
+            std::fs::write(folder.path().join("berth.yaml"), &text).unwrap();
+            read(&folder.path().join("berth.yaml"))
+        };
+        let rules = load(berth_requests::BUILTIN).unwrap().profiles.remove(0).request_rules.unwrap();
+        assert_eq!((rules.bursting, rules.tables.as_deref()), (false, Some(berth_requests::BUILTIN)));
+        assert!(format!("{:#}", load("nonsense: 1").unwrap_err()).contains("r.yaml"));
     }
 
     #[test]

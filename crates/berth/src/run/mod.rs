@@ -94,8 +94,9 @@ async fn start(args: &Args, config: Config) -> Result<Driver> {
     tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
 
     let (sender, updates) = mpsc::channel(BACKLOG);
+    let decoder = std::sync::Arc::new(berth_kube::decode::Decoder::new(&config));
     for &resource in RESOURCES {
-        tokio::spawn(informer::follow(client.clone(), resource, sender.clone()));
+        tokio::spawn(informer::follow(client.clone(), resource, decoder.clone(), sender.clone()));
     }
     let kinds = RESOURCES.iter().map(|resource| resource.kind).collect();
     Ok(Driver::new(Engine::new(config), updates, kinds, Writer::new(client), metrics, readiness))

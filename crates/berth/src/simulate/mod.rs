@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut cluster = Cluster::new(config, start_time(&manifests));
     manifests.into_iter().for_each(|manifest| cluster.store.apply(manifest.object));
-    let recorder = Recorder::new(&cluster.store);
+    let recorder = Recorder::new(&cluster);
     cluster.run_to_end();
     let report = recorder.finish(&cluster, problems);
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth_core::Note;
 use berth_core::{gpu, model::is_gpu};
 use berth_sim::check::requests::{self, Amounts};
-use berth_sim::cluster::{Cluster, Entry, Store};
+use berth_sim::cluster::{Cluster, Entry};
 use berth_sim::manifest::Problem;
 use berth_sim::raw;
 use jiff::Timestamp;
@@ -16,6 +16,7 @@ use serde_json::Value;
 #[derive(Serialize)]
 pub struct Report {
     pub summary: Summary,
+    pub charged: Vec<Charged>,
     pub steps: Vec<Step>,
     pub waiting: Vec<Waiting>,
     pub nodes: Vec<NodeUse>,
@@ -45,6 +46,13 @@ impl From<&Value> for PodRef {
         let priority_class = pod["spec"]["priorityClassName"].as_str().map(str::to_owned);
         Self { pod: raw::key(pod), priority: raw::priority(pod), priority_class }
     }
+}
+
+/// A pod whose requests its profile's rules raise.
+#[derive(Serialize)]
+pub struct Charged {
+    pub pod: String,
+    pub requests: Amounts,
 }
 
 #[derive(Serialize)]
@@ -87,25 +95,33 @@ pub struct Recorder {
     pods: HashMap<String, Arc<Value>>,
     nodes: BTreeMap<String, NodeUse>,
     summary: Summary,
+    charged: Vec<Charged>,
     steps: Vec<Step>,
 }
 
 impl Recorder {
-    pub fn new(store: &Store) -> Self {
+    pub fn new(Cluster { store, decoder, .. }: &Cluster) -> Self {
         let nodes = store.list("Node").map(|node| {
             let (name, allocatable) = (raw::name(node).to_owned(), requests::allocatable(node));
             let gpu_model = gpu_model(node).filter(|_| allocatable.keys().any(|resource| is_gpu(resource)));
             (name.clone(), NodeUse { name, gpu_model, requested: Amounts::new(), allocatable })
         });
-        let pods = || store.list("Pod").filter(|pod| !raw::is_finished(pod));
         let mut recorder = Self {
             start: store.now(),
-            pods: pods().map(|pod| (raw::key(pod), pod.clone())).collect(),
+            pods: HashMap::new(),
             nodes: nodes.collect(),
             summary: Summary::default(),
+            charged: Vec::new(),
             steps: Vec::new(),
         };
-        for pod in pods() {
+        for pod in store.list("Pod").filter(|pod| !raw::is_finished(pod)) {
+            let charged = decoder.charged(pod).ok().flatten().map(Arc::new);
+            if let Some(mut requests) = charged.as_deref().map(requests::effective) {
+                requests.remove("pods");
+                recorder.charged.push(Charged { pod: raw::key(pod), requests });
+            }
+            let pod = charged.as_ref().unwrap_or(pod);
+            recorder.pods.insert(raw::key(pod), pod.clone());
             recorder.summary.pending += usize::from(raw::is_pending(pod));
             if let Some(node) = raw::node_name(pod) {
                 recorder.summary.running += 1;
@@ -125,7 +141,14 @@ impl Recorder {
         let waiting: Vec<_> =
             pending.map(|pod| Waiting { pod: (&**pod).into(), reason: reason(pod) }).collect();
         let summary = Summary { waiting: waiting.len(), ..self.summary };
-        Report { summary, steps: self.steps, waiting, nodes: self.nodes.into_values().collect(), problems }
+        Report {
+            summary,
+            charged: self.charged,
+            steps: self.steps,
+            waiting,
+            nodes: self.nodes.into_values().collect(),
+            problems,
+        }
     }
 
     /// By the key of the pod that each concerns.

@@ -37,6 +37,11 @@ impl<W: Write> Story<W> {
         let (nodes, running) = (count(report.nodes.len(), "node"), count(summary.running, "pod"));
         writeln!(self.out, "{nodes}, {running} running, {} to place", summary.pending)?;
 
+        self.heading("Charged by the request rules", &report.charged)?;
+        for charged in &report.charged {
+            writeln!(self.out, "  {}: {}", plain(short(&charged.pod)), plain(&amounts(&charged.requests)))?;
+        }
+
         self.heading("What happens", &report.steps)?;
         for steps in report.steps.chunk_by(|a, b| why(a) == why(b)) {
             steps.iter().try_for_each(|step| self.step(step))?;
