@@ -5,6 +5,7 @@ use crate::harness::*;
 tests![
     metrics_use_kube_schedulers_names,
     metrics_account_for_a_preemption,
+    gpu_metrics_follow_the_cluster,
     it_is_live_but_not_ready_until_its_watches_have_synced,
     json_logs_are_one_object_a_line,
     sigterm_is_a_clean_stop,
@@ -48,6 +49,20 @@ fn metrics_account_for_a_preemption() {
     }
     berth.reports("berth_budget_violations_total", &[], 0.0);
     berth.reports("berth_nominations_lost_total", &[], 0.0);
+}
+
+fn gpu_metrics_follow_the_cluster() {
+    let cluster =
+        Cluster::with([node("a", 4).offers("nvidia.com/gpu", "4").label("nvidia.com/gpu.product", "T4")]);
+    let (berth, model) = (cluster.berth(&[]), [r#"model="T4""#]);
+    berth.reports("berth_gpus_free", &model, 4.0);
+
+    cluster.create(pod("train", 2).requests("nvidia.com/gpu", "1"));
+    for (name, gpus) in
+        [("berth_gpus_allocated", 1.0), ("berth_gpus_free", 3.0), ("berth_gpus_stranded", 2.0)]
+    {
+        berth.reports(name, &model, gpus);
+    }
 }
 
 fn it_is_live_but_not_ready_until_its_watches_have_synced() {
