@@ -3,6 +3,7 @@
 //! Members are seated one after another on the snapshot itself, so that each sees those before it.
 //! Every seat is taken back before the decision is returned; the engine alone makes lasting changes.
 
+mod domains;
 mod holding;
 mod trimming;
 mod unit;
@@ -15,6 +16,7 @@ use crate::{
     config::Profile,
     diagnosis::Diagnosis,
     filter::{Fit, Site, Wake},
+    model::Label,
     need::Need,
     placer::Placer,
     preempt::{self, NoPlan, Planner, Rules, Victim},
@@ -52,6 +54,8 @@ pub struct Trial<'a> {
     /// The longest that any seat so far has to wait.
     patience: Duration,
     no_plan: Option<NoPlan>,
+    /// The domains that the unit has been found not to fit.
+    ruled_out: Vec<Label>,
 }
 
 /// One way to find a member a seat.
@@ -68,12 +72,21 @@ impl<'a> Trial<'a> {
     ) -> Self {
         let rules =
             Rules { settings: &profile.preemption, priority: unit.priority, gang: unit.gang.as_ref(), now };
-        Self { snapshot, placer, unit, rules, seats: Vec::new(), patience: Duration::ZERO, no_plan: None }
+        Self {
+            snapshot,
+            placer,
+            unit,
+            rules,
+            seats: Vec::new(),
+            patience: Duration::ZERO,
+            no_plan: None,
+            ruled_out: Vec::new(),
+        }
     }
 
     /// Seats in room that is free now, for as many members as fit, if that is enough of them.
     pub fn place(mut self) -> Result<Vec<Seat>, Diagnosis> {
-        self.seat_all(&[Self::at_home, Self::anywhere], usize::MAX);
+        self.seat_together(&[Self::at_home, Self::anywhere], usize::MAX);
         let result = if self.is_complete() { Ok(()) } else { Err(self.diagnose()) };
         let seats = self.take_back();
         result.map(|()| seats)
@@ -83,7 +96,7 @@ impl<'a> Trial<'a> {
     /// `may_plan` false, only nominations that still stand are kept.
     pub fn preempt(mut self, may_plan: bool) -> Result<Vec<Seat>, Option<NoPlan>> {
         let ways: &[Way] = &[Self::still_waiting, Self::anywhere, Self::by_plan];
-        self.seat_all(&ways[..if may_plan { 3 } else { 2 }], self.unit.needed);
+        self.seat_together(&ways[..if may_plan { 3 } else { 2 }], self.unit.needed);
         if !self.is_complete() {
             self.take_back();
             return Err(self.no_plan);
@@ -128,13 +141,13 @@ impl<'a> Trial<'a> {
 
     fn at_home(&mut self, member: &Member) -> Option<Seat> {
         let home = self.snapshot.existing_node(member.before.node()?)?;
-        let fit = fit(self.snapshot, member.id)?;
+        let fit = fit(self.snapshot, member.id)?.outside(&self.ruled_out);
         let site = fit.site(home);
         fit.check(&site).is_ok().then(|| Seat { needs: fit.needs(&site), ..Seat::new(member.id, home.id) })
     }
 
     fn anywhere(&mut self, member: &Member) -> Option<Seat> {
-        let fit = fit(self.snapshot, member.id)?;
+        let fit = fit(self.snapshot, member.id)?.outside(&self.ruled_out);
         let node = self.placer.best(&fit)?;
         Some(Seat { needs: fit.needs(&fit.site(self.snapshot.node(node))), ..Seat::new(member.id, node) })
     }
@@ -142,7 +155,7 @@ impl<'a> Trial<'a> {
     /// A nomination stands while the pod would fit once the leaving pods and its victims have gone.
     fn still_waiting(&mut self, member: &Member) -> Option<Seat> {
         let home = self.snapshot.existing_node(member.before.nominated_to()?)?;
-        let fit = fit(self.snapshot, member.id)?;
+        let fit = fit(self.snapshot, member.id)?.outside(&self.ruled_out);
         let victims = member.planned.iter().filter_map(|victim| self.still_evictable(victim)).collect();
         let seat = Seat { victims, new: false, ..Seat::new(member.id, home.id) };
         if !preempt::is_still_fair(&seat.victims, self.snapshot, self.unit.priority) {
@@ -164,7 +177,9 @@ impl<'a> Trial<'a> {
     }
 
     fn by_plan(&mut self, member: &Member) -> Option<Seat> {
-        let fit = fit(self.snapshot, member.id).filter(|fit| !fit.pod.shape.never_preempts)?;
+        let fit = fit(self.snapshot, member.id)
+            .filter(|fit| !fit.pod.shape.never_preempts)?
+            .outside(&self.ruled_out);
         match Planner::new(&fit, self.rules, self.placer).plan(member.before.node(), self.patience) {
             Ok(plan) => {
                 self.patience = self.patience.max(plan.wait);

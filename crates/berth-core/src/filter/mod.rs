@@ -9,6 +9,7 @@ mod host_ports;
 mod node_affinity;
 mod node_names;
 mod obstacles;
+mod outside;
 mod pod_affinity;
 mod pod_anti_affinity;
 mod refusal;
@@ -28,7 +29,7 @@ pub use self::{
     site::Site,
 };
 use crate::{
-    model::{Pod, Shape},
+    model::{Label, Pod, Shape},
     need::Need,
     snapshot::{NodeState, PodId, Snapshot},
 };
@@ -97,6 +98,14 @@ impl<'a> Fit<'a> {
     pub fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
         let prepared = PREPARED.iter().filter_map(|prepare| prepare(pod, snapshot).transpose());
         Ok(Self { pod, snapshot, prepared: prepared.collect::<Result<_, _>>()? })
+    }
+
+    /// Also refuses the nodes that have any of these labels.
+    pub fn outside(mut self, domains: &'a [Label]) -> Self {
+        if !domains.is_empty() {
+            self.prepared.push(Box::new(outside::Outside(domains)));
+        }
+        self
     }
 
     pub fn site(&self, state: &'a NodeState) -> Site<'a> {

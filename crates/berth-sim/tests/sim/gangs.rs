@@ -176,3 +176,19 @@ fn the_checker_notices_a_split_gang() {
         assert_eq!(verdict.unwrap_err().invariant, WholeGang);
     }
 }
+
+#[test]
+fn a_gang_that_stays_in_one_zone_finds_the_zone_that_holds_it() {
+    let together =
+        |name| pod(name, "cpu=4").member("g", 2).with("metadata.labels.app", "g").near(term("zone", "app=g"));
+    let nodes = [
+        node("a", "cpu=7").labels("zone=x"),
+        node("b", "cpu=4").labels("zone=y"),
+        node("c", "cpu=4").labels("zone=y"),
+    ];
+    let gang = || ["g0", "g1"].map(|name| together(name).priority(5));
+    Scenario::new(nodes.clone().into_iter().chain(gang())).expect("g0=b g1=c");
+
+    let mut full = Scenario::new(nodes.into_iter().chain([pod("x", "cpu=4").on("c")]).chain(gang()));
+    full.expect("g0=nominated:b g1=nominated:c x=leaving").wait(30).expect("g0=b g1=c");
+}

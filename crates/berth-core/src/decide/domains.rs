@@ -1,0 +1,39 @@
+//! A gang that must stay within one zone or rack goes wherever its first member does. If the rest do
+//! not fit there, the other domains get their turn.
+
+use super::{Trial, Way};
+use crate::model::Label;
+
+const MAX_DOMAINS: usize = 64;
+
+impl<'a> Trial<'a> {
+    /// If no domain will do, the seats are left as in the one that was preferred.
+    pub(super) fn seat_together(&mut self, ways: &[Way<'a>], wanted: usize) {
+        self.seat_all(ways, wanted);
+        while !self.is_complete()
+            && self.ruled_out.len() < MAX_DOMAINS
+            && let Some(domain) = self.chosen_domain().filter(|domain| !self.ruled_out.contains(domain))
+        {
+            self.ruled_out.push(domain);
+            self.start_again(ways, wanted);
+        }
+        if !self.is_complete() && !std::mem::take(&mut self.ruled_out).is_empty() {
+            self.start_again(ways, wanted);
+        }
+    }
+
+    fn start_again(&mut self, ways: &[Way<'a>], wanted: usize) {
+        self.take_back();
+        self.patience = Default::default();
+        self.seat_all(ways, wanted);
+    }
+
+    /// The first seat's domain, under the topology key by which the members attract each other.
+    fn chosen_domain(&self) -> Option<Label> {
+        let first = self.seats.first()?;
+        let mut terms = self.unit.ids().flat_map(|id| &self.snapshot.pod(id).pod.relations.affinity);
+        let term = terms.find(|term| self.snapshot.selects(&term.pods, &self.snapshot.pod(first.pod).pod))?;
+        let value = self.snapshot.node(first.node).node.labels.get(&term.topology_key)?;
+        Some((term.topology_key.clone(), value.clone()))
+    }
+}
