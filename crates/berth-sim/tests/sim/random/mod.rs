@@ -56,6 +56,7 @@ impl Dice {
         profile.fillers_below = self.pick(&[0, 0, -10, 10]);
         profile.reserve_after = self.pick(&[None, Some(30), Some(600)]).map(seconds);
         profile.gang_timeout = self.pick(&[None, Some(30), Some(300)]).map(seconds);
+        profile.request_rules = self.one_in(5).then(Default::default);
         let settings = &mut profile.preemption;
         settings.enabled = !self.one_in(10);
         settings.strict_budgets = self.one_in(3);
@@ -85,7 +86,15 @@ impl Dice {
             self.pick(&["cpu=4 memory=8Gi", "cpu=8 memory=8Gi gpu=4", "cpu=3500m memory=16G gpu=2 pods=3"]);
         let labels =
             self.pick(&["zone=x rank=1", "zone=y rank=5 topology.kubernetes.io/zone=y", "zone=x", ""]);
-        let node = node(name, size).labels(&format!("{HOST}={name} {labels}"));
+        let labels = format!("{HOST}={name} {labels}");
+        let node = node(name, &format!("{size} ephemeral-storage=20Gi")).labels(&labels);
+        let node = match self.below(4) {
+            // Enough memory to be of use beside the DaemonSet allowance.
+            0 => node
+                .label("cloud.google.com/gke-accelerator", "nvidia-l4")
+                .with("status.allocatable.memory", "24Gi"),
+            _ => node,
+        };
         match self.below(10) {
             0 => node.cordoned(),
             1 | 2 => node.taint("special", self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"])),
@@ -129,6 +138,8 @@ impl Dice {
             0 => pod.gated(),
             1 => pod.never_preempts(),
             5 => pod.label("volcano.sh/preemptable", "false"),
+            6 => pod
+                .with("metadata.annotations", pairs("cluster-autoscaler.kubernetes.io/safe-to-evict=false")),
             2..=4 => pod.tolerates(self.pick(&["special", ""])),
             _ => pod,
         }
