@@ -2,8 +2,10 @@
 
 mod config;
 mod logging;
+mod requests;
 mod run;
 mod simulate;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -22,12 +24,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Requests(requests::Args),
     Simulate(simulate::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Requests(args) => requests::run(args),
         Command::Simulate(args) => simulate::run(args),
     };
     result.unwrap_or_else(|error| {

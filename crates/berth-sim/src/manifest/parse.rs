@@ -34,6 +34,8 @@ fn yaml(mut bytes: &[u8]) -> Vec<Result<Value, String>> {
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS },
+        // As kubectl reads `defaultMode: 0644`.
+        legacy_octal_numbers: true,
         with_snippet: false,
     };
     let stream = serde_saphyr::read_with_options(&mut bytes, options);

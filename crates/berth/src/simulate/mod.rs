@@ -3,7 +3,6 @@
 mod report;
 mod story;
 
-use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -12,9 +11,9 @@ use berth_sim::manifest::{Input, Manifest};
 use berth_sim::{admit, raw};
 use jiff::{SignedDuration, Timestamp};
 
-use self::report::{Recorder, Report};
+use self::report::Recorder;
 use self::story::Story;
-use crate::config;
+use crate::{config, terminal};
 
 const EXAMPLES: &str = "Examples:
   berth simulate manifests/examples/gpu-cluster.yaml
@@ -45,10 +44,7 @@ enum Output {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = berth_core::Config { adopt_all: true, ..args.config.load()? };
     let Input { manifests, problems } = admit::admit(Input::read(&args.files), cluster::validate);
-    for problem in &problems {
-        // With standard error closed, the exit status still tells.
-        _ = writeln!(io::stderr(), "error: {}", story::plain(&problem.to_string()));
-    }
+    problems.iter().for_each(terminal::complain);
     let is_subject = |manifest: &Manifest| matches!(raw::kind(&manifest.object), "Node" | "Pod");
     anyhow::ensure!(manifests.iter().any(is_subject), "found no nodes, pods or workloads to simulate");
 
@@ -58,12 +54,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     cluster.run_to_end();
     let report = recorder.finish(&cluster, problems);
 
-    match print(&report, args.output) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => {
-            Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::BAD_INPUT) })
-        }
-    }
+    terminal::print(|out| match args.output {
+        Output::Text => Story { out }.tell(&report),
+        Output::Json => terminal::write_json(out, &report),
+    })?;
+    Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::BAD_INPUT) })
 }
 
 /// The last moment that the input shows, so that the pods of a dump keep their ages.
@@ -79,18 +74,4 @@ fn start_time(manifests: &[Manifest]) -> Timestamp {
         ]
     });
     moments.flatten().max().unwrap_or(Timestamp::UNIX_EPOCH)
-}
-
-fn print(report: &Report, output: Output) -> io::Result<()> {
-    let colour =
-        io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut out = BufWriter::new(io::stdout().lock());
-    match output {
-        Output::Text => Story { out: &mut out, colour }.tell(report)?,
-        Output::Json => {
-            serde_json::to_writer_pretty(&mut out, report)?;
-            writeln!(out)?;
-        }
-    }
-    out.flush()
 }

@@ -5,30 +5,12 @@ use std::io::{self, Write};
 use berth_sim::check::requests::Amounts;
 
 use super::report::{Event, NodeUse, PodRef, Report, Step};
+use crate::terminal::{Style, count, paint, plain};
 
 const BAR_CELLS: i128 = 10;
 
-#[derive(Clone, Copy)]
-enum Style {
-    Bold = 1,
-    Dim = 2,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-}
-
-/// Names come from files, and must not be able to steer a terminal.
-pub fn plain(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() { plain.extend(character.escape_default()) } else { plain.push(character) }
-    }
-    plain
-}
-
 pub struct Story<W> {
     pub out: W,
-    pub colour: bool,
 }
 
 impl<W: Write> Story<W> {
@@ -46,14 +28,14 @@ impl<W: Write> Story<W> {
         for steps in report.steps.chunk_by(|a, b| why(a) == why(b)) {
             steps.iter().try_for_each(|step| self.step(step))?;
             if let Some(why) = why(&steps[0]) {
-                writeln!(self.out, "{:19}{}", "", self.paint(Style::Dim, why))?;
+                writeln!(self.out, "{:19}{}", "", paint(Style::Dim, why))?;
             }
         }
 
         self.heading("Who waits", &report.waiting)?;
         for group in report.waiting.chunk_by(|a, b| a.reason == b.reason) {
             for waiting in group {
-                writeln!(self.out, "  {}", self.paint(Style::Yellow, &pod(&waiting.pod)))?;
+                writeln!(self.out, "  {}", paint(Style::Yellow, &pod(&waiting.pod)))?;
             }
             // The message runs several sentences together.
             let reason = group[0].reason.replace(". gang ", ".\ngang ");
@@ -72,7 +54,7 @@ impl<W: Write> Story<W> {
     }
 
     fn heading<T>(&mut self, title: &str, section: &[T]) -> io::Result<()> {
-        if section.is_empty() { Ok(()) } else { writeln!(self.out, "\n{}", self.paint(Style::Bold, title)) }
+        if section.is_empty() { Ok(()) } else { writeln!(self.out, "\n{}", paint(Style::Bold, title)) }
     }
 
     fn step(&mut self, step: &Step) -> io::Result<()> {
@@ -97,7 +79,7 @@ impl<W: Write> Story<W> {
             }
             Event::Left { node } => (Style::Dim, "gone", format!("{who} from {node}")),
         };
-        let verb = self.paint(style, &format!("{verb:<9}"));
+        let verb = paint(style, &format!("{verb:<9}"));
         writeln!(self.out, "{:>5}s  {verb}  {}", step.second, plain(&text))
     }
 
@@ -119,18 +101,10 @@ impl<W: Write> Story<W> {
         }
         Ok(())
     }
-
-    fn paint(&self, style: Style, text: &str) -> String {
-        if self.colour { format!("\x1b[{}m{}\x1b[0m", style as u8, plain(text)) } else { plain(text) }
-    }
 }
 
 fn why(step: &Step) -> Option<&str> {
     if let Event::Evicted { why, .. } = &step.event { Some(why) } else { None }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn short(key: &str) -> &str {

@@ -1,0 +1,104 @@
+//! `berth requests`: Autopilot's request rules on manifests.
+
+mod report;
+mod table;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use berth_requests::{BUILTIN, Rules};
+use berth_sim::manifest::Input;
+use serde_json::{Value, json};
+
+use self::report::Report;
+use crate::terminal;
+
+const MAX_RULES_BYTES: u64 = 1 << 20;
+const EXAMPLES: &str = "Examples:
+  berth requests manifests/examples/requests.yaml
+  helm template ./chart | berth requests - -o yaml > adjusted.yaml
+  berth requests --print-rules > rules.yaml
+
+Exit status: 0 all admitted, 1 a workload is refused, 2 bad input.";
+
+/// Show what GKE Autopilot's request rules would do to manifests
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Manifests: files, folders, or - for standard input
+    #[arg(required_unless_present = "print_rules", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// What to print
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+
+    /// Whether the cluster lets limits exceed requests
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    bursting: bool,
+
+    /// A rules file to use in place of the built-in one
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
+
+    /// Print the rules file, and do nothing else
+    #[arg(long, conflicts_with = "files")]
+    print_rules: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// A table of the changes
+    Text,
+    /// The adjusted manifests
+    Yaml,
+    /// The adjusted manifests as a List, with the changes under "report"
+    Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (text, rules) = match &args.rules {
+        Some(path) => read_rules(path).with_context(|| terminal::plain(&path.to_string_lossy()))?,
+        None => (BUILTIN.to_owned(), Rules::parse(BUILTIN)?),
+    };
+    if args.print_rules {
+        terminal::print(|out| out.write_all(text.as_bytes()))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let (objects, report) = Report::adjust(&rules, args.bursting, Input::read(&args.files));
+    report.problems.iter().for_each(terminal::complain);
+    // A template that failed upstream in a pipe must not pass as a clean result.
+    anyhow::ensure!(!objects.is_empty(), "found no Kubernetes objects");
+    if args.output != Output::Text {
+        report.refusals().for_each(|refusal| terminal::complain(&refusal));
+    }
+    terminal::print(|out| match args.output {
+        Output::Text => table::write(out, &report),
+        Output::Yaml => write_yaml(out, &objects),
+        Output::Json => {
+            let list = json!({"apiVersion": "v1", "kind": "List", "items": objects, "report": report});
+            terminal::write_json(out, &list)
+        }
+    })?;
+    let is_refused = report.summary.refused > 0;
+    Ok(ExitCode::from(if report.problems.is_empty() { u8::from(is_refused) } else { crate::BAD_INPUT }))
+}
+
+fn read_rules(path: &Path) -> anyhow::Result<(String, Rules)> {
+    let text = io::read_to_string(File::open(path)?.take(MAX_RULES_BYTES + 1))?;
+    anyhow::ensure!(text.len() as u64 <= MAX_RULES_BYTES, "larger than the limit of 1 MiB");
+    let rules = Rules::parse(&text).map_err(|error| anyhow::anyhow!(terminal::plain(&error.to_string())))?;
+    Ok((text, rules))
+}
+
+fn write_yaml(out: &mut dyn Write, objects: &[Value]) -> io::Result<()> {
+    for object in objects {
+        write!(out, "---\n{}", serde_saphyr::to_string(object).map_err(io::Error::other)?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! What the commands that print reports have in common.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use serde::Serialize;
+
+static COLOUR: LazyLock<bool> = LazyLock::new(|| {
+    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+});
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Bold = 1,
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+/// Names come from files, and must not be able to steer a terminal.
+pub fn plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() { plain.extend(character.escape_default()) } else { plain.push(character) }
+    }
+    plain
+}
+
+/// Plain text, styled if standard output is a terminal.
+pub fn paint(style: Style, text: &str) -> String {
+    if *COLOUR { format!("\x1b[{}m{}\x1b[0m", style as u8, plain(text)) } else { plain(text) }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Writes to standard output. A reader that leaves early, as `head` does, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
+pub fn complain(error: &impl Display) {
+    // With standard error closed, the exit status still tells.
+    _ = writeln!(io::stderr(), "error: {}", plain(&error.to_string()));
+}
