@@ -1,9 +1,11 @@
 //! berth's command line.
 
 mod config;
+mod kubeconfig;
 mod logging;
 mod requests;
 mod run;
+mod serving;
 mod simulate;
 mod terminal;
 

@@ -6,27 +6,22 @@ mod gpu_metrics;
 mod journal;
 mod metrics;
 
-use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, process::ExitCode};
+use std::{collections::BTreeSet, net::SocketAddr, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use berth_core::{Config, Engine};
 use berth_kube::{
     Client,
     access::{self, Permission},
-    connect::connect,
     decode::RESOURCES,
     discovery::is_served,
     informer,
     writer::{self, Writer},
 };
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::mpsc,
-};
+use tokio::sync::mpsc;
 
 use self::{driver::Driver, endpoints::Readiness, metrics::Metrics};
-use crate::{config, logging};
+use crate::{config, kubeconfig, logging, serving};
 
 /// Changes that may wait for the engine before the informers stop reading.
 const BACKLOG: usize = 1024;
@@ -35,12 +30,8 @@ const BACKLOG: usize = 1024;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth run --context staging --listen 127.0.0.1:10261")]
 pub struct Args {
-    /// [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: kubeconfig::Flags,
     /// Where to serve /metrics, /livez and /readyz, as plain HTTP
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10261")]
     listen: SocketAddr,
@@ -67,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn serve(args: &Args, config: Config) -> Result<()> {
-    let mut stop = std::pin::pin!(stop_signal()?);
+    let mut stop = std::pin::pin!(serving::stop_signal()?);
     let mut driver = tokio::select! {
         driver = start(args, config) => driver?,
         () = &mut stop => return Ok(()),
@@ -81,12 +72,10 @@ async fn serve(args: &Args, config: Config) -> Result<()> {
 }
 
 async fn start(args: &Args, config: Config) -> Result<Driver> {
-    let client = connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+    let client = args.cluster.connect().await?;
     access::require(&client, &permissions(&client, &config).await).await?;
 
-    let listener = TcpListener::bind(args.listen).await;
-    let listener =
-        listener.with_context(|| format!("cannot listen on {} (choose another --listen)", args.listen))?;
+    let listener = serving::listen(args.listen).await?;
     let (metrics, readiness) = (Metrics::new(&config)?, Readiness::default());
     let profiles: Vec<_> = config.profiles.iter().map(|profile| profile.scheduler_name.as_str()).collect();
     let version = env!("CARGO_PKG_VERSION");
@@ -114,14 +103,4 @@ async fn permissions(client: &Client, config: &Config) -> BTreeSet<Permission> {
         config.profiles.iter().map(|profile| &profile.preemption).filter(|settings| settings.enabled);
     permissions.extend(preempting.flat_map(writer::preemption_permissions));
     permissions
-}
-
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }
