@@ -20,6 +20,7 @@ mod preemption;
 mod scheduling;
 mod topology;
 mod volumes;
+mod webhook;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
@@ -38,5 +39,6 @@ fn main() -> std::process::ExitCode {
         scheduling::TESTS,
         topology::TESTS,
         volumes::TESTS,
+        webhook::TESTS,
     ])
 }

@@ -3,6 +3,7 @@
 //! Internal to berth: this API may change in any release.
 
 pub mod access;
+pub mod ca_bundle;
 pub mod claim_patch;
 pub mod connect;
 pub mod decode;

@@ -8,6 +8,7 @@ mod run;
 mod serving;
 mod simulate;
 mod terminal;
+mod webhook;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,7 @@ enum Command {
     Run(run::Args),
     Requests(requests::Args),
     Simulate(simulate::Args),
+    Webhook(webhook::Args),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Requests(args) => requests::run(args),
         Command::Simulate(args) => simulate::run(args),
+        Command::Webhook(args) => webhook::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

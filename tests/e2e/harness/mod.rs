@@ -12,6 +12,7 @@ mod proxy;
 mod runner;
 mod storage;
 mod wait;
+mod webhook;
 
 pub use api::{Api, Kubeconfig, RUNTIME, save};
 pub use berth::Berth;
@@ -26,3 +27,4 @@ pub use runner::{Test, run};
 pub use serde_json::json;
 pub use storage::{DRIVER, SELECTED_NODE, claim, claim_spec, storage_class, volume};
 pub use wait::{consistently, eventually, wait_for};
+pub use webhook::{KeyPair, Webhook, patching_webhook, webhook_configuration};

@@ -67,17 +67,17 @@ fn only_profile(name: &str) -> Config {
     config
 }
 
-fn read(path: &Path) -> Result<Config> {
+pub fn read(path: &Path) -> Result<Config> {
     parse_in(path.parent().unwrap_or(path), &read_text(path)?)
 }
 
-fn read_rules(path: &Path) -> Result<String> {
+pub fn read_rules(path: &Path) -> Result<String> {
     let text = read_text(path)?;
     berth_requests::Rules::parse(&text)?;
     Ok(text)
 }
 
-fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
     ensure!(text.len() as u64 <= MAX_BYTES, "larger than the limit of 1 MiB");

@@ -1,0 +1,34 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: berth-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth-webhook
+  namespace: berth-system
+---
+# To publish its certificate.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-webhook
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [berth]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-webhook
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth-webhook
+subjects:
+  - kind: ServiceAccount
+    name: berth-webhook
+    namespace: berth-system
