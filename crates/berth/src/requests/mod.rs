@@ -3,8 +3,7 @@
 mod report;
 mod table;
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,9 +13,8 @@ use berth_sim::manifest::Input;
 use serde_json::{Value, json};
 
 use self::report::Report;
-use crate::terminal;
+use crate::{config, terminal};
 
-const MAX_RULES_BYTES: u64 = 1 << 20;
 const EXAMPLES: &str = "Examples:
   berth requests manifests/examples/requests.yaml
   helm template ./chart | berth requests - -o yaml > adjusted.yaml
@@ -90,8 +88,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn read_rules(path: &Path) -> anyhow::Result<(String, Rules)> {
-    let text = io::read_to_string(File::open(path)?.take(MAX_RULES_BYTES + 1))?;
-    anyhow::ensure!(text.len() as u64 <= MAX_RULES_BYTES, "larger than the limit of 1 MiB");
+    let text = config::read_text(path)?;
     let rules = Rules::parse(&text).map_err(|error| anyhow::anyhow!(terminal::plain(&error.to_string())))?;
     Ok((text, rules))
 }
