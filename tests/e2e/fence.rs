@@ -49,9 +49,11 @@ fn kube_scheduler_cannot_refill_a_fenced_node() {
     cluster.remove_pod(&victims[0]);
     consistently("the freed half stays empty", || placed().len() == 1);
 
+    let freed = std::time::Instant::now();
     cluster.remove_pod(&victims[1]);
     assert_eq!(cluster.bound("urgent"), "a");
     eventually("the fence is down", || taints(&cluster).is_empty());
+    assert!(freed.elapsed().as_secs() >= 2, "kube-scheduler had no time to see the bind");
     berth.reports("berth_fenced_nodes", &[], 0.0);
     assert_eq!(cluster.victims(), victims);
 }

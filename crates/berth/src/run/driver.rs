@@ -4,7 +4,7 @@
 //! and last to events.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -27,6 +27,9 @@ const EVENT_WINDOW: usize = 8;
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 /// How long decisions may keep the thread from the watches and the endpoints.
 const SLICE: Duration = Duration::from_millis(5);
+/// Another scheduler watches nodes and pods separately. If it saw a fence come down before it saw our
+/// bind, it would fill the same room.
+const FENCE_LINGER: Duration = Duration::from_secs(2);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
@@ -43,6 +46,8 @@ pub struct Driver {
     stale: BTreeSet<Kind>,
     writer: Writer,
     requests: JoinSet<Finished>,
+    /// Writes that lift a fence, and when each is due. There is at most one for a node.
+    lingering: VecDeque<(Time, WriteId, Write)>,
     events: EventQueue,
     last_report: Instant,
     host: Arc<str>,
@@ -66,6 +71,7 @@ impl Driver {
             stale: kinds,
             writer,
             requests: JoinSet::new(),
+            lingering: VecDeque::new(),
             events: EventQueue::default(),
             last_report: Instant::now(),
             host: std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into()).into(),
@@ -85,7 +91,14 @@ impl Driver {
                 continue;
             }
             self.post_events();
-            let deadline = self.engine.next_deadline().filter(|_| self.stale.is_empty() && self.has_room());
+            let lift = self.lingering.front().map(|(due, ..)| *due);
+            let deadline = self
+                .engine
+                .next_deadline()
+                .into_iter()
+                .chain(lift)
+                .min()
+                .filter(|_| self.stale.is_empty() && self.has_room());
             let sleep = deadline.map_or(LONGEST_SLEEP, |due| due.since(self.clock.now()).min(LONGEST_SLEEP));
             let recount =
                 self.stale.is_empty().then(|| self.metrics.gpus.sample(self.engine.snapshot())).flatten();
@@ -169,8 +182,16 @@ impl Driver {
             self.send_report();
         }
         while self.has_room() {
-            if let Some((id, write)) = self.engine.poll_write() {
+            let now = self.clock.now();
+            if let Some((_, id, write)) = self.lingering.pop_front_if(|(due, ..)| *due <= now) {
                 self.send(id, write);
+            } else if let Some((id, write)) = self.engine.poll_write() {
+                match write {
+                    Write::Fence { up: false, .. } => {
+                        self.lingering.push_back((now + FENCE_LINGER, id, write))
+                    }
+                    _ => self.send(id, write),
+                }
             } else if started.elapsed() >= SLICE {
                 return true;
             } else if !self.step() && !self.send_report() {
