@@ -1,4 +1,10 @@
-# What `berth run` needs. Bind it to the user or service account that berth runs as.
+# What `berth run` needs, and the service account that has it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth
+  namespace: berth-system
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -49,3 +55,37 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+# For leader election.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+  namespace: berth-system
+rules:
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # The Lease has the scheduler name of the first profile.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth
+  namespace: berth-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}

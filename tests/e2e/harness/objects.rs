@@ -53,7 +53,9 @@ pub fn budget(name: &str, min_available: u32) -> Object {
 
 /// The role that berth ships with.
 pub fn cluster_role() -> Object {
-    Object(serde_saphyr::from_str(include_str!("../../../manifests/rbac.yaml")).unwrap())
+    let objects: Vec<Value> =
+        serde_saphyr::from_multiple(include_str!("../../../manifests/rbac.yaml")).unwrap();
+    Object(objects.into_iter().find(|object| object["kind"] == "ClusterRole").unwrap())
 }
 
 pub fn namespace(name: &str) -> Object {
