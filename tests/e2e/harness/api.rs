@@ -19,6 +19,7 @@ pub struct Kubeconfig {
     pub server: String,
     pub certificate_file: Option<String>,
     pub token: Option<String>,
+    pub namespace: Option<String>,
 }
 
 impl Kubeconfig {
@@ -32,12 +33,13 @@ impl Kubeconfig {
 
     fn to_json(&self) -> Value {
         let cluster = json!({"server": self.server, "certificate-authority": self.certificate_file});
+        let context = json!({"cluster": "test", "user": "test", "namespace": self.namespace});
         json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": {"token": self.token}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "contexts": [{"name": "test", "context": context}],
             "current-context": "test",
         })
     }

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::api::{Api, Kubeconfig};
 use super::berth::Berth;
-use super::control_plane::ControlPlane;
+use super::control_plane::{BERTH_NAMESPACE, ControlPlane};
 use super::kubelet::Kubelet;
 use super::objects::{Object, pod};
 use super::process::Process;
@@ -20,20 +20,20 @@ use super::wait::{consistently, eventually, wait_for};
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 /// What schedulers and controllers leave behind, besides the objects that the test created.
-const BY_PRODUCTS: &[(&str, &str)] = &[
-    ("/apis/apps/v1", "replicasets"),
-    ("/api/v1", "pods"),
-    ("/api/v1", "persistentvolumeclaims"),
-    ("/apis/resource.k8s.io/v1", "resourceclaims"),
-    ("/apis/coordination.k8s.io/v1", "leases"),
-    ("/api/v1", "events"),
+const BY_PRODUCTS: &[(&str, &str, &str)] = &[
+    ("/apis/apps/v1", "default", "replicasets"),
+    ("/api/v1", "default", "pods"),
+    ("/api/v1", "default", "persistentvolumeclaims"),
+    ("/apis/resource.k8s.io/v1", "default", "resourceclaims"),
+    ("/apis/coordination.k8s.io/v1", BERTH_NAMESPACE, "leases"),
+    ("/api/v1", "default", "events"),
 ];
 
 /// Dropping it fails the test if the kubelet saw a fault. Pods are in the namespace `default`.
 pub struct Cluster {
     pub api: Api,
     pub admin: Kubeconfig,
-    /// What berth runs as, so that every test also shows that its ClusterRole is enough.
+    /// What berth runs as, so that every test also shows that its roles are enough.
     pub scheduler: Kubeconfig,
     /// A user whom no role is bound to.
     pub nobody: Kubeconfig,
@@ -226,8 +226,8 @@ impl Cluster {
             return false;
         }
         created.iter().rev().for_each(|path| self.api.remove(path));
-        for (group, plural) in BY_PRODUCTS {
-            let collection = format!("{group}/namespaces/default/{plural}");
+        for (group, namespace, plural) in BY_PRODUCTS {
+            let collection = format!("{group}/namespaces/{namespace}/{plural}");
             let Some(list) = self.api.try_call("GET", &collection, &Value::Null) else { continue };
             for object in list.items("/items").cloned().map(Object) {
                 self.api.remove(&format!("{collection}/{}", object.name()));

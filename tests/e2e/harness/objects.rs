@@ -51,11 +51,15 @@ pub fn budget(name: &str, min_available: u32) -> Object {
     namespaced("policy/v1", "PodDisruptionBudget", name, spec)
 }
 
-/// The role that berth ships with.
+/// The namespace, service account, roles and bindings that berth ships with.
+pub fn shipped_access() -> impl Iterator<Item = Object> {
+    let files =
+        [include_str!("../../../manifests/namespace.yaml"), include_str!("../../../manifests/rbac.yaml")];
+    files.into_iter().flat_map(|file| serde_saphyr::from_multiple::<Value>(file).unwrap()).map(Object)
+}
+
 pub fn cluster_role() -> Object {
-    let objects: Vec<Value> =
-        serde_saphyr::from_multiple(include_str!("../../../manifests/rbac.yaml")).unwrap();
-    Object(objects.into_iter().find(|object| object["kind"] == "ClusterRole").unwrap())
+    shipped_access().find(|object| object["kind"] == "ClusterRole").unwrap()
 }
 
 pub fn namespace(name: &str) -> Object {

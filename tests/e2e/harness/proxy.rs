@@ -56,7 +56,8 @@ enum Flow {
 impl Proxy {
     pub fn to(upstream: &Kubeconfig) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let kubeconfig = Kubeconfig::plain_http(listener.local_addr().unwrap().port());
+        let port = listener.local_addr().unwrap().port();
+        let kubeconfig = Kubeconfig { namespace: upstream.namespace.clone(), ..Kubeconfig::plain_http(port) };
         let state = Arc::<Mutex<State>>::default();
         let server = RUNTIME.spawn(serve(listener, Api::new(upstream).client, state.clone()));
         Self { kubeconfig, state, server }
