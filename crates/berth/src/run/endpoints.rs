@@ -1,17 +1,22 @@
 //! `/metrics`, `/livez` and `/readyz`.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    future,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
-use axum::{
-    Router,
-    http::{StatusCode, header::CONTENT_TYPE},
-    routing::get,
-};
+use hyper::{Method, Request, Response, StatusCode, body::Incoming};
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
+
+use crate::serving::{self, Routes, reply, text};
+
+/// Short, so that idle connections cannot keep the kubelet's probes out for long.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Whether every watch is in sync, and berth is not stopping.
 #[derive(Clone, Default)]
@@ -24,19 +29,31 @@ impl Readiness {
 }
 
 pub async fn serve(listener: TcpListener, registry: Registry, readiness: Readiness) {
-    let metrics = async move || match TextEncoder::new().encode_to_string(&registry.gather()) {
-        Ok(text) => Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text)),
-        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
-    };
-    let ready = async move || match readiness.0.load(Ordering::Relaxed) {
-        true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "not in sync with the API server\n"),
-    };
-    // The engine shares this thread, so an answer also shows that it is not stuck.
-    let live = async || "ok\n";
-    let routes =
-        Router::new().route("/metrics", get(metrics)).route("/readyz", get(ready)).route("/livez", get(live));
-    if let Err(error) = axum::serve(listener, routes).await {
-        tracing::error!(%error, "the endpoints have stopped");
+    let (plain, endpoints) = (|stream| future::ready(Ok(stream)), Endpoints { registry, readiness });
+    serving::serve(listener, plain, endpoints, HEADER_TIMEOUT, future::pending()).await;
+}
+
+struct Endpoints {
+    registry: Registry,
+    readiness: Readiness,
+}
+
+impl Routes for Endpoints {
+    async fn answer(&self, request: Request<Incoming>) -> Response<String> {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            return text(StatusCode::METHOD_NOT_ALLOWED, "expected GET");
+        }
+        match request.uri().path() {
+            "/metrics" => match TextEncoder::new().encode_to_string(&self.registry.gather()) {
+                Ok(page) => reply(StatusCode::OK, TEXT_FORMAT, page),
+                Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+            },
+            "/readyz" if !self.readiness.0.load(Ordering::Relaxed) => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "not in sync with the API server")
+            }
+            // The engine shares this thread, so an answer also shows that it is not stuck.
+            "/livez" | "/readyz" => text(StatusCode::OK, "ok"),
+            _ => text(StatusCode::NOT_FOUND, "expected /metrics, /livez or /readyz"),
+        }
     }
 }

@@ -4,16 +4,19 @@ mod profiles;
 mod record;
 mod review;
 mod routes;
-mod server;
 mod tls;
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use tokio::sync::watch;
 
 use self::{review::Reviewer, routes::Routes, tls::Identity};
 use crate::{kubeconfig, logging, serving};
+
+/// This also ends idle connections. The API server drops its own after 90 seconds, and has to be first: it
+/// does not repeat a request that crossed with our close.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(100);
 
 /// Apply Autopilot's request rules to pods as they are created
 #[derive(clap::Args)]
@@ -62,7 +65,8 @@ async fn serve(args: &Args, reviewer: Reviewer) -> Result<()> {
     };
     let (version, profiles) = (env!("CARGO_PKG_VERSION"), reviewer.scheduler_names().join(","));
     tracing::info!(version, profiles, listen = %listener.local_addr()?, "starting");
-    server::serve(listener, &identity, Routes::new(reviewer, identity.clone()), stop).await;
+    let handshake = |stream| identity.borrow().acceptor.accept(stream);
+    serving::serve(listener, handshake, Routes::new(reviewer, identity.clone()), HEADER_TIMEOUT, stop).await;
     Ok(())
 }
 

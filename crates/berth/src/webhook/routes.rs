@@ -6,7 +6,6 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{
     Method, Request, Response, StatusCode,
     body::{Body, Incoming},
-    header::{CONTENT_TYPE, HeaderValue},
 };
 use tokio::{
     sync::{Semaphore, watch},
@@ -14,6 +13,7 @@ use tokio::{
 };
 
 use super::{review::Reviewer, tls::Identity};
+use crate::serving::{self, reply, text};
 
 /// The API server takes objects of up to 3 MiB, and wraps them in a review.
 const MAX_BODY_BYTES: u32 = 4 << 20;
@@ -30,19 +30,6 @@ pub struct Routes {
 impl Routes {
     pub fn new(reviewer: Reviewer, identity: watch::Receiver<Identity>) -> Self {
         Self { reviewer, identity, buffered: Semaphore::new(MAX_BUFFERED_BYTES) }
-    }
-
-    pub async fn answer(&self, request: Request<Incoming>) -> Response<String> {
-        match (request.method(), request.uri().path()) {
-            (&Method::POST, "/mutate") => timeout(BODY_TIMEOUT, self.mutate(request.into_body()))
-                .await
-                .unwrap_or_else(|_| text(StatusCode::REQUEST_TIMEOUT, "the body took too long")),
-            (&Method::GET, "/readyz") if !self.identity.borrow().published => {
-                text(StatusCode::SERVICE_UNAVAILABLE, "the certificate is not published yet")
-            }
-            (&Method::GET, "/livez" | "/readyz") => text(StatusCode::OK, "ok"),
-            _ => text(StatusCode::NOT_FOUND, "expected POST /mutate, GET /livez or GET /readyz"),
-        }
     }
 
     async fn mutate(&self, body: Incoming) -> Response<String> {
@@ -62,13 +49,17 @@ impl Routes {
     }
 }
 
-fn text(status: StatusCode, message: &str) -> Response<String> {
-    reply(status, "text/plain; charset=utf-8", format!("{message}\n"))
-}
-
-fn reply(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
+impl serving::Routes for Routes {
+    async fn answer(&self, request: Request<Incoming>) -> Response<String> {
+        match (request.method(), request.uri().path()) {
+            (&Method::POST, "/mutate") => timeout(BODY_TIMEOUT, self.mutate(request.into_body()))
+                .await
+                .unwrap_or_else(|_| text(StatusCode::REQUEST_TIMEOUT, "the body took too long")),
+            (&Method::GET, "/readyz") if !self.identity.borrow().published => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "the certificate is not published yet")
+            }
+            (&Method::GET, "/livez" | "/readyz") => text(StatusCode::OK, "ok"),
+            _ => text(StatusCode::NOT_FOUND, "expected POST /mutate, GET /livez or GET /readyz"),
+        }
+    }
 }
