@@ -16,6 +16,7 @@ mod fence;
 mod gangs;
 mod harness;
 mod monitoring;
+mod pools;
 mod preemption;
 mod scheduling;
 mod topology;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         fence::TESTS,
         gangs::TESTS,
         monitoring::TESTS,
+        pools::TESTS,
         preemption::TESTS,
         scheduling::TESTS,
         topology::TESTS,

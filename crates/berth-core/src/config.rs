@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::model::{Name, Pod};
+use crate::model::{LabelSelector, Name, Pod};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -10,6 +10,8 @@ pub struct Config {
     pub profiles: Vec<Profile>,
     /// Take pods that name any other scheduler too, under the first profile.
     pub adopt_all: bool,
+    /// The pool: the nodes on which this instance may bind and evict.
+    pub node_selector: LabelSelector,
 }
 
 impl Config {
@@ -33,7 +35,11 @@ impl Default for Config {
     fn default() -> Self {
         let autopilot =
             Profile { request_rules: Some(RequestRules::default()), ..Profile::named("berth-autopilot") };
-        Self { profiles: vec![Profile::named("berth"), autopilot], adopt_all: false }
+        Self {
+            profiles: vec![Profile::named("berth"), autopilot],
+            adopt_all: false,
+            node_selector: LabelSelector::default(),
+        }
     }
 }
 

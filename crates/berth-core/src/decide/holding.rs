@@ -7,7 +7,7 @@ use crate::{
     snapshot::{NodeState, Place, PodId},
 };
 
-/// The share of nodes that may be held, beyond what the first unit to ask needs.
+/// The share of the pool's nodes that may be held, beyond what the first unit to ask needs.
 const ONE_NODE_IN: usize = 10;
 
 impl Trial<'_> {
@@ -15,7 +15,7 @@ impl Trial<'_> {
     /// fit even on emptied nodes, or too much is held already.
     pub fn hold(mut self) -> Vec<Seat> {
         let held = self.snapshot.held_nodes(self.unit.priority);
-        let limit = self.snapshot.node_ids().len() / ONE_NODE_IN;
+        let limit = self.snapshot.nodes().filter(|state| !state.node.outside_pool).count() / ONE_NODE_IN;
         if held > 0 && held + self.unit.needed > limit {
             return Vec::new();
         }

@@ -56,7 +56,7 @@ impl Trial<'_> {
             else {
                 continue;
             };
-            match self.rules.prospect(state) {
+            match self.rules.prospect_in(self.snapshot, state) {
                 _ if state.leaves_for(self.rules.priority).is_some() => {}
                 Prospect::Evictable => pods.push(id),
                 _ => return None,

@@ -12,6 +12,7 @@ mod obstacles;
 mod outside;
 mod pod_affinity;
 mod pod_anti_affinity;
+mod pool;
 mod refusal;
 mod request_rules;
 mod resources;
@@ -41,6 +42,7 @@ pub type Verdict = Result<(), Refusal>;
 const LOCAL: &[fn(&Shape, &Site) -> Verdict] = &[
     node_names::check,
     cordon::check,
+    pool::check,
     taints::check,
     node_affinity::check,
     host_ports::check,

@@ -31,11 +31,11 @@ pub struct GpuUse {
     pub stranded: Amount,
 }
 
-/// By model and resource name.
+/// By model and resource name, for the nodes of the pool.
 pub fn report(snapshot: &Snapshot) -> BTreeMap<(Name, Name), GpuUse> {
     let mix = Mix::of(snapshot);
     let mut report = BTreeMap::<_, GpuUse>::new();
-    for state in snapshot.nodes().filter(|state| state.has_gpus()) {
+    for state in snapshot.nodes().filter(|state| state.has_gpus() && !state.node.outside_pool) {
         let (mask, room) = (mix.mask(&state.node), mix.room(state));
         let model = model(&state.node.labels).cloned().unwrap_or(Name::new_static("unknown"));
         for (resource, total) in state.node.allocatable.iter().filter(|(resource, _)| is_gpu(resource)) {

@@ -17,6 +17,8 @@ pub struct Node {
     pub labels: Labels,
     /// Cordoned.
     pub unschedulable: bool,
+    /// Not selected by the instance's node selector. Its pods count, and it is left alone.
+    pub outside_pool: bool,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     /// Each [`image_id`] with its size in bytes, sorted.

@@ -59,7 +59,7 @@ impl<'a> Appraiser<'a> {
     fn appraise(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
         let state = self.snapshot.pod(id);
         let pod = &state.pod;
-        let (role, tier, work, wait, budgets) = match self.rules.prospect(state) {
+        let (role, tier, work, wait, budgets) = match self.rules.prospect_in(self.snapshot, state) {
             Prospect::Stays | Prospect::EvictableFrom(_) => return None,
             // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
             Prospect::LeavesIn(wait) => (Role::Leaving, Tier::of_leaving(pod), 1, wait, Vec::new()),

@@ -139,7 +139,7 @@ impl<'a> Planner<'a> {
         if to_beat.is_none() {
             NOT_HELPFUL.unless(self.fit.check(&site).err().is_none_or(|refusal| refusal.curable))?;
         }
-        if !self.fit.pod.shape.requests.fit_within(&state.node.allocatable) {
+        if state.node.outside_pool || !self.fit.pod.shape.requests.fit_within(&state.node.allocatable) {
             return Err(NOT_HELPFUL);
         }
         let mut options = Options::default();
@@ -159,7 +159,7 @@ impl<'a> Planner<'a> {
     fn gather(&mut self, pods: &[PodId], to_beat: Option<&Cost>, options: &mut Options) {
         for &id in pods {
             let state = self.fit.snapshot.pod(id);
-            let (tier, least_work) = match self.rules.prospect(state) {
+            let (tier, least_work) = match self.rules.prospect_in(self.fit.snapshot, state) {
                 Prospect::Stays => continue,
                 Prospect::EvictableFrom(time) => {
                     self.retry = Some(self.retry.map_or(time, |retry| retry.min(time)));

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use crate::{Time, config::Preemption, model::Key, snapshot::PodState};
+use crate::{
+    Time,
+    config::Preemption,
+    model::Key,
+    snapshot::{PodState, Snapshot},
+};
 
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
@@ -21,6 +26,16 @@ pub enum Prospect {
 }
 
 impl Rules<'_> {
+    /// For a pod on any node. One outside the pool may leave by itself, but is never a victim.
+    pub fn prospect_in(&self, snapshot: &Snapshot, state: &PodState) -> Prospect {
+        let is_outside = || state.place.node().is_some_and(|node| snapshot.node(node).node.outside_pool);
+        match self.prospect(state) {
+            Prospect::Evictable | Prospect::EvictableFrom(_) if is_outside() => Prospect::Stays,
+            prospect => prospect,
+        }
+    }
+
+    /// For a pod in the pool.
     pub fn prospect(&self, state: &PodState) -> Prospect {
         let pod = &state.pod;
         // The kubelet replaces a mirror pod that is deleted, so its room never comes free.

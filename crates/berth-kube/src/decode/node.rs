@@ -47,12 +47,19 @@ impl Wire for Node {
             name: self.metadata.name,
             labels: self.metadata.labels,
             unschedulable: self.spec.unschedulable,
+            outside_pool: false,
             taints: self.spec.taints,
             allocatable: (&self.status.allocatable).into(),
         })
     }
 }
 
+/// Its labels are unknown, so it may be another instance's.
 pub fn stand_in(key: &Key) -> Object {
-    Object::Node(model::Node { name: key.name.clone(), unschedulable: true, ..Default::default() })
+    Object::Node(model::Node {
+        name: key.name.clone(),
+        unschedulable: true,
+        outside_pool: true,
+        ..Default::default()
+    })
 }

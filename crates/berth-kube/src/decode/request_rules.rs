@@ -31,7 +31,10 @@ impl Decoder {
     }
 
     pub fn object(&self, kind: Kind, json: &str) -> Result<Object, DecodeError> {
-        let object = super::object(kind, json)?;
+        let mut object = super::object(kind, json)?;
+        if let Object::Node(node) = &mut object {
+            node.outside_pool = !self.config.node_selector.matches(&node.labels);
+        }
         let Object::Pod(pod) = &object else { return Ok(object) };
         let Some((_, rules)) = self.rules(&pod.shape.scheduler_name) else { return Ok(object) };
         let raw: Value = serde_json::from_str(json)

@@ -11,6 +11,7 @@ mod gangs;
 mod gpus;
 mod neighbours;
 mod placement;
+mod pools;
 mod preemption;
 mod properties;
 mod protection;

@@ -1,5 +1,6 @@
 //! The configuration file, and the flags that override it.
 
+mod selector;
 mod v1;
 
 use std::{
@@ -12,7 +13,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Profile};
 
-use self::v1::{Budgets, Deadline, Document};
+use self::{
+    selector::Selector,
+    v1::{Budgets, Deadline, Document},
+};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -26,6 +30,9 @@ pub struct Flags {
     /// The schedulerName of the first profile [default: berth]; with no file, of the only one
     #[arg(long, value_name = "NAME")]
     scheduler_name: Option<String>,
+    /// Bind and evict only on the nodes with these labels, written as for kubectl: 'pool=gpu,zone in (a,b)'
+    #[arg(long, value_name = "SELECTOR")]
+    node_selector: Option<Selector>,
     /// Never evict; pods are still taken in order of priority
     #[arg(long)]
     disable_preemption: bool,
@@ -50,6 +57,7 @@ impl Flags {
             first.scheduler_name = name.into();
             check_names(&config).context("--scheduler-name")?;
         }
+        set(&mut config.node_selector, self.node_selector.clone());
         for Profile { preemption, reserve_after, .. } in &mut config.profiles {
             set(reserve_after, self.reserve_after);
             set(&mut preemption.strict_budgets, self.disruption_budgets.map(Budgets::is_strict));
@@ -93,6 +101,8 @@ fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     ensure!(documents.next().is_none(), "holds more than one document");
 
     let mut config = Config::default();
+    let selector = document.node_selector.as_deref().map(str::parse::<Selector>).transpose();
+    set(&mut config.node_selector, selector.map_err(anyhow::Error::msg).context("nodeSelector")?);
     if let Some(profiles) = document.profiles(folder)? {
         ensure!(!profiles.is_empty(), "profiles: at least one is needed");
         config.profiles = profiles;
@@ -165,6 +175,19 @@ mod tests {
             error(&format!("{HEAD}profiles: [{{schedulerName: a}}, {{schedulerName: a}}]")).contains("twice")
         );
         assert!(error(&format!("{HEAD}profiles: [{{schedulerName: A_}}]")).contains("\"A_\""));
+    }
+
+    #[test]
+    fn the_node_selector_comes_from_the_file_unless_a_flag_gives_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("{HEAD}nodeSelector: pool=gpu,!spot")).unwrap();
+        let requirements = |flag: Option<&str>| {
+            let node_selector = flag.map(|text| text.parse().unwrap());
+            let flags = Flags { config: Some(file.path().into()), node_selector, ..Flags::default() };
+            flags.load().unwrap().node_selector.0.len()
+        };
+        assert_eq!([None, Some("pool=cpu"), Some("")].map(requirements), [2, 1, 0]);
+        assert!(error(&format!("{HEAD}nodeSelector: pool in gpu")).starts_with("nodeSelector: "));
     }
 
     #[test]

@@ -19,13 +19,14 @@ use super::{read_rules, set};
 pub struct Document {
     api_version: Version,
     kind: Kind,
+    pub node_selector: Option<String>,
     profiles: Option<Vec<WrittenProfile>>,
 }
 
 impl Document {
     /// Relative paths start from `folder`.
     pub fn profiles(self, folder: &Path) -> Result<Option<Vec<Profile>>> {
-        let Self { api_version: Version::V1, kind: Kind::Configuration, profiles } = self;
+        let Self { api_version: Version::V1, kind: Kind::Configuration, profiles, .. } = self;
         let load = |mut written: WrittenProfile| {
             let request_rules = written.request_rules.take().map(|rules| rules.load(folder)).transpose();
             let request_rules =
