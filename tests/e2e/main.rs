@@ -15,6 +15,7 @@ mod faults;
 mod fence;
 mod gangs;
 mod harness;
+mod logs;
 mod monitoring;
 mod pools;
 mod preemption;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         faults::TESTS,
         fence::TESTS,
         gangs::TESTS,
+        logs::TESTS,
         monitoring::TESTS,
         pools::TESTS,
         preemption::TESTS,

@@ -1,11 +1,17 @@
 //! What an operator sees of a running berth.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
 use crate::harness::*;
 
 tests![
     metrics_use_kube_schedulers_names,
     metrics_account_for_a_preemption,
     gpu_metrics_follow_the_cluster,
+    no_series_is_added_for_a_pod,
+    a_silent_or_oversized_request_is_dropped,
     it_is_live_but_not_ready_until_its_watches_have_synced,
     json_logs_are_one_object_a_line,
     sigterm_is_a_clean_stop,
@@ -63,6 +69,51 @@ fn gpu_metrics_follow_the_cluster() {
     {
         berth.reports(name, &model, gpus);
     }
+}
+
+fn no_series_is_added_for_a_pod() {
+    let cluster = Cluster::with([]);
+    let berth = cluster.berth(&[]);
+    let series_after = |rounds: std::ops::Range<u32>| {
+        for round in rounds.clone().map(|round| round.to_string()) {
+            let own = |name: &str, cpus| {
+                pod(&format!("{name}-{round}"), cpus).selects("round", &round).label("round", &round)
+            };
+            cluster.create(node(&round, 1).label("round", &round));
+            cluster.create(own("batch", 1).on(&round));
+            cluster.create(own("huge", 64));
+            cluster.create(own("urgent", 1).priority(10));
+        }
+        berth.reports("scheduler_schedule_attempts_total", &[r#"result="scheduled""#], rounds.end.into());
+        // These come with luck and not with pods, and their labels have 15 values or fewer.
+        let is_incidental = |line: &str| line.contains("attempts=") || line.contains("write=");
+        berth.get("/metrics").1.lines().filter(|line| !line.starts_with('#') && !is_incidental(line)).count()
+    };
+    assert_eq!(series_after(0..2), series_after(2..20));
+}
+
+fn a_silent_or_oversized_request_is_dropped() {
+    let cluster = Cluster::with([]);
+    let berth = cluster.berth(&[]);
+    let send = |text: &str| {
+        let mut stream = TcpStream::connect(address(&berth)).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.write_all(text.as_bytes()).unwrap();
+        stream
+    };
+    let mut unfinished = send("GET /metrics HTTP/1.1\r\n");
+    let mut status = [0; 12];
+    send(&format!("GET /metrics HTTP/1.1\r\nPadding: {}", "x".repeat(40_000)))
+        .read_exact(&mut status)
+        .unwrap();
+    assert_eq!(&status, b"HTTP/1.1 431");
+    assert_eq!([berth.get("/livez").0, berth.get("/other").0], [200, 404]);
+    unfinished.read_to_end(&mut Vec::new()).unwrap();
+}
+
+/// Where berth says that it listens.
+pub fn address(berth: &Berth) -> String {
+    berth.process.log().split("listen=").nth(1).unwrap().split_whitespace().next().unwrap().to_owned()
 }
 
 fn it_is_live_but_not_ready_until_its_watches_have_synced() {
