@@ -10,9 +10,11 @@ mod configuration;
 mod devices;
 mod differential;
 mod docs;
+mod election;
 mod evictions;
 mod faults;
 mod fence;
+mod freshness;
 mod gangs;
 mod harness;
 mod logs;
@@ -32,9 +34,11 @@ fn main() -> std::process::ExitCode {
         devices::TESTS,
         differential::TESTS,
         docs::TESTS,
+        election::TESTS,
         evictions::TESTS,
         faults::TESTS,
         fence::TESTS,
+        freshness::TESTS,
         gangs::TESTS,
         logs::TESTS,
         monitoring::TESTS,

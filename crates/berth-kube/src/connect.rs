@@ -5,10 +5,11 @@ use std::{path::Path, time::Duration};
 use http::{HeaderValue, header::USER_AGENT};
 use kube::{
     Client, Config,
+    client::ClientBuilder,
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::describe;
+use crate::{describe, election::Mandate, transport::WhileLeading};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -31,16 +32,29 @@ pub enum Error {
     Unauthorized(String),
 }
 
-/// A client for a server that has answered.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, Error> {
+/// A server that has answered.
+pub struct Connection {
+    pub client: Client,
+    config: Config,
+}
+
+impl Connection {
+    /// A second client, which sends nothing at a moment when the mandate gives no lead.
+    pub fn client_for(&self, mandate: Mandate) -> Result<Client, Error> {
+        let builder = ClientBuilder::try_from((self.config.clone(), WhileLeading(mandate)));
+        builder.map(ClientBuilder::build).map_err(|error| Error::Kubeconfig(describe(&error)))
+    }
+}
+
+pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection, Error> {
     let mut config = config(kubeconfig, context).await?;
     // The engine decides what is tried again. A hidden retry would hold a stale decision for minutes.
     config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION")))));
     let server = config.cluster_url.to_string();
-    let client = Client::try_from(config).map_err(|error| Error::Kubeconfig(describe(&error)))?;
+    let client = Client::try_from(config.clone()).map_err(|error| Error::Kubeconfig(describe(&error)))?;
     match tokio::time::timeout(PATIENCE, client.apiserver_version()).await {
-        Ok(Ok(_)) => Ok(client),
+        Ok(Ok(_)) => Ok(Connection { client, config }),
         Ok(Err(kube::Error::Api(status))) if status.code == 401 => Err(Error::Unauthorized(server)),
         Ok(Err(error)) => Err(Error::Unreachable { server, cause: describe(&error) }),
         Err(_) => Err(Error::Unreachable { server, cause: format!("no answer in {PATIENCE:?}") }),

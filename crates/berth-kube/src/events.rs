@@ -37,6 +37,7 @@ struct Class {
 const SCHEDULED: Class = Class { r#type: "Normal", reason: "Scheduled", action: "Binding" };
 const FAILED: Class = Class { r#type: "Warning", reason: "FailedScheduling", action: "Scheduling" };
 const ROOM_LOST: Class = Class { r#type: "Warning", reason: "NominationLost", action: "Preempting" };
+const REJECTED: Class = Class { r#type: "Warning", reason: "RejectedByKubelet", action: "Binding" };
 const PREEMPTED: Class = Class { r#type: "Normal", reason: "Preempted", action: "Preempting" };
 
 impl Event {
@@ -55,6 +56,12 @@ impl Event {
                     "Pods were evicted for this one, but it did not get their room ({times} time(s) so far)"
                 );
                 (&ROOM_LOST, note, pod, None)
+            }
+            Note::Rejected { pod, node, why, ours: true } => {
+                let note = format!(
+                    "The kubelet of {node} did not admit the pod; another scheduler may have filled the same room ({why})"
+                );
+                (&REJECTED, note, pod, None)
             }
             _ => return None,
         };

@@ -1,4 +1,4 @@
-//! Lists and watches one kind, and turns what it sees into changes for the engine.
+//! Lists and watches each kind, and turns what it sees into changes for the engine.
 
 use std::{borrow::Cow, collections::HashSet, sync::Arc, time::Duration};
 
@@ -15,18 +15,23 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
-use tokio::sync::mpsc::Sender;
+use tokio::{
+    sync::mpsc::{self, Receiver, Sender},
+    task::JoinSet,
+};
 
 use crate::{
     access::{self, Permission},
-    decode::{self, Decoder, Resource},
+    decode::{self, Decoder, RESOURCES, Resource},
     describe,
     discovery::is_served,
+    transport::impatient,
 };
 
-/// A watch is renewed this often, which is also how soon a connection that died silently is noticed.
-const WATCH_SECONDS: u32 = 60;
-const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
+/// Changes that may wait for the engine before the informers stop reading.
+const BACKLOG: usize = 1024;
+/// A healthy watch ends on time. One that stays silent this much longer has stalled.
+const OVERDUE: Duration = Duration::from_secs(4);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 /// How often the server is asked about a kind that it does not have, or that berth may not read.
@@ -35,17 +40,51 @@ const REDISCOVERY: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub enum Update {
     /// What is known of this kind cannot be trusted until it is listed, or found to be unserved.
-    Stale(Kind),
+    Failed(Kind),
+    /// Nor can it while a list is under way.
+    Listing(Kind),
     Change(Change),
+}
+
+/// An informer for every kind. They stop when this is dropped.
+pub struct Informers {
+    updates: Receiver<Update>,
+    _tasks: JoinSet<()>,
+}
+
+impl Informers {
+    pub fn start(client: &Client, decoder: Decoder) -> Self {
+        let ((sender, updates), decoder) = (mpsc::channel(BACKLOG), Arc::new(decoder));
+        let tasks = RESOURCES
+            .iter()
+            .map(|&resource| follow(client.clone(), resource, decoder.clone(), sender.clone()));
+        Self { updates, _tasks: tasks.collect() }
+    }
+
+    pub async fn next(&mut self) -> Update {
+        match self.updates.recv().await {
+            Some(update) => update,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn try_next(&mut self) -> Option<Update> {
+        self.updates.try_recv().ok()
+    }
+}
+
+/// How often a watch is renewed. Every bind depends on pods and nodes, so a stall there must show soon.
+fn watch_seconds(kind: Kind) -> u32 {
+    if matches!(kind, Kind::Pod | Kind::Node) { 5 } else { 60 }
 }
 
 /// Runs until nobody listens. After any failure it lists afresh, because a finished list is the only
 /// proof that nothing has been missed.
-pub async fn follow(client: Client, resource: Resource, decoder: Arc<Decoder>, updates: Sender<Update>) {
+async fn follow(client: Client, resource: Resource, decoder: Arc<Decoder>, updates: Sender<Update>) {
     let mut retry = FIRST_RETRY;
     while let Some(error) = list_and_watch(&client, resource, &decoder, &updates, &mut retry).await {
         tracing::warn!(kind = resource.name, error, "watch failed; scheduling pauses until it is back");
-        if updates.send(Update::Stale(resource.kind)).await.is_err() {
+        if updates.send(Update::Failed(resource.kind)).await.is_err() {
             return;
         }
         tokio::time::sleep(retry).await;
@@ -75,24 +114,18 @@ async fn list_and_watch(
         updates.send(Update::Change(Change::Unserved(kind))).await.ok()?;
         tokio::time::sleep(REDISCOVERY).await;
     }
-    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
-    if kind == Kind::Pod {
-        // Pods that have succeeded still count towards their gang.
-        config = config.fields("status.phase!=Failed");
-    }
-    let mut events = watcher::watcher(Api::<Raw>::all_with(client.clone(), &resource), config).boxed();
+    let seconds = watch_seconds(kind);
+    let client = impatient(client.clone(), Duration::from_secs(seconds.into()) + OVERDUE);
+    let config = watcher::Config::default().timeout(seconds);
+    let mut events = watcher::watcher(Api::<Raw>::all_with(client, &resource), config).boxed();
     let mut listing: Option<HashSet<Key>> = None;
     loop {
-        let event = match listing {
-            Some(_) => tokio::time::timeout(PAGE_TIMEOUT, events.next()).await.unwrap_or(None),
-            None => events.next().await,
-        };
-        let update = match event {
-            None => return Some("the list took too long".into()),
+        let update = match events.next().await {
+            None => return Some("the watch has ended".into()),
             Some(Err(error)) => return Some(describe(&error)),
             Some(Ok(Event::Init)) => {
                 listing = Some(HashSet::new());
-                Update::Stale(kind)
+                Update::Listing(kind)
             }
             Some(Ok(Event::InitApply(raw) | Event::Apply(raw))) => {
                 listing.iter_mut().for_each(|keys| _ = keys.insert(raw.key.clone()));

@@ -8,12 +8,19 @@ pub mod claim_patch;
 pub mod connect;
 pub mod decode;
 pub mod discovery;
+pub mod election;
 pub mod events;
 mod eviction;
 pub mod informer;
+mod transport;
 pub mod writer;
 
 pub use kube::Client;
+
+/// In a pod, the pod's name.
+pub fn host_name() -> String {
+    std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into())
+}
 
 /// An error with its causes, on one line. The outermost often says only which layer failed.
 fn describe(error: &dyn std::error::Error) -> String {

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use berth_kube::{Client, connect};
+use berth_kube::{
+    Client,
+    connect::{self, Connection},
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -17,6 +20,10 @@ pub struct Flags {
 
 impl Flags {
     pub async fn connect(&self) -> Result<Client, connect::Error> {
+        Ok(self.connection().await?.client)
+    }
+
+    pub async fn connection(&self) -> Result<Connection, connect::Error> {
         connect::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 }

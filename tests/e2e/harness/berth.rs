@@ -18,7 +18,7 @@ pub struct Berth {
 }
 
 impl Berth {
-    /// Starts berth without waiting for it. Leader election is off unless a flag speaks of it.
+    /// Starts berth without waiting for it. Leader election and the hold are off unless a flag speaks of them.
     pub fn spawn(kubeconfig: &Kubeconfig, flags: &[&str]) -> Self {
         let file = kubeconfig.save();
         let mut berth = Self::spawn_with_kubeconfig_at(file.path(), flags);
@@ -38,8 +38,10 @@ impl Berth {
         let port = free_port();
         let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
         command.args(["run", "--listen", &format!("127.0.0.1:{port}"), "--kubeconfig"]).arg(path).args(flags);
-        if !flags.iter().any(|flag| flag.starts_with("--leader-elect")) {
-            command.arg("--leader-elect=false");
+        for (name, off) in [("--leader-elect", "false"), ("--startup-hold", "0s")] {
+            if !flags.iter().any(|flag| flag.starts_with(name)) {
+                command.arg(format!("{name}={off}"));
+            }
         }
         let http = Api::new(&Kubeconfig::plain_http(port));
         Self { process: Process::start(&mut command), http, files: Vec::new() }

@@ -35,6 +35,7 @@ pub(super) struct Binding {
     keeps_room: bool,
     /// Until when a write whose outcome is unknown could still land.
     in_doubt_until: Time,
+    accepted: Option<Time>,
     announced: bool,
 }
 
@@ -89,7 +90,7 @@ impl Engine {
 
     pub(super) fn bind_ended(&mut self, id: PodId, outcome: Outcome, now: Time) {
         let (error, in_doubt) = match outcome {
-            Outcome::Done => return self.announce_bind(id),
+            Outcome::Done => return self.bind_accepted(id, now),
             Outcome::Gone => ("the pod was not found".to_owned(), false),
             // Often our own earlier bind, so the room stays taken until the watch tells.
             Outcome::Conflict => ("the pod is already bound, or is being deleted".to_owned(), true),
@@ -109,6 +110,13 @@ impl Engine {
             self.abandon_bind(id, &error, now);
         }
         self.notes.push_back(Note::Failed { pod: self.pod_ref(id), write: "bind", error });
+    }
+
+    fn bind_accepted(&mut self, id: PodId, now: Time) {
+        let Some(binding) = self.binding_mut(id) else { return };
+        let accepted = *binding.accepted.get_or_insert(now);
+        self.unseen_binds.insert((accepted, id));
+        self.announce_bind(id);
     }
 
     /// Sends a bind in doubt again, unless the node has stopped being right for the pod.
@@ -164,6 +172,9 @@ impl Engine {
     pub(super) fn end_binding(&mut self, id: PodId, now: Time) -> Option<Binding> {
         let binding = self.pending.get_mut(&id)?.binding.take()?;
         self.preparing.remove(&id);
+        if let Some(accepted) = binding.accepted {
+            self.unseen_binds.remove(&(accepted, id));
+        }
         self.hold_doubtful_devices(&binding.needs, now);
         self.reserve(&binding.needs, &binding.node, -1);
         if !binding.needs.is_empty() {

@@ -8,6 +8,7 @@ mod devices;
 mod eviction;
 mod fence;
 mod gangs;
+mod handover;
 mod pods;
 mod prebind;
 mod protocol;
@@ -58,6 +59,8 @@ pub struct Engine {
     pending: FxHashMap<PodId, Pending>,
     /// Those of them that are assumed, and wait for their volumes or devices.
     preparing: BTreeSet<PodId>,
+    /// Those whose bind the server has accepted, and when.
+    unseen_binds: BTreeSet<(Time, PodId)>,
     fences: BTreeMap<NodeId, fence::Fence>,
     /// Other schedulers' pods that have found no node.
     foreign_waiting: BTreeSet<PodId>,

@@ -15,6 +15,11 @@ impl Engine {
         if let Some(id) = known.filter(|_| !over) {
             return self.update_pod(id, pod, now);
         }
+        // Only a pod that was known alive, or every list would report the old ones again.
+        if let (Some(_), Some(node), Some(why)) = (known, pod.node_name.clone(), pod.rejection.clone()) {
+            let ours = !self.config.is_foreign(&pod);
+            self.notes.push_back(Note::Rejected { pod: (&pod).into(), node, why, ours });
+        }
         self.delete_pod(&pod.key, now);
         if pod.phase == Phase::Succeeded {
             self.snapshot.gangs.set_succeeded(&pod.key, pod.gang_key());
@@ -38,14 +43,13 @@ impl Engine {
     fn add_pod(&mut self, pod: Pod, now: Time) {
         let ours = pod.node_name.is_none() && self.config.profile(&pod.shape.scheduler_name).is_some();
         let id = self.snapshot.add_pod(pod);
-        // This is also how our own nominations come back after a restart.
-        self.follow_watch(id, now);
         if ours {
-            let nominated = self.snapshot.pod(id).place.nominated_to().map(|_| now);
-            self.pending.insert(id, Pending { nominated, room_due: now, ..Pending::default() });
+            self.pending.insert(id, Pending::default());
+            self.inherit_nomination(id, now);
             self.status_seen(id);
             self.enqueue(id, now);
         } else {
+            self.follow_watch(id, now);
             self.foreign_pod_seen(id, now);
             self.gang_changed(self.snapshot.pod(id).pod.gang_key());
         }
@@ -57,6 +61,7 @@ impl Engine {
         let changed = !pod.schedules_like(&before) || pod.gang != before.gang;
         let new_version = pod.resource_version != before.resource_version;
         let bound = pod.node_name.is_some();
+        let renominated = pod.status.nominated_node_name != before.status.nominated_node_name;
         // Our own binds were counted when they were decided.
         let joined = bound && self.snapshot.pod(id).place.resident_on().is_none();
         let gangs = (joined || pod.gang != before.gang || pod.deletion != before.deletion)
@@ -84,6 +89,9 @@ impl Engine {
                 if changed && pending.binding.is_none() {
                     self.enqueue(id, now);
                 }
+                if renominated {
+                    self.inherit_nomination(id, now);
+                }
                 if new_version {
                     self.status_seen(id);
                 }
@@ -101,7 +109,7 @@ impl Engine {
     }
 
     /// Puts a pod where its object says that it is.
-    fn follow_watch(&mut self, id: PodId, now: Time) {
+    pub(super) fn follow_watch(&mut self, id: PodId, now: Time) {
         let pod = &self.snapshot.pod(id).pod;
         let place = match (pod.node_name.clone(), pod.status.nominated_node_name.clone()) {
             (Some(node), _) => Place::Bound(self.snapshot.slot(&node)),

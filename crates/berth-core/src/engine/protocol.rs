@@ -166,6 +166,13 @@ pub enum Note {
         decided: Time,
         nominated: Option<Time>,
     },
+    /// A kubelet has refused to run a pod, most often because two schedulers filled the same room.
+    Rejected {
+        pod: PodRef,
+        node: Name,
+        why: Name,
+        ours: bool,
+    },
     /// A write for this pod has failed, and will be tried again.
     Failed {
         pod: PodRef,

@@ -36,6 +36,8 @@ pub struct Pod {
     pub grace_period: Duration,
 
     pub phase: Phase,
+    /// Why its kubelet did not admit it.
+    pub rejection: Option<Name>,
     pub ready: bool,
     pub started: Option<Time>,
     /// When `PodScheduled` turned false.

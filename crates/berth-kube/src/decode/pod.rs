@@ -84,6 +84,8 @@ struct Requirements {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Name,
+    reason: Name,
+    message: Name,
     start_time: Option<Timestamp>,
     nominated_node_name: Name,
     conditions: Vec<Condition>,
@@ -156,6 +158,7 @@ impl Wire for Pod {
             // Kubernetes reads a negative grace period as one second.
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
             phase: phase(&status.phase),
+            rejection: status.rejection(),
             ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
             started: status.start_time.map(time),
             unscheduled_since: unscheduled.and_then(|condition| condition.last_transition_time).map(time),
@@ -221,6 +224,13 @@ impl Spec {
 }
 
 impl Status {
+    fn rejection(&self) -> Option<Name> {
+        let Self { phase, reason, message, .. } = self;
+        let refused = reason.starts_with("OutOf")
+            || reason == "UnexpectedAdmissionError"
+            || message.starts_with("Pod was rejected");
+        (phase == "Failed" && refused).then(|| format!("{reason}: {message}").into())
+    }
     fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == kind)
     }

@@ -1,197 +1,201 @@
-//! Drives the engine: watches and outcomes in, and writes out through a bounded window.
+//! Drives the engine for one term: watches and outcomes in, and writes out through a bounded window.
 //!
 //! The API server is the scarce resource. It goes first to binds and evictions, then to conditions,
 //! and last to events.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use berth_core::{Change, Engine, Outcome, Time, Write, WriteId, model::Kind};
+use berth_core::{Engine, Time, Write};
 use berth_kube::{
-    events::{Event, EventQueue},
-    informer::Update,
-    writer::Writer,
+    events::Event,
+    informer::{Informers, Update},
 };
-use tokio::{sync::mpsc::Receiver, task::JoinSet};
+use tokio::time::timeout;
 
-use super::{endpoints::Readiness, journal, metrics::Metrics};
+use super::{
+    clearance::{Clearance, Verdict},
+    endpoints::Readiness,
+    journal,
+    metrics::Metrics,
+    window::Window,
+};
 
-/// Requests in flight at once.
-const WINDOW: usize = 32;
-/// Events go out only while fewer requests than this are in flight.
-const EVENT_WINDOW: usize = 8;
 /// Under a flood of binds, one condition still goes out this often. Autoscalers wait for them.
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
-/// How long decisions may keep the thread from the watches and the endpoints.
+/// How long decisions may keep the thread from the watches, the Lease and the endpoints.
 const SLICE: Duration = Duration::from_millis(5);
-/// Another scheduler watches nodes and pods separately. If it saw a fence come down before it saw our
-/// bind, it would fill the same room.
-const FENCE_LINGER: Duration = Duration::from_secs(2);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+const EVENTS_TIMEOUT: Duration = Duration::from_secs(3);
+/// Nothing announces that a watch has begun to lag, or that the lead has lapsed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-enum Finished {
-    Write(WriteId, Outcome),
-    Event(Result<(), Event>),
-}
-
-pub struct Driver {
+pub struct Driver<'a> {
     engine: Engine,
+    informers: Informers,
+    clearance: Clearance,
+    window: Window,
+    metrics: &'a mut Metrics,
+    readiness: &'a Readiness,
     clock: Clock,
-    updates: Receiver<Update>,
-    /// Nothing is decided until this is empty.
-    stale: BTreeSet<Kind>,
-    writer: Writer,
-    requests: JoinSet<Finished>,
-    /// Writes that lift a fence, and when each is due. There is at most one for a node.
-    lingering: VecDeque<(Time, WriteId, Write)>,
-    events: EventQueue,
+    verdict: Verdict,
     last_report: Instant,
-    host: Arc<str>,
-    metrics: Metrics,
-    readiness: Readiness,
 }
 
-impl Driver {
+impl<'a> Driver<'a> {
     pub fn new(
         engine: Engine,
-        updates: Receiver<Update>,
-        kinds: BTreeSet<Kind>,
-        writer: Writer,
-        metrics: Metrics,
-        readiness: Readiness,
+        informers: Informers,
+        clearance: Clearance,
+        window: Window,
+        metrics: &'a mut Metrics,
+        readiness: &'a Readiness,
     ) -> Self {
-        Self {
-            engine,
-            clock: Clock::start(),
-            updates,
-            stale: kinds,
-            writer,
-            requests: JoinSet::new(),
-            lingering: VecDeque::new(),
-            events: EventQueue::default(),
-            last_report: Instant::now(),
-            host: std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into()).into(),
-            metrics,
-            readiness,
-        }
+        let (clock, verdict, last_report) = (Clock::start(), Verdict::Stale, Instant::now());
+        Self { engine, informers, clearance, window, metrics, readiness, clock, verdict, last_report }
     }
 
-    /// Runs for as long as the informers do. It can be cancelled at any await without loss.
+    /// Runs until another instance has taken the lead from this one. It can be cancelled at any await
+    /// without loss.
     pub async fn schedule(&mut self) {
-        loop {
+        while !self.clearance.mandate.has_ended() {
             self.take_arrivals();
-            let unfinished = self.stale.is_empty() && self.decide();
+            self.review_clearance();
+            let unfinished = self.verdict == Verdict::Clear && self.decide();
             self.publish();
             if unfinished {
                 tokio::task::yield_now().await;
                 continue;
             }
-            self.post_events();
-            let lift = self.lingering.front().map(|(due, ..)| *due);
-            let deadline = self
-                .engine
-                .next_deadline()
-                .into_iter()
-                .chain(lift)
-                .min()
-                .filter(|_| self.stale.is_empty() && self.has_room());
-            let sleep = deadline.map_or(LONGEST_SLEEP, |due| due.since(self.clock.now()).min(LONGEST_SLEEP));
-            let recount =
-                self.stale.is_empty().then(|| self.metrics.gpus.sample(self.engine.snapshot())).flatten();
-            let sleep = recount.map_or(sleep, |recount| recount.min(sleep));
-            tokio::select! { update = self.updates.recv() => match update {
-                    Some(update) => self.take_update(update),
-                    None => return,
-                },
-                Some(Ok(finished)) = self.requests.join_next() => self.take_finished(finished),
-                () = tokio::time::sleep(sleep) => {}
+            // While a watch is down the server probably is too, and events would only use up their tries.
+            if self.verdict == Verdict::Clear {
+                self.window.post_events();
             }
+            let sleep = self.time_to_sleep();
+            _ = timeout(sleep, self.take_next()).await;
         }
     }
 
-    /// Decides nothing more, lifts the fences, and gives the writes and events under way a little time.
-    pub async fn settle(&mut self) {
+    /// Decides nothing more, finishes the binds that are decided, and lifts the fences. Returns the
+    /// version of pods that a successor must have seen, unless a bind is still unaccounted for.
+    pub async fn settle(&mut self) -> Option<u64> {
         self.readiness.set(false);
-        let drain = async {
-            // A fence must not go up after it has been taken down, so the writes in flight end first.
-            while let Some(Ok(finished)) = self.requests.join_next().await {
-                self.take_finished(finished);
-            }
-            while self.engine.poll_write().is_some() {}
+        self.clearance.mandate.lead(Instant::now()).filter(|_| self.clearance.has_started())?;
+        let settling = async {
+            self.finish(|write| matches!(write, Write::Bind { .. })).await;
+            // Only now, so that no fence goes up after it has been taken down.
             self.engine.lift_fences();
-            while let Some((id, write)) = self.engine.poll_write() {
-                self.send(id, write);
-            }
-            self.publish();
-            self.post_events();
-            while let Some(Ok(finished)) = self.requests.join_next().await {
-                self.take_finished(finished);
-                self.publish();
-                self.post_events();
+            self.finish(|write| matches!(write, Write::Bind { .. } | Write::Fence { .. })).await;
+            while self.engine.has_unconfirmed_binds() {
+                self.take_next().await;
             }
         };
-        if tokio::time::timeout(SETTLE_TIMEOUT, drain).await.is_err() {
-            tracing::warn!(requests = self.requests.len(), events = self.events.waiting(), "left unfinished");
+        let settled = timeout(SETTLE_TIMEOUT, settling).await.is_ok();
+        if !settled {
+            tracing::warn!("stopping with writes that are not accounted for");
+        }
+        self.publish();
+        settled.then(|| self.engine.newest_pod_version())
+    }
+
+    pub async fn flush_events(&mut self) {
+        let flushing = async {
+            while self.window.events_waiting() > 0 && self.clearance.mandate.lead(Instant::now()).is_some() {
+                self.window.post_events();
+                self.window.ended().await;
+            }
+        };
+        if timeout(EVENTS_TIMEOUT, flushing).await.is_err() {
+            tracing::warn!(events = self.window.events_waiting(), "stopping with events unsent");
+        }
+    }
+
+    /// Sends the waiting writes that are `wanted`, drops the others, and waits for every outcome.
+    async fn finish(&mut self, wanted: fn(&Write) -> bool) {
+        loop {
+            while self.window.has_room()
+                && let Some((id, write)) = self.engine.poll_write()
+            {
+                if wanted(&write) {
+                    self.window.send_now(id, write);
+                }
+            }
+            if !self.window.has_writes() {
+                return;
+            }
+            self.take_next().await;
+        }
+    }
+
+    async fn take_next(&mut self) {
+        tokio::select! {
+            update = self.informers.next() => self.take_update(update),
+            ended = self.window.ended() => if let Some((id, outcome)) = ended {
+                self.engine.handle_outcome(id, outcome, self.clock.now());
+            },
+            () = self.clearance.mandate.changed() => {}
         }
     }
 
     fn take_arrivals(&mut self) {
-        while let Ok(update) = self.updates.try_recv() {
+        while let Some(update) = self.informers.try_next() {
             self.take_update(update);
         }
-        while let Some(Ok(finished)) = self.requests.try_join_next() {
-            self.take_finished(finished);
+        while let Some((id, outcome)) = self.window.try_ended() {
+            self.engine.handle_outcome(id, outcome, self.clock.now());
         }
     }
 
     fn take_update(&mut self, update: Update) {
+        self.clearance.observe(&update, &self.engine, Instant::now());
         match update {
-            Update::Stale(kind) => _ = self.stale.insert(kind),
-            Update::Change(change) => {
-                let synced = matches!(&change, Change::Listed { kind, .. } | Change::Unserved(kind) if self.stale.remove(kind));
-                self.engine.handle_change(change, self.clock.now());
-                if synced && self.stale.is_empty() {
-                    let snapshot = self.engine.snapshot();
-                    tracing::info!(
-                        nodes = snapshot.node_ids().len(),
-                        pods = snapshot.pods().len(),
-                        "in sync"
-                    );
-                }
-            }
+            Update::Change(change) => self.engine.handle_change(change, self.clock.now()),
+            Update::Failed(kind) => self.metrics.health.count_failure(kind),
+            Update::Listing(_) => {}
         }
-        self.readiness.set(self.stale.is_empty());
     }
 
-    fn take_finished(&mut self, finished: Finished) {
-        match finished {
-            Finished::Write(id, outcome) => self.engine.handle_outcome(id, outcome, self.clock.now()),
-            Finished::Event(Err(event)) => self.queue_event(event),
-            Finished::Event(Ok(())) => {}
+    fn review_clearance(&mut self) {
+        let now = Instant::now();
+        let verdict = self.clearance.verdict(&self.engine, now, self.clock.now());
+        if std::mem::discriminant(&verdict) != std::mem::discriminant(&self.verdict) {
+            journal::log_verdict(verdict, self.engine.snapshot());
         }
+        self.verdict = verdict;
+        self.readiness.set(verdict.is_ready());
+        self.metrics.health.sample(&self.clearance, verdict, now);
+    }
+
+    fn time_to_sleep(&mut self) -> Duration {
+        let awaited = match self.verdict {
+            Verdict::Holding { until } | Verdict::Lagging { until } => {
+                Some(until.duration_since(Instant::now()))
+            }
+            Verdict::Clear if self.window.has_room() => {
+                let lift = self.window.next_due().map(|due| due.duration_since(Instant::now()));
+                self.engine
+                    .next_deadline()
+                    .map(|due| due.since(self.clock.now()))
+                    .into_iter()
+                    .chain(lift)
+                    .min()
+            }
+            _ => None,
+        };
+        let in_sync = self.verdict != Verdict::Stale;
+        let recount = in_sync.then(|| self.metrics.gpus.sample(self.engine.snapshot())).flatten();
+        awaited.into_iter().chain(recount).fold(LONGEST_SLEEP, Duration::min)
     }
 
     /// Fills the window. True if the time slice ran out first.
     fn decide(&mut self) -> bool {
         let started = Instant::now();
-        if self.has_room() && self.last_report.elapsed() >= REPORT_INTERVAL {
+        self.window.send_due(started);
+        if self.window.has_room() && self.last_report.elapsed() >= REPORT_INTERVAL {
             self.send_report();
         }
-        while self.has_room() {
-            let now = self.clock.now();
-            if let Some((_, id, write)) = self.lingering.pop_front_if(|(due, ..)| *due <= now) {
-                self.send(id, write);
-            } else if let Some((id, write)) = self.engine.poll_write() {
-                match write {
-                    Write::Fence { up: false, .. } => {
-                        self.lingering.push_back((now + FENCE_LINGER, id, write))
-                    }
-                    _ => self.send(id, write),
-                }
+        while self.window.has_room() {
+            if let Some((id, write)) = self.engine.poll_write() {
+                self.window.send(id, write);
             } else if started.elapsed() >= SLICE {
                 return true;
             } else if !self.step() && !self.send_report() {
@@ -213,46 +217,23 @@ impl Driver {
 
     fn send_report(&mut self) -> bool {
         self.last_report = Instant::now();
-        self.engine.poll_report().map(|(id, write)| self.send(id, write)).is_some()
-    }
-
-    fn send(&mut self, id: WriteId, write: Write) {
-        let writer = self.writer.clone();
-        self.requests.spawn(async move { Finished::Write(id, writer.apply(&write).await) });
-    }
-
-    fn has_room(&self) -> bool {
-        self.requests.len() < WINDOW
+        self.engine.poll_report().map(|(id, write)| self.window.send(id, write)).is_some()
     }
 
     fn publish(&mut self) {
         self.take_notes(Duration::ZERO);
-        self.metrics.sample(&self.engine, self.events.waiting());
+        self.metrics.sample(&self.engine, self.window.events_waiting());
     }
 
     /// `spent` is how long the step that left the notes took.
     fn take_notes(&mut self, spent: Duration) {
         while let Some(note) = self.engine.poll_note() {
-            journal::log(&note);
-            self.metrics.count(&note, spent, self.clock.now());
-            Event::of(note).into_iter().for_each(|event| self.queue_event(event));
-        }
-    }
-
-    fn queue_event(&mut self, event: Event) {
-        if !self.events.push(event) {
-            self.metrics.events_dropped.inc();
-        }
-    }
-
-    fn post_events(&mut self) {
-        // While a watch is down the server probably is too, and events would only use up their tries.
-        while self.stale.is_empty()
-            && self.requests.len() < EVENT_WINDOW
-            && let Some(event) = self.events.pop()
-        {
-            let (writer, host) = (self.writer.clone(), self.host.clone());
-            self.requests.spawn(async move { Finished::Event(event.post(&writer, &host).await) });
+            // A standby sees the same as the leader, and would report it a second time.
+            if self.clearance.has_started() || self.clearance.mandate.lead(Instant::now()).is_some() {
+                journal::log(&note);
+                self.metrics.count(&note, spent, self.clock.now());
+                Event::of(note).into_iter().for_each(|event| self.window.queue(event));
+            }
         }
     }
 }

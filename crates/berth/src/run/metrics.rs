@@ -11,11 +11,12 @@ use prometheus::{
     Opts, Registry, Result, core::Collector, exponential_buckets,
 };
 
-use super::gpu_metrics::GpuMetrics;
+use super::{gpu_metrics::GpuMetrics, health_metrics::HealthMetrics};
 
 pub struct Metrics {
     pub registry: Registry,
     pub gpus: GpuMetrics,
+    pub health: HealthMetrics,
     pub algorithm_duration: Histogram,
     pub events_dropped: IntCounter,
     attempts: IntCounterVec,
@@ -26,6 +27,7 @@ pub struct Metrics {
     preemption_attempts: IntCounter,
     preemption_victims: Histogram,
     write_failures: IntCounterVec,
+    rejections: IntCounterVec,
     victims: IntCounterVec,
     work_lost: CounterVec,
     budget_violations: IntCounter,
@@ -110,6 +112,11 @@ impl Metrics {
                 "Writes that have failed.",
                 &["write"],
             )?,
+            rejections: new.counters(
+                "berth_kubelet_rejections_total",
+                "Pods that a kubelet did not admit.",
+                &["scheduler"],
+            )?,
             events_dropped: new.counter("berth_events_dropped_total", "Events that were never stored.")?,
             events_waiting: new
                 .add(IntGauge::new("berth_events_waiting", "Events that wait to be sent.")?)?,
@@ -117,11 +124,15 @@ impl Metrics {
                 .map(|queue| pending.with_label_values(&[queue])),
             cached: ["nodes", "pods"].map(|kind| cached.with_label_values(&[kind])),
             gpus: GpuMetrics::new(&new.0)?,
+            health: HealthMetrics::new(&new, &config.instance())?,
             registry: new.0,
         };
         // A counter that appears with its first increase would hide that increase from `rate`.
         for resource in ["cpu", "gpu"] {
             metrics.work_lost.with_label_values(&[resource]);
+        }
+        for scheduler in ["berth", "other"] {
+            metrics.rejections.with_label_values(&[scheduler]);
         }
         for profile in &config.profiles {
             metrics.victims.with_label_values(&[&profile.scheduler_name]);
@@ -160,6 +171,9 @@ impl Metrics {
                 }
             }
             Note::Evicted(eviction) => self.eviction(eviction),
+            Note::Rejected { ours, .. } => {
+                self.rejections.with_label_values(&[if *ours { "berth" } else { "other" }]).inc()
+            }
             Note::RoomLost { .. } => self.nominations_lost.inc(),
             Note::Fenced { error: Some(_), .. } => self.write_failures.with_label_values(&["fence"]).inc(),
             Note::Reported { .. } | Note::Fenced { .. } => {}
@@ -195,7 +209,7 @@ impl Metrics {
 }
 
 /// Makes metrics and registers them.
-struct Factory(Registry);
+pub struct Factory(Registry);
 
 /// The first bound and the number of buckets. Each bound is twice the last.
 type Buckets = (f64, usize);
@@ -209,11 +223,11 @@ impl Factory {
         self.add(IntCounter::new(name, help)?)
     }
 
-    fn counters(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
+    pub fn counters(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
         self.add(IntCounterVec::new(Opts::new(name, help), labels)?)
     }
 
-    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntGaugeVec> {
+    pub fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntGaugeVec> {
         self.add(IntGaugeVec::new(Opts::new(name, help), labels)?)
     }
 

@@ -1,30 +1,35 @@
 //! `berth run`: the scheduler on a live cluster.
 
+mod clearance;
 mod driver;
 mod endpoints;
 mod gpu_metrics;
+mod health_metrics;
+mod hold;
 mod journal;
 mod metrics;
+mod window;
 
-use std::{collections::BTreeSet, net::SocketAddr, process::ExitCode};
+use std::{collections::BTreeSet, net::SocketAddr, pin::pin, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 use berth_core::{Config, Engine};
 use berth_kube::{
     Client,
     access::{self, Permission},
-    decode::RESOURCES,
+    connect::Connection,
+    decode::{Decoder, RESOURCES},
     discovery::is_served,
-    informer,
+    election::{Elector, Mandate},
+    informer::Informers,
     writer::{self, Writer},
 };
-use tokio::sync::mpsc;
 
-use self::{driver::Driver, endpoints::Readiness, metrics::Metrics};
+use self::{clearance::Clearance, driver::Driver, endpoints::Readiness, metrics::Metrics, window::Window};
 use crate::{config, kubeconfig, logging, serving};
 
-/// Changes that may wait for the engine before the informers stop reading.
-const BACKLOG: usize = 1024;
+/// The API server gives up on a request after a minute.
+const LONGEST_HOLD: Duration = Duration::from_secs(70);
 
 /// Schedule and preempt pods on a cluster
 #[derive(clap::Args)]
@@ -35,9 +40,12 @@ pub struct Args {
     /// Where to serve /metrics, /livez and /readyz, as plain HTTP
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10261")]
     listen: SocketAddr,
-    /// Only `false` is supported: run one instance for each scheduler name
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    leader_elect: Option<bool>,
+    /// Take turns with other replicas, on a Lease that is named after the first profile
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set)]
+    leader_elect: bool,
+    /// How long a new leader waits for the binds of a predecessor that did not hand over
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = humantime::parse_duration)]
+    startup_hold: Duration,
     #[command(flatten)]
     config: config::Flags,
     #[command(flatten)]
@@ -45,10 +53,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    ensure!(
-        args.leader_elect != Some(true),
-        "berth has no leader election: run one instance, with --leader-elect=false"
-    );
+    ensure!(args.startup_hold <= LONGEST_HOLD, "--startup-hold: no bind lands later than {LONGEST_HOLD:?}");
     let config = args.config.load()?;
     args.logging.install();
     // The API server sets the pace. More threads would only add the cost of waking them.
@@ -58,37 +63,80 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn serve(args: &Args, config: Config) -> Result<()> {
-    let mut stop = std::pin::pin!(serving::stop_signal()?);
-    let mut driver = tokio::select! {
-        driver = start(args, config) => driver?,
+    let mut stop = pin!(serving::stop_signal()?);
+    let (mut metrics, readiness) = (Metrics::new(&config)?, Readiness::default());
+    let (connection, mut elector) = tokio::select! {
+        started = start(args, &config, &metrics, &readiness) => started?,
         () = &mut stop => return Ok(()),
     };
-    tokio::select! {
-        () = driver.schedule() => anyhow::bail!("the watches have ended"),
-        () = stop => tracing::info!("stopping"),
+    let mut mandate = elector.as_ref().map_or_else(Mandate::uncontested, Elector::mandate);
+    // Each term starts from fresh lists, since an engine's plans are void once another has led.
+    loop {
+        let writer = Writer::new(connection.client_for(mandate.clone())?);
+        let mut driver = Driver::new(
+            Engine::new(config.clone()),
+            Informers::start(&connection.client, Decoder::new(&config)),
+            Clearance::new(mandate.clone(), args.startup_hold),
+            Window::new(writer, metrics.events_dropped.clone()),
+            &mut metrics,
+            &readiness,
+        );
+        let term = async {
+            tokio::select! {
+                () = driver.schedule() => return End::Deposed,
+                () = &mut stop => tracing::info!("stopping"),
+            }
+            End::Stopped { handover: driver.settle().await }
+        };
+        match campaigning(elector.as_mut(), term).await {
+            End::Deposed => tracing::warn!("lost the Lease"),
+            End::Stopped { handover } => {
+                if let Some(elector) = &mut elector {
+                    elector.release(handover).await;
+                }
+                driver.flush_events().await;
+                return Ok(());
+            }
+        }
+        mandate = mandate.next();
     }
-    driver.settle().await;
-    Ok(())
 }
 
-async fn start(args: &Args, config: Config) -> Result<Driver> {
-    let client = args.cluster.connect().await?;
-    access::require(&client, &permissions(&client, &config).await).await?;
+enum End {
+    Deposed,
+    Stopped { handover: Option<u64> },
+}
+
+async fn campaigning(elector: Option<&mut Elector>, term: impl Future<Output = End>) -> End {
+    let Some(elector) = elector else { return term.await };
+    tokio::select! {
+        biased;
+        never = elector.campaign() => match never {},
+        end = term => end,
+    }
+}
+
+async fn start(
+    args: &Args,
+    config: &Config,
+    metrics: &Metrics,
+    readiness: &Readiness,
+) -> Result<(Connection, Option<Elector>)> {
+    let connection = args.cluster.connection().await?;
+    let client = &connection.client;
+    access::require(client, &permissions(client, config).await).await?;
 
     let listener = serving::listen(args.listen).await?;
-    let (metrics, readiness) = (Metrics::new(&config)?, Readiness::default());
     let profiles: Vec<_> = config.profiles.iter().map(|profile| profile.scheduler_name.as_str()).collect();
     let version = env!("CARGO_PKG_VERSION");
     tracing::info!(version, profiles = profiles.join(","), listen = %listener.local_addr()?, "starting");
     tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
 
-    let (sender, updates) = mpsc::channel(BACKLOG);
-    let decoder = std::sync::Arc::new(berth_kube::decode::Decoder::new(&config));
-    for &resource in RESOURCES {
-        tokio::spawn(informer::follow(client.clone(), resource, decoder.clone(), sender.clone()));
-    }
-    let kinds = RESOURCES.iter().map(|resource| resource.kind).collect();
-    Ok(Driver::new(Engine::new(config), updates, kinds, Writer::new(client), metrics, readiness))
+    let elector = match args.leader_elect {
+        true => Some(Elector::stand(client.clone(), &config.instance()).await?),
+        false => None,
+    };
+    Ok((connection, elector))
 }
 
 async fn permissions(client: &Client, config: &Config) -> BTreeSet<Permission> {

@@ -1,0 +1,107 @@
+//! Whether the engine may decide at this moment.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use berth_core::{
+    Change, Engine, Time,
+    model::{Kind, Object},
+};
+use berth_kube::{decode::RESOURCES, election::Mandate, informer::Update};
+
+use super::hold::{CATCH_UP, Hold};
+
+/// A watch that takes longer to show our own binds is as slow to show another scheduler's.
+const LONGEST_LAG: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// A kind has yet to be listed.
+    Stale,
+    Standby,
+    Holding {
+        until: Instant,
+    },
+    Lagging {
+        until: Instant,
+    },
+    Clear,
+}
+
+impl Verdict {
+    /// A standby is ready too, or a rolling update would wait for it for ever.
+    pub fn is_ready(self) -> bool {
+        matches!(self, Self::Standby | Self::Lagging { .. } | Self::Clear)
+    }
+}
+
+enum Start {
+    Waiting { quiet: Duration },
+    Holding(Hold),
+    Over,
+}
+
+pub struct Clearance {
+    pub mandate: Mandate,
+    pub stale: BTreeSet<Kind>,
+    start: Start,
+    lags_until: Option<Instant>,
+}
+
+impl Clearance {
+    pub fn new(mandate: Mandate, quiet: Duration) -> Self {
+        let stale = RESOURCES.iter().map(|resource| resource.kind).collect();
+        Self { mandate, stale, start: Start::Waiting { quiet }, lags_until: None }
+    }
+
+    /// To be called before the engine takes the update.
+    pub fn observe(&mut self, update: &Update, engine: &Engine, now: Instant) {
+        match (update, &mut self.start) {
+            (Update::Failed(kind) | Update::Listing(kind), _) => _ = self.stale.insert(*kind),
+            (Update::Change(Change::Listed { kind, .. } | Change::Unserved(kind)), _) => {
+                self.stale.remove(kind);
+            }
+            (Update::Change(Change::Applied(Object::Pod(pod))), Start::Holding(hold))
+                if pod.node_name.is_some() && engine.is_pending(&pod.key) =>
+            {
+                hold.bind_landed(now)
+            }
+            _ => {}
+        }
+    }
+
+    /// `now` and `time` are the same moment, on the process's clock and on the engine's.
+    pub fn verdict(&mut self, engine: &Engine, now: Instant, time: Time) -> Verdict {
+        if !self.stale.is_empty() {
+            return Verdict::Stale;
+        }
+        let Some(lead) = self.mandate.lead(now) else { return Verdict::Standby };
+        if let Start::Waiting { quiet } = self.start {
+            // With no pod pending, there is no bind that could still land.
+            self.start = match lead.handover.is_some() || engine.has_pending() {
+                true => Start::Holding(Hold::new(lead.handover, quiet, lead.since, now)),
+                false => Start::Over,
+            };
+        }
+        if let Start::Holding(hold) = &self.start {
+            match hold.lasts_until(|| engine.newest_pod_version(), now) {
+                Some(until) => return Verdict::Holding { until },
+                None => self.start = Start::Over,
+            }
+        }
+        if engine.oldest_unseen_bind().is_some_and(|accepted| time.since(accepted) >= LONGEST_LAG) {
+            // When the bind shows at last, all that has happened since is still to come.
+            self.lags_until = Some(now + CATCH_UP);
+        }
+        self.lags_until
+            .filter(|&until| now < until)
+            .map_or(Verdict::Clear, |until| Verdict::Lagging { until })
+    }
+
+    /// Whether the predecessor's binds are all accounted for.
+    pub fn has_started(&self) -> bool {
+        matches!(self.start, Start::Over)
+    }
+}
