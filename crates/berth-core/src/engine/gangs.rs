@@ -19,10 +19,11 @@ impl Engine {
     pub(super) fn unit_of(&mut self, id: PodId) -> (Unit, Option<Diagnosis>) {
         let pod = &self.snapshot.pod(id).pod;
         let (mut ids, mut needed, mut gang, mut problem) = (vec![id], 1, None, None);
+        let started = pod.gang_key().map_or(0, |key| self.started_members(&key));
         match (pod.gang_key(), self.snapshot.min_members(pod)) {
             (_, Err(unknown)) => problem = Some(unknown),
-            (Some(key), Ok(min)) if min > self.started_members(&key).max(1) => {
-                (ids, needed) = (self.waiting_members(&key), min - self.started_members(&key));
+            (Some(key), Ok(min)) if min > started.max(1) => {
+                (ids, needed) = (self.waiting_members(&key), min - started);
                 if ids.len() < needed {
                     problem =
                         Some(format!("gang {key} needs {min} members, and waits for the rest to be created"));
