@@ -2,15 +2,29 @@
 
 use crate::harness::*;
 
-tests![the_configuration_example_loads, the_resource_quota_limits_a_priority_class];
+tests![
+    every_flag_of_run_is_described,
+    the_configuration_example_loads,
+    the_resource_quota_limits_a_priority_class
+];
 
 fn yaml_example(page: &str) -> &str {
     page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap()
 }
 
+fn every_flag_of_run_is_described() {
+    let help =
+        std::process::Command::new(env!("CARGO_BIN_EXE_berth")).args(["run", "--help"]).output().unwrap();
+    let (help, page) = (String::from_utf8(help.stdout).unwrap(), include_str!("../../docs/configuration.md"));
+    let flags =
+        help.lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.starts_with("--"));
+    let missing: Vec<_> = flags.filter(|flag| !page.contains(&format!("`{flag}"))).collect();
+    assert!(help.contains("--listen") && missing.is_empty(), "{missing:?}");
+}
+
 fn the_configuration_example_loads() {
     let cluster = Cluster::with([node("a", 1), pod("web", 1)]);
-    let example = yaml_example(include_str!("../../docs/running.md"));
+    let example = yaml_example(include_str!("../../docs/configuration.md"));
     let _berth = Berth::spawn_configured(&cluster.scheduler, example).ready();
     assert_eq!(cluster.bound("web"), "a");
 }
