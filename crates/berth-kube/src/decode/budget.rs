@@ -5,26 +5,20 @@ use std::collections::BTreeMap;
 use berth_core::model::{self, Key, Kind, LabelSelector, Name, Object};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Meta, Wire};
+use super::{Parts, Wire};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Budget {
-    metadata: Meta,
-    spec: Spec,
-    status: Status,
-}
+pub type Budget = Parts<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+pub struct Spec {
     selector: Option<LabelSelector>,
     unhealthy_pod_eviction_policy: Name,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+pub struct Status {
     observed_generation: i64,
     disruptions_allowed: i32,
     current_healthy: i32,

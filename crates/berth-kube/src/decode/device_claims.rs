@@ -10,21 +10,15 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
-    DecodeError, Meta, Wire,
+    DecodeError, Parts, Wire,
     devices::{Config, Selector, expressions, first_used, qualify, unreadable},
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Claim {
-    metadata: Meta,
-    spec: Spec,
-    status: Status,
-}
+pub type Claim = Parts<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Spec {
+pub struct Spec {
     devices: Devices,
 }
 
@@ -66,7 +60,7 @@ struct Constraint {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+pub struct Status {
     allocation: Option<Allocation>,
     reserved_for: Vec<Consumer>,
 }

@@ -17,7 +17,7 @@ mod volume;
 mod volume_source;
 
 use berth_core::model::{Key, Kind, LabelSelector, Labels, Name, Object};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use self::meta::Meta;
 pub use self::request_rules::Decoder;
@@ -99,10 +99,10 @@ pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
         Kind::ReplicaSet | Kind::StatefulSet => convert::<selector::Selecting<LabelSelector>>,
         Kind::PersistentVolume | Kind::PersistentVolumeClaim => convert::<volume::VolumeOrClaim>,
         Kind::StorageClass => convert::<storage::StorageClass>,
-        Kind::CsiNode => convert::<storage::WithSpec<storage::CsiNode>>,
-        Kind::CsiDriver => convert::<storage::WithSpec<storage::CsiDriver>>,
+        Kind::CsiNode => convert::<Parts<storage::CsiNode>>,
+        Kind::CsiDriver => convert::<Parts<storage::CsiDriver>>,
         Kind::CsiStorageCapacity => convert::<storage::Capacity>,
-        Kind::VolumeAttachment => convert::<storage::WithSpec<storage::Attachment>>,
+        Kind::VolumeAttachment => convert::<Parts<storage::Attachment>>,
     };
     convert(kind, json)
 }
@@ -123,6 +123,15 @@ pub fn stand_in(kind: Kind, json: &str, error: &DecodeError) -> Option<Object> {
         Kind::ResourceClaim => device_claims::stand_in(&key, &value, error),
         _ => return None,
     })
+}
+
+/// The layout of most kinds.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Parts<Spec: Default, Status: Default = IgnoredAny> {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
 }
 
 /// An object as the API writes it.

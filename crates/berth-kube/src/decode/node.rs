@@ -3,26 +3,20 @@
 use berth_core::model::{self, Key, Kind, Object, ResourceList, Taint};
 use serde::Deserialize;
 
-use super::{Meta, Wire};
+use super::{Parts, Wire};
+
+pub type Node = Parts<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Node {
-    metadata: Meta,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
+pub struct Spec {
     unschedulable: bool,
     taints: Vec<Taint>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+pub struct Status {
     allocatable: ResourceList,
     images: Vec<Image>,
 }

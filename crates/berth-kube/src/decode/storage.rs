@@ -5,7 +5,7 @@ use berth_core::model::{
 };
 use serde::Deserialize;
 
-use super::{Meta, Wire, volume_source::csi_driver};
+use super::{Meta, Parts, Wire, volume_source::csi_driver};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -67,14 +67,7 @@ impl Wire for Capacity {
 }
 
 /// A kind of which only the spec matters.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct WithSpec<S: Default> {
-    metadata: Meta,
-    spec: S,
-}
-
-impl<S: Default + for<'de> Deserialize<'de> + Into<StorageObject>> Wire for WithSpec<S> {
+impl<S: Default + for<'de> Deserialize<'de> + Into<StorageObject>> Wire for Parts<S> {
     fn into_model(self, kind: Kind) -> Object {
         Object::Storage(kind, self.metadata.key(), Box::new(self.spec.into()))
     }

@@ -5,20 +5,14 @@ use berth_core::model::{
 };
 use serde::Deserialize;
 
-use super::{Meta, Wire, non_empty, volume_source::Source};
+use super::{Parts, Wire, non_empty, volume_source::Source};
 
 /// A volume and a claim have most of their fields in common.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct VolumeOrClaim {
-    metadata: Meta,
-    spec: Spec,
-    status: Status,
-}
+pub type VolumeOrClaim = Parts<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+pub struct Spec {
     storage_class_name: Name,
     volume_attributes_class_name: Name,
     volume_mode: Name,
@@ -57,7 +51,7 @@ struct NodeAffinity {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+pub struct Status {
     phase: Name,
 }
 
