@@ -1,5 +1,6 @@
 //! The configuration file, and the flags that override it.
 
+mod rules;
 mod selector;
 mod v1;
 
@@ -13,6 +14,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Profile};
 
+pub use self::rules::RulesFlags;
 use self::{
     selector::Selector,
     v1::{Budgets, Deadline, Document},
@@ -77,12 +79,6 @@ fn only_profile(name: &str) -> Config {
 
 pub fn read(path: &Path) -> Result<Config> {
     parse_in(path.parent().unwrap_or(path), &read_text(path)?)
-}
-
-pub fn read_rules(path: &Path) -> Result<String> {
-    let text = read_text(path)?;
-    berth_requests::Rules::parse(&text)?;
-    Ok(text)
 }
 
 pub fn read_text(path: &Path) -> Result<String> {

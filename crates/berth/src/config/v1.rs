@@ -12,7 +12,7 @@ use berth_core::Profile;
 use berth_core::config::{Placement, RequestRules};
 use serde::Deserialize;
 
-use super::{read_rules, set};
+use super::{rules::read_rules, set};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -72,9 +72,7 @@ impl WrittenRequestRules {
         let mut rules = RequestRules::default();
         set(&mut rules.bursting, self.bursting);
         if let Some(path) = self.rules.map(|path| folder.join(path)) {
-            let text =
-                read_rules(&path).with_context(|| format!("requestRules.rules: {}", path.display()))?;
-            rules.tables = Some(text.into());
+            rules.tables = Some(read_rules(&path).context("requestRules.rules")?.into());
         }
         Ok(rules)
     }

@@ -4,16 +4,16 @@ mod report;
 mod table;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use berth_core::config::RequestRules;
 use berth_requests::{BUILTIN, Rules};
 use berth_sim::manifest::Input;
 use serde_json::{Value, json};
 
 use self::report::Report;
-use crate::{config, terminal};
+use crate::{config::RulesFlags, terminal};
 
 const EXAMPLES: &str = "Examples:
   berth requests manifests/examples/requests.yaml
@@ -34,14 +34,8 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
 
-    /// Whether the cluster lets limits exceed requests
-    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    bursting: bool,
-
-    /// A rules file to use in place of the built-in one
-    #[arg(long, value_name = "FILE")]
-    rules: Option<PathBuf>,
+    #[command(flatten)]
+    rules: RulesFlags,
 
     /// Print the rules file, and do nothing else
     #[arg(long, conflicts_with = "files")]
@@ -59,16 +53,15 @@ enum Output {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (text, rules) = match &args.rules {
-        Some(path) => read_rules(path).with_context(|| terminal::plain(&path.to_string_lossy()))?,
-        None => (BUILTIN.to_owned(), Rules::parse(BUILTIN)?),
-    };
+    let mut settings = RequestRules::default();
+    args.rules.apply([&mut settings])?;
+    let text = settings.tables.as_deref().unwrap_or(BUILTIN);
     if args.print_rules {
         terminal::print(|out| out.write_all(text.as_bytes()))?;
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (objects, report) = Report::adjust(&rules, args.bursting, Input::read(&args.files));
+    let (objects, report) = Report::adjust(&Rules::parse(text)?, settings.bursting, Input::read(&args.files));
     report.problems.iter().for_each(terminal::complain);
     // A template that failed upstream in a pipe must not pass as a clean result.
     anyhow::ensure!(!objects.is_empty(), "found no Kubernetes objects");
@@ -85,12 +78,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     let is_refused = report.summary.refused > 0;
     Ok(ExitCode::from(if report.problems.is_empty() { u8::from(is_refused) } else { crate::BAD_INPUT }))
-}
-
-fn read_rules(path: &Path) -> anyhow::Result<(String, Rules)> {
-    let text = config::read_text(path)?;
-    let rules = Rules::parse(&text).map_err(|error| anyhow::anyhow!(terminal::plain(&error.to_string())))?;
-    Ok((text, rules))
 }
 
 fn write_yaml(out: &mut dyn Write, objects: &[Value]) -> io::Result<()> {
