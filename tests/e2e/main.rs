@@ -21,6 +21,7 @@ mod logs;
 mod monitoring;
 mod pools;
 mod preemption;
+mod prometheus;
 mod scheduling;
 mod topology;
 mod volumes;
@@ -44,6 +45,7 @@ fn main() -> std::process::ExitCode {
         monitoring::TESTS,
         pools::TESTS,
         preemption::TESTS,
+        prometheus::TESTS,
         scheduling::TESTS,
         topology::TESTS,
         volumes::TESTS,
