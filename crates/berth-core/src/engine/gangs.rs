@@ -126,7 +126,11 @@ impl Engine {
         else {
             return;
         };
-        let is_ours = |&member: &PodId| !config.is_foreign(&self.snapshot.pod(member).pod);
+        let is_ours = |&member: &PodId| {
+            let member = self.snapshot.pod(member);
+            !config.is_foreign(&member.pod)
+                && member.place.node().is_some_and(|node| !self.snapshot.node(node).node.outside_pool)
+        };
         let pods = self.snapshot.running_members(&gang).filter(is_ours).collect();
         let why = format!("gang {gang} has had fewer than its {min} members running for too long").into();
         self.evict(&Victim { pods, why, violations: 0, committed: true }, id, true, profile, now);

@@ -68,6 +68,14 @@ fn a_gang_that_straddles_pools_loses_only_what_it_can_spare() {
 }
 
 #[test]
+fn a_half_started_gang_is_disbanded_only_in_the_pool() {
+    let member = |name| pod(name, "cpu=4").member("g", 3);
+    let mut cluster =
+        pool([theirs("a"), ours("b"), member("g0").on("a"), member("g1").on("b"), member("g2")]);
+    cluster.wait(1000).expect("g0=a g1=gone g2=waits");
+}
+
+#[test]
 fn an_old_nomination_outside_the_pool_is_dropped_and_nothing_is_fenced() {
     let leaving = pod("old", "cpu=4").foreign().on("a").leaving_at(30);
     let mut cluster = pool([theirs("a"), leaving, urgent().nominated("a")]);
