@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    DecodeError, Meta, Wire,
+    DecodeError, Parts, Wire,
     affinity::{self, Affinity, SpreadConstraint},
     device_claims, gang,
     meta::time,
@@ -18,17 +18,11 @@ use super::{
     volume_source::Source,
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Pod {
-    metadata: Meta,
-    spec: Spec,
-    status: Status,
-}
+pub type Pod = Parts<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+pub struct Spec {
     scheduler_name: Name,
     node_name: Name,
     priority: i32,
@@ -82,7 +76,7 @@ struct Requirements {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+pub struct Status {
     phase: Name,
     reason: Name,
     message: Name,
