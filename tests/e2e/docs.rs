@@ -8,7 +8,7 @@ tests![
     the_resource_quota_limits_a_priority_class
 ];
 
-fn yaml_example(page: &str) -> &str {
+pub fn yaml_example(page: &str) -> &str {
     page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap()
 }
 

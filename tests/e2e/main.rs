@@ -17,6 +17,7 @@ mod fence;
 mod freshness;
 mod gangs;
 mod harness;
+mod install;
 mod logs;
 mod monitoring;
 mod pools;
@@ -41,6 +42,7 @@ fn main() -> std::process::ExitCode {
         fence::TESTS,
         freshness::TESTS,
         gangs::TESTS,
+        install::TESTS,
         logs::TESTS,
         monitoring::TESTS,
         pools::TESTS,

@@ -16,7 +16,6 @@ tests![
     a_missing_permission_to_publish_is_named,
     a_new_pair_is_taken_only_once_it_is_whole,
     bad_requests_and_bad_keys_are_refused,
-    the_server_accepts_the_shipped_manifests,
 ];
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -150,7 +149,7 @@ fn an_outage_stops_only_pods_with_rules() {
 fn replicas_publish_their_own_certificates_and_keep_them_there() {
     let subjects = json!([{"kind": "User", "name": "nobody"}]);
     let rbac = documents(RBAC);
-    let cluster = Cluster::with([rbac[2].clone(), rbac[3].clone().with("subjects", subjects)]);
+    let cluster = Cluster::with([rbac[1].clone(), rbac[2].clone().with("subjects", subjects)]);
     let path = webhook_configuration(0, "").path();
     eventually("the role is in force", || Api::new(&cluster.nobody).text(&path).0 == 404);
     let mut replicas = [(); 2].map(|()| Webhook::self_signed(&cluster.nobody));
@@ -235,17 +234,4 @@ fn bad_requests_and_bad_keys_are_refused() {
     let mut mismatched = Webhook::with_files(&KeyPair { key: KeyPair::generate().key, ..pair }, &[]);
     assert_eq!(mismatched.process.wait().code(), Some(2));
     assert!(mismatched.process.log().contains("not a pair"));
-}
-
-fn the_server_accepts_the_shipped_manifests() {
-    let cluster = Cluster::with([namespace("berth-system")]);
-    let deployment = include_str!("../../manifests/webhook/base/deployment.yaml");
-    let configuration = include_str!("../../manifests/webhook/base/configuration.yaml");
-    for object in [RBAC, deployment, configuration].into_iter().flat_map(documents).skip(1) {
-        cluster.api.call(
-            "POST",
-            &format!("{}?dryRun=All&fieldValidation=Strict", object.collection()),
-            &object,
-        );
-    }
 }

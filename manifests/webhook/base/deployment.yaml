@@ -13,18 +13,22 @@ spec:
       labels: {app.kubernetes.io/name: berth-webhook}
     spec:
       serviceAccountName: berth-webhook
+      priorityClassName: berth-system
+      nodeSelector: {kubernetes.io/os: linux}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: berth-webhook}
+          matchLabelKeys: [pod-template-hash]
       containers:
         - name: webhook
           image: berth:0.1.0
           args:
             - webhook
             - --listen=0.0.0.0:10262
+            - --config=/etc/berth/config.yaml
             - --webhook-configuration=berth
             - --dns-name=berth-webhook.berth-system.svc
           ports:
@@ -41,6 +45,7 @@ spec:
               sleep: {seconds: 5}
           resources:
             requests: {cpu: 50m, memory: 64Mi}
+          terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532
@@ -48,6 +53,10 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: config, mountPath: /etc/berth, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: berth-config-webhook}}
 ---
 apiVersion: v1
 kind: Service
@@ -66,5 +75,6 @@ metadata:
   namespace: berth-system
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: berth-webhook}

@@ -1,4 +1,4 @@
 # The webhook, with a certificate that it makes itself.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [rbac.yaml, deployment.yaml, configuration.yaml]
+resources: [rbac.yaml, config, deployment.yaml, configuration.yaml]

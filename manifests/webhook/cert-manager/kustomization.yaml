@@ -13,7 +13,12 @@ patches:
             automountServiceAccountToken: false
             containers:
               - name: webhook
-                args: [webhook, "--listen=0.0.0.0:10262", --tls-cert=/tls/tls.crt, --tls-key=/tls/tls.key]
+                args:
+                  - webhook
+                  - --listen=0.0.0.0:10262
+                  - --config=/etc/berth/config.yaml
+                  - --tls-cert=/tls/tls.crt
+                  - --tls-key=/tls/tls.key
                 volumeMounts:
                   - {name: tls, mountPath: /tls, readOnly: true}
             volumes:

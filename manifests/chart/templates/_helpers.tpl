@@ -1,0 +1,51 @@
+{{/* The plain manifests beside the chart give the reasons for the settings. A test keeps the two equal. */}}
+
+{{- define "berth.labels" -}}
+{{ dict "app.kubernetes.io/name" "berth" "app.kubernetes.io/instance" .Release.Name | toJson }}
+{{- end }}
+
+{{- define "berth.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
+{{/* A JSON list. Both default names follow schedulerName, so that two releases share no profile. */}}
+{{- define "berth.profiles" -}}
+{{- if and .Values.schedulerName .Values.config.profiles }}
+  {{- fail "set schedulerName or config.profiles, not both" }}
+{{- end }}
+{{- $name := .Values.schedulerName | default "berth" }}
+{{- $autopilot := dict "schedulerName" (printf "%s-autopilot" $name) "requestRules" dict }}
+{{- .Values.config.profiles | default (list (dict "schedulerName" $name) $autopilot) | toJson }}
+{{- end }}
+
+{{- define "berth.files" -}}
+{{- $profiles := include "berth.profiles" . | fromJsonArray }}
+{{- $config := dict "apiVersion" "berth.dev/v1" "kind" "Configuration" "profiles" $profiles }}
+{{- merge (dict "config.yaml" (toYaml $config)) .Values.files | toJson }}
+{{- end }}
+
+{{/* In a ConfigMap's name, it rolls the pods on a change, and keeps a bad file from the old ones. */}}
+{{- define "berth.filesHash" -}}
+{{ include "berth.files" . | sha256sum | trunc 10 }}
+{{- end }}
+
+{{- define "berth.podSettings" -}}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+{{- with .Values.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.containerSettings" -}}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}

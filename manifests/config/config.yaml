@@ -1,0 +1,8 @@
+# The scheduler and the webhook both read this file. The Lease is named after the first profile: if you
+# rename that, change resourceNames in ../rbac.yaml too.
+apiVersion: berth.dev/v1
+kind: Configuration
+profiles:
+  - schedulerName: berth
+  - schedulerName: berth-autopilot
+    requestRules: {}
