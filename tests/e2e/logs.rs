@@ -1,8 +1,12 @@
 //! Logs hold neither a pod's environment nor a token.
 
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
 use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+use http::StatusCode;
 use tokio::task::JoinSet;
 
 use crate::harness::*;
@@ -28,7 +32,15 @@ fn debug_logs_hold_no_secret() {
         let (_server, kubeconfig) = careless_server(&cluster);
         let berth = Berth::spawn(&kubeconfig, &["--log-level", "debug", "--log-format", format]);
 
-        for line in ["cannot read an object", "evicted", "bound", "default/adjusted"] {
+        for line in [
+            "watch failed",
+            "write failed",
+            "Invalid value",
+            "cannot read an object",
+            "evicted",
+            "bound",
+            "default/adjusted",
+        ] {
             eventually(&format!("the log has {line}"), || berth.process.log().contains(line));
         }
         let log = berth.process.log();
@@ -36,15 +48,37 @@ fn debug_logs_hold_no_secret() {
     }
 }
 
-/// Stands before the API server, and spoils the pod whose grace period is 77.
+/// Stands before the API server, spoils the pod whose grace period is 77, and fails the first list and the
+/// first bind with errors that quote a pod.
 fn careless_server(cluster: &Cluster) -> (JoinSet<()>, Kubeconfig) {
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = Kubeconfig::plain_http(listener.local_addr().unwrap().port());
     let upstream = Api::new(&cluster.scheduler).client;
-    let routes = axum::Router::new().fallback(move |request| forward(request, upstream.clone()));
+    let seen = Arc::new(Mutex::new(HashSet::new()));
+    let routes = axum::Router::new().fallback(move |request: Request| {
+        let is_first = seen.lock().unwrap().insert(request.uri().path().to_owned());
+        let (echo, upstream) = (echo(request.uri().path()).filter(|_| is_first), upstream.clone());
+        async move {
+            match echo {
+                Some(reply) => reply,
+                None => forward(request, upstream).await,
+            }
+        }
+    });
     let mut tasks = JoinSet::new();
     tasks.spawn_on(async { axum::serve(listener, routes).await.unwrap() }, RUNTIME.handle());
     (tasks, Kubeconfig { token: cluster.scheduler.token.clone(), ..address })
+}
+
+fn echo(path: &str) -> Option<Response> {
+    let pod = with_secret(urgent(1)).to_string();
+    let message = format!("Invalid value: {pod:?}");
+    let status = json!({"kind": "Status", "status": "Failure", "code": 422, "message": message});
+    match path.rsplit('/').next()? {
+        "binding" => Some((StatusCode::UNPROCESSABLE_ENTITY, status.to_string()).into_response()),
+        "pods" => Some((StatusCode::BAD_GATEWAY, pod).into_response()),
+        _ => None,
+    }
 }
 
 async fn forward(request: Request, upstream: kube::Client) -> Response {

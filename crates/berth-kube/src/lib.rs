@@ -30,5 +30,12 @@ fn describe(error: &dyn std::error::Error) -> String {
             text = format!("{text}: {cause}");
         }
     }
-    text
+    without_echo(&text)
+}
+
+/// An error may quote the object that it is about, as JSON, as a Go map or as a diff, and a pod's
+/// environment may hold secrets. So a message ends where such a quote would begin.
+fn without_echo(message: &str) -> String {
+    let start = ["{", "map[", "\n"].into_iter().filter_map(|mark| message.find(mark)).min();
+    start.map_or_else(|| message.to_owned(), |start| format!("{}...", &message[..start]))
 }

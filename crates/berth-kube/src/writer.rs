@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::{access::Permission, claim_patch, describe};
+use crate::{access::Permission, claim_patch, describe, without_echo};
 
 pub const PERMISSIONS: &[Permission] = &[
     Permission::new("create", "", "pods/binding"),
@@ -169,8 +169,8 @@ impl Writer {
             409 => Outcome::Conflict,
             // How a patch fails its UID precondition.
             422 if status.message.contains("metadata.uid") => Outcome::Conflict,
-            400..500 => Outcome::Refused(status.message),
-            code => Outcome::Unknown(format!("status {code}: {}", status.message)),
+            400..500 => Outcome::Refused(without_echo(&status.message)),
+            code => Outcome::Unknown(format!("status {code}: {}", without_echo(&status.message))),
         })
     }
 }
