@@ -131,6 +131,9 @@ impl Metrics {
         for resource in ["cpu", "gpu"] {
             metrics.work_lost.with_label_values(&[resource]);
         }
+        for write in ["bind", "claim", "deallocate", "evict", "fence", "status"] {
+            metrics.write_failures.with_label_values(&[write]);
+        }
         for scheduler in ["berth", "other"] {
             metrics.rejections.with_label_values(&[scheduler]);
         }
