@@ -163,6 +163,7 @@ impl Writer {
             // Keeping its place in the window meanwhile is what slows the whole writer down.
             let seconds = status.details.as_ref().map_or(1, |details| details.retry_after_seconds);
             tokio::time::sleep(Duration::from_secs(seconds.clamp(1, MAX_RETRY_AFTER).into())).await;
+            return Err(Outcome::Throttled(without_echo(&status.message)));
         }
         Err(match status.code {
             404 => Outcome::Gone,

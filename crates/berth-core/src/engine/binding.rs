@@ -94,7 +94,7 @@ impl Engine {
             Outcome::Gone => ("the pod was not found".to_owned(), false),
             // Often our own earlier bind, so the room stays taken until the watch tells.
             Outcome::Conflict => ("the pod is already bound, or is being deleted".to_owned(), true),
-            Outcome::Refused(error) => (error, false),
+            Outcome::Refused(error) | Outcome::Throttled(error) => (error, false),
             Outcome::Unknown(error) => (error, true),
         };
         let Some(pending) = self.pending.get_mut(&id) else { return };

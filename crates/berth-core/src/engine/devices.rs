@@ -128,7 +128,9 @@ impl Engine {
 
     /// The pod's next attempt sends a failed deallocation again.
     pub(super) fn deallocation_ended(&mut self, id: PodId, outcome: Outcome, now: Time) {
-        let (Outcome::Refused(error) | Outcome::Unknown(error)) = outcome else { return };
+        let (Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error)) = outcome else {
+            return;
+        };
         let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.binding.is_none()) else {
             return;
         };

@@ -109,7 +109,8 @@ impl Engine {
             // A conflict means that the name now belongs to another pod.
             Outcome::Gone | Outcome::Conflict => return,
             Outcome::Refused(error) => (error, true),
-            Outcome::Unknown(error) => (error, false),
+            // Neither says anything against this victim.
+            Outcome::Throttled(error) | Outcome::Unknown(error) => (error, false),
         };
         self.notes.push_back(Note::Failed { pod: eviction.victim, write: "evict", error });
         let Some(doom) = self

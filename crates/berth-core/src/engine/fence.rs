@@ -115,7 +115,7 @@ impl Engine {
         let error = match outcome {
             Outcome::Done | Outcome::Gone => None,
             Outcome::Conflict => Some("the node kept changing".to_owned()),
-            Outcome::Refused(error) | Outcome::Unknown(error) => Some(error),
+            Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => Some(error),
         };
         if error.is_some() {
             fence.failures = fence.failures.saturating_add(1);

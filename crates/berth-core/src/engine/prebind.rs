@@ -81,7 +81,7 @@ impl Engine {
             // The watch will show what came of it.
             Outcome::Done | Outcome::Conflict | Outcome::Gone => return,
             Outcome::Unknown(error) => (error, true),
-            Outcome::Refused(error) => (error, false),
+            Outcome::Refused(error) | Outcome::Throttled(error) => (error, false),
         };
         binding.sent.retain(|sent| sent != write);
         if in_doubt {

@@ -121,6 +121,8 @@ pub enum Outcome {
     Conflict,
     /// Certainly not applied.
     Refused(String),
+    /// Not applied, only because the API server is overloaded.
+    Throttled(String),
     /// It may have been applied, or may be yet.
     Unknown(String),
 }

@@ -87,7 +87,7 @@ impl Engine {
                 }
             }
             Outcome::Gone | Outcome::Conflict => {}
-            Outcome::Refused(error) | Outcome::Unknown(error) => {
+            Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => {
                 report.failures = report.failures.saturating_add(1);
                 let retry = now + backoff(report.failures);
                 self.notes.push_back(Note::Failed { pod: pod.into(), write: "status", error });
