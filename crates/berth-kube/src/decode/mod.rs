@@ -116,7 +116,7 @@ pub fn stand_in(kind: Kind, json: &str, error: &DecodeError) -> Option<Object> {
     let key = Key::new(text("/metadata/namespace"), text("/metadata/name"));
     Some(match kind {
         Kind::Node => node::stand_in(&key),
-        Kind::Pod => pod::stand_in(&key, text, error),
+        Kind::Pod => pod::stand_in(&key, &value["status"], text, error),
         Kind::PodDisruptionBudget => budget::stand_in(&key),
         Kind::DeviceClass => devices::class_stand_in(&key, error),
         Kind::ResourceSlice => devices::slice_stand_in(&key),

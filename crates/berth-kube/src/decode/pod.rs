@@ -114,7 +114,6 @@ impl Wire for Pod {
         let host_ports = spec.host_ports();
         let images = spec.containers().map(|(_, container)| model::image_id(&container.image)).collect();
         let relations = affinity::relations(&spec.affinity, spec.topology_spread_constraints, &metadata);
-        let unscheduled = status.condition("PodScheduled").filter(|condition| condition.status == "False");
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
         Object::Pod(Box::new(model::Pod {
             key: metadata.key(),
@@ -155,14 +154,11 @@ impl Wire for Pod {
             rejection: status.rejection(),
             ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
             started: status.start_time.map(time),
-            unscheduled_since: unscheduled.and_then(|condition| condition.last_transition_time).map(time),
-            status: model::Status {
-                condition: unscheduled.map(|condition| model::Condition {
-                    reason: condition.reason.clone(),
-                    message: condition.message.clone(),
-                }),
-                nominated_node_name: non_empty(status.nominated_node_name),
-            },
+            unscheduled_since: status
+                .unscheduled()
+                .and_then(|condition| condition.last_transition_time)
+                .map(time),
+            status: status.scheduling(),
         }))
     }
 }
@@ -218,6 +214,21 @@ impl Spec {
 }
 
 impl Status {
+    /// The part that a scheduler writes.
+    fn scheduling(&self) -> model::Status {
+        model::Status {
+            condition: self.unscheduled().map(|condition| model::Condition {
+                reason: condition.reason.clone(),
+                message: condition.message.clone(),
+            }),
+            nominated_node_name: non_empty(self.nominated_node_name.clone()),
+        }
+    }
+
+    fn unscheduled(&self) -> Option<&Condition> {
+        self.condition("PodScheduled").filter(|condition| condition.status == "False")
+    }
+
     fn rejection(&self) -> Option<Name> {
         let Self { phase, reason, message, .. } = self;
         let refused = reason.starts_with("OutOf")
@@ -240,13 +251,21 @@ fn phase(text: &str) -> Phase {
 }
 
 /// `text` reads a string by its JSON pointer.
-pub fn stand_in(key: &Key, text: impl Fn(&'static str) -> Name, error: &DecodeError) -> Object {
+pub fn stand_in(
+    key: &Key,
+    status: &serde_json::Value,
+    text: impl Fn(&'static str) -> Name,
+    error: &DecodeError,
+) -> Object {
+    // Without its conditions, the pod would be told why it waits over and over.
+    let conditions = Vec::deserialize(&status["conditions"]).unwrap_or_default();
     Object::Pod(Box::new(model::Pod {
         key: key.clone(),
         uid: text("/metadata/uid"),
         resource_version: text("/metadata/resourceVersion"),
         node_name: non_empty(text("/spec/nodeName")),
         phase: phase(&text("/status/phase")),
+        status: Status { conditions, ..Status::default() }.scheduling(),
         shape: Arc::new(Shape {
             scheduler_name: text("/spec/schedulerName"),
             // Its real priority is unknown, so it must be nobody's victim.
