@@ -13,28 +13,27 @@ tests![
 const API: &str = "resource.k8s.io/v1";
 const DRIVER: &str = "gpu.example.com";
 
-fn resource(kind: &str, name: &str, spec: Value) -> Object {
+pub fn resource(kind: &str, name: &str, spec: Value) -> Object {
     let namespace = kind.starts_with("ResourceClaim").then_some("default");
     Object(
         json!({"apiVersion": API, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}),
     )
 }
 
-fn claim_spec() -> Value {
+pub fn claim_spec() -> Value {
     let expression = format!("device.capacity['{DRIVER}'].memory.compareTo(quantity('40Gi')) >= 0");
     let exactly = json!({"deviceClassName": "gpu", "selectors": [{"cel": {"expression": expression}}]});
     json!({"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}})
 }
 
-fn user(name: &str, source: &str, claim: &str) -> Object {
+pub fn user(name: &str, source: &str, claim: &str) -> Object {
     pod(name, 1).spec("resourceClaims", json!([{"name": "gpu", source: claim}]))
 }
 
 /// A small GPU on node `a`, and a large one on `b`.
-fn gpu_cluster() -> (Cluster, Berth) {
+pub fn with_two_gpus() -> Cluster {
     let cluster = Cluster::with([node("a", 8), node("b", 4)]);
     cluster.needs_api(API);
-    let berth = cluster.berth(&[]);
     let config = json!([{"opaque": {"driver": DRIVER, "parameters": {"sharing": "none"}}}]);
     cluster.create(resource("DeviceClass", "gpu", json!({"config": config})));
     for (node, memory) in [("a", "16Gi"), ("b", "80Gi")] {
@@ -43,6 +42,12 @@ fn gpu_cluster() -> (Cluster, Berth) {
         let spec = json!({"driver": DRIVER, "nodeName": node, "pool": pool, "devices": devices});
         cluster.create(resource("ResourceSlice", node, spec));
     }
+    cluster
+}
+
+fn gpu_cluster() -> (Cluster, Berth) {
+    let cluster = with_two_gpus();
+    let berth = cluster.berth(&[]);
     (cluster, berth)
 }
 

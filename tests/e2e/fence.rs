@@ -10,7 +10,6 @@ tests![
     the_fence_can_be_switched_off,
 ];
 
-const FENCE: &str = "status-taint.cluster-autoscaler.kubernetes.io/berth-fence";
 const NODE: &str = "/api/v1/nodes/a";
 
 fn foreign(cpus: u32) -> Object {

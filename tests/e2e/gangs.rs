@@ -13,10 +13,8 @@ tests![
 const COSCHEDULING: &str = "scheduling.x-k8s.io/v1alpha1";
 const VOLCANO: &str = "scheduling.volcano.sh/v1beta1";
 
-fn member(name: &str, min: u32) -> Object {
-    pod(name, 1)
-        .label("pod-group.scheduling.sigs.k8s.io/name", "train")
-        .label("pod-group.scheduling.sigs.k8s.io/min-available", &min.to_string())
+fn member(name: &str, min: usize) -> Object {
+    pod(name, 1).gang("train", min)
 }
 
 fn coscheduling_member(name: &str) -> Object {

@@ -23,7 +23,9 @@ mod monitoring;
 mod pools;
 mod preemption;
 mod prometheus;
+mod referee;
 mod scheduling;
+mod soak;
 mod topology;
 mod volumes;
 mod webhook;
@@ -38,7 +40,14 @@ fn main() -> std::process::ExitCode {
         docs::TESTS,
         election::TESTS,
         evictions::TESTS,
-        faults::TESTS,
+        faults::bursts::TESTS,
+        faults::crashes::TESTS,
+        faults::lost_replies::TESTS,
+        faults::refusals::TESTS,
+        faults::rival::TESTS,
+        faults::unreadable::TESTS,
+        faults::vanishing::TESTS,
+        faults::watches::TESTS,
         fence::TESTS,
         freshness::TESTS,
         gangs::TESTS,
@@ -48,7 +57,9 @@ fn main() -> std::process::ExitCode {
         pools::TESTS,
         preemption::TESTS,
         prometheus::TESTS,
+        referee::TESTS,
         scheduling::TESTS,
+        soak::TESTS,
         topology::TESTS,
         volumes::TESTS,
         webhook::TESTS,

@@ -147,10 +147,6 @@ fn assert_fits(cluster: &Cluster, probe: Object, for_berth: &[&str], for_kube_sc
     });
 }
 
-fn setting(name: &str) -> Option<usize> {
-    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
-
 /// How many probes fit, and how many of the others were refused for each reason.
 #[derive(Default)]
 struct Histogram(BTreeMap<String, usize>);

@@ -1,6 +1,6 @@
 //! An empty cluster, on loan to one test.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::process::Command;
 
 use serde_json::Value;
@@ -14,6 +14,8 @@ use super::objects::{Object, pod};
 use super::process::Process;
 use super::programs::program;
 use super::proxy::Proxy;
+use super::recorder::Recorder;
+use super::referee::Referee;
 use super::runner::{NotServed, report};
 use super::wait::{consistently, eventually, wait_for};
 
@@ -29,7 +31,7 @@ const BY_PRODUCTS: &[(&str, &str, &str)] = &[
     ("/api/v1", "default", "events"),
 ];
 
-/// Dropping it fails the test if the kubelet saw a fault. Pods are in the namespace `default`.
+/// Dropping it fails the test if the referee saw a fault. Pods are in the namespace `default`.
 pub struct Cluster {
     pub api: Api,
     pub admin: Kubeconfig,
@@ -37,7 +39,9 @@ pub struct Cluster {
     pub scheduler: Kubeconfig,
     /// A user whom no role is bound to.
     pub nobody: Kubeconfig,
-    kubelet: Kubelet,
+    _kubelet: Kubelet,
+    recorder: Recorder,
+    referee: RefCell<Referee>,
     kubeconfig_file: NamedTempFile,
     created: RefCell<Vec<String>>,
     control_plane: Option<ControlPlane>,
@@ -52,7 +56,9 @@ impl Cluster {
             admin: control_plane.admin.clone(),
             scheduler: control_plane.scheduler.clone(),
             nobody: control_plane.nobody.clone(),
-            kubelet: Kubelet::start(&control_plane.api),
+            _kubelet: Kubelet::start(&control_plane.api),
+            recorder: Recorder::start(&control_plane.api),
+            referee: RefCell::default(),
             kubeconfig_file: control_plane.admin.save(),
             created: RefCell::default(),
             control_plane: Some(control_plane),
@@ -118,8 +124,15 @@ impl Cluster {
     #[track_caller]
     pub fn remove_pod(&self, name: &str) {
         let pod = self.pod(name);
-        self.kubelet.caught_up().deleted_by_test.insert(pod.uid().to_owned());
+        if !pod.is_terminating() {
+            self.referee.borrow_mut().deleted_by_test.insert(pod.uid().to_owned());
+        }
         self.api.remove(&pod.path());
+    }
+
+    /// Kills kube-apiserver with no warning, and waits until a new one is ready.
+    pub fn restart_apiserver(&mut self) {
+        self.control_plane.as_mut().unwrap().restart_apiserver();
     }
 }
 
@@ -136,14 +149,28 @@ impl Cluster {
 
     /// The running pods that were deleted by anything but the test, sorted by name.
     pub fn victims(&self) -> Vec<String> {
-        let mut victims = self.kubelet.caught_up().victims.clone();
+        let mut victims = self.referee().victims.clone();
         victims.sort();
         victims
     }
 
-    /// Takes the faults that the kubelet saw, for a test that expects some.
+    /// Takes the faults that the referee saw, for a test that expects some.
     pub fn take_faults(&self) -> Vec<String> {
-        std::mem::take(&mut self.kubelet.caught_up().faults)
+        std::mem::take(&mut self.referee().faults)
+    }
+
+    /// Waits until no pod waits that berth could bind or preempt for, and no node is fenced.
+    #[track_caller]
+    pub fn comes_to_rest(&self) {
+        let mut last = Ok(());
+        eventually("the cluster comes to rest", || {
+            let verdict = self.referee().check_rest();
+            if let Some(violation) = verdict.as_ref().err().filter(|_| verdict != last) {
+                report(&format!("not at rest: {violation}"));
+            }
+            last = verdict;
+            last.is_ok()
+        });
     }
 
     /// Waits until the pod is bound, and returns its node.
@@ -198,6 +225,13 @@ impl Cluster {
 }
 
 impl Cluster {
+    /// The referee, once it has judged everything that has happened so far.
+    fn referee(&self) -> RefMut<'_, Referee> {
+        let mut referee = self.referee.borrow_mut();
+        self.recorder.take_changes().into_iter().for_each(|change| referee.observe(change));
+        referee
+    }
+
     fn report_pods(&self) {
         let Ok(list) = serde_json::from_str(&self.api.text(PODS).1) else { return };
         report("\n--- pods ---");
@@ -210,8 +244,8 @@ impl Cluster {
                 pod.name()
             ));
         }
-        let state = self.kubelet.state();
-        report(&format!("victims: {:?}\nfaults: {:?}", state.victims, state.faults));
+        let referee = self.referee.borrow();
+        report(&format!("victims: {:?}\nfaults: {:?}", referee.victims, referee.faults));
     }
 
     /// Returns whether the control plane is as good as new.
@@ -243,7 +277,7 @@ impl Drop for Cluster {
             return self.report_pods();
         }
         let faults = self.take_faults();
-        assert!(faults.is_empty(), "the kubelet saw faults: {faults:#?}");
+        assert!(faults.is_empty(), "the referee saw faults: {faults:#?}");
         if self.empty() {
             self.control_plane.take().unwrap().give_back();
         }

@@ -11,6 +11,8 @@ pub struct Object(pub Value);
 /// A grace period that outlasts the test, which ends it with `remove_pod`.
 pub const LONG: u32 = 600;
 
+pub const FENCE: &str = "status-taint.cluster-autoscaler.kubernetes.io/berth-fence";
+
 /// A ready node with this many CPUs, and plenty of everything else.
 pub fn node(name: &str, cpus: u32) -> Object {
     Object(json!({
@@ -136,6 +138,12 @@ impl Object {
         self.spec("nodeName", json!(node))
     }
 
+    /// Makes a pod a member of a gang.
+    pub fn gang(self, name: &str, min: usize) -> Self {
+        self.label("pod-group.scheduling.sigs.k8s.io/name", name)
+            .label("pod-group.scheduling.sigs.k8s.io/min-available", &min.to_string())
+    }
+
     pub fn selects(self, key: &str, value: &str) -> Self {
         self.spec("nodeSelector", json!({key: value}))
     }
@@ -159,6 +167,10 @@ impl Object {
 
     pub fn uid(&self) -> &str {
         self.text("/metadata/uid").unwrap()
+    }
+
+    pub fn version(&self) -> u64 {
+        self.text("/metadata/resourceVersion").unwrap().parse().unwrap()
     }
 
     pub fn node_name(&self) -> Option<&str> {

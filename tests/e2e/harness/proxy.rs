@@ -25,6 +25,8 @@ pub enum Fault {
     LoseReply,
     /// The proxy answers with this status, and the server never sees the request.
     Status(u16),
+    /// The request is never answered, and the server never sees it.
+    Swallow,
 }
 
 pub struct Proxy {
@@ -34,10 +36,14 @@ pub struct Proxy {
     server: JoinHandle<()>,
 }
 
+type Rule = Box<dyn FnMut(&str) -> Option<Fault> + Send>;
+
 #[derive(Default)]
 struct State {
     requests: Vec<String>,
     faults: Vec<(String, Fault)>,
+    rule: Option<Rule>,
+    corruption: Option<(String, String)>,
     lists: Vec<String>,
     held_lists: watch::Sender<HashSet<String>>,
     held_requests: watch::Sender<Option<String>>,
@@ -66,6 +72,16 @@ impl Proxy {
     /// Spoils the next request whose `METHOD /path?query` contains the pattern. Repeat it to spoil more.
     pub fn spoil_next(&self, pattern: &str, fault: Fault) {
         self.state.lock().unwrap().faults.push((pattern.to_owned(), fault));
+    }
+
+    /// Asks the rule about every request from now on, as `METHOD /path?query`. It replaces any earlier one.
+    pub fn spoil(&self, rule: impl FnMut(&str) -> Option<Fault> + Send + 'static) {
+        self.state.lock().unwrap().rule = Some(Box::new(rule));
+    }
+
+    /// Replaces a text in every reply and watch event from now on.
+    pub fn corrupt(&self, text: &str, replacement: &str) {
+        self.state.lock().unwrap().corruption = Some((text.to_owned(), replacement.to_owned()));
     }
 
     /// The requests so far, each as `METHOD /path?query`, that contain the pattern.
@@ -145,8 +161,13 @@ impl Drop for Proxy {
 impl State {
     fn receive(&mut self, line: String) -> Option<Fault> {
         let due = self.faults.iter().position(|(pattern, _)| line.contains(pattern));
+        let fault = due.map(|index| self.faults.remove(index).1).or_else(|| self.rule.as_mut()?(&line));
         self.requests.push(line);
-        due.map(|index| self.faults.remove(index).1)
+        fault
+    }
+
+    fn corrupted(&self, reply: String) -> String {
+        self.corruption.iter().fold(reply, |reply, (text, replacement)| reply.replace(text, replacement))
     }
 
     fn open_list(&mut self, resource: &str) -> watch::Receiver<HashSet<String>> {
@@ -185,6 +206,9 @@ async fn forward(
     let fault = state.lock().unwrap().receive(line.clone());
     let mut held = state.lock().unwrap().held_requests.subscribe();
     held.wait_for(|pattern| pattern.as_ref().is_none_or(|pattern| !line.contains(pattern))).await?;
+    if let Some(Fault::Swallow) = fault {
+        return std::future::pending().await;
+    }
     if let Some(Fault::Status(code)) = fault {
         let reply = Response::builder().status(code).header("content-type", "application/json");
         return Ok(reply.body(failure(code, "Injected").to_string().into())?);
@@ -205,15 +229,19 @@ async fn forward(
         bail!("the reply is lost");
     }
     if !asks("watch=true") {
-        return Ok(reply);
+        let (mut head, body) = reply.into_parts();
+        head.headers.remove("content-length");
+        let text = String::from_utf8(to_bytes(body, usize::MAX).await?.into())?;
+        return Ok(Response::from_parts(head, state.lock().unwrap().corrupted(text).into()));
     }
     let flow = state.lock().unwrap().open_watch(resource);
-    Ok(reply.map(|events| steered(events, flow)))
+    Ok(reply.map(|events| steered(events, flow, state)))
 }
 
 /// Passes a watch on line by line, so that a stall or an expiry falls between two events.
-fn steered(events: Body, flow: watch::Receiver<Flow>) -> Body {
+fn steered(events: Body, flow: watch::Receiver<Flow>, state: Arc<Mutex<State>>) -> Body {
     let lines = events.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
+    let lines = lines.map_ok(move |line| state.lock().unwrap().corrupted(line));
     Body::from_stream(stream::try_unfold(Some((lines, flow)), |watch| async {
         let Some((mut lines, mut flow)) = watch else { return Ok(None) };
         loop {

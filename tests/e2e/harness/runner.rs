@@ -44,6 +44,11 @@ pub fn report(text: &str) {
     });
 }
 
+/// A number from the environment, such as the size of a longer run.
+pub fn setting(name: &str) -> Option<usize> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
 pub fn run(files: &[&'static [Test]]) -> ExitCode {
     let mut arguments = Arguments::from_args();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
