@@ -108,6 +108,7 @@ impl Store {
                 volumes::pod_removed(self, &object);
             }
             "PodDisruptionBudget" => self.budgets.forget(&object),
+            "PersistentVolume" => self.volumes.removed(&object),
             _ => {}
         }
     }

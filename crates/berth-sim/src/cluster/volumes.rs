@@ -36,7 +36,7 @@ impl Volumes {
                 self.all_claims = true;
             }
             VOLUME => {
-                let claim = format!("{}/{}", raw::text(&holder["namespace"]), raw::text(&holder["name"]));
+                let claim = claim_key(object);
                 self.free.remove(&key);
                 self.reserved.entry(claim.clone()).or_default().insert(key);
                 self.claims.insert(claim);
@@ -45,6 +45,19 @@ impl Volumes {
             _ => {}
         }
     }
+
+    pub fn removed(&mut self, volume: &Value) {
+        let (key, claim) = (raw::key(volume), claim_key(volume));
+        self.free.remove(&key);
+        if self.reserved.get_mut(&claim).is_some_and(|volumes| volumes.remove(&key) && volumes.is_empty()) {
+            self.reserved.remove(&claim);
+        }
+    }
+}
+
+fn claim_key(volume: &Value) -> String {
+    let holder = &volume["spec"]["claimRef"];
+    format!("{}/{}", raw::text(&holder["namespace"]), raw::text(&holder["name"]))
 }
 
 pub fn reconcile(store: &mut Store) {

@@ -16,13 +16,13 @@ fn cel(expression: &str) -> Value {
     json!([{"cel": {"expression": expression}}])
 }
 
-fn class() -> Value {
+pub fn class() -> Value {
     let selectors = cel(&format!("device.driver == '{DRIVER}'"));
     json!({"kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"selectors": selectors}})
 }
 
 /// A pool of one slice on the node of that name. Its devices are `gpu0` and so on, of these models.
-fn slice(node: &str, models: &str) -> Value {
+pub fn slice(node: &str, models: &str) -> Value {
     let devices = models.split_whitespace().enumerate().map(|(index, model)| {
         json!({
             "name": format!("gpu{index}"),
@@ -36,7 +36,7 @@ fn slice(node: &str, models: &str) -> Value {
     json!({"kind": "ResourceSlice", "metadata": {"name": node}, "spec": spec})
 }
 
-fn gpus(count: u64) -> Value {
+pub fn gpus(count: u64) -> Value {
     json!({"deviceClassName": "gpu", "count": count})
 }
 
@@ -45,7 +45,7 @@ fn model(name: &str) -> Value {
 }
 
 /// Its requests are `r0` and so on. A list stands for `firstAvailable`.
-fn claim(name: &str, requests: impl IntoIterator<Item = Value>) -> Value {
+pub fn claim(name: &str, requests: impl IntoIterator<Item = Value>) -> Value {
     let requests = requests.into_iter().enumerate().map(|(index, request)| {
         let field = if request.is_array() { "firstAvailable" } else { "exactly" };
         json!({"name": format!("r{index}"), field: request})
@@ -54,7 +54,7 @@ fn claim(name: &str, requests: impl IntoIterator<Item = Value>) -> Value {
     json!({"kind": "ResourceClaim", "metadata": metadata, "spec": {"devices": {"requests": Value::from_iter(requests)}}})
 }
 
-fn user(name: &str, claim: &str) -> Value {
+pub fn user(name: &str, claim: &str) -> Value {
     pod(name, "cpu=1").with("spec.resourceClaims", json!([{"name": "gpu", "resourceClaimName": claim}]))
 }
 

@@ -9,6 +9,7 @@ mod checker;
 mod devices;
 mod gangs;
 mod gpus;
+mod memory;
 mod neighbours;
 mod placement;
 mod pools;
