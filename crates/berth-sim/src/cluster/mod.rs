@@ -4,6 +4,7 @@ mod budgets;
 mod device_claims;
 mod fences;
 mod knowledge;
+mod load;
 mod provisioner;
 mod referee;
 mod store;

@@ -58,6 +58,11 @@ impl Store {
         self.objects.get(kind).into_iter().flat_map(BTreeMap::values)
     }
 
+    /// Like [`list`](Self::list), but fit for kinds that are too many to hold unpacked.
+    pub fn scan(&self, kind: &str) -> impl Iterator<Item = Value> + use<'_> {
+        self.list(kind).map(|object| Value::clone(object))
+    }
+
     pub(super) fn next_event(&mut self) -> Option<Event> {
         volumes::reconcile(self);
         self.events.pop_front()

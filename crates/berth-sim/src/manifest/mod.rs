@@ -87,6 +87,16 @@ impl Input {
         input
     }
 
+    /// Adds an object that comes from no file. It must have its `kind`.
+    pub fn add_object(&mut self, origin: &str, object: Value) {
+        self.manifests.push(Manifest { file: origin.into(), object });
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        self.manifests.append(&mut other.manifests);
+        self.problems.append(&mut other.problems);
+    }
+
     fn add_folder(&mut self, folder: &Path, depth: usize) {
         let mut paths = match list(folder, depth) {
             Ok(paths) => paths,

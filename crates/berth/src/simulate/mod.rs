@@ -6,10 +6,8 @@ mod story;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use berth_sim::cluster::{self, Cluster};
-use berth_sim::manifest::{Input, Manifest};
-use berth_sim::{admit, raw};
-use jiff::{SignedDuration, Timestamp};
+use berth_sim::cluster::Cluster;
+use berth_sim::manifest::Input;
 
 use self::report::Recorder;
 use self::story::Story;
@@ -43,13 +41,11 @@ enum Output {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = berth_core::Config { adopt_all: true, ..args.config.load()? };
-    let Input { manifests, problems } = admit::admit(Input::read(&args.files), cluster::validate);
+    let (mut cluster, problems) = Cluster::load(config, Input::read(&args.files));
     problems.iter().for_each(terminal::complain);
-    let is_subject = |manifest: &Manifest| matches!(raw::kind(&manifest.object), "Node" | "Pod");
-    anyhow::ensure!(manifests.iter().any(is_subject), "found no nodes, pods or workloads to simulate");
+    let has = |kind| cluster.store.scan(kind).next().is_some();
+    anyhow::ensure!(has("Node") || has("Pod"), "found no nodes, pods or workloads to simulate");
 
-    let mut cluster = Cluster::new(config, start_time(&manifests));
-    manifests.into_iter().for_each(|manifest| cluster.store.apply(manifest.object));
     let recorder = Recorder::new(&cluster);
     cluster.run_to_end();
     let report = recorder.finish(&cluster, problems);
@@ -59,19 +55,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Output::Json => terminal::write_json(out, &report),
     })?;
     Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::BAD_INPUT) })
-}
-
-/// The last moment that the input shows, so that the pods of a dump keep their ages.
-fn start_time(manifests: &[Manifest]) -> Timestamp {
-    let moments = manifests.iter().flat_map(|Manifest { object, .. }| {
-        let grace = object["metadata"]["deletionGracePeriodSeconds"].as_i64();
-        let grace = SignedDuration::from_secs(grace.unwrap_or_else(|| raw::grace_seconds(object)).max(0));
-        let deleted = raw::deletion_time(object).and_then(|due| due.checked_sub(grace).ok());
-        [
-            raw::time(&object["metadata"]["creationTimestamp"]),
-            raw::time(&object["status"]["startTime"]),
-            deleted,
-        ]
-    });
-    moments.flatten().max().unwrap_or(Timestamp::UNIX_EPOCH)
 }
