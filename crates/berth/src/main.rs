@@ -1,6 +1,7 @@
 //! berth's command line.
 
 mod config;
+mod invocation;
 mod kubeconfig;
 mod logging;
 mod requests;
@@ -12,7 +13,7 @@ mod webhook;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// The exit status for bad usage or input.
 const BAD_INPUT: u8 = 2;
@@ -30,17 +31,21 @@ enum Command {
     Requests(requests::Args),
     Simulate(simulate::Args),
     Webhook(webhook::Args),
+    Completion(invocation::Completion),
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let arguments = invocation::subcommand_first(std::env::args_os().collect());
+    let matches = Cli::command().bin_name(invocation::name(&arguments)).get_matches_from(arguments);
+    let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(args) => run::run(args),
         Command::Requests(args) => requests::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Webhook(args) => webhook::run(args),
+        Command::Completion(args) => invocation::print_completion(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        terminal::complain(&format_args!("{error:#}"));
         ExitCode::from(BAD_INPUT)
     })
 }

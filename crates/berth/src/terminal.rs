@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::LazyLock;
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 static COLOUR: LazyLock<bool> = LazyLock::new(|| {
@@ -54,4 +55,20 @@ pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()>
 pub fn complain(error: &impl Display) {
     // With standard error closed, the exit status still tells.
     _ = writeln!(io::stderr(), "error: {}", plain(&error.to_string()));
+}
+
+/// A count on standard error, if that is a terminal. It is cleared when this is dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(doing: &str) -> Self {
+        let style = ProgressStyle::with_template("{msg}: {human_pos} ({elapsed})");
+        let bar =
+            ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        Self(bar.with_message(plain(doing)).with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn add(&self, done: usize) {
+        self.0.inc(done as u64);
+    }
 }
