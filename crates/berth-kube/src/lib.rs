@@ -12,6 +12,7 @@ pub mod election;
 pub mod events;
 mod eviction;
 pub mod informer;
+pub mod listing;
 mod transport;
 pub mod writer;
 

@@ -8,6 +8,8 @@ mod requests;
 mod run;
 mod serving;
 mod simulate;
+mod snapshot;
+mod source;
 mod terminal;
 mod webhook;
 
@@ -30,6 +32,7 @@ enum Command {
     Run(run::Args),
     Requests(requests::Args),
     Simulate(simulate::Args),
+    Snapshot(snapshot::Args),
     Webhook(webhook::Args),
     Completion(invocation::Completion),
 }
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Requests(args) => requests::run(args),
         Command::Simulate(args) => simulate::run(args),
+        Command::Snapshot(args) => snapshot::run(args),
         Command::Webhook(args) => webhook::run(args),
         Command::Completion(args) => invocation::print_completion(args, Cli::command()),
     };

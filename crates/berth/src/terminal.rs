@@ -52,6 +52,15 @@ pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()>
     writeln!(out)
 }
 
+/// One document of a stream.
+pub fn write_yaml(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    write!(out, "---\n{}", serde_saphyr::to_string(value).map_err(io::Error::other)?)
+}
+
+pub fn warn(warning: &impl Display) {
+    _ = writeln!(io::stderr(), "warning: {}", plain(&warning.to_string()));
+}
+
 pub fn complain(error: &impl Display) {
     // With standard error closed, the exit status still tells.
     _ = writeln!(io::stderr(), "error: {}", plain(&error.to_string()));

@@ -4,14 +4,16 @@ use berth_core::Config;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Cluster, validate};
+use crate::manifest::schema::snapshot;
 use crate::manifest::{Input, Manifest, Problem};
 use crate::{admit, raw};
 
 impl Cluster {
     /// Stores all that admission accepts. The engine sees it once the events are delivered.
     pub fn load(config: Config, input: Input) -> (Self, Vec<Problem>) {
+        let taken_at = input.manifests.iter().filter_map(|it| snapshot::taken_at(&it.object)).max();
         let Input { manifests, problems } = admit::admit(input, validate);
-        let mut cluster = Self::new(config, start_time(&manifests));
+        let mut cluster = Self::new(config, start_time(&manifests).max(taken_at.unwrap_or_default()));
         manifests.into_iter().for_each(|manifest| cluster.store.apply(manifest.object));
         (cluster, problems)
     }

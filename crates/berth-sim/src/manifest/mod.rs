@@ -1,6 +1,7 @@
 //! Reads Kubernetes objects from files, folders and standard input, as plain JSON.
 
 mod parse;
+pub mod schema;
 
 use std::fmt;
 use std::fs::{self, File};

@@ -3,14 +3,13 @@
 mod report;
 mod table;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_core::config::RequestRules;
 use berth_requests::{BUILTIN, Rules};
 use berth_sim::manifest::Input;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::report::Report;
 use crate::{config::RulesFlags, terminal};
@@ -70,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     terminal::print(|out| match args.output {
         Output::Text => table::write(out, &report),
-        Output::Yaml => write_yaml(out, &objects),
+        Output::Yaml => objects.iter().try_for_each(|object| terminal::write_yaml(out, object)),
         Output::Json => {
             let list = json!({"apiVersion": "v1", "kind": "List", "items": objects, "report": report});
             terminal::write_json(out, &list)
@@ -78,11 +77,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     let is_refused = report.summary.refused > 0;
     Ok(ExitCode::from(if report.problems.is_empty() { u8::from(is_refused) } else { crate::BAD_INPUT }))
-}
-
-fn write_yaml(out: &mut dyn Write, objects: &[Value]) -> io::Result<()> {
-    for object in objects {
-        write!(out, "---\n{}", serde_saphyr::to_string(object).map_err(io::Error::other)?)?;
-    }
-    Ok(())
 }

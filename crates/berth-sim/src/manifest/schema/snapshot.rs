@@ -1,0 +1,43 @@
+//! The object that heads a snapshot, and tells its format and when it was taken.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::raw;
+
+const GROUP: &str = "berth.dev";
+const API_VERSION: &str = "berth.dev/v1";
+const KIND: &str = "Snapshot";
+
+/// A snapshot that is made from a plain dump has no moment of its own.
+pub fn header(taken_at: Option<Timestamp>) -> Value {
+    let mut header = json!({"apiVersion": API_VERSION, "kind": KIND});
+    taken_at.into_iter().for_each(|moment| raw::set(&mut header, "takenAt", moment.to_string()));
+    header
+}
+
+/// Ends a snapshot that failed half way, and is reported by whatever reads it.
+pub fn unfinished() -> Value {
+    json!({"apiVersion": API_VERSION, "kind": KIND, "unfinished": true})
+}
+
+pub fn is_header(object: &Value) -> bool {
+    raw::kind(object) == KIND && super::group(object) == Some(GROUP)
+}
+
+/// `None` for any object but a header.
+pub fn taken_at(object: &Value) -> Option<Timestamp> {
+    raw::time(&object["takenAt"]).filter(|_| is_header(object))
+}
+
+/// The field that makes a header unusable, and why.
+pub(super) fn fault(header: &Value) -> Option<(&'static str, String)> {
+    if header["apiVersion"] != API_VERSION {
+        return Some(("apiVersion", format!("this berth reads snapshots of format {API_VERSION} only")));
+    }
+    if header["unfinished"] == true {
+        return Some(("unfinished", "the snapshot failed half way, and lacks objects; take another".into()));
+    }
+    let is_unreadable = !header["takenAt"].is_null() && taken_at(header).is_none();
+    is_unreadable.then(|| ("takenAt", "expected a time such as 2026-01-31T12:00:00Z".into()))
+}
