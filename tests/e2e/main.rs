@@ -25,6 +25,7 @@ mod preemption;
 mod prometheus;
 mod referee;
 mod scheduling;
+mod shadow;
 mod soak;
 mod topology;
 mod volumes;
@@ -59,6 +60,7 @@ fn main() -> std::process::ExitCode {
         prometheus::TESTS,
         referee::TESTS,
         scheduling::TESTS,
+        shadow::TESTS,
         soak::TESTS,
         topology::TESTS,
         volumes::TESTS,

@@ -17,6 +17,7 @@ mod placer;
 mod preempt;
 mod queue;
 mod score;
+pub mod shadow;
 pub mod snapshot;
 mod spread;
 mod time;

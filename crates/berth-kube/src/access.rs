@@ -6,9 +6,13 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client, api::PostParams, client::Body};
 
-use crate::{decode::Resource, describe};
+use crate::{
+    decode::{RESOURCES, Resource},
+    describe,
+    discovery::is_served,
+};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -52,13 +56,48 @@ pub async fn require(client: &Client, permissions: &BTreeSet<Permission>) -> Res
     let api = Api::<SelfSubjectAccessReview>::all(client.clone());
     let mut denied = Vec::new();
     for permission in permissions {
-        match tokio::time::timeout(PATIENCE, is_allowed(&api, permission)).await {
-            Ok(Ok(true)) => {}
-            Ok(Ok(false)) => denied.push(permission.to_string()),
-            Ok(Err(error)) => return Err(Error::Unanswered(describe(&error))),
-            Err(_) => return Err(Error::Unanswered(format!("no answer in {PATIENCE:?}"))),
+        if !answer(is_allowed(&api, permission)).await? {
+            denied.push(permission.to_string());
         }
     }
+    verdict(&denied)
+}
+
+/// The kinds that berth cannot do without, among those that the server has.
+pub async fn required_kinds(client: &Client) -> Vec<Resource> {
+    let mut kinds = Vec::new();
+    for resource in RESOURCES {
+        if !resource.optional && is_served(client, resource).await != Ok(false) {
+            kinds.push(*resource);
+        }
+    }
+    kinds
+}
+
+/// Finds out by trying, since an access review is a POST and a shadow sends none.
+pub async fn try_to_follow(client: &Client, resources: &[Resource]) -> Result<(), Error> {
+    let mut denied = Vec::new();
+    for resource in resources {
+        let queries = ["limit=1", "watch=true&timeoutSeconds=1"];
+        for (permission, query) in Permission::to_follow(resource).into_iter().zip(queries) {
+            let request = http::Request::get(format!("{}?{query}", resource.path())).body(Body::empty());
+            let request = request.map_err(|error| Error::Unanswered(describe(&error)))?;
+            if answer(client.send(request)).await?.status() == http::StatusCode::FORBIDDEN {
+                denied.push(permission.to_string());
+            }
+        }
+    }
+    verdict(&denied)
+}
+
+async fn answer<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    match tokio::time::timeout(PATIENCE, call).await {
+        Ok(result) => result.map_err(|error| Error::Unanswered(describe(&error))),
+        Err(_) => Err(Error::Unanswered(format!("no answer in {PATIENCE:?}"))),
+    }
+}
+
+fn verdict(denied: &[String]) -> Result<(), Error> {
     if denied.is_empty() { Ok(()) } else { Err(Error::Denied(denied.join(", "))) }
 }
 

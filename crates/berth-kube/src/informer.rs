@@ -1,6 +1,11 @@
 //! Lists and watches each kind, and turns what it sees into changes for the engine.
 
-use std::{borrow::Cow, collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use berth_core::{
     Change,
@@ -21,7 +26,7 @@ use tokio::{
 };
 
 use crate::{
-    access::{self, Permission},
+    access,
     decode::{self, Decoder, RESOURCES, Resource},
     describe,
     discovery::is_served,
@@ -49,6 +54,7 @@ pub enum Update {
 /// An informer for every kind. They stop when this is dropped.
 pub struct Informers {
     updates: Receiver<Update>,
+    stale: BTreeSet<Kind>,
     _tasks: JoinSet<()>,
 }
 
@@ -58,18 +64,38 @@ impl Informers {
         let tasks = RESOURCES
             .iter()
             .map(|&resource| follow(client.clone(), resource, decoder.clone(), sender.clone()));
-        Self { updates, _tasks: tasks.collect() }
+        Self {
+            updates,
+            stale: RESOURCES.iter().map(|resource| resource.kind).collect(),
+            _tasks: tasks.collect(),
+        }
     }
 
     pub async fn next(&mut self) -> Update {
         match self.updates.recv().await {
-            Some(update) => update,
+            Some(update) => self.track(update),
             None => std::future::pending().await,
         }
     }
 
     pub fn try_next(&mut self) -> Option<Update> {
-        self.updates.try_recv().ok()
+        self.updates.try_recv().ok().map(|update| self.track(update))
+    }
+
+    /// The kinds of which the updates so far give no whole picture.
+    pub fn stale(&self) -> &BTreeSet<Kind> {
+        &self.stale
+    }
+
+    fn track(&mut self, update: Update) -> Update {
+        match update {
+            Update::Failed(kind) | Update::Listing(kind) => _ = self.stale.insert(kind),
+            Update::Change(Change::Listed { kind, .. } | Change::Unserved(kind)) => {
+                _ = self.stale.remove(&kind)
+            }
+            Update::Change(_) => {}
+        }
+        update
     }
 }
 
@@ -155,7 +181,7 @@ async fn availability(client: &Client, resource: &Resource) -> Result<Availabili
     if !resource.optional {
         return Ok(Availability::Readable);
     }
-    match access::require(client, &Permission::to_follow(resource).into()).await {
+    match access::try_to_follow(client, &[*resource]).await {
         Ok(()) => Ok(Availability::Readable),
         Err(denied @ access::Error::Denied(_)) => Ok(Availability::Denied(denied)),
         Err(error) => Err(error.to_string()),

@@ -36,6 +36,8 @@ pub struct Pod {
     pub grace_period: Duration,
 
     pub phase: Phase,
+    /// A scheduler has marked it as a victim.
+    pub preempted: bool,
     /// Why its kubelet did not admit it.
     pub rejection: Option<Name>,
     pub ready: bool,

@@ -152,6 +152,9 @@ impl Wire for Pod {
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
             phase: phase(&status.phase),
             rejection: status.rejection(),
+            preempted: status
+                .condition("DisruptionTarget")
+                .is_some_and(|mark| mark.status == "True" && mark.reason == "PreemptionByScheduler"),
             ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
             started: status.start_time.map(time),
             unscheduled_since: status

@@ -21,6 +21,7 @@ mod reading;
 mod relations;
 mod scenario;
 mod scores;
+mod shadow;
 mod sharing;
 mod storage;
 mod store;

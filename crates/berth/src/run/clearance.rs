@@ -1,15 +1,9 @@
 //! Whether the engine may decide at this moment.
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use berth_core::{
-    Change, Engine, Time,
-    model::{Kind, Object},
-};
-use berth_kube::{decode::RESOURCES, election::Mandate, informer::Update};
+use berth_core::{Change, Engine, Time, model::Object};
+use berth_kube::election::Mandate;
 
 use super::hold::{CATCH_UP, Hold};
 
@@ -45,38 +39,28 @@ enum Start {
 
 pub struct Clearance {
     pub mandate: Mandate,
-    pub stale: BTreeSet<Kind>,
+
     start: Start,
     lags_until: Option<Instant>,
 }
 
 impl Clearance {
     pub fn new(mandate: Mandate, quiet: Duration) -> Self {
-        let stale = RESOURCES.iter().map(|resource| resource.kind).collect();
-        Self { mandate, stale, start: Start::Waiting { quiet }, lags_until: None }
+        Self { mandate, start: Start::Waiting { quiet }, lags_until: None }
     }
 
-    /// To be called before the engine takes the update.
-    pub fn observe(&mut self, update: &Update, engine: &Engine, now: Instant) {
-        match (update, &mut self.start) {
-            (Update::Failed(kind) | Update::Listing(kind), _) => _ = self.stale.insert(*kind),
-            (Update::Change(Change::Listed { kind, .. } | Change::Unserved(kind)), _) => {
-                self.stale.remove(kind);
-            }
-            (Update::Change(Change::Applied(Object::Pod(pod))), Start::Holding(hold))
-                if pod.node_name.is_some() && engine.is_pending(&pod.key) =>
-            {
-                hold.bind_landed(now)
-            }
-            _ => {}
+    /// To be called before the engine takes the change.
+    pub fn observe(&mut self, change: &Change, engine: &Engine, now: Instant) {
+        if let (Change::Applied(Object::Pod(pod)), Start::Holding(hold)) = (change, &mut self.start)
+            && pod.node_name.is_some()
+            && engine.is_pending(&pod.key)
+        {
+            hold.bind_landed(now);
         }
     }
 
-    /// `now` and `time` are the same moment, on the process's clock and on the engine's.
+    /// For watches that are in sync. `now` and `time` are one moment, on the process's clock and the engine's.
     pub fn verdict(&mut self, engine: &Engine, now: Instant, time: Time) -> Verdict {
-        if !self.stale.is_empty() {
-            return Verdict::Stale;
-        }
         let Some(lead) = self.mandate.lead(now) else { return Verdict::Standby };
         if let Start::Waiting { quiet } = self.start {
             // With no pod pending, there is no bind that could still land.

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_core::{Engine, Time, Write};
+use berth_core::{Engine, Write};
 use berth_kube::{
     events::Event,
     informer::{Informers, Update},
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::{
     clearance::{Clearance, Verdict},
+    clock::Clock,
     endpoints::Readiness,
     journal,
     metrics::Metrics,
@@ -23,11 +24,11 @@ use super::{
 /// Under a flood of binds, one condition still goes out this often. Autoscalers wait for them.
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 /// How long decisions may keep the thread from the watches, the Lease and the endpoints.
-const SLICE: Duration = Duration::from_millis(5);
+pub const SLICE: Duration = Duration::from_millis(5);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
 const EVENTS_TIMEOUT: Duration = Duration::from_secs(3);
 /// Nothing announces that a watch has begun to lag, or that the lead has lapsed.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub struct Driver<'a> {
     engine: Engine,
@@ -146,9 +147,11 @@ impl<'a> Driver<'a> {
     }
 
     fn take_update(&mut self, update: Update) {
-        self.clearance.observe(&update, &self.engine, Instant::now());
         match update {
-            Update::Change(change) => self.engine.handle_change(change, self.clock.now()),
+            Update::Change(change) => {
+                self.clearance.observe(&change, &self.engine, Instant::now());
+                self.engine.handle_change(change, self.clock.now());
+            }
             Update::Failed(kind) => self.metrics.health.count_failure(kind),
             Update::Listing(_) => {}
         }
@@ -156,13 +159,20 @@ impl<'a> Driver<'a> {
 
     fn review_clearance(&mut self) {
         let now = Instant::now();
-        let verdict = self.clearance.verdict(&self.engine, now, self.clock.now());
+        let verdict = match self.informers.stale().is_empty() {
+            true => self.clearance.verdict(&self.engine, now, self.clock.now()),
+            false => Verdict::Stale,
+        };
         if std::mem::discriminant(&verdict) != std::mem::discriminant(&self.verdict) {
             journal::log_verdict(verdict, self.engine.snapshot());
         }
         self.verdict = verdict;
         self.readiness.set(verdict.is_ready());
-        self.metrics.health.sample(&self.clearance, verdict, now);
+        self.metrics.health.sample(
+            self.clearance.mandate.lead(now).is_some(),
+            self.informers.stale(),
+            verdict,
+        );
     }
 
     fn time_to_sleep(&mut self) -> Duration {
@@ -235,21 +245,5 @@ impl<'a> Driver<'a> {
                 Event::of(note).into_iter().for_each(|event| self.window.queue(event));
             }
         }
-    }
-}
-
-/// The wall clock as it was at the start, advanced by the monotonic one, so that it never goes back.
-struct Clock {
-    origin: Time,
-    started: Instant,
-}
-
-impl Clock {
-    fn start() -> Self {
-        Self { origin: Time::from_millis(jiff::Timestamp::now().as_millisecond()), started: Instant::now() }
-    }
-
-    fn now(&self) -> Time {
-        self.origin + self.started.elapsed()
     }
 }

@@ -1,15 +1,12 @@
 //! Metrics on whether berth can schedule at all: the lead and the watches.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::model::Kind;
 use berth_kube::decode::RESOURCES;
 use prometheus::{IntCounter, IntGauge, Result};
 
-use super::{
-    clearance::{Clearance, Verdict},
-    metrics::Factory,
-};
+use super::{clearance::Verdict, metrics::Factory};
 
 pub struct HealthMetrics {
     leading: IntGauge,
@@ -38,11 +35,11 @@ impl HealthMetrics {
         self.watches.get(&kind).inspect(|(_, failures)| failures.inc());
     }
 
-    pub fn sample(&self, clearance: &Clearance, verdict: Verdict, now: Instant) {
-        self.leading.set(clearance.mandate.lead(now).is_some().into());
+    pub fn sample(&self, leading: bool, unlisted: &BTreeSet<Kind>, verdict: Verdict) {
+        self.leading.set(leading.into());
         for (kind, (stale, _)) in &self.watches {
             let lags = *kind == Kind::Pod && matches!(verdict, Verdict::Lagging { .. });
-            stale.set((lags || clearance.stale.contains(kind)).into());
+            stale.set((lags || unlisted.contains(kind)).into());
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use berth_core::{
     Config, Engine, Note, Time,
     engine::{Eviction, PodRef},
+    model::Resources,
 };
 use prometheus::{
     CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
@@ -41,9 +42,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(config: &Config) -> Result<Self> {
-        let new = Factory(Registry::new());
-        #[cfg(target_os = "linux")]
-        new.0.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let new = Factory::new()?;
         let pending = new.gauges("scheduler_pending_pods", "Pending pods, by queue.", &["queue"])?;
         let cached = new.gauges("scheduler_cache_size", "Objects in the snapshot.", &["type"])?;
         let metrics = Self {
@@ -199,8 +198,8 @@ impl Metrics {
     fn eviction(&self, Eviction { preemptor, breaks_budget, requests, ran, .. }: &Eviction) {
         self.victims.with_label_values(&[&preemptor.scheduler_name]).inc();
         self.budget_violations.inc_by(u64::from(*breaks_budget));
-        for (resource, amount) in [("cpu", requests.cpu as f64 / 1000.0), ("gpu", requests.gpus() as f64)] {
-            self.work_lost.with_label_values(&[resource]).inc_by(amount * ran.as_secs_f64());
+        for (resource, seconds) in work_lost(requests, *ran) {
+            self.work_lost.with_label_values(&[resource]).inc_by(seconds);
         }
     }
 
@@ -211,14 +210,27 @@ impl Metrics {
     }
 }
 
+/// In core-seconds and GPU-seconds.
+pub fn work_lost(requests: &Resources, ran: Duration) -> [(&'static str, f64); 2] {
+    [("cpu", requests.cpu as f64 / 1000.0), ("gpu", requests.gpus() as f64)]
+        .map(|(resource, amount)| (resource, amount * ran.as_secs_f64()))
+}
+
 /// Makes metrics and registers them.
-pub struct Factory(Registry);
+pub struct Factory(pub Registry);
 
 /// The first bound and the number of buckets. Each bound is twice the last.
 type Buckets = (f64, usize);
 
 impl Factory {
-    fn add<M: Collector + Clone + 'static>(&self, metric: M) -> Result<M> {
+    pub fn new() -> Result<Self> {
+        let registry = Registry::new();
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        Ok(Self(registry))
+    }
+
+    pub fn add<M: Collector + Clone + 'static>(&self, metric: M) -> Result<M> {
         self.0.register(Box::new(metric.clone())).map(|()| metric)
     }
 

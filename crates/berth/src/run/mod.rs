@@ -1,6 +1,7 @@
 //! `berth run`: the scheduler on a live cluster.
 
 mod clearance;
+mod clock;
 mod driver;
 mod endpoints;
 mod gpu_metrics;
@@ -8,6 +9,7 @@ mod health_metrics;
 mod hold;
 mod journal;
 mod metrics;
+mod shadow;
 mod window;
 
 use std::{collections::BTreeSet, net::SocketAddr, pin::pin, process::ExitCode, time::Duration};
@@ -18,8 +20,7 @@ use berth_kube::{
     Client,
     access::{self, Permission},
     connect::Connection,
-    decode::{Decoder, RESOURCES},
-    discovery::is_served,
+    decode::Decoder,
     election::{Elector, Mandate},
     informer::Informers,
     writer::{self, Writer},
@@ -46,6 +47,9 @@ pub struct Args {
     /// How long a new leader waits for the binds of a predecessor that did not hand over
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = humantime::parse_duration)]
     startup_hold: Duration,
+    /// Write nothing: follow every scheduler's pods, and log and count what berth would have done
+    #[arg(long)]
+    shadow: bool,
     #[command(flatten)]
     config: config::Flags,
     #[command(flatten)]
@@ -58,7 +62,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     args.logging.install();
     // The API server sets the pace. More threads would only add the cost of waking them.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(serve(&args, config))?;
+    match args.shadow {
+        true => runtime.block_on(shadow::serve(&args, config))?,
+        false => runtime.block_on(serve(&args, config))?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -140,12 +147,8 @@ async fn start(
 }
 
 async fn permissions(client: &Client, config: &Config) -> BTreeSet<Permission> {
-    let mut permissions = BTreeSet::new();
-    for resource in RESOURCES {
-        if !resource.optional && is_served(client, resource).await != Ok(false) {
-            permissions.extend(Permission::to_follow(resource));
-        }
-    }
+    let mut permissions: BTreeSet<_> =
+        access::required_kinds(client).await.iter().flat_map(Permission::to_follow).collect();
     permissions.extend(writer::PERMISSIONS);
     let preempting =
         config.profiles.iter().map(|profile| &profile.preemption).filter(|settings| settings.enabled);

@@ -1,0 +1,58 @@
+//! What a shadow reports.
+
+use std::time::Duration;
+
+use crate::{
+    Time,
+    engine::PodRef,
+    model::{Name, Pod, Resources},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    WouldBind {
+        pod: PodRef,
+        node: Name,
+    },
+    WouldWait {
+        pod: PodRef,
+        why: Name,
+    },
+    /// Only a pod's first plan. Later ones would build on the real scheduler's evictions.
+    WouldPreempt {
+        pod: PodRef,
+        node: Name,
+        victims: Vec<Loss>,
+    },
+    /// The real scheduler has chosen a victim, which berth may have chosen too.
+    Preempted {
+        victim: Loss,
+        agreed: bool,
+    },
+    /// The real scheduler has bound a pod.
+    Bound {
+        pod: PodRef,
+        node: Name,
+        /// Where berth would have it at that moment, bound or nominated.
+        berth_node: Option<Name>,
+        berth_victims: Vec<Loss>,
+        /// The lesser pods that were preempted on its node while it waited.
+        real_victims: Vec<Loss>,
+    },
+}
+
+/// A victim, and the work that goes with it: its requests, for as long as it has run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loss {
+    pub pod: PodRef,
+    pub node: Name,
+    pub requests: Resources,
+    pub ran: Duration,
+}
+
+impl Loss {
+    pub(super) fn of(pod: &Pod, node: Name, now: Time) -> Self {
+        let ran = pod.started.map_or(Duration::ZERO, |started| now.since(started));
+        Self { pod: pod.into(), node, requests: pod.shape.requests.clone(), ran }
+    }
+}

@@ -1,0 +1,166 @@
+//! The engine beside the scheduler that really decides, with none of its writes carried out.
+//!
+//! A decision stands in the snapshot until the watch shows what became of the pod, so that the pods of
+//! a burst do not all count on the same room or the same victims.
+
+mod finding;
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+pub use self::finding::{Finding, Loss};
+use crate::{
+    Change, Config, Engine, Note, Outcome, Time, Write,
+    engine::PodRef,
+    model::{Key, Kind, Name, Object, Pod, Status},
+    snapshot::PodState,
+};
+
+/// Real victims that are remembered until their preemptor is bound.
+const MAX_UNCLAIMED: usize = 10_000;
+
+pub struct Shadow {
+    engine: Engine,
+    cases: FxHashMap<Key, Case>,
+    unclaimed: VecDeque<(Time, Loss)>,
+    findings: VecDeque<Finding>,
+}
+
+/// A pending pod.
+#[derive(Default)]
+struct Case {
+    uid: Name,
+    since: Time,
+    told: Option<Name>,
+    victims: Vec<Loss>,
+}
+
+impl Shadow {
+    pub fn new(config: Config) -> Self {
+        let engine = Engine::new(Config { adopt_all: true, ..config });
+        Self { engine, cases: FxHashMap::default(), unclaimed: VecDeque::new(), findings: VecDeque::new() }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Step until there is nothing to do after each change, since the next may be the real decision.
+    pub fn handle_change(&mut self, mut change: Change, now: Time) {
+        match &mut change {
+            Change::Applied(Object::Pod(pod)) => self.observe(pod, now),
+            Change::Deleted { kind: Kind::Pod, key } => _ = self.cases.remove(key),
+            Change::Listed { kind: Kind::Pod, keys } => self.cases.retain(|key, _| keys.contains(key)),
+            _ => {}
+        }
+        self.engine.handle_change(change, now);
+        self.collect(now);
+    }
+
+    pub fn step(&mut self, now: Time) -> bool {
+        let stepped = self.engine.step(now);
+        self.collect(now);
+        stepped
+    }
+
+    pub fn poll_finding(&mut self) -> Option<Finding> {
+        self.findings.pop_front()
+    }
+
+    fn observe(&mut self, pod: &mut Pod, now: Time) {
+        let case = self.cases.remove(&pod.key).filter(|case| case.uid == pod.uid);
+        let Some(node) = pod.node_name.clone() else {
+            // The real scheduler's nomination is not berth's.
+            pod.status = Status::default();
+            let case = case.unwrap_or_else(|| Case { uid: pod.uid.clone(), since: now, ..Case::default() });
+            self.cases.insert(pod.key.clone(), case);
+            return;
+        };
+        if let Some(case) = case {
+            self.compare(pod, node, case);
+        } else if pod.preempted && self.state(&(&*pod).into()).is_some_and(|known| !known.pod.preempted) {
+            let victim = Loss::of(pod, node, now);
+            let agreed =
+                self.cases.values().flat_map(|case| &case.victims).any(|ours| ours.pod.uid == pod.uid);
+            if self.unclaimed.len() == MAX_UNCLAIMED {
+                self.unclaimed.pop_front();
+            }
+            self.unclaimed.push_back((now, victim.clone()));
+            self.findings.push_back(Finding::Preempted { victim, agreed });
+        }
+    }
+
+    fn compare(&mut self, pod: &Pod, node: Name, case: Case) {
+        let (pod, mut real_victims) = (PodRef::from(pod), Vec::new());
+        // A victim's condition does not name its preemptor.
+        self.unclaimed.retain(|(time, victim)| {
+            let made_way = victim.node == node && victim.pod.priority < pod.priority && *time >= case.since;
+            real_victims.extend(made_way.then(|| victim.clone()));
+            !made_way
+        });
+        let berth_node = self.node_of(&pod);
+        self.findings.push_back(Finding::Bound {
+            pod,
+            node,
+            berth_node,
+            berth_victims: case.victims,
+            real_victims,
+        });
+    }
+
+    fn collect(&mut self, now: Time) {
+        while let Some((id, write)) = self.engine.poll_write().or_else(|| self.engine.poll_report()) {
+            let outcome = self.pretend(write);
+            self.engine.handle_outcome(id, outcome, now);
+        }
+        while let Some(note) = self.engine.poll_note() {
+            match note {
+                Note::Bound { pod, node, .. } => self.findings.push_back(Finding::WouldBind { pod, node }),
+                Note::Preempting { nominees, victims } => self.record_plan(nominees, &victims, now),
+                _ => {}
+            }
+        }
+    }
+
+    fn pretend(&mut self, write: Write) -> Outcome {
+        match write {
+            // A nomination that is never stored keeps its victims chosen, and evicts none of them.
+            Write::Status { pod, status, .. } => {
+                let why =
+                    status.condition.filter(|_| status.nominated_node_name.is_none()).map(|it| it.message);
+                if let Some((case, why)) = self.cases.get_mut(&pod.key).zip(why)
+                    && case.told.replace(why.clone()).as_ref() != Some(&why)
+                {
+                    self.findings.push_back(Finding::WouldWait { pod, why });
+                }
+                Outcome::Gone
+            }
+            Write::Evict(_) => Outcome::Refused("a shadow evicts nobody".into()),
+            _ => Outcome::Done,
+        }
+    }
+
+    /// A gang's plan is put down to its first member.
+    fn record_plan(&mut self, nominees: Vec<(PodRef, Name)>, victims: &[PodRef], now: Time) {
+        let loss = |victim| Some(Loss::of(&self.state(victim)?.pod, self.node_of(victim)?, now));
+        let victims: Vec<_> = victims.iter().filter_map(loss).collect();
+        if let Some((pod, node)) = nominees.into_iter().next().filter(|_| !victims.is_empty())
+            && let Some(case) = self.cases.get_mut(&pod.key).filter(|case| case.victims.is_empty())
+        {
+            case.victims = victims.clone();
+            self.findings.push_back(Finding::WouldPreempt { pod, node, victims });
+        }
+    }
+
+    fn state(&self, pod: &PodRef) -> Option<&PodState> {
+        let snapshot = self.engine.snapshot();
+        Some(snapshot.pod(snapshot.pod_id(&pod.key)?)).filter(|state| state.pod.uid == pod.uid)
+    }
+
+    fn node_of(&self, pod: &PodRef) -> Option<Name> {
+        let place = self.state(pod)?.place;
+        let node = place.resident_on().or(place.nominated_to())?;
+        Some(self.engine.snapshot().node(node).node.name.clone())
+    }
+}
