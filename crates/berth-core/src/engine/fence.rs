@@ -48,7 +48,11 @@ impl Engine {
 
     pub(super) fn fence_seen(&mut self, node: NodeId, up: bool, now: Time) {
         if up || self.fences.contains_key(&node) {
-            self.fences.entry(node).or_default().up = up;
+            let was_up = std::mem::replace(&mut self.fences.entry(node).or_default().up, up);
+            if up && !was_up {
+                // If the reply was lost, this is the only word that evictions may begin.
+                self.wake_nominees(node);
+            }
             self.fence_may_change(node, now);
         }
     }

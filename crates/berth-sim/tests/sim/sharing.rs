@@ -1,6 +1,6 @@
 //! Fences against other schedulers, and room that is held for large pods.
 
-use berth_core::{Note, Write};
+use berth_core::{Note, Outcome, Write};
 use berth_sim::raw;
 use serde_json::{Value, json};
 
@@ -70,6 +70,16 @@ fn evictions_go_ahead_if_the_fence_cannot_be_written() {
     let is_fence = |write: &Write| matches!(write, Write::Fence { .. });
     let mut cluster = Scenario::new(shared_node());
     cluster.stage([urgent()]).play(0, is_fence).expect("x=a").play(20, is_fence).expect("x=leaving");
+}
+
+#[test]
+fn evictions_begin_when_the_watch_shows_a_fence_whose_reply_was_lost() {
+    let mut cluster = Scenario::new(shared_node());
+    let (id, fence) = cluster.stage([urgent()]).until(|write| matches!(write, Write::Fence { .. }));
+    cluster.0.answer(id, &fence, Outcome::Unknown("no answer".into()));
+    cluster.play(0, |_| false).expect("x=a p=nominated:a");
+    cluster.0.land(&fence);
+    cluster.wait(0).expect("x=leaving");
 }
 
 /// Nodes named from `n0`, each half filled by a pod named from `x0`.
