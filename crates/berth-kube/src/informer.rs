@@ -126,7 +126,7 @@ async fn list_and_watch(
     updates: &Sender<Update>,
     retry: &mut Duration,
 ) -> Option<String> {
-    let (kind, mut warned) = (resource.kind, false);
+    let (kind, mut warned, mut absent) = (resource.kind, false, false);
     loop {
         match availability(client, &resource).await {
             Ok(Availability::Readable) => break,
@@ -135,8 +135,11 @@ async fn list_and_watch(
                 tracing::warn!(kind = resource.name, %error, "going on as if there were none of this kind");
             }
             Ok(_) => {}
+            // A kind that was absent a moment ago is no reason to stop scheduling.
+            Err(_) if absent => {}
             Err(error) => return Some(error),
         }
+        absent = true;
         updates.send(Update::Change(Change::Unserved(kind))).await.ok()?;
         tokio::time::sleep(REDISCOVERY).await;
     }

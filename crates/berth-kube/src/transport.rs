@@ -8,15 +8,16 @@ use std::{
 };
 
 use futures::stream;
-use http::Request;
+use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, StreamBody};
 use kube::{Client, client::Body};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tower::{BoxError, service_fn};
 
 use crate::election::Mandate;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
+const RETRY_MILLIS: [u64; 4] = [50, 150, 400, 900];
 
 type Connection = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -45,7 +46,7 @@ pub fn impatient(client: Client, silence: Duration) -> Client {
         let limit = if is_watch { silence } else { PAGE_TIMEOUT };
         let silent = move |_| BoxError::from(format!("the server was silent for {limit:?}"));
         async move {
-            let response = timeout(limit, client.send(request)).await.map_err(silent)??;
+            let response = timeout(limit, get(&client, request)).await.map_err(silent)??;
             Ok::<_, BoxError>(response.map(|body| {
                 StreamBody::new(stream::try_unfold(body, move |mut body| async move {
                     let frame = timeout(limit, body.frame()).await.map_err(silent)?.transpose()?;
@@ -55,4 +56,19 @@ pub fn impatient(client: Client, silence: Duration) -> Client {
         }
     });
     Client::new(service, namespace)
+}
+
+/// A failed read costs a whole new list, which is the last thing that a busy server needs.
+async fn get(client: &Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+    let (head, _) = request.into_parts();
+    let mut pauses = RETRY_MILLIS.into_iter().map(Duration::from_millis);
+    loop {
+        let response = client.send(Request::from_parts(head.clone(), Body::empty())).await?;
+        let is_busy =
+            response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
+        match pauses.next().filter(|_| is_busy) {
+            Some(pause) => sleep(pause).await,
+            None => return Ok(response),
+        }
+    }
 }
