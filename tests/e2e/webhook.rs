@@ -139,8 +139,13 @@ fn an_outage_stops_only_pods_with_rules() {
 
     let (status, reply) = cluster.api.send("POST", PODS, &lean_pod());
     assert!(status == 500 && reply.contains("requests.berth.dev"), "{status} {reply}");
-    cluster.create(namespace("berth-system"));
-    let own = lean_pod().within("berth-system");
+    let mut own = lean_pod().within("berth-system");
+    own.0["spec"]["containers"][0]["securityContext"] = json!({
+        "runAsNonRoot": true,
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
     for pod in [pod("plain", 1), pod("other", 1).scheduler("default-scheduler"), own] {
         cluster.create(pod);
     }
