@@ -26,6 +26,7 @@ mod prometheus;
 mod referee;
 mod scheduling;
 mod shadow;
+mod simulate;
 mod soak;
 mod topology;
 mod volumes;
@@ -61,6 +62,7 @@ fn main() -> std::process::ExitCode {
         referee::TESTS,
         scheduling::TESTS,
         shadow::TESTS,
+        simulate::TESTS,
         soak::TESTS,
         topology::TESTS,
         volumes::TESTS,

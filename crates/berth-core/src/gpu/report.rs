@@ -1,10 +1,10 @@
 //! GPUs by model: allocated, free, and stranded.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::AddAssign};
 
 use super::mix::Mix;
 use crate::{
-    model::{Amount, Labels, Name, is_gpu},
+    model::{Amount, Labels, Name, Node, is_gpu},
     snapshot::Snapshot,
 };
 
@@ -31,21 +31,36 @@ pub struct GpuUse {
     pub stranded: Amount,
 }
 
+impl AddAssign for GpuUse {
+    fn add_assign(&mut self, other: Self) {
+        self.allocated += other.allocated;
+        self.free += other.free;
+        self.stranded += other.stranded;
+    }
+}
+
 /// By model and resource name, for the nodes of the pool.
 pub fn report(snapshot: &Snapshot) -> BTreeMap<(Name, Name), GpuUse> {
-    let mix = Mix::of(snapshot);
     let mut report = BTreeMap::<_, GpuUse>::new();
+    for (node, resource, gpus) in by_node(snapshot) {
+        let model = model(&node.labels).cloned().unwrap_or(Name::new_static("unknown"));
+        *report.entry((model, resource.into())).or_default() += gpus;
+    }
+    report
+}
+
+/// Each GPU resource of each node of the pool.
+pub fn by_node(snapshot: &Snapshot) -> Vec<(&Node, &str, GpuUse)> {
+    let mix = Mix::of(snapshot);
+    let mut uses = Vec::new();
     for state in snapshot.nodes().filter(|state| state.has_gpus() && !state.node.outside_pool) {
         let (mask, room) = (mix.mask(&state.node), mix.room(state));
-        let model = model(&state.node.labels).cloned().unwrap_or(Name::new_static("unknown"));
         for (resource, total) in state.node.allocatable.iter().filter(|(resource, _)| is_gpu(resource)) {
             let allocated = state.requested.get(resource);
             let free = (total - allocated).max(0);
-            let sum = report.entry((model.clone(), resource.into())).or_default();
-            sum.allocated += allocated;
-            sum.free += free;
-            sum.stranded += mix.most_usable(mask, &room, resource).map_or(0, |usable| free - usable);
+            let stranded = mix.most_usable(mask, &room, resource).map_or(0, |usable| free - usable);
+            uses.push((&state.node, resource, GpuUse { allocated, free, stranded }));
         }
     }
-    report
+    uses
 }

@@ -15,6 +15,7 @@ use serde_json::Value;
 pub use self::defaults::apply as apply_defaults;
 use self::priority::Classes;
 pub use self::workload::MAX_PODS;
+pub(crate) use self::{companions::HASH, workload::is_workload};
 use crate::manifest::{Input, Manifest};
 use crate::raw;
 
@@ -76,18 +77,22 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> I
 }
 
 /// Other projects reuse the names of kinds, `Job` above all.
-fn is_relevant(object: &Value) -> bool {
+pub(crate) fn is_relevant(object: &Value) -> bool {
     let group = raw::text(&object["apiVersion"]).split_once('/').map(|(group, _)| group);
     kinds().any(|known| known.0 == raw::kind(object) && group.is_none_or(|group| group == known.1))
 }
 
-/// Gives the object a namespace, a name and a UID that no other has.
-fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String> {
+pub(crate) fn set_namespace(object: &mut Value, default: &str) {
     if kinds().any(|(kind, _, namespaced)| kind == raw::kind(object) && !namespaced) {
         raw::unset(object, "metadata.namespace");
     } else {
-        raw::set_default(object, "metadata.namespace", "default");
+        raw::set_default(object, "metadata.namespace", default);
     }
+}
+
+/// Gives the object a namespace, a name and a UID that no other has.
+fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String> {
+    set_namespace(object, "default");
     if let Some(prefix) = object["metadata"]["generateName"].as_str() {
         let name = format!("{prefix}{}", seen.len() / 2 + 1);
         raw::set_default(object, "metadata.name", name);

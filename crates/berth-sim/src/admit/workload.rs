@@ -166,12 +166,10 @@ impl<'a> Controllers<'a> {
         }));
         raw::set(&mut template, "spec.tolerations", tolerations);
 
-        let served: HashSet<_> = present.iter().filter_map(|pod| daemon_node(pod)).collect();
+        let served: HashSet<_> = present.iter().filter_map(|pod| raw::home(pod)).collect();
         let pin = |node: &&Value| {
-            let field = json!({"key": "metadata.name", "operator": "In", "values": [raw::name(node)]});
             let mut pod = template.clone();
-            let path = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
-            raw::set(&mut pod, path, json!({"nodeSelectorTerms": [{"matchFields": [field]}]}));
+            raw::pin(&mut pod, raw::name(node));
             pod
         };
         (self.nodes.iter())
@@ -199,11 +197,6 @@ impl<'a> Controllers<'a> {
 fn deployment_of<'a>(pod: &Value, (namespace, kind, name): Id<'a>) -> Option<Id<'a>> {
     let hash = pod["metadata"]["labels"][HASH].as_str().filter(|_| kind == "ReplicaSet")?;
     Some((namespace, "Deployment", name.strip_suffix(hash)?.strip_suffix('-')?))
-}
-
-fn daemon_node(pod: &Value) -> Option<&str> {
-    let term = &node_rules::required_affinity(pod)["nodeSelectorTerms"][0];
-    raw::node_name(pod).or(term["matchFields"][0]["values"][0].as_str())
 }
 
 fn template(workload: &Value, controller: &Value) -> Result<Value, String> {

@@ -1,12 +1,16 @@
 //! The engine and a virtual API server, wired together on a virtual clock.
 
+mod apply;
 mod budgets;
+mod change;
+mod controllers;
 mod device_claims;
 mod fences;
 mod knowledge;
 mod load;
 mod provisioner;
 mod referee;
+mod rollout;
 mod store;
 mod volumes;
 mod wire;
@@ -14,11 +18,14 @@ mod wire;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use berth_core::snapshot::Snapshot;
 use berth_core::{Config, Engine, Note, Outcome, Time, Write, WriteId};
 use berth_kube::decode::Decoder;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+pub use self::change::Change;
+use self::controllers::Controllers;
 use self::referee::Referee;
 use self::store::Event;
 pub use self::store::Store;
@@ -35,6 +42,18 @@ pub enum Entry {
     Note(Note),
     /// A pod has left its node.
     Left(Arc<Value>),
+    /// A pod has gone with its node.
+    Lost(Arc<Value>),
+    /// A pod has been added since the start, perhaps in place of the one with this key.
+    Created {
+        pod: Arc<Value>,
+        replaces: Option<String>,
+    },
+    /// A controller has deleted a pod.
+    Retired {
+        pod: Arc<Value>,
+        why: &'static str,
+    },
 }
 
 /// [`settle`](Self::settle) and the `run` methods play a perfect network. To play a bad one, call
@@ -46,6 +65,7 @@ pub struct Cluster {
     config: Config,
     engine: Engine,
     outbox: VecDeque<(WriteId, Write)>,
+    controllers: Controllers,
     referee: Option<Referee>,
 }
 
@@ -59,6 +79,7 @@ impl Cluster {
             config,
             engine,
             outbox: VecDeque::new(),
+            controllers: Controllers::default(),
             referee: None,
         }
     }
@@ -66,6 +87,15 @@ impl Cluster {
     /// A cluster whose every decision goes before the checker, which is too slow for a large one.
     pub fn checked(config: Config, now: Timestamp) -> Self {
         Self { referee: Some(Referee::new(&config)), ..Self::new(config, now) }
+    }
+
+    /// The cluster as the engine has seen it so far.
+    pub fn snapshot(&self) -> &Snapshot {
+        self.engine.snapshot()
+    }
+
+    pub fn pod(&self, key: &str) -> Option<Arc<Value>> {
+        self.store.get("Pod", key).cloned().map(Arc::new)
     }
 
     /// The first invariant that was broken.
@@ -98,7 +128,8 @@ impl Cluster {
             referee.told(&event, &self.decoder);
         }
         if event.deleted && raw::node_name(&event.object).is_some() {
-            self.log.push((self.store.now(), Entry::Left(event.object)));
+            self.record(Entry::Left(event.object.clone()));
+            self.pod_gone(&event.object);
         }
         self.collect();
     }
@@ -126,7 +157,16 @@ impl Cluster {
 
     /// Lets a write reach the API server.
     pub fn land(&mut self, write: &Write) -> Outcome {
+        let victim = match write {
+            Write::Evict(eviction) if self.controllers.replace_victims => {
+                self.pod(&eviction.victim.key.to_string())
+            }
+            _ => None,
+        };
         let outcome = wire::apply(&mut self.store, write);
+        if let Some(victim) = victim.filter(|victim| outcome == Outcome::Done && raw::is_active(victim)) {
+            self.controllers.victims.push(victim);
+        }
         if let Some(referee) = self.referee.as_mut().filter(|_| outcome == Outcome::Done) {
             referee.knowledge.landed(write);
         }
@@ -139,6 +179,7 @@ impl Cluster {
         }
         self.engine.handle_outcome(id, outcome, self.time());
         self.collect();
+        std::mem::take(&mut self.controllers.victims).iter().for_each(|victim| self.replace(victim));
     }
 
     /// Replaces the engine with one that knows only what it can list. Writes of the old engine that
@@ -162,7 +203,12 @@ impl Cluster {
                 self.referee.iter_mut().for_each(|referee| referee.check_progress(rounds));
                 continue;
             }
-            let Some((id, write)) = self.send() else { return };
+            let Some((id, write)) = self.send() else {
+                if self.advance_rollouts() {
+                    continue;
+                }
+                return;
+            };
             let outcome = self.land(&write);
             self.answer(id, &write, outcome);
         }
@@ -224,6 +270,10 @@ impl Cluster {
         self.restart();
         self.settle();
         self.referee.iter_mut().for_each(|referee| referee.frozen = false);
+    }
+
+    fn record(&mut self, entry: Entry) {
+        self.log.push((self.store.now(), entry));
     }
 
     fn collect(&mut self) {

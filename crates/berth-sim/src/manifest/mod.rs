@@ -2,6 +2,7 @@
 
 mod parse;
 pub mod schema;
+mod unexpanded;
 
 use std::fmt;
 use std::fs::{self, File};

@@ -3,7 +3,9 @@
 pub mod storage;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+const REQUIRED_AFFINITY: &str = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -74,6 +76,17 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
 
 pub fn node_name(pod: &Value) -> Option<&str> {
     pod["spec"]["nodeName"].as_str().filter(|name| !name.is_empty())
+}
+
+/// A pod's node, or else the one that it is pinned to, as a DaemonSet's pods are.
+pub fn home(pod: &Value) -> Option<&str> {
+    let affinity = REQUIRED_AFFINITY.split('.').fold(pod, |value, field| &value[field]);
+    node_name(pod).or(affinity["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str())
+}
+
+pub fn pin(pod: &mut Value, node: &str) {
+    let field = json!({"key": "metadata.name", "operator": "In", "values": [node]});
+    set(pod, REQUIRED_AFFINITY, json!({"nodeSelectorTerms": [{"matchFields": [field]}]}));
 }
 
 /// Binding leaves `nominatedNodeName` behind, where it no longer means anything.

@@ -2,10 +2,12 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers fail by panicking")]
 
 mod admission;
+mod applying;
 mod autopilot;
 mod build;
 mod cheapest;
 mod checker;
+mod controllers;
 mod devices;
 mod gangs;
 mod gpus;

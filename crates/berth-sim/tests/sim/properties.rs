@@ -102,7 +102,7 @@ impl Run {
     fn note(&mut self, line: impl AsRef<str>) {
         let entries = self.cluster.log[self.traced..].iter().filter_map(|(time, entry)| match entry {
             Entry::Note(note) => Some(format!("{time}   {note:?}")),
-            Entry::Left(_) => None,
+            _ => None,
         });
         self.trace.extend(entries);
         self.traced = self.cluster.log.len();

@@ -14,11 +14,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Profile};
 
-pub use self::rules::RulesFlags;
-use self::{
-    selector::Selector,
-    v1::{Budgets, Deadline, Document},
-};
+use self::v1::{Budgets, Deadline, Document};
+pub use self::{rules::RulesFlags, selector::Selector};
 
 const MAX_BYTES: u64 = 1 << 20;
 

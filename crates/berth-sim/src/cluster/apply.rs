@@ -1,0 +1,124 @@
+//! Applies a change, and has each workload's controller go from the pods that it has to those it wants.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use berth_core::model::Pod;
+use serde_json::Value;
+
+use super::change::{Change, Update, id};
+use super::rollout::{NEW_TEMPLATE, Rollout};
+use super::{Cluster, validate};
+use crate::admit::{self, HASH};
+use crate::manifest::Problem;
+use crate::raw;
+
+const SURPLUS: &str = "its workload has fewer replicas";
+
+impl Cluster {
+    pub fn apply(&mut self, Change { input, given, updates }: Change) -> Vec<Problem> {
+        while self.deliver() {}
+        let admitted = admit::admit(input, validate);
+        let mut wanted = HashMap::<_, Vec<_>>::new();
+        for mut object in admitted.manifests.into_iter().map(|manifest| manifest.object) {
+            if raw::kind(&object) == "Pod" {
+                let uid = format!("{}+", raw::uid(&object));
+                raw::set(&mut object, "metadata.uid", uid);
+                match workload_of(&object).filter(|workload| updates.contains_key(workload)) {
+                    Some(workload) => wanted.entry(workload).or_default().push(object),
+                    None => _ = self.create(object, None),
+                }
+            } else if given.contains(&id(&object))
+                || self.store.get(&raw::full_kind(&object), &raw::key(&object)).is_none()
+            {
+                self.store.apply(object);
+            }
+        }
+        let mut present = self.pods_by_workload(&updates);
+        for (id, update) in updates.iter().collect::<BTreeMap<_, _>>() {
+            // A workload that admission refuses keeps its pods.
+            if admitted.problems.iter().all(|problem| problem.object.as_ref() != Some(id)) {
+                self.update(
+                    update,
+                    present.remove(id).unwrap_or_default(),
+                    wanted.remove(id).unwrap_or_default(),
+                );
+            }
+        }
+        admitted.problems
+    }
+
+    /// The keys of the active pods, in the order in which a controller gives them up.
+    fn pods_by_workload(&self, updates: &HashMap<String, Update>) -> HashMap<String, Vec<String>> {
+        let workload = |pod: &Pod| {
+            let (owner, hash) = (pod.controller.as_ref()?, pod.labels.get(HASH).map(|hash| hash.as_str()));
+            Some(workload_id(&pod.key.namespace, &owner.kind, &owner.name, hash))
+                .filter(|id| updates.contains_key(id))
+        };
+        let active = self.snapshot().pods().map(|(_, state)| &state.pod).filter(|pod| pod.deletion.is_none());
+        let mut pods: Vec<_> = active.filter_map(|pod| Some((pod, workload(pod)?))).collect();
+        pods.sort_by_key(|&(pod, _)| (pod.node_name.is_some(), pod.ready, Reverse((pod.created, &pod.key))));
+        let mut keys = HashMap::<_, Vec<_>>::new();
+        for (pod, workload) in pods {
+            keys.entry(workload).or_default().push(pod.key.to_string());
+        }
+        keys
+    }
+
+    fn update(&mut self, update: &Update, present: Vec<String>, wanted: Vec<Value>) {
+        match raw::kind(&update.workload) {
+            "StatefulSet" => self.update_slots(update, &present, wanted, raw::key),
+            "DaemonSet" => {
+                self.update_slots(update, &present, wanted, |pod| raw::home(pod).unwrap_or("").into())
+            }
+            "Deployment" if update.new_template => {
+                self.controllers.rollouts.push(Rollout::new(&update.workload, present, wanted));
+            }
+            // A bare ReplicaSet keeps its pods, whatever becomes of its template.
+            _ => {
+                let surplus = present.len().saturating_sub(wanted.len());
+                present[..surplus].iter().for_each(|key| self.retire(key, SURPLUS));
+                wanted.into_iter().skip(present.len()).for_each(|pod| _ = self.create(pod, None));
+            }
+        }
+    }
+
+    /// For a workload with one pod in each slot, which is a name or a node.
+    fn update_slots(
+        &mut self,
+        update: &Update,
+        present: &[String],
+        wanted: Vec<Value>,
+        slot: fn(&Value) -> String,
+    ) {
+        let mut present: BTreeMap<_, _> =
+            present.iter().filter_map(|key| self.pod(key)).map(|pod| (slot(&pod), pod)).collect();
+        for pod in wanted {
+            match present.remove(&slot(&pod)) {
+                Some(old) if update.new_template => {
+                    self.retire(&raw::key(&old), NEW_TEMPLATE);
+                    self.create_after(pod, &old);
+                }
+                Some(_) => {}
+                None => _ = self.create(pod, None),
+            }
+        }
+        // A daemon stays on a node that is tainted after it came.
+        if update.new_template || raw::kind(&update.workload) == "StatefulSet" {
+            present.values().for_each(|pod| self.retire(&raw::key(pod), SURPLUS));
+        }
+    }
+}
+
+fn workload_of(pod: &Value) -> Option<String> {
+    let (owner, hash) = (raw::controller(pod)?, raw::labels(pod)[HASH].as_str());
+    Some(workload_id(raw::namespace(pod), raw::kind(owner), raw::text(&owner["name"]), hash))
+}
+
+/// A Deployment's ReplicaSet is named for it and the template's hash.
+fn workload_id(namespace: &str, kind: &str, name: &str, hash: Option<&str>) -> String {
+    match hash.filter(|_| kind == "ReplicaSet").and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+        Some(deployment) => format!("Deployment {namespace}/{deployment}"),
+        None => format!("{kind} {namespace}/{name}"),
+    }
+}

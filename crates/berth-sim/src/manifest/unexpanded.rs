@@ -1,0 +1,35 @@
+//! Objects that make pods through a controller that the virtual cluster does not have.
+
+use serde_json::Value;
+
+use super::{Input, Problem};
+use crate::{admit, raw};
+
+/// These do so without a pod template.
+const KINDS: [&str; 7] = [
+    "TrainJob",
+    "SparkApplication",
+    "InferenceService",
+    "Workflow",
+    "PipelineRun",
+    "TaskRun",
+    "VirtualMachine",
+];
+
+impl Input {
+    pub fn unexpanded(&self) -> Vec<Problem> {
+        let skipped = self.manifests.iter().filter(|manifest| is_unexpanded(&manifest.object));
+        skipped
+            .map(|it| it.problem("its pods are not simulated; describe them as a Job or as Pods"))
+            .collect()
+    }
+}
+
+fn is_unexpanded(object: &Value) -> bool {
+    !admit::is_relevant(object) && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"]))
+}
+
+fn has_containers(value: &Value) -> bool {
+    raw::items(&value["containers"]).iter().any(|container| container["image"].is_string())
+        || raw::items(value).iter().chain(raw::entries(value).map(|(_, inner)| inner)).any(has_containers)
+}

@@ -1,0 +1,86 @@
+//! Manifests that have the names of live objects.
+
+use berth_core::Config;
+use berth_sim::cluster::{Change, Cluster};
+use berth_sim::manifest::Input;
+use serde_json::{Value, json};
+
+use crate::build::*;
+
+fn workload(kind: &str, replicas: u32, requests: &str) -> Value {
+    let template =
+        json!({"metadata": {"labels": {"app": "w"}}, "spec": {"containers": [container("c", requests)]}});
+    let spec = json!({"selector": {"matchLabels": {"app": "w"}}, "template": template});
+    let workload = json!({"kind": kind, "metadata": {"name": "w", "namespace": "default"}, "spec": spec});
+    workload.with(if kind == "Job" { "spec.parallelism" } else { "spec.replicas" }, replicas)
+}
+
+/// Each pod and its node, then each problem, after a change to a workload on a node with 4 CPUs.
+fn after(live: Value, manifest: Value) -> String {
+    let input = |objects: Value| Input::parse("test", &objects.to_string());
+    let live = input(json!([node("a", "cpu=4"), live]));
+    let change = Change::new(input(manifest), "default", &live);
+    let (mut cluster, _) = Cluster::load(Config { adopt_all: true, ..Config::default() }, live);
+    cluster.settle();
+    let problems = cluster.apply(change);
+    cluster.run_to_end();
+    let pods = cluster.snapshot().pods().map(|(_, state)| &state.pod);
+    let mut pods: Vec<_> = pods
+        .map(|pod| {
+            format!("{}@{}", pod.shape.requests.cpu / 1000, pod.node_name.as_deref().unwrap_or("waits"))
+        })
+        .collect();
+    pods.sort();
+    pods.extend(problems.into_iter().map(|problem| problem.message));
+    pods.join(" ")
+}
+
+#[test]
+fn replicas_are_added_and_removed() {
+    for kind in ["Deployment", "StatefulSet", "ReplicaSet", "Job"] {
+        let scaled = |replicas| after(workload(kind, 2, "cpu=2"), workload(kind, replicas, "cpu=2000m"));
+        assert_eq!([0, 1, 2, 3].map(scaled), ["", "2@a", "2@a 2@a", "2@a 2@a 2@waits"], "{kind}");
+    }
+}
+
+#[test]
+fn a_manifest_without_replicas_keeps_the_live_number() {
+    let manifest = workload("Deployment", 0, "cpu=1").with("spec.replicas", Value::Null);
+    assert_eq!(after(workload("Deployment", 2, "cpu=1"), manifest), "1@a 1@a");
+}
+
+#[test]
+fn a_new_template_replaces_the_pods() {
+    for (kind, pods) in [("Deployment", "1@a 1@a"), ("StatefulSet", "1@a 1@a"), ("DaemonSet", "1@a")] {
+        assert_eq!(after(workload(kind, 2, "cpu=0.5"), workload(kind, 2, "cpu=1")), pods, "{kind}");
+        assert_eq!(after(workload(kind, 1, "cpu=1"), workload(kind, 1, "cpu=3")), "3@a", "{kind}");
+    }
+}
+
+#[test]
+fn a_rolling_update_stalls_without_room_for_its_surge() {
+    let rolled = |strategy| {
+        after(
+            workload("Deployment", 1, "cpu=3"),
+            workload("Deployment", 1, "cpu=4").with("spec.strategy", strategy),
+        )
+    };
+    assert_eq!(rolled(json!({})), "3@a 4@waits");
+    assert_eq!(rolled(json!({"rollingUpdate": {"maxUnavailable": 1}})), "4@a");
+    assert_eq!(rolled(json!({"type": "Recreate"})), "4@a");
+}
+
+#[test]
+fn a_refused_change_leaves_the_pods_alone() {
+    let job = after(workload("Job", 1, "cpu=1"), workload("Job", 1, "cpu=2"));
+    assert!(job.starts_with("1@a spec.template: a Job's cannot change"), "{job}");
+    let typo = after(workload("Deployment", 1, "cpu=1"), workload("Deployment", 1, "cpu=x"));
+    assert!(typo.starts_with("1@a spec.template.spec.containers[0]"), "{typo}");
+}
+
+#[test]
+fn a_new_node_gets_its_daemons_and_an_old_one_keeps_its_room() {
+    assert_eq!(after(workload("DaemonSet", 0, "cpu=1"), node("b", "cpu=4")), "1@a 1@b");
+    let relabelled = json!({"kind": "Node", "metadata": {"name": "a", "labels": {"pool": "gpu"}}});
+    assert_eq!(after(pod("p", "cpu=1").selects("pool=gpu"), relabelled), "1@a");
+}
