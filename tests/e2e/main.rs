@@ -27,6 +27,7 @@ mod referee;
 mod scheduling;
 mod shadow;
 mod simulate;
+mod snapshot;
 mod soak;
 mod topology;
 mod volumes;
@@ -63,6 +64,7 @@ fn main() -> std::process::ExitCode {
         scheduling::TESTS,
         shadow::TESTS,
         simulate::TESTS,
+        snapshot::TESTS,
         soak::TESTS,
         topology::TESTS,
         volumes::TESTS,

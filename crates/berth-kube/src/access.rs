@@ -12,6 +12,7 @@ use crate::{
     decode::{RESOURCES, Resource},
     describe,
     discovery::is_served,
+    listing::Collection,
 };
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -80,7 +81,8 @@ pub async fn try_to_follow(client: &Client, resources: &[Resource]) -> Result<()
     for resource in resources {
         let queries = ["limit=1", "watch=true&timeoutSeconds=1"];
         for (permission, query) in Permission::to_follow(resource).into_iter().zip(queries) {
-            let request = http::Request::get(format!("{}?{query}", resource.path())).body(Body::empty());
+            let request = http::Request::get(format!("{}?{query}", Collection::from(resource).path()))
+                .body(Body::empty());
             let request = request.map_err(|error| Error::Unanswered(describe(&error)))?;
             if answer(client.send(request)).await?.status() == http::StatusCode::FORBIDDEN {
                 denied.push(permission.to_string());

@@ -8,16 +8,18 @@ use kube::{Client, api::ListParams, client::Body};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{decode::RESOURCES, describe, without_echo};
+use crate::{
+    decode::{RESOURCES, Resource},
+    describe, transport, without_echo,
+};
 
 const PAGE_SIZE: u32 = 500;
 const MAX_PAGE_BYTES: usize = 256 << 20;
 /// Five million objects of one kind. A server that goes on for longer is going in circles.
 const MAX_PAGES: usize = 10_000;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
-/// For each page, when the server is busy or the list has expired.
+/// For each page, when the list has expired.
 const TRIES: u32 = 4;
-const PAUSE: Duration = Duration::from_millis(500);
 
 /// All the objects of one kind, and where the API serves them.
 #[derive(Clone, Copy, Debug)]
@@ -44,17 +46,23 @@ const INDIRECT: [Collection; 5] = [
 
 /// Every kind that a simulation reads.
 pub fn collections() -> impl Iterator<Item = Collection> {
-    let followed = RESOURCES.iter().map(|it| Collection {
-        version: it.version,
-        namespaced: it.namespaced,
-        ..v1(it.name, it.group, it.plural)
-    });
-    followed.chain(INDIRECT)
+    RESOURCES.iter().map(Collection::from).chain(INDIRECT)
+}
+
+impl From<&Resource> for Collection {
+    fn from(&Resource { name, group, version, plural, namespaced, .. }: &Resource) -> Self {
+        Self { kind: name, group, version, plural, namespaced }
+    }
 }
 
 impl Collection {
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    pub fn path(&self) -> String {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        format!("/{root}/{}/{}", self.api_version(), self.plural)
     }
 
     /// As RBAC and kubectl write it, such as `jobs.batch`.
@@ -117,7 +125,6 @@ impl Pages {
                 .await
                 .unwrap_or_else(|_| Err(format!("no answer in {PAGE_TIMEOUT:?}")))
                 .map_err(Error::Failed)?;
-            let is_busy = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
             match status {
                 StatusCode::OK => return Ok(Some(self.accept(reply))),
                 StatusCode::NOT_FOUND if self.pages == 1 => return Err(Error::Unserved),
@@ -126,7 +133,6 @@ impl Pages {
                 StatusCode::GONE if tries < TRIES && !reply.metadata.r#continue.is_empty() => {
                     token = reply.metadata.r#continue;
                 }
-                _ if tries < TRIES && is_busy => tokio::time::sleep(PAUSE * tries).await,
                 _ => return Err(Error::Failed(format!("{status}: {}", without_echo(&reply.message)))),
             }
         }
@@ -143,7 +149,8 @@ impl Pages {
     }
 
     async fn get(&self, token: &str) -> Result<(StatusCode, Reply), String> {
-        let response = self.client.send(self.request(token)?).await.map_err(|error| describe(&error))?;
+        let response =
+            transport::get(&self.client, self.request(token)?).await.map_err(|error| describe(&error))?;
         let status = response.status();
         let body = Limited::new(response.into_body(), MAX_PAGE_BYTES).collect().await;
         match serde_json::from_slice::<Reply>(&body.map_err(|error| describe(&*error))?.to_bytes()) {
@@ -155,11 +162,11 @@ impl Pages {
     }
 
     fn request(&self, token: &str) -> Result<Request<Body>, String> {
-        let root = if self.collection.group.is_empty() { "api" } else { "apis" };
-        let path = format!("/{root}/{}/{}", self.collection.api_version(), self.collection.plural);
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.continue_token = (!token.is_empty()).then(|| token.to_owned());
-        let request = kube::core::Request::new(path).list(&params).map_err(|error| describe(&error))?;
+        let request = kube::core::Request::new(self.collection.path())
+            .list(&params)
+            .map_err(|error| describe(&error))?;
         Ok(request.map(Body::from))
     }
 }

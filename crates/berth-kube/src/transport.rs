@@ -59,7 +59,7 @@ pub fn impatient(client: Client, silence: Duration) -> Client {
 }
 
 /// A failed read costs a whole new list, which is the last thing that a busy server needs.
-async fn get(client: &Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+pub async fn get(client: &Client, request: Request<Body>) -> kube::Result<Response<Body>> {
     let (head, _) = request.into_parts();
     let mut pauses = RETRY_MILLIS.into_iter().map(Duration::from_millis);
     loop {

@@ -1,6 +1,8 @@
 //! berth's command line.
 
 mod config;
+#[cfg(test)]
+mod fuzz;
 mod invocation;
 mod kubeconfig;
 mod logging;

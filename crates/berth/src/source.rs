@@ -15,7 +15,6 @@ use crate::terminal::{self, Progress};
 /// What problems name in place of a file.
 const ORIGIN: &str = "the cluster";
 
-#[allow(dead_code, reason = "not called by any command yet")]
 pub struct Live {
     pub input: Input,
     /// The context's.
@@ -23,7 +22,6 @@ pub struct Live {
 }
 
 /// The same objects as a snapshot that is taken now.
-#[allow(dead_code, reason = "not called by any command yet")]
 pub fn read_cluster(flags: &kubeconfig::Flags) -> Result<Live> {
     let (source, mut input) = (Source::connect(flags)?, Input::default());
     source.read(|object| {

@@ -35,18 +35,6 @@ pub struct Resource {
     pub optional: bool,
 }
 
-impl Resource {
-    /// Of all its objects, in every namespace.
-    pub fn path(&self) -> String {
-        let Self { group, version, plural, .. } = self;
-        if group.is_empty() {
-            format!("/api/{version}/{plural}")
-        } else {
-            format!("/apis/{group}/{version}/{plural}")
-        }
-    }
-}
-
 const fn namespaced(kind: Kind, name: &'static str, group: &'static str, plural: &'static str) -> Resource {
     Resource { kind, name, group, version: "v1", plural, namespaced: true, optional: false }
 }

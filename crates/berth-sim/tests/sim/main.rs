@@ -22,6 +22,7 @@ mod random;
 mod reading;
 mod relations;
 mod scenario;
+mod schema;
 mod scores;
 mod shadow;
 mod sharing;

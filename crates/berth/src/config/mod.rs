@@ -85,7 +85,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-fn parse_in(folder: &Path, text: &str) -> Result<Config> {
+pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     let options = serde_saphyr::options! { with_snippet: false };
     let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)?;
     let mut documents = documents.into_iter().flatten();

@@ -11,7 +11,8 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::Result;
 use tokio::sync::watch;
 
-use self::{review::Reviewer, routes::Routes, tls::Identity};
+pub use self::review::Reviewer;
+use self::{routes::Routes, tls::Identity};
 use crate::{kubeconfig, logging, serving};
 
 /// This also ends idle connections. The API server drops its own after 90 seconds, and has to be first: it

@@ -7,6 +7,10 @@ pub fn nearest<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Optio
     let written = fold(written);
     let scored = known.filter_map(|word| {
         let (folded, slips) = (fold(word), if word.len() < 8 { 1 } else { 2 });
+        // As in `priorityClass` for `priorityClassName`.
+        if word.ends_with("ClassName") && folded.strip_suffix("name") == Some(&written) {
+            return Some((0, word));
+        }
         let distance = (written.len().abs_diff(folded.len()) <= slips)
             .then(|| strsim::osa_distance(&written, &folded))?;
         (distance <= slips).then_some((distance, word))

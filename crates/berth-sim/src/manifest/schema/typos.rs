@@ -15,6 +15,8 @@ use crate::raw;
 
 /// For each object. More would only bury the first.
 const MAX_TYPOS: usize = 20;
+/// A stray field was far more likely meant for `containers`.
+const UNLIKELY_HOMES: [&str; 2] = ["initContainers", "overhead"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Typo {
@@ -132,8 +134,10 @@ impl Walk {
                 if of.fields.get(name).is_some_and(|field| field.role == Role::OftenMisplaced) {
                     return Some(format!("{path}.{name}").trim_start_matches('.').to_owned());
                 }
-                for (step, field) in &of.fields {
-                    let index = if step.ends_with("ontainers") { "[]" } else { "" };
+                // Backwards, so that `requests` is suggested before `limits`.
+                for (step, field) in of.fields.iter().rev().filter(|(step, _)| !UNLIKELY_HOMES.contains(step))
+                {
+                    let index = if ["containers", "ports", "volumes"].contains(step) { "[]" } else { "" };
                     places.extend(field.inner().map(|inner| (inner, format!("{path}.{step}{index}"))));
                 }
             }
