@@ -1,6 +1,7 @@
 //! berth's command line.
 
 mod config;
+mod files;
 #[cfg(test)]
 mod fuzz;
 mod invocation;

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use berth_sim::manifest::Input;
+use berth_sim::manifest::Keep;
 use berth_sim::manifest::schema::{self, snapshot};
 use serde_json::Value;
 
 use crate::source::Source;
-use crate::{kubeconfig, terminal};
+use crate::{files, kubeconfig, terminal};
 
 const EXAMPLES: &str = "Examples:
   berth snapshot > cluster.yaml && berth simulate cluster.yaml
@@ -49,20 +49,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print(args.output, |writer| source.read(|object| Ok(writer.add(&object)?)))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let Input { mut manifests, problems } = Input::read(&args.files);
-    problems.iter().for_each(terminal::complain);
-    let taken_at = manifests.iter().filter_map(|manifest| snapshot::taken_at(&manifest.object)).max();
-    manifests.retain(|manifest| schema::is_read(&manifest.object));
-    ensure!(!manifests.is_empty(), "found no objects that scheduling reads");
+    let input = files::read(&args.files, Keep::Slim);
+    input.problems.iter().for_each(terminal::complain);
+    let mut objects = input.objects().filter(schema::is_read).peekable();
+    ensure!(objects.peek().is_some(), "found no objects that scheduling reads");
     print(args.output, |writer| {
-        writer.add(&snapshot::header(taken_at))?;
-        for mut manifest in manifests {
-            schema::slim(&mut manifest.object);
-            writer.add(&manifest.object)?;
-        }
-        Ok(())
+        writer.add(&snapshot::header(input.taken_at()))?;
+        Ok(objects.try_for_each(|object| writer.add(&object))?)
     })?;
-    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::BAD_INPUT) })
+    Ok(if input.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::BAD_INPUT) })
 }
 
 fn print(form: Output, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {

@@ -4,7 +4,7 @@
 use std::io::{Seek, Write};
 use std::process::Command;
 
-use berth_sim::manifest::Input;
+use berth_sim::manifest::{Keep, Reader};
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../manifests/examples/requests.yaml");
@@ -23,9 +23,9 @@ fn requests(args: &[&str], input: &str) -> (i32, String, String) {
 }
 
 fn objects(text: &str) -> Vec<Value> {
-    let input = Input::parse("output", text);
+    let input = Reader::new(Keep::Whole).parse("output", text.as_bytes());
     assert_eq!(input.problems, []);
-    input.manifests.into_iter().map(|manifest| manifest.object).collect()
+    input.objects().collect()
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn a_bad_object_is_named_and_the_others_still_run() {
     let (status, story, errors) = finish(start(&["-"]), &[NODE, &pod("bad", "1GB"), &pod("good", "0.5")]);
     assert_eq!(status, 2);
     assert!(
-        errors.starts_with("error: standard input: Pod default/bad: spec.containers[0].resources."),
+        errors.starts_with("error: standard input:3: Pod default/bad: spec.containers[0].resources."),
         "{errors}"
     );
     assert!(story.contains("good (priority 0) on a") && story.contains("█████░░░░░ 0.5/1"), "{story}");

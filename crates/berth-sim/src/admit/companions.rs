@@ -8,8 +8,8 @@ use crate::raw::{self, storage};
 pub const HASH: &str = "pod-template-hash";
 
 /// For a Deployment whose ReplicaSet is not in the input. Its pods that are there tell the hash.
-pub fn replica_set(deployment: &Value, pods: &[&Value]) -> Value {
-    let hash = pods.iter().find_map(|pod| raw::labels(pod)[HASH].as_str()).unwrap_or("simulated");
+pub fn replica_set(deployment: &Value, hash: Option<&str>) -> Value {
+    let hash = hash.unwrap_or("simulated");
     let name = format!("{}-{hash}", raw::name(deployment));
     let mut replica_set = json!({
         "apiVersion": "apps/v1",

@@ -70,6 +70,16 @@ fn limits_to_requests(holder: &mut Value, except: &[String]) {
     }
 }
 
+/// A bad request that is only a copy of a limit is not in the file, so the limit is named instead.
+pub fn blame_limit(pod: &Value, message: &str) -> Option<String> {
+    let (holder, rest) = message.split_once(".resources.requests.")?;
+    let (name, _) = rest.split_once(": ")?;
+    let resources =
+        pod.pointer(&format!("/{}/resources", holder.replace(['.', '['], "/").replace(']', "")))?;
+    let is_copy = resources["limits"].get(name)? == &resources["requests"][name];
+    is_copy.then(|| format!("{holder}.resources.limits.{rest}"))
+}
+
 fn open_host_port(port: &mut Value) {
     if let Some(number) = port["containerPort"].as_i64()
         && (port["hostPort"].is_null() || port["hostPort"] == 0)

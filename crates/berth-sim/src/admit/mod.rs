@@ -1,6 +1,7 @@
 //! Turns manifests into the objects that a cluster would hold: the API server's defaults are
 //! filled in, and workloads become pods.
 
+mod census;
 mod companions;
 mod defaults;
 mod label_keys;
@@ -10,13 +11,15 @@ mod workload;
 use std::collections::HashSet;
 
 use berth_kube::decode::RESOURCES;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use self::census::Census;
 pub use self::defaults::apply as apply_defaults;
 use self::priority::Classes;
 pub use self::workload::MAX_PODS;
 pub(crate) use self::{companions::HASH, workload::is_workload};
-use crate::manifest::{Input, Manifest};
+use crate::manifest::{Input, Manifest, Packed, Problem, Source};
 use crate::raw;
 
 /// The kinds that bear on scheduling though the engine does not follow them: name, API group, and
@@ -33,47 +36,97 @@ fn kinds() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
     RESOURCES.iter().map(|kind| (kind.name, kind.group, kind.namespaced)).chain(INDIRECT_KINDS)
 }
 
-/// Returns the objects for a cluster to store. `validate` is asked about each of them, and once
-/// about each workload's template; its message should start with the field at fault.
-pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Input {
-    let Input { mut manifests, mut problems } = input;
-    let mut keep = |manifest: &Manifest, verdict: Result<(), String>| {
-        verdict.map_err(|message| problems.push(manifest.problem(message))).is_ok()
-    };
+pub struct Admitted {
+    /// For a cluster to store, in this order.
+    pub objects: Vec<Packed>,
+    /// The last moment that they show, so that the pods of a dump can keep their ages.
+    pub latest: Timestamp,
+    pub problems: Vec<Problem>,
+}
 
-    let mut seen = HashSet::new();
+/// `validate` is asked about each object, and once about each workload's template. Its message should
+/// start with the field at fault.
+///
+/// Objects are unpacked one at a time, since a dump's would not fit in memory all at once.
+pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Admitted {
+    let Input { manifests, problems, .. } = input;
+    let mut gate = Gate { seen: HashSet::new(), latest: Timestamp::UNIX_EPOCH, problems };
+    let (classes_found, rest): (Vec<_>, Vec<_>) =
+        manifests.into_iter().partition(|it| it.kind == "PriorityClass");
+    let (workloads, mut rest): (Vec<_>, Vec<_>) =
+        rest.into_iter().partition(|it| workload::is_workload(&it.kind));
+    // Either of these kinds would have the store go through all the pods that came before it.
+    rest.sort_by_key(|it| !matches!(it.kind.as_str(), "PodDisruptionBudget" | "ResourceClaimTemplate"));
+
     let mut classes = Classes::default();
-    manifests.retain(|manifest| is_relevant(&manifest.object));
-    manifests.retain_mut(|manifest| {
-        let object = &mut manifest.object;
-        let verdict = identify(object, &mut seen).and_then(|()| classes.learn(object));
-        keep(manifest, verdict)
-    });
-    manifests.retain(|manifest| raw::kind(&manifest.object) != "PriorityClass");
-
+    for manifest in classes_found {
+        gate.pass(&manifest, |class| classes.learn(class));
+    }
     let complete = |object: &mut Value| {
         if raw::kind(object) == "Pod" {
             classes.resolve(object)?;
         }
         defaults::apply(object);
-        validate(object)
+        validate(object).map_err(|message| defaults::blame_limit(object, &message).unwrap_or(message))
     };
-    let (workloads, mut manifests): (Vec<_>, Vec<_>) =
-        manifests.into_iter().partition(|manifest| workload::is_workload(&manifest.object));
-    manifests.retain_mut(|manifest| {
-        let verdict = complete(&mut manifest.object);
-        keep(manifest, verdict)
-    });
 
-    let mut controllers = workload::Controllers::new(&manifests, &workloads);
-    let mut made = Vec::new();
-    for workload in &workloads {
-        let objects = controllers.objects(&workload.object, &complete);
-        let from_file = |object| Manifest { file: workload.file.clone(), object };
-        keep(workload, objects.map(|objects| made.extend(objects.into_iter().map(from_file))));
+    let mut census = Census::default();
+    let mut identified = Vec::new();
+    for manifest in workloads {
+        let Some((workload, packed)) = gate.pass(&manifest, |_| Ok(())) else { continue };
+        census.count_workload(&workload, &packed);
+        identified.push((manifest.source, packed));
     }
-    manifests.append(&mut made);
-    Input { manifests, problems }
+    let mut objects = Vec::new();
+    for manifest in rest {
+        let Some((object, packed)) = gate.pass(&manifest, complete) else { continue };
+        census.count(&object, &packed);
+        objects.push(packed);
+    }
+    let mut controllers = workload::Controllers::new(census);
+    for (source, packed) in identified {
+        let workload = packed.unpack();
+        let made = controllers.objects(&workload, &complete);
+        objects.extend(gate.judge(&source, &workload, made).into_iter().flatten());
+    }
+    Problem::sort(&mut gate.problems);
+    Admitted { objects, latest: gate.latest, problems: gate.problems }
+}
+
+/// What every object goes through, whatever its kind.
+struct Gate {
+    seen: HashSet<String>,
+    latest: Timestamp,
+    problems: Vec<Problem>,
+}
+
+impl Gate {
+    /// The object, if it bears on scheduling, has an identity of its own and passes `check`.
+    fn pass(
+        &mut self,
+        manifest: &Manifest,
+        check: impl FnOnce(&mut Value) -> Result<(), String>,
+    ) -> Option<(Value, Packed)> {
+        let mut object = Some(manifest.object.unpack()).filter(is_relevant)?;
+        let verdict = identify(&mut object, &mut self.seen).and_then(|()| check(&mut object));
+        self.judge(&manifest.source, &object, verdict)?;
+        self.latest = moments(&object).fold(self.latest, Timestamp::max);
+        let packed = Packed::new(&object);
+        Some((object, packed))
+    }
+
+    fn judge<T>(&mut self, source: &Source, object: &Value, verdict: Result<T, String>) -> Option<T> {
+        verdict.map_err(|message| self.problems.push(source.problem(object, message))).ok()
+    }
+}
+
+/// When the object was created, was started, and was asked to go.
+fn moments(object: &Value) -> impl Iterator<Item = Timestamp> {
+    let grace = object["metadata"]["deletionGracePeriodSeconds"].as_i64();
+    let grace = SignedDuration::from_secs(grace.unwrap_or_else(|| raw::grace_seconds(object)).max(0));
+    let deleted = raw::deletion_time(object).and_then(|due| due.checked_sub(grace).ok());
+    let [created, started] = [&object["metadata"]["creationTimestamp"], &object["status"]["startTime"]];
+    [raw::time(created), raw::time(started), deleted].into_iter().flatten()
 }
 
 /// Other projects reuse the names of kinds, `Job` above all.

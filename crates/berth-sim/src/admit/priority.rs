@@ -29,11 +29,7 @@ impl Default for Classes {
 }
 
 impl Classes {
-    /// Remembers the object if it is a PriorityClass.
     pub fn learn(&mut self, object: &Value) -> Result<(), String> {
-        if raw::kind(object) != "PriorityClass" {
-            return Ok(());
-        }
         let policy = match &object["preemptionPolicy"] {
             policy if policy.is_null() || policy == PREEMPT => PREEMPT,
             policy if policy == "Never" => "Never",

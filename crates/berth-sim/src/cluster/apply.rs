@@ -10,7 +10,7 @@ use super::change::{Change, Update, id};
 use super::rollout::{NEW_TEMPLATE, Rollout};
 use super::{Cluster, validate};
 use crate::admit::{self, HASH};
-use crate::manifest::Problem;
+use crate::manifest::{Packed, Problem};
 use crate::raw;
 
 const SURPLUS: &str = "its workload has fewer replicas";
@@ -20,7 +20,7 @@ impl Cluster {
         while self.deliver() {}
         let admitted = admit::admit(input, validate);
         let mut wanted = HashMap::<_, Vec<_>>::new();
-        for mut object in admitted.manifests.into_iter().map(|manifest| manifest.object) {
+        for mut object in admitted.objects.iter().map(Packed::unpack) {
             if raw::kind(&object) == "Pod" {
                 let uid = format!("{}+", raw::uid(&object));
                 raw::set(&mut object, "metadata.uid", uid);

@@ -24,11 +24,11 @@ struct Tally {
 
 impl Budgets {
     /// Fills in the budget's status, and follows it from now on.
-    pub fn track<'a>(&mut self, budget: &mut Value, pods: impl Iterator<Item = &'a Value>) {
+    pub fn track(&mut self, budget: &mut Value, pods: impl Iterator<Item = Value>) {
         let expected = budget["status"]["expectedPods"].as_u64().and_then(|count| i32::try_from(count).ok());
         let expected = expected.unwrap_or(0).into();
         let mut tally = Tally { budget: budget.clone(), active: 0, healthy: 0, expected };
-        pods.filter(|pod| raw::namespace(pod) == raw::namespace(budget)).for_each(|pod| tally.count(pod, 1));
+        pods.filter(|pod| raw::namespace(pod) == raw::namespace(budget)).for_each(|pod| tally.count(&pod, 1));
         tally.refresh();
         budget.clone_from(&tally.budget);
         self.0

@@ -6,7 +6,7 @@ use berth_core::model::{Kind, Object};
 use berth_kube::decode;
 use serde_json::{Value, json};
 
-use crate::manifest::{Input, Manifest};
+use crate::manifest::{Input, Packed};
 use crate::{admit, raw};
 
 const ORIGIN: &str = "the cluster";
@@ -33,54 +33,55 @@ pub(super) fn id(object: &Value) -> String {
 impl Change {
     /// `namespace` is for the manifests that name none.
     pub fn new(mut files: Input, namespace: &str, live: &Input) -> Self {
-        files.manifests.retain(|manifest| admit::is_relevant(&manifest.object));
-        for Manifest { object, .. } in &mut files.manifests {
-            admit::set_namespace(object, namespace);
-        }
-        let given: HashSet<_> = files.manifests.iter().map(|manifest| id(&manifest.object)).collect();
+        let mut given = HashSet::new();
+        files.manifests.retain_mut(|manifest| {
+            let mut object = manifest.object.unpack();
+            admit::set_namespace(&mut object, namespace);
+            manifest.object = Packed::new(&object);
+            let is_relevant = admit::is_relevant(&object);
+            given.extend(is_relevant.then(|| id(&object)));
+            is_relevant
+        });
         let has_nodes = given.iter().any(|id| id.starts_with("Node "));
-        let live = || live.manifests.iter().map(|manifest| &manifest.object);
+        let kinds: HashSet<_> = files.manifests.iter().map(|manifest| manifest.kind.clone()).collect();
+        let namesakes = kinds.iter().flat_map(|kind| live.of_kind(kind));
         let existing: HashMap<_, _> =
-            live().map(|it| (id(it), it)).filter(|(id, _)| given.contains(id)).collect();
+            namesakes.map(|it| (id(&it), it)).filter(|(id, _)| given.contains(id)).collect();
 
         let (mut updates, mut problems) = (HashMap::new(), Vec::new());
         files.manifests.retain_mut(|manifest| {
-            let Some(&old) = existing.get(&id(&manifest.object)) else { return true };
-            let workload = merged(old, &manifest.object);
-            manifest.object.clone_from(&workload);
-            let new_template = admit::is_workload(old) && !has_same_template(old, &workload);
+            let object = manifest.object.unpack();
+            let Some(old) = existing.get(&id(&object)) else { return true };
+            let workload = merged(old, &object);
+            manifest.object = Packed::new(&workload);
+            let is_workload = admit::is_workload(raw::kind(old));
+            let new_template = is_workload && !has_same_template(old, &workload);
             if new_template && raw::kind(old) == "Job" {
-                problems.push(
-                    manifest.problem("spec.template: a Job's cannot change; give the new Job another name"),
-                );
+                let message = "spec.template: a Job's cannot change; give the new Job another name";
+                problems.push(manifest.source.problem(&object, message));
                 return false;
             }
-            updates.extend(admit::is_workload(old).then(|| (id(old), Update { workload, new_template })));
+            updates.extend(is_workload.then(|| (id(old), Update { workload, new_template })));
             // Next to nothing of a pod can change.
             raw::kind(old) != "Pod"
         });
         files.problems.append(&mut problems);
 
-        for object in live().filter(|object| !given.contains(&id(object))) {
-            let is_needed = match raw::kind(object) {
-                "PriorityClass" => true,
-                "ReplicaSet" => raw::controller(object).is_some_and(|owner| {
-                    let id = format!("Deployment {}/{}", raw::namespace(object), raw::text(&owner["name"]));
-                    updates.get(&id).is_some_and(|update| !update.new_template)
-                }),
-                "DaemonSet" if has_nodes => {
-                    updates.insert(id(object), Update { workload: object.clone(), new_template: false });
-                    true
-                }
-                _ => false,
-            };
-            if is_needed {
-                files.add_object(ORIGIN, object.clone());
-            }
+        let others = |kind| live.of_kind(kind).filter(|object| !given.contains(&id(object)));
+        others("PriorityClass").for_each(|class| files.add_object(ORIGIN, class));
+        let is_kept = |replica_set: &Value| {
+            raw::controller(replica_set).is_some_and(|owner| {
+                let id = format!("Deployment {}/{}", raw::namespace(replica_set), raw::text(&owner["name"]));
+                updates.get(&id).is_some_and(|update| !update.new_template)
+            })
+        };
+        others("ReplicaSet").filter(is_kept).for_each(|replica_set| files.add_object(ORIGIN, replica_set));
+        for daemon_set in others("DaemonSet").filter(|_| has_nodes) {
+            updates.insert(id(&daemon_set), Update { workload: daemon_set.clone(), new_template: false });
+            files.add_object(ORIGIN, daemon_set);
         }
-        if has_nodes || given.iter().any(|id| id.starts_with("DaemonSet ")) {
-            let nodes = live().filter(|object| raw::kind(object) == "Node" && !given.contains(&id(object)));
-            nodes.for_each(|node| files.add_object(ORIGIN, node.clone()));
+        if has_nodes || kinds.contains("DaemonSet") {
+            others("Node").for_each(|node| files.add_object(ORIGIN, node));
         }
         Self { input: files, given, updates }
     }

@@ -60,8 +60,8 @@ pub fn generate(store: &mut Store, pod: &mut Value) {
 
 /// Serves the pods that came before their template.
 pub fn template_added(store: &mut Store) {
-    let waiting: Vec<_> = store.list("Pod").filter(|pod| awaited(pod).next().is_some()).cloned().collect();
-    waiting.into_iter().for_each(|pod| store.apply(Value::clone(&pod)));
+    let waiting: Vec<_> = store.scan("Pod").filter(|pod| awaited(pod).next().is_some()).collect();
+    waiting.into_iter().for_each(|pod| store.apply(pod));
 }
 
 fn awaited(pod: &Value) -> impl Iterator<Item = &Value> {

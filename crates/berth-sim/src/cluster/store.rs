@@ -1,5 +1,6 @@
 //! The API server and the kubelets: raw objects, and the watch events that their changes cause.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use super::budgets::Budgets;
 use super::device_claims;
 use super::volumes::{self, Volumes};
+use crate::manifest::Packed;
 use crate::{admit, raw};
 
 /// What a watch delivers. A pod that fails arrives as deleted.
@@ -18,18 +20,36 @@ pub struct Event {
     pub deleted: bool,
 }
 
+/// An object stays packed until it is asked for, which most pods of a large cluster never are.
+#[derive(Debug)]
+struct Stored {
+    packed: Packed,
+    unpacked: OnceCell<Arc<Value>>,
+}
+
+impl Stored {
+    fn value(&self) -> &Arc<Value> {
+        self.unpacked.get_or_init(|| Arc::new(self.packed.unpack()))
+    }
+
+    fn into_value(self) -> Arc<Value> {
+        self.value().clone()
+    }
+}
+
 #[derive(Debug)]
 pub struct Store {
     now: Timestamp,
     revision: u64,
     /// By [`raw::full_kind`], then by [`raw::key`].
-    objects: BTreeMap<String, BTreeMap<String, Arc<Value>>>,
+    objects: BTreeMap<String, BTreeMap<String, Stored>>,
     budgets: Budgets,
     pub(super) volumes: Volumes,
     /// When each terminating pod will be gone.
     departures: BTreeSet<(Timestamp, String)>,
     hung: HashSet<String>,
-    events: VecDeque<Event>,
+    /// Each object as it was then, and whether it was removed.
+    events: VecDeque<(Packed, bool)>,
 }
 
 impl Store {
@@ -51,21 +71,28 @@ impl Store {
     }
 
     pub fn get(&self, kind: &str, key: &str) -> Option<&Value> {
-        self.objects.get(kind)?.get(key).map(Arc::as_ref)
+        Some(self.objects.get(kind)?.get(key)?.value())
     }
 
+    /// Leaves every object of the kind unpacked. For a large cluster's pods, use [`scan`](Self::scan).
     pub fn list(&self, kind: &str) -> impl Iterator<Item = &Arc<Value>> + use<'_> {
-        self.objects.get(kind).into_iter().flat_map(BTreeMap::values)
+        self.stored(kind).map(Stored::value)
     }
 
-    /// Like [`list`](Self::list), but fit for kinds that are too many to hold unpacked.
+    /// Unpacks a copy of each object in turn.
     pub fn scan(&self, kind: &str) -> impl Iterator<Item = Value> + use<'_> {
-        self.list(kind).map(|object| Value::clone(object))
+        self.stored(kind).map(|stored| stored.packed.unpack())
+    }
+
+    fn stored(&self, kind: &str) -> impl Iterator<Item = &Stored> + use<'_> {
+        self.objects.get(kind).into_iter().flat_map(BTreeMap::values)
     }
 
     pub(super) fn next_event(&mut self) -> Option<Event> {
         volumes::reconcile(self);
-        self.events.pop_front()
+        let (object, removed) = self.events.pop_front()?;
+        let object = Arc::new(object.unpack());
+        Some(Event { deleted: removed || !is_watched(&object), object })
     }
 
     /// Stops or resumes the binding and provisioning of volumes.
@@ -93,7 +120,7 @@ impl Store {
         }
         if raw::kind(&object) == "PodDisruptionBudget" {
             let pods = self.objects.get("Pod").into_iter().flat_map(BTreeMap::values);
-            self.budgets.track(&mut object, pods.map(Arc::as_ref));
+            self.budgets.track(&mut object, pods.map(|pod| pod.packed.unpack()));
         }
         device_claims::generate(self, &mut object);
         let is_template = raw::kind(&object) == "ResourceClaimTemplate";
@@ -105,8 +132,9 @@ impl Store {
 
     /// Removes an object at once, as a forced deletion does.
     pub fn remove(&mut self, kind: &str, key: &str) {
-        let Some(object) = self.objects.get_mut(kind).and_then(|objects| objects.remove(key)) else { return };
-        self.events.push_back(Event { object: object.clone(), deleted: true });
+        let Some(stored) = self.objects.get_mut(kind).and_then(|objects| objects.remove(key)) else { return };
+        self.events.push_back((stored.packed.clone(), true));
+        let object = stored.into_value();
         match kind {
             "Pod" => {
                 self.pod_changed(Some(&object), None);
@@ -152,13 +180,14 @@ impl Store {
 
     /// Queues an event for every object that a new watch would list.
     pub(super) fn relist(&mut self) {
-        let listed = self.objects.values().flat_map(BTreeMap::values).filter(|object| is_watched(object));
-        self.events.extend(listed.map(|object| Event { object: object.clone(), deleted: false }));
+        let listed = self.objects.values().flat_map(BTreeMap::values).map(|stored| &stored.packed);
+        let watched = listed.filter(|object| is_watched(&object.unpack()));
+        self.events.extend(watched.map(|object| (object.clone(), false)));
     }
 
     /// Loses the kind's events that are still to be delivered, and lists it instead.
     pub(super) fn expire_watch(&mut self, kind: &str) -> Vec<Arc<Value>> {
-        self.events.retain(|event| raw::kind(&event.object) != kind);
+        self.events.retain(|(object, _)| raw::kind(&object.unpack()) != kind);
         self.list(kind).filter(|object| is_watched(object)).cloned().collect()
     }
 
@@ -170,9 +199,9 @@ impl Store {
         self.revision += 1;
         raw::set(&mut object, "metadata.resourceVersion", self.revision.to_string());
         self.volumes.saved(&object);
-        let object = Arc::new(object);
-        self.events.push_back(Event { object: object.clone(), deleted: !is_watched(&object) });
-        let old = self.objects.entry(kind).or_default().insert(key, object.clone());
+        let stored = Stored { packed: Packed::new(&object), unpacked: OnceCell::new() };
+        self.events.push_back((stored.packed.clone(), false));
+        let old = self.objects.entry(kind).or_default().insert(key, stored).map(Stored::into_value);
         if raw::kind(&object) == "Pod" {
             self.pod_changed(old.as_deref(), Some(&object));
         }

@@ -70,7 +70,7 @@ pub fn reconcile(store: &mut Store) {
         }
     }
     if std::mem::take(&mut store.volumes.all_claims) {
-        let keys: Vec<_> = store.list(CLAIM).map(|claim| raw::key(claim)).collect();
+        let keys: Vec<_> = store.scan(CLAIM).map(|claim| raw::key(&claim)).collect();
         store.volumes.claims.extend(keys);
     }
     while !store.volumes.stalled

@@ -1,61 +1,110 @@
-//! From the bytes of a YAML or JSON stream to its documents.
+//! From the bytes of a YAML or JSON file to its objects, one at a time.
 
-use serde_json::Value;
+use std::io::{self, BufReader, Read};
 
-use super::{MAX_ALIAS_EVENTS, MAX_DEPTH};
+use serde::de::IgnoredAny;
+use serde_saphyr::DuplicateKeyPolicy;
 
-/// A syntax error ends the stream, since nothing after it can be trusted.
-pub fn documents(bytes: &[u8]) -> Vec<Result<Value, String>> {
-    let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
-    let documents = json(bytes).unwrap_or_else(|| yaml(bytes));
-    let tidy = |mut document| strip_nulls(&mut document, 1).map(|()| document);
-    documents.into_iter().map(|document| document.and_then(tidy)).collect()
+use super::documents::Documents;
+use super::limits::{MAX_ALIAS_EVENTS, MAX_DEPTH, Meter};
+use super::walk::{Format, Parsed, Walk};
+
+/// How much of a document decides whether it is JSON.
+const SAMPLE_BYTES: u64 = 64 << 10;
+
+/// What ended a document, or the file, early.
+pub struct Fault {
+    pub line: u32,
+    pub message: String,
+}
+
+pub fn objects(file: impl Read, found: &mut dyn FnMut(Result<Parsed, Fault>)) {
+    let (mut documents, meter) = (Documents::new(file), Meter::default());
+    loop {
+        match document(&mut documents, &meter, found) {
+            Ok(true) => {}
+            Ok(false) => return,
+            Err(Fault { line, message }) => {
+                return found(Err(Fault { line, message: format!("{message}; the rest is not read") }));
+            }
+        }
+    }
+}
+
+/// Whether another document follows. An error is one that ends the file.
+fn document(
+    documents: &mut Documents<impl Read>,
+    meter: &Meter,
+    found: &mut dyn FnMut(Result<Parsed, Fault>),
+) -> Result<bool, Fault> {
+    let unreadable = |line, error: io::Error| Fault { line, message: error.to_string() };
+    let first_line = documents.line();
+    let mut sample = Vec::new();
+    let sampled = documents.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample);
+    sampled.map_err(|error| unreadable(documents.line(), error))?;
+
+    let format = if is_json(&sample) { Format::Json } else { Format::Yaml };
+    let text = meter.watch(BufReader::new(sample.chain(documents.by_ref())), first_line);
+    let mut deliver = |parsed| found(Ok(parsed));
+    let mut walk = Walk::new(format, first_line, meter, &mut deliver);
+    let result = match format {
+        Format::Json => json(text, &mut walk),
+        Format::Yaml => yaml(text, &mut walk),
+    };
+    if let Some(breach) = meter.breach.get() {
+        return Err(Fault { line: walk.line(), message: breach.clone() });
+    }
+    if let Err(fault) = result {
+        found(Err(fault));
+    }
+    documents.advance().map_err(|error| unreadable(documents.line(), error))
 }
 
 /// JSON is YAML too, but its own parser is far quicker, and reads objects that follow one another.
-fn json(bytes: &[u8]) -> Option<Vec<Result<Value, String>>> {
-    if !matches!(bytes.trim_ascii_start().first(), Some(b'{' | b'[')) {
-        return None;
-    }
-    let stream = serde_json::Deserializer::from_slice(bytes).into_iter();
-    stream.map(|document| document.ok().map(Ok)).collect()
+fn is_json(sample: &[u8]) -> bool {
+    let first = serde_json::Deserializer::from_slice(sample).into_iter::<IgnoredAny>().next();
+    matches!(sample.trim_ascii_start().first(), Some(b'{' | b'['))
+        && first.is_some_and(|value| value.err().is_none_or(|error| error.is_eof()))
 }
 
-fn yaml(mut bytes: &[u8]) -> Vec<Result<Value, String>> {
-    // A dump is one huge document, so the file's size stands in for the limits on plain content.
+fn json(text: impl Read, walk: &mut Walk) -> Result<(), Fault> {
+    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(text));
+    loop {
+        walk.document(&mut parser).map_err(|error| fault(walk, error.line() as u64, &error.to_string()))?;
+        // Text that is left over is the next object.
+        match parser.end() {
+            Ok(()) => return Ok(()),
+            Err(error) if error.is_io() => return Err(fault(walk, 0, &error.to_string())),
+            Err(_) => {}
+        }
+    }
+}
+
+fn yaml(text: impl Read, walk: &mut Walk) -> Result<(), Fault> {
+    // A dump is one huge document, so the meter stands in for the limits on plain content.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_reader_input_bytes: None,
             max_events: usize::MAX,
             max_nodes: usize::MAX,
-            max_documents: usize::MAX,
-            max_total_scalar_bytes: super::MAX_FILE_BYTES as usize,
-            max_depth: MAX_DEPTH,
+            max_total_scalar_bytes: usize::MAX,
+            max_depth: MAX_DEPTH + 1,
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS },
+        // The walk reports them, and goes on with the next item of a list.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
         // As kubectl reads `defaultMode: 0644`.
         legacy_octal_numbers: true,
+        emit_comments: false,
         with_snippet: false,
     };
-    let stream = serde_saphyr::read_with_options(&mut bytes, options);
-    stream.map(|document| document.map_err(|error| error.to_string())).collect()
+    serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| walk.document(parser))
+        .map_err(|error| fault(walk, error.location().map_or(0, |place| place.line()), &error.to_string()))
 }
 
-/// Kubernetes reads a null as an absent field, and templates leave many behind.
-fn strip_nulls(value: &mut Value, depth: usize) -> Result<(), String> {
-    match value {
-        Value::Object(_) | Value::Array(_) if depth > MAX_DEPTH => {
-            Err(format!("nested deeper than the limit of {MAX_DEPTH} levels"))
-        }
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().try_for_each(|field| strip_nulls(field, depth + 1))
-        }
-        Value::Array(items) => {
-            items.retain(|item| !item.is_null());
-            items.iter_mut().try_for_each(|item| strip_nulls(item, depth + 1))
-        }
-        _ => Ok(()),
-    }
+/// A parser counts lines from the start of the document, and says 0 if it does not know.
+fn fault(walk: &Walk, line: u64, message: &str) -> Fault {
+    let message = message.split_once(" at line ").map_or(message, |(message, _)| message);
+    Fault { line: if line == 0 { walk.line() } else { walk.line_in_file(line) }, message: message.to_owned() }
 }

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::{Input, Problem};
 use crate::{admit, raw};
 
 /// These do so without a pod template.
@@ -16,16 +15,9 @@ const KINDS: [&str; 7] = [
     "VirtualMachine",
 ];
 
-impl Input {
-    pub fn unexpanded(&self) -> Vec<Problem> {
-        let skipped = self.manifests.iter().filter(|manifest| is_unexpanded(&manifest.object));
-        skipped
-            .map(|it| it.problem("its pods are not simulated; describe them as a Job or as Pods"))
-            .collect()
-    }
-}
+pub const ADVICE: &str = "its pods are not simulated; describe them as a Job or as Pods";
 
-fn is_unexpanded(object: &Value) -> bool {
+pub fn is_unexpanded(object: &Value) -> bool {
     !admit::is_relevant(object) && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"]))
 }
 

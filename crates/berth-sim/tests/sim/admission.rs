@@ -1,6 +1,6 @@
 //! The API server's defaults, and the pods that workloads stand for.
 
-use berth_sim::manifest::Input;
+use berth_sim::manifest::{Input, Packed};
 use berth_sim::{admit, raw};
 use serde_json::{Value, json};
 
@@ -9,8 +9,8 @@ const TEMPLATE: &str = "template: {spec: {containers: [{name: main}]}}";
 /// Admits one document per line.
 fn admit(lines: &str) -> (Vec<Value>, Vec<String>) {
     let text = lines.replace("TEMPLATE", TEMPLATE).lines().map(str::trim).collect::<Vec<_>>().join("\n---\n");
-    let Input { manifests, problems } = admit::admit(Input::parse("f", &text), |_| Ok(()));
-    (manifests.into_iter().map(|m| m.object).collect(), problems.iter().map(ToString::to_string).collect())
+    let admit::Admitted { objects, problems, .. } = admit::admit(Input::parse("f", &text), |_| Ok(()));
+    (objects.iter().map(Packed::unpack).collect(), problems.iter().map(ToString::to_string).collect())
 }
 
 fn pod_names(lines: &str) -> String {
@@ -99,11 +99,11 @@ fn a_bad_object_is_named_and_the_rest_are_admitted() {
     );
     assert_eq!(objects.len(), 1);
     let expected = [
-        "f: Pod default/p: metadata.name: defined twice; the first is used",
-        "f: Pod: metadata.name: expected a name",
-        r#"f: Job default/j: spec.template.spec.priorityClassName: no PriorityClass "nope" in the input"#,
-        "f: Deployment default/d: spec.replicas: workloads may add at most 150000 pods in all",
-        "f: Deployment default/e: spec.replicas: must not be negative",
+        "f:3: Pod default/p: metadata.name: defined twice; the first is used",
+        "f:5: Pod: metadata.name: expected a name",
+        r#"f:7: Job default/j: spec.template.spec.priorityClassName: no PriorityClass "nope" in the input"#,
+        "f:9: Deployment default/d: spec.replicas: workloads may add at most 150000 pods in all",
+        "f:11: Deployment default/e: spec.replicas: must not be negative",
     ];
     assert_eq!(problems, expected);
 }

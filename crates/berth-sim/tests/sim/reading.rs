@@ -1,15 +1,23 @@
 //! Files as people really save them, and files that must be refused.
 
 use std::fs;
+use std::io::{self, Read};
 
-use berth_sim::manifest::{Input, MAX_FILE_BYTES};
-use berth_sim::raw;
+use berth_sim::manifest::{Input, Keep, MAX_FILE_BYTES, MAX_OBJECTS, Reader};
 use serde_json::{Value, json};
 
+fn whole(text: impl Read) -> Input {
+    Reader::new(Keep::Whole).parse("f", text)
+}
+
+fn kinds(input: &Input) -> Vec<&str> {
+    input.manifests.iter().map(|manifest| manifest.kind.as_str()).collect()
+}
+
 fn objects(text: &str) -> Vec<Value> {
-    let input = Input::parse("f", text);
+    let input = whole(text.as_bytes());
     assert_eq!(input.problems, [], "{text}");
-    input.manifests.into_iter().map(|manifest| manifest.object).collect()
+    input.objects().collect()
 }
 
 #[test]
@@ -28,6 +36,9 @@ fn every_spelling_gives_the_same_objects() {
         format!("{a}\n{b}"),
         format!("{a}\n---\n{b}"),
         format!("[{a}, {b}]"),
+        format!("%YAML 1.1\n--- {a}\n...\n--- # b\n{b}"),
+        json!({"kind": "List", "items": [list]}).to_string(),
+        "{items: [{metadata: {name: a}}, {metadata: {name: b}}], kind: NodeList, apiVersion: v1}".into(),
         "{apiVersion: v1, kind: NodeList, items: [{metadata: {name: a}}, {metadata: {name: b}}]}".into(),
     ] {
         assert_eq!(objects(&text), [a.clone(), b.clone()], "{text}");
@@ -37,12 +48,43 @@ fn every_spelling_gives_the_same_objects() {
 #[test]
 fn a_bad_document_is_reported_and_the_others_are_kept() {
     let input =
-        Input::parse("f.yaml", "kind: A\n---\nname: x\n---\nkind: B\nkind: B\n---\nkind: C\n---\nkind: [\n");
-    assert_eq!(input.manifests.iter().map(|m| raw::kind(&m.object)).collect::<Vec<_>>(), ["A", "C"]);
+        whole("kind: A\n---\nname: x\n---\nkind: B\nkind: B\n---\nkind: ]\n---\nkind: C\n".as_bytes());
+    assert_eq!(kinds(&input), ["A", "C"]);
     let problems: Vec<_> = input.problems.iter().map(ToString::to_string).collect();
-    assert_eq!(problems.len(), 3, "{problems:?}");
-    assert!(problems[0].starts_with("f.yaml: document 2: kind: missing"), "{problems:?}");
-    assert!(problems[1].contains("line 6"), "{problems:?}");
+    assert_eq!(
+        problems[..2],
+        ["f:3: kind: missing, so this is not a Kubernetes object", "f:6: B: kind: written twice"]
+    );
+    assert!(problems.len() == 3 && problems[2].starts_with("f:8: "), "{problems:?}");
+}
+
+#[test]
+fn a_dump_that_is_cut_short_keeps_its_whole_items_and_says_so() {
+    for text in ["{\"items\": [{\"kind\": \"A\"},\n{\"kind\": \"B", "items:\n- kind: A\n"] {
+        let input = whole(text.as_bytes());
+        assert_eq!((kinds(&input), input.problems.len()), (vec!["A"], 1), "{text}");
+    }
+}
+
+#[test]
+fn items_of_what_is_not_a_list_stay_where_they_are() {
+    let menu = json!({"items": [{"name": "tea"}], "kind": "Menu"});
+    assert_eq!(objects(&menu.to_string()), [menu]);
+}
+
+#[test]
+fn anchors_reach_across_the_items_of_a_list() {
+    let found = objects("items:\n- &a {kind: A, x: 1, y: 1}\n- {<<: *a, y: 2}\nkind: List\n");
+    assert_eq!(found[1], json!({"kind": "A", "x": 1, "y": 2}));
+}
+
+#[test]
+fn utf16_is_read_by_its_byte_order_mark() {
+    let utf16 = |text: &str| whole(&text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()[..]);
+    for text in ["kind: Å\r\n---\r\nkind: B\r\n", r#"[{"kind": "Å"}, {"kind": "B"}]"#] {
+        assert_eq!(kinds(&utf16(&format!("\u{feff}{text}"))), ["Å", "B"]);
+        assert!(utf16(text).problems[0].message.contains("byte order mark"));
+    }
 }
 
 #[test]
@@ -50,11 +92,24 @@ fn deep_nesting_and_alias_bombs_are_refused() {
     let nested = |depth| format!(r#"{{"kind": "A", "a": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
     let level = |n: usize| format!("l{n}: &l{n} [{}]\n", format!("*l{},", n - 1).repeat(10));
     let bomb = format!("kind: A\nl0: &l0 [x]\n{}", (1..12).map(level).collect::<String>());
+    let echo = format!("kind: A\na: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(40_000));
     assert_eq!(objects(&nested(63)).len(), 1);
-    for text in [nested(64), nested(100_000), bomb] {
-        let input = Input::parse("f", &text);
+    for text in [nested(64), format!("# YAML\n{}", nested(64)), nested(100_000), bomb, echo] {
+        let input = whole(text.as_bytes());
         assert_eq!((input.manifests.len(), input.problems.len()), (0, 1));
     }
+}
+
+#[test]
+fn an_endless_object_and_too_many_objects_are_refused() {
+    let endless = whole(br#"{"kind": "A"} {"kind": ""#.chain(io::repeat(b'x')));
+    assert_eq!(kinds(&endless), ["A"]);
+    assert_eq!(
+        endless.problems[0].to_string(),
+        "f:1: an object is larger than the limit of 16 MiB; the rest is not read"
+    );
+    let crowd = whole(format!("[{}{{}}]", "{},".repeat(MAX_OBJECTS as usize)).as_bytes());
+    assert!(crowd.problems[0].message.starts_with("more objects than the limit of 1000000"));
 }
 
 #[test]
@@ -69,7 +124,7 @@ fn folders_are_read_in_order_past_unreadable_files() {
     }
     fs::File::create(path("huge.yaml")).unwrap().set_len(MAX_FILE_BYTES + 1).unwrap();
     let input = Input::read(&[folder.path().into(), path("missing.yaml")]);
-    assert_eq!(input.manifests.iter().map(|m| raw::kind(&m.object)).collect::<Vec<_>>(), ["A", "B", "C"]);
-    assert!(input.problems[0].to_string().ends_with("huge.yaml: larger than the limit of 512 MiB"));
+    assert_eq!(kinds(&input), ["A", "B", "C"]);
+    assert!(input.problems[0].to_string().ends_with("huge.yaml: larger than the limit of 16 GiB"));
     assert!(input.problems[1].file.ends_with("missing.yaml"));
 }

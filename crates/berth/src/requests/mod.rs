@@ -8,11 +8,11 @@ use std::process::ExitCode;
 
 use berth_core::config::RequestRules;
 use berth_requests::{BUILTIN, Rules};
-use berth_sim::manifest::Input;
-use serde_json::json;
+use berth_sim::manifest::{Keep, Packed};
+use serde::Serialize;
 
 use self::report::Report;
-use crate::{config::RulesFlags, terminal};
+use crate::{config::RulesFlags, files, terminal};
 
 const EXAMPLES: &str = "Examples:
   berth requests manifests/examples/requests.yaml
@@ -51,6 +51,15 @@ enum Output {
     Json,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct List<'a> {
+    api_version: &'a str,
+    items: &'a [Packed],
+    kind: &'a str,
+    report: &'a Report,
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut settings = RequestRules::default();
     args.rules.apply([&mut settings])?;
@@ -60,7 +69,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (objects, report) = Report::adjust(&Rules::parse(text)?, settings.bursting, Input::read(&args.files));
+    let rules = Rules::parse(text)?;
+    let (objects, report) = Report::adjust(&rules, settings.bursting, files::read(&args.files, Keep::Whole));
     report.problems.iter().for_each(terminal::complain);
     // A template that failed upstream in a pipe must not pass as a clean result.
     anyhow::ensure!(!objects.is_empty(), "found no Kubernetes objects");
@@ -71,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Output::Text => table::write(out, &report),
         Output::Yaml => objects.iter().try_for_each(|object| terminal::write_yaml(out, object)),
         Output::Json => {
-            let list = json!({"apiVersion": "v1", "kind": "List", "items": objects, "report": report});
+            let list = List { api_version: "v1", items: &objects, kind: "List", report: &report };
             terminal::write_json(out, &list)
         }
     })?;

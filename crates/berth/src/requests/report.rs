@@ -1,7 +1,7 @@
 //! Applies the rules to each manifest, and keeps what happened as data.
 
 use berth_requests::{Change, RECORD_ANNOTATION, Refusal, Rules, Workload};
-use berth_sim::manifest::{Input, Manifest, Problem};
+use berth_sim::manifest::{Input, Manifest, Packed, Problem, Source};
 use berth_sim::raw;
 use serde::Serialize;
 use serde_json::Value;
@@ -32,19 +32,21 @@ pub struct Outcome {
 
 impl Report {
     /// Returns every object. One that is refused or malformed stays as it was.
-    pub fn adjust(rules: &Rules, bursting: bool, input: Input) -> (Vec<Value>, Self) {
+    pub fn adjust(rules: &Rules, bursting: bool, input: Input) -> (Vec<Packed>, Self) {
         let mut report = Self { problems: input.problems, ..Self::default() };
         let mut objects = Vec::new();
-        for mut manifest in input.manifests {
-            match template_pointer(&manifest.object) {
+        for Manifest { source, object, .. } in input.manifests {
+            let mut object = object.unpack();
+            match template_pointer(&object) {
                 Some(pointer) => {
-                    let result = adjust(rules, bursting, &mut manifest.object, pointer);
-                    report.record(&manifest, result);
+                    let result = adjust(rules, bursting, &mut object, pointer);
+                    report.record(&source, &object, result);
                 }
                 None => report.summary.others += 1,
             }
-            objects.push(manifest.object);
+            objects.push(Packed::new(&object));
         }
+        Problem::sort(&mut report.problems);
         (objects, report)
     }
 
@@ -54,17 +56,17 @@ impl Report {
         })
     }
 
-    fn record(&mut self, manifest: &Manifest, result: Result<Vec<Change>, Refusal>) {
+    fn record(&mut self, source: &Source, object: &Value, result: Result<Vec<Change>, Refusal>) {
         let (tally, changes, refusals) = match result {
-            Err(refusal) if refusal.malformed => return self.problems.push(manifest.problem(refusal)),
+            Err(refusal) if refusal.malformed => return self.problems.push(source.problem(object, refusal)),
             Err(refusal) => (&mut self.summary.refused, Vec::new(), refusal.messages),
             Ok(changes) if changes.is_empty() => (&mut self.summary.unchanged, changes, Vec::new()),
             Ok(changes) => (&mut self.summary.adjusted, changes, Vec::new()),
         };
         *tally += 1;
-        let Workload { kind, namespace, name } = workload(&manifest.object);
+        let Workload { kind, namespace, name } = workload(object);
         let object = format!("{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" });
-        self.workloads.push(Outcome { file: manifest.file.to_string(), object, changes, refusals });
+        self.workloads.push(Outcome { file: source.file.to_string(), object, changes, refusals });
     }
 }
 

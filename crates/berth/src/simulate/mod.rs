@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use berth_core::Config;
 use berth_sim::cluster::{Change, Cluster};
-use berth_sim::manifest::Input;
+use berth_sim::manifest::Keep;
 
 use self::page::Picture;
 use self::recorder::Recorder;
@@ -88,8 +88,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// The report, and its page if one is wanted.
 fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
     let config = Config { adopt_all: true, ..args.config.load()? };
-    let files = Input::read(&args.files);
-    let skipped = files.unexpanded();
+    let files = crate::files::read(&args.files, Keep::Slim);
+    let skipped = files.unexpanded.clone();
     skipped.iter().for_each(terminal::warn);
     let (input, change) = if args.cluster {
         let live = source::read_cluster(&args.kubeconfig)?;

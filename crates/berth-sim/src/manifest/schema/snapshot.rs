@@ -7,7 +7,7 @@ use crate::raw;
 
 const GROUP: &str = "berth.dev";
 const API_VERSION: &str = "berth.dev/v1";
-const KIND: &str = "Snapshot";
+pub const KIND: &str = "Snapshot";
 
 /// A snapshot that is made from a plain dump has no moment of its own.
 pub fn header(taken_at: Option<Timestamp>) -> Value {
