@@ -47,6 +47,9 @@ impl<R: Read> Documents<R> {
         if piece.contains(&0) {
             return Err(io::Error::other("not text in UTF-8, or in UTF-16 with a byte order mark"));
         }
+        if piece.contains(&b'\r') && piece.windows(4).any(|bytes| bytes == b"\r---") {
+            return Err(io::Error::other("lines end in a bare CR; save the file with LF or CRLF"));
+        }
         let marker = marker_length(piece).filter(|_| starts_line);
         self.at_marker = marker.is_some();
         // Blanks keep the columns of whatever follows the marker.

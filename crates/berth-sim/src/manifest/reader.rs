@@ -101,6 +101,9 @@ impl<'a> Reader<'a> {
             return problems
                 .push(source.problem(&object, "kind: missing, so this is not a Kubernetes object"));
         }
+        if !raw::kind(&object).is_ascii() {
+            return problems.push(source.problem(&object, "kind: holds a character that is not ASCII"));
+        }
         let typos = schema::typos(&object);
         if !typos.is_empty() {
             return problems.extend(typos.iter().map(|typo| source.problem(&object, typo)));

@@ -194,8 +194,13 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
         f.write_str("a value that JSON can hold")
     }
 
-    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
-    visit_scalars!(visit_str(&str), visit_string(String));
+    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_str(&str));
+
+    /// kubectl sends `replicas: 2.0` as 2.
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        let whole = number as i64;
+        Ok(if whole as f64 == number { whole.into() } else { number.into() })
+    }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)

@@ -81,9 +81,25 @@ fn anchors_reach_across_the_items_of_a_list() {
 #[test]
 fn utf16_is_read_by_its_byte_order_mark() {
     let utf16 = |text: &str| whole(&text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()[..]);
-    for text in ["kind: Å\r\n---\r\nkind: B\r\n", r#"[{"kind": "Å"}, {"kind": "B"}]"#] {
-        assert_eq!(kinds(&utf16(&format!("\u{feff}{text}"))), ["Å", "B"]);
+    for text in ["kind: A # Å\r\n---\r\nkind: B\r\n", r#"[{"kind": "A", "name": "Å"}, {"kind": "B"}]"#] {
+        assert_eq!(kinds(&utf16(&format!("\u{feff}{text}"))), ["A", "B"]);
         assert!(utf16(text).problems[0].message.contains("byte order mark"));
+    }
+}
+
+#[test]
+fn a_whole_number_may_have_a_point() {
+    assert_eq!(objects("{kind: A, a: 2.0, b: 0.5}"), [json!({"kind": "A", "a": 2, "b": 0.5})]);
+}
+
+#[test]
+fn faults_that_an_editor_hides_are_named() {
+    for (text, cause) in [
+        ("kind: Ｎode", "not ASCII"),
+        ("kind: Node\u{200b}", "not ASCII"),
+        ("kind: A\r---\rkind: B", "bare CR"),
+    ] {
+        assert!(whole(text.as_bytes()).problems[0].message.contains(cause), "{text:?}");
     }
 }
 
