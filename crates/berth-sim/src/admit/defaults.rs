@@ -30,12 +30,16 @@ fn node(node: &mut Value) {
     if !capacity.is_null() {
         raw::set_default(node, "status.allocatable", capacity);
     }
-    // A kubelet always reports these two, but a node that is written by hand rarely has them.
+    // A kubelet always reports these, but a node that is written by hand rarely has them.
     raw::set_default(node, "status.allocatable.pods", "110");
     let name = raw::name(node).to_owned();
+    let is_stored = !node["metadata"]["creationTimestamp"].is_null();
     raw::set_default(node, "metadata.labels", serde_json::Map::new());
     if let Some(Value::Object(labels)) = node.pointer_mut("/metadata/labels") {
         labels.entry("kubernetes.io/hostname").or_insert(name.into());
+        if !is_stored {
+            labels.entry("kubernetes.io/os").or_insert("linux".into());
+        }
     }
 }
 

@@ -56,7 +56,7 @@ pub struct Args {
     check: bool,
 
     /// Also write the report as one self-contained page
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = page_path)]
     html: Option<PathBuf>,
 
     /// The form of the report
@@ -71,6 +71,16 @@ pub struct Args {
 enum Output {
     Text,
     Json,
+}
+
+/// `--html a.yaml b.yaml` is an easy slip, and would overwrite a manifest.
+fn page_path(text: &str) -> Result<PathBuf, &'static str> {
+    let is_manifest = [".yaml", ".yml", ".json"].iter().any(|end| text.to_ascii_lowercase().ends_with(end));
+    if is_manifest {
+        Err("expected the name of the page to write, such as report.html")
+    } else {
+        Ok(text.into())
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -103,7 +113,7 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
     let has = |kind| cluster.store.scan(kind).next().is_some();
     anyhow::ensure!(
         has("Node") || has("Pod") || change.is_some(),
-        "found no nodes, pods or workloads to simulate"
+        "found no nodes, pods or workloads that can be simulated"
     );
 
     cluster.replace_victims();

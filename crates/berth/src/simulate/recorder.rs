@@ -21,6 +21,8 @@ pub struct Recorder {
     nodes: HashMap<String, NodeUse>,
     /// By UID.
     already_waiting: HashSet<Name>,
+    /// The node that each pod last claimed, by UID.
+    claims: HashMap<String, String>,
     summary: Summary,
     charged: Vec<Charged>,
     steps: Vec<Step>,
@@ -38,6 +40,7 @@ impl Recorder {
             start: cluster.store.now(),
             nodes: cluster.snapshot().nodes().map(node_use).map(|node| (node.name.clone(), node)).collect(),
             already_waiting: HashSet::new(),
+            claims: HashMap::new(),
             summary: Summary { running, pending: pending(cluster).count(), ..Summary::default() },
             charged: ruled.filter_map(|pod| charged(cluster, &pod)).collect(),
             steps: Vec::new(),
@@ -148,6 +151,9 @@ impl Recorder {
                 self.charge(node, requested(cluster, pod), 1);
             }
             Event::Left { node } => self.charge(node, requested(cluster, pod), -1),
+            // A plan that is made again names the same nodes again.
+            Event::Nominated { node, .. } if self.claims.get(raw::uid(pod)) == Some(node) => return,
+            Event::Nominated { node, .. } => _ = self.claims.insert(raw::uid(pod).to_owned(), node.clone()),
             Event::Evicted { .. } => self.summary.evicted += 1,
             Event::Lost { returns: false, .. } => self.summary.lost += 1,
             _ => {}

@@ -72,7 +72,12 @@ fn waiting(title: &str, waiting: &[&Waiting]) -> Html {
     let groups = words::grouped(waiting, |&it| &it.reason);
     let rows = groups.iter().take(MAX_ROWS).map(|group| {
         let pods = words::first_few(group.iter().map(|it| words::pod(&it.pod)));
-        html!("<p><b>{}</b><br><small>{}</small></p>", pods, group[0].reason)
+        let sentences = words::sentences(&group[0].reason).into_iter();
+        html!(
+            "<p><b>{}</b>{}</p>",
+            pods,
+            sentences.map(|it| html!("<br><small>{}</small>", it)).collect::<Html>()
+        )
     });
     let body = html!("{}{}", rows.collect::<Html>(), more(groups.len(), "reason"));
     section(title, (!groups.is_empty()).then_some(body))

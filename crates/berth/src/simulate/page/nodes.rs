@@ -25,27 +25,24 @@ pub fn nodes(pictures: [&Picture; 2], tiers: &Tiers) -> Html {
     let names: BTreeSet<_> = pictures.iter().flat_map(|picture| picture.nodes.keys()).collect();
     let mut rows: Vec<_> =
         names.into_iter().map(|name| Row { name, loads: pictures.map(|it| it.nodes.get(name)) }).collect();
-    rows.sort_by_cached_key(|Row { loads: [before, after], .. }| {
-        before.map(|it| &it.pods) == after.map(|it| &it.pods)
-    });
+    rows.sort_by_cached_key(|row| !row.changes());
     let (first, rest) = rows.split_at(rows.len().min(MAX_ROWS));
     let fold = |rows: &[Row]| {
         let bars: Html = rows.iter().map(|row| row.draw(tiers, false)).collect();
+        let noun = if rows[0].changes() { "more changed node" } else { "unchanged node" };
         let (from, to) = (rows[0].name, rows[rows.len() - 1].name);
-        html!(
-            "<details><summary>{}: {} to {}</summary>{}</details>",
-            count(rows.len(), "more node"),
-            from,
-            to,
-            bars
-        )
+        html!("<details><summary>{}: {} to {}</summary>{}</details>", count(rows.len(), noun), from, to, bars)
     };
+    let folds = rest
+        .chunk_by(|a, b| a.changes() == b.changes())
+        .flat_map(|rows| rows.chunks(10 * MAX_ROWS))
+        .map(fold);
     let body = html!(
         r#"<p class="legend">{}<span><i class="free"></i>free</span><span><i class="stranded"></i>stranded GPUs</span></p>{}{}{}"#,
         tiers.legend(),
         header(),
         first.iter().map(|row| row.draw(tiers, true)).collect::<Html>(),
-        rest.chunks(10 * MAX_ROWS).map(fold).collect::<Html>(),
+        folds.collect::<Html>(),
     );
     section("Nodes", (!rows.is_empty()).then_some(body))
 }
@@ -86,6 +83,10 @@ fn row(name: &str, note: &str, sides: Html) -> Html {
 }
 
 impl Row<'_> {
+    fn changes(&self) -> bool {
+        self.loads[0].map(|load| &load.pods) != self.loads[1].map(|load| &load.pods)
+    }
+
     fn draw(&self, tiers: &Tiers, by_pod: bool) -> Html {
         let Some(load) = self.loads[1].or(self.loads[0]) else { return Html::default() };
         let fullness =

@@ -16,11 +16,14 @@ struct Span<'a> {
 }
 
 pub fn timeline(steps: &[Step], tiers: &Tiers) -> Html {
-    let spans = spans(steps);
+    let mut spans = spans(steps);
+    // A lost zone must not crowd out the evictions that it causes.
+    spans.sort_by_key(|span| matches!(span.step.event, Event::Lost { .. } | Event::Deleted { .. }));
     let shown = &spans[..spans.len().min(MAX_ROWS)];
     let last = shown.iter().map(|span| span.end.unwrap_or(span.step.second)).max().unwrap_or(0);
-    // Four equal steps of whole seconds, with room after the last mark.
-    let tick = last / 4 + 1;
+    // The axis has four equal steps.
+    let round = [1, 5, 10, 15, 30, 60, 300, 900, 3600].into_iter().find(|tick| tick * 4 >= last);
+    let tick = round.unwrap_or(last / 4 + 1);
     let share = |seconds: i64| Percent(seconds as f64, tick as f64 * 4.0);
     let draw = |Span { step, end, text }: &Span| {
         let is_wait = matches!(step.event, Event::Nominated { .. });
