@@ -118,6 +118,8 @@ fn a_forbidden_kind_is_a_warning_unless_it_is_nodes_or_pods() {
     assert!(status == 0 && warnings.contains("warning: may not list jobs.batch, so "), "{warnings}");
     assert_eq!(simulate(&cluster, &snapshot)["summary"]["placed"], 1);
 
-    let (status, _, error) = berth(&cluster.nobody, &["snapshot"]);
+    let (status, stump, error) = berth(&cluster.nobody, &["snapshot"]);
     assert!(status == 2 && error.contains("may not list nodes"), "{error}");
+    let (status, _, error) = berth(&cluster.nobody, &["simulate", save(&stump).path().to_str().unwrap()]);
+    assert!(status == 2 && error.contains("the snapshot failed half way"), "{error}");
 }

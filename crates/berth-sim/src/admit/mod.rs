@@ -10,7 +10,7 @@ mod workload;
 
 use std::collections::HashSet;
 
-use berth_kube::decode::RESOURCES;
+use berth_kube::listing;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -19,22 +19,8 @@ pub use self::defaults::apply as apply_defaults;
 use self::priority::Classes;
 pub use self::workload::MAX_PODS;
 pub(crate) use self::{companions::HASH, workload::is_workload};
-use crate::manifest::{Input, Manifest, Packed, Problem, Source};
+use crate::manifest::{Input, Manifest, Packed, Problem, Source, schema};
 use crate::raw;
-
-/// The kinds that bear on scheduling though the engine does not follow them: name, API group, and
-/// whether they have a namespace.
-const INDIRECT_KINDS: [(&str, &str, bool); 5] = [
-    ("ResourceClaimTemplate", "resource.k8s.io", true),
-    ("PriorityClass", "scheduling.k8s.io", false),
-    ("Deployment", "apps", true),
-    ("DaemonSet", "apps", true),
-    ("Job", "batch", true),
-];
-
-fn kinds() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
-    RESOURCES.iter().map(|kind| (kind.name, kind.group, kind.namespaced)).chain(INDIRECT_KINDS)
-}
 
 pub struct Admitted {
     /// For a cluster to store, in this order.
@@ -107,7 +93,7 @@ impl Gate {
         manifest: &Manifest,
         check: impl FnOnce(&mut Value) -> Result<(), String>,
     ) -> Option<(Value, Packed)> {
-        let mut object = Some(manifest.object.unpack()).filter(is_relevant)?;
+        let mut object = Some(manifest.object.unpack()).filter(schema::is_read)?;
         let verdict = identify(&mut object, &mut self.seen).and_then(|()| check(&mut object));
         self.judge(&manifest.source, &object, verdict)?;
         self.latest = moments(&object).fold(self.latest, Timestamp::max);
@@ -129,14 +115,8 @@ fn moments(object: &Value) -> impl Iterator<Item = Timestamp> {
     [raw::time(created), raw::time(started), deleted].into_iter().flatten()
 }
 
-/// Other projects reuse the names of kinds, `Job` above all.
-pub(crate) fn is_relevant(object: &Value) -> bool {
-    let group = raw::text(&object["apiVersion"]).split_once('/').map(|(group, _)| group);
-    kinds().any(|known| known.0 == raw::kind(object) && group.is_none_or(|group| group == known.1))
-}
-
 pub(crate) fn set_namespace(object: &mut Value, default: &str) {
-    if kinds().any(|(kind, _, namespaced)| kind == raw::kind(object) && !namespaced) {
+    if listing::collections().any(|it| it.kind == raw::kind(object) && !it.namespaced) {
         raw::unset(object, "metadata.namespace");
     } else {
         raw::set_default(object, "metadata.namespace", default);

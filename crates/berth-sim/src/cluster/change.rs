@@ -6,6 +6,7 @@ use berth_core::model::{Kind, Object};
 use berth_kube::decode;
 use serde_json::{Value, json};
 
+use crate::manifest::schema;
 use crate::manifest::{Input, Packed};
 use crate::{admit, raw};
 
@@ -38,7 +39,7 @@ impl Change {
             let mut object = manifest.object.unpack();
             admit::set_namespace(&mut object, namespace);
             manifest.object = Packed::new(&object);
-            let is_relevant = admit::is_relevant(&object);
+            let is_relevant = schema::is_read(&object);
             given.extend(is_relevant.then(|| id(&object)));
             is_relevant
         });

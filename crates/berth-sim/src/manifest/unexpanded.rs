@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{admit, raw};
+use super::schema;
+use crate::raw;
 
 /// These do so without a pod template.
 const KINDS: [&str; 7] = [
@@ -18,7 +19,7 @@ const KINDS: [&str; 7] = [
 pub const ADVICE: &str = "its pods are not simulated; describe them as a Job or as Pods";
 
 pub fn is_unexpanded(object: &Value) -> bool {
-    !admit::is_relevant(object) && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"]))
+    !schema::is_read(object) && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"]))
 }
 
 fn has_containers(value: &Value) -> bool {
