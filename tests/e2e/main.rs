@@ -12,6 +12,7 @@ mod differential;
 mod docs;
 mod election;
 mod evictions;
+mod explain;
 mod faults;
 mod fence;
 mod freshness;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
         docs::TESTS,
         election::TESTS,
         evictions::TESTS,
+        explain::TESTS,
         faults::bursts::TESTS,
         faults::crashes::TESTS,
         faults::lost_replies::TESTS,

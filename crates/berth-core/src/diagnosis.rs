@@ -44,6 +44,8 @@ pub struct Diagnosis {
     /// False if no node was judged: there is none, or the pod itself is refused.
     pub about_nodes: bool,
     pub preemption_tried: bool,
+    /// The part of the message that says why preemption is no way out.
+    pub no_preemption: Option<String>,
     pub wake: Wake,
     /// When time alone may change the outcome.
     pub retry: Option<Time>,
@@ -77,6 +79,7 @@ impl Diagnosis {
     /// Adds why preemption is no way out.
     pub fn add_preemption(&mut self, text: &str, wake: Wake, retry: Option<Time>) {
         self.message += &format!(" preemption: {text}");
+        self.no_preemption = Some(text.into());
         self.wake |= wake;
         self.retry_at(retry);
     }

@@ -9,6 +9,7 @@ mod decide;
 pub mod devices;
 mod diagnosis;
 pub mod engine;
+pub mod explain;
 mod filter;
 pub mod gpu;
 pub mod model;

@@ -47,12 +47,21 @@ impl Placer {
     pub fn new(config: Arc<Config>) -> Self {
         Self { config, ..Self::default() }
     }
+
     /// The node with the highest score; among equals, the first by name.
     pub fn best(&mut self, fit: &Fit) -> Option<NodeId> {
+        let (feasible, totals) = self.totals(fit);
+        let highest = totals.iter().max()?;
+        Some(feasible[totals.iter().position(|total| total == highest)?])
+    }
+
+    /// The nodes that the pod fits, by name, and the score of each. It is negative for a node that GPU
+    /// packing passes over.
+    pub fn totals(&mut self, fit: &Fit) -> (Vec<NodeId>, Vec<i64>) {
         let snapshot = fit.snapshot;
         let row = self.row(&fit.pod.shape, snapshot);
         if row.feasible == 0 {
-            return None;
+            return Default::default();
         }
         let passes = |id| fit.check_prepared(&fit.site(snapshot.node(id))).is_ok();
         let (mut feasible, mut totals) = (Vec::with_capacity(row.feasible), Vec::with_capacity(row.feasible));
@@ -75,8 +84,12 @@ impl Placer {
             contest.add_scores(score::STATED, &mut totals);
         }
         contest.add_scores(score::IMPLIED, &mut totals);
-        let highest = totals.iter().max()?;
-        Some(feasible[totals.iter().position(|total| total == highest)?])
+        (feasible, totals)
+    }
+
+    /// Has GPU packing learn the mix of pods again, as it does after a restart.
+    pub fn forget_mix(&mut self) {
+        self.packer = Packer::default();
     }
 
     /// Whether another node has room for a resident, and can reach its volumes.

@@ -1,6 +1,7 @@
 //! berth's command line.
 
 mod config;
+mod explain;
 mod files;
 #[cfg(test)]
 mod fuzz;
@@ -33,6 +34,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Explain(explain::Args),
     Requests(requests::Args),
     Simulate(simulate::Args),
     Snapshot(snapshot::Args),
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
     let matches = Cli::command().bin_name(invocation::name(&arguments)).get_matches_from(arguments);
     let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(args) => run::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Requests(args) => requests::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Snapshot(args) => snapshot::run(args),

@@ -11,6 +11,13 @@ static COLOUR: LazyLock<bool> = LazyLock::new(|| {
     io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 });
 
+/// The form of a report.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
 #[derive(Clone, Copy)]
 pub enum Style {
     Bold = 1,

@@ -7,10 +7,14 @@ mod domains;
 mod holding;
 mod trimming;
 mod unit;
+mod view;
 
 use std::time::Duration;
 
-pub use self::unit::{Member, Unit};
+pub use self::{
+    unit::{Member, Unit},
+    view::View,
+};
 use crate::{
     Time,
     config::Profile,

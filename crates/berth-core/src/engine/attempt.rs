@@ -14,7 +14,7 @@ use crate::{
     snapshot::{NodeId, Place, PodId},
 };
 
-enum Decision {
+pub enum Decision {
     Bind(Vec<Seat>),
     /// With why the unit cannot run yet.
     Nominate(Vec<Seat>, Diagnosis),
@@ -28,7 +28,9 @@ impl Engine {
         let Some(profile) = config.profile(&self.snapshot.pod(id).pod.shape.scheduler_name) else { return };
         let (unit, unready) = self.unit_of(id);
         let decision = match unready {
-            Some(diagnosis) => Decision::Reject(Vec::new(), diagnosis),
+            Some(problem) => {
+                Decision::Reject(Vec::new(), Diagnosis::of_gang(&problem, self.snapshot.node_ids().len()))
+            }
             None => {
                 self.limit_half_start(&unit, profile, now);
                 self.decide(&unit, profile, now)
@@ -56,7 +58,7 @@ impl Engine {
         Member { id, before: self.snapshot.set_place(id, Place::Nowhere), planned, room_due }
     }
 
-    fn decide(&mut self, unit: &Unit, profile: &Profile, now: Time) -> Decision {
+    pub(super) fn decide(&mut self, unit: &Unit, profile: &Profile, now: Time) -> Decision {
         let mut diagnosis = match self.trial(unit, profile, now).place() {
             Ok(seats) => return Decision::Bind(seats),
             Err(diagnosis) => diagnosis,
@@ -112,7 +114,7 @@ impl Engine {
         None
     }
 
-    fn trial<'a>(&'a mut self, unit: &'a Unit, profile: &'a Profile, now: Time) -> Trial<'a> {
+    pub(super) fn trial<'a>(&'a mut self, unit: &'a Unit, profile: &'a Profile, now: Time) -> Trial<'a> {
         Trial::new(&mut self.snapshot, &mut self.placer, unit, profile, now)
     }
 

@@ -7,7 +7,6 @@ use crate::{
     Time,
     config::Profile,
     decide::Unit,
-    diagnosis::Diagnosis,
     filter::Wake,
     model::{Key, Kind},
     preempt::{self, Victim},
@@ -16,7 +15,7 @@ use crate::{
 
 impl Engine {
     /// Lifts the pods that are decided along with this one. With them, why they cannot be tried yet.
-    pub(super) fn unit_of(&mut self, id: PodId) -> (Unit, Option<Diagnosis>) {
+    pub(super) fn unit_of(&mut self, id: PodId) -> (Unit, Option<String>) {
         let pod = &self.snapshot.pod(id).pod;
         let (mut ids, mut needed, mut gang, mut problem) = (vec![id], 1, None, None);
         let started = pod.gang_key().map_or(0, |key| self.started_members(&key));
@@ -36,16 +35,15 @@ impl Engine {
         }
         let priority = ids.iter().map(|&id| self.snapshot.pod(id).pod.priority()).min().unwrap_or_default();
         let members = ids.into_iter().map(|id| self.lift(id)).collect();
-        let nodes = self.snapshot.node_ids().len();
-        (Unit { members, needed, priority, gang }, problem.map(|text| Diagnosis::of_gang(&text, nodes)))
+        (Unit { members, needed, priority, gang }, problem)
     }
 
-    fn started_members(&self, gang: &Key) -> usize {
+    pub(crate) fn started_members(&self, gang: &Key) -> usize {
         self.snapshot.running_members(gang).count() + self.snapshot.succeeded_members(gang)
     }
 
     /// The largest first, since small ones fit in more places.
-    fn waiting_members(&self, gang: &Key) -> Vec<PodId> {
+    pub(crate) fn waiting_members(&self, gang: &Key) -> Vec<PodId> {
         let waits = |id: &PodId| {
             !self.snapshot.pod(*id).pod.gated
                 && self.pending.get(id).is_some_and(|pending| pending.binding.is_none())

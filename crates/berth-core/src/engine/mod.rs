@@ -12,6 +12,7 @@ mod handover;
 mod pods;
 mod prebind;
 mod protocol;
+mod rehearsal;
 mod status;
 mod wake;
 
@@ -25,6 +26,7 @@ use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use self::protocol::{Change, Eviction, Note, Outcome, PodRef, Write, WriteId};
+pub(crate) use self::{attempt::Decision, rehearsal::Rehearsal};
 use self::{binding::Binding, status::Report};
 pub use crate::queue::QueueSizes;
 use crate::{

@@ -3,9 +3,9 @@
 use super::{Refusal, Site, Verdict, Wake};
 use crate::model::{Effect, Name, Shape, Taint};
 
-const CORDONED: Refusal = Refusal::incurable("node(s) were unschedulable", Wake::NODE);
+pub const CORDONED: Refusal = Refusal::incurable("node(s) were unschedulable", Wake::NODE);
 
-static CORDON: Taint = Taint {
+pub static CORDON: Taint = Taint {
     key: Name::new_static("node.kubernetes.io/unschedulable"),
     value: Name::new_static(""),
     effect: Effect::NoSchedule,

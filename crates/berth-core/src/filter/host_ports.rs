@@ -3,7 +3,7 @@
 use super::{Refusal, Site, Verdict, Wake};
 use crate::model::{HostPort, Shape};
 
-const TAKEN: Refusal =
+pub const TAKEN: Refusal =
     Refusal::curable("node(s) didn't have free ports for the requested pod ports", Wake::ROOM);
 
 pub fn check(shape: &Shape, site: &Site) -> Verdict {
@@ -13,7 +13,7 @@ pub fn check(shape: &Shape, site: &Site) -> Verdict {
     )
 }
 
-fn conflict(a: &HostPort, b: &HostPort) -> bool {
+pub fn conflict(a: &HostPort, b: &HostPort) -> bool {
     a.port == b.port
         && a.protocol == b.protocol
         && (a.address.is_none() || b.address.is_none() || a.address == b.address)

@@ -5,6 +5,7 @@
 mod cordon;
 mod daemon_set_allowance;
 mod devices;
+mod finding;
 mod host_ports;
 mod node_affinity;
 mod node_names;
@@ -26,6 +27,7 @@ mod volume_restrictions;
 mod volume_zone;
 
 pub use self::{
+    finding::{Cause, Finding, Term},
     refusal::{Refusal, Wake},
     site::Site,
 };
@@ -75,6 +77,11 @@ trait Filter {
 
     /// Residents, of any node, whose eviction could cure its refusal of the site.
     fn obstacles(&self, _site: &Site) -> Vec<PodId> {
+        Vec::new()
+    }
+
+    /// The particulars of its refusal of the site, if it has more to tell than the refusal's text.
+    fn findings(&self, _site: &Site) -> Vec<Finding> {
         Vec::new()
     }
 

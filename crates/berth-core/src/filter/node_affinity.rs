@@ -3,7 +3,8 @@
 use super::{Refusal, Site, Verdict, Wake};
 use crate::model::Shape;
 
-const MISMATCH: Refusal = Refusal::incurable("node(s) didn't match Pod's node affinity/selector", Wake::NODE);
+pub const MISMATCH: Refusal =
+    Refusal::incurable("node(s) didn't match Pod's node affinity/selector", Wake::NODE);
 
 pub fn check(shape: &Shape, site: &Site) -> Verdict {
     MISMATCH.unless(shape.selects(site.node()))

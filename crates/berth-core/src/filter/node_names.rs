@@ -7,7 +7,8 @@ use crate::{
     snapshot::Snapshot,
 };
 
-const NOT_NAMED: Refusal = Refusal::incurable("node(s) didn't satisfy plugin(s) [NodeAffinity]", Wake::NODE);
+pub const NOT_NAMED: Refusal =
+    Refusal::incurable("node(s) didn't satisfy plugin(s) [NodeAffinity]", Wake::NODE);
 const CONFLICT: Refusal = Refusal::incurable("pod affinity terms conflict", Wake::empty());
 
 pub fn check(shape: &Shape, site: &Site) -> Verdict {

@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 
-use super::{Filter, Prepared, Refusal, Site, Verdict, Wake};
+use super::{Cause, Filter, Finding, Prepared, Refusal, Site, Verdict, Wake};
 use crate::{
-    model::Pod,
+    model::{Pod, PodTerm},
     snapshot::{ByDomain, NodeId, PodId, Query, Snapshot},
 };
 
@@ -14,7 +14,8 @@ const ALONE: Refusal = Refusal::incurable(
     Wake::ARRIVAL.union(Wake::DEPARTURE).union(Wake::TOPOLOGY),
 );
 
-struct Affinity {
+struct Affinity<'a> {
+    terms: &'a [PodTerm],
     partners: Query,
     /// One for each term.
     counts: Vec<ByDomain>,
@@ -45,10 +46,18 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         .map(|(_, node)| node)
         .collect();
     let may_be_first = partners.selects(pod, snapshot);
-    Ok(Some(Box::new(Affinity { partners, counts, total, may_be_first, nominees, leaving: OnceCell::new() })))
+    Ok(Some(Box::new(Affinity {
+        terms,
+        partners,
+        counts,
+        total,
+        may_be_first,
+        nominees,
+        leaving: OnceCell::new(),
+    })))
 }
 
-impl Affinity {
+impl Affinity<'_> {
     /// Their nodes. A pod that has to wait for others cannot count on a partner that is leaving.
     fn partners_gone(&self, site: &Site) -> Vec<NodeId> {
         if site.gone.is_empty() {
@@ -67,7 +76,7 @@ impl Affinity {
     }
 }
 
-impl Filter for Affinity {
+impl Filter for Affinity<'_> {
     // A nominee may never arrive, so it is nobody's partner.
     fn check(&self, site: &Site) -> Verdict {
         let gone = self.partners_gone(site);
@@ -82,5 +91,11 @@ impl Filter for Affinity {
             |counts: &ByDomain| self.nominees.iter().any(|&node| counts.same_domain(node, site.state.id));
         let beside_nominees = self.nominees.is_empty() || self.counts.iter().all(has_nominee);
         ALONE.unless(beside_partners || (self.may_be_first && total == 0 && beside_nominees))
+    }
+
+    fn findings(&self, site: &Site) -> Vec<Finding> {
+        let unmet =
+            self.terms.iter().zip(&self.counts).filter(|(_, counts)| counts.at(site.state.id) < Some(1));
+        unmet.map(|(term, _)| Finding::in_domain(Cause::PodAffinity(term.into()), site, term)).collect()
     }
 }

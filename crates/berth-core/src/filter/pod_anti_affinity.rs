@@ -3,7 +3,7 @@
 //! A nominee counts across its whole domain. Otherwise the pods that it displaces could return to
 //! another node of the domain, and be evicted again.
 
-use super::{Filter, Prepared, Refusal, Site, Verdict, Wake, obstacles::Obstacles};
+use super::{Cause, Filter, Finding, Prepared, Refusal, Site, Verdict, Wake, obstacles::Obstacles};
 use crate::{
     model::{Pod, PodTerm},
     snapshot::{ByDomain, Force, PodId, Query, Snapshot},
@@ -101,5 +101,23 @@ impl Filter for AntiAffinity<'_> {
         let near =
             |rule: &Rule| rule.obstacles.near(site, &rule.rivals, || rule.residents(site.snapshot)).to_vec();
         self.0.iter().filter(|rule| rule.rivals_left(site) > 0).flat_map(near).collect()
+    }
+
+    fn findings(&self, site: &Site) -> Vec<Finding> {
+        let snapshot = site.snapshot;
+        let finding = |rule: &Rule| {
+            let cause = if rule.own { Cause::PodAntiAffinity } else { Cause::OthersAntiAffinity };
+            let residents = rule.obstacles.near(site, &rule.rivals, || rule.residents(snapshot));
+            let nominees = snapshot.nominees_from(site.priority).filter(|&(other, node)| {
+                rule.rivals.same_domain(node, site.state.id) && rule.weight(other, snapshot) > 0
+            });
+            let nominees = nominees.filter_map(|(other, _)| snapshot.pod_id(&other.key));
+            Finding {
+                amount: Some(rule.rivals_left(site).into()),
+                pods: residents.iter().copied().chain(nominees).collect(),
+                ..Finding::in_domain(cause(rule.term.into()), site, rule.term).curable()
+            }
+        };
+        self.0.iter().filter(|rule| rule.rivals_left(site) > 0).map(finding).collect()
     }
 }

@@ -67,6 +67,10 @@ impl Refusal {
         Self { reason: Reason::Insufficient(requests), curable, wake: Wake::ROOM | Wake::NODE }
     }
 
+    pub(super) fn is_insufficient(&self) -> bool {
+        matches!(self.reason, Reason::Insufficient(_))
+    }
+
     pub(super) fn request_bit(position: usize) -> u64 {
         1 << position.min(63)
     }

@@ -3,7 +3,7 @@
 use super::{Refusal, Site, Verdict, Wake};
 use crate::model::Shape;
 
-const TAINTED: Refusal = Refusal::incurable("node(s) had untolerated taint(s)", Wake::NODE);
+pub const TAINTED: Refusal = Refusal::incurable("node(s) had untolerated taint(s)", Wake::NODE);
 
 pub fn check(shape: &Shape, site: &Site) -> Verdict {
     TAINTED.unless(shape.tolerates_hard_taints(site.node()))

@@ -1,9 +1,9 @@
 //! `DoNotSchedule` spread constraints: with the pod, a domain may be ahead of the emptiest one by at
 //! most `maxSkew`.
 
-use super::{Filter, Prepared, Refusal, Site, Verdict, Wake, obstacles::Obstacles};
+use super::{Cause, Filter, Finding, Prepared, Refusal, Site, Verdict, Wake, obstacles::Obstacles};
 use crate::{
-    model::Pod,
+    model::{Pod, Spread},
     snapshot::{ByDomain, PodId, Snapshot},
     spread::SpreadCounts,
 };
@@ -93,5 +93,19 @@ impl Filter for TopologySpread<'_> {
         let near =
             |rule: &Rule| rule.obstacles.near(site, &rule.spread.counts, || rule.spread.residents()).to_vec();
         self.0.iter().filter(|rule| rule.check(site).is_err()).flat_map(near).collect()
+    }
+
+    fn findings(&self, site: &Site) -> Vec<Finding> {
+        let finding = |rule: &Rule| {
+            let Spread { term, max_skew, .. } = rule.spread.constraint;
+            let ahead = |(counts, minimum): &(ByDomain, i64)| Some(counts.at(site.state.id)? - minimum);
+            let Some(ahead) = rule.views.iter().filter_map(ahead).max() else {
+                return Finding::of(Cause::NoTopologyKey(term.into()));
+            };
+            let cause = Cause::TopologySpread { term: term.into(), max_skew: *max_skew };
+            let skew = ahead + i64::from(*max_skew) - rule.slack;
+            Finding { amount: Some(skew.into()), ..Finding::in_domain(cause, site, term).curable() }
+        };
+        self.0.iter().filter(|rule| rule.check(site).is_err()).map(finding).collect()
     }
 }

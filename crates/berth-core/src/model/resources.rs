@@ -63,7 +63,7 @@ impl Resources {
         other.iter().for_each(|(name, amount)| self.add_one(name, amount * times));
     }
 
-    fn add_one(&mut self, name: &str, amount: Amount) {
+    pub(crate) fn add_one(&mut self, name: &str, amount: Amount) {
         match name {
             PODS => self.pods += amount,
             CPU => self.cpu += amount,

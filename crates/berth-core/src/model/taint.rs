@@ -1,10 +1,10 @@
 //! Taints, and the tolerations that answer them.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Name;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
@@ -15,7 +15,7 @@ pub enum Effect {
     Any,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Taint {
     pub key: Name,
     #[serde(default)]

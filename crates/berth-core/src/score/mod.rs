@@ -19,20 +19,29 @@ use crate::{
 /// Every plugin scores from 0 to this.
 const MAX: i64 = 100;
 
+/// Its name, its weight and its formula.
+type Plugin<F> = (&'static str, i64, F);
+
 type Local = fn(&Shape, &NodeState) -> i64;
 
 /// Scores that read only a shape and one node, so that they can be kept until that node changes.
-const SPREADING: &[(i64, Local)] = &[(1, least_allocated::score), (1, balanced::score)];
-const PACKING: &[(i64, Local)] = &[(1, most_allocated::score)];
+const SPREADING: &[Plugin<Local>] =
+    &[("LeastAllocated", 1, least_allocated::score), ("BalancedAllocation", 1, balanced::score)];
+const PACKING: &[Plugin<Local>] = &[("MostAllocated", 1, most_allocated::score)];
 
 type Relative = fn(&Contest) -> Scores;
 
 /// Scores for the preferences that users have written. They compare the feasible nodes with each
 /// other, or read the rest of the cluster.
-pub const STATED: &[(i64, Relative)] =
-    &[(3, taints::score), (2, node_affinity::score), (2, topology_spread::stated), (2, pod_affinity::score)];
+pub const STATED: &[Plugin<Relative>] = &[
+    ("TaintToleration", 3, taints::score),
+    ("NodeAffinity", 2, node_affinity::score),
+    ("PodTopologySpread", 2, topology_spread::stated),
+    ("InterPodAffinity", 2, pod_affinity::score),
+];
 /// The same for preferences that nobody has asked for, which yield to GPU packing.
-pub const IMPLIED: &[(i64, Relative)] = &[(2, topology_spread::implied), (1, image_locality::score)];
+pub const IMPLIED: &[Plugin<Relative>] =
+    &[("DefaultSpread", 2, topology_spread::implied), ("ImageLocality", 1, image_locality::score)];
 
 /// The nodes that a pod fits.
 pub struct Contest<'a> {
@@ -46,13 +55,26 @@ type Scores = Option<Vec<i64>>;
 
 impl Contest<'_> {
     /// Adds these scores to the total of each feasible node.
-    pub fn add_scores(&self, scores: &[(i64, Relative)], totals: &mut [i64]) {
-        for (weight, score) in scores {
+    pub fn add_scores(&self, scores: &[Plugin<Relative>], totals: &mut [i64]) {
+        for (_, weight, score) in scores {
             totals
                 .iter_mut()
                 .zip(score(self).unwrap_or_default())
                 .for_each(|(total, score)| *total += weight * score);
         }
+    }
+
+    /// Each plugin that has a preference, with its score for each feasible node.
+    pub fn by_plugin(&self, placement: Placement) -> Vec<Plugin<Vec<i64>>> {
+        let on_each = |score: Local| {
+            self.feasible.iter().map(|&id| score(&self.pod.shape, self.snapshot.node(id))).collect()
+        };
+        let local =
+            local_plugins(placement).iter().map(|&(name, weight, score)| (name, weight, on_each(score)));
+        let relative = STATED.iter().chain(IMPLIED);
+        local
+            .chain(relative.filter_map(|&(name, weight, score)| Some((name, weight, score(self)?))))
+            .collect()
     }
 
     fn nodes(&self) -> impl Iterator<Item = &Node> {
@@ -67,6 +89,9 @@ fn scaled_to_highest(values: impl Iterator<Item = i64>) -> Scores {
 }
 
 pub fn local(shape: &Shape, node: &NodeState, placement: Placement) -> i64 {
-    let scores = if placement == Placement::Pack { PACKING } else { SPREADING };
-    scores.iter().map(|(weight, score)| weight * score(shape, node)).sum()
+    local_plugins(placement).iter().map(|(_, weight, score)| weight * score(shape, node)).sum()
+}
+
+fn local_plugins(placement: Placement) -> &'static [Plugin<Local>] {
+    if placement == Placement::Pack { PACKING } else { SPREADING }
 }

@@ -15,4 +15,11 @@ impl Cluster {
         objects.into_iter().for_each(|object| cluster.store.apply(object.unpack()));
         (cluster, problems)
     }
+
+    /// The engine, once it has seen every object and before it has decided anything, and the time.
+    pub fn into_engine(mut self) -> (berth_core::Engine, berth_core::Time) {
+        while self.deliver() {}
+        let now = self.time();
+        (self.engine, now)
+    }
 }

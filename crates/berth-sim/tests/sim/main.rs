@@ -10,6 +10,7 @@ mod checker;
 mod controllers;
 mod devices;
 mod dumps;
+mod explanations;
 mod gangs;
 mod gpus;
 mod lines;

@@ -1,0 +1,28 @@
+//! The best nodes for a pod that fits, with what each plugin makes of them.
+
+use std::cmp::Reverse;
+
+use super::{Ranked, Ranking, Score};
+use crate::{config::Placement, decide::View, model::Name, score::Contest};
+
+const MAX_RANKED: usize = 5;
+
+/// `chosen` comes first even without the best score, as a node does that the pod is nominated to.
+pub fn rank(View { fit, placer, .. }: View, placement: Placement, chosen: &Name) -> Ranking {
+    let (feasible, totals) = placer.totals(&fit);
+    let plugins = Contest { pod: fit.pod, snapshot: fit.snapshot, feasible: &feasible }.by_plugin(placement);
+    let name = |index: usize| &fit.snapshot.node(feasible[index]).node.name;
+    let total = |index: usize| plugins.iter().map(|(_, weight, values)| weight * values[index]).sum::<i64>();
+
+    let mut order: Vec<_> = (0..feasible.len()).collect();
+    order.sort_by_cached_key(|&index| (name(index) != chosen, totals[index] < 0, Reverse(total(index))));
+    let ranked = |index: usize| Ranked {
+        node: name(index).clone(),
+        total: total(index),
+        passed_over: totals[index] < 0 && name(index) != chosen,
+        scores: (plugins.iter())
+            .map(|&(plugin, weight, ref values)| Score { plugin, weight, value: values[index] })
+            .collect(),
+    };
+    Ranking { feasible: feasible.len(), best: order.into_iter().take(MAX_RANKED).map(ranked).collect() }
+}

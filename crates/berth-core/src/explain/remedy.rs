@@ -1,0 +1,184 @@
+//! Changes to a pod or its cluster, and how to make them on a snapshot for a while.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+
+use super::Term;
+use crate::{
+    model::{
+        Amount, CPU, FENCE_TAINT, HOSTNAME, Key, MEMORY, MinMembers, Name, Node, Pod, Requirement, Shape,
+        Taint, Toleration,
+    },
+    snapshot::{Place, PodId, Snapshot},
+};
+
+/// A change to a pod is made to all the waiting members of its gang.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Remedy {
+    LowerRequest {
+        resource: Name,
+        from: Amount,
+        to: Amount,
+    },
+    Tolerate(Taint),
+    DropNodeSelector(Requirement),
+    DropNodeAffinity(Requirement),
+    DropHostPort {
+        port: i32,
+        protocol: Name,
+    },
+    DropPodAffinity(Term),
+    DropPodAntiAffinity(Term),
+    /// Make the constraint `ScheduleAnyway`.
+    RelaxSpread(Term),
+    RaisePriority {
+        to: i32,
+    },
+    AllowPreemption,
+    LowerGangMinimum {
+        to: usize,
+    },
+    Uncordon {
+        node: Name,
+    },
+    /// With the labels, lasting taints, allocatable resources and DaemonSet pods of that node.
+    AddNodes {
+        like: Name,
+        count: usize,
+    },
+}
+
+/// Whether a taint tells of a node's state, which is nothing to tolerate and which a new node lacks.
+pub fn is_passing(taint_key: &str) -> bool {
+    let prefixes =
+        ["node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", FENCE_TAINT];
+    prefixes.iter().any(|prefix| taint_key.starts_with(prefix))
+}
+
+/// What it takes to put a snapshot back.
+#[derive(Default)]
+pub struct Undo {
+    pods: Vec<(PodId, Pod)>,
+    nodes: Vec<Node>,
+    added_pods: Vec<PodId>,
+    added_nodes: Vec<Name>,
+}
+
+impl Undo {
+    pub fn apply(remedies: &[Remedy], members: &[PodId], snapshot: &mut Snapshot) -> Self {
+        let mut undo = Self::default();
+        for &id in members {
+            let mut pod = snapshot.pod(id).pod.clone();
+            remedies.iter().for_each(|remedy| remedy.change_pod(&mut pod));
+            undo.pods.push((id, snapshot.update_pod(id, pod)));
+        }
+        for remedy in remedies {
+            match remedy {
+                Remedy::Uncordon { node } => undo.uncordon(node, snapshot),
+                Remedy::AddNodes { like, count } => {
+                    (1..=*count).for_each(|nth| undo.add_node(like, nth, snapshot))
+                }
+                _ => {}
+            }
+        }
+        undo
+    }
+
+    pub fn revert(self, snapshot: &mut Snapshot) {
+        self.added_pods.into_iter().for_each(|id| _ = snapshot.remove_pod(id));
+        self.added_nodes.iter().for_each(|name| snapshot.remove_node(name));
+        self.nodes.into_iter().for_each(|node| _ = snapshot.set_node(node));
+        self.pods.into_iter().for_each(|(id, pod)| _ = snapshot.update_pod(id, pod));
+    }
+
+    fn uncordon(&mut self, name: &Name, snapshot: &mut Snapshot) {
+        let Some(state) = snapshot.node_named(name) else { return };
+        let mut node = Node { unschedulable: false, ..state.node.clone() };
+        node.taints.retain(|taint| taint.key != "node.kubernetes.io/unschedulable");
+        self.nodes.extend(snapshot.set_node(node).1);
+    }
+
+    fn add_node(&mut self, like: &Name, nth: usize, snapshot: &mut Snapshot) {
+        // No real node has a space in its name.
+        let name = Name::from(format!("new node {nth}"));
+        let Some(model) = snapshot.node_named(like).filter(|_| snapshot.node_named(&name).is_none()) else {
+            return;
+        };
+        let mut labels: BTreeMap<_, _> = model.node.labels.iter().cloned().collect();
+        labels.insert(HOSTNAME.into(), name.clone());
+        let mut node = Node {
+            name: name.clone(),
+            labels: labels.into(),
+            unschedulable: false,
+            images: Vec::new(),
+            ..model.node.clone()
+        };
+        node.taints.retain(|taint| !is_passing(&taint.key));
+        let residents = model.residents.iter().map(|&id| &snapshot.pod(id).pod);
+        let daemons: Vec<_> =
+            residents.filter(|pod| pod.is_daemon() && pod.deletion.is_none()).cloned().collect();
+
+        let (node, _) = snapshot.set_node(node);
+        for daemon in daemons {
+            let key = Key::new(daemon.key.namespace.clone(), format!("{} on {name}", daemon.key.name));
+            let id = snapshot.add_pod(Pod { key, node_name: Some(name.clone()), gang: None, ..daemon });
+            snapshot.set_place(id, Place::Bound(node));
+            self.added_pods.push(id);
+        }
+        self.added_nodes.push(name);
+    }
+}
+
+impl Remedy {
+    fn change_pod(&self, pod: &mut Pod) {
+        let (shape, relations) = (Arc::make_mut(&mut pod.shape), Arc::make_mut(&mut pod.relations));
+        match self {
+            Self::LowerRequest { resource, to, .. } => lower(shape, resource, *to),
+            Self::Tolerate(taint) => {
+                let Taint { key, value, effect } = taint.clone();
+                shape.tolerations.push(Toleration { key, operator: "Equal".into(), value, effect });
+            }
+            Self::DropNodeSelector(wanted) => {
+                let kept = shape.node_selector.iter().filter(|(key, _)| *key != wanted.key);
+                shape.node_selector = kept.cloned().collect::<BTreeMap<_, _>>().into();
+            }
+            Self::DropNodeAffinity(wanted) => drop_from_affinity(shape, wanted),
+            Self::DropHostPort { port, protocol } => {
+                shape.host_ports.retain(|own| own.port != *port || own.protocol != *protocol);
+            }
+            Self::DropPodAffinity(term) => relations.affinity.retain(|own| Term::from(own) != *term),
+            Self::DropPodAntiAffinity(term) => relations.anti_affinity.retain(|own| Term::from(own) != *term),
+            Self::RelaxSpread(term) => {
+                relations.spread.iter_mut().for_each(|own| own.hard &= Term::from(&own.term) != *term);
+            }
+            Self::RaisePriority { to } => shape.priority = shape.priority.max(*to),
+            Self::AllowPreemption => shape.never_preempts = false,
+            Self::LowerGangMinimum { to } => {
+                pod.gang.iter_mut().for_each(|gang| gang.min = MinMembers::Stated(*to))
+            }
+            Self::Uncordon { .. } | Self::AddNodes { .. } => {}
+        }
+    }
+}
+
+fn lower(shape: &mut Shape, resource: &str, to: Amount) {
+    let excess = (shape.requests.get(resource) - to).max(0);
+    shape.requests.add_one(resource, -excess);
+    if let Some(index) = [CPU, MEMORY].iter().position(|&scored| scored == resource) {
+        shape.scoring_requests[index] = (shape.scoring_requests[index] - excess).max(0);
+    }
+}
+
+/// A term that is left with nothing to ask suits every node, and so then does the whole affinity.
+fn drop_from_affinity(shape: &mut Shape, wanted: &Requirement) {
+    let mut suits_all = false;
+    for term in shape.required_node_affinity.iter_mut().flat_map(|affinity| &mut affinity.terms).flatten() {
+        let asked = *term != Default::default();
+        term.match_expressions.retain(|own| own != wanted);
+        term.match_fields.retain(|own| own != wanted);
+        suits_all |= asked && *term == Default::default();
+    }
+    shape.required_node_affinity.take_if(|_| suits_all);
+}

@@ -1,0 +1,158 @@
+//! Every node's obstacles, gathered into a few groups of alike nodes.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Cause, Group, Obstacle, OtherPod, Relief, Sample, Survey};
+use crate::{
+    decide::View,
+    filter::{Finding, Site},
+    snapshot::{NodeId, PodId, Snapshot},
+};
+
+/// Half of them are the nearest to fitting, and half the largest.
+const MAX_GROUPS: usize = 8;
+const MAX_NAMES: usize = 3;
+const MAX_NEAREST: usize = 3;
+/// For the nodes that are in no group.
+const MAX_COMMON_OBSTACLES: usize = 6;
+/// The distance that one obstacle adds, where it is not a matter of degree.
+const STEP: i128 = 1_000_000;
+
+/// A node that the pod does not fit.
+pub struct Miss {
+    pub node: NodeId,
+    pub findings: Vec<Finding>,
+    /// The pods in its way that have a lower priority, or are leaving.
+    pub lesser: Vec<PodId>,
+    distance: i128,
+}
+
+pub struct Misses {
+    /// The nearest first, within each group and among them.
+    pub groups: Vec<Vec<Miss>>,
+    pub relief: Relief,
+}
+
+impl Misses {
+    pub fn find(view: &View) -> Self {
+        let (mut misses, mut relief) = (Vec::new(), Relief::default());
+        for state in view.fit.snapshot.nodes() {
+            let site = view.fit.site(state);
+            let findings = view.fit.findings(&site);
+            if !findings.is_empty() {
+                let (lesser, distance) = (lesser(view, &site), findings.iter().map(distance).sum());
+                let nodes = match () {
+                    () if findings.iter().any(|finding| !finding.curable) => &mut relief.incurable,
+                    () if lesser.is_empty() => &mut relief.no_victims,
+                    () if view.fit.could_be_cleared(&site, &lesser).is_err() => &mut relief.not_enough,
+                    () => &mut relief.enough,
+                };
+                nodes.count += 1;
+                nodes.first.extend((nodes.count <= MAX_NAMES).then(|| state.node.name.clone()));
+                misses.push(Miss { node: state.id, findings, lesser, distance });
+            }
+        }
+        misses.sort_by_key(|miss| miss.distance);
+        let causes =
+            |miss: &Miss| miss.findings.iter().map(|finding| finding.cause.clone()).collect::<Vec<_>>();
+        Self { groups: grouped(misses, causes), relief }
+    }
+
+    pub fn survey(&self, snapshot: &Snapshot) -> Survey {
+        let mut groups: Vec<_> = self.groups.iter().collect();
+        if groups.len() > MAX_GROUPS {
+            groups[MAX_GROUPS / 2..].sort_by_key(|group| Reverse(group.len()));
+        }
+        let rest = groups.split_off(groups.len().min(MAX_GROUPS));
+        let other_nodes = (!rest.is_empty()).then(|| {
+            let mut group = summary(rest.into_iter().flatten(), snapshot);
+            group.obstacles.sort_by_key(|obstacle| Reverse(obstacle.nodes));
+            group.obstacles.truncate(MAX_COMMON_OBSTACLES);
+            group
+        });
+        let mut nearest: Vec<_> = self.groups.iter().take(MAX_NEAREST).flatten().collect();
+        nearest.sort_by_key(|miss| miss.distance);
+        Survey {
+            groups: groups.into_iter().map(|group| summary(group, snapshot)).collect(),
+            other_nodes,
+            nearest: nearest.into_iter().take(MAX_NEAREST).map(|miss| summary([miss], snapshot)).collect(),
+        }
+    }
+}
+
+fn lesser(View { fit, rules, .. }: &View, site: &Site) -> Vec<PodId> {
+    let is_lesser = |&id: &PodId| {
+        let state = fit.snapshot.pod(id);
+        (state.pod.priority() < rules.priority && !state.pod.mirror) || rules.leaves_in(state).is_some()
+    };
+    site.state.residents.iter().copied().chain(fit.obstacles(site)).filter(is_lesser).collect()
+}
+
+/// Room that is only taken is nearer than any rule, and a node of the wrong kind is the farthest.
+fn distance(finding: &Finding) -> i128 {
+    let lacking = |needs: i128| (needs - finding.amount.unwrap_or(0)).saturating_mul(STEP) / needs.max(1);
+    match finding.cause {
+        Cause::Insufficient { needs, .. } => lacking(needs) / 3,
+        Cause::TooSmall { needs, .. } => STEP + 2 * lacking(needs),
+        Cause::OutsidePool => 3 * STEP,
+        _ => STEP,
+    }
+}
+
+/// Keeps the order of the items, within each group and among their first.
+fn grouped<T, K: Eq + std::hash::Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut groups, mut indexes) = (Vec::<Vec<T>>::new(), FxHashMap::default());
+    for item in items {
+        let index = *indexes.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(index + 1), Vec::new);
+        groups[index].push(item);
+    }
+    groups
+}
+
+fn summary<'a>(misses: impl IntoIterator<Item = &'a Miss>, snapshot: &Snapshot) -> Group {
+    let misses: Vec<_> = misses.into_iter().collect();
+    let findings = misses.iter().flat_map(|miss| miss.findings.iter().map(|finding| (miss.node, finding)));
+    let by_cause = grouped(findings, |&(_, finding)| &finding.cause);
+    Group {
+        nodes: sample(misses.iter().map(|miss| snapshot.node(miss.node).node.name.clone())),
+        obstacles: by_cause.iter().map(|same| obstacle(same, snapshot)).collect(),
+    }
+}
+
+/// Of one or more findings with the same cause.
+fn obstacle(same: &[(NodeId, &Finding)], snapshot: &Snapshot) -> Obstacle {
+    let (cause, findings) = (same[0].1.cause.clone(), || same.iter().map(|(_, finding)| finding));
+    let amounts = || findings().filter_map(|finding| finding.amount);
+    let values: BTreeSet<_> = findings().filter_map(|finding| finding.value.clone()).collect();
+    let holds = |id: PodId| match &cause {
+        Cause::Insufficient { resource, .. } => Some(snapshot.pod(id).pod.shape.requests.get(resource)),
+        _ => None,
+    };
+    let (mut seen, mut pods) = (FxHashSet::default(), Vec::new());
+    for finding in findings() {
+        let from = pods.len();
+        pods.extend(finding.pods.iter().copied().filter(|&id| seen.insert(id)));
+        if from < MAX_NAMES {
+            pods[from..].sort_by_key(|&id| (Reverse(holds(id)), &snapshot.pod(id).pod.key));
+        }
+    }
+    let is_label = matches!(cause, Cause::NodeSelector(_) | Cause::NodeAffinity(_));
+    Obstacle {
+        nodes: same.chunk_by(|a, b| a.0 == b.0).count(),
+        range: amounts().min().zip(amounts().max()).map(Into::into),
+        found: sample(values.into_iter()),
+        absent: is_label && findings().any(|finding| finding.value.is_none()),
+        pods: sample(pods.into_iter().map(|id| OtherPod { holds: holds(id), ..OtherPod::new(id, snapshot) })),
+        cause,
+    }
+}
+
+fn sample<T>(items: impl ExactSizeIterator<Item = T>) -> Sample<T> {
+    Sample { count: items.len(), first: items.take(MAX_NAMES).collect() }
+}
