@@ -20,6 +20,7 @@ use self::page::Picture;
 use self::recorder::Recorder;
 use self::report::Report;
 use self::story::Story;
+use crate::terminal::Output;
 use crate::{config, kubeconfig, source, terminal};
 
 const EXAMPLES: &str = "Examples:
@@ -65,12 +66,6 @@ pub struct Args {
 
     #[command(flatten)]
     config: config::Flags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 /// `--html a.yaml b.yaml` is an easy slip, and would overwrite a manifest.
