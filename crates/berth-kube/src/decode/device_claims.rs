@@ -48,6 +48,7 @@ struct Alternative {
     count: usize,
     admin_access: bool,
     capacity: Option<IgnoredAny>,
+    derived_attributes: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -128,6 +129,7 @@ impl Devices {
         first_used([
             ("adminAccess", any(|request| request.admin_access)),
             ("capacity requests", any(|request| request.capacity.is_some())),
+            ("derivedAttributes", any(|request| request.derived_attributes.is_some())),
             (
                 "an unknown allocationMode",
                 any(|it| !matches!(&*it.allocation_mode, "" | "ExactCount" | "All")),

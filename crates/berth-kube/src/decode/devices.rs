@@ -92,7 +92,8 @@ struct Device {
     allow_multiple_allocations: bool,
     binds_to_node: bool,
     binding_conditions: Vec<IgnoredAny>,
-    node_allocatable_resource_mappings: Option<IgnoredAny>,
+    #[serde(alias = "nodeAllocatableResourceMappings")]
+    node_allocatable_resources: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -151,7 +152,7 @@ impl Device {
             ("allowMultipleAllocations", self.allow_multiple_allocations),
             ("bindingConditions", !self.binding_conditions.is_empty()),
             ("bindsToNode", self.binds_to_node),
-            ("nodeAllocatableResourceMappings", self.node_allocatable_resource_mappings.is_some()),
+            ("nodeAllocatableResources", self.node_allocatable_resources.is_some()),
             ("attributes of an unknown type", attributes.len() < written),
         ]);
         model::Device { name: self.name, attributes, capacity: capacity.collect(), unsupported }

@@ -110,6 +110,7 @@ fn what_is_unsupported_is_named() {
     let requests = [
         ("adminAccess", gpus(1).with("adminAccess", true)),
         ("capacity", gpus(1).with("capacity.requests.memory", "1Gi")),
+        ("derivedAttributes", gpus(1).with("derivedAttributes", json!([{"name": "a/b"}]))),
         ("allocationMode", gpus(1).with("allocationMode", "Most")),
         ("request r0: device class tpu does not exist", gpus(1).with("deviceClassName", "tpu")),
     ];
@@ -121,6 +122,7 @@ fn what_is_unsupported_is_named() {
         ("consumesCounters", json!([{"counterSet": "gpu0"}])),
         ("allowMultipleAllocations", json!(true)),
         ("bindingConditions", json!(["Attached"])),
+        ("nodeAllocatableResources", json!({"cpu": {}})),
     ];
     for (field, value) in features {
         let mut cluster = cluster(&[("a", "")]);
