@@ -10,6 +10,8 @@ pub struct Config {
     pub profiles: Vec<Profile>,
     /// Take pods that name any other scheduler too, under the first profile.
     pub adopt_all: bool,
+    /// False works every decision out afresh. Tests compare the two, since no cache may change a decision.
+    pub caches: bool,
     /// The pool: the nodes on which this instance may bind and evict.
     pub node_selector: LabelSelector,
 }
@@ -38,6 +40,7 @@ impl Default for Config {
         Self {
             profiles: vec![Profile::named("berth"), autopilot],
             adopt_all: false,
+            caches: true,
             node_selector: LabelSelector::default(),
         }
     }
