@@ -122,3 +122,18 @@ fn printed_rules_can_be_edited_and_passed_back() {
     let (status, _, errors) = requests(&["-", "--rules", path], POD);
     assert!(status == 2 && errors.contains(path) && errors.contains("step"), "{errors}");
 }
+
+#[test]
+fn a_typo_and_a_bad_value_are_given_their_lines() {
+    let job = |field: &str| {
+        format!(
+            "kind: Job\nspec:\n  template:\n    spec:\n      containers:\n      - name: a\n        {field}\n---\n"
+        )
+    };
+    let jobs = job("resource: {requests: {cpu: 1}}") + &job("resources: {requests: {memory: 1GB}}") + POD;
+    let (status, out, _) = requests(&["-", "-o", "json"], &jobs);
+    let list: Value = serde_json::from_str(&out).unwrap();
+    let problems = list["report"]["problems"].as_array().unwrap();
+    assert_eq!(problems.iter().map(|problem| &problem["line"]).collect::<Vec<_>>(), [7, 15]);
+    assert_eq!((status, list["items"].as_array().unwrap().len()), (2, 2));
+}

@@ -74,14 +74,14 @@ fn limits_to_requests(holder: &mut Value, except: &[String]) {
     }
 }
 
-/// A bad request that is only a copy of a limit is not in the file, so the limit is named instead.
-pub fn blame_limit(pod: &Value, message: &str) -> Option<String> {
-    let (holder, rest) = message.split_once(".resources.requests.")?;
-    let (name, _) = rest.split_once(": ")?;
-    let resources =
-        pod.pointer(&format!("/{}/resources", holder.replace(['.', '['], "/").replace(']', "")))?;
-    let is_copy = resources["limits"].get(name)? == &resources["requests"][name];
-    is_copy.then(|| format!("{holder}.resources.limits.{rest}"))
+/// A bad amount that is only a default's copy is not in the file, so its original is named instead.
+pub fn blame_original(object: &Value, message: &str) -> Option<String> {
+    [("requests", "limits"), ("allocatable", "capacity")].into_iter().find_map(|(copy, original)| {
+        let (path, rest) = message.split_once(&format!(".{copy}."))?;
+        let (name, _) = rest.split_once(": ")?;
+        let holder = object.pointer(&format!("/{}", path.replace(['.', '['], "/").replace(']', "")))?;
+        (*holder[original].get(name)? == holder[copy][name]).then(|| format!("{path}.{original}.{rest}"))
+    })
 }
 
 fn open_host_port(port: &mut Value) {

@@ -53,7 +53,7 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
             classes.resolve(object)?;
         }
         defaults::apply(object);
-        validate(object).map_err(|message| defaults::blame_limit(object, &message).unwrap_or(message))
+        validate(object).map_err(|message| defaults::blame_original(object, &message).unwrap_or(message))
     };
 
     let mut census = Census::default();

@@ -31,10 +31,15 @@ pub fn validate(object: &Value) -> Result<(), String> {
         Kind::Pod if raw::items(&spec["containers"]).is_empty() => {
             Err("spec.containers: expected at least one container".into())
         }
-        Kind::Pod => volumes::ephemeral_claims(object).try_for_each(|claim| {
-            validate(&claim)
-                .map_err(|message| format!("spec.volumes[].ephemeral.volumeClaimTemplate.{message}"))
-        }),
+        Kind::Pod => {
+            let sources = raw::items(&spec["volumes"]).iter().enumerate();
+            let ephemeral = sources.filter(|(_, source)| source.get("ephemeral").is_some());
+            ephemeral.zip(volumes::ephemeral_claims(object)).try_for_each(|((index, _), claim)| {
+                validate(&claim).map_err(|message| {
+                    format!("spec.volumes[{index}].ephemeral.volumeClaimTemplate.{message}")
+                })
+            })
+        }
         Kind::PodDisruptionBudget => match ["minAvailable", "maxUnavailable"].into_iter().find(is_bad) {
             Some(field) => Err(format!("spec.{field}: expected a number of pods or a percentage")),
             None => Ok(()),

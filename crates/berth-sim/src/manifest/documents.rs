@@ -44,12 +44,7 @@ impl<R: Read> Documents<R> {
         piece.clear();
         self.bytes += self.file.by_ref().take(PIECE_BYTES).read_until(b'\n', piece)? as u64;
         check_file_size(self.bytes)?;
-        if piece.contains(&0) {
-            return Err(io::Error::other("not text in UTF-8, or in UTF-16 with a byte order mark"));
-        }
-        if piece.contains(&b'\r') && piece.windows(4).any(|bytes| bytes == b"\r---") {
-            return Err(io::Error::other("lines end in a bare CR; save the file with LF or CRLF"));
-        }
+        check_text(piece, starts_line).map_err(io::Error::other)?;
         let marker = marker_length(piece).filter(|_| starts_line);
         self.at_marker = marker.is_some();
         // Blanks keep the columns of whatever follows the marker.
@@ -66,6 +61,19 @@ impl<R: Read> Read for Documents<R> {
         }
         if self.at_marker { Ok(0) } else { self.piece.read(buffer) }
     }
+}
+
+/// The parsers pass over these faults, or report them with no cause.
+fn check_text(piece: &[u8], starts_line: bool) -> Result<(), &'static str> {
+    // The pieces of a long line may start or end within a character.
+    let is_garbled = starts_line && str::from_utf8(piece).is_err_and(|error| error.error_len().is_some());
+    if is_garbled || piece.contains(&0) {
+        return Err("not text in UTF-8, or in UTF-16 with a byte order mark");
+    }
+    if piece.contains(&b'\r') && piece.windows(4).any(|bytes| bytes == b"\r---") {
+        return Err("lines end in a bare CR; save the file with LF or CRLF");
+    }
+    Ok(())
 }
 
 fn marker_length(line: &[u8]) -> Option<usize> {

@@ -106,5 +106,8 @@ fn yaml(text: impl Read, walk: &mut Walk) -> Result<(), Fault> {
 /// A parser counts lines from the start of the document, and says 0 if it does not know.
 fn fault(walk: &Walk, line: u64, message: &str) -> Fault {
     let message = message.split_once(" at line ").map_or(message, |(message, _)| message);
-    Fault { line: if line == 0 { walk.line() } else { walk.line_in_file(line) }, message: message.to_owned() }
+    let message = message
+        .replace("budget breached", "past a limit on YAML's anchors, aliases or nesting")
+        .replace("expected string scalar", "a key must be a string; if this is a template, render it first");
+    Fault { line: if line == 0 { walk.line() } else { walk.line_in_file(line) }, message }
 }

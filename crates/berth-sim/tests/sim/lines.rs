@@ -31,6 +31,9 @@ fn typos_and_bad_values_are_found_in_pods_and_templates() {
     let fine = json!({"name": "a", "image": "app:1"});
     let second = |container: Value| json!({"containers": [fine, container]});
     let limited = |name: &str| second(json!({"name": "b", "resources": {"limits": {"cpu": 1, name: "1GB"}}}));
+    let claim = json!({"spec": {"resources": {"requests": {"storage": "1GB"}}}});
+    let volumes =
+        json!([{"name": "a", "emptyDir": {}}, {"name": "b", "ephemeral": {"volumeClaimTemplate": claim}}]);
     for (spec, mark, field) in [
         (
             second(json!({"name": "b", "resource": {"limits": {"cpu": 1}}})),
@@ -39,6 +42,11 @@ fn typos_and_bad_values_are_found_in_pods_and_templates() {
         ),
         (json!({"containers": [fine], "nodeselector": {"a": "b"}}), "nodeselector", "nodeselector"),
         (json!({"containers": [fine], "priorityClassName": "nope"}), "nope", "priorityClassName"),
+        (
+            json!({"containers": [fine], "volumes": volumes}),
+            "1GB",
+            "volumes[1].ephemeral.volumeClaimTemplate.spec.resources.requests.storage",
+        ),
         (limited("memory"), "1GB", "containers[1].resources.limits.memory"),
         (limited("example.com/fpga"), "1GB", "containers[1].resources.limits.example.com/fpga"),
     ] {
@@ -49,6 +57,15 @@ fn typos_and_bad_values_are_found_in_pods_and_templates() {
         for text in spellings(&[good, job("bad", &spec)]) {
             assert_blamed(&text, mark, "Job", &format!("spec.template.spec.{field}"));
         }
+    }
+}
+
+#[test]
+fn a_bad_capacity_is_not_blamed_on_the_allocatable_that_copies_it() {
+    let node =
+        json!({"kind": "Node", "metadata": {"name": "bad"}, "status": {"capacity": {"memory": "1GB"}}});
+    for text in spellings(&[node, pod("good", &json!({"containers": [{"name": "a"}]}))]) {
+        assert_blamed(&text, "1GB", "Node", "status.capacity.memory");
     }
 }
 

@@ -104,6 +104,16 @@ fn faults_that_an_editor_hides_are_named() {
 }
 
 #[test]
+fn another_encoding_and_an_unrendered_template_are_named_with_their_lines() {
+    let problem = |text: &[u8]| whole(text).problems[0].to_string();
+    assert!(problem(b"kind: A\n# caf\xe9\n").starts_with("f:2: not text in UTF-8"));
+    assert_eq!(
+        problem(b"kind: A\nname: {{ .Release.Name }}\n"),
+        "f:2: a key must be a string; if this is a template, render it first"
+    );
+}
+
+#[test]
 fn deep_nesting_and_alias_bombs_are_refused() {
     let nested = |depth| format!(r#"{{"kind": "A", "a": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
     let level = |n: usize| format!("l{n}: &l{n} [{}]\n", format!("*l{},", n - 1).repeat(10));
@@ -113,6 +123,7 @@ fn deep_nesting_and_alias_bombs_are_refused() {
     for text in [nested(64), format!("# YAML\n{}", nested(64)), nested(100_000), bomb, echo] {
         let input = whole(text.as_bytes());
         assert_eq!((input.manifests.len(), input.problems.len()), (0, 1));
+        assert!(input.problems[0].message.contains("limit"), "{}", input.problems[0]);
     }
 }
 
