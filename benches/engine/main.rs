@@ -1,0 +1,34 @@
+//! The engine alone: `cargo bench -p berth-core --bench engine -- plain/5000$`
+
+mod cluster;
+mod objects;
+mod workloads;
+
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+
+use crate::workloads::Run;
+
+fn main() {
+    let mut criterion = Criterion::default()
+        .sample_size(10)
+        .nresamples(2000)
+        .warm_up_time(Duration::from_millis(300))
+        .measurement_time(Duration::from_secs(1))
+        .configure_from_args();
+    for workload in &workloads::ALL {
+        let mut group = criterion.benchmark_group(workload.name);
+        group.sampling_mode(SamplingMode::Flat);
+        group.throughput(Throughput::Elements(workload.pods_per_round as u64));
+        for nodes in [500, 5_000, 50_000] {
+            // Built on first use, so that a filter skips it.
+            let mut run = None;
+            group.bench_function(BenchmarkId::from_parameter(nodes), |bencher| {
+                let run = run.get_or_insert_with(|| Run::new(workload, nodes));
+                bencher.iter_custom(|rounds| (0..rounds).map(|_| run.round()).sum());
+            });
+        }
+    }
+    criterion.final_summary();
+}

@@ -1,0 +1,132 @@
+//! Pods that come and go at a steady rate. One round is one pod, or one whole gang.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use berth_core::model::{
+    Gang, HOSTNAME, Key, LabelSelector, MinMembers, Node, Pod, PodSelector, PodTerm, Relations, Spread, ZONE,
+};
+
+use crate::{
+    cluster::Cluster,
+    objects::{self, labels, pick, resources},
+};
+
+const GANG: usize = 512;
+
+pub struct Workload {
+    pub name: &'static str,
+    pub pods_per_round: usize,
+    gpus_per_node: usize,
+    /// A full cluster has room for no pod without evictions.
+    full: bool,
+    /// How many rounds' pods run at a time.
+    alive: usize,
+    pod: fn(usize) -> Pod,
+}
+
+const PLAIN: Workload =
+    Workload { name: "plain", pods_per_round: 1, gpus_per_node: 0, full: false, alive: 200, pod: plain };
+
+pub const ALL: [Workload; 6] = [
+    PLAIN,
+    Workload { name: "spread", pod: spread, ..PLAIN },
+    Workload { name: "gpu", gpus_per_node: 8, pod: gpu, ..PLAIN },
+    Workload { name: "preempt", full: true, alive: 20, pod: urgent, ..PLAIN },
+    Workload { name: "gang", pods_per_round: GANG, alive: 1, pod: member, ..PLAIN },
+    Workload { name: "distinct", pod: distinct, ..PLAIN },
+];
+
+fn plain(serial: usize) -> Pod {
+    objects::pod(format!("pod-{serial}"), 0, resources(500, 1024, 0))
+}
+
+/// Services of 50, each spread over the zones with one pod to a node.
+fn spread(serial: usize) -> Pod {
+    let pod = Pod { labels: labels(&[("app", &format!("service-{}", serial / 50))]), ..plain(serial) };
+    let pods = PodSelector::within(&pod.key.namespace, Some(LabelSelector::from(&pod.labels)));
+    let term = |key: &str| PodTerm { pods: pods.clone(), topology_key: key.into() };
+    let zones = Spread {
+        term: term(ZONE),
+        hard: true,
+        max_skew: 1,
+        min_domains: 1,
+        honor_node_affinity: true,
+        honor_taints: false,
+    };
+    let relations =
+        Relations { anti_affinity: vec![term(HOSTNAME)], spread: vec![zones], ..Relations::default() };
+    Pod { relations: Arc::new(relations), ..pod }
+}
+
+fn gpu(serial: usize) -> Pod {
+    let gpus = [1, 1, 1, 2, 4, 8][pick(serial, 6)];
+    objects::pod(format!("pod-{serial}"), 0, resources(1000 * gpus, 4096 * gpus, gpus))
+}
+
+fn urgent(serial: usize) -> Pod {
+    objects::pod(format!("pod-{serial}"), 1000, resources(6000, 8192, 0))
+}
+
+fn member(serial: usize) -> Pod {
+    let gang = Gang { name: format!("gang-{}", serial / GANG).into(), min: MinMembers::Stated(GANG) };
+    Pod { gang: Some(Box::new(gang)), ..plain(serial) }
+}
+
+fn distinct(serial: usize) -> Pod {
+    objects::pod(format!("pod-{serial}"), 0, resources(100 + serial % 900, 128 + serial / 900 % 4096, 0))
+}
+
+/// A workload under way.
+pub struct Run {
+    workload: &'static Workload,
+    cluster: Cluster,
+    serial: usize,
+    /// The pods of each round, with the victims that come back when they leave.
+    alive: VecDeque<(Vec<Key>, Vec<Pod>)>,
+}
+
+impl Run {
+    pub fn new(workload: &'static Workload, nodes: usize) -> Self {
+        let residents = |node: &Node, index| {
+            let percent = if workload.full { 100 } else { 40 + pick(index + 7, 35) };
+            let mut pods = objects::residents(node, index, percent);
+            // One resident takes some of the node's GPUs, or none.
+            let gpus = workload.gpus_per_node.min([0, 0, 1, 2, 4, 6, 8][pick(index + 9, 7)]);
+            if gpus > 0 {
+                let requests = resources(500 * gpus, 2048 * gpus, gpus);
+                pods[0] = objects::resident(node, index * objects::PODS_PER_NODE, requests);
+            }
+            pods
+        };
+        let cluster = Cluster::new(nodes, workload.gpus_per_node, residents);
+        let mut run = Self { workload, cluster, serial: 0, alive: VecDeque::new() };
+        (0..workload.alive).for_each(|_| _ = run.round());
+        run
+    }
+
+    /// The engine's time for the arrival, decision and bind of new pods, and the end of as many old ones.
+    pub fn round(&mut self) -> Duration {
+        let cluster = &mut self.cluster;
+        cluster.busy = Duration::ZERO;
+        cluster.now = cluster.now + Duration::from_millis(1);
+        let serials = self.serial..self.serial + self.workload.pods_per_round;
+        self.serial = serials.end;
+        let pods: Vec<_> = serials.map(self.workload.pod).collect();
+        let keys: Vec<_> = pods.iter().map(|pod| pod.key.clone()).collect();
+        for pod in pods {
+            cluster.apply(pod);
+            cluster.settle();
+        }
+        assert!(keys.iter().all(|key| cluster.is_bound(key)), "a pod was left pending");
+        assert_eq!(!cluster.evicted.is_empty(), self.workload.full, "evictions");
+
+        self.alive.push_back((keys, std::mem::take(&mut cluster.evicted)));
+        if self.alive.len() > self.workload.alive
+            && let Some((keys, victims)) = self.alive.pop_front()
+        {
+            keys.into_iter().for_each(|key| cluster.delete(key));
+            victims.into_iter().for_each(|victim| cluster.apply(victim));
+        }
+        cluster.busy
+    }
+}
