@@ -45,6 +45,7 @@ fn main() -> std::process::ExitCode {
         election::TESTS,
         evictions::TESTS,
         explain::TESTS,
+        faults::backlog::TESTS,
         faults::bursts::TESTS,
         faults::crashes::TESTS,
         faults::lost_replies::TESTS,

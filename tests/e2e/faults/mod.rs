@@ -1,5 +1,6 @@
 //! Trouble around berth. Besides what each test asserts, the referee judges every bind and eviction.
 
+pub mod backlog;
 pub mod bursts;
 pub mod crashes;
 pub mod lost_replies;

@@ -200,7 +200,7 @@ impl<'a> Driver<'a> {
     fn decide(&mut self) -> bool {
         let started = Instant::now();
         self.window.send_due(started);
-        if self.window.has_room() && self.last_report.elapsed() >= REPORT_INTERVAL {
+        if self.last_report.elapsed() >= REPORT_INTERVAL {
             self.send_report();
         }
         while self.window.has_room() {
@@ -226,8 +226,11 @@ impl<'a> Driver<'a> {
     }
 
     fn send_report(&mut self) -> bool {
+        if !self.window.has_room_for_report() {
+            return false;
+        }
         self.last_report = Instant::now();
-        self.engine.poll_report().map(|(id, write)| self.window.send(id, write)).is_some()
+        self.engine.poll_report().map(|(id, write)| self.window.send_report(id, write)).is_some()
     }
 
     fn publish(&mut self) {

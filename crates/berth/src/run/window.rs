@@ -16,6 +16,8 @@ use tokio::task::JoinSet;
 
 /// Requests in flight at once.
 const SIZE: usize = 32;
+/// Places that conditions and events never take, so that a slow server cannot keep a bind behind them.
+const RESERVED: usize = 8;
 /// Events go out only while fewer requests than this are in flight.
 const SLACK: usize = 8;
 /// Another scheduler watches nodes and pods separately. If it saw a fence come down before it saw our
@@ -25,6 +27,8 @@ const FENCE_LINGER: Duration = Duration::from_secs(2);
 pub struct Window {
     writer: Writer,
     writes: JoinSet<(WriteId, Outcome)>,
+    /// Writes of conditions.
+    reports: JoinSet<(WriteId, Outcome)>,
     /// Writes that lift a fence, and when each is due. There is at most one for a node.
     lingering: VecDeque<(Instant, WriteId, Write)>,
     posts: JoinSet<Result<(), Event>>,
@@ -39,6 +43,7 @@ impl Window {
         Self {
             writer,
             writes,
+            reports: JoinSet::new(),
             lingering: VecDeque::new(),
             posts,
             events: EventQueue::default(),
@@ -51,8 +56,12 @@ impl Window {
         self.in_flight() < SIZE
     }
 
+    pub fn has_room_for_report(&self) -> bool {
+        self.has_room() && self.reports.len() + self.posts.len() < SIZE - RESERVED
+    }
+
     pub fn has_writes(&self) -> bool {
-        !self.writes.is_empty()
+        !self.writes.is_empty() || !self.reports.is_empty()
     }
 
     pub fn events_waiting(&self) -> usize {
@@ -81,8 +90,11 @@ impl Window {
     }
 
     pub fn send_now(&mut self, id: WriteId, write: Write) {
-        let writer = self.writer.clone();
-        self.writes.spawn(async move { (id, writer.apply(&write).await) });
+        self.writes.spawn(apply(self.writer.clone(), id, write));
+    }
+
+    pub fn send_report(&mut self, id: WriteId, write: Write) {
+        self.reports.spawn(apply(self.writer.clone(), id, write));
     }
 
     pub fn queue(&mut self, event: Event) {
@@ -105,13 +117,14 @@ impl Window {
         while let Some(Ok(posted)) = self.posts.try_join_next() {
             posted.unwrap_or_else(|event| self.queue(event));
         }
-        self.writes.try_join_next()?.ok()
+        self.writes.try_join_next().or_else(|| self.reports.try_join_next())?.ok()
     }
 
     /// Waits until a place is free. `None` if it was an event that held it.
     pub async fn ended(&mut self) -> Option<(WriteId, Outcome)> {
         tokio::select! {
             Some(Ok(ended)) = self.writes.join_next() => return Some(ended),
+            Some(Ok(ended)) = self.reports.join_next() => return Some(ended),
             Some(Ok(posted)) = self.posts.join_next() => posted.unwrap_or_else(|event| self.queue(event)),
             else => std::future::pending().await,
         }
@@ -119,6 +132,10 @@ impl Window {
     }
 
     fn in_flight(&self) -> usize {
-        self.writes.len() + self.posts.len()
+        self.writes.len() + self.reports.len() + self.posts.len()
     }
+}
+
+async fn apply(writer: Writer, id: WriteId, write: Write) -> (WriteId, Outcome) {
+    (id, writer.apply(&write).await)
 }
