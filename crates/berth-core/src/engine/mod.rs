@@ -150,6 +150,9 @@ impl Engine {
 
     /// Handles one timer or decides one pod. False if there was nothing to do.
     pub fn step(&mut self, now: Time) -> bool {
+        if !self.config.caches {
+            self.snapshot.forget_caches();
+        }
         if let Some((timer, _)) = self.timers.pop_if(|_, Reverse((due, _))| *due <= now) {
             match timer {
                 Timer::Prepare(pod) => self.prepare(pod, now),

@@ -38,7 +38,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         Query { selectors: terms.iter().map(|term| term.pods.clone()).collect(), terminating_too: true };
     let counts: Vec<_> =
         terms.iter().map(|term| ByDomain::counting(snapshot, &term.topology_key, &partners)).collect();
-    let total = counts.iter().flat_map(|counts| &counts.values).sum();
+    let total = counts.iter().map(ByDomain::total).sum();
     let nominees = (snapshot.nominees_from(pod.priority()))
         .filter(|(other, node)| {
             partners.selects(other, snapshot) && counts.iter().any(|counts| counts.domain_of(*node).is_some())

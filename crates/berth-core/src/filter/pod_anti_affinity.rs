@@ -44,7 +44,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
             rivals_under(&mut rules, term, snapshot).add(node, 1);
         }
     }
-    rules.retain(|rule| rule.rivals.values.iter().any(|&count| count > 0));
+    rules.retain(|rule| rule.rivals.total() > 0);
     Ok((!rules.is_empty()).then(|| Box::new(AntiAffinity(rules)) as _))
 }
 

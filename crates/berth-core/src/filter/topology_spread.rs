@@ -39,17 +39,8 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
 
 impl<'a> Rule<'a> {
     fn new(spread: SpreadCounts<'a>, pod: &Pod, snapshot: &Snapshot) -> Self {
-        let mut eligible = vec![false; spread.counts.values.len()];
-        for &node in snapshot.node_ids() {
-            if let Some(domain) = spread.counts.domain_of(node) {
-                eligible[domain] = eligible[domain] || spread.takes_part(node);
-            }
-        }
-        let enough = eligible.iter().filter(|&&eligible| eligible).count() as i64
-            >= spread.constraint.min_domains.into();
         let with_minimum = |counts: ByDomain| {
-            let counted = counts.values.iter().zip(&eligible).filter(|(_, eligible)| **eligible);
-            let minimum = counted.map(|(&count, _)| count).min().filter(|_| enough).unwrap_or(0);
+            let minimum = minimum(&counts, &spread);
             (counts, minimum)
         };
 
@@ -77,11 +68,23 @@ impl<'a> Rule<'a> {
         let gone: Vec<usize> = gone.filter_map(|node| self.spread.counts.domain_of(node)).collect();
         SKEWED.unless(self.views.iter().all(|(counts, minimum)| {
             let left = |domain: usize| {
-                counts.values[domain] - gone.iter().filter(|&&other| other == domain).count() as i64
+                counts.get(domain) - gone.iter().filter(|&&other| other == domain).count() as i64
             };
             left(here) - gone.iter().map(|&domain| left(domain)).fold(*minimum, i64::min) <= self.slack
         }))
     }
+}
+
+/// Over the domains that take part, or zero if there are too few of those.
+fn minimum(counts: &ByDomain, spread: &SpreadCounts) -> i64 {
+    let (mut least, mut domains) = (i64::MAX, 0);
+    for count in counts.where_any(|node| spread.takes_part(node)) {
+        if count == 0 {
+            return 0;
+        }
+        (least, domains) = (least.min(count), domains + 1);
+    }
+    if domains >= spread.constraint.min_domains.max(1) { least } else { 0 }
 }
 
 impl Filter for TopologySpread<'_> {

@@ -4,5 +4,5 @@ mod mix;
 mod packer;
 mod report;
 
-pub(crate) use self::packer::Packer;
+pub(crate) use self::packer::{Packer, Waste};
 pub use self::report::{GpuUse, by_node, model, report};

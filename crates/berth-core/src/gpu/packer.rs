@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::mix::{Mask, Mix, Room};
 use crate::{
+    Config,
+    model::Shape,
     score::Contest,
     snapshot::{NodeState, Snapshot},
 };
@@ -17,9 +19,14 @@ const MAX_REMEMBERED: usize = 1 << 16;
 /// Losses closer than this, in GPUs, are a tie.
 const RESOLUTION: f64 = 1e-4;
 
+/// What a pod costs the mix on a node, and then how many GPUs are free there. Less is better.
+pub type Waste = (i32, i32);
+
 #[derive(Default)]
 pub struct Packer {
     mix: Mix,
+    /// Goes up each time that the mix is learnt.
+    version: u64,
     /// The snapshot's count of changes to GPU pods at which the mix is stale.
     stale_at: u64,
     /// By node, for this version of the nodes.
@@ -40,27 +47,32 @@ impl Packer {
             return nodes().map(|(state, _)| !state.has_gpus()).collect();
         }
 
-        self.refresh(snapshot);
-        let requests: Room = self.mix.amounts(&pod.shape.requests).collect();
-        let wants_gpus = pod.shape.requests.gpus() > 0;
-        let mut rank = |state: &NodeState| {
-            let free = state.node.allocatable.gpus() - state.requested.gpus();
-            (self.loss(state, &requests), if wants_gpus { free } else { 0 })
-        };
         let in_the_running = |state: &NodeState, score| state.has_gpus() && Some(score) == on_gpu_nodes;
-        let ranks: Vec<_> =
-            nodes().map(|(state, score)| in_the_running(state, score).then(|| rank(state))).collect();
+        let ranks: Vec<_> = nodes()
+            .map(|(state, score)| in_the_running(state, score).then(|| self.waste(&pod.shape, state)))
+            .collect();
         let best = ranks.iter().flatten().min();
         nodes().zip(&ranks).map(|((state, _), rank)| !state.has_gpus() || rank.as_ref() == best).collect()
     }
 
-    fn refresh(&mut self, snapshot: &Snapshot) {
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn forget(&mut self) {
+        self.stale_at = 0;
+    }
+
+    /// To be called before the nodes are judged for a pod.
+    pub fn refresh(&mut self, snapshot: &Snapshot, config: &Config) {
         let (changes, version) = (snapshot.gpu_changes(), snapshot.topology.version);
         let stale = changes >= self.stale_at;
         if stale {
             let pods: u64 = snapshot.gpu_shapes().map(|(_, pods)| u64::from(pods.unsigned_abs())).sum();
             (self.mix, self.stale_at) = (Mix::of(snapshot), changes + 1 + pods / ONE_CHANGE_IN);
+            self.version += 1;
         }
+        let stale = stale || !config.caches;
         if stale || self.masks.0 != version {
             self.masks = (version, Vec::new());
         }
@@ -70,13 +82,20 @@ impl Packer {
         }
     }
 
-    fn loss(&mut self, state: &NodeState, requests: &[i64]) -> i64 {
+    pub fn waste(&mut self, shape: &Shape, state: &NodeState) -> Waste {
         let mask = *self.masks.1[state.id].get_or_insert_with(|| self.mix.mask(&state.node));
         let before = self.mix.room(state);
+        let requests = self.mix.amounts(&shape.requests);
         let after = before.iter().zip(requests).map(|(free, request)| (free - request).max(0)).collect();
         let mut worth = |room| {
             *self.worths.entry((mask, room)).or_insert_with_key(|(_, room)| self.mix.worth(mask, room))
         };
-        ((worth(before) - worth(after)) / RESOLUTION).round() as i64
+        let loss = ((worth(before) - worth(after)) / RESOLUTION).round() as i32;
+        let free = if shape.requests.gpus() > 0 {
+            state.node.allocatable.gpus() - state.requested.gpus()
+        } else {
+            0
+        };
+        (loss, free.try_into().unwrap_or(i32::MAX))
     }
 }

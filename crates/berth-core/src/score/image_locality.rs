@@ -1,21 +1,26 @@
 //! Prefers a node that has the pod's images. An image counts by the share of nodes that have it, or
 //! every replica would land on the first node to pull it.
 
-use super::{Contest, MAX, Scores};
+use super::{Contest, MAX, Relative, Scores};
 use crate::model::Node;
 
 const SMALLEST: i64 = 23 << 20;
 const LARGEST_PER_CONTAINER: i64 = 1000 << 20;
 
-pub fn score(contest: &Contest) -> Scores {
+pub const PLUGIN: Relative = Relative {
+    applies: |pod, snapshot| {
+        pod.shape.images.iter().any(|image| snapshot.topology.images.contains_key(image))
+    },
+    score,
+};
+
+fn score(contest: &Contest) -> Scores {
     let (snapshot, images) = (contest.snapshot, &contest.pod.shape.images);
     let share = |image| {
         Some((image, f64::from(*snapshot.topology.images.get(image)?) / snapshot.node_ids().len() as f64))
     };
     let pulled: Vec<_> = images.iter().filter_map(share).collect();
-    if pulled.is_empty() {
-        return None;
-    }
+
     let largest = LARGEST_PER_CONTAINER * images.len() as i64;
     let score = |node: &Node| {
         let bytes: f64 =

@@ -29,19 +29,23 @@ const SPREADING: &[Plugin<Local>] =
     &[("LeastAllocated", 1, least_allocated::score), ("BalancedAllocation", 1, balanced::score)];
 const PACKING: &[Plugin<Local>] = &[("MostAllocated", 1, most_allocated::score)];
 
-type Relative = fn(&Contest) -> Scores;
+pub struct Relative {
+    /// False if it scores every node alike for this pod. It must not look at each node.
+    applies: fn(&Pod, &Snapshot) -> bool,
+    score: fn(&Contest) -> Scores,
+}
 
 /// Scores for the preferences that users have written. They compare the feasible nodes with each
 /// other, or read the rest of the cluster.
 pub const STATED: &[Plugin<Relative>] = &[
-    ("TaintToleration", 3, taints::score),
-    ("NodeAffinity", 2, node_affinity::score),
-    ("PodTopologySpread", 2, topology_spread::stated),
-    ("InterPodAffinity", 2, pod_affinity::score),
+    ("TaintToleration", 3, taints::PLUGIN),
+    ("NodeAffinity", 2, node_affinity::PLUGIN),
+    ("PodTopologySpread", 2, topology_spread::STATED),
+    ("InterPodAffinity", 2, pod_affinity::PLUGIN),
 ];
 /// The same for preferences that nobody has asked for, which yield to GPU packing.
 pub const IMPLIED: &[Plugin<Relative>] =
-    &[("DefaultSpread", 2, topology_spread::implied), ("ImageLocality", 1, image_locality::score)];
+    &[("DefaultSpread", 2, topology_spread::IMPLIED), ("ImageLocality", 1, image_locality::PLUGIN)];
 
 /// The nodes that a pod fits.
 pub struct Contest<'a> {
@@ -56,10 +60,10 @@ type Scores = Option<Vec<i64>>;
 impl Contest<'_> {
     /// Adds these scores to the total of each feasible node.
     pub fn add_scores(&self, scores: &[Plugin<Relative>], totals: &mut [i64]) {
-        for (_, weight, score) in scores {
+        for (_, weight, plugin) in scores {
             totals
                 .iter_mut()
-                .zip(score(self).unwrap_or_default())
+                .zip(self.scores(plugin).unwrap_or_default())
                 .for_each(|(total, score)| *total += weight * score);
         }
     }
@@ -73,13 +77,21 @@ impl Contest<'_> {
             local_plugins(placement).iter().map(|&(name, weight, score)| (name, weight, on_each(score)));
         let relative = STATED.iter().chain(IMPLIED);
         local
-            .chain(relative.filter_map(|&(name, weight, score)| Some((name, weight, score(self)?))))
+            .chain(relative.filter_map(|(name, weight, plugin)| Some((*name, *weight, self.scores(plugin)?))))
             .collect()
+    }
+
+    fn scores(&self, plugin: &Relative) -> Scores {
+        (plugin.applies)(self.pod, self.snapshot).then(|| (plugin.score)(self))?
     }
 
     fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.feasible.iter().map(|&id| &self.snapshot.node(id).node)
     }
+}
+
+pub fn has_relative(pod: &Pod, snapshot: &Snapshot) -> bool {
+    STATED.iter().chain(IMPLIED).any(|(_, _, plugin)| (plugin.applies)(pod, snapshot))
 }
 
 fn scaled_to_highest(values: impl Iterator<Item = i64>) -> Scores {

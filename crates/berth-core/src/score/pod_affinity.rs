@@ -2,10 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{Contest, MAX, Scores};
-use crate::snapshot::{ByDomain, Force, Query};
+use super::{Contest, MAX, Relative, Scores};
+use crate::{
+    model::Pod,
+    snapshot::{ByDomain, Force, Query, Snapshot},
+};
 
-pub fn score(&Contest { pod, snapshot, feasible }: &Contest) -> Scores {
+pub const PLUGIN: Relative = Relative { applies, score };
+
+fn applies(pod: &Pod, snapshot: &Snapshot) -> bool {
+    !pod.relations.preferred.is_empty()
+        || snapshot.terms_about(pod).any(|((force, _), _)| *force != Force::Forbids)
+}
+
+fn score(&Contest { pod, snapshot, feasible }: &Contest) -> Scores {
     let mut by_key = BTreeMap::new();
     for (weight, term) in &pod.relations.preferred {
         let sums = by_key.entry(&term.topology_key).or_insert_with_key(|key| ByDomain::new(snapshot, key));
@@ -17,9 +27,7 @@ pub fn score(&Contest { pod, snapshot, feasible }: &Contest) -> Scores {
         let sums = by_key.entry(&term.topology_key).or_insert_with_key(|key| ByDomain::new(snapshot, key));
         carriers.iter().for_each(|(node, count)| sums.add(node, i64::from(weight) * i64::from(count)));
     }
-    if by_key.is_empty() {
-        return None;
-    }
+
     let sums: Vec<i64> =
         feasible.iter().map(|&node| by_key.values().filter_map(|sums| sums.at(node)).sum()).collect();
     let (least, most) = (*sums.iter().min()?, *sums.iter().max()?);

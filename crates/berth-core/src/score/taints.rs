@@ -1,11 +1,10 @@
 //! Prefers the node with the fewest `PreferNoSchedule` taints that the pod does not tolerate.
 
-use super::{Contest, MAX, Scores, scaled_to_highest};
+use super::{Contest, MAX, Relative, Scores, scaled_to_highest};
 
-pub fn score(contest: &Contest) -> Scores {
-    if contest.snapshot.topology.discouraging == 0 {
-        return None;
-    }
+pub const PLUGIN: Relative = Relative { applies: |_, snapshot| snapshot.topology.discouraging > 0, score };
+
+fn score(contest: &Contest) -> Scores {
     let untolerated = contest.nodes().map(|node| {
         node.taints.iter().filter(|taint| !taint.is_hard() && !contest.pod.shape.tolerates(taint)).count()
             as i64

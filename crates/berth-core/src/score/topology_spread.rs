@@ -1,19 +1,24 @@
 //! Prefers the domains with the fewest of the pod's peers: by its `ScheduleAnyway` constraints, or, if
 //! it has no constraints at all, by host and zone among the replicas of its workload.
 
-use super::{Contest, MAX, Scores};
+use super::{Contest, MAX, Relative, Scores};
 use crate::{
-    model::{HOSTNAME, Pod, PodSelector, PodTerm, Spread, ZONE},
+    model::{HOSTNAME, LabelSelector, Pod, PodSelector, PodTerm, Spread, ZONE},
     snapshot::Snapshot,
     spread::SpreadCounts,
 };
 
-pub fn stated(contest: &Contest) -> Scores {
+pub const STATED: Relative =
+    Relative { applies: |pod, _| pod.relations.spread.iter().any(|spread| !spread.hard), score: stated };
+pub const IMPLIED: Relative =
+    Relative { applies: |pod, snapshot| peers(pod, snapshot).is_some(), score: implied };
+
+fn stated(contest: &Contest) -> Scores {
     let stated: Vec<_> = contest.pod.relations.spread.iter().filter(|spread| !spread.hard).collect();
     score(contest, &stated, &[])
 }
 
-pub fn implied(contest: &Contest) -> Scores {
+fn implied(contest: &Contest) -> Scores {
     score(contest, &[], &implicit_constraints(contest.pod, contest.snapshot))
 }
 
@@ -21,23 +26,15 @@ fn score(&Contest { pod, snapshot, feasible }: &Contest, stated: &[&Spread], imp
     let constraints = stated.iter().copied().chain(implicit);
     let spreads: Vec<_> =
         constraints.map(|constraint| SpreadCounts::new(constraint, stated, pod, snapshot)).collect();
-    if spreads.is_empty() {
-        return None;
-    }
 
     // A node that lacks the key of a stated constraint is out of the contest.
     let has_keys =
         |node| stated.is_empty() || spreads.iter().all(|spread| spread.counts.domain_of(node).is_some());
     let mut crowding: Vec<Option<f64>> = feasible.iter().map(|&node| has_keys(node).then_some(0.0)).collect();
     for SpreadCounts { constraint, counts, .. } in &spreads {
-        let mut present = vec![false; counts.values.len()];
-        for domain in
-            feasible.iter().filter(|&&node| has_keys(node)).filter_map(|&node| counts.domain_of(node))
-        {
-            present[domain] = true;
-        }
+        let present = counts.spanned_by(feasible.iter().copied().filter(|&node| has_keys(node)));
         // The more domains there are to choose from, the more one peer weighs.
-        let weight = (present.iter().filter(|&&present| present).count() as f64 + 2.0).ln();
+        let weight = (present as f64 + 2.0).ln();
         for (sum, &node) in crowding.iter_mut().zip(feasible) {
             if let Some((sum, count)) = sum.as_mut().zip(counts.at(node)) {
                 *sum += count as f64 * weight + f64::from(constraint.max_skew) - 1.0;
@@ -50,9 +47,12 @@ fn score(&Contest { pod, snapshot, feasible }: &Contest, stated: &[&Spread], imp
     Some(crowding.into_iter().map(|sum| sum.map_or(0, score)).collect())
 }
 
+fn peers(pod: &Pod, snapshot: &Snapshot) -> Option<LabelSelector> {
+    pod.relations.spread.is_empty().then(|| snapshot.workload_selector(pod)).flatten()
+}
+
 fn implicit_constraints(pod: &Pod, snapshot: &Snapshot) -> Vec<Spread> {
-    let Some(peers) = pod.relations.spread.is_empty().then(|| snapshot.workload_selector(pod)).flatten()
-    else {
+    let Some(peers) = peers(pod, snapshot) else {
         return Vec::new();
     };
     let constraint = |(key, max_skew): (&str, i32)| Spread {

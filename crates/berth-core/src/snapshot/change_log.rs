@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::NodeId;
+use super::{NodeId, Snapshot};
 
 /// A reader that is further behind than this starts afresh.
 const LENGTH: usize = 8192;
@@ -31,5 +31,19 @@ impl ChangeLog {
     pub fn since(&self, position: u64) -> Option<impl ExactSizeIterator<Item = NodeId>> {
         let missed = usize::try_from(self.end - position).ok()?;
         Some(self.recent.range(self.recent.len().checked_sub(missed)?..).copied())
+    }
+}
+
+/// How far into the log a cache has read.
+#[derive(Default)]
+pub struct Cursor(Option<u64>);
+
+impl Cursor {
+    /// The nodes that have changed since the last call. `None` if all must be redone, or might as well be.
+    pub fn advance<'a>(&mut self, snapshot: &'a Snapshot) -> Option<impl Iterator<Item = NodeId> + use<'a>> {
+        let changed = snapshot.changes.since(self.0.replace(snapshot.changes.end())?)?;
+        let mut last = None;
+        (changed.len() < snapshot.node_id_limit())
+            .then(|| changed.filter(move |&id| last.replace(id) != Some(id)))
     }
 }

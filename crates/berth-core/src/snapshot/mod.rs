@@ -25,6 +25,7 @@ pub use self::state::{Doom, NodeState, Place, PodState};
 use self::{census::Census, change_log::ChangeLog, gangs::Gangs, shared::Shared, topology::Topology};
 pub(crate) use self::{
     census::{Force, Query},
+    change_log::Cursor,
     storage::Storage,
     topology::ByDomain,
 };

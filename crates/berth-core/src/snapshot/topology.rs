@@ -12,7 +12,8 @@ const MAX_KEYS: usize = 64;
 /// Which domain of one topology key each node is in.
 struct Domains {
     by_node: Vec<Option<u32>>,
-    count: usize,
+    /// The nodes that have the key, each with its domain and sorted by that.
+    members: Vec<(u32, NodeId)>,
 }
 
 /// What is derived from all the nodes together.
@@ -28,13 +29,19 @@ pub struct Topology {
     pub with_gpus: i32,
     /// Goes up with every change to a node.
     pub version: u64,
+    /// Goes up when a node comes or goes.
+    pub roster: u64,
 }
 
 impl Topology {
+    pub(super) fn forget_domains(&mut self) {
+        self.domains.take();
+    }
     pub(super) fn replace(&mut self, before: Option<&Node>, after: Option<&Node>) {
         self.version += 1;
+        self.roster += u64::from(before.is_some() != after.is_some());
         if before.map(|node| &node.labels) != after.map(|node| &node.labels) {
-            self.domains.take();
+            self.forget_domains();
         }
         for (node, sign) in [(before, -1), (after, 1)] {
             let Some(node) = node else { continue };
@@ -55,7 +62,8 @@ impl Topology {
 #[derive(Clone)]
 pub struct ByDomain {
     domains: Arc<Domains>,
-    pub values: Vec<i64>,
+    /// A key can have a domain for every node, and nearly all of those stay zero.
+    values: FxHashMap<usize, i64>,
 }
 
 impl ByDomain {
@@ -66,7 +74,7 @@ impl ByDomain {
             known.clear();
         }
         let domains = known.entry(key.clone()).or_insert_with(|| Arc::new(domains(snapshot, key))).clone();
-        Self { values: vec![0; domains.count], domains }
+        Self { values: FxHashMap::default(), domains }
     }
 
     /// The residents that a query selects.
@@ -82,12 +90,37 @@ impl ByDomain {
     }
 
     pub fn at(&self, node: NodeId) -> Option<i64> {
-        self.domain_of(node).map(|domain| self.values[domain])
+        self.domain_of(node).map(|domain| self.get(domain))
+    }
+
+    pub fn get(&self, domain: usize) -> i64 {
+        self.values.get(&domain).copied().unwrap_or(0)
+    }
+
+    pub fn total(&self) -> i64 {
+        self.values.values().sum()
+    }
+
+    /// The number of each domain that has a node which `counts`.
+    pub fn where_any(&self, counts: impl Fn(NodeId) -> bool) -> impl Iterator<Item = i64> {
+        let mut rest = self.domains.members.as_slice();
+        std::iter::from_fn(move || {
+            let &(domain, _) = rest.iter().find(|&&(_, node)| counts(node))?;
+            rest = &rest[rest.partition_point(|&(other, _)| other <= domain)..];
+            Some(self.get(domain as usize))
+        })
+    }
+
+    /// How many domains these nodes are in.
+    pub fn spanned_by(&self, nodes: impl Iterator<Item = NodeId>) -> usize {
+        let mut seen = vec![false; self.domains.members.len()];
+        let domains = nodes.filter_map(|node| self.domain_of(node));
+        domains.filter(|&domain| !std::mem::replace(&mut seen[domain], true)).count()
     }
 
     pub fn add(&mut self, node: NodeId, amount: impl Into<i64>) {
         if let Some(domain) = self.domain_of(node) {
-            self.values[domain] += amount.into();
+            *self.values.entry(domain).or_default() += amount.into();
         }
     }
 
@@ -103,5 +136,7 @@ fn domains(snapshot: &Snapshot, key: &str) -> Domains {
         let next = numbers.len() as u32;
         by_node[state.id] = state.node.labels.get(key).map(|value| *numbers.entry(value).or_insert(next));
     }
-    Domains { by_node, count: numbers.len() }
+    let mut members: Vec<_> = snapshot.node_ids().iter().filter_map(|&id| Some((by_node[id]?, id))).collect();
+    members.sort_by_key(|&(domain, _)| domain);
+    Domains { by_node, members }
 }

@@ -65,6 +65,12 @@ impl Snapshot {
         true
     }
 
+    /// Drops all that is only kept to save work.
+    pub(crate) fn forget_caches(&mut self) {
+        self.forget_queries();
+        self.topology.forget_domains();
+    }
+
     /// Adds a pod that is nowhere yet.
     pub(crate) fn add_pod(&mut self, mut pod: Pod) -> PodId {
         self.shapes.share(&mut pod.shape);

@@ -5,6 +5,7 @@ mod admission;
 mod applying;
 mod autopilot;
 mod build;
+mod caches;
 mod cheapest;
 mod checker;
 mod controllers;

@@ -1,0 +1,58 @@
+//! What has been learnt about the shapes that were used last.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{ranking::Ranking, row::Row};
+use crate::{Config, model::Shape, snapshot::Snapshot};
+
+/// Shapes times nodes that are kept: 4 bytes each, and about 45 more once the shape is ranked.
+const MAX_CELLS: usize = 1 << 20;
+const MIN_SHAPES: usize = 64;
+const MAX_SHAPES: usize = 1024;
+
+#[derive(Default)]
+pub struct Cache {
+    /// By the address of the shape.
+    entries: FxHashMap<usize, Entry>,
+    uses: u64,
+}
+
+pub struct Entry {
+    pub row: Row,
+    pub ranking: Ranking,
+    /// How many of its pods have looked for a node.
+    pub searches: u64,
+    last_use: u64,
+}
+
+impl Cache {
+    /// With its row up to date.
+    pub fn entry(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot, config: &Config) -> &mut Entry {
+        let address = Arc::as_ptr(shape).addr();
+        if !config.caches {
+            self.entries.clear();
+        } else if !self.entries.contains_key(&address) {
+            self.make_room(snapshot.node_id_limit());
+        }
+        let entry = self.entries.entry(address).or_insert_with(|| {
+            let placement = config.profile(&shape.scheduler_name).map(|profile| profile.placement);
+            let row = Row::new(shape.clone(), placement.unwrap_or_default());
+            Entry { row, ranking: Ranking::default(), searches: 0, last_use: 0 }
+        });
+        self.uses += 1;
+        entry.last_use = self.uses;
+        entry.row.refresh(snapshot);
+        entry
+    }
+
+    fn make_room(&mut self, nodes: usize) {
+        let limit = (MAX_CELLS / nodes.max(1)).clamp(MIN_SHAPES, MAX_SHAPES);
+        while self.entries.len() >= limit
+            && let Some((&oldest, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.last_use)
+        {
+            self.entries.remove(&oldest);
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! No cache changes a decision: the same random history gives the same log with and without them.
+
+use berth_core::{Config, Note};
+use berth_sim::cluster::{Cluster, Entry};
+use berth_sim::raw;
+use jiff::SignedDuration;
+use serde_json::Value;
+
+use crate::build::*;
+use crate::random::{Dice, seeds};
+use crate::storage::classes;
+
+const NODES: usize = 14;
+
+#[test]
+fn the_engine_decides_the_same_with_its_caches_off() {
+    let (mut binds, mut evictions) = (0, 0);
+    for seed in seeds(20) {
+        let [cached, afresh] = [true, false].map(|caches| history(seed, caches));
+        let difference = cached.iter().zip(&afresh).find(|(cached, afresh)| cached != afresh);
+        assert_eq!((difference, cached.len()), (None, afresh.len()), "BERTH_SEED={seed}");
+        binds += cached.iter().filter(|line| line.contains("bound")).count();
+        evictions += cached.iter().filter(|line| line.contains("evicted")).count();
+    }
+    assert!(binds > 0 && evictions > 0 || seeds(20).count() < 10, "{binds} binds, {evictions} evictions");
+}
+
+/// Unlike the other random clusters, it has many nodes and few shapes, so that the caches are used.
+fn history(seed: u64, caches: bool) -> Vec<String> {
+    let mut dice = Dice::new(seed);
+    let mut cluster = Cluster::new(Config { caches, ..dice.config() }, at(0));
+    let with_gpus = dice.one_in(2);
+    let mut templates: Vec<_> = (0..5).map(|_| dice.pod("p")).collect();
+    templates
+        .extend(["cpu=500m", "cpu=1 nvidia.com/gpu=1", "cpu=1 nvidia.com/gpu=2"].map(|asks| pod("p", asks)));
+    templates.push(pod("p", "cpu=2").priority(1000));
+    classes().into_iter().for_each(|class| cluster.store.apply(class));
+    (0..NODES).for_each(|index| cluster.store.apply(some_node(&mut dice, index, with_gpus)));
+
+    for step in 0..90 {
+        match dice.below(12) {
+            0 => {
+                let index = dice.below(NODES);
+                cluster.store.apply(some_node(&mut dice, index, with_gpus));
+            }
+            1 if dice.one_in(2) => cluster.store.remove("Node", &format!("n{}", dice.below(NODES))),
+            1..=3 => {
+                let pods: Vec<_> = cluster.store.list("Pod").map(|pod| raw::key(pod)).collect();
+                pods.get(dice.below(pods.len() + 1)).inspect(|pod| cluster.store.terminate(pod));
+            }
+            _ => {
+                let template = &templates[dice.below(templates.len())];
+                for replica in 0..=dice.below(3) {
+                    let name = format!("p{step}-{replica}");
+                    cluster
+                        .store
+                        .apply(template.clone().with("metadata.uid", &*name).with("metadata.name", name));
+                }
+            }
+        }
+        cluster.run_for(SignedDuration::from_secs(dice.pick(&[0, 0, 0, 1, 40])));
+    }
+    let decision = |(time, entry): &(_, Entry)| match entry {
+        Entry::Note(Note::Bound { pod, node, .. }) => Some(format!("{time} {} bound to {node}", pod.key)),
+        Entry::Note(Note::Evicted(it)) => {
+            Some(format!("{time} {} evicted for {}", it.victim.key, it.preemptor.key))
+        }
+        _ => None,
+    };
+    cluster.log.iter().filter_map(decision).collect()
+}
+
+fn some_node(dice: &mut Dice, index: usize, with_gpus: bool) -> Value {
+    let mut node = dice.node(&format!("n{index}"));
+    let gpus = if with_gpus { dice.pick(&[0, 2, 4, 8]) } else { 0 };
+    node["status"]["allocatable"]["nvidia.com/gpu"] = gpus.to_string().into();
+    node
+}
