@@ -1,14 +1,13 @@
 //! The engine alone: `cargo bench -p berth-core --bench engine -- plain/5000$`
 
 mod cluster;
+mod days;
 mod objects;
 mod workloads;
 
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
-
-use crate::workloads::Run;
 
 fn main() {
     let mut criterion = Criterion::default()
@@ -17,6 +16,12 @@ fn main() {
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(1))
         .configure_from_args();
+    time_workloads(&mut criterion);
+    time_bad_days(&mut criterion);
+    criterion.final_summary();
+}
+
+fn time_workloads(criterion: &mut Criterion) {
     for workload in &workloads::ALL {
         let mut group = criterion.benchmark_group(workload.name);
         group.sampling_mode(SamplingMode::Flat);
@@ -25,10 +30,27 @@ fn main() {
             // Built on first use, so that a filter skips it.
             let mut run = None;
             group.bench_function(BenchmarkId::from_parameter(nodes), |bencher| {
-                let run = run.get_or_insert_with(|| Run::new(workload, nodes));
+                let run = run.get_or_insert_with(|| workloads::Run::new(workload, nodes));
                 bencher.iter_custom(|rounds| (0..rounds).map(|_| run.round()).sum());
             });
         }
     }
-    criterion.final_summary();
+}
+
+fn time_bad_days(criterion: &mut Criterion) {
+    for day in &days::ALL {
+        let mut group = criterion.benchmark_group(format!("days/{}", day.name));
+        group.sampling_mode(SamplingMode::Flat);
+        for nodes in [500, 5_000] {
+            let mut run = None;
+            group.bench_function(BenchmarkId::from_parameter(nodes), |bencher| {
+                let run = run.get_or_insert_with(|| days::Run::new(day, nodes));
+                bencher.iter_custom(|events| (0..events).map(|_| run.event()).sum());
+            });
+            if let Some(mut run) = run {
+                run.interrupt();
+                println!("{run}\n");
+            }
+        }
+    }
 }
