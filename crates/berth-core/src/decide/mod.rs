@@ -99,8 +99,9 @@ impl<'a> Trial<'a> {
     /// Seats for the minimum, in room that is free, is being freed, or that victims can free. With
     /// `may_plan` false, only nominations that still stand are kept.
     pub fn preempt(mut self, may_plan: bool) -> Result<Vec<Seat>, Option<NoPlan>> {
-        let ways: &[Way] = &[Self::still_waiting, Self::anywhere, Self::by_plan];
-        self.seat_together(&ways[..if may_plan { 3 } else { 2 }], self.unit.needed);
+        // Twice, since a member may count on the victim of one that comes after it.
+        let ways: &[Way] = &[Self::still_waiting, Self::still_waiting, Self::anywhere, Self::by_plan];
+        self.seat_together(&ways[..if may_plan { 4 } else { 3 }], self.unit.needed);
         if !self.is_complete() {
             self.take_back();
             return Err(self.no_plan);

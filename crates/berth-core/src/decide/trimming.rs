@@ -16,7 +16,8 @@ impl Trial<'_> {
         if matches!(self.seats.as_slice(), [Seat { new: true, .. }]) {
             return;
         }
-        for owner in 0..self.seats.len() {
+        // The cheapest victims were chosen first, so the last are the most worth sparing.
+        for owner in (0..self.seats.len()).rev() {
             for index in (0..self.seats[owner].victims.len()).rev() {
                 let victim = self.seats[owner].victims.remove(index);
                 if victim.committed || !self.can_spare(&victim, owner) {

@@ -192,3 +192,18 @@ fn a_gang_that_stays_in_one_zone_finds_the_zone_that_holds_it() {
     let mut full = Scenario::new(nodes.into_iter().chain([pod("x", "cpu=4").on("c")]).chain(gang()));
     full.expect("g0=nominated:b g1=nominated:c x=leaving").wait(30).expect("g0=b g1=c");
 }
+
+#[test]
+fn a_plan_is_announced_once_though_a_member_counts_on_the_victim_of_a_later_one() {
+    let running = |name, cpu, node, priority| pod(name, cpu).on(node).priority(priority);
+    let cluster = [node("a", "cpu=8"), node("b", "cpu=8"), node("c", "cpu=4")];
+    let residents = [
+        running("whole", "cpu=8", "a", 5),
+        running("half", "cpu=4", "b", 5),
+        running("low", "cpu=4", "b", 0),
+    ];
+    let members = ["g0", "g1", "g2", "g3"].map(|name| member(name, 4).priority(10));
+    let mut cluster = Scenario::new(cluster.into_iter().chain(residents).chain(members));
+    cluster.expect("whole=leaving half=b low=leaving");
+    assert_eq!(cluster.count(|note| matches!(note, Note::Preempting { .. })), 1);
+}
