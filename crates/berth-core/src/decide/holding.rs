@@ -1,10 +1,12 @@
 //! Holds room for a unit that has waited long, so that smaller pods cannot take each piece as it
 //! comes free.
 
+use rustc_hash::FxHashMap;
+
 use super::{Member, Seat, Trial, fit};
 use crate::{
-    filter::{Fit, Site},
-    snapshot::{NodeState, Place, PodId},
+    filter::Fit,
+    snapshot::{NodeId, NodeState, Place, PodId},
 };
 
 /// The share of the pool's nodes that may be held, beyond what the first unit to ask needs.
@@ -27,38 +29,50 @@ impl Trial<'_> {
 
     fn nearest_to_fitting(&mut self, member: &Member) -> Option<Seat> {
         let fit = fit(self.snapshot, member.id)?;
-        let promise = |state: &NodeState| {
-            let is_new = member.before.node() != Some(state.id);
-            Some(((self.shortfall(&fit, state)?, is_new), state.id))
-        };
-        let nearest = self.snapshot.nodes().filter_map(promise).min_by_key(|(promise, _)| *promise);
+        // The pods that count as gone already, by node.
+        let mut leaving = FxHashMap::<NodeId, Vec<PodId>>::default();
+        for (id, state) in self.snapshot.leaving() {
+            if let Some(node) = state.place.resident_on()
+                && self.may_end(id)
+                && self.rules.leaves_in(state).is_some()
+            {
+                leaving.entry(node).or_default().push(id);
+            }
+        }
+        let mut nearest = None;
+        for state in self.snapshot.nodes() {
+            let gone = leaving.get(&state.id).map_or(&[][..], Vec::as_slice);
+            let Some(shortfall) = shortfall(&fit, state, gone) else { continue };
+            let promise = (shortfall, member.before.node() != Some(state.id));
+            if nearest.is_none_or(|(best, _)| promise < best) && self.may_hold(&fit, state) {
+                nearest = Some((promise, state.id));
+            }
+        }
         nearest.map(|(_, node)| Seat::new(member.id, node))
     }
 
-    /// The largest share, in millionths, of any request that a node lacks. `None` if it is not to be held.
-    fn shortfall(&self, fit: &Fit, state: &NodeState) -> Option<i128> {
-        let snapshot = fit.snapshot;
+    fn may_hold(&self, fit: &Fit, state: &NodeState) -> bool {
         // Holding a nominee's node would waste the evictions that were made for it.
         let yields = |&id: &PodId| {
-            matches!(snapshot.pod(id).place, Place::Holding(_))
-                && snapshot.pod(id).pod.priority() < self.unit.priority
+            let nominee = self.snapshot.pod(id);
+            matches!(nominee.place, Place::Holding(_)) && nominee.pod.priority() < self.unit.priority
         };
-        if !state.nominees.iter().all(yields) {
-            return None;
-        }
-        let may_end = |&id: &PodId| {
-            let pod = &snapshot.pod(id).pod;
-            !pod.mirror && !pod.is_daemon() && (self.unit.gang.is_none() || pod.gang_key() != self.unit.gang)
-        };
-        let site = fit.site(state);
-        let ending: Vec<_> = state.residents.iter().copied().filter(may_end).collect();
-        fit.could_be_cleared(&site, &ending).ok()?;
-
-        let leaving: Vec<_> =
-            ending.into_iter().filter(|&id| self.rules.leaves_in(snapshot.pod(id)).is_some()).collect();
-        let site: Site = site.without(&leaving);
-        let lacking =
-            |(resource, request): (&str, i128)| (request - site.free(resource)).max(0) * 1_000_000 / request;
-        fit.pod.shape.requests.iter().map(lacking).max()
+        let ending = || state.residents.iter().copied().filter(|&id| self.may_end(id)).collect::<Vec<_>>();
+        state.nominees.iter().all(yields)
+            && fit.pod.shape.requests.fit_within(&state.node.allocatable)
+            && fit.could_be_cleared(&fit.site(state), &ending()).is_ok()
     }
+
+    fn may_end(&self, id: PodId) -> bool {
+        let pod = &self.snapshot.pod(id).pod;
+        !pod.mirror && !pod.is_daemon() && (self.unit.gang.is_none() || pod.gang_key() != self.unit.gang)
+    }
+}
+
+/// The largest share, in millionths, of any request that a node lacks.
+fn shortfall(fit: &Fit, state: &NodeState, gone: &[PodId]) -> Option<i128> {
+    let site = fit.site(state).without(gone);
+    let lacking =
+        |(resource, request): (&str, i128)| (request - site.free(resource)).max(0) * 1_000_000 / request;
+    fit.pod.shape.requests.iter().map(lacking).max()
 }

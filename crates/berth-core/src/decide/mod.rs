@@ -18,7 +18,7 @@ pub use self::{
 use crate::{
     Time,
     config::Profile,
-    diagnosis::Diagnosis,
+    diagnosis::{Diagnosis, Tallies},
     filter::{Fit, Site, Wake},
     model::Label,
     need::Need,
@@ -89,9 +89,9 @@ impl<'a> Trial<'a> {
     }
 
     /// Seats in room that is free now, for as many members as fit, if that is enough of them.
-    pub fn place(mut self) -> Result<Vec<Seat>, Diagnosis> {
+    pub fn place(mut self, tallies: &mut Tallies) -> Result<Vec<Seat>, Diagnosis> {
         self.seat_together(&[Self::at_home, Self::anywhere], usize::MAX);
-        let result = if self.is_complete() { Ok(()) } else { Err(self.diagnose()) };
+        let result = if self.is_complete() { Ok(()) } else { Err(self.diagnose(tallies)) };
         let seats = self.take_back();
         result.map(|()| seats)
     }
@@ -206,11 +206,11 @@ impl<'a> Trial<'a> {
     }
 
     /// Why the first member without a seat has none, while the others keep theirs.
-    fn diagnose(&self) -> Diagnosis {
+    fn diagnose(&self, tallies: &mut Tallies) -> Diagnosis {
         let standing =
             self.unit.members.iter().find(|member| self.snapshot.pod(member.id).place == Place::Nowhere);
         let mut diagnosis = standing
-            .map(|member| Diagnosis::of(&self.snapshot.pod(member.id).pod, self.snapshot))
+            .map(|member| Diagnosis::of(&self.snapshot.pod(member.id).pod, self.snapshot, tallies))
             .unwrap_or_default();
         if let Some(gang) = &self.unit.gang {
             let (fitting, needed) = (self.seats.len(), self.unit.needed);

@@ -3,7 +3,10 @@
 //! An attempt starts from what the snapshot shows, not from what earlier attempts did. That is why a
 //! restart needs no recovery, and why a needless wake-up is harmless.
 
-use super::{Engine, Note, Timer};
+use super::{
+    Engine, Note, Timer,
+    precedents::{Case, Precedent},
+};
 use crate::{
     Time,
     config::Profile,
@@ -59,34 +62,71 @@ impl Engine {
     }
 
     pub(super) fn decide(&mut self, unit: &Unit, profile: &Profile, now: Time) -> Decision {
-        let mut diagnosis = match self.trial(unit, profile, now).place() {
-            Ok(seats) => return Decision::Bind(seats),
-            Err(diagnosis) => diagnosis,
+        // Most pods fit, and are spared the look-up.
+        let case = self.precedents.review(&self.snapshot).then(|| Case::of(unit, &self.snapshot));
+        let mut precedent =
+            case.iter().flatten().find_map(|case| self.precedents.take(case)).unwrap_or_default();
+        let decision = self.decide_after(&mut precedent, unit, profile, now);
+        if matches!(decision, Decision::Reject(..))
+            && let Some(case) = case.unwrap_or_else(|| Case::of(unit, &self.snapshot))
+        {
+            self.precedents.set(case, precedent);
+        }
+        decision
+    }
+
+    /// Skips what the precedent says will fail, and adds to it what else does.
+    fn decide_after(
+        &mut self,
+        precedent: &mut Precedent,
+        unit: &Unit,
+        profile: &Profile,
+        now: Time,
+    ) -> Decision {
+        let revision = self.snapshot.revision();
+        let mut diagnosis = match precedent.no_place.take().filter(|(as_of, _)| *as_of == revision) {
+            Some((_, diagnosis)) => diagnosis,
+            None => match self.place(unit, profile, now) {
+                Ok(seats) => return Decision::Bind(seats),
+                Err(diagnosis) => diagnosis,
+            },
         };
+        precedent.no_place = Some((revision, diagnosis.clone()));
         if self.release_stale_claims(unit) || !diagnosis.about_nodes || unit.priority < profile.fillers_below
         {
             return Decision::Reject(Vec::new(), diagnosis);
         }
         let since = self.waiting_since(unit, now);
         if profile.preemption.enabled
-            && let Some(seats) = self.preempt(unit, profile, since, &mut diagnosis, now)
+            && let Some(seats) = self.preempt(precedent, unit, profile, since, &mut diagnosis, now)
         {
             return Decision::Nominate(seats, diagnosis);
         }
         let mut held = Vec::new();
         match profile.reserve_after.map(|wait| since + wait).filter(|_| diagnosis.wake.contains(Wake::ROOM)) {
             Some(due) if due <= now => {
-                held = self.trial(unit, profile, now).hold();
-                diagnosis.wake |= Wake::HOLDS;
+                if !precedent.no_hold {
+                    held = self.trial(unit, profile, now).hold();
+                }
+                precedent.no_hold = held.is_empty();
+                diagnosis.wake.set(Wake::HOLDS, held.is_empty());
             }
             due => diagnosis.retry_at(due),
         }
         Decision::Reject(held, diagnosis)
     }
 
+    fn place(&mut self, unit: &Unit, profile: &Profile, now: Time) -> Result<Vec<Seat>, Diagnosis> {
+        let mut tallies = std::mem::take(&mut self.tallies);
+        let seats = self.trial(unit, profile, now).place(&mut tallies);
+        self.tallies = tallies;
+        seats
+    }
+
     /// Adds to the diagnosis if preemption is no way out.
     fn preempt(
         &mut self,
+        precedent: &mut Precedent,
         unit: &Unit,
         profile: &Profile,
         since: Time,
@@ -99,7 +139,15 @@ impl Engine {
             return None;
         }
         let brake = self.brake(unit, profile, since, now);
-        let brake = match self.trial(unit, profile, now).preempt(brake.is_none()) {
+        let plan = match precedent.no_plan(now).filter(|_| brake.is_none()) {
+            Some(no_plan) => Err(Some(no_plan)),
+            None => self.trial(unit, profile, now).preempt(brake.is_none()).inspect_err(|no_plan| {
+                no_plan
+                    .iter()
+                    .for_each(|no_plan| precedent.set_no_plan(no_plan, &self.snapshot, profile, now))
+            }),
+        };
+        let brake = match plan {
             Ok(seats) => match self.rate_limit(&seats, profile, now) {
                 None => return Some(seats),
                 limit => limit,
@@ -223,6 +271,10 @@ impl Engine {
     }
 
     fn park(&mut self, unit: &Unit, wake: Wake, alarm: Option<Time>, now: Time) {
-        unit.ids().for_each(|id| self.queue.park(id, &self.snapshot.pod(id).pod, wake, alarm, now));
+        for id in unit.ids() {
+            let pod = &self.snapshot.pod(id).pod;
+            self.queue.park(id, pod, wake, alarm, now);
+            self.parked_gangs.extend(pod.gang_key());
+        }
     }
 }

@@ -11,6 +11,15 @@ use crate::{
 
 impl Engine {
     pub fn handle_change(&mut self, change: Change, now: Time) {
+        let leaves_precedents = match &change {
+            // The snapshot logs a node that differs.
+            Change::Applied(Object::Node(_)) => true,
+            Change::Applied(Object::Pod(pod)) => pod.node_name.is_none() && pod.gang.is_none(),
+            _ => false,
+        };
+        if !leaves_precedents {
+            self.precedents.forget();
+        }
         match change {
             Change::Applied(Object::Node(node)) => self.apply_node(node, now),
             Change::Applied(Object::Pod(pod)) => self.apply_pod(*pod, now),

@@ -98,6 +98,7 @@ impl Engine {
     }
 
     pub(super) fn eviction_ended(&mut self, sent: Sent, outcome: Outcome, now: Time) {
+        self.precedents.forget();
         let Sent { eviction, victim: id, preemptor, committed } = sent;
         let (error, refused) = match outcome {
             Outcome::Done => {

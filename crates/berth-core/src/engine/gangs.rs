@@ -18,18 +18,27 @@ impl Engine {
     pub(super) fn unit_of(&mut self, id: PodId) -> (Unit, Option<String>) {
         let pod = &self.snapshot.pod(id).pod;
         let (mut ids, mut needed, mut gang, mut problem) = (vec![id], 1, None, None);
-        let started = pod.gang_key().map_or(0, |key| self.started_members(&key));
         match (pod.gang_key(), self.snapshot.min_members(pod)) {
             (_, Err(unknown)) => problem = Some(unknown),
-            (Some(key), Ok(min)) if min > started.max(1) => {
-                (ids, needed) = (self.waiting_members(&key), min - started);
-                if ids.len() < needed {
-                    problem =
-                        Some(format!("gang {key} needs {min} members, and waits for the rest to be created"));
-                    // The others have been told already, unless they hold room.
-                    ids.retain(|&other| other == id || self.snapshot.pod(other).place != Place::Nowhere);
+            (Some(key), Ok(min)) if min > 1 => {
+                // While a gang is being created, its members need no counting one by one.
+                let may_be_whole = self.snapshot.gang_size(&key) >= min;
+                let started = if may_be_whole { self.started_members(&key) } else { 0 };
+                if started < min {
+                    needed = min - started;
+                    ids = if may_be_whole { self.waiting_members(&key) } else { Vec::new() };
+                    if ids.len() < needed {
+                        problem = Some(format!(
+                            "gang {key} needs {min} members, and waits for the rest to be created"
+                        ));
+                        // The others have been told already, unless they hold room.
+                        let is_member =
+                            |&other: &PodId| self.snapshot.pod(other).pod.gang_key().as_ref() == Some(&key);
+                        let holders = self.snapshot.nominees().filter(|&other| other != id).filter(is_member);
+                        ids = self.waiting_among(holders.chain([id]));
+                    }
+                    gang = Some(key);
                 }
-                gang = Some(key);
             }
             _ => {}
         }
@@ -42,13 +51,17 @@ impl Engine {
         self.snapshot.running_members(gang).count() + self.snapshot.succeeded_members(gang)
     }
 
-    /// The largest first, since small ones fit in more places.
     pub(crate) fn waiting_members(&self, gang: &Key) -> Vec<PodId> {
+        self.waiting_among(self.snapshot.gang_members(gang))
+    }
+
+    /// The largest first, since small ones fit in more places.
+    fn waiting_among(&self, members: impl Iterator<Item = PodId>) -> Vec<PodId> {
         let waits = |id: &PodId| {
             !self.snapshot.pod(*id).pod.gated
                 && self.pending.get(id).is_some_and(|pending| pending.binding.is_none())
         };
-        let mut members: Vec<_> = self.snapshot.gang_members(gang).filter(waits).collect();
+        let mut members: Vec<_> = members.filter(waits).collect();
         members.sort_by_cached_key(|&id| {
             let pod = &self.snapshot.pod(id).pod;
             let unconstrained =
@@ -66,7 +79,10 @@ impl Engine {
     /// A member has come, gone or succeeded, or the minimum has changed.
     pub(super) fn gang_changed(&mut self, gang: Option<Key>) {
         let Some(gang) = gang else { return };
-        self.snapshot.gang_members(&gang).for_each(|id| self.queue.activate(id));
+        if self.parked_gangs.remove(&gang) {
+            self.snapshot.gang_members(&gang).for_each(|id| self.queue.activate(id));
+        }
+        self.precedents.forget();
         self.defer_parked(Wake::PROTECTION, |_| true);
     }
 

@@ -11,6 +11,7 @@ mod gangs;
 mod handover;
 mod pods;
 mod prebind;
+mod precedents;
 mod protocol;
 mod rehearsal;
 mod status;
@@ -23,15 +24,16 @@ use std::{
 };
 
 use priority_queue::PriorityQueue;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use self::protocol::{Change, Eviction, Note, Outcome, PodRef, Write, WriteId};
 pub(crate) use self::{attempt::Decision, rehearsal::Rehearsal};
-use self::{binding::Binding, status::Report};
+use self::{binding::Binding, precedents::Precedents, status::Report};
 pub use crate::queue::QueueSizes;
 use crate::{
     Config, Time,
-    model::{Name, Status},
+    diagnosis::Tallies,
+    model::{Key, Name, Status},
     placer::Placer,
     preempt::Victim,
     queue::Queue,
@@ -69,6 +71,10 @@ pub struct Engine {
     /// For each profile with a limit on evictions, when its latest victims were chosen.
     recent_evictions: FxHashMap<Name, VecDeque<Time>>,
     doubts: Vec<devices::Doubt>,
+    /// The gangs that have had a member parked since they last changed.
+    parked_gangs: FxHashSet<Key>,
+    tallies: Tallies,
+    precedents: Precedents,
     timers: PriorityQueue<Timer, Reverse<(Time, Timer)>, FxBuildHasher>,
 
     writes: VecDeque<(WriteId, Write)>,
@@ -152,8 +158,10 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> bool {
         if !self.config.caches {
             self.snapshot.forget_caches();
+            (self.tallies, self.precedents) = Default::default();
         }
         if let Some((timer, _)) = self.timers.pop_if(|_, Reverse((due, _))| *due <= now) {
+            self.precedents.forget();
             match timer {
                 Timer::Prepare(pod) => self.prepare(pod, now),
                 Timer::Wake(pod) => self.queue.activate(pod),
@@ -165,7 +173,8 @@ impl Engine {
             }
             return true;
         }
-        self.queue.pop(now).map(|pod| self.attempt(pod, now)).is_some()
+        let could_host = |node, group: &_| wake::could_host(&self.snapshot, &self.config, node, group, now);
+        self.queue.pop(now, could_host).map(|pod| self.attempt(pod, now)).is_some()
     }
 
     /// The next bind, nomination or eviction.

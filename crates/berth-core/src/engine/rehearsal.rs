@@ -20,6 +20,7 @@ impl Engine {
     pub(crate) fn rehearse(&mut self, id: PodId, now: Time) -> Rehearsal {
         let (profile, (unit, unready)) = (self.profile_of(id), self.unit_of(id));
         self.placer.forget_mix();
+        (self.tallies, self.precedents) = Default::default();
         let decision = match unready {
             Some(problem) => Err(problem),
             None => Ok(self.decide(&unit, &profile, now)),

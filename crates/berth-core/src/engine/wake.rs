@@ -2,12 +2,17 @@
 
 use super::Engine;
 use crate::{
-    Time,
+    Config, Time,
     filter::{self, Site, Wake},
-    model::{Node, Pod, Shape},
+    model::{Node, Pod, Relations, Shape},
     preempt::{Prospect, Rules},
-    snapshot::{NodeId, NodeState, Place, PodId},
+    queue::Group,
+    snapshot::{NodeId, NodeState, Place, PodId, Snapshot},
 };
+
+/// How many of a group are woken for a new message, or for a node to hold. Neither is urgent, and the
+/// periodic retry gets to the rest.
+const FEW: usize = 16;
 
 impl Engine {
     /// Moves a pod, and wakes those that this concerns.
@@ -24,7 +29,7 @@ impl Engine {
         let went = if from.node().is_some() { Wake::DEPARTURE } else { Wake::empty() };
         self.wake_related(id, None, came | went);
         if let Place::Holding(_) = from {
-            self.defer_parked(Wake::HOLDS, |_| true);
+            self.defer_chosen(Wake::HOLDS, |_, _| FEW);
         }
         from.node().into_iter().for_each(|node| self.fence_may_change(node, now));
         // Turning a nomination into a bind on the same node frees nothing.
@@ -47,45 +52,53 @@ impl Engine {
 
     /// There is more room on a node, or there will be.
     pub(super) fn room_freed(&mut self, node: NodeId, now: Time) {
-        let Some(state) = self.snapshot.existing_node(node) else { return };
-        let helped = self.parked_where(|shape, wake| {
-            wake.contains(Wake::ROOM) && self.could_host(state, shape, wake, now)
-        });
-        helped.into_iter().for_each(|id| self.queue.activate(id));
+        self.offer_room(node, now);
         self.wake_nominees(node);
     }
 
     pub(super) fn node_changed(&mut self, node: NodeId, before: Option<Node>, now: Time) {
-        let state = self.snapshot.node(node);
-        let moved = before
-            .as_ref()
-            .is_none_or(|old| old.labels != state.node.labels || old.taints != state.node.taints);
         // Only a refusal of the pod itself holds on every node.
         let on_nodes = Wake::all() - Wake::STORAGE - Wake::DEVICES;
-        let helped = self.parked_where(|shape, wake| {
-            wake.intersects(on_nodes) && self.could_host(state, shape, wake, now)
+        // Those that do not wait for room would not hear of it again, once others have filled the node.
+        let helped = self.queue.waiting_for(on_nodes).filter(|group| {
+            !group.wake.contains(Wake::ROOM) && could_host(&self.snapshot, &self.config, node, group, now)
         });
+        let helped: Vec<_> = helped.flat_map(Group::pods).collect();
+        helped.into_iter().for_each(|id| self.queue.activate(id));
+        self.offer_room(node, now);
 
         // A pod that the node still cannot host is owed a new message if the reason is now another.
-        let verdict = |node: &Node, shape: &Shape| {
-            let empty = NodeState::empty(node.clone());
-            filter::check_local(shape, &Site::new(&self.snapshot, &empty, shape.priority))
-        };
-        let misinformed = self.parked_where(|shape, wake| {
-            wake.intersects(on_nodes)
-                && match &before {
-                    Some(before) => verdict(before, shape) != verdict(&state.node, shape),
-                    // A pod that no node could ever host has not been listening for room.
-                    None if !wake.contains(Wake::ROOM) && verdict(&state.node, shape).is_ok() => true,
-                    None => self.snapshot.node_ids().len() == 1,
+        let after = NodeState::empty(self.snapshot.node(node).node.clone());
+        let moved = before
+            .as_ref()
+            .is_none_or(|old| old.labels != after.node.labels || old.taints != after.node.taints);
+        let before = before.map(NodeState::empty);
+        self.defer_chosen(on_nodes, |snapshot, Group { shape, wake, .. }| {
+            let verdict = |state| filter::check_local(shape, &Site::new(snapshot, state, shape.priority));
+            let misinformed = match &before {
+                Some(before) => verdict(before) != verdict(&after),
+                // A pod that no node could ever host has not been listening for room.
+                None => {
+                    !wake.contains(Wake::ROOM) && verdict(&after).is_ok() || snapshot.node_ids().len() == 1
                 }
+            };
+            match misinformed {
+                true if wake.contains(Wake::ROOM) => FEW,
+                true => usize::MAX,
+                false => 0,
+            }
         });
-        helped.into_iter().for_each(|id| self.queue.activate(id));
-        misinformed.into_iter().for_each(|id| self.queue.defer(id));
         if moved {
             self.defer_parked(Wake::TOPOLOGY, |_| true);
         }
         self.wake_nominees(node);
+    }
+
+    fn offer_room(&mut self, node: NodeId, now: Time) {
+        let helped = self.queue.waiting_for(Wake::ROOM);
+        let helped = helped.filter(|group| could_host(&self.snapshot, &self.config, node, group, now));
+        let helped: Vec<_> = helped.map(|group| group.id).collect();
+        helped.into_iter().for_each(|group| self.queue.offer(group, node));
     }
 
     pub(super) fn wake_nominees(&mut self, node: NodeId) {
@@ -96,13 +109,17 @@ impl Engine {
 
     /// Wakes the pods that wait for such a change and that it `concerns`.
     pub(super) fn defer_parked(&mut self, change: Wake, concerns: impl Fn(&Pod) -> bool) {
-        self.parked_for(change, concerns).into_iter().for_each(|id| self.queue.defer(id));
+        let waiting = self.queue.waiting_for(change).flat_map(Group::pods);
+        let concerned: Vec<_> = waiting.filter(|&id| concerns(&self.snapshot.pod(id).pod)).collect();
+        concerned.into_iter().for_each(|id| self.queue.defer(id));
     }
 
-    fn parked_for(&self, change: Wake, concerns: impl Fn(&Pod) -> bool) -> Vec<PodId> {
-        let mut pods = self.parked_where(|_, wake| wake.intersects(change));
-        pods.retain(|&id| concerns(&self.snapshot.pod(id).pod));
-        pods
+    /// Wakes the first so many of each group that waits for such a change.
+    fn defer_chosen(&mut self, change: Wake, how_many: impl Fn(&Snapshot, &Group) -> usize) {
+        let groups = self.queue.waiting_for(change);
+        let chosen: Vec<_> =
+            groups.flat_map(|group| group.pods().take(how_many(&self.snapshot, group))).collect();
+        chosen.into_iter().for_each(|id| self.queue.defer(id));
     }
 
     /// Wakes the pods whose hard constraints involve this one, as it is or as it was.
@@ -114,43 +131,47 @@ impl Engine {
 
     /// The pods that wait for such a change, and whose hard constraints involve `other`.
     fn parked_related_to(&self, other: &Pod, change: Wake) -> Vec<PodId> {
-        self.parked_for(change, |pod| {
-            let own = &pod.relations;
+        let selects_other = |own: &Relations| {
             let spread = own.spread.iter().filter(|spread| spread.hard).map(|spread| &spread.term);
             let mut terms = own.affinity.iter().chain(&own.anti_affinity).chain(spread);
-            pod.key != other.key
-                && (terms.any(|term| self.snapshot.selects(&term.pods, other))
-                    || other
-                        .relations
-                        .anti_affinity
-                        .iter()
-                        .any(|term| self.snapshot.selects(&term.pods, pod))
-                    || pod.claims().any(|(claim, _)| other.claims().any(|(theirs, _)| theirs == claim)))
-        })
-    }
-
-    /// Asks once for each group of parked pods.
-    fn parked_where(&self, concerned: impl Fn(&Shape, Wake) -> bool) -> Vec<PodId> {
-        let groups = self.queue.parked().filter(|(wake, pods)| {
-            pods.first().is_some_and(|&id| concerned(&self.snapshot.pod(id).pod.shape, *wake))
-        });
-        groups.flat_map(|(_, pods)| pods).copied().collect()
-    }
-
-    /// Whether the local filters pass, after evictions if the pod waits for victims.
-    fn could_host(&self, state: &NodeState, shape: &Shape, wake: Wake, now: Time) -> bool {
-        let mut gone = Vec::new();
-        if let Some(profile) =
-            self.config.profile(&shape.scheduler_name).filter(|_| wake.contains(Wake::VICTIMS))
-        {
-            let rules = Rules { settings: &profile.preemption, priority: shape.priority, gang: None, now };
-            gone.extend(
-                state
-                    .residents
-                    .iter()
-                    .filter(|&&id| !matches!(rules.prospect(self.snapshot.pod(id)), Prospect::Stays)),
-            );
+            terms.any(|term| self.snapshot.selects(&term.pods, other))
+        };
+        let is_rival = |pod: &Pod| {
+            other.relations.anti_affinity.iter().any(|term| self.snapshot.selects(&term.pods, pod))
+                || pod.claims().any(|(claim, _)| other.claims().any(|(theirs, _)| theirs == claim))
+        };
+        let has_rivals = !other.relations.anti_affinity.is_empty() || other.claims().next().is_some();
+        let mut related = Vec::new();
+        for group in self.queue.waiting_for(change) {
+            let all = selects_other(&group.relations);
+            if all || has_rivals {
+                related.extend(group.pods().filter(|&id| {
+                    let pod = &self.snapshot.pod(id).pod;
+                    pod.key != other.key && (all || is_rival(pod))
+                }));
+            }
         }
-        filter::check_local(shape, &Site::new(&self.snapshot, state, shape.priority).without(&gone)).is_ok()
+        related
     }
+}
+
+/// Whether the local filters pass, after evictions if the group waits for victims.
+pub(super) fn could_host(
+    snapshot: &Snapshot,
+    config: &Config,
+    node: NodeId,
+    group: &Group,
+    now: Time,
+) -> bool {
+    let Some(state) = snapshot.existing_node(node) else { return false };
+    let shape: &Shape = &group.shape;
+    let mut gone = Vec::new();
+    if let Some(profile) =
+        config.profile(&shape.scheduler_name).filter(|_| group.wake.contains(Wake::VICTIMS))
+    {
+        let rules = Rules { settings: &profile.preemption, priority: shape.priority, gang: None, now };
+        let could_go = |&&id: &&PodId| !matches!(rules.prospect(snapshot.pod(id)), Prospect::Stays);
+        gone.extend(state.residents.iter().filter(could_go));
+    }
+    filter::check_local(shape, &Site::new(snapshot, state, shape.priority).without(&gone)).is_ok()
 }

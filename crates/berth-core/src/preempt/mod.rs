@@ -52,6 +52,7 @@ pub struct Plan {
     pub wait: Duration,
 }
 
+#[derive(Clone)]
 pub struct NoPlan {
     /// How many nodes gave each reason.
     pub reasons: String,

@@ -61,6 +61,11 @@ impl Snapshot {
         })
     }
 
+    /// Its members in any state.
+    pub fn gang_size(&self, gang: &Key) -> usize {
+        self.gangs.members.get(gang).map_or(0, FxHashSet::len) + self.succeeded_members(gang)
+    }
+
     pub fn succeeded_members(&self, gang: &Key) -> usize {
         self.gangs.succeeded.get(gang).map_or(0, FxHashSet::len)
     }

@@ -51,6 +51,7 @@ pub struct Snapshot {
     pods: SlotMap<PodId, PodState>,
     pod_ids: FxHashMap<Key, PodId>,
     nominees: BTreeSet<PodId>,
+    leaving: FxHashSet<PodId>,
     shapes: Shared<Shape>,
     relations: Shared<Relations>,
     census: Census,
@@ -112,6 +113,15 @@ impl Snapshot {
 
     pub fn pods(&self) -> impl ExactSizeIterator<Item = (PodId, &PodState)> {
         self.pods.iter()
+    }
+
+    /// The pods that are terminating or doomed, in no particular order.
+    pub(crate) fn leaving(&self) -> impl Iterator<Item = (PodId, &PodState)> {
+        self.leaving.iter().map(|&id| (id, self.pod(id)))
+    }
+
+    pub(crate) fn nominees(&self) -> impl Iterator<Item = PodId> {
+        self.nominees.iter().copied()
     }
 
     /// The nominees of at least this priority, each with its node.

@@ -80,6 +80,7 @@ impl Snapshot {
         let id = self.pods.insert(PodState::new(pod));
         self.gangs.count(id, &self.pods[id].pod, 1);
         self.pod_ids.insert(key, id);
+        self.list_if_leaving(id);
         id
     }
 
@@ -99,6 +100,7 @@ impl Snapshot {
         }
         self.pods[id].size = pod.shape.requests.size();
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
+        self.list_if_leaving(id);
         if before.gang != self.pods[id].pod.gang {
             self.gangs.count(id, &before, -1);
             self.gangs.count(id, &self.pods[id].pod, 1);
@@ -114,6 +116,7 @@ impl Snapshot {
         self.set_place(id, Place::Nowhere);
         let state = self.pods.remove(id)?;
         self.pod_ids.remove(&state.pod.key);
+        self.leaving.remove(&id);
         self.count_gpu_shape(&state.pod.shape, -1);
         self.gangs.count(id, &state.pod, -1);
         Some(state)
@@ -137,6 +140,7 @@ impl Snapshot {
 
     pub(crate) fn set_doom(&mut self, id: PodId, doom: Option<Doom>) {
         self.pods[id].doom = doom;
+        self.list_if_leaving(id);
     }
 
     pub(crate) fn suppose_gone_by(&mut self, id: PodId, time: Option<Time>) {
@@ -155,6 +159,14 @@ impl Snapshot {
             if *pods == 0 {
                 self.gpu_shapes.remove(shape);
             }
+        }
+    }
+
+    fn list_if_leaving(&mut self, id: PodId) {
+        if self.pods[id].pod.deletion.is_some() || self.pods[id].doom.is_some() {
+            self.leaving.insert(id);
+        } else {
+            self.leaving.remove(&id);
         }
     }
 

@@ -4,6 +4,7 @@
 mod admission;
 mod applying;
 mod autopilot;
+mod backlog;
 mod build;
 mod caches;
 mod cheapest;

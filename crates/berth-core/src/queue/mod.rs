@@ -12,12 +12,23 @@
 //!
 //! Only active pods compete, so a pod that is stuck blocks nobody.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc, time::Duration};
+mod groups;
+mod offers;
+
+use std::{cmp::Reverse, time::Duration};
 
 use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{Time, filter::Wake, model::Pod, snapshot::PodId, time::backoff};
+pub use self::groups::{Group, GroupId};
+use self::{groups::Groups, offers::Offers};
+use crate::{
+    Time,
+    filter::Wake,
+    model::Pod,
+    snapshot::{NodeId, PodId},
+    time::backoff,
+};
 
 /// A parked pod is tried again after this long even if nothing woke it, which refreshes its message.
 const MAX_PARKED: Duration = Duration::from_secs(300);
@@ -27,16 +38,13 @@ type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
 /// Highest priority first, then oldest, then first seen.
 type Rank = (i32, Reverse<Time>, Reverse<u64>);
 
-/// Parked pods of one shape (by address) that wait for the same changes are woken together.
-type Group = (usize, Wake);
-
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Gated,
     Active,
     Deferred,
     BackingOff,
-    Parked(Group),
+    Parked(GroupId),
     /// Being decided or bound.
     Out,
 }
@@ -46,6 +54,8 @@ struct Entry {
     state: State,
     rejections: u32,
     deferred_until: Time,
+    /// The count of `parkings` when it was last parked.
+    parked: u64,
 }
 
 /// How many pods are in each of the queues that kube-scheduler's metrics name.
@@ -62,12 +72,14 @@ pub struct Queue {
     entries: FxHashMap<PodId, Entry>,
     active: Heap<Rank>,
     deferred: Heap<Rank>,
-    parked: FxHashMap<Group, BTreeSet<PodId>>,
+    parked: Groups,
+    offers: Offers,
     alarms: Heap<Reverse<(Time, PodId)>>,
     /// When each parked pod has been parked for too long.
     refreshes: Heap<Reverse<(Time, PodId)>>,
     sizes: QueueSizes,
     arrivals: u64,
+    parkings: u64,
 }
 
 impl Queue {
@@ -75,7 +87,8 @@ impl Queue {
     pub fn admit(&mut self, id: PodId, pod: &Pod) {
         self.arrivals += 1;
         let rank = (pod.priority(), Reverse(pod.created), Reverse(self.arrivals));
-        let entry = Entry { rank, state: State::Out, rejections: 0, deferred_until: Time::default() };
+        let entry =
+            Entry { rank, state: State::Out, rejections: 0, deferred_until: Time::default(), parked: 0 };
         self.entries.entry(id).or_insert(entry);
         self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
     }
@@ -89,13 +102,15 @@ impl Queue {
         self.set(id, State::Out, None);
     }
 
-    pub fn pop(&mut self, now: Time) -> Option<PodId> {
+    /// `could_host` tells whether a node that was offered to a group still has room for its shape.
+    pub fn pop(&mut self, now: Time, could_host: impl Fn(NodeId, &Group) -> bool) -> Option<PodId> {
         while let Some((&id, &Reverse((due, _)))) =
             self.alarms.peek().into_iter().chain(self.refreshes.peek()).max_by_key(|(_, due)| *due)
             && due <= now
         {
             self.set(id, State::Active, None);
         }
+        self.follow_offers(could_host);
         let (&id, _) = self.active.peek().or(self.deferred.peek())?;
         self.take_out(id);
         Some(id)
@@ -103,11 +118,14 @@ impl Queue {
 
     /// Sets a pod aside until one of these changes, or `alarm`.
     pub fn park(&mut self, id: PodId, pod: &Pod, wake: Wake, alarm: Option<Time>, now: Time) {
+        self.take_out(id);
         let Some(entry) = self.entries.get_mut(&id) else { return };
         entry.rejections = entry.rejections.saturating_add(1);
         entry.deferred_until = now + backoff(entry.rejections);
-        let group = (Arc::as_ptr(&pod.shape).addr(), wake);
-        self.set(id, State::Parked(group), alarm);
+        self.parkings += 1;
+        entry.parked = self.parkings;
+        self.parked.insert(id, pod, entry.rank, wake);
+        self.set(id, State::Parked(GroupId::of(pod, wake)), alarm);
         self.refreshes.push(id, Reverse((now + MAX_PARKED, id)));
     }
 
@@ -130,14 +148,21 @@ impl Queue {
 
     /// For a change that may or may not help. Until its back-off ends, the pod yields to active ones.
     pub fn defer(&mut self, id: PodId) {
-        if let Some(&Entry { state: State::Parked(_), deferred_until, .. }) = self.entries.get(&id) {
+        let Some(&Entry { state: State::Parked(group), deferred_until, parked, .. }) = self.entries.get(&id)
+        else {
+            return;
+        };
+        if self.offers.awaits(group, parked) {
+            // It would miss its turn.
+            self.activate(id);
+        } else {
             self.set(id, State::Deferred, Some(deferred_until));
         }
     }
 
-    /// The parked pods, in groups of one shape that wait for the same changes.
-    pub fn parked(&self) -> impl Iterator<Item = (Wake, &BTreeSet<PodId>)> {
-        self.parked.iter().map(|(&(_, wake), pods)| (wake, pods))
+    /// The groups of parked pods that wait for any of these changes.
+    pub fn waiting_for(&self, changes: Wake) -> impl Iterator<Item = &Group> {
+        self.parked.waiting_for(changes)
     }
 
     pub fn next_alarm(&self) -> Option<Time> {
@@ -159,18 +184,16 @@ impl Queue {
         self.deferred.remove(&id);
         self.alarms.remove(&id);
         self.refreshes.remove(&id);
-        if let State::Parked(group) = before
-            && let Some(pods) = self.parked.get_mut(&group)
-            && pods.remove(&id)
-            && pods.is_empty()
-        {
-            self.parked.remove(&group);
+        if let State::Parked(group) = before {
+            self.parked.remove(group, entry.rank);
+            if self.parked.get(group).is_none() {
+                self.offers.close(group);
+            }
         }
         match state {
             State::Active => _ = self.active.push(id, entry.rank),
             State::Deferred => _ = self.deferred.push(id, entry.rank),
-            State::Parked(group) => _ = self.parked.entry(group).or_default().insert(id),
-            State::Gated | State::BackingOff | State::Out => {}
+            State::Parked(_) | State::Gated | State::BackingOff | State::Out => {}
         }
         self.alarms.extend(alarm.map(|due| (id, Reverse((due, id)))));
         self.sizes.of(before).into_iter().for_each(|size| *size -= 1);

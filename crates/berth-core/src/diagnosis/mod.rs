@@ -1,9 +1,12 @@
 //! Why no node will do, in the format of kube-scheduler, which people and autoscalers know.
 
+mod tallies;
+
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+pub use self::tallies::Tallies;
 use crate::{
     Time,
     filter::{Fit, Refusal, Wake},
@@ -14,6 +17,14 @@ use crate::{
 /// How many nodes gave each refusal.
 #[derive(Debug, Default)]
 pub struct Tally(FxHashMap<Refusal, usize>);
+
+impl FromIterator<Refusal> for Tally {
+    fn from_iter<Refusals: IntoIterator<Item = Refusal>>(refusals: Refusals) -> Self {
+        let mut tally = Self::default();
+        refusals.into_iter().for_each(|refusal| tally.add(refusal));
+        tally
+    }
+}
 
 impl Tally {
     pub fn add(&mut self, refusal: Refusal) {
@@ -38,7 +49,7 @@ impl Tally {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
     pub message: String,
     /// False if no node was judged: there is none, or the pod itself is refused.
@@ -52,7 +63,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn of(pod: &Pod, snapshot: &Snapshot) -> Self {
+    pub fn of(pod: &Pod, snapshot: &Snapshot, tallies: &mut Tallies) -> Self {
         let nodes = snapshot.node_ids().len();
         let (message, wake, about_nodes) = match Fit::new(pod, snapshot) {
             _ if nodes == 0 => ("no nodes available to schedule pods".into(), Wake::NODE, false),
@@ -60,11 +71,7 @@ impl Diagnosis {
                 (none_available(nodes, &refusal.reasons(&pod.shape).join(", ")), refusal.wake, false)
             }
             Ok(fit) => {
-                let mut tally = Tally::default();
-                snapshot
-                    .nodes()
-                    .filter_map(|state| fit.check(&fit.site(state)).err())
-                    .for_each(|refusal| tally.add(refusal));
+                let tally = tallies.of(&fit);
                 (tally.render(&pod.shape), tally.wake(), true)
             }
         };

@@ -1,0 +1,105 @@
+//! What a pod was refused is refused to those like it, for as long as nothing has changed.
+//!
+//! Only failures are kept, so a precedent never binds or evicts. It ends when any node or what is on it
+//! changes, which the snapshot's log shows, and when the engine hears of anything but a lone pending pod.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Time,
+    config::Profile,
+    decide::Unit,
+    diagnosis::Diagnosis,
+    filter::Fit,
+    model::{Labels, Name, Relations, Shape},
+    preempt::{NoPlan, SOON},
+    snapshot::{Place, Snapshot},
+};
+
+const MAX_CASES: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Precedents {
+    /// The end of the snapshot's log when they were set.
+    as_of: u64,
+    known: FxHashMap<Case, Precedent>,
+}
+
+/// All that a decision reads of a pod.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Case {
+    shape: Arc<Shape>,
+    is_daemon: bool,
+    /// With its namespace and labels. `None` if no filter looks beyond its shape.
+    relations: Option<(Arc<Relations>, Name, Labels)>,
+}
+
+#[derive(Default)]
+pub(super) struct Precedent {
+    /// With the snapshot's revision, since the placer also follows the pods that wait for GPUs.
+    pub no_place: Option<(u64, Diagnosis)>,
+    /// With when time alone could alter it.
+    no_plan: Option<(NoPlan, Option<Time>)>,
+    pub no_hold: bool,
+}
+
+impl Case {
+    /// `None` for a unit that is like no other: a gang's member, or a pod with a node or claims of its own.
+    pub fn of(unit: &Unit, snapshot: &Snapshot) -> Option<Self> {
+        let [member] = unit.members.as_slice() else { return None };
+        let pod = &snapshot.pod(member.id).pod;
+        let has_claims = !pod.volumes.is_empty() || !pod.device_claims.is_empty();
+        if member.before != Place::Nowhere || !member.planned.is_empty() || pod.gang.is_some() || has_claims {
+            return None;
+        }
+        let is_local =
+            *pod.relations == Relations::default() && Fit::new(pod, snapshot).is_ok_and(|fit| fit.is_local());
+        let relations =
+            (!is_local).then(|| (pod.relations.clone(), pod.key.namespace.clone(), pod.labels.clone()));
+        Some(Self { shape: pod.shape.clone(), is_daemon: pod.is_daemon(), relations })
+    }
+}
+
+impl Precedents {
+    /// Drops them if a node has changed. False if none is left.
+    pub fn review(&mut self, snapshot: &Snapshot) -> bool {
+        if std::mem::replace(&mut self.as_of, snapshot.changes.end()) != self.as_of {
+            self.forget();
+        }
+        !self.known.is_empty()
+    }
+
+    pub fn take(&mut self, case: &Case) -> Option<Precedent> {
+        self.known.remove(case)
+    }
+
+    pub fn set(&mut self, case: Case, precedent: Precedent) {
+        if self.known.len() >= MAX_CASES {
+            self.forget();
+        }
+        self.known.insert(case, precedent);
+    }
+
+    pub fn forget(&mut self) {
+        self.known.clear();
+    }
+}
+
+impl Precedent {
+    pub fn no_plan(&self, now: Time) -> Option<NoPlan> {
+        let (no_plan, until) = self.no_plan.as_ref()?;
+        until.is_none_or(|until| now < until).then(|| no_plan.clone())
+    }
+
+    /// It stands until a pod may be evicted, or one that is leaving comes to count as gone or as stuck.
+    pub fn set_no_plan(&mut self, no_plan: &NoPlan, snapshot: &Snapshot, profile: &Profile, now: Time) {
+        let turning_points = snapshot.leaving().filter_map(|(_, state)| state.leaves_by()).flat_map(|time| {
+            let soon = (time > now + SOON).then(|| now + time.since(now + SOON));
+            soon.into_iter().chain([time + profile.preemption.stuck_victim_timeout])
+        });
+        let until = turning_points.filter(|&time| time > now).chain(no_plan.retry).min();
+        self.no_plan = Some((no_plan.clone(), until));
+    }
+}
