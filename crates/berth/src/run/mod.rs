@@ -9,6 +9,7 @@ mod health_metrics;
 mod hold;
 mod journal;
 mod metrics;
+mod pace;
 mod shadow;
 mod window;
 
@@ -26,7 +27,9 @@ use berth_kube::{
     writer::{self, Writer},
 };
 
-use self::{clearance::Clearance, driver::Driver, endpoints::Readiness, metrics::Metrics, window::Window};
+use self::{
+    clearance::Clearance, driver::Driver, endpoints::Readiness, metrics::Metrics, pace::Pace, window::Window,
+};
 use crate::{config, kubeconfig, logging, serving};
 
 /// The API server gives up on a request after a minute.
@@ -61,15 +64,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let config = args.config.load()?;
     args.logging.install();
     // The API server sets the pace. More threads would only add the cost of waking them.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let pace = Pace::default();
+    let nap = {
+        let pace = pace.clone();
+        move || pace.nap().into_iter().for_each(std::thread::sleep)
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(nap).build()?;
     match args.shadow {
         true => runtime.block_on(shadow::serve(&args, config))?,
-        false => runtime.block_on(serve(&args, config))?,
+        false => runtime.block_on(serve(&args, config, pace))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn serve(args: &Args, config: Config) -> Result<()> {
+async fn serve(args: &Args, config: Config, pace: Pace) -> Result<()> {
     let mut stop = pin!(serving::stop_signal()?);
     let (mut metrics, readiness) = (Metrics::new(&config)?, Readiness::default());
     let (connection, mut elector) = tokio::select! {
@@ -84,7 +92,7 @@ async fn serve(args: &Args, config: Config) -> Result<()> {
             Engine::new(config.clone()),
             Informers::start(&connection.client, Decoder::new(&config)),
             Clearance::new(mandate.clone(), args.startup_hold),
-            Window::new(writer, metrics.events_dropped.clone()),
+            Window::new(writer, pace.clone(), metrics.events_dropped.clone()),
             &mut metrics,
             &readiness,
         );

@@ -14,11 +14,13 @@ use berth_kube::{
 use prometheus::IntCounter;
 use tokio::task::JoinSet;
 
+use super::pace::Pace;
+
 /// Requests in flight at once.
 const SIZE: usize = 32;
 /// Places that conditions and events never take, so that a slow server cannot keep a bind behind them.
 const RESERVED: usize = 8;
-/// Events go out only while fewer requests than this are in flight.
+/// Events go out only while fewer writes than this are in flight.
 const SLACK: usize = 8;
 /// Another scheduler watches nodes and pods separately. If it saw a fence come down before it saw our
 /// bind, it would fill the same room.
@@ -26,6 +28,7 @@ const FENCE_LINGER: Duration = Duration::from_secs(2);
 
 pub struct Window {
     writer: Writer,
+    pace: Pace,
     writes: JoinSet<(WriteId, Outcome)>,
     /// Writes of conditions.
     reports: JoinSet<(WriteId, Outcome)>,
@@ -38,10 +41,11 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(writer: Writer, events_dropped: IntCounter) -> Self {
+    pub fn new(writer: Writer, pace: Pace, events_dropped: IntCounter) -> Self {
         let (writes, posts, host) = (JoinSet::new(), JoinSet::new(), berth_kube::host_name().into());
         Self {
             writer,
+            pace,
             writes,
             reports: JoinSet::new(),
             lingering: VecDeque::new(),
@@ -90,11 +94,11 @@ impl Window {
     }
 
     pub fn send_now(&mut self, id: WriteId, write: Write) {
-        self.writes.spawn(apply(self.writer.clone(), id, write));
+        self.writes.spawn(self.apply(id, write));
     }
 
     pub fn send_report(&mut self, id: WriteId, write: Write) {
-        self.reports.spawn(apply(self.writer.clone(), id, write));
+        self.reports.spawn(self.apply(id, write));
     }
 
     pub fn queue(&mut self, event: Event) {
@@ -104,11 +108,12 @@ impl Window {
     }
 
     pub fn post_events(&mut self) {
-        while self.in_flight() < SLACK
+        while self.writes.len() + self.reports.len() < SLACK
+            && self.has_room_for_report()
             && let Some(event) = self.events.pop()
         {
             let (writer, host) = (self.writer.clone(), self.host.clone());
-            self.posts.spawn(async move { event.post(&writer, &host).await });
+            self.posts.spawn(self.pace.time(async move { event.post(&writer, &host).await }));
         }
     }
 
@@ -131,11 +136,12 @@ impl Window {
         None
     }
 
+    fn apply(&self, id: WriteId, write: Write) -> impl Future<Output = (WriteId, Outcome)> + use<> {
+        let writer = self.writer.clone();
+        self.pace.time(async move { (id, writer.apply(&write).await) })
+    }
+
     fn in_flight(&self) -> usize {
         self.writes.len() + self.reports.len() + self.posts.len()
     }
-}
-
-async fn apply(writer: Writer, id: WriteId, write: Write) -> (WriteId, Outcome) {
-    (id, writer.apply(&write).await)
 }
