@@ -16,6 +16,8 @@ use crate::{
 /// The mix is learnt again once this share of the GPU pods has come, gone or moved.
 const ONE_CHANGE_IN: u64 = 10;
 const MAX_REMEMBERED: usize = 1 << 16;
+/// For a node that is open to no more demands than this, working a worth out is quicker than finding it.
+const FEW_DEMANDS: u32 = 16;
 /// Losses closer than this, in GPUs, are a tie.
 const RESOLUTION: f64 = 1e-4;
 
@@ -87,15 +89,19 @@ impl Packer {
         let before = self.mix.room(state);
         let requests = self.mix.amounts(&shape.requests);
         let after = before.iter().zip(requests).map(|(free, request)| (free - request).max(0)).collect();
-        let mut worth = |room| {
-            *self.worths.entry((mask, room)).or_insert_with_key(|(_, room)| self.mix.worth(mask, room))
-        };
-        let loss = ((worth(before) - worth(after)) / RESOLUTION).round() as i32;
+        let loss = ((self.worth(mask, before) - self.worth(mask, after)) / RESOLUTION).round() as i32;
         let free = if shape.requests.gpus() > 0 {
             state.node.allocatable.gpus() - state.requested.gpus()
         } else {
             0
         };
         (loss, free.try_into().unwrap_or(i32::MAX))
+    }
+
+    fn worth(&mut self, mask: Mask, room: Room) -> f64 {
+        if mask.count_ones() <= FEW_DEMANDS {
+            return self.mix.worth(mask, &room);
+        }
+        *self.worths.entry((mask, room)).or_insert_with_key(|(_, room)| self.mix.worth(mask, room))
     }
 }
