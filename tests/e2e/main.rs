@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod autopilot;
+mod benchmark;
 mod budgets;
 mod configuration;
 mod devices;
@@ -37,6 +38,7 @@ mod webhook;
 fn main() -> std::process::ExitCode {
     harness::run(&[
         autopilot::TESTS,
+        benchmark::TESTS,
         budgets::TESTS,
         configuration::TESTS,
         devices::TESTS,

@@ -72,6 +72,11 @@ impl Api {
 
     /// The status and body of the reply. The status is 0 where there was none.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> (u16, String) {
+        RUNTIME.block_on(self.exchange(method, path, body))
+    }
+
+    /// As `send`, for many requests at once.
+    pub async fn exchange(&self, method: &str, path: &str, body: &Value) -> (u16, String) {
         let content_type =
             if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
@@ -81,7 +86,7 @@ impl Api {
             let status = reply.status().as_u16();
             anyhow::Ok((status, String::from_utf8(reply.into_body().collect_bytes().await?.into())?))
         };
-        let reply = RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, exchange).await? });
+        let reply = async { tokio::time::timeout(PATIENCE, exchange).await? }.await;
         reply.unwrap_or_else(|error| (0, format!("{error:#}")))
     }
 

@@ -1,6 +1,7 @@
 //! etcd and kube-apiserver on loopback. They take seconds to start, so tests take turns with them.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -16,6 +17,8 @@ use super::wait::eventually;
 /// Where berth's service account and its Lease are.
 pub const BERTH_NAMESPACE: &str = "berth-system";
 
+const ETCD_DATA: &str = "etcd";
+
 static IDLE: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 
 pub struct ControlPlane {
@@ -28,7 +31,8 @@ pub struct ControlPlane {
     apiserver: Option<Process>,
     apiserver_command: Command,
     etcd: Process,
-    _dir: TempDir,
+    etcd_command: Command,
+    dir: TempDir,
 }
 
 impl ControlPlane {
@@ -56,7 +60,31 @@ impl ControlPlane {
         });
     }
 
-    fn start() -> Self {
+    /// Stops both programs, and copies what they have stored. Only `restore` starts them again.
+    pub fn back_up(&mut self) -> TempDir {
+        self.apiserver = None;
+        self.etcd.signal("TERM");
+        self.etcd.wait();
+        let backup = TempDir::with_prefix("berth-backup-").unwrap();
+        copy_etcd_data(self.dir.path(), backup.path());
+        backup
+    }
+
+    /// Starts both programs afresh, on a copy of the backup.
+    pub fn restore(&mut self, backup: &TempDir) {
+        self.apiserver = None;
+        self.etcd.kill();
+        fs::remove_dir_all(self.dir.path().join(ETCD_DATA)).unwrap();
+        copy_etcd_data(backup.path(), self.dir.path());
+        self.etcd = Process::start(&mut self.etcd_command);
+        self.restart_apiserver();
+    }
+
+    pub fn process_ids(&self) -> impl Iterator<Item = u32> {
+        self.apiserver.iter().chain([&self.etcd]).map(Process::id)
+    }
+
+    pub fn start() -> Self {
         let (mut etcd, mut apiserver) = (program("etcd"), program("kube-apiserver"));
         let dir = TempDir::with_prefix("berth-e2e-").unwrap();
         let write = |name: &str, text: &str| {
@@ -70,12 +98,11 @@ impl ControlPlane {
         let tokens = write("tokens.csv", &format!("{admin},admin,1,system:masters\n{nobody},nobody,2\n"));
 
         let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let etcd = Process::start(
-            etcd.current_dir(&dir)
-                .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
-                .args(["--listen-peer-urls", &peers, "--unsafe-no-fsync"])
-                .args(["--heartbeat-interval=10", "--election-timeout=100"]),
-        );
+        etcd.current_dir(&dir)
+            .args(["--data-dir", ETCD_DATA])
+            .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
+            .args(["--listen-peer-urls", &peers, "--unsafe-no-fsync"])
+            .args(["--heartbeat-interval=10", "--election-timeout=100"]);
         let port = free_port().to_string();
         apiserver
             .args(["--etcd-servers", &clients, "--secure-port", &port])
@@ -101,8 +128,9 @@ impl ControlPlane {
             nobody,
             apiserver: None,
             apiserver_command: apiserver,
-            etcd,
-            _dir: dir,
+            etcd: Process::start(&mut etcd),
+            etcd_command: etcd,
+            dir,
         };
         this.restart_apiserver();
         this.log_in_as_service_account();
@@ -122,6 +150,10 @@ impl ControlPlane {
             api.text("/api/v1/nodes").0 == 200 && api.text(&lease).0 == 404
         });
     }
+}
+
+fn copy_etcd_data(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-Rp").arg(from.join(ETCD_DATA)).arg(to).status().unwrap().success());
 }
 
 /// Other users of the machine can reach a loopback port, so tokens come from a fresh key.

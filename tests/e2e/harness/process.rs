@@ -39,6 +39,10 @@ impl Process {
         Self { name, child, watchdog, stderr }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap_or_default()).into_owned()
     }
@@ -70,6 +74,11 @@ impl Process {
         wait_for(&format!("{} exits", self.name), || self.exit_status())
     }
 
+    pub fn kill(&mut self) {
+        kill(&mut self.watchdog);
+        kill(&mut self.child);
+    }
+
     fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().unwrap()?;
         // The child's id is now free for another process to take.
@@ -80,8 +89,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        kill(&mut self.watchdog);
-        kill(&mut self.child);
+        self.kill();
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds the Kubernetes programs. Installing them is the job of `tests/run`.
+//! Finds the Kubernetes programs. Installing them is the job of `tests/install-kubernetes`.
 
 use std::env;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ pub fn program(name: &'static str) -> Command {
     }
 }
 
-/// `tests/run` looks in the same places.
+/// `tests/install-kubernetes` looks in the same places.
 fn folders() -> Vec<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
