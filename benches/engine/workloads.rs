@@ -27,11 +27,12 @@ pub struct Workload {
 const PLAIN: Workload =
     Workload { name: "plain", pods_per_round: 1, gpus_per_node: 0, full: false, alive: 200, pod: plain };
 
-pub const ALL: [Workload; 6] = [
+pub const ALL: [Workload; 7] = [
     PLAIN,
     Workload { name: "spread", pod: spread, ..PLAIN },
     Workload { name: "gpu", gpus_per_node: 8, pod: gpu, ..PLAIN },
     Workload { name: "preempt", full: true, alive: 20, pod: urgent, ..PLAIN },
+    Workload { name: "preempt-new", full: true, alive: 20, pod: urgent_and_distinct, ..PLAIN },
     Workload { name: "gang", pods_per_round: GANG, alive: 1, pod: member, ..PLAIN },
     Workload { name: "distinct", pod: distinct, ..PLAIN },
 ];
@@ -65,6 +66,10 @@ fn gpu(serial: usize) -> Pod {
 
 fn urgent(serial: usize) -> Pod {
     objects::pod(format!("pod-{serial}"), 1000, resources(6000, 8192, 0))
+}
+
+fn urgent_and_distinct(serial: usize) -> Pod {
+    objects::pod(format!("pod-{serial}"), 1000, resources(5500 + serial % 1000, 8192, 0))
 }
 
 fn member(serial: usize) -> Pod {

@@ -23,7 +23,7 @@ use crate::{
     model::Label,
     need::Need,
     placer::Placer,
-    preempt::{self, NoPlan, Planner, Rules, Victim},
+    preempt::{self, NoPlan, Rules, Victim},
     snapshot::{NodeId, Place, PodId, Snapshot},
 };
 
@@ -52,6 +52,7 @@ impl Seat {
 pub struct Trial<'a> {
     snapshot: &'a mut Snapshot,
     placer: &'a mut Placer,
+    memory: &'a mut preempt::Memory,
     unit: &'a Unit,
     rules: Rules<'a>,
     seats: Vec<Seat>,
@@ -70,6 +71,7 @@ impl<'a> Trial<'a> {
     pub fn new(
         snapshot: &'a mut Snapshot,
         placer: &'a mut Placer,
+        memory: &'a mut preempt::Memory,
         unit: &'a Unit,
         profile: &'a Profile,
         now: Time,
@@ -79,6 +81,7 @@ impl<'a> Trial<'a> {
         Self {
             snapshot,
             placer,
+            memory,
             unit,
             rules,
             seats: Vec::new(),
@@ -185,7 +188,7 @@ impl<'a> Trial<'a> {
         let fit = fit(self.snapshot, member.id)
             .filter(|fit| !fit.pod.shape.never_preempts)?
             .outside(&self.ruled_out);
-        match Planner::new(&fit, self.rules, self.placer).plan(member.before.node(), self.patience) {
+        match preempt::plan(&fit, self.rules, member.before.node(), self.patience, self.memory) {
             Ok(plan) => {
                 self.patience = self.patience.max(plan.wait);
                 Some(Seat { victims: plan.victims, ..Seat::new(member.id, plan.node) })

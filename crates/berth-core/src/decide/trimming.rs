@@ -3,9 +3,11 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::{Seat, Trial, fit};
 use crate::{
-    filter::Site,
+    filter::{self, Site},
     preempt::{Prospect, SOON, Victim},
     snapshot::{NodeId, Place, PodId},
 };
@@ -13,18 +15,28 @@ use crate::{
 impl Trial<'_> {
     pub(super) fn trim(&mut self) {
         // A single pod's fresh plan is the cheapest there is.
-        if matches!(self.seats.as_slice(), [Seat { new: true, .. }]) {
+        if matches!(self.seats.as_slice(), [Seat { new: true, .. }])
+            || self.seats.iter().all(|seat| seat.victims.is_empty())
+        {
             return;
         }
+        let emptying = self.emptying_nodes();
         // The cheapest victims were chosen first, so the last are the most worth sparing.
         for owner in (0..self.seats.len()).rev() {
             for index in (0..self.seats[owner].victims.len()).rev() {
                 let victim = self.seats[owner].victims.remove(index);
-                if victim.committed || !self.can_spare(&victim, owner) {
+                if victim.committed || !self.can_spare(&victim, owner, &emptying) {
                     self.seats[owner].victims.insert(index, victim);
                 }
             }
         }
+    }
+
+    /// The nodes that some pod is leaving, or may be.
+    fn emptying_nodes(&self) -> FxHashSet<NodeId> {
+        let victims = self.seats.iter().flat_map(Seat::victim_pods);
+        let leaving = victims.chain(self.snapshot.leaving().map(|(id, _)| id));
+        leaving.filter_map(|id| self.snapshot.pod(id).place.resident_on()).collect()
     }
 
     /// False if one member's victim is a pod that another member was seated beside, or spread against.
@@ -67,22 +79,24 @@ impl Trial<'_> {
     }
 
     /// Leaves the victim spared if every member still has a seat without it.
-    fn can_spare(&mut self, victim: &Victim, owner: usize) -> bool {
+    fn can_spare(&mut self, victim: &Victim, owner: usize, emptying: &FxHashSet<NodeId>) -> bool {
         victim.pods.iter().for_each(|&id| self.condemn(id, false));
         let nodes: Vec<_> = victim.pods.iter().map(|&id| self.snapshot.pod(id).place.node()).collect();
-        let affected: Vec<usize> = (0..self.seats.len())
-            .filter(|&index| {
-                index == owner
-                    || nodes.contains(&Some(self.seats[index].node))
-                    || self.reaches_across_nodes(index)
-            })
+        // The owner goes first: it is the likeliest to need the victim, and then nobody else need be asked.
+        let is_near = |index: usize| nodes.contains(&Some(self.seats[index].node));
+        let others: Vec<_> = (0..self.seats.len())
+            .filter(|&index| index != owner)
+            .map(|index| (index, is_near(index)))
             .collect();
 
         let mut moves = Vec::new();
-        let spared = affected.iter().all(|&index| {
+        let spared = std::iter::once((owner, true)).chain(others).all(|(index, is_near)| {
+            if !is_near && !self.reaches_across_nodes(index) {
+                return true;
+            }
             let Seat { pod, node, .. } = self.seats[index];
             self.snapshot.set_place(pod, Place::Nowhere);
-            let found = self.room_for(index);
+            let found = self.room_for(index, emptying);
             self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
             moves.extend(found.filter(|&found| found != node).map(|found| (index, found)));
             found.is_some()
@@ -104,7 +118,7 @@ impl Trial<'_> {
     }
 
     /// The seat's own node if it will have room, or else any that will. Only a new gang seat may move.
-    fn room_for(&self, seat: usize) -> Option<NodeId> {
+    fn room_for(&self, seat: usize, emptying: &FxHashSet<NodeId>) -> Option<NodeId> {
         let seat = &self.seats[seat];
         let fit = fit(self.snapshot, seat.pod)?;
         let will_have_room = |&node: &NodeId| {
@@ -112,8 +126,13 @@ impl Trial<'_> {
             let gone: Vec<PodId> = self.leaving(&fit, &site, self.patience.max(SOON));
             fit.check(&site.without(&gone)).is_ok()
         };
+        let may_have_room = |node: &NodeId| {
+            emptying.contains(node)
+                || filter::check_local(&fit.pod.shape, &fit.site(self.snapshot.node(*node))).is_ok()
+        };
         let movable = self.unit.gang.is_some() && seat.new && seat.needs.is_empty();
-        let others = self.snapshot.node_ids().iter().copied().take_while(|_| movable);
+        let others = if movable { self.snapshot.node_ids() } else { &[] };
+        let others = others.iter().copied().filter(may_have_room);
         std::iter::once(seat.node).chain(others).find(will_have_room)
     }
 }

@@ -163,7 +163,7 @@ impl Engine {
     }
 
     pub(super) fn trial<'a>(&'a mut self, unit: &'a Unit, profile: &'a Profile, now: Time) -> Trial<'a> {
-        Trial::new(&mut self.snapshot, &mut self.placer, unit, profile, now)
+        Trial::new(&mut self.snapshot, &mut self.placer, &mut self.planning, unit, profile, now)
     }
 
     fn bind_unit(&mut self, unit: &Unit, seats: Vec<Seat>, now: Time) {

@@ -35,7 +35,7 @@ use crate::{
     diagnosis::Tallies,
     model::{Key, Name, Status},
     placer::Placer,
-    preempt::Victim,
+    preempt::{self, Victim},
     queue::Queue,
     snapshot::{NodeId, PodId, Snapshot},
 };
@@ -59,6 +59,7 @@ pub struct Engine {
     snapshot: Snapshot,
     queue: Queue,
     placer: Placer,
+    planning: preempt::Memory,
     /// Our own pods, from their arrival until the watch shows them bound.
     pending: FxHashMap<PodId, Pending>,
     /// Those of them that are assumed, and wait for their volumes or devices.
@@ -139,7 +140,12 @@ enum Timer {
 impl Engine {
     pub fn new(config: Config) -> Self {
         let config = Arc::new(config);
-        Self { placer: Placer::new(config.clone()), config, ..Self::default() }
+        Self {
+            placer: Placer::new(config.clone()),
+            planning: preempt::Memory::new(config.caches),
+            config,
+            ..Self::default()
+        }
     }
 
     pub fn handle_outcome(&mut self, id: WriteId, outcome: Outcome, now: Time) {

@@ -95,6 +95,21 @@ impl Pod {
             && self.is_daemon() == other.is_daemon()
             && self.device_claims == other.device_claims
     }
+
+    /// Whether two versions that schedule alike are also as well protected, and lose as much work.
+    pub fn is_evicted_like(&self, other: &Pod) -> bool {
+        let terms = |pod: &Pod| {
+            (
+                pod.created,
+                pod.started,
+                pod.grace_period,
+                pod.extended_duration,
+                pod.do_not_preempt,
+                pod.mirror,
+            )
+        };
+        terms(self) == terms(other)
+    }
 }
 
 /// What a pod asks of a node, whatever runs on other nodes. Pods of one shape share what the

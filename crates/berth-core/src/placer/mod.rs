@@ -19,7 +19,7 @@ use crate::{
     filter::Fit,
     gpu::Packer,
     score::{self, Contest},
-    snapshot::{NodeId, PodState, Snapshot},
+    snapshot::{NodeId, Snapshot},
 };
 
 #[derive(Default)]
@@ -92,23 +92,6 @@ impl Placer {
     /// Has GPU packing learn the mix of pods again, as it does after a restart.
     pub fn forget_mix(&mut self) {
         self.packer.forget();
-    }
-
-    /// Whether another node has room for a resident, and can reach its volumes.
-    pub fn has_room_elsewhere(&mut self, resident: &PodState, snapshot: &Snapshot) -> bool {
-        let (storage, here) = (&snapshot.storage, resident.place.node());
-        let volumes = resident
-            .pod
-            .claims()
-            .filter_map(|(key, _)| storage.volume(storage.claim(&key)?.volume_name.as_ref()?));
-        let pins: Vec<_> = volumes.filter_map(|volume| volume.node_affinity.as_ref()).collect();
-        let row = &self.cache.entry(&resident.pod.shape, snapshot, &self.config).row;
-        if pins.is_empty() {
-            return row.feasible > usize::from(here.is_some_and(|here| row.scores[here].is_some()));
-        }
-        let mut others =
-            snapshot.nodes().filter(|state| row.scores[state.id].is_some() && Some(state.id) != here);
-        others.any(|state| pins.iter().all(|pin| pin.matches(&state.node)))
     }
 }
 

@@ -7,24 +7,24 @@ use super::{
     budgets::Allowances,
     candidate::{Candidate, Role},
     cost::{self, Tier},
+    refuges::Refuges,
 };
 use crate::{
     model::{Key, Pod},
-    placer::Placer,
     snapshot::{NodeId, PodId, Snapshot},
 };
 
 pub struct Appraiser<'a> {
     snapshot: &'a Snapshot,
     rules: Rules<'a>,
-    placer: &'a mut Placer,
+    pub refuges: &'a mut Refuges,
     /// For each gang: how many members it can spare, and all of it if every member may be evicted.
     gangs: FxHashMap<Key, (usize, Option<Candidate>)>,
 }
 
 impl<'a> Appraiser<'a> {
-    pub fn new(snapshot: &'a Snapshot, rules: Rules<'a>, placer: &'a mut Placer) -> Self {
-        Self { snapshot, rules, placer, gangs: FxHashMap::default() }
+    pub fn new(snapshot: &'a Snapshot, rules: Rules<'a>, refuges: &'a mut Refuges) -> Self {
+        Self { snapshot, rules, refuges, gangs: FxHashMap::default() }
     }
 
     /// The ways to be rid of these pods, which are leaving or evictable, for a preemptor on `node`.
@@ -64,7 +64,7 @@ impl<'a> Appraiser<'a> {
             // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
             Prospect::LeavesIn(wait) => (Role::Leaving, Tier::of_leaving(pod), 1, wait, Vec::new()),
             Prospect::Evictable => {
-                let stranded = pod.is_daemon() || !self.placer.has_room_elsewhere(state, self.snapshot);
+                let stranded = pod.is_daemon() || !self.refuges.has_room_elsewhere(state, self.snapshot);
                 let work = cost::work_lost(state, stranded, self.rules.now);
                 (
                     Role::Alone,

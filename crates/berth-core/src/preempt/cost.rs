@@ -23,7 +23,9 @@ pub fn work(size: f64, time: Duration) -> Work {
 /// What evicting a pod throws away.
 pub fn work_lost(state: &PodState, stranded: bool, now: Time) -> Work {
     let run = state.pod.started.map_or(Duration::ZERO, |started| now.since(started).min(MAX_WORK_LOST));
-    let time = run + RESTART + if stranded { STRANDED } else { Duration::ZERO };
+    // Start times come in whole seconds, and costs that change less often are cheaper to keep.
+    let time =
+        Duration::from_secs(run.as_secs()) + RESTART + if stranded { STRANDED } else { Duration::ZERO };
     work(state.size, time).saturating_add(PER_POD)
 }
 
@@ -57,9 +59,25 @@ pub struct Cost {
     tiers: Vec<(Tier, Work)>,
     /// The preemptor's own idleness until the last victim has gone. It is charged to the top tier.
     wait: Work,
+    /// For a cost to beat: an equal one beats it too.
+    loses_ties: bool,
 }
 
 impl Cost {
+    /// Below any plan that evicts a DaemonSet pod.
+    pub fn of_a_daemon() -> Self {
+        Self { daemons: 1, ..Self::default() }
+    }
+
+    pub fn losing_ties(&self, loses_ties: bool) -> Self {
+        Self { loses_ties, ..self.clone() }
+    }
+
+    /// What counts before any amount of work does.
+    pub fn gravity(&self) -> (usize, usize, Option<Tier>) {
+        (self.violations, self.daemons, self.tiers.first().map(|&(tier, _)| tier))
+    }
+
     pub fn add_work(&mut self, tier: Tier, work: Work) {
         match self.tiers.binary_search_by(|(other, _)| tier.cmp(other)) {
             Ok(index) => self.tiers[index].1 = self.tiers[index].1.saturating_add(work),
@@ -71,9 +89,9 @@ impl Cost {
         self.wait = self.wait.max(wait);
     }
 
-    /// False if any plan with such a victim must cost at least as much as this one.
+    /// False if any plan with such a victim must cost more than this one.
     pub fn could_be_beaten_with(&self, tier: Tier, work: Work) -> bool {
-        self.violations > 0 || self.daemons > 0 || self.tiers().next().is_some_and(|top| (tier, work) < top)
+        self.violations > 0 || self.daemons > 0 || self.tiers().next().is_some_and(|top| (tier, work) <= top)
     }
 
     fn tiers(&self) -> impl Iterator<Item = (Tier, Work)> {
@@ -87,7 +105,7 @@ impl Ord for Cost {
         (self.violations, self.daemons)
             .cmp(&(other.violations, other.daemons))
             .then_with(|| self.tiers().cmp(other.tiers()))
-            .then(self.wait.cmp(&other.wait))
+            .then((self.wait, self.loses_ties).cmp(&(other.wait, other.loses_ties)))
     }
 }
 

@@ -1,22 +1,32 @@
 //! The planner: which pods should make way for one that fits nowhere.
 //!
-//! It looks at every node, and picks the plan of least [`Cost`]. It changes nothing.
+//! It picks the plan of least [`Cost`] on any node, and changes nothing. Nodes are searched from the lowest
+//! floor up, until the floor is above the best plan.
 
 mod appraiser;
 mod budgets;
 mod candidate;
 mod cost;
+mod cover;
+mod floor;
+mod ladder;
+mod refuges;
 mod rules;
 mod search;
 mod victim;
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use self::{
     appraiser::Appraiser,
     budgets::Allowances,
     candidate::Pricing,
     cost::{Cost, Tier},
+    floor::Question,
+    ladder::Ladders,
+    refuges::Refuges,
     search::{Found, Search},
 };
 pub use self::{
@@ -27,7 +37,7 @@ use crate::{
     Time,
     diagnosis::Tally,
     filter::{Fit, Refusal, Site, Wake},
-    placer::Placer,
+    model::Name,
     snapshot::{NodeId, NodeState, PodId},
 };
 
@@ -68,7 +78,38 @@ impl NoPlan {
     }
 }
 
-pub struct Planner<'a> {
+/// What is kept from one plan to the next. It saves time, and changes no plan.
+#[derive(Default)]
+pub struct Memory {
+    ladders: Ladders,
+    refuges: Refuges,
+}
+
+impl Memory {
+    pub fn new(keep: bool) -> Self {
+        Self { ladders: Ladders::new(keep), refuges: Refuges::new(keep) }
+    }
+}
+
+/// `preferred` wins a tie. The preemptor is going to wait for `patience` in any case.
+pub fn plan(
+    fit: &Fit,
+    rules: Rules,
+    preferred: Option<NodeId>,
+    patience: Duration,
+    Memory { ladders, refuges }: &mut Memory,
+) -> Result<Plan, NoPlan> {
+    let mut planner = Planner::new(fit, rules, refuges, patience.max(SOON));
+    let plan = planner.best(ladders, preferred)?;
+    if plan.victims.is_empty() || plan.wait <= planner.horizon {
+        return Ok(plan);
+    }
+    // The wait is long either way, so whatever leaves within it needs no victim either.
+    planner.horizon = plan.wait;
+    Ok(planner.best(ladders, preferred).unwrap_or(plan))
+}
+
+struct Planner<'a> {
     fit: &'a Fit<'a>,
     rules: Rules<'a>,
     appraiser: Appraiser<'a>,
@@ -88,43 +129,51 @@ struct Options {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(fit: &'a Fit<'a>, rules: Rules<'a>, placer: &'a mut Placer) -> Self {
+    fn new(fit: &'a Fit<'a>, rules: Rules<'a>, refuges: &'a mut Refuges, horizon: Duration) -> Self {
         let (snapshot, preemptor_size) = (fit.snapshot, fit.pod.shape.requests.size());
         let pricing =
             Pricing { allowances: Allowances::new(snapshot), settings: rules.settings, preemptor_size };
-        let appraiser = Appraiser::new(snapshot, rules, placer);
-        Self { fit, rules, appraiser, pricing, horizon: SOON, steps: MAX_STEPS, retry: None }
+        let appraiser = Appraiser::new(snapshot, rules, refuges);
+        Self { fit, rules, appraiser, pricing, horizon, steps: MAX_STEPS, retry: None }
     }
 
-    /// `preferred` wins a tie. The preemptor is going to wait for `patience` in any case.
-    pub fn plan(mut self, preferred: Option<NodeId>, patience: Duration) -> Result<Plan, NoPlan> {
-        self.horizon = patience.max(SOON);
-        let plan = self.best(preferred)?;
-        if plan.victims.is_empty() || plan.wait <= self.horizon {
-            return Ok(plan);
-        }
-        // The wait is long either way, so whatever leaves within it needs no victim either.
-        self.horizon = plan.wait;
-        Ok(self.best(preferred).unwrap_or(plan))
-    }
-
-    fn best(&mut self, preferred: Option<NodeId>) -> Result<Plan, NoPlan> {
+    fn best(&mut self, ladders: &mut Ladders, preferred: Option<NodeId>) -> Result<Plan, NoPlan> {
         let snapshot = self.fit.snapshot;
-        let others = snapshot.nodes().filter(|state| Some(state.id) != preferred);
+        let question = Question { snapshot, shape: &self.fit.pod.shape, rules: self.rules };
+        let ladder = ladders.climb(&question);
+        let mut first = preferred.filter(|&id| snapshot.existing_node(id).is_some());
         let mut best: Option<(NodeId, Found)> = None;
-        let mut tally = Tally::default();
-        for state in preferred.and_then(|id| snapshot.existing_node(id)).into_iter().chain(others) {
-            match self.on_node(state, best.as_ref().map(|(_, found)| &found.cost)) {
-                Ok(found) => best = Some((state.id, found)),
-                Err(refusal) if best.is_none() => tally.add(refusal),
+        let mut refusals = FxHashMap::default();
+        loop {
+            let to_beat = |name: &Name| {
+                let (node, found) = best.as_ref()?;
+                Some(
+                    found
+                        .cost
+                        .losing_ties(Some(*node) != preferred && *name < snapshot.node(*node).node.name),
+                )
+            };
+            // Out of steps, a saving in work is given up, but not one in budgets or priority.
+            let worth = |floor: &Cost, name: &Name| {
+                to_beat(name).is_none_or(|best| match self.steps {
+                    0 => floor.gravity() < best.gravity(),
+                    _ => *floor < best,
+                })
+            };
+            let Some(id) = first.take().or_else(|| {
+                std::iter::from_fn(|| ladder.next(&question, self.appraiser.refuges, worth))
+                    .find(|&id| Some(id) != preferred)
+            }) else {
+                break;
+            };
+            let state = snapshot.node(id);
+            match self.on_node(state, to_beat(&state.node.name).as_ref()) {
+                Ok(found) => best = Some((id, found)),
+                Err(refusal) if best.is_none() => _ = refusals.insert(id, refusal),
                 Err(_) => {}
             }
         }
-        let (node, Found { taken, .. }) = best.ok_or_else(|| NoPlan {
-            reasons: tally.render(&self.fit.pod.shape),
-            wake: tally.wake() | Wake::VICTIMS,
-            retry: self.retry,
-        })?;
+        let (node, Found { taken, .. }) = best.ok_or_else(|| self.no_plan(refusals))?;
         let evicted: Vec<_> = taken.iter().filter(|candidate| candidate.evictions() > 0).collect();
         let victim = |index: usize| {
             let violations = self.pricing.violations(&evicted[..index], evicted[index]);
@@ -132,6 +181,17 @@ impl<'a> Planner<'a> {
         };
         let wait = taken.iter().map(|candidate| candidate.wait).fold(Duration::ZERO, Duration::max);
         Ok(Plan { node, victims: (0..evicted.len()).map(victim).collect(), wait })
+    }
+
+    /// `refusals` are those of the nodes that have been searched.
+    fn no_plan(&mut self, mut refusals: FxHashMap<NodeId, Refusal>) -> NoPlan {
+        let mut tally = Tally::default();
+        for state in self.fit.snapshot.nodes() {
+            let refusal = refusals.remove(&state.id).or_else(|| self.on_node(state, None).err());
+            refusal.into_iter().for_each(|refusal| tally.add(refusal));
+        }
+        let reasons = tally.render(&self.fit.pod.shape);
+        NoPlan { reasons, wake: tally.wake() | Wake::VICTIMS, retry: self.retry }
     }
 
     /// The refusal means something only while there is no cost to beat.

@@ -44,7 +44,7 @@ impl Place {
 pub struct PodState {
     pub pod: Pod,
     pub place: Place,
-    /// Of its requests. The planner asks this of every pod in the cluster, for each plan.
+    /// Of its requests. The planner asks this of every pod in the cluster.
     pub size: f64,
     pub doom: Option<Doom>,
     /// Set while a decision in progress has it as a victim.

@@ -107,6 +107,8 @@ impl Snapshot {
         }
         if recount {
             self.count(id, 1);
+        } else if !before.is_evicted_like(&self.pods[id].pod) {
+            self.record_change(id);
         }
         before
     }
@@ -141,14 +143,24 @@ impl Snapshot {
     pub(crate) fn set_doom(&mut self, id: PodId, doom: Option<Doom>) {
         self.pods[id].doom = doom;
         self.list_if_leaving(id);
+        self.record_change(id);
     }
 
     pub(crate) fn suppose_gone_by(&mut self, id: PodId, time: Option<Time>) {
         self.pods[id].supposed_gone_by = time;
+        self.record_change(id);
     }
 
     pub(crate) fn leave_alone(&mut self, id: PodId, until: Time) {
         self.pods[id].left_alone_until = until;
+        self.record_change(id);
+    }
+
+    /// For a change in what it would take to be rid of a resident.
+    fn record_change(&mut self, id: PodId) {
+        if let Some(node) = self.pods[id].place.resident_on() {
+            self.changes.record(node);
+        }
     }
 
     fn count_gpu_shape(&mut self, shape: &Arc<Shape>, sign: i32) {

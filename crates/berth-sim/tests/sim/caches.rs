@@ -1,11 +1,14 @@
 //! No cache changes a decision: the same random history gives the same log with and without them.
 
+use std::time::Duration;
+
 use berth_core::{Config, Note};
 use berth_sim::cluster::{Cluster, Entry};
 use berth_sim::raw;
 use jiff::SignedDuration;
 use serde_json::Value;
 
+use crate::autopilot::extended;
 use crate::build::*;
 use crate::random::{Dice, seeds};
 use crate::storage::classes;
@@ -14,6 +17,15 @@ const NODES: usize = 14;
 
 #[test]
 fn the_engine_decides_the_same_with_its_caches_off() {
+    compare(history);
+}
+
+#[test]
+fn a_full_cluster_loses_the_same_victims_with_the_caches_off() {
+    compare(preemptions);
+}
+
+fn compare(history: fn(u64, bool) -> Vec<String>) {
     let (mut binds, mut evictions) = (0, 0);
     for seed in seeds(20) {
         let [cached, afresh] = [true, false].map(|caches| history(seed, caches));
@@ -60,6 +72,53 @@ fn history(seed: u64, caches: bool) -> Vec<String> {
         }
         cluster.run_for(SignedDuration::from_secs(dice.pick(&[0, 0, 0, 1, 40])));
     }
+    decisions(&cluster)
+}
+
+/// Two shapes of preemptor, while victims age, lose their protection, restart and find room elsewhere.
+fn preemptions(seed: u64, caches: bool) -> Vec<String> {
+    const WEEK: i64 = 7 * 24 * 3600;
+    let mut dice = Dice::new(seed);
+    let mut config = Config { caches, ..Config::default() };
+    config.profiles[0].preemption.min_runtime = Duration::from_secs(dice.pick(&[0, 300]));
+    let mut cluster = Cluster::new(config, at(0));
+    let mut residents = Vec::new();
+    for index in 0..NODES {
+        let name = format!("n{index}");
+        cluster.store.apply(node(&name, "cpu=8 pods=100"));
+        for (slot, cores) in dice.pick(&[[1, 1, 2, 4], [1, 2, 2, 3], [2, 2, 2, 2]]).into_iter().enumerate() {
+            let resident = pod(&format!("r{index}-{slot}"), &format!("cpu={cores}"))
+                .priority(dice.pick(&[0, 0, 0, 1]))
+                .grace(dice.pick(&[0, 30, 30, 200]))
+                .on(&name);
+            residents.push(match dice.below(5) {
+                0 => extended(resident)
+                    .with("spec.resources.limits.cpu", 8)
+                    .started(dice.below(600) as i64 - WEEK),
+                1 => resident.started(-(dice.below(300) as i64)),
+                _ => resident.started(-(dice.below(5000) as i64)),
+            });
+        }
+    }
+    residents.iter().for_each(|resident| cluster.store.apply(resident.clone()));
+
+    let mut now = 0;
+    for step in 0..40 {
+        let resident = &residents[dice.below(residents.len())];
+        let is_there = cluster.store.list("Pod").any(|pod| raw::key(pod) == raw::key(resident));
+        match dice.below(6) {
+            0 if is_there => cluster.store.terminate(&raw::key(resident)),
+            1 if is_there => cluster.store.apply(resident.clone().started(now)),
+            _ => cluster.store.apply(pod(&format!("p{step}"), dice.pick(&["cpu=3", "cpu=4"])).priority(10)),
+        }
+        let pause = dice.pick(&[0, 0, 1, 20, 100]);
+        cluster.run_for(SignedDuration::from_secs(pause));
+        now += pause;
+    }
+    decisions(&cluster)
+}
+
+fn decisions(cluster: &Cluster) -> Vec<String> {
     let decision = |(time, entry): &(_, Entry)| match entry {
         Entry::Note(Note::Bound { pod, node, .. }) => Some(format!("{time} {} bound to {node}", pod.key)),
         Entry::Note(Note::Evicted(it)) => {
