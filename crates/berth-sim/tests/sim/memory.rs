@@ -89,9 +89,9 @@ fn churn_leaves_nothing_behind() {
         after_each.min().unwrap()
     };
     least_held(0..WARM_UP);
-    let (early, late) =
-        (least_held(WARM_UP..WARM_UP + ROUNDS), least_held(WARM_UP + ROUNDS..WARM_UP + 2 * ROUNDS));
-    eprintln!("{early} bytes held, and {late} after {ROUNDS} more rounds");
-    // A sweep can fall anywhere in a round, whose shapes take about 12 KiB.
-    assert!(late - early < 16 << 10);
+    let [early, _, _, late] =
+        [0, 1, 2, 3].map(|span| least_held(WARM_UP + span * ROUNDS..WARM_UP + (span + 1) * ROUNDS));
+    eprintln!("{early} bytes held, and {late} after {} more rounds", 3 * ROUNDS);
+    // The caches' sweeps drift against each other by up to three rounds, whose shapes take about 12 KiB each.
+    assert!(late - early < 48 << 10);
 }
