@@ -76,7 +76,7 @@ fn echo(path: &str) -> Option<Response> {
     let status = json!({"kind": "Status", "status": "Failure", "code": 422, "message": message});
     match path.rsplit('/').next()? {
         "binding" => Some((StatusCode::UNPROCESSABLE_ENTITY, status.to_string()).into_response()),
-        "pods" => Some((StatusCode::BAD_GATEWAY, pod).into_response()),
+        "pods" => Some((StatusCode::BAD_REQUEST, pod).into_response()),
         _ => None,
     }
 }
