@@ -13,6 +13,7 @@ tests![
     a_paused_leader_writes_nothing_more,
     a_leader_that_cannot_renew_stops_until_it_can,
     a_start_waits_for_a_predecessors_late_bind,
+    a_plan_from_the_hold_is_checked_before_its_evictions,
     a_lease_that_berth_may_not_use_is_named,
 ];
 
@@ -148,6 +149,36 @@ fn a_start_waits_for_a_predecessors_late_bind() {
     let binding = json!({"metadata": {"name": "late"}, "target": {"name": "a"}});
     cluster.api.call("POST", &(cluster.pod("late").path() + "/binding"), &binding);
     assert!(cluster.unschedulable("urgent").contains("Insufficient cpu"));
+}
+
+fn a_plan_from_the_hold_is_checked_before_its_evictions() {
+    let preemptor = |name, priority| pod(name, 2).priority(priority);
+    let cluster = Cluster::with([
+        node("a", 2),
+        node("b", 2),
+        node("c", 1),
+        pod("cheap", 2).on("a"),
+        pod("dear", 2).on("b").priority(1),
+        preemptor("first", 20).selects("kubernetes.io/hostname", "a"),
+        preemptor("second", 10),
+        pod("small", 1),
+    ]);
+    let proxy = Proxy::to(&cluster.scheduler);
+    let berth = Berth::spawn(&proxy.kubeconfig, &["--startup-hold=10s"]);
+    assert_eq!(["first", "second"].map(|name| cluster.nominated(name)), ["a", "b"]);
+
+    // The predecessor had found room for one of them after all.
+    cluster.create(node("d", 2));
+    let binding = json!({"metadata": {"name": "second"}, "target": {"name": "d"}});
+    cluster.api.call("POST", &(cluster.pod("second").path() + "/binding"), &binding);
+    consistently("nothing is bound or evicted", || {
+        proxy.requests("/binding").is_empty() && proxy.requests("DELETE").is_empty()
+    });
+    assert_eq!(berth.get("/readyz").0, 503);
+
+    assert_eq!(["first", "small"].map(|name| cluster.bound(name)), ["a", "c"]);
+    cluster.comes_to_rest();
+    assert_eq!(cluster.victims(), ["cheap"]);
 }
 
 fn a_lease_that_berth_may_not_use_is_named() {

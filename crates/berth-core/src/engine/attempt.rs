@@ -40,6 +40,7 @@ impl Engine {
             }
         };
         match decision {
+            Decision::Bind(seats) if self.hold.is_some() => self.seat_until_release(&unit, &seats, now),
             Decision::Bind(seats) => self.bind_unit(&unit, seats, now),
             Decision::Nominate(seats, diagnosis) => self.nominate(&unit, seats, &diagnosis, profile, now),
             Decision::Reject(held, diagnosis) => self.reject(&unit, &held, &diagnosis, profile, now),
@@ -92,7 +93,9 @@ impl Engine {
             },
         };
         precedent.no_place = Some((revision, diagnosis.clone()));
-        if self.release_stale_claims(unit) || !diagnosis.about_nodes || unit.priority < profile.fillers_below
+        if self.hold.is_none() && self.release_stale_claims(unit)
+            || !diagnosis.about_nodes
+            || unit.priority < profile.fillers_below
         {
             return Decision::Reject(Vec::new(), diagnosis);
         }
@@ -261,7 +264,13 @@ impl Engine {
     }
 
     /// Gives each member its seat, or no place, and wakes the pods that this concerns.
-    fn settle_members(&mut self, unit: &Unit, seats: &[Seat], place: fn(NodeId) -> Place, now: Time) {
+    pub(super) fn settle_members(
+        &mut self,
+        unit: &Unit,
+        seats: &[Seat],
+        place: fn(NodeId) -> Place,
+        now: Time,
+    ) {
         for seat in seats {
             self.snapshot.set_place(seat.pod, place(seat.node));
         }

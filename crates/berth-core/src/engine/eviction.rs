@@ -49,7 +49,8 @@ impl Engine {
             self.pending.get(&seat.pod).is_some_and(|pending| pending.report.has_stored_nomination(node))
                 && !self.awaits_fence(seat.node)
         };
-        let held = seats.iter().any(|seat| !seat.victims.is_empty()) && !seats.iter().all(is_safe);
+        let held = seats.iter().any(|seat| !seat.victims.is_empty())
+            && (self.hold.is_some() || !seats.iter().all(is_safe));
         for seat in seats {
             let Some(pending) = self.pending.get_mut(&seat.pod) else { continue };
             pending.holds_evictions = held;

@@ -60,6 +60,7 @@ impl Engine {
         let waits = |id: &PodId| {
             !self.snapshot.pod(*id).pod.gated
                 && self.pending.get(id).is_some_and(|pending| pending.binding.is_none())
+                && !self.is_seated(*id)
         };
         let mut members: Vec<_> = members.filter(waits).collect();
         members.sort_by_cached_key(|&id| {

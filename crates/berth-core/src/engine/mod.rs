@@ -9,6 +9,7 @@ mod eviction;
 mod fence;
 mod gangs;
 mod handover;
+mod hold;
 mod pods;
 mod prebind;
 mod precedents;
@@ -38,6 +39,7 @@ use crate::{
     preempt::{self, Victim},
     queue::Queue,
     snapshot::{NodeId, PodId, Snapshot},
+    time::backoff,
 };
 
 /// Changes, outcomes and the time go in; writes, notes and the next deadline come out.
@@ -76,6 +78,7 @@ pub struct Engine {
     parked_gangs: FxHashSet<Key>,
     tallies: Tallies,
     precedents: Precedents,
+    hold: Option<hold::Hold>,
     timers: PriorityQueue<Timer, Reverse<(Time, Timer)>, FxBuildHasher>,
 
     writes: VecDeque<(WriteId, Write)>,
@@ -175,12 +178,20 @@ impl Engine {
                 Timer::Rebind(pod) => self.rebind(pod, now),
                 Timer::Report(pod) => self.retry_report(pod),
                 Timer::Fence(node) => self.review_fence(node, now),
+                Timer::Disband(_) if self.hold.is_some() => self.set_timer(timer, now + backoff(1)),
                 Timer::Disband(pod) => self.disband(pod, now),
             }
             return true;
         }
+        if self.hold.as_ref().is_some_and(hold::Hold::is_full) {
+            return false;
+        }
         let could_host = |node, group: &_| wake::could_host(&self.snapshot, &self.config, node, group, now);
-        self.queue.pop(now, could_host).map(|pod| self.attempt(pod, now)).is_some()
+        let Some(pod) = self.queue.pop(now, could_host) else { return false };
+        if !self.is_seated(pod) {
+            self.attempt(pod, now);
+        }
+        true
     }
 
     /// The next bind, nomination or eviction.

@@ -61,7 +61,8 @@ impl<'a> Driver<'a> {
         while !self.clearance.mandate.has_ended() {
             self.take_arrivals();
             self.review_clearance();
-            let unfinished = self.verdict == Verdict::Clear && self.decide();
+            let unfinished =
+                matches!(self.verdict, Verdict::Clear | Verdict::Holding { .. }) && self.decide();
             self.publish();
             if unfinished {
                 tokio::task::yield_now().await;
@@ -80,7 +81,7 @@ impl<'a> Driver<'a> {
     /// version of pods that a successor must have seen, unless a bind is still unaccounted for.
     pub async fn settle(&mut self) -> Option<u64> {
         self.readiness.set(false);
-        self.clearance.mandate.lead(Instant::now()).filter(|_| self.clearance.has_started())?;
+        self.clearance.mandate.lead(Instant::now())?;
         let settling = async {
             self.finish(|write| matches!(write, Write::Bind { .. })).await;
             // Only now, so that no fence goes up after it has been taken down.
@@ -95,7 +96,8 @@ impl<'a> Driver<'a> {
             tracing::warn!("stopping with writes that are not accounted for");
         }
         self.publish();
-        settled.then(|| self.engine.newest_pod_version())
+        // A hold that was cut short is passed on to the successor.
+        (settled && self.clearance.has_started()).then(|| self.engine.newest_pod_version())
     }
 
     pub async fn flush_events(&mut self) {
@@ -165,6 +167,11 @@ impl<'a> Driver<'a> {
         };
         if std::mem::discriminant(&verdict) != std::mem::discriminant(&self.verdict) {
             journal::log_verdict(verdict, self.engine.snapshot());
+        }
+        match verdict {
+            Verdict::Holding { .. } => self.engine.hold(),
+            Verdict::Clear => self.engine.release(self.clock.now()),
+            _ => {}
         }
         self.verdict = verdict;
         self.readiness.set(verdict.is_ready());
