@@ -13,6 +13,8 @@ use crate::{
 const MAX_DEMANDS: usize = Mask::BITS as usize;
 /// Added to a supply, so that the last few GPUs that suit a shape do not get a boundless price.
 const SUPPLY_FLOOR: f64 = 8.0;
+/// Prices add up to 1. Two mixes whose prices differ by less than this in all are as good as the same.
+const SLIGHT: f64 = 0.02;
 
 /// Which demands a node is open to.
 pub type Mask = u128;
@@ -58,6 +60,15 @@ impl Mix {
         let total: f64 = mix.demands.iter().map(|demand| demand.price).sum();
         mix.demands.iter_mut().for_each(|demand| demand.price /= total);
         mix
+    }
+
+    pub fn resembles(&self, other: &Self) -> bool {
+        let price_in_other = |demand: &Demand| {
+            other.demands.iter().find(|theirs| theirs.shape == demand.shape).map(|theirs| theirs.price)
+        };
+        let distance: Option<f64> =
+            self.demands.iter().map(|demand| Some((price_in_other(demand)? - demand.price).abs())).sum();
+        self.demands.len() == other.demands.len() && distance.is_some_and(|distance| distance < SLIGHT)
     }
 
     pub fn mask(&self, node: &Node) -> Mask {

@@ -27,7 +27,7 @@ pub type Waste = (i32, i32);
 #[derive(Default)]
 pub struct Packer {
     mix: Mix,
-    /// Goes up each time that the mix is learnt.
+    /// Goes up each time that the mix changes.
     version: u64,
     /// The snapshot's count of changes to GPU pods at which the mix is stale.
     stale_at: u64,
@@ -67,14 +67,8 @@ impl Packer {
 
     /// To be called before the nodes are judged for a pod.
     pub fn refresh(&mut self, snapshot: &Snapshot, config: &Config) {
-        let (changes, version) = (snapshot.gpu_changes(), snapshot.topology.version);
-        let stale = changes >= self.stale_at;
-        if stale {
-            let pods: u64 = snapshot.gpu_shapes().map(|(_, pods)| u64::from(pods.unsigned_abs())).sum();
-            (self.mix, self.stale_at) = (Mix::of(snapshot), changes + 1 + pods / ONE_CHANGE_IN);
-            self.version += 1;
-        }
-        let stale = stale || !config.caches;
+        let version = snapshot.topology.version;
+        let stale = self.relearn(snapshot) || !config.caches;
         if stale || self.masks.0 != version {
             self.masks = (version, Vec::new());
         }
@@ -82,6 +76,23 @@ impl Packer {
         if stale || self.worths.len() > MAX_REMEMBERED {
             self.worths.clear();
         }
+    }
+
+    /// True if the mix has changed. That sorts every ranking again, so a slight change is passed over.
+    fn relearn(&mut self, snapshot: &Snapshot) -> bool {
+        if snapshot.gpu_changes() < self.stale_at {
+            return false;
+        }
+        let pods: u64 = snapshot.gpu_shapes().map(|(_, pods)| u64::from(pods.unsigned_abs())).sum();
+        let forgotten = self.stale_at == 0;
+        self.stale_at = snapshot.gpu_changes() + 1 + pods / ONE_CHANGE_IN;
+        let mix = Mix::of(snapshot);
+        let changed = forgotten || !mix.resembles(&self.mix);
+        if changed {
+            self.mix = mix;
+            self.version += 1;
+        }
+        changed
     }
 
     pub fn waste(&mut self, shape: &Shape, state: &NodeState) -> Waste {
