@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The API server gives up on a request after a minute, so no write lands later than this.
-pub(super) const LATEST_LANDING: Duration = Duration::from_secs(70);
+pub const LATEST_LANDING: Duration = Duration::from_secs(70);
 
 #[derive(Default)]
 pub(super) struct Binding {

@@ -27,9 +27,12 @@ use std::{
 use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-pub use self::protocol::{Change, Eviction, Note, Outcome, PodRef, Write, WriteId};
 pub(crate) use self::{attempt::Decision, rehearsal::Rehearsal};
 use self::{binding::Binding, precedents::Precedents, status::Report};
+pub use self::{
+    binding::LATEST_LANDING,
+    protocol::{Change, Eviction, Note, Outcome, PodRef, Write, WriteId},
+};
 pub use crate::queue::QueueSizes;
 use crate::{
     Config, Time,

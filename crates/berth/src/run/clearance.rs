@@ -84,6 +84,10 @@ impl Clearance {
             .map_or(Verdict::Clear, |until| Verdict::Lagging { until })
     }
 
+    pub fn has_led(&self, now: Instant) -> bool {
+        self.has_started() || self.mandate.lead(now).is_some()
+    }
+
     /// Whether the predecessor's binds are all accounted for.
     pub fn has_started(&self) -> bool {
         matches!(self.start, Start::Over)

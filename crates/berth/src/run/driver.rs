@@ -249,7 +249,7 @@ impl<'a> Driver<'a> {
     fn take_notes(&mut self, spent: Duration) {
         while let Some(note) = self.engine.poll_note() {
             // A standby sees the same as the leader, and would report it a second time.
-            if self.clearance.has_started() || self.clearance.mandate.lead(Instant::now()).is_some() {
+            if self.clearance.has_led(Instant::now()) {
                 journal::log(&note);
                 self.metrics.count(&note, spent, self.clock.now());
                 Event::of(note).into_iter().for_each(|event| self.window.queue(event));

@@ -16,6 +16,7 @@ mod window;
 use std::{collections::BTreeSet, net::SocketAddr, pin::pin, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
+use berth_core::engine::LATEST_LANDING;
 use berth_core::{Config, Engine};
 use berth_kube::{
     Client,
@@ -31,9 +32,6 @@ use self::{
     clearance::Clearance, driver::Driver, endpoints::Readiness, metrics::Metrics, pace::Pace, window::Window,
 };
 use crate::{config, kubeconfig, logging, serving};
-
-/// The API server gives up on a request after a minute.
-const LONGEST_HOLD: Duration = Duration::from_secs(70);
 
 /// Schedule and preempt pods on a cluster
 #[derive(clap::Args)]
@@ -60,7 +58,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    ensure!(args.startup_hold <= LONGEST_HOLD, "--startup-hold: no bind lands later than {LONGEST_HOLD:?}");
+    ensure!(
+        args.startup_hold <= LATEST_LANDING,
+        "--startup-hold: no bind lands later than {LATEST_LANDING:?}"
+    );
     let config = args.config.load()?;
     args.logging.install();
     // The API server sets the pace. More threads would only add the cost of waking them.
