@@ -2,8 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use berth_core::model::{
-    Gang, HOSTNAME, Key, LabelSelector, MinMembers, Node, Pod, PodSelector, PodTerm, Relations, Spread, ZONE,
+use berth_core::{
+    Change,
+    model::{
+        Gang, HOSTNAME, Key, Kind, LabelSelector, Labels, MinMembers, Node, Object, Pod, PodSelector,
+        PodTerm, Relations, Spread, ZONE,
+    },
 };
 
 use crate::{
@@ -12,6 +16,7 @@ use crate::{
 };
 
 const GANG: usize = 512;
+const SERVICES: usize = 8;
 
 pub struct Workload {
     pub name: &'static str,
@@ -27,8 +32,9 @@ pub struct Workload {
 const PLAIN: Workload =
     Workload { name: "plain", pods_per_round: 1, gpus_per_node: 0, full: false, alive: 200, pod: plain };
 
-pub const ALL: [Workload; 7] = [
+pub const ALL: [Workload; 8] = [
     PLAIN,
+    Workload { name: "replicas", pod: replica, ..PLAIN },
     Workload { name: "spread", pod: spread, ..PLAIN },
     Workload { name: "gpu", gpus_per_node: 8, pod: gpu, ..PLAIN },
     Workload { name: "preempt", full: true, alive: 20, pod: urgent, ..PLAIN },
@@ -39,6 +45,15 @@ pub const ALL: [Workload; 7] = [
 
 fn plain(serial: usize) -> Pod {
     objects::pod(format!("pod-{serial}"), 0, resources(500, 1024, 0))
+}
+
+/// Services of 50 with no constraints, which are spread by default.
+fn replica(serial: usize) -> Pod {
+    Pod { labels: service_labels(serial / 50 % SERVICES), ..plain(serial) }
+}
+
+fn service_labels(service: usize) -> Labels {
+    labels(&[("app", &format!("replicas-{service}"))])
 }
 
 /// Services of 50, each spread over the zones with one pod to a node.
@@ -103,7 +118,12 @@ impl Run {
             }
             pods
         };
-        let cluster = Cluster::new(nodes, workload.gpus_per_node, residents);
+        let mut cluster = Cluster::new(nodes, workload.gpus_per_node, residents);
+        for service in 0..SERVICES {
+            let key = Key::new("default", format!("replicas-{service}"));
+            let selector = LabelSelector::from(&service_labels(service));
+            cluster.change(Change::Applied(Object::Selector(Kind::Service, key, Some(selector))));
+        }
         let mut run = Self { workload, cluster, serial: 0, alive: VecDeque::new() };
         (0..workload.alive).for_each(|_| _ = run.round());
         run

@@ -10,7 +10,8 @@ const MAX_RANKED: usize = 5;
 /// `chosen` comes first even without the best score, as a node does that the pod is nominated to.
 pub fn rank(View { fit, placer, .. }: View, placement: Placement, chosen: &Name) -> Ranking {
     let (feasible, totals) = placer.totals(&fit);
-    let plugins = Contest { pod: fit.pod, snapshot: fit.snapshot, feasible: &feasible }.by_plugin(placement);
+    let plugins = Contest { pod: fit.pod, snapshot: fit.snapshot, feasible: &feasible, outdone: 0 }
+        .by_plugin(placement);
     let name = |index: usize| &fit.snapshot.node(feasible[index]).node.name;
     let total = |index: usize| plugins.iter().map(|(_, weight, values)| weight * values[index]).sum::<i64>();
 

@@ -40,7 +40,11 @@ pub struct Packer {
 impl Packer {
     /// Which of the feasible nodes stay in the contest. `stated` is each one's score by the preferences
     /// that users have written, which come first.
-    pub fn shortlist(&mut self, &Contest { pod, snapshot, feasible }: &Contest, stated: &[i64]) -> Vec<bool> {
+    pub fn shortlist(
+        &mut self,
+        &Contest { pod, snapshot, feasible, .. }: &Contest,
+        stated: &[i64],
+    ) -> Vec<bool> {
         let nodes = || feasible.iter().map(|&id| snapshot.node(id)).zip(stated.iter().copied());
         let best_stated =
             |gpus| nodes().filter(|(state, _)| state.has_gpus() == gpus).map(|(_, score)| score).max();

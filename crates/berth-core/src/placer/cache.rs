@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{ranking::Ranking, row::Row};
 use crate::{Config, model::Shape, snapshot::Snapshot};
 
-/// Shapes times nodes that are kept: 4 bytes each, and about 45 more once the shape is ranked.
+/// Shapes times nodes that are kept: 4 bytes each, and about 55 more once the shape is ranked.
 const MAX_CELLS: usize = 1 << 20;
 const MIN_SHAPES: usize = 64;
 const MAX_SHAPES: usize = 1024;
@@ -22,6 +22,8 @@ pub struct Cache {
 pub struct Entry {
     pub row: Row,
     pub ranking: Ranking,
+    /// For the shape's pods that are spread by default.
+    pub ranking_by_zone: Ranking,
     /// How many of its pods have looked for a node.
     pub searches: u64,
     last_use: u64,
@@ -39,7 +41,8 @@ impl Cache {
         let entry = self.entries.entry(address).or_insert_with(|| {
             let placement = config.profile(&shape.scheduler_name).map(|profile| profile.placement);
             let row = Row::new(shape.clone(), placement.unwrap_or_default());
-            Entry { row, ranking: Ranking::default(), searches: 0, last_use: 0 }
+            let [ranking, ranking_by_zone] = Default::default();
+            Entry { row, ranking, ranking_by_zone, searches: 0, last_use: 0 }
         });
         self.uses += 1;
         entry.last_use = self.uses;

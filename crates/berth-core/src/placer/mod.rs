@@ -1,13 +1,15 @@
 //! Picks the best of all nodes for a pod.
 //!
 //! [`Placer::totals`] says what is best. Pods come in few shapes and a bind changes one node, so it reads
-//! the local verdicts from a shape's row, and most pods get the same answer from its ranking.
+//! the local verdicts from a shape's row, and for most pods it gets the same answer from a few finalists.
 
 mod cache;
 mod ranking;
 mod row;
 
 use std::{cmp::Reverse, sync::Arc};
+
+use rustc_hash::FxHashSet;
 
 use self::{
     cache::{Cache, Entry},
@@ -18,7 +20,7 @@ use crate::{
     config::Placement,
     filter::Fit,
     gpu::Packer,
-    score::{self, Contest},
+    score::{self, Contest, Distinction, Likeness},
     snapshot::{NodeId, Snapshot},
 };
 
@@ -36,57 +38,58 @@ impl Placer {
 
     /// The node with the highest score; among equals, the first by name.
     pub fn best(&mut self, fit: &Fit) -> Option<NodeId> {
-        let (pod, snapshot) = (fit.pod, fit.snapshot);
-        let Entry { row, ranking, searches, .. } = self.cache.entry(&pod.shape, snapshot, &self.config);
+        let Entry { row, searches, .. } = self.cache.entry(&fit.pod.shape, fit.snapshot, &self.config);
         *searches += 1;
         if row.feasible == 0 {
             return None;
         }
         // Sorting the nodes does not pay for a shape that comes only once.
-        if *searches == 1 || score::has_relative(pod, snapshot) {
-            let (feasible, totals) = self.totals(fit);
-            let highest = totals.iter().max()?;
-            return Some(feasible[totals.iter().position(|total| total == highest)?]);
-        }
-        let packs = packs(row, snapshot);
-        if packs {
-            self.packer.refresh(snapshot, &self.config);
-        }
-        ranking.refresh(snapshot, if packs { self.packer.version() } else { 0 }, |id| {
-            let (score, state) = (row.scores[id]?, snapshot.node(id));
-            let waste = (packs && state.has_gpus()).then(|| self.packer.waste(&pod.shape, state));
-            Some((waste, Reverse(score)))
-        });
-        ranking.best_first(snapshot).find(|&id| passes(fit, id))
+        let distinction = if *searches == 1 { Distinction::Anything } else { Distinction::of(fit) };
+        let (nodes, totals) = match distinction {
+            Distinction::Nothing => self.totals_of_finalists(fit, None),
+            Distinction::ZonesAnd(with_peers) => self.totals_of_finalists(fit, Some(with_peers)),
+            Distinction::Anything => self.totals(fit),
+        };
+        let highest = totals.iter().max()?;
+        Some(nodes[totals.iter().position(|total| total == highest)?])
     }
 
     /// The nodes that the pod fits, by name, and the score of each. It is negative for a node that GPU
     /// packing passes over.
     pub fn totals(&mut self, fit: &Fit) -> (Vec<NodeId>, Vec<i64>) {
-        let snapshot = fit.snapshot;
-        let row = &self.cache.entry(&fit.pod.shape, snapshot, &self.config).row;
-        let (mut feasible, mut totals) = (Vec::with_capacity(row.feasible), Vec::with_capacity(row.feasible));
-        for &id in snapshot.node_ids() {
-            if let Some(score) = row.scores[id].filter(|_| passes(fit, id)) {
-                feasible.push(id);
-                totals.push(i64::from(score));
-            }
-        }
-        let contest = Contest { pod: fit.pod, snapshot, feasible: &feasible };
-        if packs(row, snapshot) {
-            self.packer.refresh(snapshot, &self.config);
-            let mut stated = vec![0; feasible.len()];
-            contest.add_scores(score::STATED, &mut stated);
-            for ((total, score), listed) in
-                totals.iter_mut().zip(&stated).zip(self.packer.shortlist(&contest, &stated))
-            {
-                *total = if listed { *total + score } else { i64::MIN };
-            }
-        } else {
-            contest.add_scores(score::STATED, &mut totals);
-        }
-        contest.add_scores(score::IMPLIED, &mut totals);
+        let Fit { pod, snapshot, .. } = *fit;
+        let row = &self.cache.entry(&pod.shape, snapshot, &self.config).row;
+        let fits = |&id: &NodeId| row.scores[id].is_some() && passes(fit, id);
+        let feasible: Vec<_> = snapshot.node_ids().iter().copied().filter(fits).collect();
+        let packer = packer(&mut self.packer, row, snapshot, &self.config);
+        let totals = add_up(&Contest { pod, snapshot, feasible: &feasible, outdone: 0 }, row, packer);
         (feasible, totals)
+    }
+
+    /// The same for only the nodes that could win: those with the pod's peers, if it is spread by default,
+    /// and the best other node of each class.
+    fn totals_of_finalists(&mut self, fit: &Fit, with_peers: Option<Vec<NodeId>>) -> (Vec<NodeId>, Vec<i64>) {
+        let Fit { pod, snapshot, .. } = *fit;
+        let Entry { row, ranking, ranking_by_zone, .. } =
+            self.cache.entry(&pod.shape, snapshot, &self.config);
+        let by_zone = with_peers.is_some();
+        let ranking = if by_zone { ranking_by_zone } else { ranking };
+        let mut packer = packer(&mut self.packer, row, snapshot, &self.config);
+        ranking.refresh(snapshot, packer.as_ref().map_or(0, |packer| packer.version()), |id| {
+            let (score, state) = (row.scores[id]?, snapshot.node(id));
+            let waste =
+                packer.as_mut().filter(|_| state.has_gpus()).map(|packer| packer.waste(&pod.shape, state));
+            Some((Likeness::of(&pod.shape, state, by_zone), (waste, Reverse(score))))
+        });
+
+        let with_peers: FxHashSet<_> = with_peers.into_iter().flatten().collect();
+        let mut finalists =
+            ranking.best_of_each_class(snapshot, |id| !with_peers.contains(&id) && passes(fit, id));
+        finalists.extend(with_peers.iter().filter(|&&id| row.scores[id].is_some()));
+        ranking.sort_by_name(&mut finalists);
+        let outdone = if by_zone { row.feasible - finalists.len() } else { 0 };
+        let totals = add_up(&Contest { pod, snapshot, feasible: &finalists, outdone }, row, packer);
+        (finalists, totals)
     }
 
     /// Has GPU packing learn the mix of pods again, as it does after a restart.
@@ -95,8 +98,30 @@ impl Placer {
     }
 }
 
-fn packs(row: &Row, snapshot: &Snapshot) -> bool {
-    row.placement == Placement::GpuAware && snapshot.topology.with_gpus > 0
+/// The packer, up to date, if GPU packing has a say for this shape.
+fn packer<'a>(
+    packer: &'a mut Packer,
+    row: &Row,
+    snapshot: &Snapshot,
+    config: &Config,
+) -> Option<&'a mut Packer> {
+    (row.placement == Placement::GpuAware && snapshot.topology.with_gpus > 0).then(|| {
+        packer.refresh(snapshot, config);
+        packer
+    })
+}
+
+/// Users' stated preferences come before GPU packing, and the other scores after it.
+fn add_up(contest: &Contest, row: &Row, packer: Option<&mut Packer>) -> Vec<i64> {
+    let mut totals = vec![0; contest.feasible.len()];
+    contest.add_scores(score::STATED, &mut totals);
+    let shortlist = packer.map(|packer| packer.shortlist(contest, &totals));
+    for (index, (total, &id)) in totals.iter_mut().zip(contest.feasible).enumerate() {
+        let listed = shortlist.as_ref().is_none_or(|shortlist| shortlist[index]);
+        *total = if listed { *total + row.scores[id].map_or(0, i64::from) } else { i64::MIN };
+    }
+    contest.add_scores(score::IMPLIED, &mut totals);
+    totals
 }
 
 /// For a node that passes the local filters.

@@ -4,12 +4,14 @@
 mod balanced;
 mod image_locality;
 mod least_allocated;
+mod likeness;
 mod most_allocated;
 mod node_affinity;
 mod pod_affinity;
 mod taints;
 mod topology_spread;
 
+pub use self::likeness::{Distinction, Likeness};
 use crate::{
     config::Placement,
     model::{Node, Pod, Shape},
@@ -29,6 +31,8 @@ const SPREADING: &[Plugin<Local>] =
     &[("LeastAllocated", 1, least_allocated::score), ("BalancedAllocation", 1, balanced::score)];
 const PACKING: &[Plugin<Local>] = &[("MostAllocated", 1, most_allocated::score)];
 
+/// A score that depends on the other nodes. What it reads of a node must be in [`Likeness`], or else it
+/// must be named in [`Distinction::of`].
 pub struct Relative {
     /// False if it scores every node alike for this pod. It must not look at each node.
     applies: fn(&Pod, &Snapshot) -> bool,
@@ -52,6 +56,8 @@ pub struct Contest<'a> {
     pub pod: &'a Pod,
     pub snapshot: &'a Snapshot,
     pub feasible: &'a [NodeId],
+    /// How many more it fits, each a host of its own, that are left out because one like them is better.
+    pub outdone: usize,
 }
 
 /// One for each feasible node, or `None` if the plugin has no preference.
@@ -88,10 +94,6 @@ impl Contest<'_> {
     fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.feasible.iter().map(|&id| &self.snapshot.node(id).node)
     }
-}
-
-pub fn has_relative(pod: &Pod, snapshot: &Snapshot) -> bool {
-    STATED.iter().chain(IMPLIED).any(|(_, _, plugin)| (plugin.applies)(pod, snapshot))
 }
 
 fn scaled_to_highest(values: impl Iterator<Item = i64>) -> Scores {

@@ -1,14 +1,16 @@
 //! Prefers the node that matches the greatest weight of the pod's preferred terms.
 
 use super::{Contest, Relative, Scores, scaled_to_highest};
+use crate::model::{Node, Shape};
 
 pub const PLUGIN: Relative =
     Relative { applies: |pod, _| !pod.shape.preferred_node_affinity.is_empty(), score };
 
 fn score(contest: &Contest) -> Scores {
-    let terms = &contest.pod.shape.preferred_node_affinity;
+    scaled_to_highest(contest.nodes().map(|node| matching_weight(&contest.pod.shape, node)))
+}
 
-    scaled_to_highest(contest.nodes().map(|node| {
-        terms.iter().filter(|(_, term)| term.matches(node)).map(|(weight, _)| i64::from(*weight)).sum()
-    }))
+pub fn matching_weight(shape: &Shape, node: &Node) -> i64 {
+    let matching = shape.preferred_node_affinity.iter().filter(|(_, term)| term.matches(node));
+    matching.map(|(weight, _)| i64::from(*weight)).sum()
 }

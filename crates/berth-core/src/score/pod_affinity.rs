@@ -15,7 +15,7 @@ fn applies(pod: &Pod, snapshot: &Snapshot) -> bool {
         || snapshot.terms_about(pod).any(|((force, _), _)| *force != Force::Forbids)
 }
 
-fn score(&Contest { pod, snapshot, feasible }: &Contest) -> Scores {
+fn score(&Contest { pod, snapshot, feasible, .. }: &Contest) -> Scores {
     let mut by_key = BTreeMap::new();
     for (weight, term) in &pod.relations.preferred {
         let sums = by_key.entry(&term.topology_key).or_insert_with_key(|key| ByDomain::new(snapshot, key));

@@ -4,7 +4,7 @@
 use super::{Contest, MAX, Relative, Scores};
 use crate::{
     model::{HOSTNAME, LabelSelector, Pod, PodSelector, PodTerm, Spread, ZONE},
-    snapshot::Snapshot,
+    snapshot::{NodeId, Query, Snapshot},
     spread::SpreadCounts,
 };
 
@@ -22,7 +22,11 @@ fn implied(contest: &Contest) -> Scores {
     score(contest, &[], &implicit_constraints(contest.pod, contest.snapshot))
 }
 
-fn score(&Contest { pod, snapshot, feasible }: &Contest, stated: &[&Spread], implicit: &[Spread]) -> Scores {
+fn score(
+    &Contest { pod, snapshot, feasible, outdone }: &Contest,
+    stated: &[&Spread],
+    implicit: &[Spread],
+) -> Scores {
     let constraints = stated.iter().copied().chain(implicit);
     let spreads: Vec<_> =
         constraints.map(|constraint| SpreadCounts::new(constraint, stated, pod, snapshot)).collect();
@@ -32,7 +36,8 @@ fn score(&Contest { pod, snapshot, feasible }: &Contest, stated: &[&Spread], imp
         |node| stated.is_empty() || spreads.iter().all(|spread| spread.counts.domain_of(node).is_some());
     let mut crowding: Vec<Option<f64>> = feasible.iter().map(|&node| has_keys(node).then_some(0.0)).collect();
     for SpreadCounts { constraint, counts, .. } in &spreads {
-        let present = counts.spanned_by(feasible.iter().copied().filter(|&node| has_keys(node)));
+        let present = counts.spanned_by(feasible.iter().copied().filter(|&node| has_keys(node)))
+            + if constraint.term.topology_key == HOSTNAME { outdone } else { 0 };
         // The more domains there are to choose from, the more one peer weighs.
         let weight = (present as f64 + 2.0).ln();
         for (sum, &node) in crowding.iter_mut().zip(feasible) {
@@ -49,6 +54,14 @@ fn score(&Contest { pod, snapshot, feasible }: &Contest, stated: &[&Spread], imp
 
 fn peers(pod: &Pod, snapshot: &Snapshot) -> Option<LabelSelector> {
     pod.relations.spread.is_empty().then(|| snapshot.workload_selector(pod)).flatten()
+}
+
+/// `None` if default spreading does not apply.
+pub fn nodes_with_peers(pod: &Pod, snapshot: &Snapshot) -> Option<Vec<NodeId>> {
+    let selectors = vec![PodSelector::within(&pod.key.namespace, Some(peers(pod, snapshot)?))];
+    let mut nodes = Vec::new();
+    snapshot.count_by_node(&Query { selectors, terminating_too: false }, |node, _| nodes.push(node));
+    Some(nodes)
 }
 
 fn implicit_constraints(pod: &Pod, snapshot: &Snapshot) -> Vec<Spread> {

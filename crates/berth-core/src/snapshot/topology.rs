@@ -97,6 +97,10 @@ impl ByDomain {
         self.values.get(&domain).copied().unwrap_or(0)
     }
 
+    pub fn domain_count(&self) -> usize {
+        self.domains.members.last().map_or(0, |&(domain, _)| domain as usize + 1)
+    }
+
     pub fn total(&self) -> i64 {
         self.values.values().sum()
     }

@@ -6,11 +6,12 @@ use berth_core::{Config, Note};
 use berth_sim::cluster::{Cluster, Entry};
 use berth_sim::raw;
 use jiff::SignedDuration;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::autopilot::extended;
 use crate::build::*;
 use crate::random::{Dice, seeds};
+use crate::relations::Relate;
 use crate::storage::classes;
 
 const NODES: usize = 14;
@@ -23,6 +24,11 @@ fn the_engine_decides_the_same_with_its_caches_off() {
 #[test]
 fn a_full_cluster_loses_the_same_victims_with_the_caches_off() {
     compare(preemptions);
+}
+
+#[test]
+fn replicas_land_on_the_same_nodes_with_the_caches_off() {
+    compare(replicas);
 }
 
 fn compare(history: fn(u64, bool) -> Vec<String>) {
@@ -71,6 +77,47 @@ fn history(seed: u64, caches: bool) -> Vec<String> {
             }
         }
         cluster.run_for(SignedDuration::from_secs(dice.pick(&[0, 0, 0, 1, 40])));
+    }
+    decisions(&cluster)
+}
+
+/// The pods of two Services, on nodes that differ in all that the relative scores read.
+fn replicas(seed: u64, caches: bool) -> Vec<String> {
+    const MANY: usize = 24;
+    let mut dice = Dice::new(seed);
+    let mut cluster = Cluster::new(Config { caches, ..Config::default() }, at(0));
+    let varied = [(); 4].map(|()| dice.one_in(2));
+    let some_node = |dice: &mut Dice, index: usize| {
+        let [gpus, taint, image, disk] = varied.map(|varied| varied && dice.one_in(3));
+        let size = format!("cpu={} pods=99 nvidia.com/gpu={}", dice.pick(&[2, 3, 8]), 4 * u8::from(gpus));
+        let node = node(&format!("n{index}"), &size)
+            .label("kubernetes.io/hostname", &format!("n{index}"))
+            .label("topology.kubernetes.io/zone", dice.pick(&["x", "x", "y", "z"]))
+            .label("disk", if disk { "ssd" } else { "hdd" });
+        let cached = json!({"names": ["web:1"], "sizeBytes": dice.pick(&[1 << 29, 1 << 30])});
+        let node = if image { node.push("status.images", cached) } else { node };
+        if taint { node.taint("spare", "PreferNoSchedule") } else { node }
+    };
+    (0..MANY).for_each(|index| cluster.store.apply(some_node(&mut dice, index)));
+    for app in ["web", "db"] {
+        let selector = json!({}).with("spec.selector", pairs(&format!("app={app}")));
+        cluster.store.apply(object("Service", app, selector));
+    }
+    let on_ssd = json!({"matchExpressions": [{"key": "disk", "operator": "In", "values": ["ssd"]}]});
+    let preference = "spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution";
+    for step in 0..110 {
+        let replica =
+            pod(&format!("p{step}"), dice.pick(&["cpu=1", "cpu=1", "cpu=1", "cpu=1 nvidia.com/gpu=1"]))
+                .push("spec.containers", json!({"name": "web", "image": "web:1"}))
+                .labels(dice.pick(&["app=web", "app=web", "app=db", ""]))
+                .priority(dice.pick(&[0, 0, 0, 0, 5]));
+        let index = dice.below(MANY);
+        cluster.store.apply(match dice.below(10) {
+            0 => some_node(&mut dice, index),
+            1 | 2 => replica.push(preference, json!({"weight": 5, "preference": on_ssd})),
+            _ => replica,
+        });
+        cluster.run_for(SignedDuration::from_secs(dice.pick(&[0, 0, 40])));
     }
     decisions(&cluster)
 }
