@@ -50,7 +50,7 @@ impl Default for Config {
 pub struct Profile {
     pub scheduler_name: Name,
     pub placement: Placement,
-    /// Pods of a lower priority than this only fill holes: they evict nobody, hold no room, and ask no
+    /// Pods of a lower priority than this are fillers: they evict nobody, hold no room, and ask no
     /// autoscaler for a node.
     pub fillers_below: i32,
     /// How long a pod waits for room before a node is held for it. `None` for ever.
@@ -118,7 +118,7 @@ pub struct Preemption {
     pub max_evictions_per_minute: Option<usize>,
     /// Victims on nodes other than the preemptor's, gang members aside.
     pub max_remote_victims: usize,
-    /// Any tenant can set these marks, so they count only where the operator says so.
+    /// Spare pods that have a mark against preemption. Any tenant can set one, so the operator decides.
     pub honor_do_not_preempt: bool,
     /// The longest that a node stays fenced for one nomination. `None` never fences.
     pub fence_timeout: Option<Duration>,

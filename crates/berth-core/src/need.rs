@@ -20,10 +20,14 @@ pub enum Need {
     Devices(Reservation),
 }
 
+/// How far a need has come.
 pub enum Progress {
+    /// This is the next step.
     Write(Box<Write>),
+    /// The next step is a controller's.
     Wait,
     Ready,
+    /// It cannot be met any more, for this reason.
     Broken(String),
 }
 

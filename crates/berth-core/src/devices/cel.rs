@@ -33,6 +33,7 @@ const TOO_COSTLY: &str = "the expression exceeds the cost limit";
 const STACK: usize = 16 << 20;
 
 const MAX_SELECTORS: usize = 1024;
+/// For each device.
 const MAX_VERDICTS: usize = 64;
 const MAX_ERROR_CHARS: usize = 200;
 
@@ -41,7 +42,8 @@ pub struct Selector {
     expression: IdedExpr,
 }
 
-/// What the selectors that were last used have said of one device.
+/// What the selectors that were last used have said of one device, by their ids. A selector reads nothing
+/// but the device, and no id is used twice.
 #[derive(Default)]
 pub struct Verdicts(RefCell<Vec<(u64, Result<bool, Name>)>>);
 

@@ -9,7 +9,7 @@ use crate::model::{Name, Node};
 
 #[derive(Default)]
 pub struct Inventory {
-    /// With the verdicts on each device.
+    /// With the selectors' verdicts on each device, which are dropped when the slice changes.
     slices: BTreeMap<Name, (Slice, Vec<Verdicts>)>,
     /// Slices by their node, or under the empty name if they belong to no single one.
     by_node: FxHashMap<Name, BTreeSet<Name>>,
@@ -54,24 +54,31 @@ impl Inventory {
         if self.slices.get(name).map(|(known, _)| known) == slice.as_ref() {
             return false;
         }
-        if let Some((old, _)) = self.slices.remove(name) {
-            let home = self.by_node.entry(home(&old)).or_default();
-            home.remove(name);
-            if home.is_empty() {
-                self.by_node.remove(&self::home(&old));
-            }
-            self.edit_pool(old.pool, |slices| slices.remove(name));
-        }
+        self.remove(name);
         if let Some(slice) = slice {
-            self.by_node.entry(home(&slice)).or_default().insert(name.clone());
-            let (pool, verdicts) =
-                (slice.pool.clone(), slice.devices.iter().map(|_| Verdicts::default()).collect());
-            self.slices.insert(name.clone(), (slice, verdicts));
-            self.edit_pool(pool, |slices| slices.insert(name.clone()));
+            self.insert(name, slice);
         }
         true
     }
 
+    fn remove(&mut self, name: &Name) {
+        let Some((slice, _)) = self.slices.remove(name) else { return };
+        let home = home(&slice);
+        if self.by_node.get_mut(&home).is_some_and(|names| names.remove(name) && names.is_empty()) {
+            self.by_node.remove(&home);
+        }
+        self.edit_pool(slice.pool, |slices| slices.remove(name));
+    }
+
+    fn insert(&mut self, name: &Name, slice: Slice) {
+        self.by_node.entry(home(&slice)).or_default().insert(name.clone());
+        let pool = slice.pool.clone();
+        let verdicts = slice.devices.iter().map(|_| Verdicts::default()).collect();
+        self.slices.insert(name.clone(), (slice, verdicts));
+        self.edit_pool(pool, |slices| slices.insert(name.clone()));
+    }
+
+    /// Changes which slices a pool has, and works out the rest of it again.
     fn edit_pool(&mut self, id: PoolId, edit: impl FnOnce(&mut BTreeSet<Name>) -> bool) {
         let mut names = self.pools.remove(&id).unwrap_or_default().slices;
         edit(&mut names);
@@ -110,6 +117,7 @@ impl Inventory {
     }
 }
 
+/// Its key in `by_node`.
 fn home(slice: &Slice) -> Name {
     if let Reach::Node(name) = &slice.reach { name.clone() } else { Name::default() }
 }

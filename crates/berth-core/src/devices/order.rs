@@ -17,6 +17,7 @@ pub struct Order<'a> {
     requests: Vec<Vec<Wish<'a>>>,
 }
 
+/// One way to meet a request.
 struct Wish<'a> {
     request: &'a Request,
     /// The class's come first, and shield the request's from devices that they were not written for.
@@ -50,6 +51,7 @@ impl<'a> Order<'a> {
                     candidates.push(index);
                 }
             }
+            // "All devices" cannot be had while some are unknown.
             let all = if offers.partial { usize::MAX } else { candidates.len() };
             Ok(Alternative { request: wish.request, count: wish.request.count.unwrap_or(all), candidates })
         };

@@ -49,15 +49,20 @@ pub fn search<'a>(demands: &[Demand<'a>], offers: &'a [Offer]) -> Result<Option<
 /// By offer: the chosen alternative that has it.
 type Owners = Vec<Option<usize>>;
 
+/// A value for each constraint, and the offers that have those values.
+type Group<'a> = (Vec<&'a Attribute>, Vec<usize>);
+
 struct Search<'a> {
     offers: &'a [Offer<'a>],
     /// One for each demand so far, with only the candidates that agree with `values`.
     chosen: Vec<(&'a Claim, Alternative<'a>)>,
+    /// The value that each constraint has taken so far.
     values: Vec<(&'a Constraint, &'a Attribute)>,
     steps: usize,
 }
 
 impl<'a> Search<'a> {
+    /// Meets the first demand in each possible way, until one lets the rest be met too.
     fn meet(&mut self, demands: &[Demand<'a>], owners: &Owners) -> Result<Option<Owners>, OutOfSteps> {
         let Some((&Demand { claim, ref alternatives }, rest)) = demands.split_first() else {
             return Ok(Some(owners.clone()));
@@ -155,5 +160,3 @@ impl<'a> Search<'a> {
         Ok(())
     }
 }
-
-type Group<'a> = (Vec<&'a Attribute>, Vec<usize>);

@@ -49,6 +49,7 @@ impl Tally {
     }
 }
 
+/// Why a unit has no node, and what is worth trying it again for.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
     pub message: String,

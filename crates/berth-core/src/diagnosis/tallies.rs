@@ -18,12 +18,15 @@ const MAX_SHAPES: usize = 256;
 #[derive(Default)]
 pub struct Tallies(FxHashMap<Arc<Shape>, Row>);
 
+/// The refusals of one shape.
 #[derive(Default)]
 struct Row {
     cursor: Cursor,
     /// Each refusal that has been given, with its place in `counts`.
     kinds: FxHashMap<Refusal, u32>,
+    /// How many nodes give each now.
     counts: Vec<usize>,
+    /// The place of each node's refusal, which is far smaller than the refusal.
     by_node: Vec<Option<u32>>,
 }
 
@@ -45,7 +48,7 @@ impl Tallies {
 impl Row {
     fn update(&mut self, fit: &Fit) {
         let limit = fit.snapshot.node_id_limit();
-        // Refusals can name things, such as taints, so old ones could pile up.
+        // Each combination of short resources is a refusal of its own, so old ones could pile up.
         match self.cursor.advance(fit.snapshot).filter(|_| self.kinds.len() <= limit) {
             Some(changed) => {
                 self.by_node.resize(limit, None);

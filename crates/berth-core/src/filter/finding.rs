@@ -134,6 +134,7 @@ impl<'a> Fit<'a> {
     }
 }
 
+/// The findings, or the refusal's own text if there are none.
 fn or_text(findings: Vec<Finding>, refusal: &Refusal, shape: &Shape) -> Vec<Finding> {
     if !findings.is_empty() {
         return findings;

@@ -72,6 +72,7 @@ const PREPARED: &[Prepare] = &[
 type Prepare = for<'a> fn(&'a Pod, &'a Snapshot) -> Prepared<'a>;
 type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
 
+/// A prepared filter, which knows its pod.
 trait Filter {
     fn check(&self, site: &Site) -> Verdict;
 
@@ -91,6 +92,7 @@ trait Filter {
     }
 }
 
+/// The first refusal of the [`LOCAL`] filters.
 pub fn check_local(shape: &Shape, site: &Site) -> Verdict {
     LOCAL.iter().try_for_each(|check| check(shape, site))
 }
@@ -156,6 +158,12 @@ impl<'a> Fit<'a> {
         pods
     }
 
+    /// The pods whose leaving could help: the node's residents, and the obstacles elsewhere.
+    pub fn in_the_way<'s>(&self, site: &Site<'s>) -> impl Iterator<Item = PodId> + use<'s> {
+        site.state.residents.iter().copied().chain(self.obstacles(site))
+    }
+
+    /// What must be done before a bind to a site that passes.
     pub fn needs(&self, site: &Site) -> Vec<Need> {
         self.prepared.iter().flat_map(|filter| filter.needs(site)).collect()
     }

@@ -16,9 +16,11 @@ const ALONE: Refusal = Refusal::incurable(
 
 struct Affinity<'a> {
     terms: &'a [PodTerm],
+    /// The pods that match all of the terms.
     partners: Query,
     /// One for each term.
     counts: Vec<ByDomain>,
+    /// The sum of all those counts.
     total: i64,
     /// Whether it may start its group, if there is no partner anywhere.
     may_be_first: bool,
@@ -58,7 +60,8 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
 }
 
 impl Affinity<'_> {
-    /// Their nodes. A pod that has to wait for others cannot count on a partner that is leaving.
+    /// The node of each partner that counts as gone. A pod that has to wait for others cannot count on a
+    /// partner that is leaving.
     fn partners_gone(&self, site: &Site) -> Vec<NodeId> {
         if site.gone.is_empty() {
             return Vec::new();

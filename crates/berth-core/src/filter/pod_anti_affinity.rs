@@ -20,6 +20,7 @@ struct Rule<'a> {
     term: &'a PodTerm,
     /// Whether the term is the pod's own, or is carried by others.
     own: bool,
+    /// The pods that the term selects if it is the pod's own, and otherwise those that carry it.
     rivals: ByDomain,
     obstacles: Obstacles,
 }
@@ -48,6 +49,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     Ok((!rules.is_empty()).then(|| Box::new(AntiAffinity(rules)) as _))
 }
 
+/// The counts of the rule for another pod's term, which is added if it is new.
 fn rivals_under<'r, 'a>(
     rules: &'r mut Vec<Rule<'a>>,
     term: &'a PodTerm,
@@ -74,12 +76,14 @@ impl Rule<'_> {
         }
     }
 
+    /// The rivals that are residents, anywhere.
     fn residents(&self, snapshot: &Snapshot) -> Vec<PodId> {
         let crowded = snapshot.nodes().filter(|state| self.rivals.at(state.id) > Some(0));
         let residents = crowded.flat_map(|state| &state.residents).copied();
         residents.filter(|&id| self.weight(&snapshot.pod(id).pod, snapshot) > 0).collect()
     }
 
+    /// In the site's domain, less those that count as gone.
     fn rivals_left(&self, site: &Site) -> i64 {
         let near = |node| self.rivals.same_domain(node, site.state.id);
         let gone = site.gone().filter(|gone| gone.place.node().is_some_and(near));

@@ -41,6 +41,7 @@ pub struct Refusal {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Reason {
     Text(Name),
+    /// What is wrong with a pod's bound claims, and with its waiting ones.
     Both([Option<&'static str>; 2]),
     /// A bit for each of the pod's requests, in their order. The last bit stands for all the rest.
     Insufficient(u64),
@@ -50,6 +51,7 @@ impl Refusal {
     pub const fn curable(text: &'static str, wake: Wake) -> Self {
         Self { reason: Reason::Text(Name::new_static(text)), curable: true, wake }
     }
+
     pub const fn incurable(text: &'static str, wake: Wake) -> Self {
         Self { reason: Reason::Text(Name::new_static(text)), curable: false, wake }
     }
@@ -75,6 +77,7 @@ impl Refusal {
         1 << position.min(63)
     }
 
+    /// This refusal, unless the node passes.
     pub fn unless(self, passes: bool) -> Verdict {
         if passes { Ok(()) } else { Err(self) }
     }

@@ -23,10 +23,15 @@ struct Rule<'a> {
     spread: SpreadCounts<'a>,
     /// `maxSkew`, less one if the pod counts itself.
     slack: i64,
-    /// The counts and their minimum: as they are, and with the nominees if there are any. Both must
-    /// pass, since a nominee may or may not arrive.
-    views: Vec<(ByDomain, i64)>,
+    /// As things are, and with the nominees if there are any. Both must pass, since a nominee may or may
+    /// not arrive.
+    outlooks: Vec<Outlook>,
     obstacles: Obstacles,
+}
+
+struct Outlook {
+    counts: ByDomain,
+    minimum: i64,
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
@@ -39,24 +44,19 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
 
 impl<'a> Rule<'a> {
     fn new(spread: SpreadCounts<'a>, pod: &Pod, snapshot: &Snapshot) -> Self {
-        let with_minimum = |counts: ByDomain| {
-            let minimum = minimum(&counts, &spread);
-            (counts, minimum)
-        };
-
         let mut nominated = None;
         for (other, node) in snapshot.nominees_from(pod.priority()) {
             if spread.selects(other) && spread.takes_part(node) {
                 nominated.get_or_insert_with(|| spread.counts.clone()).add(node, 1);
             }
         }
-        let views =
-            [Some(spread.counts.clone()), nominated].into_iter().flatten().map(with_minimum).collect();
+        let outlook = |counts: ByDomain| Outlook { minimum: minimum(&counts, &spread), counts };
+        let outlooks = [Some(spread.counts.clone()), nominated].into_iter().flatten().map(outlook).collect();
         let itself = snapshot.selects(&spread.constraint.term.pods, pod);
         Self {
             slack: i64::from(spread.constraint.max_skew) - i64::from(itself),
             spread,
-            views,
+            outlooks,
             obstacles: Obstacles::default(),
         }
     }
@@ -66,11 +66,12 @@ impl<'a> Rule<'a> {
         let gone =
             site.gone_where(|pod| self.spread.selects(pod)).filter(|&node| self.spread.takes_part(node));
         let gone: Vec<usize> = gone.filter_map(|node| self.spread.counts.domain_of(node)).collect();
-        SKEWED.unless(self.views.iter().all(|(counts, minimum)| {
+        SKEWED.unless(self.outlooks.iter().all(|Outlook { counts, minimum }| {
             let left = |domain: usize| {
                 counts.get(domain) - gone.iter().filter(|&&other| other == domain).count() as i64
             };
-            left(here) - gone.iter().map(|&domain| left(domain)).fold(*minimum, i64::min) <= self.slack
+            let emptiest = gone.iter().map(|&domain| left(domain)).fold(*minimum, i64::min);
+            left(here) - emptiest <= self.slack
         }))
     }
 }
@@ -101,8 +102,8 @@ impl Filter for TopologySpread<'_> {
     fn findings(&self, site: &Site) -> Vec<Finding> {
         let finding = |rule: &Rule| {
             let Spread { term, max_skew, .. } = rule.spread.constraint;
-            let ahead = |(counts, minimum): &(ByDomain, i64)| Some(counts.at(site.state.id)? - minimum);
-            let Some(ahead) = rule.views.iter().filter_map(ahead).max() else {
+            let ahead = |Outlook { counts, minimum }: &Outlook| Some(counts.at(site.state.id)? - minimum);
+            let Some(ahead) = rule.outlooks.iter().filter_map(ahead).max() else {
                 return Finding::of(Cause::NoTopologyKey(term.into()));
             };
             let cause = Cause::TopologySpread { term: term.into(), max_skew: *max_skew };

@@ -22,6 +22,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
 impl Filter for Limits {
     fn check(&self, site: &Site) -> Verdict {
         let (storage, node) = (&site.snapshot.storage, &site.node().name);
+        // A rough count clears most nodes, and is far quicker than listing their volumes.
         let nominated: usize = site.nominees().map(|pod| pod.volumes.len()).sum();
         let at_most =
             site.state.volumes as usize + nominated + storage.attachment_count(node) + self.wanted.len();
@@ -30,11 +31,11 @@ impl Filter for Limits {
             return Ok(());
         }
         // A nominee may never arrive, so the pod cannot count on sharing its volumes.
-        let without = attached(site);
-        let mut with = without.clone();
-        with.extend(site.nominees().flat_map(|pod| handles(pod, storage)));
+        let without_nominees = attached(site);
+        let mut with_nominees = without_nominees.clone();
+        with_nominees.extend(site.nominees().flat_map(|pod| handles(pod, storage)));
         FULL.unless(tight.all(|(driver, limit)| {
-            [&without, &with].iter().all(|attached| {
+            [&without_nominees, &with_nominees].iter().all(|attached| {
                 let new = self.wanted.difference(attached).filter(|handle| handle.driver == *driver).count();
                 new == 0 || new + attached.iter().filter(|handle| handle.driver == *driver).count() <= *limit
             })

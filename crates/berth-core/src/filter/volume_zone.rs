@@ -18,8 +18,14 @@ const KEYS: [(&str, &str); 4] = [
     ("failure-domain.beta.kubernetes.io/region", REGION),
 ];
 
-/// Each with the volume's value, in which `__` separates several zones.
-struct Zones<'a>(Vec<((&'static str, &'static str), &'a Name)>);
+struct Zones<'a>(Vec<ZoneLabel<'a>>);
+
+struct ZoneLabel<'a> {
+    key: &'static str,
+    stand_in: &'static str,
+    /// `__` separates several zones.
+    values: &'a Name,
+}
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     let mut zones = Vec::new();
@@ -29,7 +35,9 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         };
         let missing = || Refusal::because(format!("persistentvolume \"{name}\" not found"), Wake::STORAGE);
         let volume = snapshot.storage.volume(name).ok_or_else(missing)?;
-        zones.extend(KEYS.into_iter().filter_map(|keys| Some((keys, volume.labels.get(keys.0)?))));
+        for (key, stand_in) in KEYS {
+            zones.extend(volume.labels.get(key).map(|values| ZoneLabel { key, stand_in, values }));
+        }
     }
     Ok((!zones.is_empty()).then(|| Box::new(Zones(zones)) as _))
 }
@@ -38,11 +46,9 @@ impl Filter for Zones<'_> {
     fn check(&self, site: &Site) -> Verdict {
         let labels = &site.node().labels;
         let single_zone_cluster = KEYS.iter().all(|(key, _)| labels.get(key).is_none());
-        let within = |((key, stand_in), values): &((&str, &str), &Name)| {
-            labels
-                .get(key)
-                .or(labels.get(stand_in))
-                .is_some_and(|own| values.split("__").any(|value| value == own))
+        let within = |zone: &ZoneLabel| {
+            let own = labels.get(zone.key).or(labels.get(zone.stand_in));
+            own.is_some_and(|own| zone.values.split("__").any(|value| value == own))
         };
         ELSEWHERE.unless(single_zone_cluster || self.0.iter().all(within))
     }

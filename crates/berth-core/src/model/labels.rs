@@ -71,7 +71,7 @@ impl Requirement {
         self.accepts(labels.get(&self.key))
     }
 
-    /// Labels of which every match has one, if there is such a list.
+    /// Labels of which every match has one, if there is such a list. An index finds the matches by them.
     pub fn anchors(&self) -> Option<Vec<Label>> {
         let values: BTreeSet<_> = self.values.iter().collect();
         (self.operator == Operator::In)
@@ -102,9 +102,11 @@ impl Requirement {
 pub struct LabelSelector(pub Vec<Requirement>);
 
 impl LabelSelector {
+    /// The [`anchors`](Requirement::anchors) of the first requirement that has any.
     pub fn anchors(&self) -> Option<Vec<Label>> {
         self.0.iter().find_map(Requirement::anchors)
     }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.matches(labels))
     }

@@ -32,6 +32,7 @@ pub struct Pod {
     pub volumes: Vec<Volume>,
     pub node_name: Option<Name>,
     pub device_claims: Vec<PodClaim>,
+    /// It has scheduling gates.
     pub gated: bool,
     pub grace_period: Duration,
 
@@ -67,12 +68,13 @@ impl Pod {
 
     /// Whether its scheduler has tried, and found no node.
     pub fn is_unschedulable(&self) -> bool {
-        self.node_name.is_none()
-            && self
-                .status
-                .condition
-                .as_ref()
-                .is_some_and(|condition| condition.reason == Condition::UNSCHEDULABLE)
+        let reason = self.status.condition.as_ref().map(|condition| condition.reason.as_str());
+        self.node_name.is_none() && reason == Some(Condition::UNSCHEDULABLE)
+    }
+
+    /// Zero if it has not started.
+    pub fn run_time(&self, now: Time) -> Duration {
+        self.started.map_or(Duration::ZERO, |started| now.since(started))
     }
 
     /// Its PersistentVolumeClaims, each with whether it is that of an ephemeral volume.
@@ -83,6 +85,10 @@ impl Pod {
             }
             _ => None,
         })
+    }
+
+    pub fn claim_keys(&self) -> impl Iterator<Item = Key> {
+        self.claims().map(|(key, _)| key)
     }
 
     /// Whether the two versions of a pod look the same to every filter.
@@ -98,17 +104,12 @@ impl Pod {
 
     /// Whether two versions that schedule alike are also as well protected, and lose as much work.
     pub fn is_evicted_like(&self, other: &Pod) -> bool {
-        let terms = |pod: &Pod| {
-            (
-                pod.created,
-                pod.started,
-                pod.grace_period,
-                pod.extended_duration,
-                pod.do_not_preempt,
-                pod.mirror,
-            )
-        };
-        terms(self) == terms(other)
+        self.created == other.created
+            && self.started == other.started
+            && self.grace_period == other.grace_period
+            && self.extended_duration == other.extended_duration
+            && self.do_not_preempt == other.do_not_preempt
+            && self.mirror == other.mirror
     }
 }
 
@@ -229,7 +230,7 @@ impl Condition {
     /// The reason for which node autoscalers add a node.
     pub const UNSCHEDULABLE: &str = "Unschedulable";
     pub const SCHEDULER_ERROR: &str = "SchedulerError";
-    /// For a filler, which no node should be bought for.
+    /// For a [filler](crate::Profile::fillers_below), which no node should be bought for.
     pub const WAITING_FOR_ROOM: &str = "WaitingForRoom";
     /// For a pod that its profile's request rules refuse, which no node would help.
     pub const REQUESTS_REFUSED: &str = "RequestsRefused";

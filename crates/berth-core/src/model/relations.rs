@@ -11,6 +11,13 @@ pub struct Relations {
     pub spread: Vec<Spread>,
 }
 
+impl Relations {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// Some pods, and the node label by which "beside them" is meant. Nodes with one value for it are a domain.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PodTerm {
     pub pods: PodSelector,

@@ -11,9 +11,14 @@ use crate::{
     snapshot::PodId,
 };
 
-/// What the pods wait for, and the addresses of their shape and relations.
+/// What the pods wait for, and the addresses of their shape and relations. The group holds both, so nothing
+/// else can take those addresses.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct GroupId(Wake, [usize; 2]);
+pub struct GroupId {
+    wake: Wake,
+    shape: usize,
+    relations: usize,
+}
 
 pub struct Group {
     pub id: GroupId,
@@ -25,7 +30,7 @@ pub struct Group {
 
 impl GroupId {
     pub(super) fn of(pod: &Pod, wake: Wake) -> Self {
-        Self(wake, [Arc::as_ptr(&pod.shape).addr(), Arc::as_ptr(&pod.relations).addr()])
+        Self { wake, shape: Arc::as_ptr(&pod.shape).addr(), relations: Arc::as_ptr(&pod.relations).addr() }
     }
 }
 
@@ -36,13 +41,13 @@ impl Group {
     }
 }
 
-/// No group is empty.
+/// By what they wait for. No group is empty.
 #[derive(Default)]
 pub(super) struct Groups(FxHashMap<Wake, FxHashMap<GroupId, Group>>);
 
 impl Groups {
     pub fn get(&self, id: GroupId) -> Option<&Group> {
-        self.0.get(&id.0)?.get(&id)
+        self.0.get(&id.wake)?.get(&id)
     }
 
     pub fn waiting_for(&self, changes: Wake) -> impl Iterator<Item = &Group> {
@@ -58,15 +63,14 @@ impl Groups {
     }
 
     pub fn remove(&mut self, id: GroupId, rank: Rank) {
-        let Some(groups) = self.0.get_mut(&id.0) else { return };
-        if groups
-            .get_mut(&id)
-            .is_some_and(|group| group.pods.remove(&rank).is_some() && group.pods.is_empty())
-        {
+        let Some(groups) = self.0.get_mut(&id.wake) else { return };
+        let Some(group) = groups.get_mut(&id) else { return };
+        group.pods.remove(&rank);
+        if group.pods.is_empty() {
             groups.remove(&id);
         }
         if groups.is_empty() {
-            self.0.remove(&id.0);
+            self.0.remove(&id.wake);
         }
     }
 }

@@ -10,7 +10,8 @@
 //!           └──────────── its alarm, or nothing else to do ───────┘
 //! ```
 //!
-//! Only active pods compete, so a pod that is stuck blocks nobody.
+//! Only active pods compete, so a pod that is stuck blocks nobody. Parked pods are kept in [`groups`], and
+//! freed room reaches them through [`offers`].
 
 mod groups;
 mod offers;
@@ -35,6 +36,9 @@ const MAX_PARKED: Duration = Duration::from_secs(300);
 
 type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
 
+/// The earliest first. The pod breaks ties.
+type Timetable = Heap<Reverse<(Time, PodId)>>;
+
 /// Highest priority first, then oldest, then first seen.
 type Rank = (i32, Reverse<Time>, Reverse<u64>);
 
@@ -52,10 +56,12 @@ enum State {
 struct Entry {
     rank: Rank,
     state: State,
+    /// How often it has been parked.
     rejections: u32,
+    /// The end of its back-off, should it be deferred.
     deferred_until: Time,
-    /// The count of `parkings` when it was last parked.
-    parked: u64,
+    /// The number of its latest parking, among those of all pods.
+    parking: u64,
 }
 
 /// How many pods are in each of the queues that kube-scheduler's metrics name.
@@ -74,10 +80,12 @@ pub struct Queue {
     deferred: Heap<Rank>,
     parked: Groups,
     offers: Offers,
-    alarms: Heap<Reverse<(Time, PodId)>>,
+    /// When each pod that has an alarm becomes active.
+    alarms: Timetable,
     /// When each parked pod has been parked for too long.
-    refreshes: Heap<Reverse<(Time, PodId)>>,
+    refreshes: Timetable,
     sizes: QueueSizes,
+    /// Counters that put arrivals and parkings in order, since many share one moment.
     arrivals: u64,
     parkings: u64,
 }
@@ -88,7 +96,7 @@ impl Queue {
         self.arrivals += 1;
         let rank = (pod.priority(), Reverse(pod.created), Reverse(self.arrivals));
         let entry =
-            Entry { rank, state: State::Out, rejections: 0, deferred_until: Time::default(), parked: 0 };
+            Entry { rank, state: State::Out, rejections: 0, deferred_until: Time::default(), parking: 0 };
         self.entries.entry(id).or_insert(entry);
         self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
     }
@@ -104,16 +112,20 @@ impl Queue {
 
     /// `could_host` tells whether a node that was offered to a group still has room for its shape.
     pub fn pop(&mut self, now: Time, could_host: impl Fn(NodeId, &Group) -> bool) -> Option<PodId> {
-        while let Some((&id, &Reverse((due, _)))) =
-            self.alarms.peek().into_iter().chain(self.refreshes.peek()).max_by_key(|(_, due)| *due)
-            && due <= now
-        {
-            self.set(id, State::Active, None);
-        }
+        self.activate_due(now);
         self.follow_offers(could_host);
         let (&id, _) = self.active.peek().or(self.deferred.peek())?;
         self.take_out(id);
         Some(id)
+    }
+
+    fn activate_due(&mut self, now: Time) {
+        while let Some((due, id)) =
+            first_due(&self.alarms).into_iter().chain(first_due(&self.refreshes)).min()
+            && due <= now
+        {
+            self.set(id, State::Active, None);
+        }
     }
 
     /// Sets a pod aside until one of these changes, or `alarm`.
@@ -123,7 +135,7 @@ impl Queue {
         entry.rejections = entry.rejections.saturating_add(1);
         entry.deferred_until = now + backoff(entry.rejections);
         self.parkings += 1;
-        entry.parked = self.parkings;
+        entry.parking = self.parkings;
         self.parked.insert(id, pod, entry.rank, wake);
         self.set(id, State::Parked(GroupId::of(pod, wake)), alarm);
         self.refreshes.push(id, Reverse((now + MAX_PARKED, id)));
@@ -137,22 +149,18 @@ impl Queue {
     /// For room that is known to be there. The pod skips its back-off, or a lesser pod would take the
     /// room only to be evicted from it.
     pub fn activate(&mut self, id: PodId) {
-        if self
-            .entries
-            .get(&id)
-            .is_some_and(|entry| matches!(entry.state, State::Parked(_) | State::Deferred))
-        {
+        if let Some(Entry { state: State::Parked(_) | State::Deferred, .. }) = self.entries.get(&id) {
             self.set(id, State::Active, None);
         }
     }
 
     /// For a change that may or may not help. Until its back-off ends, the pod yields to active ones.
     pub fn defer(&mut self, id: PodId) {
-        let Some(&Entry { state: State::Parked(group), deferred_until, parked, .. }) = self.entries.get(&id)
+        let Some(&Entry { state: State::Parked(group), deferred_until, parking, .. }) = self.entries.get(&id)
         else {
             return;
         };
-        if self.offers.awaits(group, parked) {
+        if self.offers.owes_turn(group, parking) {
             // It would miss its turn.
             self.activate(id);
         } else {
@@ -166,17 +174,18 @@ impl Queue {
     }
 
     pub fn next_alarm(&self) -> Option<Time> {
-        self.alarms.peek().map(|(_, &Reverse((due, _)))| due)
+        first_due(&self.alarms).map(|(due, _)| due)
     }
 
     pub fn next_refresh(&self) -> Option<Time> {
-        self.refreshes.peek().map(|(_, &Reverse((due, _)))| due)
+        first_due(&self.refreshes).map(|(due, _)| due)
     }
 
     pub fn sizes(&self) -> QueueSizes {
         self.sizes
     }
 
+    /// Every change of state comes through here, which keeps the heaps, groups and sizes in step.
     fn set(&mut self, id: PodId, state: State, alarm: Option<Time>) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         let before = std::mem::replace(&mut entry.state, state);
@@ -199,6 +208,10 @@ impl Queue {
         self.sizes.of(before).into_iter().for_each(|size| *size -= 1);
         self.sizes.of(state).into_iter().for_each(|size| *size += 1);
     }
+}
+
+fn first_due(timetable: &Timetable) -> Option<(Time, PodId)> {
+    timetable.peek().map(|(_, &Reverse(first))| first)
 }
 
 impl QueueSizes {

@@ -10,7 +10,7 @@ use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Group, GroupId, Queue, Rank};
-use crate::snapshot::NodeId;
+use crate::snapshot::{NodeId, PodId};
 
 #[derive(Default)]
 pub(super) struct Offers {
@@ -22,13 +22,15 @@ pub(super) struct Offers {
 #[derive(Default)]
 struct Offer {
     nodes: BTreeSet<NodeId>,
-    /// Pods that were parked after this have seen the room. A whole gang is, after one member's turn.
+    /// The latest parking when it was made. A pod that was parked later has seen the room, as a whole gang
+    /// has after one member's turn.
     made: u64,
 }
 
 impl Offers {
-    pub fn awaits(&self, group: GroupId, parked: u64) -> bool {
-        self.open.get(&group).is_some_and(|offer| parked <= offer.made)
+    /// Whether a pod with this parking is yet to see room that its group has been offered.
+    pub fn owes_turn(&self, group: GroupId, parking: u64) -> bool {
+        self.open.get(&group).is_some_and(|offer| parking <= offer.made)
     }
 
     pub fn close(&mut self, group: GroupId) {
@@ -54,23 +56,26 @@ impl Queue {
         while let Some((&id, &turn)) = self.offers.turns.peek()
             && self.active.peek().is_none_or(|(_, &active)| active < turn)
         {
-            let next = self.parked.get(id).zip(self.offers.open.get_mut(&id)).and_then(|(group, offer)| {
-                while !could_host(*offer.nodes.first()?, group) {
-                    offer.nodes.pop_first();
-                }
-                let is_owed = |pod| self.entries.get(pod).is_some_and(|entry| entry.parked <= offer.made);
-                group
-                    .pods
-                    .range(..=turn)
-                    .rev()
-                    .find(|(_, pod)| is_owed(*pod))
-                    .map(|(&rank, &pod)| (rank, pod))
-            });
-            match next {
+            match self.next_in_line(id, turn, &could_host) {
                 Some((rank, pod)) if rank == turn => self.activate(pod),
                 Some((rank, _)) => _ = self.offers.turns.push(id, rank),
                 None => self.offers.close(id),
             }
         }
+    }
+
+    /// The group's first pod from `turn` on that has not seen the room. `None` if no room is left.
+    fn next_in_line(
+        &mut self,
+        id: GroupId,
+        turn: Rank,
+        could_host: impl Fn(NodeId, &Group) -> bool,
+    ) -> Option<(Rank, PodId)> {
+        let (group, offer) = (self.parked.get(id)?, self.offers.open.get_mut(&id)?);
+        while !could_host(*offer.nodes.first()?, group) {
+            offer.nodes.pop_first();
+        }
+        let mut line = group.pods.range(..=turn).rev().map(|(&rank, &pod)| (rank, pod));
+        line.find(|(_, pod)| self.entries.get(pod).is_some_and(|entry| entry.parking <= offer.made))
     }
 }

@@ -52,7 +52,6 @@ pub struct Loss {
 
 impl Loss {
     pub(super) fn of(pod: &Pod, node: Name, now: Time) -> Self {
-        let ran = pod.started.map_or(Duration::ZERO, |started| now.since(started));
-        Self { pod: pod.into(), node, requests: pod.shape.requests.clone(), ran }
+        Self { pod: pod.into(), node, requests: pod.shape.requests.clone(), ran: pod.run_time(now) }
     }
 }

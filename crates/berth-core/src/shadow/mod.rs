@@ -23,6 +23,7 @@ const MAX_UNCLAIMED: usize = 10_000;
 pub struct Shadow {
     engine: Engine,
     cases: FxHashMap<Key, Case>,
+    /// The real scheduler's victims whose preemptor is not known yet, and when each was seen.
     unclaimed: VecDeque<(Time, Loss)>,
     findings: VecDeque<Finding>,
 }
@@ -32,7 +33,9 @@ pub struct Shadow {
 struct Case {
     uid: Name,
     since: Time,
+    /// The last reason for waiting that was reported.
     told: Option<Name>,
+    /// Those of berth's first plan for it.
     victims: Vec<Loss>,
 }
 
@@ -68,6 +71,7 @@ impl Shadow {
         self.findings.pop_front()
     }
 
+    /// Notes what the real scheduler has done with a pod, before the engine sees it.
     fn observe(&mut self, pod: &mut Pod, now: Time) {
         let case = self.cases.remove(&pod.key).filter(|case| case.uid == pod.uid);
         let Some(node) = pod.node_name.clone() else {
@@ -91,6 +95,7 @@ impl Shadow {
         }
     }
 
+    /// For a pod that the real scheduler has just bound.
     fn compare(&mut self, pod: &Pod, node: Name, case: Case) {
         let (pod, mut real_victims) = (PodRef::from(pod), Vec::new());
         // A victim's condition does not name its preemptor.
@@ -109,6 +114,7 @@ impl Shadow {
         });
     }
 
+    /// Answers the engine's writes, and turns its notes into findings.
     fn collect(&mut self, now: Time) {
         while let Some((id, write)) = self.engine.poll_write().or_else(|| self.engine.poll_report()) {
             let outcome = self.pretend(write);

@@ -54,8 +54,10 @@ impl Anchored for (Force, PodTerm) {
 
 #[derive(Default)]
 pub struct Census {
+    /// The residents that have each label.
     by_label: FxHashMap<Label, FxHashSet<PodId>>,
-    /// Filled when first asked, which happens while the snapshot is only being read.
+    /// Each is counted when first asked, which happens while the snapshot is only being read. From then on
+    /// it follows every resident that comes or goes.
     queries: RefCell<Counters<Query>>,
     /// The residents that carry each term.
     carriers: Counters<(Force, PodTerm)>,
@@ -77,6 +79,7 @@ impl Snapshot {
         counts.iter().for_each(|(node, count)| visit(node, count));
     }
 
+    /// In no particular order. Only the pods that have the rarest anchors are looked at.
     pub(crate) fn residents_matching(&self, query: &Query) -> impl Iterator<Item = PodId> {
         let labelled = |label: &Label| self.census.by_label.get(label);
         let choices =

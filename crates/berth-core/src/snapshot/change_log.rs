@@ -1,4 +1,8 @@
 //! Which nodes changed lately, so that a cache can redo those alone.
+//!
+//! A node is logged when it changes, when a resident or nominee comes, goes or changes, and when a resident
+//! is doomed, spared or left alone. So a verdict that reads one node and its pods stands until that node is
+//! logged.
 
 use std::collections::VecDeque;
 
@@ -39,11 +43,19 @@ impl ChangeLog {
 pub struct Cursor(Option<u64>);
 
 impl Cursor {
-    /// The nodes that have changed since the last call. `None` if all must be redone, or might as well be.
+    /// The nodes that have changed since the last call, with repeats. `None` on the first call, and if the
+    /// log no longer goes back that far.
+    pub fn read<'a>(
+        &mut self,
+        snapshot: &'a Snapshot,
+    ) -> Option<impl ExactSizeIterator<Item = NodeId> + use<'a>> {
+        snapshot.changes.since(self.0.replace(snapshot.changes.end())?)
+    }
+
+    /// The same, for a cache that redoes a node each time it is named. Also `None` if redoing all is quicker.
     pub fn advance<'a>(&mut self, snapshot: &'a Snapshot) -> Option<impl Iterator<Item = NodeId> + use<'a>> {
-        let changed = snapshot.changes.since(self.0.replace(snapshot.changes.end())?)?;
+        let changed = self.read(snapshot).filter(|changed| changed.len() < snapshot.node_id_limit())?;
         let mut last = None;
-        (changed.len() < snapshot.node_id_limit())
-            .then(|| changed.filter(move |&id| last.replace(id) != Some(id)))
+        Some(changed.filter(move |&id| last.replace(id) != Some(id)))
     }
 }

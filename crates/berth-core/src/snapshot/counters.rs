@@ -27,6 +27,7 @@ impl PerNode {
     }
 }
 
+/// A key that selects pods. It is filed under its anchors, and a pod looks under each of its own labels.
 pub trait Anchored: Clone + Eq + Hash {
     /// Labels of which every selected pod has one. `None` if there is no such list.
     fn anchors(&self) -> Option<Vec<Label>>;
@@ -70,9 +71,9 @@ impl<K: Anchored> Counters<K> {
             && let Some(index) = self.by_key.remove(key)
         {
             self.entries.remove(index);
-            anchors_of(key)
-                .into_iter()
-                .for_each(|anchor| super::unlist(&mut self.by_anchor, &anchor, &index));
+            for anchor in anchors_of(key) {
+                super::unlist(&mut self.by_anchor, &anchor, &index);
+            }
         }
     }
 

@@ -10,8 +10,9 @@ use crate::model::{Key, Kind, MinMembers, Pod};
 #[derive(Default)]
 pub struct Gangs {
     members: FxHashMap<Key, FxHashSet<PodId>>,
-    /// By gang, and by pod. Members that have succeeded are not in the snapshot otherwise.
+    /// The members that have succeeded, which are not in the snapshot otherwise.
     succeeded: FxHashMap<Key, FxHashSet<Key>>,
+    /// The gang of each of those.
     succeeded_in: FxHashMap<Key, Key>,
     /// The minimum of each PodGroup.
     pub groups: BTreeMap<(Kind, Key), usize>,

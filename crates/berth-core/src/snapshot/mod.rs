@@ -1,5 +1,9 @@
 //! The cluster as the engine sees it: every node, every scheduler's pods, and its own decisions
 //! that the watches have not shown yet.
+//!
+//! Most of it is indexes and sums, which `update.rs` keeps in step: it takes a pod out of them, changes
+//! it, and enters it again. One function does both, with a `sign` of -1 or 1. Caches outside the snapshot
+//! learn from `change_log.rs` which nodes to redo.
 
 mod census;
 mod change_log;
@@ -50,13 +54,16 @@ pub struct Snapshot {
     order: Vec<NodeId>,
     pods: SlotMap<PodId, PodState>,
     pod_ids: FxHashMap<Key, PodId>,
+    /// The pods that are nominated to a node, or hold one.
     nominees: BTreeSet<PodId>,
+    /// The pods that are terminating or doomed.
     leaving: FxHashSet<PodId>,
     shapes: Shared<Shape>,
     relations: Shared<Relations>,
     census: Census,
-    /// How many pods there are of each shape that asks for GPUs, and how often one has come, gone or been bound.
+    /// How many pods there are of each shape that asks for GPUs.
     gpu_shapes: FxHashMap<Arc<Shape>, i32>,
+    /// How often such a pod has come, gone or been bound.
     gpu_changes: u64,
     namespaces: FxHashMap<Name, Labels>,
     pub(crate) changes: ChangeLog,
@@ -67,6 +74,7 @@ pub struct Snapshot {
     pub(crate) storage: Storage,
     pub(crate) gangs: Gangs,
     pub(crate) topology: Topology,
+    /// The kinds that the API server does not have.
     pub(crate) unserved: BTreeSet<Kind>,
 }
 
@@ -126,22 +134,17 @@ impl Snapshot {
 
     /// The nominees of at least this priority, each with its node.
     pub fn nominees_from(&self, priority: i32) -> impl Iterator<Item = (&Pod, NodeId)> {
-        let nominees = self
-            .nominees
-            .iter()
-            .map(|&id| self.pod(id))
-            .filter(move |state| state.pod.priority() >= priority);
-        nominees.filter_map(|state| Some((&state.pod, self.existing_node(state.place.node()?)?.id)))
+        self.nominee_states(priority)
+            .filter_map(|state| Some((&state.pod, self.existing_node(state.place.node()?)?.id)))
     }
 
     /// How many pods of at least this priority have a node held for them.
     pub fn held_nodes(&self, priority: i32) -> usize {
-        let holders = self
-            .nominees
-            .iter()
-            .map(|&id| self.pod(id))
-            .filter(|state| matches!(state.place, Place::Holding(_)));
-        holders.filter(|state| state.pod.priority() >= priority).count()
+        self.nominee_states(priority).filter(|state| matches!(state.place, Place::Holding(_))).count()
+    }
+
+    fn nominee_states(&self, priority: i32) -> impl Iterator<Item = &PodState> {
+        self.nominees.iter().map(|&id| self.pod(id)).filter(move |state| state.pod.priority() >= priority)
     }
 
     pub fn selects(&self, selector: &PodSelector, pod: &Pod) -> bool {
@@ -177,7 +180,7 @@ impl Snapshot {
         self.gpu_changes
     }
 
-    /// Goes up whenever a node, or what is on it, changes.
+    /// Goes up whenever a node, what is on it, or the set of pods that ask for GPUs changes.
     pub fn revision(&self) -> u64 {
         self.changes.end() + self.gpu_changes
     }
@@ -187,30 +190,26 @@ impl Snapshot {
         !self.unserved.contains(&kind)
     }
 
+    /// Of every known object of a kind, for comparing with a new list.
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
         match kind {
             Kind::Node => self.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect(),
-            Kind::Pod => self
-                .pods()
-                .map(|(_, state)| &state.pod.key)
-                .chain(self.gangs.succeeded_pods())
-                .cloned()
-                .collect(),
+            Kind::Pod => self.pod_keys().chain(self.gangs.succeeded_pods()).cloned().collect(),
             Kind::PodDisruptionBudget => self.budgets.keys().cloned().collect(),
             Kind::DeviceClass => self.devices.classes.keys().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceSlice => self.devices.inventory.names().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceClaim => self.devices.claims.keys().cloned().collect(),
             Kind::Namespace => self.namespaces.keys().cloned().map(Key::cluster_wide).collect(),
             _ => {
-                let selectors = self
-                    .selectors
-                    .keys()
-                    .chain(self.gangs.groups.keys())
-                    .filter(|(other, _)| *other == kind)
-                    .map(|(_, key)| key);
-                selectors.chain(self.storage.keys(kind)).cloned().collect()
+                let of_any_kind = self.selectors.keys().chain(self.gangs.groups.keys());
+                let keys = of_any_kind.filter(|(other, _)| *other == kind).map(|(_, key)| key);
+                keys.chain(self.storage.keys(kind)).cloned().collect()
             }
         }
+    }
+
+    fn pod_keys(&self) -> impl Iterator<Item = &Key> {
+        self.pods.values().map(|state| &state.pod.key)
     }
 
     /// The disruption budgets that select a pod.

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 #[derive(Default)]
 pub struct Shared<T> {
     known: FxHashSet<Arc<T>>,
+    /// The size at which the values that nobody else holds are dropped.
     sweep_at: usize,
 }
 

@@ -6,12 +6,13 @@ use crate::{
     model::{Amount, Name, Node, Pod, Resources},
 };
 
+/// The node that a pod takes room on, and by what right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Nowhere,
     /// Pending, and holding room there against pods of lower or equal priority.
     Nominated(NodeId),
-    /// As a nominee, but it evicts nobody and waits for pods to end. This is not stored anywhere.
+    /// As a nominee, but it evicts nobody and waits for pods to end. The API server is not told.
     Holding(NodeId),
     /// Charged to the node by our decision, until the watch shows it bound or the bind fails.
     Assumed(NodeId),
@@ -35,6 +36,11 @@ impl Place {
         }
     }
 
+    /// Whether a move between the two changes nothing for other pods, as from assumed to bound.
+    pub fn counts_as(self, other: Place) -> bool {
+        self == other || self.resident_on().is_some_and(|node| other.resident_on() == Some(node))
+    }
+
     pub fn nominated_to(self) -> Option<NodeId> {
         if let Place::Nominated(node) = self { Some(node) } else { None }
     }
@@ -44,7 +50,7 @@ impl Place {
 pub struct PodState {
     pub pod: Pod,
     pub place: Place,
-    /// Of its requests. The planner asks this of every pod in the cluster.
+    /// The [`Resources::size`] of its requests, kept because the planner asks it of every pod.
     pub size: f64,
     pub doom: Option<Doom>,
     /// Set while a decision in progress has it as a victim.
@@ -90,9 +96,11 @@ impl PodState {
 pub struct NodeState {
     pub id: NodeId,
     pub node: Node,
+    /// False for a node that is known only because pods name it.
     pub(super) exists: bool,
     /// Bound and assumed pods, terminating ones included.
     pub residents: Vec<PodId>,
+    /// Pods that are nominated to it, or hold it.
     pub nominees: Vec<PodId>,
     /// The sum over the residents.
     pub requested: Resources,

@@ -21,6 +21,7 @@ pub struct Reservation {
 #[derive(Default)]
 pub struct Storage {
     objects: BTreeMap<Kind, FxHashMap<Key, StorageObject>>,
+    /// The volumes that have no `claimRef`.
     unclaimed: BTreeSet<Name>,
     volumes_by_claim: FxHashMap<Key, FxHashSet<Name>>,
     attachments_by_node: FxHashMap<Name, FxHashSet<Name>>,
@@ -31,35 +32,23 @@ pub struct Storage {
 
 impl Storage {
     pub fn claim(&self, key: &Key) -> Option<&Claim> {
-        if let StorageObject::Claim(claim) = self.get(Kind::PersistentVolumeClaim, key)? {
-            Some(claim)
-        } else {
-            None
-        }
+        let StorageObject::Claim(claim) = self.get(Kind::PersistentVolumeClaim, key)? else { return None };
+        Some(claim)
     }
 
     pub fn volume(&self, name: &Name) -> Option<&PersistentVolume> {
-        if let StorageObject::Volume(volume) = self.named(Kind::PersistentVolume, name)? {
-            Some(volume)
-        } else {
-            None
-        }
+        let StorageObject::Volume(volume) = self.named(Kind::PersistentVolume, name)? else { return None };
+        Some(volume)
     }
 
     pub fn class(&self, name: &Name) -> Option<&StorageClass> {
-        if let StorageObject::Class(class) = self.named(Kind::StorageClass, name)? {
-            Some(class)
-        } else {
-            None
-        }
+        let StorageObject::Class(class) = self.named(Kind::StorageClass, name)? else { return None };
+        Some(class)
     }
 
     pub fn attach_limits(&self, node: &Name) -> &[(Name, usize)] {
-        if let Some(StorageObject::AttachLimits(limits)) = self.named(Kind::CsiNode, node) {
-            limits
-        } else {
-            &[]
-        }
+        let Some(StorageObject::AttachLimits(limits)) = self.named(Kind::CsiNode, node) else { return &[] };
+        limits
     }
 
     pub fn publishes_capacity(&self, driver: &Name) -> bool {
@@ -68,9 +57,10 @@ impl Storage {
 
     pub fn capacities(&self) -> impl Iterator<Item = &StorageCapacity> {
         let objects = self.objects.get(&Kind::CsiStorageCapacity).into_iter().flat_map(FxHashMap::values);
-        objects.filter_map(
-            |object| if let StorageObject::Capacity(capacity) = object { Some(capacity) } else { None },
-        )
+        objects.filter_map(|object| match object {
+            StorageObject::Capacity(capacity) => Some(capacity),
+            _ => None,
+        })
     }
 
     /// Each driver and volume name that is attached to a node.
@@ -114,9 +104,7 @@ impl Storage {
     fn named(&self, kind: Kind, name: &Name) -> Option<&StorageObject> {
         self.get(kind, &Key::cluster_wide(name.clone()))
     }
-}
 
-impl Storage {
     /// False if nothing has changed.
     pub(crate) fn set(&mut self, kind: Kind, key: &Key, object: Option<StorageObject>) -> bool {
         if self.get(kind, key) == object.as_ref() {
@@ -147,7 +135,7 @@ impl Storage {
     }
 
     pub(super) fn count_user(&mut self, id: PodId, pod: &Pod, sign: i32) {
-        pod.claims().for_each(|(claim, _)| list(&mut self.users, &claim, id, sign));
+        pod.claim_keys().for_each(|claim| list(&mut self.users, &claim, id, sign));
     }
 
     /// Takes a reservation (1), or gives it up (-1). Pods that share a claim share its reservation.

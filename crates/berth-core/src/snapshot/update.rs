@@ -88,13 +88,15 @@ impl Snapshot {
     pub(crate) fn update_pod(&mut self, id: PodId, mut pod: Pod) -> Pod {
         self.shapes.share(&mut pod.shape);
         self.relations.share(&mut pod.relations);
-        let (shape, was_pending) = (self.pods[id].pod.shape.clone(), self.pods[id].pod.node_name.is_none());
-        if shape != pod.shape || (was_pending && pod.node_name.is_some()) {
-            self.count_gpu_shape(&shape, -1);
+        let known = &self.pods[id].pod;
+        let known_shape = known.shape.clone();
+        let newly_bound = known.node_name.is_none() && pod.node_name.is_some();
+        // Most updates are of status alone, and must not make the caches redo the node.
+        let recount = !known.schedules_like(&pod) || known.deletion != pod.deletion;
+        if known_shape != pod.shape || newly_bound {
+            self.count_gpu_shape(&known_shape, -1);
             self.count_gpu_shape(&pod.shape, 1);
         }
-        let known = &self.pods[id].pod;
-        let recount = !known.schedules_like(&pod) || known.deletion != pod.deletion;
         if recount {
             self.count(id, -1);
         }
@@ -127,7 +129,7 @@ impl Snapshot {
     /// Returns where the pod was.
     pub(crate) fn set_place(&mut self, id: PodId, place: Place) -> Place {
         let before = self.pods[id].place;
-        if before == place || before.resident_on().is_some_and(|node| place.resident_on() == Some(node)) {
+        if before.counts_as(place) {
             self.pods[id].place = place;
             return before;
         }

@@ -19,6 +19,7 @@ const UNBOUND: Refusal =
     Refusal::incurable("pod has unbound immediate PersistentVolumeClaims", Wake::STORAGE);
 
 struct Binding<'a> {
+    /// The volume of each bound claim. `None` if it does not exist.
     bound: Vec<Option<&'a PersistentVolume>>,
     /// Smallest first, so that a small claim does not take the only volume that suits a large one.
     waiting: Vec<WaitingClaim<'a>>,
@@ -54,6 +55,7 @@ fn usable_claim<'a>(
 ) -> Result<&'a Claim, Refusal> {
     let named = || format!("persistentvolumeclaim \"{}\"", key.name);
     let problem = match storage.claim(key) {
+        // `volume_restrictions` has refused a pod that lacks any other claim.
         None => format!("waiting for ephemeral volume controller to create the {}", named()),
         Some(claim) if claim.lost => {
             let volume = claim.volume_name.as_deref().unwrap_or_default();

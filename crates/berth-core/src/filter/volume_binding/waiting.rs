@@ -29,25 +29,8 @@ impl<'a> WaitingClaim<'a> {
         let reservation = storage.reservation(&key);
         let being_made = reservation.filter(|reservation| reservation.volume.is_none());
         let selected_node = claim.selected_node.as_ref().or(being_made.map(|reservation| &reservation.node));
-
-        let mut volumes: Vec<_> =
-            storage.volumes_open_to(&key).filter(|(_, volume)| suits(volume, claim)).collect();
-        volumes.sort_by_key(|(name, volume)| (volume.traits.bytes, *name));
-        let reserved = reservation.and_then(|reservation| reservation.volume.as_ref());
-        let promised =
-            volumes.iter().find(|(name, volume)| volume.claim_ref.is_some() || reserved == Some(name));
-        if selected_node.is_some() {
-            volumes.clear();
-        } else if let Some(&promised) = promised {
-            volumes = vec![promised];
-        }
-
-        let tracked = class.provisioner.as_ref().is_some_and(|driver| storage.publishes_capacity(driver));
-        let enough = storage.capacities().filter(|capacity| {
-            capacity.class == claim.traits.class && capacity.largest_volume >= Some(claim.traits.bytes)
-        });
-        let capacity = tracked.then(|| enough.filter_map(|capacity| capacity.topology.as_ref()).collect());
-        Self { key, claim, class, selected_node, volumes, capacity }
+        let volumes = if selected_node.is_some() { Vec::new() } else { open_volumes(&key, claim, storage) };
+        Self { key, claim, class, selected_node, volumes, capacity: capacity(claim, class, storage) }
     }
 
     /// Claims that are being provisioned come first, as upstream: the first to fail gives the reason.
@@ -79,15 +62,33 @@ impl<'a> WaitingClaim<'a> {
         if self.class.provisioner.is_none() || !allowed {
             return Err(Failure::NoVolume);
         }
-        if self
-            .capacity
-            .as_ref()
-            .is_some_and(|places| !places.iter().any(|place| place.matches(&node.labels)))
-        {
+        let capacity = self.capacity.as_ref();
+        if capacity.is_some_and(|places| !places.iter().any(|place| place.matches(&node.labels))) {
             return Err(Failure::NoCapacity);
         }
         Ok(Need::Provision { claim: self.key.clone(), version: self.claim.resource_version.clone() })
     }
+}
+
+/// Smallest first. A volume that is promised to the claim is its only choice.
+fn open_volumes<'a>(key: &Key, claim: &Claim, storage: &'a Storage) -> Vec<(&'a Name, &'a PersistentVolume)> {
+    let mut volumes: Vec<_> =
+        storage.volumes_open_to(key).filter(|(_, volume)| suits(volume, claim)).collect();
+    volumes.sort_by_key(|(name, volume)| (volume.traits.bytes, *name));
+    let reserved = storage.reservation(key).and_then(|reservation| reservation.volume.as_ref());
+    let promised = volumes.iter().find(|(name, volume)| volume.claim_ref.is_some() || reserved == Some(name));
+    match promised {
+        Some(&promised) => vec![promised],
+        None => volumes,
+    }
+}
+
+fn capacity<'a>(claim: &Claim, class: &StorageClass, storage: &'a Storage) -> Option<Vec<&'a LabelSelector>> {
+    let tracked = class.provisioner.as_ref().is_some_and(|driver| storage.publishes_capacity(driver));
+    let enough = storage.capacities().filter(|capacity| {
+        capacity.class == claim.traits.class && capacity.largest_volume >= Some(claim.traits.bytes)
+    });
+    tracked.then(|| enough.filter_map(|capacity| capacity.topology.as_ref()).collect())
 }
 
 /// For a volume that names this claim, or none.
