@@ -17,7 +17,8 @@ impl<'a> Trial<'a> {
             self.ruled_out.push(domain);
             self.start_again(ways, wanted);
         }
-        if !self.is_complete() && !std::mem::take(&mut self.ruled_out).is_empty() {
+        if !self.is_complete() && !self.ruled_out.is_empty() {
+            self.ruled_out.clear();
             self.start_again(ways, wanted);
         }
     }

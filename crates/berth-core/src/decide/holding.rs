@@ -29,7 +29,22 @@ impl Trial<'_> {
 
     fn nearest_to_fitting(&mut self, member: &Member) -> Option<Seat> {
         let fit = fit(self.snapshot, member.id)?;
-        // The pods that count as gone already, by node.
+        let leaving = self.leaving_by_node();
+        let mut nearest = None;
+        for state in self.snapshot.nodes() {
+            let gone = leaving.get(&state.id).map_or(&[][..], Vec::as_slice);
+            let Some(shortfall) = shortfall(&fit, state, gone) else { continue };
+            // A tie goes to the node that it has already.
+            let distance = (shortfall, member.before.node() != Some(state.id));
+            if nearest.is_none_or(|(least, _)| distance < least) && self.may_hold(&fit, state) {
+                nearest = Some((distance, state.id));
+            }
+        }
+        nearest.map(|(_, node)| Seat::new(member.id, node))
+    }
+
+    /// The pods that count as gone already.
+    fn leaving_by_node(&self) -> FxHashMap<NodeId, Vec<PodId>> {
         let mut leaving = FxHashMap::<NodeId, Vec<PodId>>::default();
         for (id, state) in self.snapshot.leaving() {
             if let Some(node) = state.place.resident_on()
@@ -39,16 +54,7 @@ impl Trial<'_> {
                 leaving.entry(node).or_default().push(id);
             }
         }
-        let mut nearest = None;
-        for state in self.snapshot.nodes() {
-            let gone = leaving.get(&state.id).map_or(&[][..], Vec::as_slice);
-            let Some(shortfall) = shortfall(&fit, state, gone) else { continue };
-            let promise = (shortfall, member.before.node() != Some(state.id));
-            if nearest.is_none_or(|(best, _)| promise < best) && self.may_hold(&fit, state) {
-                nearest = Some((promise, state.id));
-            }
-        }
-        nearest.map(|(_, node)| Seat::new(member.id, node))
+        leaving
     }
 
     fn may_hold(&self, fit: &Fit, state: &NodeState) -> bool {
@@ -63,6 +69,7 @@ impl Trial<'_> {
             && fit.could_be_cleared(&fit.site(state), &ending()).is_ok()
     }
 
+    /// Whether waiting could free a pod's room: it does not belong to its node, or to the unit's own gang.
     fn may_end(&self, id: PodId) -> bool {
         let pod = &self.snapshot.pod(id).pod;
         !pod.mirror && !pod.is_daemon() && (self.unit.gang.is_none() || pod.gang_key() != self.unit.gang)

@@ -1,5 +1,6 @@
 //! Spares the victims that a unit turns out not to need: a later member's victim may have left room
-//! over, or other pods may have left since the plan was made.
+//! over, or other pods may have left since the plan was made. Also checks that no member's
+//! victim is a pod that another member needs.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::{Seat, Trial, fit};
 use crate::{
     filter::{self, Site},
-    preempt::{Prospect, SOON, Victim},
+    preempt::{SOON, Victim},
     snapshot::{NodeId, Place, PodId},
 };
 
@@ -25,7 +26,7 @@ impl Trial<'_> {
         for owner in (0..self.seats.len()).rev() {
             for index in (0..self.seats[owner].victims.len()).rev() {
                 let victim = self.seats[owner].victims.remove(index);
-                if victim.committed || !self.can_spare(&victim, owner, &emptying) {
+                if victim.committed || !self.try_to_spare(&victim, owner, &emptying) {
                     self.seats[owner].victims.insert(index, victim);
                 }
             }
@@ -61,40 +62,19 @@ impl Trial<'_> {
         })
     }
 
-    /// What is left to evict of a victim that was chosen earlier. `None` if the rules now protect it.
-    pub(super) fn still_evictable(&self, victim: &Victim) -> Option<Victim> {
-        let mut pods = Vec::new();
-        for &id in &victim.pods {
-            let Some(state) = self.snapshot.get_pod(id).filter(|state| state.place.resident_on().is_some())
-            else {
-                continue;
-            };
-            match self.rules.prospect_in(self.snapshot, state) {
-                _ if state.leaves_for(self.rules.priority).is_some() => {}
-                Prospect::Evictable => pods.push(id),
-                _ => return None,
-            }
-        }
-        (!pods.is_empty()).then(|| Victim { pods, ..victim.clone() })
-    }
-
     /// Leaves the victim spared if every member still has a seat without it.
-    fn can_spare(&mut self, victim: &Victim, owner: usize, emptying: &FxHashSet<NodeId>) -> bool {
-        victim.pods.iter().for_each(|&id| self.condemn(id, false));
+    fn try_to_spare(&mut self, victim: &Victim, owner: usize, emptying: &FxHashSet<NodeId>) -> bool {
+        victim.pods.iter().for_each(|&id| self.spare(id));
         let nodes: Vec<_> = victim.pods.iter().map(|&id| self.snapshot.pod(id).place.node()).collect();
-        // The owner goes first: it is the likeliest to need the victim, and then nobody else need be asked.
-        let is_near = |index: usize| nodes.contains(&Some(self.seats[index].node));
-        let others: Vec<_> = (0..self.seats.len())
-            .filter(|&index| index != owner)
-            .map(|index| (index, is_near(index)))
-            .collect();
-
+        let others = (0..self.seats.len()).filter(|&index| index != owner);
         let mut moves = Vec::new();
-        let spared = std::iter::once((owner, true)).chain(others).all(|(index, is_near)| {
-            if !is_near && !self.reaches_across_nodes(index) {
+        // The owner goes first: it is the likeliest to need the victim, and then nobody else need be asked.
+        let spared = std::iter::once(owner).chain(others).all(|index| {
+            let Seat { pod, node, .. } = self.seats[index];
+            let concerned = index == owner || nodes.contains(&Some(node)) || self.reaches_across_nodes(index);
+            if !concerned {
                 return true;
             }
-            let Seat { pod, node, .. } = self.seats[index];
             self.snapshot.set_place(pod, Place::Nowhere);
             let found = self.room_for(index, emptying);
             self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
@@ -109,10 +89,13 @@ impl Trial<'_> {
                 self.snapshot.set_place(seat.pod, Place::Assumed(seat.node));
             }
         }
-        victim.pods.iter().for_each(|&id| self.condemn(id, !spared));
+        if !spared {
+            victim.pods.iter().for_each(|&id| self.condemn(id));
+        }
         spared
     }
 
+    /// Whether pods on other nodes can matter to the seat's member.
     fn reaches_across_nodes(&self, seat: usize) -> bool {
         fit(self.snapshot, self.seats[seat].pod).is_none_or(|fit| !fit.is_local())
     }

@@ -1,12 +1,7 @@
 //! Shows the cluster in the middle of a trial, for `explain`.
 
 use super::Trial;
-use crate::{
-    filter::Fit,
-    placer::Placer,
-    preempt::Rules,
-    snapshot::{Place, PodId},
-};
+use crate::{filter::Fit, placer::Placer, preempt::Rules, snapshot::PodId};
 
 /// The cluster as one member finds it, with the members before it in their seats.
 pub struct View<'a> {
@@ -20,16 +15,13 @@ pub struct View<'a> {
 impl Trial<'_> {
     /// The view of this member. If it has a seat and the unit falls short, that of the first without one.
     pub fn view<T>(mut self, mut id: PodId, look: impl FnOnce(View) -> T) -> T {
-        self.seat_together(&[Self::at_home, Self::anywhere], usize::MAX);
+        self.seat_in_free_room();
         let fitting = self.seats.len();
         match self.seats.iter().position(|seat| seat.pod == id) {
             Some(turn) if self.is_complete() => {
-                self.seats.split_off(turn).iter().for_each(|seat| self.occupy(seat, false));
+                self.seats.split_off(turn).iter().for_each(|seat| self.vacate(seat));
             }
-            Some(_) => {
-                let is_standing = |&other: &PodId| self.snapshot.pod(other).place == Place::Nowhere;
-                id = self.unit.ids().find(is_standing).unwrap_or(id);
-            }
+            Some(_) => id = self.first_unseated().unwrap_or(id),
             None => {}
         }
         let fit = Fit::lenient(&self.snapshot.pod(id).pod, self.snapshot).outside(&self.ruled_out);

@@ -18,8 +18,15 @@ pub struct Appraiser<'a> {
     snapshot: &'a Snapshot,
     rules: Rules<'a>,
     pub refuges: &'a mut Refuges,
-    /// For each gang: how many members it can spare, and all of it if every member may be evicted.
-    gangs: FxHashMap<Key, (usize, Option<Candidate>)>,
+    /// A gang has members on many nodes, and is appraised once for them all.
+    gangs: FxHashMap<Key, GangAppraisal>,
+}
+
+struct GangAppraisal {
+    /// How many members it has above its minimum.
+    spare: usize,
+    /// `None` if some member may not be evicted.
+    whole: Option<Candidate>,
 }
 
 impl<'a> Appraiser<'a> {
@@ -44,7 +51,7 @@ impl<'a> Appraiser<'a> {
                 candidates.push(Candidate { remote, ..alone });
                 continue;
             };
-            let (spare, whole) = self.gang(&gang, &state.pod, allowances);
+            let GangAppraisal { spare, whole } = self.gang(&gang, &state.pod, allowances);
             if *spare > 0 {
                 candidates.push(Candidate { remote, role: Role::Surplus(gang, *spare), ..alone });
             }
@@ -56,48 +63,55 @@ impl<'a> Appraiser<'a> {
         candidates
     }
 
+    /// One pod, as if it had no gang. `None` if it has to stay.
     fn appraise(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
         let state = self.snapshot.pod(id);
-        let pod = &state.pod;
-        let (role, tier, work, wait, budgets) = match self.rules.prospect_in(self.snapshot, state) {
-            Prospect::Stays | Prospect::EvictableFrom(_) => return None,
-            // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
-            Prospect::LeavesIn(wait) => (Role::Leaving, Tier::of_leaving(pod), 1, wait, Vec::new()),
-            Prospect::Evictable => {
-                let stranded = pod.is_daemon() || !self.refuges.has_room_elsewhere(state, self.snapshot);
-                let work = cost::work_lost(state, stranded, self.rules.now);
-                (
-                    Role::Alone,
-                    Tier::of_victim(pod, self.rules.now),
-                    work,
-                    pod.grace_period,
-                    allowances.charged_for(pod),
-                )
-            }
-        };
-        // The Eviction API refuses a pod that more than one budget selects.
-        if self.rules.settings.strict_budgets
-            && !budgets.is_empty()
-            && self.snapshot.budgets_of(pod).count() > 1
-        {
-            return None;
+        match self.rules.prospect_in(self.snapshot, state) {
+            Prospect::Stays | Prospect::EvictableFrom(_) => None,
+            Prospect::Evictable => self.appraise_victim(id, allowances),
+            Prospect::LeavesIn(wait) => Some(Candidate {
+                pods: vec![id],
+                role: Role::Leaving,
+                tier: Tier::of_leaving(&state.pod),
+                // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
+                work: 1,
+                wait,
+                daemons: 0,
+                budgets: Vec::new(),
+                remote: false,
+            }),
         }
-        let daemons = usize::from(role == Role::Alone && pod.is_daemon());
-        Some(Candidate { pods: vec![id], role, tier, work, wait, daemons, budgets, remote: false })
     }
 
-    fn gang(
-        &mut self,
-        gang: &Key,
-        member: &Pod,
-        allowances: &mut Allowances<'a>,
-    ) -> &(usize, Option<Candidate>) {
+    fn appraise_victim(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
+        let (snapshot, now) = (self.snapshot, self.rules.now);
+        let state = snapshot.pod(id);
+        let pod = &state.pod;
+        let budgets = allowances.charged_for(pod);
+        // The Eviction API refuses a pod that more than one budget selects.
+        if self.rules.settings.strict_budgets && !budgets.is_empty() && snapshot.budgets_of(pod).count() > 1 {
+            return None;
+        }
+        let stranded = pod.is_daemon() || !self.refuges.has_room_elsewhere(state, snapshot);
+        Some(Candidate {
+            pods: vec![id],
+            role: Role::Alone,
+            tier: Tier::of_victim(pod, now),
+            work: cost::work_lost(state, stranded, now),
+            wait: pod.grace_period,
+            daemons: pod.is_daemon().into(),
+            budgets,
+            remote: false,
+        })
+    }
+
+    fn gang(&mut self, gang: &Key, member: &Pod, allowances: &mut Allowances<'a>) -> &GangAppraisal {
         if !self.gangs.contains_key(gang) {
             let snapshot = self.snapshot;
             let active = snapshot.running_members(gang).count() + snapshot.succeeded_members(gang);
             let spare = snapshot.min_members(member).map_or(0, |min| active.saturating_sub(min));
             let whole = self.whole(gang, allowances);
-            self.gangs.insert(gang.clone(), (spare, whole));
+            self.gangs.insert(gang.clone(), GangAppraisal { spare, whole });
         }
         &self.gangs[gang]
     }

@@ -14,6 +14,7 @@ pub struct Allowances<'a> {
     standings: Vec<Standing>,
 }
 
+/// A budget's status, corrected by what the snapshot shows.
 struct Standing {
     allowed: i64,
     healthy: i64,

@@ -18,6 +18,7 @@ pub struct Candidate {
     pub work: Work,
     /// Until its room is free.
     pub wait: Duration,
+    /// How many DaemonSet pods it evicts.
     pub daemons: usize,
     /// The budgets that it draws on, once for each pod.
     pub budgets: Vec<usize>,
@@ -29,6 +30,7 @@ pub struct Candidate {
 pub enum Role {
     /// It needs no eviction, only patience.
     Leaving,
+    /// A victim that takes no other pod with it.
     Alone,
     /// A member of a gang that has this many above its minimum.
     Surplus(Key, usize),
@@ -48,6 +50,7 @@ impl Candidate {
     }
 }
 
+/// What it takes to put a cost on a set of candidates, and to tell whether the set is allowed.
 pub struct Pricing<'a> {
     pub allowances: Allowances<'a>,
     pub settings: &'a Preemption,
@@ -83,26 +86,30 @@ impl Pricing<'_> {
         next.budgets.iter().enumerate().filter(overdrawn).count()
     }
 
+    /// Whether the gangs, the limits on victims elsewhere, and the limit on evictions all allow it.
     fn admits(&self, taken: &[&Candidate], next: &Candidate) -> bool {
         let all = || taken.iter().copied().chain([next]);
-        let mut same_gang =
-            taken.iter().filter(|other| other.gang().is_some() && other.gang() == next.gang());
-        let gang_survives = match next.role {
-            Role::Surplus(_, spare) => {
-                same_gang.clone().count() < spare && same_gang.all(|other| other.role == next.role)
-            }
-            Role::WholeGang(_) => same_gang.next().is_none(),
-            Role::Leaving | Role::Alone => true,
-        };
-        let within = |&budget: &usize| {
+        let within_budget = |&budget: &usize| {
             let drawn = all().flat_map(|candidate| &candidate.budgets).filter(|&&other| other == budget);
             drawn.count() as i64 <= self.allowances.allowed(budget)
         };
         let remote = || all().filter(|candidate| candidate.remote && candidate.evictions() > 0);
-        gang_survives
+        splits_no_gang(taken, next)
             && remote().count() <= self.settings.max_remote_victims
-            && remote().flat_map(|candidate| &candidate.budgets).all(within)
+            && remote().flat_map(|candidate| &candidate.budgets).all(within_budget)
             && (self.settings.max_evictions_per_minute)
                 .is_none_or(|limit| all().map(Candidate::evictions).sum::<usize>() <= limit)
+    }
+}
+
+/// A gang loses only members that it can spare, or else goes whole.
+fn splits_no_gang(taken: &[&Candidate], next: &Candidate) -> bool {
+    let mut same_gang = taken.iter().filter(|other| other.gang() == next.gang());
+    match next.role {
+        Role::Surplus(_, spare) => {
+            same_gang.clone().count() < spare && same_gang.all(|other| other.role == next.role)
+        }
+        Role::WholeGang(_) => same_gang.next().is_none(),
+        Role::Leaving | Role::Alone => true,
     }
 }

@@ -22,11 +22,16 @@ pub fn work(size: f64, time: Duration) -> Work {
 
 /// What evicting a pod throws away.
 pub fn work_lost(state: &PodState, stranded: bool, now: Time) -> Work {
-    let run = state.pod.started.map_or(Duration::ZERO, |started| now.since(started).min(MAX_WORK_LOST));
+    let run = state.pod.run_time(now).min(MAX_WORK_LOST);
     // Start times come in whole seconds, and costs that change less often are cheaper to keep.
     let time =
         Duration::from_secs(run.as_secs()) + RESTART + if stranded { STRANDED } else { Duration::ZERO };
     work(state.size, time).saturating_add(PER_POD)
+}
+
+/// The same, without finding out whether it would be stranded.
+pub fn least_work_lost(state: &PodState, now: Time) -> Work {
+    work_lost(state, false, now)
 }
 
 /// Any loss in a lower tier is preferred to the least loss in a higher one.
@@ -39,8 +44,8 @@ pub struct Tier {
 
 impl Tier {
     pub fn of_victim(pod: &Pod, now: Time) -> Self {
-        let run = pod.started.map_or(Duration::ZERO, |started| now.since(started));
-        Self { priority: pod.priority(), extended: pod.extended_duration.is_some_and(|span| run < span) }
+        let extended = pod.extended_duration.is_some_and(|span| pod.run_time(now) < span);
+        Self { priority: pod.priority(), extended }
     }
 
     /// Waiting for a pod cuts no run short.
@@ -52,6 +57,7 @@ impl Tier {
 /// Taking one more victim never lowers it, which is what lets the search prune.
 #[derive(Clone, Debug, Default)]
 pub struct Cost {
+    /// Evictions that a disruption budget does not allow.
     pub violations: usize,
     /// DaemonSet pods come straight back to the same node, so they are a last resort.
     pub daemons: usize,
@@ -64,7 +70,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// Below any plan that evicts a DaemonSet pod.
+    /// A floor for the plans that evict a DaemonSet pod.
     pub fn of_a_daemon() -> Self {
         Self { daemons: 1, ..Self::default() }
     }
@@ -85,6 +91,7 @@ impl Cost {
         }
     }
 
+    /// Victims leave side by side, so only the longest wait counts.
     pub fn add_wait(&mut self, wait: Work) {
         self.wait = self.wait.max(wait);
     }

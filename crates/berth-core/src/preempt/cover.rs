@@ -1,6 +1,7 @@
 //! The least that it can cost to free an amount of one resource on a node.
 //!
-//! Which formula is used depends on sizes and tiers alone, and each only grows with the victims' work.
+//! A small case is solved exactly, and a large one is bounded from below. Which it is depends on sizes and
+//! tiers alone, and each answer only grows with the victims' work, so a floor that is kept stays a floor.
 
 use super::cost::{Cost, Tier, Work};
 
@@ -26,6 +27,7 @@ pub fn least_cost(pieces: &mut [Piece], missing: u64) -> Option<Cost> {
         freed = freed.saturating_add(piece.frees);
         freed >= missing
     });
+    // The lowest tier that makes enough room together with those below it.
     let top = enough?.tier;
     let start = pieces.partition_point(|piece| piece.tier < top);
     let end = pieces.partition_point(|piece| piece.tier <= top);

@@ -34,6 +34,7 @@ pub struct Floor {
 }
 
 impl Question<'_> {
+    /// If `is_stranded` misses a victim, the floor is lower than it could be, and still a floor.
     pub fn floor(&self, state: &NodeState, is_stranded: impl FnMut(&PodState) -> bool) -> Floor {
         let site = Site::new(self.snapshot, state, self.shape.priority);
         if filter::check_local(self.shape, &site).is_err_and(|refusal| !refusal.curable) {

@@ -1,4 +1,5 @@
-//! The nodes in the order of their floors, kept from one plan to the next.
+//! The nodes in the order of their floors, kept from one plan to the next. Each node is a rung, and each
+//! pass from the lowest floor up is a climb.
 //!
 //! A kept floor is never above the present one: it is redone when its node changes, when it expires, and
 //! when a victim that it took to be stranded has somewhere to go. A node is handed out only once its
@@ -18,7 +19,7 @@ use crate::{
     Time,
     config::Preemption,
     model::{Name, Shape},
-    snapshot::{NodeId, PodState},
+    snapshot::{Cursor, NodeId, PodState},
 };
 
 /// Ladders times nodes that are kept, at about 200 bytes each.
@@ -40,15 +41,22 @@ pub struct Ladder {
     shape: Arc<Shape>,
     priority: i32,
     settings: Preemption,
-    /// The time of the last climb, and how far into the snapshot's change log it saw.
-    seen: Option<(Time, u64)>,
+    cursor: Cursor,
+    last_climb: Time,
     climbs: u64,
     rungs: PriorityQueue<NodeId, Reverse<Rung>, FxBuildHasher>,
     /// Taken off during the last climb.
     handed_out: Vec<(NodeId, Reverse<Rung>)>,
+    /// When a node's floor may drop, because a protection ends.
     expiries: PriorityQueue<NodeId, Reverse<Time>, FxBuildHasher>,
-    /// The shapes that some floor takes to have no room elsewhere, by address, and those floors' nodes.
-    stranded: FxHashMap<usize, (Arc<Shape>, FxHashSet<NodeId>)>,
+    /// By the address of the shape.
+    stranded: FxHashMap<usize, Stranded>,
+}
+
+/// A shape of victim that the floors of these nodes take to have no room elsewhere.
+struct Stranded {
+    shape: Arc<Shape>,
+    nodes: FxHashSet<NodeId>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -101,14 +109,14 @@ impl Ladder {
                 self.handed_out.extend(self.rungs.pop());
                 return Some(id);
             }
-            // Where volumes can be reached is not in the change log.
+            // Where volumes can be reached is not in the change log, so no floor rests on a pod that has any.
             let is_stranded = |state: &PodState| {
                 let (pod, shape) = (&state.pod, &state.pod.shape);
                 let stranded =
                     pod.claims().next().is_none() && !refuges.has_room_elsewhere(state, question.snapshot);
                 if stranded {
-                    let entry = self.stranded.entry(Arc::as_ptr(shape).addr());
-                    entry.or_insert_with(|| (shape.clone(), FxHashSet::default())).1.insert(id);
+                    let new = || Stranded { shape: shape.clone(), nodes: FxHashSet::default() };
+                    self.stranded.entry(Arc::as_ptr(shape).addr()).or_insert_with(new).nodes.insert(id);
                 }
                 stranded
             };
@@ -117,6 +125,7 @@ impl Ladder {
         }
     }
 
+    /// Begins a climb: no kept floor is above the present one afterwards.
     fn refresh(&mut self, question: &Question) {
         let (snapshot, now) = (question.snapshot, question.rules.now);
         self.climbs += 1;
@@ -137,17 +146,19 @@ impl Ladder {
             let floor = snapshot.existing_node(id).map(|state| question.floor(state, |_| false));
             self.set(id, floor.unwrap_or_default(), None, question);
         }
-        self.seen = Some((now, snapshot.changes.end()));
     }
 
     /// The nodes whose floors a change may have lowered. `None` if that could be any.
     fn outdated(&mut self, Question { snapshot, rules, .. }: &Question) -> Option<Vec<NodeId>> {
-        let (_, position) =
-            self.seen.filter(|&(then, _)| then <= rules.now && self.stranded.len() <= MAX_STRANDED)?;
-        let changed: FxHashSet<_> = snapshot.changes.since(position)?.collect();
-        let rescued = (self.stranded)
-            .extract_if(|_, (shape, _)| changed.iter().any(|&id| refuges::has_room(shape, id, snapshot)));
-        let mut outdated: FxHashSet<_> = rescued.flat_map(|(_, (_, nodes))| nodes).collect();
+        let changed = self.cursor.read(snapshot);
+        let last_climb = std::mem::replace(&mut self.last_climb, rules.now);
+        if rules.now < last_climb || self.stranded.len() > MAX_STRANDED {
+            return None;
+        }
+        let changed: FxHashSet<_> = changed?.collect();
+        let has_refuge = |shape: &Shape| changed.iter().any(|&id| refuges::has_room(shape, id, snapshot));
+        let rescued = self.stranded.extract_if(|_, stranded| has_refuge(&stranded.shape));
+        let mut outdated: FxHashSet<_> = rescued.flat_map(|(_, stranded)| stranded.nodes).collect();
         outdated.extend(changed);
         Some(outdated.into_iter().collect())
     }

@@ -1,9 +1,15 @@
 //! The planner: which pods should make way for one that fits nowhere.
 //!
-//! It picks the plan of least [`Cost`] on any node, and changes nothing. Nodes are searched from the lowest
-//! floor up, until the floor is above the best plan.
+//! It picks the plan of least [`Cost`] on any node, and changes nothing.
+//!
+//! 1. The [`ladder`] hands out nodes from the lowest [`floor`] up. A floor is a cost that no plan on that
+//!    node can be below, so planning stops at one that is above the [`best`] plan so far.
+//! 2. On each node, the [`rules`] say which pods could go, and the [`appraiser`] makes a [`candidate`] of
+//!    each pod or gang. A victim is *stranded*, and costs more, if no other node is a [refuge](refuges).
+//! 3. The [`search`] finds the cheapest set of candidates that lets the pod run.
 
 mod appraiser;
+mod best;
 mod budgets;
 mod candidate;
 mod cost;
@@ -21,8 +27,9 @@ use rustc_hash::FxHashMap;
 
 use self::{
     appraiser::Appraiser,
+    best::BestSoFar,
     budgets::Allowances,
-    candidate::Pricing,
+    candidate::{Candidate, Pricing},
     cost::{Cost, Tier},
     floor::Question,
     ladder::Ladders,
@@ -37,7 +44,6 @@ use crate::{
     Time,
     diagnosis::Tally,
     filter::{Fit, Refusal, Site, Wake},
-    model::Name,
     snapshot::{NodeId, NodeState, PodId},
 };
 
@@ -72,6 +78,7 @@ pub struct NoPlan {
 }
 
 impl NoPlan {
+    /// For a gang whose members each have a plan, but not all at once.
     pub fn of_gang() -> Self {
         let reasons = "one member would have to evict a pod that another needs.".into();
         Self { reasons, wake: Wake::all(), retry: None }
@@ -86,6 +93,7 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// With `keep` false, every plan is worked out afresh.
     pub fn new(keep: bool) -> Self {
         Self { ladders: Ladders::new(keep), refuges: Refuges::new(keep) }
     }
@@ -116,16 +124,21 @@ struct Planner<'a> {
     pricing: Pricing<'a>,
     /// Pods that leave within this time count as gone.
     horizon: Duration,
+    /// The search steps that are left.
     steps: usize,
+    /// The earliest end of a protection that it has come across.
     retry: Option<Time>,
 }
 
 /// The pods that a plan for one node can do without.
 #[derive(Default)]
-struct Options {
+struct Removable {
+    /// They leave within the horizon, and cost nothing.
     soon: Vec<PodId>,
+    /// Until the last of those has gone.
     soon_wait: Duration,
-    usable: Vec<PodId>,
+    /// They would have to be evicted, or awaited for longer.
+    costly: Vec<PodId>,
 }
 
 impl<'a> Planner<'a> {
@@ -141,46 +154,36 @@ impl<'a> Planner<'a> {
         let snapshot = self.fit.snapshot;
         let question = Question { snapshot, shape: &self.fit.pod.shape, rules: self.rules };
         let ladder = ladders.climb(&question);
-        let mut first = preferred.filter(|&id| snapshot.existing_node(id).is_some());
-        let mut best: Option<(NodeId, Found)> = None;
-        let mut refusals = FxHashMap::default();
-        loop {
-            let to_beat = |name: &Name| {
-                let (node, found) = best.as_ref()?;
-                Some(
-                    found
-                        .cost
-                        .losing_ties(Some(*node) != preferred && *name < snapshot.node(*node).node.name),
-                )
-            };
-            // Out of steps, a saving in work is given up, but not one in budgets or priority.
-            let worth = |floor: &Cost, name: &Name| {
-                to_beat(name).is_none_or(|best| match self.steps {
-                    0 => floor.gravity() < best.gravity(),
-                    _ => *floor < best,
-                })
-            };
-            let Some(id) = first.take().or_else(|| {
-                std::iter::from_fn(|| ladder.next(&question, self.appraiser.refuges, worth))
-                    .find(|&id| Some(id) != preferred)
-            }) else {
-                break;
-            };
-            let state = snapshot.node(id);
-            match self.on_node(state, to_beat(&state.node.name).as_ref()) {
-                Ok(found) => best = Some((id, found)),
-                Err(refusal) if best.is_none() => _ = refusals.insert(id, refusal),
-                Err(_) => {}
+        let mut best = BestSoFar::new(snapshot, preferred);
+        if let Some(state) = preferred.and_then(|id| snapshot.existing_node(id)) {
+            self.consider(state, &mut best);
+        }
+        while let Some(id) = ladder
+            .next(&question, self.appraiser.refuges, |floor, name| best.may_lose_to(floor, name, self.steps))
+        {
+            if Some(id) != preferred {
+                self.consider(snapshot.node(id), &mut best);
             }
         }
-        let (node, Found { taken, .. }) = best.ok_or_else(|| self.no_plan(refusals))?;
+        match best.finish() {
+            Ok((node, found)) => Ok(self.plan_of(node, &found.taken)),
+            Err(refusals) => Err(self.no_plan(refusals)),
+        }
+    }
+
+    fn consider(&mut self, state: &NodeState, best: &mut BestSoFar) {
+        let to_beat = best.cost_to_beat(&state.node.name);
+        best.record(state.id, self.on_node(state, to_beat.as_ref()));
+    }
+
+    fn plan_of(&self, node: NodeId, taken: &[Candidate]) -> Plan {
         let evicted: Vec<_> = taken.iter().filter(|candidate| candidate.evictions() > 0).collect();
         let victim = |index: usize| {
             let violations = self.pricing.violations(&evicted[..index], evicted[index]);
-            Victim::new(evicted[index].clone(), violations, snapshot.node_ids().len())
+            Victim::new(evicted[index].clone(), violations, self.fit.snapshot.node_ids().len())
         };
         let wait = taken.iter().map(|candidate| candidate.wait).fold(Duration::ZERO, Duration::max);
-        Ok(Plan { node, victims: (0..evicted.len()).map(victim).collect(), wait })
+        Plan { node, victims: (0..evicted.len()).map(victim).collect(), wait }
     }
 
     /// `refusals` are those of the nodes that have been searched.
@@ -203,9 +206,9 @@ impl<'a> Planner<'a> {
         if state.node.outside_pool || !self.fit.pod.shape.requests.fit_within(&state.node.allocatable) {
             return Err(NOT_HELPFUL);
         }
-        let mut options = Options::default();
-        self.gather(&state.residents, to_beat, &mut options);
-        let local = self.search(site, &options, to_beat);
+        let mut removable = Removable::default();
+        self.gather(&state.residents, to_beat, &mut removable);
+        let local = self.search(site, &removable, to_beat);
 
         // Searched apart, because a pod on another node can also be what keeps a spread's minimum up.
         let remote = self.fit.obstacles(&site);
@@ -213,11 +216,12 @@ impl<'a> Planner<'a> {
             return local;
         }
         let to_beat = local.as_ref().ok().map(|found| &found.cost).or(to_beat);
-        self.gather(&remote, to_beat, &mut options);
-        self.search(site, &options, to_beat).or_else(|refusal| local.map_err(|_| refusal))
+        self.gather(&remote, to_beat, &mut removable);
+        self.search(site, &removable, to_beat).or_else(|refusal| local.map_err(|_| refusal))
     }
 
-    fn gather(&mut self, pods: &[PodId], to_beat: Option<&Cost>, options: &mut Options) {
+    /// Adds the pods that could go, unless one alone costs more than `to_beat`.
+    fn gather(&mut self, pods: &[PodId], to_beat: Option<&Cost>, removable: &mut Removable) {
         for &id in pods {
             let state = self.fit.snapshot.pod(id);
             let (tier, least_work) = match self.rules.prospect_in(self.fit.snapshot, state) {
@@ -227,26 +231,31 @@ impl<'a> Planner<'a> {
                     continue;
                 }
                 Prospect::LeavesIn(wait) if wait <= self.horizon => {
-                    options.soon.push(id);
-                    options.soon_wait = options.soon_wait.max(wait);
+                    removable.soon.push(id);
+                    removable.soon_wait = removable.soon_wait.max(wait);
                     continue;
                 }
                 Prospect::LeavesIn(_) => (Tier::of_leaving(&state.pod), 0),
                 Prospect::Evictable => (
                     Tier::of_victim(&state.pod, self.rules.now),
-                    cost::work_lost(state, false, self.rules.now),
+                    cost::least_work_lost(state, self.rules.now),
                 ),
             };
             if to_beat.is_none_or(|best| best.could_be_beaten_with(tier, least_work)) {
-                options.usable.push(id);
+                removable.costly.push(id);
             }
         }
     }
 
-    fn search(&mut self, site: Site, options: &Options, to_beat: Option<&Cost>) -> Result<Found, Refusal> {
-        let (fit, Options { soon, soon_wait, usable }) = (self.fit, options);
-        NO_VICTIMS.unless(!soon.is_empty() || !usable.is_empty())?;
-        let everyone = [soon.as_slice(), usable].concat();
+    fn search(
+        &mut self,
+        site: Site,
+        removable: &Removable,
+        to_beat: Option<&Cost>,
+    ) -> Result<Found, Refusal> {
+        let (fit, Removable { soon, soon_wait, costly }) = (self.fit, removable);
+        NO_VICTIMS.unless(!soon.is_empty() || !costly.is_empty())?;
+        let everyone = [soon.as_slice(), costly].concat();
         let site = site.without(soon);
         fit.could_be_cleared(&site, &everyone)?;
         if fit.check(&site).is_ok() {
@@ -255,7 +264,7 @@ impl<'a> Planner<'a> {
             NO_VICTIMS.unless(to_beat.is_none_or(|best| cost < *best))?;
             return Ok(Found { cost, taken: Vec::new() });
         }
-        let mut candidates = self.appraiser.candidates(usable, site.state.id, &mut self.pricing.allowances);
+        let mut candidates = self.appraiser.candidates(costly, site.state.id, &mut self.pricing.allowances);
         Search::run(fit, site, &self.pricing, &mut candidates, to_beat.cloned(), &mut self.steps)
             .ok_or_else(|| fit.check(&site.without(&everyone)).err().unwrap_or(FORBIDDEN))
     }

@@ -1,4 +1,4 @@
-//! Whether a victim would find room on another node.
+//! Whether a victim would find room on another node: a refuge.
 //!
 //! Victims come in many shapes, and one other node is answer enough. So the search for each shape stops at
 //! the first such node, and goes on from there when that one has filled up.
@@ -18,6 +18,7 @@ pub struct Refuges {
     keep: bool,
     /// By the address of the shape.
     searches: FxHashMap<usize, Search>,
+    /// The number of searches at which those begun for departed pods are dropped.
     sweep_at: usize,
 }
 
@@ -29,6 +30,7 @@ struct Search {
     begun_for: Option<PodId>,
     found: Vec<NodeId>,
     untried_from: NodeId,
+    /// In the snapshot's change log, which is read only as far as the next node with room.
     position: u64,
 }
 
@@ -39,7 +41,11 @@ impl Refuges {
 
     /// Whether another node has room for a resident, and can reach its volumes.
     pub fn has_room_elsewhere(&mut self, resident: &PodState, snapshot: &Snapshot) -> bool {
-        let (shape, storage, here) = (&resident.pod.shape, &snapshot.storage, resident.place.node());
+        self.search_for(resident, snapshot).finds_other(resident.place.node(), snapshot)
+            && has_room_near_volumes(resident, snapshot)
+    }
+
+    fn search_for(&mut self, resident: &PodState, snapshot: &Snapshot) -> &mut Search {
         if !self.keep {
             self.searches.clear();
         } else if self.searches.len() > self.sweep_at {
@@ -47,23 +53,14 @@ impl Refuges {
                 .retain(|_, search| search.begun_for.is_some_and(|id| snapshot.get_pod(id).is_some()));
             self.sweep_at = 2 * self.searches.len();
         }
-        let search = self.searches.entry(Arc::as_ptr(shape).addr()).or_insert_with(|| Search {
+        let shape = &resident.pod.shape;
+        self.searches.entry(Arc::as_ptr(shape).addr()).or_insert_with(|| Search {
             shape: shape.clone(),
             begun_for: snapshot.pod_id(&resident.pod.key),
             found: Vec::new(),
             untried_from: 0,
             position: snapshot.changes.end(),
-        });
-        if !search.finds_other(here, snapshot) {
-            return false;
-        }
-        let claims = resident.pod.claims();
-        let volumes =
-            claims.filter_map(|(key, _)| storage.volume(storage.claim(&key)?.volume_name.as_ref()?));
-        let pins: Vec<_> = volumes.filter_map(|volume| volume.node_affinity.as_ref()).collect();
-        let mut reachable = snapshot.nodes().filter(|state| pins.iter().all(|pin| pin.matches(&state.node)));
-        pins.is_empty()
-            || reachable.any(|state| Some(state.id) != here && has_room(shape, state.id, snapshot))
+        })
     }
 }
 
@@ -92,6 +89,18 @@ impl Search {
     }
 }
 
+/// True if no volume ties the pod to some nodes. Volumes are a pod's own, so nothing is kept of this.
+fn has_room_near_volumes(resident: &PodState, snapshot: &Snapshot) -> bool {
+    let (pod, storage, here) = (&resident.pod, &snapshot.storage, resident.place.node());
+    let volumes =
+        pod.claim_keys().filter_map(|key| storage.volume(storage.claim(&key)?.volume_name.as_ref()?));
+    let pins: Vec<_> = volumes.filter_map(|volume| volume.node_affinity.as_ref()).collect();
+    let mut reachable = snapshot.nodes().filter(|state| pins.iter().all(|pin| pin.matches(&state.node)));
+    pins.is_empty()
+        || reachable.any(|state| Some(state.id) != here && has_room(&pod.shape, state.id, snapshot))
+}
+
+/// By the local filters alone.
 pub fn has_room(shape: &Shape, node: NodeId, snapshot: &Snapshot) -> bool {
     snapshot.existing_node(node).is_some_and(|state| {
         // Most nodes are full where pods are preempted, and this tells so the soonest.

@@ -14,14 +14,18 @@ pub struct Rules<'a> {
     pub settings: &'a Preemption,
     /// For a gang, that of its lowest member.
     pub priority: i32,
+    /// The preemptor's own, whose members it never evicts.
     pub gang: Option<&'a Key>,
     pub now: Time,
 }
 
 pub enum Prospect {
+    /// It is protected, or has outstayed its grace period by too long to count on.
     Stays,
+    /// It is terminating, or is another plan's victim.
     LeavesIn(Duration),
     Evictable,
+    /// It is protected until then.
     EvictableFrom(Time),
 }
 

@@ -27,6 +27,7 @@ pub struct Found {
 
 /// A resource that the node is short of.
 struct Shortage {
+    /// With the candidates that are taken gone.
     missing: Amount,
     /// By candidate: what it frees, and what it and all later ones free together.
     frees: Vec<Amount>,
@@ -42,7 +43,9 @@ pub struct Search<'a> {
     candidates: &'a [Candidate],
     shortages: Vec<Shortage>,
     needs_only_room: bool,
+    /// Those evicted on the present branch.
     taken: Vec<&'a Candidate>,
+    /// The cost of `best`, or the one that was given while there is none.
     to_beat: Option<Cost>,
     best: Option<Vec<&'a Candidate>>,
     steps: usize,
@@ -86,6 +89,7 @@ impl<'a> Search<'a> {
         Some(Found { cost: search.to_beat?, taken })
     }
 
+    /// Tries every choice for the candidates from `next` on. Those taken so far have this `cost`.
     fn descend(&mut self, next: usize, cost: &Cost) {
         let Some(steps) = self.steps.checked_sub(1) else { return };
         self.steps = steps;
@@ -201,19 +205,14 @@ impl<'a> Search<'a> {
     }
 }
 
-fn shortages(fit: &Fit, site: &Site, candidates: &[Candidate]) -> Vec<Shortage> {
-    let short =
-        fit.pod.shape.requests.iter().map(|(resource, request)| (resource, request - site.free(resource)));
-    let shortage = |(resource, missing)| {
-        let request = |candidate: &Candidate| -> Amount {
-            let here = candidate
-                .pods
-                .iter()
-                .map(|&id| site.snapshot.pod(id))
-                .filter(|state| state.place.node() == Some(site.state.id));
+impl Shortage {
+    fn new(resource: &str, missing: Amount, site: &Site, candidates: &[Candidate]) -> Self {
+        let freed_by = |candidate: &Candidate| -> Amount {
+            let pods = candidate.pods.iter().map(|&id| site.snapshot.pod(id));
+            let here = pods.filter(|state| state.place.node() == Some(site.state.id));
             here.map(|state| state.pod.shape.requests.get(resource)).sum()
         };
-        let frees: Vec<_> = candidates.iter().map(request).collect();
+        let frees: Vec<_> = candidates.iter().map(freed_by).collect();
         let mut frees_onwards = vec![0; candidates.len() + 1];
         let mut best_rate = vec![f64::INFINITY; candidates.len()];
         for (index, candidate) in candidates.iter().enumerate().rev() {
@@ -223,7 +222,14 @@ fn shortages(fit: &Fit, site: &Site, candidates: &[Candidate]) -> Vec<Shortage> 
                 best_rate[index] = best_rate[index].min(best_rate[index + 1]);
             }
         }
-        Shortage { missing, frees, frees_onwards, best_rate }
+        Self { missing, frees, frees_onwards, best_rate }
+    }
+}
+
+fn shortages(fit: &Fit, site: &Site, candidates: &[Candidate]) -> Vec<Shortage> {
+    let shortage = |(resource, request): (&str, Amount)| {
+        let missing = request - site.free(resource);
+        (missing > 0).then(|| Shortage::new(resource, missing, site, candidates))
     };
-    short.filter(|(_, missing)| *missing > 0).map(shortage).collect()
+    fit.pod.shape.requests.iter().filter_map(shortage).collect()
 }

@@ -45,21 +45,27 @@ impl Victim {
 /// Whether victims that were chosen earlier would split no gang, and overspend budgets no more than
 /// planned. Both may have changed while the nomination was being stored.
 pub fn is_still_fair(victims: &[Victim], snapshot: &Snapshot, priority: i32) -> bool {
-    let is_victim = |id: &PodId| victims.iter().any(|victim| victim.pods.contains(id));
-    let open = || victims.iter().filter(|victim| !victim.committed);
-    let pods = || open().flat_map(|victim| &victim.pods).map(|&id| &snapshot.pod(id).pod);
-    let splits_gang = open().any(|victim| {
-        let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
-        let Some(gang) = pod.gang_key() else { return false };
-        let left = snapshot.staying_members(&gang, priority).filter(|id| !is_victim(id)).count();
-        left > 0
-            && !snapshot.min_members(pod).is_ok_and(|min| left + snapshot.succeeded_members(&gang) >= min)
-    });
+    let mut open = victims.iter().filter(|victim| !victim.committed);
+    let planned: usize = open.clone().map(|victim| victim.violations).sum();
+    violations(open.clone(), snapshot) <= planned
+        && !open.any(|victim| splits_gang(victim, victims, snapshot, priority))
+}
 
+/// Whether its gang would be left with some members, and too few, once `all` the victims have gone.
+fn splits_gang(victim: &Victim, all: &[Victim], snapshot: &Snapshot, priority: i32) -> bool {
+    let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
+    let Some(gang) = pod.gang_key() else { return false };
+    let is_victim = |id: &PodId| all.iter().any(|other| other.pods.contains(id));
+    let left = snapshot.staying_members(&gang, priority).filter(|id| !is_victim(id)).count();
+    left > 0 && !snapshot.min_members(pod).is_ok_and(|min| left + snapshot.succeeded_members(&gang) >= min)
+}
+
+/// How many of these evictions the budgets would not allow now.
+fn violations<'a>(victims: impl Iterator<Item = &'a Victim>, snapshot: &Snapshot) -> usize {
     let mut allowances = Allowances::new(snapshot);
-    let mut draws: Vec<_> = pods().flat_map(|pod| allowances.charged_for(pod)).collect();
+    let pods = victims.flat_map(|victim| &victim.pods).map(|&id| &snapshot.pod(id).pod);
+    let mut draws: Vec<_> = pods.flat_map(|pod| allowances.charged_for(pod)).collect();
     draws.sort_unstable();
     let overdraft = |draws: &[usize]| (draws.len() as i64 - allowances.allowed(draws[0])).max(0) as usize;
-    let violations: usize = draws.chunk_by(|a, b| a == b).map(overdraft).sum();
-    !splits_gang && violations <= open().map(|victim| victim.violations).sum()
+    draws.chunk_by(|a, b| a == b).map(overdraft).sum()
 }
