@@ -28,12 +28,22 @@ pub(super) struct Losses {
     latest: Time,
 }
 
+impl Losses {
+    /// A nomination that is at stake counts as lost now, since only then is a new plan wanted.
+    fn pause(&self, now: Time) -> Option<Brake> {
+        let latest = if self.at_stake { now } else { self.latest };
+        (self.count + u32::from(self.at_stake) >= MAX_LOSSES).then(|| Brake {
+            why: "paused, because other pods keep taking the room that was freed for this one.",
+            until: latest + PAUSE,
+        })
+    }
+}
+
 impl Engine {
     /// When the unit first found no room, which the pods' conditions remember across a restart.
     pub(super) fn waiting_since(&mut self, unit: &Unit, now: Time) -> Time {
         let since = |id| {
             let pod = &self.snapshot.pod(id).pod;
-
             let stored =
                 pod.unscheduled_since.filter(|_| pod.is_unschedulable()).map_or(now, |since| since.min(now));
             Some(*self.pending.get_mut(&id)?.waiting_since.get_or_insert(stored))
@@ -47,14 +57,7 @@ impl Engine {
             why: "delayed, so that a node autoscaler can act first.",
             until: since + profile.preemption.delay,
         };
-        let losses = unit.ids().filter_map(|id| self.pending.get(&id)).map(|pending| &pending.losses);
-        let pauses =
-            losses.filter(|losses| losses.count + u32::from(losses.at_stake) >= MAX_LOSSES).map(|losses| {
-                Brake {
-                    why: "paused, because other pods keep taking the room that was freed for this one.",
-                    until: if losses.at_stake { now } else { losses.latest } + PAUSE,
-                }
-            });
+        let pauses = unit.ids().filter_map(|id| self.pending.get(&id)?.losses.pause(now));
         let release = || {
             let why = "waiting for devices that a departed pod has left.";
             unit.ids().any(|id| self.awaits_released_devices(id)).then(|| Brake { why, until: now + MINUTE })
@@ -65,8 +68,8 @@ impl Engine {
     /// For a unit whose nomination has not stood.
     pub(super) fn count_lost_room(&mut self, unit: &Unit, now: Time) {
         for id in unit.ids() {
-            if let Some(losses) =
-                self.pending.get_mut(&id).map(|pending| &mut pending.losses).filter(|losses| losses.at_stake)
+            if let Some(losses) = self.pending.get_mut(&id).map(|pending| &mut pending.losses)
+                && losses.at_stake
             {
                 *losses = Losses { at_stake: false, count: losses.count.saturating_add(1), latest: now };
                 let times = losses.count;
@@ -75,6 +78,7 @@ impl Engine {
         }
     }
 
+    /// Why a plan's evictions may not begin now.
     pub(super) fn rate_limit(&self, seats: &[Seat], profile: &Profile, now: Time) -> Option<Brake> {
         let limit = profile.preemption.max_evictions_per_minute?;
         let Some(allowed_before) = limit.checked_sub(new_victims(seats)) else {

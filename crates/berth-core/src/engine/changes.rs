@@ -11,13 +11,7 @@ use crate::{
 
 impl Engine {
     pub fn handle_change(&mut self, change: Change, now: Time) {
-        let leaves_precedents = match &change {
-            // The snapshot logs a node that differs.
-            Change::Applied(Object::Node(_)) => true,
-            Change::Applied(Object::Pod(pod)) => pod.node_name.is_none() && pod.gang.is_none(),
-            _ => false,
-        };
-        if !leaves_precedents {
+        if !keeps_precedents(&change) {
             self.precedents.forget();
         }
         match change {
@@ -99,7 +93,7 @@ impl Engine {
     fn set_storage(&mut self, kind: Kind, key: &Key, object: Option<StorageObject>, now: Time) {
         if self.snapshot.storage.set(kind, key, object) {
             let concerns = |pod: &Pod| match kind {
-                Kind::PersistentVolumeClaim => pod.claims().any(|(claim, _)| claim == *key),
+                Kind::PersistentVolumeClaim => pod.claim_keys().any(|claim| claim == *key),
                 _ => !pod.volumes.is_empty(),
             };
             self.defer_parked(Wake::STORAGE, concerns);
@@ -127,5 +121,14 @@ impl Engine {
             self.fences.remove(&id);
             self.defer_parked(Wake::TOPOLOGY, |_| true);
         }
+    }
+}
+
+/// Whether a change can alter no refusal, except in ways that the snapshot's log will show.
+fn keeps_precedents(change: &Change) -> bool {
+    match change {
+        Change::Applied(Object::Node(_)) => true,
+        Change::Applied(Object::Pod(pod)) => pod.node_name.is_none() && pod.gang.is_none(),
+        _ => false,
     }
 }

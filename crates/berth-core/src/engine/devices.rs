@@ -1,4 +1,5 @@
-//! Takes in claims, classes and slices, and frees a pod from an allocation that is in its way.
+//! Takes in claims, classes and slices, keeps the devices of a write that is in doubt, and frees a pod from
+//! an allocation that is in its way.
 
 use super::{Engine, InFlight, Note, Outcome, Timer, Write, binding::LATEST_LANDING};
 use crate::{
@@ -92,7 +93,7 @@ impl Engine {
             })
     }
 
-    /// Whether any member of a unit that fits nowhere has claims to be freed from.
+    /// Deallocates the stale claims of a unit that fits nowhere. False if it has none.
     pub(super) fn release_stale_claims(&mut self, unit: &Unit) -> bool {
         let stale =
             |id| self.stale_claims(&self.snapshot.pod(id).pod).into_iter().map(move |claim| (id, claim));

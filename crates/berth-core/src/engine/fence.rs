@@ -1,5 +1,6 @@
-//! Keeps other schedulers off a node while their pods leave it for one of ours. They cannot see our
-//! nominations, so the victims' replacements would take the room, and be evicted again for ever.
+//! A fence is a taint that keeps other schedulers off a node while their pods leave it for one of ours.
+//! They cannot see our nominations, so the victims' replacements would take the room, and be evicted again
+//! for ever.
 //!
 //! Whether a node should be fenced is worked out afresh each time, and compared with what it is. So a
 //! start lifts every fence of its own that no nomination needs.
@@ -39,7 +40,7 @@ impl Engine {
         self.fences.values().filter(|fence| fence.up).count()
     }
 
-    /// Takes our own fence out of a node's taints, since it is not meant for our pods.
+    /// Takes our own fence out of a node's taints, since it is not meant for our pods. True if it was there.
     pub(super) fn remove_own_fence(&self, node: &mut Node) -> bool {
         let (before, instance) = (node.taints.len(), self.config.instance());
         node.taints.retain(|taint| taint.key != FENCE_TAINT || taint.value != instance);
@@ -68,21 +69,19 @@ impl Engine {
         if !self.snapshot.pod(id).pod.is_unschedulable() {
             self.foreign_waiting.remove(&id);
         } else if self.foreign_waiting.insert(id) {
-            self.fences
-                .keys()
-                .copied()
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|node| self.fence_may_change(node, now));
+            let fenced: Vec<_> = self.fences.keys().copied().collect();
+            fenced.into_iter().for_each(|node| self.fence_may_change(node, now));
         }
     }
 
+    /// Whether evictions on the node have to wait for its fence to go up.
     pub(super) fn awaits_fence(&self, node: NodeId) -> bool {
         self.fences
             .get(&node)
             .is_some_and(|fence| fence.wanted && (!fence.up || fence.in_flight) && fence.failures < TRIES)
     }
 
+    /// Takes the next step towards the fence being as it should be.
     pub(super) fn review_fence(&mut self, node: NodeId, now: Time) {
         let (awaited, until) = (self.awaits_fence(node), self.fence_until(node).filter(|&until| until > now));
         let fence = self.fences.entry(node).or_default();

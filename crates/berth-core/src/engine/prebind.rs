@@ -17,6 +17,14 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 /// How often a waiting pod's node is looked at, and a write with an unknown outcome is sent again.
 const RECHECK: Duration = Duration::from_secs(2);
 
+/// How far the pods that are bound together have come.
+enum Cohort {
+    Ready,
+    Waiting,
+    /// One of them has lost its place.
+    Broken,
+}
+
 impl Engine {
     /// Takes the next step for each need, and binds the pod once all are met.
     pub(super) fn prepare(&mut self, id: PodId, now: Time) {
@@ -41,38 +49,43 @@ impl Engine {
         if !suitable {
             return self.stop_preparing(id, format!("node {node} no longer suits the pod"), now);
         }
-        match self.cohort_is_ready(id, ready, now) {
-            Some(true) => return self.send_bind(id),
-            Some(false) => {}
-            None => {
-                return self.stop_preparing(id, "another member of its gang has lost its place".into(), now);
+        match self.tell_cohort(id, ready, now) {
+            Cohort::Ready => self.send_bind(id),
+            Cohort::Broken => {
+                self.stop_preparing(id, "another member of its gang has lost its place".into(), now)
+            }
+            Cohort::Waiting if now >= deadline => {
+                self.stop_preparing(id, format!("its claims were not ready within {TIMEOUT:?}"), now);
+            }
+            Cohort::Waiting => {
+                writes.into_iter().for_each(|write| self.send_once(id, write));
+                self.set_timer(Timer::Prepare(id), now + RECHECK);
             }
         }
-        if now >= deadline {
-            return self.stop_preparing(id, format!("its claims were not ready within {TIMEOUT:?}"), now);
-        }
-        for write in writes {
-            if let Some(binding) = self.binding_mut(id).filter(|binding| !binding.sent.contains(&write)) {
-                binding.sent.push(write.clone());
-                self.send(write.clone(), InFlight::Prepare(id, Box::new(write)));
-            }
-        }
-        self.set_timer(Timer::Prepare(id), now + RECHECK);
     }
 
-    /// Whether the needs of all that are bound together are met. `None` if one has dropped out.
-    fn cohort_is_ready(&mut self, id: PodId, met: bool, now: Time) -> Option<bool> {
-        let binding = self.binding_mut(id)?;
+    /// Records whether the pod's needs are `met`. If it was the last that the others waited for, wakes them.
+    fn tell_cohort(&mut self, id: PodId, met: bool, now: Time) -> Cohort {
+        let Some(binding) = self.binding_mut(id) else { return Cohort::Broken };
         let (was_met, cohort) = (std::mem::replace(&mut binding.met, met), binding.cohort.clone());
-        let mut ready = true;
-        for other in cohort.iter() {
-            self.snapshot.get_pod(*other)?.place.resident_on()?;
-            ready &= self.binding_mut(*other).is_none_or(|binding| binding.met);
+        let node_of = |other: PodId| self.snapshot.get_pod(other)?.place.resident_on();
+        if cohort.iter().any(|&other| node_of(other).is_none()) {
+            return Cohort::Broken;
         }
-        if ready && !was_met {
+        if !cohort.iter().all(|&other| self.binding_mut(other).is_none_or(|binding| binding.met)) {
+            return Cohort::Waiting;
+        }
+        if !was_met {
             cohort.iter().for_each(|&other| self.set_timer(Timer::Prepare(other), now));
         }
-        Some(ready)
+        Cohort::Ready
+    }
+
+    fn send_once(&mut self, id: PodId, write: Write) {
+        if let Some(binding) = self.binding_mut(id).filter(|binding| !binding.sent.contains(&write)) {
+            binding.sent.push(write.clone());
+            self.send(write.clone(), InFlight::Prepare(id, Box::new(write)));
+        }
     }
 
     pub(super) fn prepare_write_ended(&mut self, id: PodId, write: &Write, outcome: Outcome, now: Time) {

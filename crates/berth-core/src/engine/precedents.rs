@@ -1,7 +1,8 @@
 //! What a pod was refused is refused to those like it, for as long as nothing has changed.
 //!
 //! Only failures are kept, so a precedent never binds or evicts. It ends when any node or what is on it
-//! changes, which the snapshot's log shows, and when the engine hears of anything but a lone pending pod.
+//! changes, which the snapshot's log shows. It also ends at every timer, and at any other change but one to a
+//! pending pod without a gang.
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ pub(super) struct Case {
     relations: Option<(Arc<Relations>, Name, Labels)>,
 }
 
+/// Which steps of a decision have failed for a case: placing, planning, and holding a node.
 #[derive(Default)]
 pub(super) struct Precedent {
     /// With the snapshot's revision, since the placer also follows the pods that wait for GPUs.
@@ -54,8 +56,7 @@ impl Case {
         if member.before != Place::Nowhere || !member.planned.is_empty() || pod.gang.is_some() || has_claims {
             return None;
         }
-        let is_local =
-            *pod.relations == Relations::default() && Fit::new(pod, snapshot).is_ok_and(|fit| fit.is_local());
+        let is_local = pod.relations.is_empty() && Fit::new(pod, snapshot).is_ok_and(|fit| fit.is_local());
         let relations =
             (!is_local).then(|| (pod.relations.clone(), pod.key.namespace.clone(), pod.labels.clone()));
         Some(Self { shape: pod.shape.clone(), is_daemon: pod.is_daemon(), relations })
@@ -65,7 +66,8 @@ impl Case {
 impl Precedents {
     /// Drops them if a node has changed. False if none is left.
     pub fn review(&mut self, snapshot: &Snapshot) -> bool {
-        if std::mem::replace(&mut self.as_of, snapshot.changes.end()) != self.as_of {
+        if self.as_of != snapshot.changes.end() {
+            self.as_of = snapshot.changes.end();
             self.forget();
         }
         !self.known.is_empty()

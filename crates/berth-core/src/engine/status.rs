@@ -11,6 +11,7 @@ use crate::{
     time::backoff,
 };
 
+/// One pod's status, on its way to the API server.
 #[derive(Default)]
 pub(super) struct Report {
     /// What is yet to be written.
@@ -109,15 +110,17 @@ impl Engine {
         let Some(pending) = self.pending.get_mut(&id) else { return };
         let report = &mut pending.report;
         let Some(wanted) = report.wanted.as_ref().filter(|_| !report.in_flight) else { return };
-        let holds_victims = pending.holds_evictions;
-        if holds_victims
+        // Evictions that wait for this nomination are sent by the pod's next attempt.
+        if pending.holds_evictions
             && wanted.nominated_node_name.as_ref().is_some_and(|node| report.has_stored_nomination(node))
         {
             self.queue.activate(id);
         }
         if *wanted == report.stored && !report.in_doubt {
             report.wanted = None;
-        } else if wanted.nominated_node_name == report.stored.nominated_node_name && !holds_victims {
+        } else if wanted.nominated_node_name == report.stored.nominated_node_name && !pending.holds_evictions
+        {
+            // A condition alone can wait for slack.
             self.reports.insert(id);
         } else {
             let write = self.status_write(id);

@@ -1,4 +1,7 @@
 //! Wakes the pods that a change could help, and no others.
+//!
+//! A pod is *activated*, or its group *offered* the room, when the change is known to help. It is *deferred*
+//! when the change only may: see [`queue`](crate::queue).
 
 use super::Engine;
 use crate::{
@@ -14,6 +17,10 @@ use crate::{
 /// periodic retry gets to the rest.
 const FEW: usize = 16;
 
+/// What a pod may wait for if it was refused node by node. Only a refusal of the pod itself holds on
+/// every node.
+const ON_NODES: Wake = Wake::all().difference(Wake::STORAGE).difference(Wake::DEVICES);
+
 impl Engine {
     /// Moves a pod, and wakes those that this concerns.
     pub(super) fn move_pod(&mut self, id: PodId, place: Place, now: Time) {
@@ -22,7 +29,7 @@ impl Engine {
     }
 
     pub(super) fn pod_moved(&mut self, id: PodId, from: Place, to: Place, now: Time) {
-        if from == to || from.resident_on().is_some() && from.resident_on() == to.resident_on() {
+        if from.counts_as(to) {
             return;
         }
         let came = if to.node().is_some() { Wake::ARRIVAL } else { Wake::empty() };
@@ -56,30 +63,41 @@ impl Engine {
         self.wake_nominees(node);
     }
 
+    /// `before` is `None` for a new node.
     pub(super) fn node_changed(&mut self, node: NodeId, before: Option<Node>, now: Time) {
-        // Only a refusal of the pod itself holds on every node.
-        let on_nodes = Wake::all() - Wake::STORAGE - Wake::DEVICES;
-        // Those that do not wait for room would not hear of it again, once others have filled the node.
-        let helped = self.queue.waiting_for(on_nodes).filter(|group| {
+        let after = &self.snapshot.node(node).node;
+        let moved =
+            before.as_ref().is_none_or(|old| old.labels != after.labels || old.taints != after.taints);
+        self.activate_hosted(node, now);
+        self.offer_room(node, now);
+        self.defer_misinformed(node, before);
+        if moved {
+            self.defer_parked(Wake::TOPOLOGY, |_| true);
+        }
+        self.wake_nominees(node);
+    }
+
+    /// Pods that do not wait for room would not hear of the node again once others have filled it, so all
+    /// that it could host are woken at once.
+    fn activate_hosted(&mut self, node: NodeId, now: Time) {
+        let helped = self.queue.waiting_for(ON_NODES).filter(|group| {
             !group.wake.contains(Wake::ROOM) && could_host(&self.snapshot, &self.config, node, group, now)
         });
         let helped: Vec<_> = helped.flat_map(Group::pods).collect();
         helped.into_iter().for_each(|id| self.queue.activate(id));
-        self.offer_room(node, now);
+    }
 
-        // A pod that the node still cannot host is owed a new message if the reason is now another.
-        let after = NodeState::empty(self.snapshot.node(node).node.clone());
-        let moved = before
-            .as_ref()
-            .is_none_or(|old| old.labels != after.node.labels || old.taints != after.node.taints);
+    /// A pod that the node still cannot host is owed a new message if the reason is now another.
+    fn defer_misinformed(&mut self, node: NodeId, before: Option<Node>) {
         let before = before.map(NodeState::empty);
-        self.defer_chosen(on_nodes, |snapshot, Group { shape, wake, .. }| {
+        let after = NodeState::empty(self.snapshot.node(node).node.clone());
+        self.defer_chosen(ON_NODES, |snapshot, Group { shape, wake, .. }| {
             let verdict = |state| filter::check_local(shape, &Site::new(snapshot, state, shape.priority));
             let misinformed = match &before {
                 Some(before) => verdict(before) != verdict(&after),
                 // A pod that no node could ever host has not been listening for room.
                 None => {
-                    !wake.contains(Wake::ROOM) && verdict(&after).is_ok() || snapshot.node_ids().len() == 1
+                    (!wake.contains(Wake::ROOM) && verdict(&after).is_ok()) || snapshot.node_ids().len() == 1
                 }
             };
             match misinformed {
@@ -88,10 +106,6 @@ impl Engine {
                 false => 0,
             }
         });
-        if moved {
-            self.defer_parked(Wake::TOPOLOGY, |_| true);
-        }
-        self.wake_nominees(node);
     }
 
     fn offer_room(&mut self, node: NodeId, now: Time) {
@@ -138,7 +152,7 @@ impl Engine {
         };
         let is_rival = |pod: &Pod| {
             other.relations.anti_affinity.iter().any(|term| self.snapshot.selects(&term.pods, pod))
-                || pod.claims().any(|(claim, _)| other.claims().any(|(theirs, _)| theirs == claim))
+                || pod.claim_keys().any(|claim| other.claim_keys().any(|theirs| theirs == claim))
         };
         let has_rivals = !other.relations.anti_affinity.is_empty() || other.claims().next().is_some();
         let mut related = Vec::new();

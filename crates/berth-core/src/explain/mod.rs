@@ -66,9 +66,22 @@ impl Inquiry {
         if self.pod().shape.unreadable.is_some() {
             return;
         }
+        let misses = self.survey(&unit, explanation);
+        if let Verdict::Unschedulable = explanation.verdict {
+            let barred = self.bar(&unit);
+            let smaller_gang = explanation.gang.as_ref().and_then(|gang| smaller_minimum(gang, &unit));
+            explanation.suggestions = Search::new(&mut self, &unit).run(&misses, smaller_gang);
+            if let Decision::Reject(_, diagnosis) = decision {
+                let message = diagnosis.no_preemption;
+                explanation.preemption = Some(NoPreemption { barred, nodes: misses.relief, message });
+            }
+        }
+    }
 
+    /// Fills in what is seen node by node: how far the gang gets, the obstacles, and the ranking.
+    fn survey(&mut self, unit: &Unit, explanation: &mut Explanation) -> Misses {
         let (key, placement) = (self.pod().key.clone(), self.profile.placement);
-        let misses = self.engine.view(self.id, self.now, |view| {
+        self.engine.view(self.id, self.now, |view| {
             if let Some(gang) = explanation.gang.as_mut().filter(|_| unit.gang.is_some()) {
                 gang.fitting = Some(view.fitting);
                 let other = Some(view.fit.pod).filter(|pod| pod.key != key);
@@ -81,19 +94,7 @@ impl Inquiry {
                 explanation.ranking = Some(ranking::rank(view, placement, &landing.node));
             }
             misses
-        });
-        if let Verdict::Unschedulable = explanation.verdict {
-            let gang = explanation.gang.as_ref();
-            let fitting =
-                gang.and_then(|gang| gang.fitting).filter(|fitting| (1..unit.needed).contains(fitting));
-            let smaller_gang = gang.zip(fitting).map(|(gang, fitting)| gang.started + fitting);
-            let barred = self.bar(&unit);
-            explanation.suggestions = Search::new(&mut self, &unit).run(&misses, smaller_gang);
-            if let Decision::Reject(_, diagnosis) = decision {
-                let message = diagnosis.no_preemption;
-                explanation.preemption = Some(NoPreemption { barred, nodes: misses.relief, message });
-            }
-        }
+        })
     }
 
     fn pod(&self) -> &Pod {
@@ -165,15 +166,21 @@ impl Inquiry {
     }
 }
 
+/// A minimum that the gang could meet, if some of its members fit and too few.
+fn smaller_minimum(gang: &Gang, unit: &Unit) -> Option<usize> {
+    gang.fitting.filter(|fitting| (1..unit.needed).contains(fitting)).map(|fitting| gang.started + fitting)
+}
+
+/// Why no node could do for the pod, if so.
 fn refusal(pod: &Pod, snapshot: &Snapshot) -> Option<String> {
     Fit::new(pod, snapshot).err().map(|refusal| refusal.reasons(&pod.shape).join(", "))
 }
 
 /// The terminating pods on a seat's node, or in its way from another.
 fn leaving(seat: &Seat, snapshot: &Snapshot) -> Vec<PodId> {
-    let (fit, state) = (Fit::lenient(&snapshot.pod(seat.pod).pod, snapshot), snapshot.node(seat.node));
-    let in_the_way = state.residents.iter().copied().chain(fit.obstacles(&fit.site(state)));
-    in_the_way.filter(|&id| snapshot.pod(id).leaves_by().is_some()).collect()
+    let fit = Fit::lenient(&snapshot.pod(seat.pod).pod, snapshot);
+    let site = fit.site(snapshot.node(seat.node));
+    fit.in_the_way(&site).filter(|&id| snapshot.pod(id).leaves_by().is_some()).collect()
 }
 
 fn by_name(pods: impl IntoIterator<Item = PodId>, snapshot: &Snapshot) -> Vec<OtherPod> {

@@ -51,7 +51,7 @@ pub enum Remedy {
 }
 
 /// Whether a taint tells of a node's state, which is nothing to tolerate and which a new node lacks.
-pub fn is_passing(taint_key: &str) -> bool {
+pub fn is_transient(taint_key: &str) -> bool {
     let prefixes =
         ["node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", FENCE_TAINT];
     prefixes.iter().any(|prefix| taint_key.starts_with(prefix))
@@ -67,6 +67,7 @@ pub struct Undo {
 }
 
 impl Undo {
+    /// Makes the changes, and returns the way back.
     pub fn apply(remedies: &[Remedy], members: &[PodId], snapshot: &mut Snapshot) -> Self {
         let mut undo = Self::default();
         for &id in members {
@@ -115,7 +116,7 @@ impl Undo {
             images: Vec::new(),
             ..model.node.clone()
         };
-        node.taints.retain(|taint| !is_passing(&taint.key));
+        node.taints.retain(|taint| !is_transient(&taint.key));
         let residents = model.residents.iter().map(|&id| &snapshot.pod(id).pod);
         let daemons: Vec<_> =
             residents.filter(|pod| pod.is_daemon() && pod.deletion.is_none()).cloned().collect();

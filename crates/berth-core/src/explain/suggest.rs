@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, mem::discriminant};
 
 use super::{
     Cause, Inquiry, Landing, Remedy, Suggestion,
-    remedy::{Undo, is_passing},
+    remedy::{Undo, is_transient},
     survey::{Miss, Misses},
 };
 use crate::{
@@ -34,9 +34,10 @@ pub struct Search<'a> {
     inquiry: &'a mut Inquiry,
     members: Vec<PodId>,
     priority: i32,
-    /// For each rehearsal.
+    /// Members times nodes: the work of one rehearsal.
     judgements: usize,
     rehearsals_left: usize,
+    /// What came of each rehearsal. The cluster is put back after each, so none need be repeated.
     tried: Vec<(Vec<Remedy>, Option<Landing>)>,
     found: Vec<Suggestion>,
 }
@@ -104,6 +105,7 @@ impl<'a> Search<'a> {
         self.propose_least(&on_pod.collect::<Vec<_>>(), &additions);
     }
 
+    /// Changes that would let the pod make room on the node: alone, with lower requests, or with a priority.
     fn evict_on(&mut self, miss: &Miss, priorities: &[Remedy]) {
         let Some(mut changes) = self.for_incurable(miss).collect::<Option<Vec<_>>>() else { return };
         changes.extend(self.inquiry.pod().shape.never_preempts.then_some(Remedy::AllowPreemption));
@@ -139,7 +141,7 @@ impl<'a> Search<'a> {
             Cause::NodeSelector(wanted) => Remedy::DropNodeSelector(wanted),
             Cause::NodeAffinity(wanted) => Remedy::DropNodeAffinity(wanted),
             Cause::Cordoned => Remedy::Uncordon { node: self.node_name(miss) },
-            Cause::Taint { key, effect } if !is_passing(&key) => {
+            Cause::Taint { key, effect } if !is_transient(&key) => {
                 Remedy::Tolerate(Taint { key, value: finding.value.clone()?, effect })
             }
             Cause::HostPort { port, protocol } => Remedy::DropHostPort { port, protocol },

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Cause, Group, Obstacle, OtherPod, Relief, Sample, Survey};
 use crate::{
     decide::View,
-    filter::{Finding, Site},
+    filter::{Finding, Fit, Site},
     snapshot::{NodeId, PodId, Snapshot},
 };
 
@@ -26,6 +26,7 @@ pub struct Miss {
     pub findings: Vec<Finding>,
     /// The pods in its way that have a lower priority, or are leaving.
     pub lesser: Vec<PodId>,
+    /// How far it is from fitting.
     distance: i128,
 }
 
@@ -43,15 +44,9 @@ impl Misses {
             let findings = view.fit.findings(&site);
             if !findings.is_empty() {
                 let (lesser, distance) = (lesser(view, &site), findings.iter().map(distance).sum());
-                let nodes = match () {
-                    () if findings.iter().any(|finding| !finding.curable) => &mut relief.incurable,
-                    () if lesser.is_empty() => &mut relief.no_victims,
-                    () if view.fit.could_be_cleared(&site, &lesser).is_err() => &mut relief.not_enough,
-                    () => &mut relief.enough,
-                };
-                nodes.count += 1;
-                nodes.first.extend((nodes.count <= MAX_NAMES).then(|| state.node.name.clone()));
-                misses.push(Miss { node: state.id, findings, lesser, distance });
+                let miss = Miss { node: state.id, findings, lesser, distance };
+                relief.count(&miss, &view.fit, &site);
+                misses.push(miss);
             }
         }
         misses.sort_by_key(|miss| miss.distance);
@@ -82,12 +77,28 @@ impl Misses {
     }
 }
 
+impl Relief {
+    fn count(&mut self, miss: &Miss, fit: &Fit, site: &Site) {
+        let nodes = if miss.findings.iter().any(|finding| !finding.curable) {
+            &mut self.incurable
+        } else if miss.lesser.is_empty() {
+            &mut self.no_victims
+        } else if fit.could_be_cleared(site, &miss.lesser).is_err() {
+            &mut self.not_enough
+        } else {
+            &mut self.enough
+        };
+        nodes.count += 1;
+        nodes.first.extend((nodes.count <= MAX_NAMES).then(|| site.node().name.clone()));
+    }
+}
+
 fn lesser(View { fit, rules, .. }: &View, site: &Site) -> Vec<PodId> {
     let is_lesser = |&id: &PodId| {
         let state = fit.snapshot.pod(id);
         (state.pod.priority() < rules.priority && !state.pod.mirror) || rules.leaves_in(state).is_some()
     };
-    site.state.residents.iter().copied().chain(fit.obstacles(site)).filter(is_lesser).collect()
+    fit.in_the_way(site).filter(is_lesser).collect()
 }
 
 /// Room that is only taken is nearer than any rule, and a node of the wrong kind is the farthest.
@@ -138,6 +149,7 @@ fn obstacle(same: &[(NodeId, &Finding)], snapshot: &Snapshot) -> Obstacle {
     for finding in findings() {
         let from = pods.len();
         pods.extend(finding.pods.iter().copied().filter(|&id| seen.insert(id)));
+        // Only the first few are shown, so the rest need no order.
         if from < MAX_NAMES {
             pods[from..].sort_by_key(|&id| (Reverse(holds(id)), &snapshot.pod(id).pod.key));
         }
