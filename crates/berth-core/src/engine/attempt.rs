@@ -50,7 +50,7 @@ impl Engine {
         }
     }
 
-    /// A pod's own claims must not stand in its way, so they are lifted while it is decided.
+    /// A pod's own nomination and victims must not stand in its way, so they are lifted while it is decided.
     pub(super) fn lift(&mut self, id: PodId) -> Member {
         self.queue.take_out(id);
         let planned = self.release_victims(id);
