@@ -1,7 +1,7 @@
 //! Asks at the start for every permission that berth will need, so that all that are missing make one
 //! message and not a stream of failures later.
 
-use std::{collections::BTreeSet, fmt, time::Duration};
+use std::{collections::BTreeSet, fmt};
 
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
@@ -9,13 +9,12 @@ use k8s_openapi::api::authorization::v1::{
 use kube::{Api, Client, api::PostParams, client::Body};
 
 use crate::{
+    PATIENCE,
     decode::{RESOURCES, Resource},
     describe,
     discovery::is_served,
     listing::Collection,
 };
-
-const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {
@@ -53,6 +52,7 @@ pub enum Error {
     Unanswered(String),
 }
 
+/// Asks the server about each permission, and names all that are missing.
 pub async fn require(client: &Client, permissions: &BTreeSet<Permission>) -> Result<(), Error> {
     let api = Api::<SelfSubjectAccessReview>::all(client.clone());
     let mut denied = Vec::new();
@@ -75,7 +75,8 @@ pub async fn required_kinds(client: &Client) -> Vec<Resource> {
     kinds
 }
 
-/// Finds out by trying, since an access review is a POST and a shadow sends none.
+/// Checks the right to list and watch by trying both. An access review would be a POST, and
+/// `berth run --shadow` sends none.
 pub async fn try_to_follow(client: &Client, resources: &[Resource]) -> Result<(), Error> {
     let mut denied = Vec::new();
     for resource in resources {

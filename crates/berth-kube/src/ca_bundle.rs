@@ -4,8 +4,6 @@
 //! certificates go last, and the first fall out. Nobody can tell whose are still in use. So a replica goes
 //! to the back again before it gets near the front, and only those that have gone ever fall out.
 
-use std::time::Duration;
-
 use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
 use kube::{
     Api, Client,
@@ -13,12 +11,11 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::describe;
+use crate::{PATIENCE, describe};
 
 /// More replicas than this would take turns to go to the back, for ever.
 const MAX_REPLICAS: usize = 8;
 const MAX_CERTIFICATES: usize = 2 * MAX_REPLICAS;
-const PATIENCE: Duration = Duration::from_secs(15);
 const PEM_END: &str = "-----END CERTIFICATE-----";
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -3,6 +3,7 @@
 use berth_core::devices::{Allocation, Claim, ClaimEdit, ClaimWrite};
 use serde_json::{Value, json};
 
+/// Only the finalizer is outside the status.
 pub fn path(ClaimWrite { claim, edit, .. }: &ClaimWrite) -> String {
     let subresource = if *edit == ClaimEdit::Protect { "" } else { "/status" };
     format!(

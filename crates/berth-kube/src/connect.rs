@@ -1,6 +1,6 @@
 //! Finds the cluster as kubectl does, and says what to do when that fails.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use http::{HeaderValue, header::USER_AGENT};
 use kube::{
@@ -9,9 +9,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::{describe, election::Mandate, transport::WhileLeading};
-
-const PATIENCE: Duration = Duration::from_secs(15);
+use crate::{PATIENCE, describe, election::Mandate, transport::WhileLeading};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

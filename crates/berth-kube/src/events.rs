@@ -1,4 +1,4 @@
-//! Events in kube-scheduler's format, and the bounded queue in which they wait for slack.
+//! Events in kube-scheduler's format, and the bounded queue in which they wait while writes go first.
 
 use std::collections::VecDeque;
 
@@ -83,6 +83,7 @@ impl Event {
     }
 
     fn to_json(&self, host: &str) -> Value {
+        // A victim may be any scheduler's pod, so its event is reported by the preemptor's scheduler.
         let controller = &self.related.as_deref().unwrap_or(&self.regarding).scheduler_name;
         let prefix = cut(&self.regarding.key.name, MAX_NAME_PREFIX).trim_end_matches(['.', '-']);
         let note = match self.note.len() {

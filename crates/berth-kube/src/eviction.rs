@@ -1,8 +1,10 @@
 //! The calls that evict a pod, and those that fence its node.
+//!
+//! A fence is a taint that keeps other schedulers out of the room that an eviction frees.
 
 use berth_core::{
     Outcome,
-    engine::Eviction,
+    engine::{Eviction, PodRef},
     model::{FENCE_TAINT, Name},
 };
 use http::Method;
@@ -15,25 +17,32 @@ const FENCE_TRIES: usize = 4;
 
 impl Writer {
     pub(crate) async fn evict(&self, eviction: &Eviction) -> Step {
-        let Eviction { victim, preemptor, .. } = eviction;
-        // With no grace period given, the pod gets its own.
-        let options =
-            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}});
-        if eviction.within_budget {
-            let request = json!({
-                "apiVersion": "policy/v1",
-                "kind": "Eviction",
-                "metadata": {"name": victim.key.name},
-                "deleteOptions": options,
-            });
-            // The server sets the condition itself. It also says "conflict" if the budget kept changing.
-            return match self.call(Method::POST, pod_path(victim, "/eviction"), &request).await {
-                Err(Outcome::Conflict) => {
-                    Err(Outcome::Refused("the pod or its disruption budget changed".into()))
-                }
-                other => other,
-            };
+        match eviction.within_budget {
+            true => self.post_eviction(&eviction.victim).await,
+            false => self.mark_and_delete(eviction).await,
         }
+    }
+
+    /// The Eviction API refuses to break a budget, and sets the victim's condition itself.
+    async fn post_eviction(&self, victim: &PodRef) -> Step {
+        let request = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": victim.key.name},
+            "deleteOptions": delete_options(victim),
+        });
+        match self.call(Method::POST, pod_path(victim, "/eviction"), &request).await {
+            // The server also says "conflict" if the budget kept changing, so the pod may still be there.
+            Err(Outcome::Conflict) => {
+                Err(Outcome::Refused("the pod or its disruption budget changed".into()))
+            }
+            other => other,
+        }
+    }
+
+    /// As kube-scheduler preempts, whatever the budgets say.
+    async fn mark_and_delete(&self, eviction: &Eviction) -> Step {
+        let Eviction { victim, preemptor, .. } = eviction;
         let why = if eviction.disbanding {
             &eviction.why
         } else {
@@ -49,7 +58,7 @@ impl Writer {
         });
         let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
         self.call(Method::PATCH, pod_path(victim, "/status"), &patch).await?;
-        self.call(Method::DELETE, pod_path(victim, ""), &options).await
+        self.call(Method::DELETE, pod_path(victim, ""), &delete_options(victim)).await
     }
 
     /// Taints are one list, so it is written back only onto the version that it was read from.
@@ -73,6 +82,11 @@ impl Writer {
         }
         Err(Outcome::Conflict)
     }
+}
+
+/// With no grace period given, the pod gets its own.
+fn delete_options(victim: &PodRef) -> Value {
+    json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}})
 }
 
 /// A node can have only one fence. Another instance's keeps pods off just as well, and is left alone.

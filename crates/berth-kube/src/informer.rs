@@ -38,7 +38,7 @@ const BACKLOG: usize = 1024;
 /// A healthy watch ends on time. One that stays silent this much longer has stalled.
 const OVERDUE: Duration = Duration::from_secs(4);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// How often the server is asked about a kind that it does not have, or that berth may not read.
 const REDISCOVERY: Duration = Duration::from_secs(30);
 
@@ -114,7 +114,7 @@ async fn follow(client: Client, resource: Resource, decoder: Arc<Decoder>, updat
             return;
         }
         tokio::time::sleep(retry).await;
-        retry = (retry * 2).min(LAST_RETRY);
+        retry = (retry * 2).min(LONGEST_RETRY);
     }
 }
 
@@ -126,27 +126,15 @@ async fn list_and_watch(
     updates: &Sender<Update>,
     retry: &mut Duration,
 ) -> Option<String> {
-    let (kind, mut warned, mut absent) = (resource.kind, false, false);
-    loop {
-        match availability(client, &resource).await {
-            Ok(Availability::Readable) => break,
-            Ok(Availability::Denied(error)) if !warned => {
-                warned = true;
-                tracing::warn!(kind = resource.name, %error, "going on as if there were none of this kind");
-            }
-            Ok(_) => {}
-            // A kind that was absent a moment ago is no reason to stop scheduling.
-            Err(_) if absent => {}
-            Err(error) => return Some(error),
-        }
-        absent = true;
-        updates.send(Update::Change(Change::Unserved(kind))).await.ok()?;
-        tokio::time::sleep(REDISCOVERY).await;
+    if let Err(error) = wait_until_readable(client, resource, updates).await? {
+        return Some(error);
     }
+    let kind = resource.kind;
     let seconds = watch_seconds(kind);
     let client = impatient(client.clone(), Duration::from_secs(seconds.into()) + OVERDUE);
     let config = watcher::Config::default().timeout(seconds);
     let mut events = watcher::watcher(Api::<Raw>::all_with(client, &resource), config).boxed();
+    // The keys seen so far, while a list is under way.
     let mut listing: Option<HashSet<Key>> = None;
     loop {
         let update = match events.next().await {
@@ -161,12 +149,38 @@ async fn list_and_watch(
                 Update::Change(raw.applied(resource, decoder))
             }
             Some(Ok(Event::InitDone)) => {
+                // Not back to the shortest pause: a watch may fail straight after every list.
                 *retry = (*retry).min(FIRST_RETRY * 4);
                 Update::Change(Change::Listed { kind, keys: listing.take().unwrap_or_default() })
             }
             Some(Ok(Event::Delete(raw))) => Update::Change(Change::Deleted { kind, key: raw.key }),
         };
         updates.send(update).await.ok()?;
+    }
+}
+
+/// Meanwhile the engine is told that there are none of the kind. `None` if nobody listens any more.
+async fn wait_until_readable(
+    client: &Client,
+    resource: Resource,
+    updates: &Sender<Update>,
+) -> Option<Result<(), String>> {
+    let (mut warned, mut absent) = (false, false);
+    loop {
+        match availability(client, &resource).await {
+            Ok(Availability::Readable) => return Some(Ok(())),
+            Ok(Availability::Denied(error)) if !warned => {
+                warned = true;
+                tracing::warn!(kind = resource.name, %error, "going on as if there were none of this kind");
+            }
+            Ok(_) => {}
+            // A kind that was absent a moment ago is no reason to stop scheduling.
+            Err(_) if absent => {}
+            Err(error) => return Some(Err(error)),
+        }
+        absent = true;
+        updates.send(Update::Change(Change::Unserved(resource.kind))).await.ok()?;
+        tokio::time::sleep(REDISCOVERY).await;
     }
 }
 

@@ -1,4 +1,8 @@
-//! berth's side of the Kubernetes API: one decoder, the informers and the writer.
+//! berth's side of the Kubernetes API.
+//!
+//! At the start, [`connect`] finds the server, [`access`] checks permissions and [`election`] wins the
+//! right to write. Then [`informer`] brings objects in through [`decode`], and [`writer`] and [`events`]
+//! take decisions out. [`listing`] reads a cluster just once, and [`ca_bundle`] serves the webhook.
 //!
 //! Internal to berth: this API may change in any release.
 
@@ -7,7 +11,7 @@ pub mod ca_bundle;
 pub mod claim_patch;
 pub mod connect;
 pub mod decode;
-pub mod discovery;
+mod discovery;
 pub mod election;
 pub mod events;
 mod eviction;
@@ -16,7 +20,12 @@ pub mod listing;
 mod transport;
 pub mod writer;
 
+use std::time::Duration;
+
 pub use kube::Client;
+
+/// How long the API server has to answer one small request.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// In a pod, the pod's name.
 pub fn host_name() -> String {

@@ -1,4 +1,4 @@
-//! Carries out the engine's writes, and tells how each ended. It never tries anything twice.
+//! Carries out the engine's writes, and tells how each ended. Whether to try again is up to the engine.
 
 use std::time::Duration;
 
@@ -13,8 +13,9 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::{access::Permission, claim_patch, describe, without_echo};
+use crate::{PATIENCE, access::Permission, claim_patch, describe, without_echo};
 
+/// What every scheduler needs in order to write.
 pub const PERMISSIONS: &[Permission] = &[
     Permission::new("create", "", "pods/binding"),
     Permission::new("patch", "", "pods/status"),
@@ -35,7 +36,7 @@ pub fn preemption_permissions(settings: &Preemption) -> Vec<Permission> {
     fence.into_iter().filter(|_| settings.fence_timeout.is_some()).chain([evict]).collect()
 }
 
-const TIMEOUT: Duration = Duration::from_secs(15);
+/// In seconds.
 const MAX_RETRY_AFTER: u32 = 5;
 
 #[derive(Clone)]
@@ -152,27 +153,32 @@ impl Writer {
         let request = request
             .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
             .map_err(|error| Outcome::Refused(describe(&error)))?;
-        let status = match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await {
-            Ok(Ok(text)) => return Ok(text),
-            Ok(Err(kube::Error::Api(status))) => status,
-            Ok(Err(error)) => return Err(Outcome::Unknown(describe(&error))),
-            Err(_) => return Err(Outcome::Unknown(format!("no answer in {TIMEOUT:?}"))),
-        };
+        match tokio::time::timeout(PATIENCE, self.client.request_text(request)).await {
+            Ok(Ok(text)) => Ok(text),
+            Ok(Err(kube::Error::Api(status))) => Err(failure(&status).await),
+            Ok(Err(error)) => Err(Outcome::Unknown(describe(&error))),
+            Err(_) => Err(Outcome::Unknown(format!("no answer in {PATIENCE:?}"))),
+        }
+    }
+}
+
+/// What an error from the server means to the engine. If the server asks for a pause, this takes it first.
+async fn failure(status: &kube::core::Status) -> Outcome {
+    let message = without_echo(&status.message);
+    match status.code {
+        404 => Outcome::Gone,
+        409 => Outcome::Conflict,
+        // How a patch fails its UID precondition.
+        422 if status.message.contains("metadata.uid") => Outcome::Conflict,
         // The Eviction API says 429 for a spent budget too, which is no sign of load.
-        if status.code == 429 && !status.message.contains("disruption budget") {
+        429 if !status.message.contains("disruption budget") => {
             // Keeping its place in the window meanwhile is what slows the whole writer down.
             let seconds = status.details.as_ref().map_or(1, |details| details.retry_after_seconds);
             tokio::time::sleep(Duration::from_secs(seconds.clamp(1, MAX_RETRY_AFTER).into())).await;
-            return Err(Outcome::Throttled(without_echo(&status.message)));
+            Outcome::Throttled(message)
         }
-        Err(match status.code {
-            404 => Outcome::Gone,
-            409 => Outcome::Conflict,
-            // How a patch fails its UID precondition.
-            422 if status.message.contains("metadata.uid") => Outcome::Conflict,
-            400..500 => Outcome::Refused(without_echo(&status.message)),
-            code => Outcome::Unknown(format!("status {code}: {}", without_echo(&status.message))),
-        })
+        400..500 => Outcome::Refused(message),
+        code => Outcome::Unknown(format!("status {code}: {message}")),
     }
 }
 

@@ -1,6 +1,8 @@
 //! GKE Autopilot's rules for resource requests: the tables are [`Rules`], and [`adjust`] applies them.
 //!
-//! `adjust` is pure, and applying it to its own result changes nothing.
+//! `adjust` is pure, and applying it to its own result changes nothing. It works in steps: `pod` reads the
+//! template, `select` picks the figures that bind it, `size` does the arithmetic, and `change`,
+//! `tolerations` and `record` write the result.
 
 mod change;
 mod field;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use berth_core::config::RequestRules;
 use berth_core::model::Quantity;
 use serde::Deserialize;
 
@@ -30,6 +31,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// The tables that these settings hold, or else the built-in ones.
+    pub fn configured(settings: &RequestRules) -> Result<Self, Error> {
+        Self::parse(settings.tables.as_deref().unwrap_or(crate::BUILTIN))
+    }
+
     pub fn parse(text: &str) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Versioned {

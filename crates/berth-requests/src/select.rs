@@ -14,6 +14,7 @@ const SERIES: &str = "cloud.google.com/machine-family";
 /// The class that a GPU pod may name. It has no figures of its own.
 const GPU_CLASS: &str = "Accelerator";
 
+/// The figures that bind one pod.
 pub struct Bounds {
     pub default: Amounts,
     pub minimum: Amounts,
@@ -158,6 +159,8 @@ fn narrow_to_hardware(class: &Class, pod: &Pod, maximum: &mut Amounts) -> Result
     Ok(())
 }
 
+/// Why the pod keeps a node from being shared freely, which raises its minimums. Workload separation is
+/// to select a label of the user's own and to tolerate the taint that goes with it.
 fn separation(rules: &Rules, pod: &Pod) -> Option<Rule> {
     let tolerations = pod.tolerations.iter().filter(|it| it.no_schedule);
     let tolerated: HashSet<_> = tolerations.filter_map(|it| Some((it.key, it.value?))).collect();

@@ -38,6 +38,7 @@ fn fill_defaults(bounds: &Bounds, Container { requests, .. }: &mut Container) {
             requests.set(resource, default, Rule::Default);
         }
     }
+    // This minimum is for each container. Those of CPU and memory are for the whole pod.
     if let Some(&minimum) = bounds.minimum.get(&EphemeralStorage)
         && requests.get(EphemeralStorage).unwrap_or(0) < minimum
     {

@@ -29,6 +29,7 @@ pub struct Status {
 impl Wire for Budget {
     fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec, status } = self;
+        // A status that lags behind the spec allows nothing, as in the Eviction API.
         let current = status.observed_generation >= metadata.generation;
         let budget = model::Budget {
             selector: spec.selector,
@@ -42,6 +43,7 @@ impl Wire for Budget {
     }
 }
 
+/// It covers every pod of its namespace, and allows no disruption.
 pub fn stand_in(key: &Key) -> Object {
     let budget = model::Budget { selector: Some(LabelSelector::default()), ..Default::default() };
     Object::PodDisruptionBudget(key.clone(), budget)

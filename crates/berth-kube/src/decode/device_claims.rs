@@ -93,6 +93,7 @@ struct Allocated {
 impl Wire for Claim {
     fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec: Spec { devices }, status } = self;
+        // Once a claim is allocated, what it asked for no longer matters.
         let unsupported =
             status.allocation.as_ref().map_or_else(|| devices.unsupported(), Allocation::unsupported);
         let constraints = devices.constraints.into_iter().filter_map(|constraint| {

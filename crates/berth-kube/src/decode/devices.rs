@@ -159,6 +159,7 @@ impl Device {
     }
 }
 
+/// Of features that berth does not support, each with whether the object uses it.
 pub fn first_used(features: impl IntoIterator<Item = (&'static str, bool)>) -> Option<&'static str> {
     features.into_iter().find_map(|(feature, used)| used.then_some(feature))
 }

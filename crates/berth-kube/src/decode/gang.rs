@@ -11,16 +11,17 @@ const VOLCANO: &[Kind] = &[Kind::VolcanoPodGroup];
 
 /// The first spelling found wins. `scheduling_group` is `spec.schedulingGroup.podGroupName`.
 pub fn gang(meta: &Meta, scheduling_group: Option<&Name>) -> Option<Gang> {
-    let (label, notes) = (|key| meta.labels.get(key), &meta.annotations);
+    let (label, annotations) = (|key| meta.labels.get(key), &meta.annotations);
     let label_min = label("pod-group.scheduling.sigs.k8s.io/min-available");
+    // The name, the minimum if the pod states it, and else the kinds of PodGroup that may hold it.
     let spellings = [
         (scheduling_group, None, UPSTREAM),
         (label("pod-group.scheduling.sigs.k8s.io/name"), label_min, COSCHEDULING),
-        (notes.koordinator_gang.as_ref(), notes.koordinator_min.as_ref(), COSCHEDULING),
+        (annotations.koordinator_gang.as_ref(), annotations.koordinator_min.as_ref(), COSCHEDULING),
         (label("scheduling.x-k8s.io/pod-group"), label_min, COSCHEDULING),
         (label("pod-group.scheduling.sigs.k8s.io"), label_min, COSCHEDULING),
-        (notes.group_name.as_ref(), notes.volcano_min.as_ref(), VOLCANO),
-        (notes.volcano_group_name.as_ref(), notes.volcano_min.as_ref(), VOLCANO),
+        (annotations.group_name.as_ref(), annotations.volcano_min.as_ref(), VOLCANO),
+        (annotations.volcano_group_name.as_ref(), annotations.volcano_min.as_ref(), VOLCANO),
     ];
     spellings.into_iter().find_map(|(name, min, kinds)| {
         let name = name.filter(|name| !name.is_empty())?.clone();
@@ -33,11 +34,11 @@ pub fn gang(meta: &Meta, scheduling_group: Option<&Name>) -> Option<Gang> {
 }
 
 pub fn do_not_preempt(meta: &Meta) -> bool {
-    let (label, notes) = (|key| meta.labels.get(key), &meta.annotations);
+    let (label, annotations) = (|key| meta.labels.get(key), &meta.annotations);
     let marks = [
-        (notes.volcano_preemptable.as_ref(), "false"),
-        (notes.yunikorn_allow_preemption.as_ref(), "false"),
-        (notes.godel_can_be_preempted.as_ref(), "false"),
+        (annotations.volcano_preemptable.as_ref(), "false"),
+        (annotations.yunikorn_allow_preemption.as_ref(), "false"),
+        (annotations.godel_can_be_preempted.as_ref(), "false"),
         (label("volcano.sh/preemptable"), "false"),
         (label("kai.scheduler/preemptibility"), "non-preemptible"),
         (label("quota.scheduling.koordinator.sh/preemptible"), "false"),

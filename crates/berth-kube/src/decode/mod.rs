@@ -4,13 +4,13 @@
 
 mod affinity;
 mod budget;
+mod decoder;
 mod device_claims;
 mod devices;
 mod gang;
 mod meta;
 mod node;
 mod pod;
-mod request_rules;
 mod selector;
 mod storage;
 mod volume;
@@ -19,13 +19,14 @@ mod volume_source;
 use berth_core::model::{Key, Kind, LabelSelector, Labels, Name, Object};
 use serde::{Deserialize, de::IgnoredAny};
 
+pub use self::decoder::Decoder;
 use self::meta::Meta;
-pub use self::request_rules::Decoder;
 
 /// Where the API serves a kind.
 #[derive(Clone, Copy, Debug)]
 pub struct Resource {
     pub kind: Kind,
+    /// What an object has in its `kind` field.
     pub name: &'static str,
     pub group: &'static str,
     pub version: &'static str,
@@ -82,7 +83,7 @@ pub struct DecodeError {
     pub problem: String,
 }
 
-/// The object as it is written. A [`Decoder`] adds what the pod's profile makes of it.
+/// The object as it is written. A [`Decoder`] adds what the configuration makes of it.
 pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
     let convert = match kind {
         Kind::Node => convert::<node::Node>,

@@ -228,10 +228,12 @@ impl Status {
         }
     }
 
+    /// The `PodScheduled` condition, while it is false.
     fn unscheduled(&self) -> Option<&Condition> {
         self.condition("PodScheduled").filter(|condition| condition.status == "False")
     }
 
+    /// Why the kubelet did not admit the pod, if that is how it failed.
     fn rejection(&self) -> Option<Name> {
         let Self { phase, reason, message, .. } = self;
         let refused = reason.starts_with("OutOf")
@@ -239,6 +241,7 @@ impl Status {
             || message.starts_with("Pod was rejected");
         (phase == "Failed" && refused).then(|| format!("{reason}: {message}").into())
     }
+
     fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == kind)
     }

@@ -18,10 +18,12 @@ pub struct Spec {
     volume_mode: Name,
     access_modes: Vec<Name>,
 
+    // A claim's.
     resources: Requests,
     volume_name: Name,
     selector: Option<LabelSelector>,
 
+    // A volume's.
     capacity: ResourceList,
     claim_ref: Option<ClaimRef>,
     node_affinity: NodeAffinity,

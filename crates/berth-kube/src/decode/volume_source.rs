@@ -85,6 +85,7 @@ impl Source {
             .find_map(|(driver, disk)| Some(Handle { driver: driver.into(), id: disk.as_ref()?.id.clone() }))
     }
 
+    /// A disk that two pods on one node may not both write to.
     fn disk(&self) -> Option<Volume> {
         let sources = [
             ("ebs", &self.aws_elastic_block_store),

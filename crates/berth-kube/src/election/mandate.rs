@@ -55,6 +55,7 @@ impl Mandate {
         self.standing.borrow().term != self.term
     }
 
+    /// Waits for news of the election. With no election there never is any.
     pub async fn changed(&mut self) {
         if self.standing.changed().await.is_err() {
             std::future::pending().await

@@ -1,4 +1,7 @@
 //! Leader election on a Lease. Every write names the version that it replaces, so only one can win.
+//!
+//! The [`Elector`] makes the calls, `candidate` decides when the Lease may be taken, and a [`Mandate`]
+//! tells the rest of the process whether it may write.
 
 mod candidate;
 mod mandate;
@@ -116,6 +119,7 @@ impl Elector {
         Ok(())
     }
 
+    /// One look at the Lease, and one write if it is ours or may be taken.
     async fn round(&mut self) -> Result<(), String> {
         match timeout(ROUND_TIMEOUT, self.try_round()).await {
             Ok(Ok(())) => Ok(()),
@@ -132,6 +136,7 @@ impl Elector {
             Some(lease) => Some(lease),
             None => self.api.get_opt(&self.name).await?,
         };
+        // Taken before the write, so that our lead ends before any rival can think the Lease expired.
         let sent = Instant::now();
         let next = self.candidate.consider(lease.as_ref(), sent);
         if next != Move::Renew {
@@ -154,6 +159,7 @@ impl Elector {
         Ok(())
     }
 
+    /// Ends the term, if this process was leading.
     fn step_down(&self) {
         self.standing.send_if_modified(|standing| {
             let was_leading = standing.lead.take().is_some();

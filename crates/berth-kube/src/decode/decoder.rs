@@ -1,4 +1,5 @@
-//! Pods as their profile's request rules see them, whether or not they passed the webhook.
+//! Objects as the configuration sees them: a node is in or out of the pool, and a pod is **charged** what
+//! its profile's request rules would have it request, whether or not it passed the webhook.
 //!
 //! Only requests are taken from the rules. The kubelet sees the pod as it is stored, so a toleration
 //! that the webhook would have added cannot be assumed.
@@ -9,7 +10,7 @@ use berth_core::{
     Config,
     config::RequestRules,
     model::{
-        DaemonSetAllowance, Kind, Name, NodeSelectorTerm, Object, Operator, Pod, Quantity, Requirement, Shape,
+        DaemonSetAllowance, Kind, NodeSelectorTerm, Object, Operator, Pod, Quantity, Requirement, Shape,
     },
 };
 use berth_requests::{CLASS, Rules, Workload};
@@ -32,23 +33,32 @@ impl Decoder {
 
     pub fn object(&self, kind: Kind, json: &str) -> Result<Object, DecodeError> {
         let mut object = super::object(kind, json)?;
-        if let Object::Node(node) = &mut object {
-            node.outside_pool = !self.config.node_selector.matches(&node.labels);
-        }
-        let Object::Pod(pod) = &object else { return Ok(object) };
-        let Some((_, rules)) = self.rules(&pod.shape.scheduler_name) else { return Ok(object) };
-        let raw: Value = serde_json::from_str(json)
-            .map_err(|error| DecodeError { field: ".".into(), problem: error.to_string() })?;
-        let (mut object, refusal) = match self.charged(&raw) {
-            Ok(Some(charged)) => (super::object(kind, &charged.to_string())?, None),
-            unchanged => (object, unchanged.err()),
-        };
-        if let Object::Pod(pod) = &mut object {
-            Arc::make_mut(&mut pod.shape).refused =
-                refusal.filter(|_| pod.node_name.is_none()).map(Name::from);
-            rules.iter().for_each(|rules| constrain(pod, &raw, rules));
+        match &mut object {
+            Object::Node(node) => node.outside_pool = !self.config.node_selector.matches(&node.labels),
+            Object::Pod(pod) => self.apply_request_rules(pod, json)?,
+            _ => {}
         }
         Ok(object)
+    }
+
+    fn apply_request_rules(&self, pod: &mut Pod, json: &str) -> Result<(), DecodeError> {
+        let Some((_, rules)) = self.rules(&pod.shape.scheduler_name) else { return Ok(()) };
+        let raw: Value = serde_json::from_str(json)
+            .map_err(|error| DecodeError { field: ".".into(), problem: error.to_string() })?;
+        match self.charged(&raw) {
+            Ok(Some(charged)) => {
+                if let Object::Pod(charged) = super::object(Kind::Pod, &charged.to_string())? {
+                    *pod = *charged;
+                }
+            }
+            Err(why) if pod.node_name.is_none() => Arc::make_mut(&mut pod.shape).refused = Some(why.into()),
+            // It is too late to refuse a pod that has a node.
+            Ok(None) | Err(_) => {}
+        }
+        if let Ok(rules) = rules {
+            constrain(pod, &raw, rules);
+        }
+        Ok(())
     }
 
     /// The pod with the requests that it is charged, if those are above its own, or why it is refused.
@@ -73,12 +83,13 @@ impl Decoder {
             .unwrap_or_default()
     }
 
+    /// `None` if no profile applies request rules to the pods of this scheduler name.
     fn rules(&self, scheduler_name: &str) -> Option<(&RequestRules, &Result<Rules, String>)> {
         let profile = self.config.profile(scheduler_name)?;
         let settings = profile.request_rules.as_ref()?;
         let index = self.config.profiles.iter().position(|other| std::ptr::eq(other, profile))?;
         let parse = || {
-            Rules::parse(settings.tables.as_deref().unwrap_or(berth_requests::BUILTIN))
+            Rules::configured(settings)
                 .map_err(|error| format!("berth could not read the request rules: {error}"))
         };
         Some((settings, self.tables[index].get_or_init(parse)))
