@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use berth_core::model::Name;
 use serde_json::Value;
 
-use super::companions::HASH;
 use crate::manifest::Packed;
 use crate::raw;
 
@@ -25,6 +24,7 @@ fn owner(object: &Value) -> Option<Id> {
 #[derive(Default)]
 pub struct Present {
     pub count: usize,
+    /// The template hash of the first of them that has one.
     pub hash: Option<String>,
     /// For a DaemonSet, the nodes that they are on or are meant for.
     pub nodes: HashSet<String>,
@@ -72,8 +72,8 @@ impl Census {
     fn count_pod(&mut self, pod: &Value) {
         self.pods.insert(raw::key(pod));
         let Some(owner) = owner(pod).filter(|_| raw::is_active(pod)) else { return };
-        let hash = raw::labels(pod)[HASH].as_str();
-        let deployment = || deployment_of(&owner, hash?).filter(|id| self.workloads.contains_key(id));
+        let hash = raw::labels(pod)[raw::TEMPLATE_HASH].as_str();
+        let deployment = || deployment_of(&owner, hash).filter(|id| self.workloads.contains_key(id));
         let workload = self.manager(&owner).cloned().or_else(deployment).unwrap_or(owner);
         let node = raw::home(pod).filter(|_| workload.1 == "DaemonSet");
         let present = self.present.entry(workload).or_default();
@@ -83,8 +83,6 @@ impl Census {
     }
 }
 
-/// A dump may lack the ReplicaSets, but each is named for its Deployment and the template's hash.
-fn deployment_of((namespace, kind, name): &Id, hash: &str) -> Option<Id> {
-    let name = name.strip_suffix(hash)?.strip_suffix('-').filter(|_| kind == "ReplicaSet")?;
-    Some((namespace.clone(), "Deployment".into(), name.into()))
+fn deployment_of((namespace, kind, name): &Id, hash: Option<&str>) -> Option<Id> {
+    Some((namespace.clone(), "Deployment".into(), raw::deployment_name(kind, name, hash)?.into()))
 }

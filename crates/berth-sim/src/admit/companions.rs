@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 use super::defaults;
 use crate::raw::{self, storage};
 
-pub const HASH: &str = "pod-template-hash";
-
 /// For a Deployment whose ReplicaSet is not in the input. Its pods that are there tell the hash.
 pub fn replica_set(deployment: &Value, hash: Option<&str>) -> Value {
     let hash = hash.unwrap_or("simulated");
@@ -17,7 +15,7 @@ pub fn replica_set(deployment: &Value, hash: Option<&str>) -> Value {
         "metadata": {"namespace": raw::namespace(deployment), "name": name},
         "spec": {"selector": deployment["spec"]["selector"]},
     });
-    raw::set_entry(&mut replica_set, "spec.selector.matchLabels", HASH, hash);
+    raw::set_entry(&mut replica_set, "spec.selector.matchLabels", raw::TEMPLATE_HASH, hash);
     defaults::uid(&mut replica_set);
     replica_set
 }

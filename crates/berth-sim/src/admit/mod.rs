@@ -1,5 +1,8 @@
 //! Turns manifests into the objects that a cluster would hold: the API server's defaults are
 //! filled in, and workloads become pods.
+//!
+//! PriorityClasses are read first, since pods need them. Then the `census` counts the workloads and the pods
+//! that they already have, and `workload` makes the pods that are missing.
 
 mod census;
 mod companions;
@@ -18,7 +21,7 @@ use self::census::Census;
 pub use self::defaults::apply as apply_defaults;
 use self::priority::Classes;
 pub use self::workload::MAX_PODS;
-pub(crate) use self::{companions::HASH, workload::is_workload};
+pub(crate) use self::workload::is_workload;
 use crate::manifest::{Input, Manifest, Packed, Problem, Source, schema};
 use crate::raw;
 
@@ -37,7 +40,7 @@ pub struct Admitted {
 pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Admitted {
     let Input { manifests, problems, .. } = input;
     let mut gate = Gate { seen: HashSet::new(), latest: Timestamp::UNIX_EPOCH, problems };
-    let (classes_found, rest): (Vec<_>, Vec<_>) =
+    let (class_manifests, rest): (Vec<_>, Vec<_>) =
         manifests.into_iter().partition(|it| it.kind == "PriorityClass");
     let (workloads, mut rest): (Vec<_>, Vec<_>) =
         rest.into_iter().partition(|it| workload::is_workload(&it.kind));
@@ -45,9 +48,10 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
     rest.sort_by_key(|it| !matches!(it.kind.as_str(), "PodDisruptionBudget" | "ResourceClaimTemplate"));
 
     let mut classes = Classes::default();
-    for manifest in classes_found {
+    for manifest in class_manifests {
         gate.pass(&manifest, |class| classes.learn(class));
     }
+    // What the API server does to an object before it stores it.
     let complete = |object: &mut Value| {
         if raw::kind(object) == "Pod" {
             classes.resolve(object)?;
@@ -57,11 +61,11 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
     };
 
     let mut census = Census::default();
-    let mut identified = Vec::new();
+    let mut admitted_workloads = Vec::new();
     for manifest in workloads {
         let Some((workload, packed)) = gate.pass(&manifest, |_| Ok(())) else { continue };
         census.count_workload(&workload, &packed);
-        identified.push((manifest.source, packed));
+        admitted_workloads.push((manifest.source, packed));
     }
     let mut objects = Vec::new();
     for manifest in rest {
@@ -70,7 +74,7 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
         objects.push(packed);
     }
     let mut controllers = workload::Controllers::new(census);
-    for (source, packed) in identified {
+    for (source, packed) in admitted_workloads {
         let workload = packed.unpack();
         let made = controllers.objects(&workload, &complete);
         objects.extend(gate.judge(&source, &workload, made).into_iter().flatten());
@@ -81,6 +85,7 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
 
 /// What every object goes through, whatever its kind.
 struct Gate {
+    /// Two entries for each object so far: its name and its UID.
     seen: HashSet<String>,
     latest: Timestamp,
     problems: Vec<Problem>,
@@ -127,6 +132,7 @@ pub(crate) fn set_namespace(object: &mut Value, default: &str) {
 fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String> {
     set_namespace(object, "default");
     if let Some(prefix) = object["metadata"]["generateName"].as_str() {
+        // The object's number in the input stands in for the random suffix.
         let name = format!("{prefix}{}", seen.len() / 2 + 1);
         raw::set_default(object, "metadata.name", name);
     }

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::census::{Census, Present, id};
-use super::companions::{self, HASH};
-use super::{defaults, integer};
+use super::{companions, defaults, integer};
 use crate::check::node_rules;
 use crate::manifest::Packed;
 use crate::raw;
@@ -31,45 +30,59 @@ fn is_followed(kind: &str) -> bool {
     matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController")
 }
 
+/// Defaults and validates an object.
 type Complete<'a> = &'a dyn Fn(&mut Value) -> Result<(), String>;
 
 pub struct Controllers {
     census: Census,
-    allowance: usize,
-    claim_allowance: usize,
+    /// How many more the workloads may add.
+    pods_left: usize,
+    claims_left: usize,
 }
 
 impl Controllers {
     pub fn new(census: Census) -> Self {
-        Self { census, allowance: MAX_PODS, claim_allowance: MAX_PODS }
+        Self { census, pods_left: MAX_PODS, claims_left: MAX_PODS }
     }
 
-    /// All that the workload adds to a cluster. `complete` defaults and validates an object.
+    /// All that the workload adds to a cluster.
     pub fn objects(&mut self, workload: &Value, complete: Complete) -> Result<Vec<Packed>, String> {
         let present = self.census.present.remove(&id(workload)).unwrap_or_default();
-        let (mut controller, is_new) =
+        // The pods' owner, and whether it is for this function to add it to the cluster.
+        let (mut controller, is_added) =
             match (raw::kind(workload), self.census.replica_sets.get(&id(workload))) {
                 ("Deployment", Some((_, replica_set))) => (replica_set.unpack(), false),
                 ("Deployment", None) => (companions::replica_set(workload, present.hash.as_deref()), true),
                 (kind, _) => (workload.clone(), is_followed(kind)),
             };
-        if is_new {
+        if is_added {
             complete(&mut controller)?;
         }
         let mut pods = self.missing_pods(workload, &controller, &present, complete)?;
+        let claims = self.name_and_mount(workload, &mut pods, complete)?;
+        Ok(pods.into_iter().chain(claims).chain(is_added.then(|| Packed::new(&controller))).collect())
+    }
+
+    /// Gives each pod its name and the volumes of the workload's claim templates. Returns the new claims.
+    fn name_and_mount(
+        &mut self,
+        workload: &Value,
+        pods: &mut [Packed],
+        complete: Complete,
+    ) -> Result<Vec<Packed>, String> {
         let templates = companions::claim_templates(workload);
-        self.claim_allowance = (self.claim_allowance.checked_sub(templates.len().saturating_mul(pods.len())))
+        self.claims_left = (self.claims_left.checked_sub(templates.len().saturating_mul(pods.len())))
             .ok_or_else(|| {
                 format!("spec.volumeClaimTemplates: workloads may add at most {MAX_PODS} claims in all")
             })?;
         let (mut ordinals, mut claims) = (0.., Vec::new());
-        for packed in &mut pods {
+        for packed in pods {
             let mut pod = packed.unpack();
             self.name(&mut pod, raw::name(workload), &mut ordinals);
             claims.extend(self.missing_claims(&mut pod, templates, complete)?);
             *packed = Packed::new(&pod);
         }
-        Ok(pods.into_iter().chain(claims).chain(is_new.then(|| Packed::new(&controller))).collect())
+        Ok(claims)
     }
 
     fn missing_claims(
@@ -105,16 +118,17 @@ impl Controllers {
         if missing == 0 {
             return Ok(Vec::new());
         }
-        if missing > self.allowance {
+        if missing > self.pods_left {
             return Err(format!("{field}: workloads may add at most {MAX_PODS} pods in all"));
         }
         complete(&mut template).map_err(|message| format!("spec.template.{message}"))?;
         let pods =
             if is_daemon { self.daemons(template, present) } else { vec![Packed::new(&template); missing] };
-        self.allowance = self.allowance.saturating_sub(pods.len());
+        self.pods_left = self.pods_left.saturating_sub(pods.len());
         Ok(pods)
     }
 
+    /// A pod for each node that the template may run on, and that has none yet.
     fn daemons(&self, mut template: Value, present: &Present) -> Vec<Packed> {
         let mut tolerations = raw::items(&template["spec"]["tolerations"]).to_vec();
         let network =
@@ -170,8 +184,8 @@ fn template(workload: &Value, controller: &Value) -> Result<Value, String> {
             raw::set(&mut pod, &format!("metadata.{field}"), value.clone());
         }
     }
-    if let Some(hash) = controller["spec"]["selector"]["matchLabels"].get(HASH) {
-        raw::set_entry(&mut pod, "metadata.labels", HASH, hash.clone());
+    if let Some(hash) = controller["spec"]["selector"]["matchLabels"].get(raw::TEMPLATE_HASH) {
+        raw::set_entry(&mut pod, "metadata.labels", raw::TEMPLATE_HASH, hash.clone());
     }
     Ok(pod)
 }

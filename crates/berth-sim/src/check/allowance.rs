@@ -9,15 +9,11 @@ use crate::raw;
 pub fn obstacle(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {
     let accelerator = raw::labels(node)["cloud.google.com/gke-accelerator"].as_str()?;
     let allowance =
-        pod["metadata"]["annotations"][ALLOWANCES].get(accelerator).filter(|_| !is_daemon(pod))?;
+        pod["metadata"]["annotations"][ALLOWANCES].get(accelerator).filter(|_| !raw::is_daemon(pod))?;
     let mut rest = node.clone();
     raw::set(&mut rest, "status.allocatable.pods", i64::MAX);
     let stand_in = json!({"spec": {"containers": [{"resources": {"requests": allowance}}]}});
-    let others = neighbours.iter().copied().filter(|other| !is_daemon(other));
+    let others = neighbours.iter().copied().filter(|other| !raw::is_daemon(other));
     let shortage = requests::shortage(pod, &rest, &Vec::from_iter(others.chain([&stand_in])))?;
     Some(format!("{shortage} beside the DaemonSet allowance"))
-}
-
-pub fn is_daemon(pod: &Value) -> bool {
-    raw::controller(pod).is_some_and(|owner| owner["kind"] == "DaemonSet")
 }

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::node_rules::term_matches;
+use super::node_rules;
 use crate::raw;
 
 pub fn has_claims(pod: &Value) -> bool {
@@ -69,8 +69,6 @@ fn devices(claim: &Value) -> impl Iterator<Item = [&Value; 3]> {
 
 /// For an allocation or a slice's spec.
 fn reaches(place: &Value, node: &Value) -> bool {
-    let selector = &place["nodeSelector"];
     ["", raw::name(node)].contains(&raw::text(&place["nodeName"]))
-        && (selector.is_null()
-            || raw::items(&selector["nodeSelectorTerms"]).iter().any(|term| term_matches(term, node)))
+        && node_rules::selects(&place["nodeSelector"], node)
 }

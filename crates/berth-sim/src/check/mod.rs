@@ -4,6 +4,8 @@
 //! Build a [`World`] from any source, a real API server included, and ask it about a decision.
 //! To teach it a constraint, add a file, list it in `World::obstacle`, and take the field out of
 //! `unsupported.rs`.
+//!
+//! An **obstacle** is a reason, in words, why a pod may not be on a node. `None` means that it may.
 
 mod allowance;
 mod bind;
@@ -88,6 +90,9 @@ pub const REFUSED: &str = "berth.dev/refused";
 
 /// Annotates a pod with the requests that it must leave to DaemonSet pods, by `gke-accelerator`.
 pub const ALLOWANCES: &str = "berth.dev/daemon-set-allowances";
+
+/// Of the pods that leave other nodes, how many are tried both gone and not yet gone.
+const MAX_DISTANT_LEAVERS: usize = 10;
 
 pub type Verdict = Result<(), Violation>;
 
@@ -178,11 +183,13 @@ impl World {
     /// Whether the pod fits once the victims and the node's leaving pods have gone. It can pick its
     /// moment among the pods that leave other nodes, since their going may help or hinder.
     fn will_fit(&self, pod: &Value, node: &Value, victims: &[&Value]) -> bool {
-        let mut far = self.others(pod, raw::node_name);
-        far.retain(|other| !other.is_on(node) && self.is_leaving(other.pod));
-        (0..1_u32 << far.len().min(10)).any(|choice| {
+        let mut distant = self.others(pod, raw::node_name);
+        distant.retain(|other| !other.is_on(node) && self.is_leaving(other.pod));
+        distant.truncate(MAX_DISTANT_LEAVERS);
+        // Each bit says whether one of them has gone.
+        (0..1_u32 << distant.len()).any(|choice| {
             let is_chosen = |other: &Value| {
-                far.iter().take(10).enumerate().any(|(bit, it)| choice >> bit & 1 == 1 && it.pod == other)
+                distant.iter().enumerate().any(|(bit, it)| choice >> bit & 1 == 1 && it.pod == other)
             };
             self.fits_after(pod, node, |it| {
                 victims.contains(&it.pod) || (it.is_on(node) && self.is_leaving(it.pod)) || is_chosen(it.pod)
@@ -218,6 +225,7 @@ impl World {
                 .is_some_and(|due| self.now.duration_since(due) < self.policy.stuck_after)
     }
 
+    /// Due to go within a minute, which is worth waiting for rather than evicting.
     fn is_leaving_soon(&self, pod: &Value) -> bool {
         let soon = |due: Timestamp| due.duration_since(self.now) <= SignedDuration::from_mins(1);
         self.is_leaving(pod) && raw::deletion_time(pod).is_some_and(soon)

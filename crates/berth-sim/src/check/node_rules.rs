@@ -15,6 +15,7 @@ pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
     mismatch(pod, node)
 }
 
+/// The node selector and the required node affinity alone.
 pub(super) fn mismatch(pod: &Value, node: &Value) -> Option<String> {
     if !selector::has_all(&pod["spec"]["nodeSelector"], raw::labels(node)) {
         return Some("has a node selector that does not match".into());
@@ -51,7 +52,7 @@ fn tolerates(toleration: &Value, taint: &Value) -> bool {
     covers("key") && covers("effect") && value_fits
 }
 
-pub(super) fn term_matches(term: &Value, node: &Value) -> bool {
+fn term_matches(term: &Value, node: &Value) -> bool {
     let (expressions, fields) = (raw::items(&term["matchExpressions"]), raw::items(&term["matchFields"]));
     let node_fields = json!({"metadata.name": raw::name(node)});
     !(expressions.is_empty() && fields.is_empty())

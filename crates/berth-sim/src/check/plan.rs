@@ -36,12 +36,18 @@ impl World {
             self.check_victim_gang(victim, victims)?;
         }
 
+        // Whether devices would be found is beyond the checker.
         if seats.iter().any(|(pod, _)| devices::has_claims(pod)) {
             return Ok(());
         }
         if !self.seats_all(seats, |world, pod, node| world.will_fit(pod, node, victims)) {
             return NeededVictim.broken(pod, format!("would not fit on {node_name} even after its plan"));
         }
+        self.check_none_spared(pod, seats, victims)
+    }
+
+    /// The pods would not all fit with any one victim less.
+    fn check_none_spared(&self, pod: &Value, seats: &[Seat], victims: &[&Value]) -> Verdict {
         // The rest of a gang that has begun to go can no longer be spared.
         let is_committed = |victim: &Value| {
             self.breaks_gang(victim, victims) && self.members(victim).any(|it| !gangs::is_running(it))
@@ -101,6 +107,7 @@ impl World {
         }
     }
 
+    /// A pod that evicts has no room that is free, or that soon will be.
     fn check_no_free_room(&self, pod: &Value) -> Verdict {
         // Volumes that look free may be promised to pods that are waiting for them.
         if self.awaits_volume(pod)

@@ -8,7 +8,7 @@ use crate::raw;
 
 impl World {
     /// Judges one of the scheduler's pods, once all events and outcomes have been delivered.
-    pub fn check_wait(&self, pod: &Value, preemption: bool) -> Verdict {
+    pub fn check_wait(&self, pod: &Value, may_preempt: bool) -> Verdict {
         if !raw::is_pending(pod) || raw::is_gated(pod) || devices::has_claims(pod) {
             return Ok(());
         }
@@ -39,8 +39,8 @@ impl World {
         // One member's nomination is enough for a gang that lacks only one.
         let is_provided_for =
             self.missing(pod) == 1 && self.members(pod).any(|it| raw::nominated_node(it).is_some());
-        let preemption = preemption && !is_provided_for;
-        match self.nodes.iter().find(|node| preemption && self.could_preempt(pod, node)) {
+        let should_preempt = may_preempt && !is_provided_for;
+        match self.nodes.iter().find(|node| should_preempt && self.could_preempt(pod, node)) {
             Some(node) => {
                 NoLostWakeUp.broken(pod, format!("waits, but could preempt on {}", raw::name(node)))
             }
@@ -48,9 +48,10 @@ impl World {
         }
     }
 
+    /// The pod could run on the node that it holds, once all but the pods that never end have gone.
     fn check_hold(&self, pod: &Value) -> Verdict {
         let Some(node) = held_node(pod).and_then(|name| self.node(name)) else { return Ok(()) };
-        let lasts = |other: &&Value| raw::is_mirror(other) || allowance::is_daemon(other);
+        let lasts = |other: &&Value| raw::is_mirror(other) || raw::is_daemon(other);
         let lasting: Vec<_> = self.residents(node).filter(lasts).collect();
         let obstacle = node_rules::obstacle(pod, node)
             .or_else(|| requests::shortage(pod, node, &lasting))
@@ -106,6 +107,7 @@ impl World {
         };
         let evictable: Vec<_> = self.residents(node).filter(|other| evictable(other)).map(raw::uid).collect();
         let wanted = evictable.iter().copied().filter(|_| !pod["spec"]["affinity"]["podAffinity"].is_null());
+        // Each try keeps one of them, and the last, with a UID that no pod has, keeps none.
         !evictable.is_empty()
             && wanted.chain([""]).any(|kept| {
                 let is_victim =

@@ -37,8 +37,7 @@ pub(super) fn obstacle(world: &World, pod: &Value, node: &Value) -> Option<Strin
         let claim = world.find(storage::CLAIM, raw::namespace(pod), &name).filter(|claim| {
             raw::deletion_time(claim).is_none()
                 && claim["status"]["phase"] != "Lost"
-                && (!is_ephemeral
-                    || raw::controller(claim).is_some_and(|owner| owner["uid"] == raw::uid(pod)))
+                && (!is_ephemeral || raw::is_controlled_by(claim, pod))
         });
         let Some(claim) = claim else { return Some(format!("has no usable claim {name}")) };
         let is_near = |volume| reaches(node, volume) && (is_ephemeral || shares_zone(node, volume));

@@ -1,7 +1,7 @@
 //! Applies a change, and has each workload's controller go from the pods that it has to those it wants.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use berth_core::model::Pod;
 use serde_json::Value;
@@ -9,31 +9,16 @@ use serde_json::Value;
 use super::change::{Change, Update, id};
 use super::rollout::{NEW_TEMPLATE, Rollout};
 use super::{Cluster, validate};
-use crate::admit::{self, HASH};
 use crate::manifest::{Packed, Problem};
-use crate::raw;
+use crate::{admit, raw};
 
 const SURPLUS: &str = "its workload has fewer replicas";
 
 impl Cluster {
     pub fn apply(&mut self, Change { input, given, updates }: Change) -> Vec<Problem> {
-        while self.deliver() {}
+        self.deliver_all();
         let admitted = admit::admit(input, validate);
-        let mut wanted = HashMap::<_, Vec<_>>::new();
-        for mut object in admitted.objects.iter().map(Packed::unpack) {
-            if raw::kind(&object) == "Pod" {
-                let uid = format!("{}+", raw::uid(&object));
-                raw::set(&mut object, "metadata.uid", uid);
-                match workload_of(&object).filter(|workload| updates.contains_key(workload)) {
-                    Some(workload) => wanted.entry(workload).or_default().push(object),
-                    None => _ = self.create(object, None),
-                }
-            } else if given.contains(&id(&object))
-                || self.store.get(&raw::full_kind(&object), &raw::key(&object)).is_none()
-            {
-                self.store.apply(object);
-            }
-        }
+        let mut wanted = self.store_new_objects(&admitted.objects, &given, &updates);
         let mut present = self.pods_by_workload(&updates);
         for (id, update) in updates.iter().collect::<BTreeMap<_, _>>() {
             // A workload that admission refuses keeps its pods.
@@ -48,10 +33,37 @@ impl Cluster {
         admitted.problems
     }
 
+    /// Stores all but the pods of workloads that exist already. Those are returned, by workload.
+    fn store_new_objects(
+        &mut self,
+        objects: &[Packed],
+        given: &HashSet<String>,
+        updates: &HashMap<String, Update>,
+    ) -> HashMap<String, Vec<Value>> {
+        let mut wanted = HashMap::<_, Vec<_>>::new();
+        for mut object in objects.iter().map(Packed::unpack) {
+            if raw::kind(&object) == "Pod" {
+                // Admission makes a UID from the name, which a pod that is there may have too.
+                let uid = format!("{}+", raw::uid(&object));
+                raw::set(&mut object, "metadata.uid", uid);
+                match workload_of(&object).filter(|workload| updates.contains_key(workload)) {
+                    Some(workload) => wanted.entry(workload).or_default().push(object),
+                    None => _ = self.create(object, None),
+                }
+            } else if given.contains(&id(&object))
+                || self.store.get(&raw::full_kind(&object), &raw::key(&object)).is_none()
+            {
+                self.store.apply(object);
+            }
+        }
+        wanted
+    }
+
     /// The keys of the active pods, in the order in which a controller gives them up.
     fn pods_by_workload(&self, updates: &HashMap<String, Update>) -> HashMap<String, Vec<String>> {
         let workload = |pod: &Pod| {
-            let (owner, hash) = (pod.controller.as_ref()?, pod.labels.get(HASH).map(|hash| hash.as_str()));
+            let (owner, hash) =
+                (pod.controller.as_ref()?, pod.labels.get(raw::TEMPLATE_HASH).map(|hash| hash.as_str()));
             Some(workload_id(&pod.key.namespace, &owner.kind, &owner.name, hash))
                 .filter(|id| updates.contains_key(id))
         };
@@ -111,13 +123,13 @@ impl Cluster {
 }
 
 fn workload_of(pod: &Value) -> Option<String> {
-    let (owner, hash) = (raw::controller(pod)?, raw::labels(pod)[HASH].as_str());
+    let (owner, hash) = (raw::controller(pod)?, raw::labels(pod)[raw::TEMPLATE_HASH].as_str());
     Some(workload_id(raw::namespace(pod), raw::kind(owner), raw::text(&owner["name"]), hash))
 }
 
-/// A Deployment's ReplicaSet is named for it and the template's hash.
+/// The [`id`] of the workload behind a pod's controller.
 fn workload_id(namespace: &str, kind: &str, name: &str, hash: Option<&str>) -> String {
-    match hash.filter(|_| kind == "ReplicaSet").and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+    match raw::deployment_name(kind, name, hash) {
         Some(deployment) => format!("Deployment {namespace}/{deployment}"),
         None => format!("{kind} {namespace}/{name}"),
     }

@@ -2,15 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use berth_core::model::{Kind, Object};
+use berth_core::model::{Kind, Name, Object};
 use berth_kube::decode;
 use serde_json::{Value, json};
 
-use crate::manifest::schema;
-use crate::manifest::{Input, Packed};
+use crate::manifest::{Input, LIVE_ORIGIN, Packed, schema};
 use crate::{admit, raw};
-
-const ORIGIN: &str = "the cluster";
 
 /// Manifests that are ready for [`Cluster::apply`](super::Cluster::apply).
 pub struct Change {
@@ -33,24 +30,34 @@ pub(super) fn id(object: &Value) -> String {
 
 impl Change {
     /// `namespace` is for the manifests that name none.
-    pub fn new(mut files: Input, namespace: &str, live: &Input) -> Self {
-        let mut given = HashSet::new();
-        files.manifests.retain_mut(|manifest| {
+    pub fn new(files: Input, namespace: &str, live: &Input) -> Self {
+        let mut change = Self { input: files, given: HashSet::new(), updates: HashMap::new() };
+        change.keep_relevant(namespace);
+        let kinds: HashSet<_> = change.input.manifests.iter().map(|manifest| manifest.kind.clone()).collect();
+        change.merge_with_live(&kinds, live);
+        change.add_context(&kinds, live);
+        change
+    }
+
+    /// Drops the manifests that do not bear on scheduling, and gives the rest a namespace.
+    fn keep_relevant(&mut self, namespace: &str) {
+        self.input.manifests.retain_mut(|manifest| {
             let mut object = manifest.object.unpack();
             admit::set_namespace(&mut object, namespace);
             manifest.object = Packed::new(&object);
             let is_relevant = schema::is_read(&object);
-            given.extend(is_relevant.then(|| id(&object)));
+            self.given.extend(is_relevant.then(|| id(&object)));
             is_relevant
         });
-        let has_nodes = given.iter().any(|id| id.starts_with("Node "));
-        let kinds: HashSet<_> = files.manifests.iter().map(|manifest| manifest.kind.clone()).collect();
-        let namesakes = kinds.iter().flat_map(|kind| live.of_kind(kind));
-        let existing: HashMap<_, _> =
-            namesakes.map(|it| (id(&it), it)).filter(|(id, _)| given.contains(id)).collect();
+    }
 
-        let (mut updates, mut problems) = (HashMap::new(), Vec::new());
-        files.manifests.retain_mut(|manifest| {
+    /// Lays each manifest over the live object of its name, and notes the workloads that this updates.
+    fn merge_with_live(&mut self, kinds: &HashSet<Name>, live: &Input) {
+        let Self { input: Input { manifests, problems, .. }, given, updates } = self;
+        let candidates = kinds.iter().flat_map(|kind| live.of_kind(kind));
+        let existing: HashMap<_, _> =
+            candidates.map(|it| (id(&it), it)).filter(|(id, _)| given.contains(id)).collect();
+        manifests.retain_mut(|manifest| {
             let object = manifest.object.unpack();
             let Some(old) = existing.get(&id(&object)) else { return true };
             let workload = merged(old, &object);
@@ -66,25 +73,32 @@ impl Change {
             // Next to nothing of a pod can change.
             raw::kind(old) != "Pod"
         });
-        files.problems.append(&mut problems);
+    }
 
+    /// Adds the live objects that admission needs in order to make the manifests' pods.
+    fn add_context(&mut self, kinds: &HashSet<Name>, live: &Input) {
+        let Self { input, given, updates } = self;
         let others = |kind| live.of_kind(kind).filter(|object| !given.contains(&id(object)));
-        others("PriorityClass").for_each(|class| files.add_object(ORIGIN, class));
+        let mut add = |object| input.add_object(LIVE_ORIGIN, object);
+        others("PriorityClass").for_each(&mut add);
+        // A Deployment whose template stays the same scales the ReplicaSet that it has.
         let is_kept = |replica_set: &Value| {
             raw::controller(replica_set).is_some_and(|owner| {
                 let id = format!("Deployment {}/{}", raw::namespace(replica_set), raw::text(&owner["name"]));
                 updates.get(&id).is_some_and(|update| !update.new_template)
             })
         };
-        others("ReplicaSet").filter(is_kept).for_each(|replica_set| files.add_object(ORIGIN, replica_set));
-        for daemon_set in others("DaemonSet").filter(|_| has_nodes) {
-            updates.insert(id(&daemon_set), Update { workload: daemon_set.clone(), new_template: false });
-            files.add_object(ORIGIN, daemon_set);
+        others("ReplicaSet").filter(is_kept).for_each(&mut add);
+        // A new node gets a pod of every DaemonSet, and a new DaemonSet a pod on every node.
+        if kinds.contains("Node") {
+            for daemon_set in others("DaemonSet") {
+                updates.insert(id(&daemon_set), Update { workload: daemon_set.clone(), new_template: false });
+                add(daemon_set);
+            }
         }
-        if has_nodes || kinds.contains("DaemonSet") {
-            others("Node").for_each(|node| files.add_object(ORIGIN, node));
+        if kinds.contains("Node") || kinds.contains("DaemonSet") {
+            others("Node").for_each(&mut add);
         }
-        Self { input: files, given, updates }
     }
 }
 

@@ -32,7 +32,7 @@ impl Cluster {
 
     /// Takes these nodes away at once, with all that runs on them.
     pub fn lose_nodes(&mut self, names: &[String]) {
-        while self.deliver() {}
+        self.deliver_all();
         let snapshot = self.engine.snapshot();
         let lost: HashSet<_> = names.iter().map(String::as_str).collect();
         let may_be_there = snapshot.pods().map(|(_, state)| &state.pod).filter(|pod| match &pod.node_name {
@@ -48,7 +48,7 @@ impl Cluster {
                 continue;
             }
             self.store.remove("Pod", &key);
-            if raw::is_active(&pod) && !raw::is_mirror(&pod) && controller_kind(&pod) != "DaemonSet" {
+            if raw::is_active(&pod) && !raw::is_mirror(&pod) && !raw::is_daemon(&pod) {
                 self.record(Entry::Lost(pod.clone()));
                 self.replace(&pod);
             }
@@ -69,12 +69,13 @@ impl Cluster {
         let mut heir = blank_copy(pod);
         raw::set(&mut heir, "metadata.uid", format!("{}~", raw::uid(pod)));
         // Operators, like StatefulSets, mostly give their pods fixed names.
-        let is_nameless = matches!(controller_kind(pod), "ReplicaSet" | "ReplicationController" | "Job");
-        if is_nameless {
+        let gets_new_name =
+            matches!(raw::controller_kind(pod), "ReplicaSet" | "ReplicationController" | "Job");
+        if gets_new_name {
             raw::set(&mut heir, "metadata.name", format!("{first}~{}", returns + 1));
         }
         self.controllers.lines.insert(raw::uid(&heir).to_owned(), (first, returns + 1));
-        if is_nameless {
+        if gets_new_name {
             self.create(heir, Some(pod));
         } else {
             self.create_after(heir, pod);
@@ -90,11 +91,12 @@ impl Cluster {
         }
     }
 
+    /// Makes the pod that was waiting for this one to go, unless it is a daemon whose node has gone too.
     pub(super) fn pod_gone(&mut self, pod: &Value) {
         let heir = self.controllers.heirs.remove(raw::uid(pod));
         let has_home =
             |heir: &Value| raw::home(heir).is_none_or(|node| self.store.get("Node", node).is_some());
-        if let Some(heir) = heir.filter(|heir| controller_kind(heir) != "DaemonSet" || has_home(heir)) {
+        if let Some(heir) = heir.filter(|heir| !raw::is_daemon(heir) || has_home(heir)) {
             self.create(heir, Some(pod));
         }
     }
@@ -120,10 +122,6 @@ impl Cluster {
     }
 }
 
-fn controller_kind(pod: &Value) -> &str {
-    raw::controller(pod).map_or("", raw::kind)
-}
-
 /// The pod as its controller first made it. Its labels, and so its gang, stay.
 fn blank_copy(pod: &Value) -> Value {
     let mut copy = pod.clone();
@@ -132,7 +130,7 @@ fn blank_copy(pod: &Value) -> Value {
     }
     raw::unset(&mut copy, "spec.nodeName");
     raw::set(&mut copy, "status", json!({"phase": "Pending"}));
-    if let Some(node) = raw::node_name(pod).filter(|_| controller_kind(pod) == "DaemonSet") {
+    if let Some(node) = raw::node_name(pod).filter(|_| raw::is_daemon(pod)) {
         raw::pin(&mut copy, node);
     }
     copy

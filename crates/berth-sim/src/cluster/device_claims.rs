@@ -10,6 +10,7 @@ use crate::raw;
 
 const CLAIM: &str = "ResourceClaim";
 
+/// Applies the very patch that a real API server would get.
 pub fn apply(store: &mut Store, write: &ClaimWrite) -> Outcome {
     let key = write.claim.to_string();
     let Some(mut claim) = store.get(CLAIM, &key).cloned() else { return Outcome::Gone };
@@ -44,12 +45,11 @@ pub fn generate(store: &mut Store, pod: &mut Value) {
         while store.get(CLAIM, &format!("{}/{name}", raw::namespace(pod))).is_some() {
             name.push('x');
         }
-        let owner = json!({"kind": "Pod", "name": raw::name(pod), "uid": raw::uid(pod), "controller": true});
-        let uid = format!("{}-{name}", raw::uid(pod));
+        let (uid, owner) = (format!("{}-{name}", raw::uid(pod)), raw::owned_by_pod(pod));
         store.apply(json!({
             "apiVersion": "resource.k8s.io/v1",
             "kind": CLAIM,
-            "metadata": {"namespace": raw::namespace(pod), "name": name, "uid": uid, "ownerReferences": [owner]},
+            "metadata": {"namespace": raw::namespace(pod), "name": name, "uid": uid, "ownerReferences": owner},
             "spec": template["spec"]["spec"].as_object().cloned().unwrap_or_default(),
         }));
         let mut statuses = raw::items(&pod["status"]["resourceClaimStatuses"]).to_vec();
@@ -77,10 +77,7 @@ fn awaited(pod: &Value) -> impl Iterator<Item = &Value> {
 pub fn pod_left(store: &mut Store, pod: &Value) {
     for key in raw::device_claim_keys(pod) {
         drop_departed(store, &key);
-        if store.get(CLAIM, &key).and_then(raw::controller).is_some_and(|owner| owner["uid"] == raw::uid(pod))
-        {
-            store.remove(CLAIM, &key);
-        }
+        store.remove_if_owned(CLAIM, &key, pod);
     }
 }
 

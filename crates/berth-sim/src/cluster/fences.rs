@@ -1,5 +1,5 @@
-//! The referee's view of fences: one is up before another scheduler's pod is evicted, and none is
-//! left behind.
+//! Fences as taints on raw nodes, and the referee's view of them: one is up before another scheduler's pod
+//! is evicted.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,7 +15,7 @@ use crate::raw;
 /// After this many failed writes, evictions may go ahead with no fence.
 const TRIES: usize = 3;
 
-pub fn taint(instance: &str) -> Value {
+fn taint(instance: &str) -> Value {
     json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"})
 }
 

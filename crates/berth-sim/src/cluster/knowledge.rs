@@ -109,6 +109,8 @@ impl Knowledge {
         world
     }
 
+    /// Shows a pod as a decision at this priority finds it: with the node, the nomination and the eviction
+    /// that the engine has settled on for it, though no watch shows them yet.
     fn add_intentions(&self, pod: &mut Value, snapshot: &Snapshot, is_victim: bool, priority: i32) {
         let uid = raw::uid(pod).to_owned();
         if let Some(node) =

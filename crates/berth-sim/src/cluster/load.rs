@@ -18,7 +18,7 @@ impl Cluster {
 
     /// The engine, once it has seen every object and before it has decided anything, and the time.
     pub fn into_engine(mut self) -> (berth_core::Engine, berth_core::Time) {
-        while self.deliver() {}
+        self.deliver_all();
         let now = self.time();
         (self.engine, now)
     }

@@ -1,4 +1,10 @@
 //! The engine and a virtual API server, wired together on a virtual clock.
+//!
+//! - `store` is the API server and the kubelets, and `wire` translates between it and the engine.
+//! - `budgets`, `volumes`, `provisioner`, `device_claims`, `controllers` and `rollout` play Kubernetes'
+//!   controllers.
+//! - `load` fills a new cluster, and `change` and `apply` play `kubectl apply` on a running one.
+//! - In tests, `referee` puts each decision before the checker, with the help of `knowledge` and `fences`.
 
 mod apply;
 mod budgets;
@@ -110,6 +116,10 @@ impl Cluster {
         true
     }
 
+    pub fn deliver_all(&mut self) {
+        while self.deliver() {}
+    }
+
     /// Has the watch of one kind expire. The list that replaces it tells of no deletion.
     pub fn relist(&mut self, kind: &str) {
         let objects = self.store.expire_watch(kind);
@@ -117,7 +127,7 @@ impl Cluster {
         self.referee.iter_mut().for_each(|referee| referee.knowledge.forget(kind));
         objects.into_iter().for_each(|object| self.show(Event { object, deleted: false }));
         self.engine.handle_change(end, self.time());
-        self.collect();
+        self.drain_engine();
     }
 
     fn show(&mut self, event: Event) {
@@ -131,7 +141,7 @@ impl Cluster {
             self.record(Entry::Left(event.object.clone()));
             self.pod_gone(&event.object);
         }
-        self.collect();
+        self.drain_engine();
     }
 
     /// Lets the engine take one decision, if it has one to take.
@@ -141,7 +151,7 @@ impl Cluster {
         }
         let (logged, queued) = (self.log.len(), self.outbox.len());
         let stepped = self.engine.step(self.time());
-        self.collect();
+        self.drain_engine();
         if let Some(referee) = self.referee.as_mut().filter(|_| stepped) {
             let entries = self.log[logged..].iter().map(|(_, entry)| entry);
             let writes = self.outbox.range(queued..).map(|(_, write)| write);
@@ -173,31 +183,32 @@ impl Cluster {
         outcome
     }
 
+    /// Tells the engine how a write has ended.
     pub fn answer(&mut self, id: WriteId, write: &Write, outcome: Outcome) {
         if let Some(referee) = &mut self.referee {
             referee.answered(write, &outcome);
         }
         self.engine.handle_outcome(id, outcome, self.time());
-        self.collect();
+        self.drain_engine();
         std::mem::take(&mut self.controllers.victims).iter().for_each(|victim| self.replace(victim));
     }
 
     /// Replaces the engine with one that knows only what it can list. Writes of the old engine that
     /// have not landed must be dropped: the checker has no view of them.
     pub fn restart(&mut self) {
-        while self.deliver() {}
+        self.deliver_all();
         self.engine = Engine::new(self.config.clone());
         self.outbox.clear();
         self.referee.iter_mut().for_each(Referee::restart);
-        self.store.relist();
-        while self.deliver() {}
+        self.store.replay();
+        self.deliver_all();
     }
 
     /// Does all that can be done without time passing.
     pub fn settle(&mut self) {
         let mut rounds = 0;
         while self.violation().is_none() {
-            while self.deliver() {}
+            self.deliver_all();
             if self.outbox.is_empty() && self.step() {
                 rounds += 1;
                 self.referee.iter_mut().for_each(|referee| referee.check_progress(rounds));
@@ -231,19 +242,22 @@ impl Cluster {
     pub fn run_to_end(&mut self) {
         self.run_to(self.store.now());
         loop {
-            let mut idle_waits = 0;
-            while let Some(next) = (self.engine.next_awaited().map(wire::timestamp))
-                .filter(|_| idle_waits < MAX_IDLE_WAITS)
-                .into_iter()
-                .chain(self.store.next_departure())
-                .min()
-            {
-                idle_waits = if self.run_to(next) { 0 } else { idle_waits + 1 };
-            }
+            self.run_through_waits();
             // The periodic retry brings the messages of waiting pods up to date.
             if !self.run_to(self.after(SignedDuration::from_mins(5))) {
                 return;
             }
+        }
+    }
+
+    /// Stops at each departure and at each time that the engine awaits, until none is left.
+    fn run_through_waits(&mut self) {
+        let mut idle_waits = 0;
+        loop {
+            let awaited = self.engine.next_awaited().filter(|_| idle_waits < MAX_IDLE_WAITS);
+            let moments = awaited.map(wire::timestamp).into_iter().chain(self.store.next_departure());
+            let Some(next) = moments.min() else { return };
+            idle_waits = if self.run_to(next) { 0 } else { idle_waits + 1 };
         }
     }
 
@@ -276,7 +290,8 @@ impl Cluster {
         self.log.push((self.store.now(), entry));
     }
 
-    fn collect(&mut self) {
+    /// Moves the engine's writes to the outbox, and its notes to the log.
+    fn drain_engine(&mut self) {
         self.outbox.extend(std::iter::from_fn(|| self.engine.poll_write()));
         let now = self.store.now();
         self.log.extend(std::iter::from_fn(|| self.engine.poll_note()).map(|note| (now, Entry::Note(note))));

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::Entry;
 use super::fences::{self, Fences};
-use super::knowledge::{Knowledge, assumed_on, held_on, places};
+use super::knowledge::{Knowledge, Places, assumed_on, held_on, places};
 use super::store::Event;
 use crate::check::{History, Invariant, Seat, Verdict, Violation, World, gangs};
 use crate::raw;
@@ -33,7 +33,11 @@ pub struct Referee {
 }
 
 /// The moment just after a step.
-type Moment<'a> = (&'a Snapshot, Timestamp);
+#[derive(Clone, Copy)]
+struct Moment<'a> {
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+}
 
 impl Referee {
     pub fn new(config: &Config) -> Self {
@@ -80,7 +84,7 @@ impl Referee {
         entries: impl Iterator<Item = &'a Entry>,
         writes: impl Iterator<Item = &'a Write>,
     ) {
-        let moment = (snapshot, now);
+        let moment = Moment { snapshot, now };
         for entry in entries {
             let Entry::Note(Note::Preempting { nominees, victims }) = entry else { continue };
             nominees.iter().for_each(|(pod, _)| self.fences.nominated(&pod.uid, now));
@@ -101,7 +105,7 @@ impl Referee {
 
     /// The pods that this step has assumed are enough for their gang.
     fn judge_start(&self, moment: Moment) -> Verdict {
-        let mut seats = seats(moment.0, assumed_on);
+        let mut seats = seats(moment.snapshot, assumed_on);
         seats.retain(|(pod, _)| !self.knowledge.assumed.contains_key(pod.uid.as_str()));
         self.judge(moment, &seats, &[], |world, seats, _| {
             world.check_start(&seats.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())
@@ -139,9 +143,9 @@ impl Referee {
                 |world, seats, victims| world.check_disbanding(seats[0].0, victims),
             );
         }
-        let world = self.knowledge.world_before(moment.0, moment.1, &[preemptor], &victims);
+        let world = self.knowledge.world_before(moment.snapshot, moment.now, &[preemptor], &victims);
         let pod = find(&world, preemptor)?;
-        let mut nominees = seats(moment.0, Place::nominated_to);
+        let mut nominees = seats(moment.snapshot, Place::nominated_to);
         nominees.retain(|(other, _)| find(&world, other).is_ok_and(|other| world.start_together(pod, other)));
         nominees.retain(|(other, _)| other.scheduler_name == preemptor.scheduler_name);
         if nominees.is_empty() {
@@ -155,6 +159,7 @@ impl Referee {
         })
     }
 
+    /// Judges the pods that still wait and the fences that are still up, once nothing more happens.
     pub fn check_rest(&mut self, snapshot: &Snapshot, now: Timestamp) {
         let mut world = self.knowledge.world(snapshot, now);
         let assumed = places(snapshot, assumed_on);
@@ -174,7 +179,11 @@ impl Referee {
             world.check_wait(pod, settings.enabled && is_unlimited && !is_braked(pod))
         });
         self.record(verdict);
+        self.record(self.judge_fences(&world, &assumed));
+    }
 
+    /// At rest, a fence stays up only for a pod that is nominated to its node, or assumed on it.
+    fn judge_fences(&self, world: &World, assumed: &Places) -> Verdict {
         let is_needed = |name: &str| {
             assumed.values().any(|node| node == name)
                 || world.pods.iter().any(|pod| {
@@ -186,7 +195,7 @@ impl Referee {
             .knowledge
             .all("Node")
             .find(|node| fences::is_up(node, &instance) && !is_needed(raw::name(node)));
-        self.record(left.map_or(Ok(()), |node| Invariant::Fenced.broken(node, "is fenced for nobody")));
+        left.map_or(Ok(()), |node| Invariant::Fenced.broken(node, "is fenced for nobody"))
     }
 
     pub fn check_progress(&mut self, rounds: usize) {
@@ -199,7 +208,7 @@ impl Referee {
     /// Runs a check on the world as it was before the decision about these pods and these victims.
     fn judge(
         &self,
-        (snapshot, now): Moment,
+        Moment { snapshot, now }: Moment,
         seats: &[(PodRef, Name)],
         victims: &[&PodRef],
         check: impl Fn(&World, &[Seat], &[&Value]) -> Verdict,
@@ -215,6 +224,7 @@ impl Referee {
         check(&world, &seats?, &victims?)
     }
 
+    /// Only the first violation is kept.
     fn record(&mut self, verdict: Verdict) {
         self.violation = self.violation.take().or(verdict.err());
     }
@@ -234,7 +244,8 @@ fn violation(invariant: Invariant, pod: &PodRef, detail: &str) -> Violation {
     Violation { invariant, pod: pod.key.to_string(), detail: detail.into() }
 }
 
-/// Taken on the pod's word. Scenarios check how long each brake lasts.
+/// Whether a delay, a pause or the rate limit holds the pod's preemption back. This is taken on the pod's
+/// word, and scenarios check how long each lasts.
 fn is_braked(pod: &Value) -> bool {
     let message = raw::text(&raw::condition(pod, "PodScheduled")["message"]);
     ["preemption: delayed", "preemption: paused", "evictions per minute"]

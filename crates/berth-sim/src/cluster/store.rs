@@ -47,6 +47,7 @@ pub struct Store {
     pub(super) volumes: Volumes,
     /// When each terminating pod will be gone.
     departures: BTreeSet<(Timestamp, String)>,
+    /// The keys of the pods that never finish terminating.
     hung: HashSet<String>,
     /// Each object as it was then, and whether it was removed.
     events: VecDeque<(Packed, bool)>,
@@ -103,20 +104,10 @@ impl Store {
     /// Creates or replaces an object. A pod that has a node starts at once, and a namespace is made
     /// when it is first used.
     pub fn apply(&mut self, mut object: Value) {
-        let namespace = raw::namespace(&object);
-        if !namespace.is_empty() && self.get("Namespace", namespace).is_none() {
-            let mut namespace =
-                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-            admit::apply_defaults(&mut namespace);
-            self.apply(namespace);
-        }
+        self.ensure_namespace(raw::namespace(&object));
         raw::set_default(&mut object, "metadata.creationTimestamp", self.now.to_string());
         if raw::kind(&object) == "Pod" && raw::node_name(&object).is_some() && raw::is_active(&object) {
-            raw::set(&mut object, "status.phase", "Running");
-            raw::set_default(&mut object, "status.startTime", self.now.to_string());
-            if raw::condition(&object, "Ready").is_null() {
-                raw::set_condition(&mut object, json!({"type": "Ready", "status": "True"}));
-            }
+            self.start(&mut object);
         }
         if raw::kind(&object) == "PodDisruptionBudget" {
             let pods = self.objects.get("Pod").into_iter().flat_map(BTreeMap::values);
@@ -127,6 +118,23 @@ impl Store {
         self.save(object);
         if is_template {
             device_claims::template_added(self);
+        }
+    }
+
+    fn ensure_namespace(&mut self, name: &str) {
+        if !name.is_empty() && self.get("Namespace", name).is_none() {
+            let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+            admit::apply_defaults(&mut namespace);
+            self.apply(namespace);
+        }
+    }
+
+    /// The kubelet's part.
+    fn start(&self, pod: &mut Value) {
+        raw::set(pod, "status.phase", "Running");
+        raw::set_default(pod, "status.startTime", self.now.to_string());
+        if raw::condition(pod, "Ready").is_null() {
+            raw::set_condition(pod, json!({"type": "Ready", "status": "True"}));
         }
     }
 
@@ -143,6 +151,13 @@ impl Store {
             "PodDisruptionBudget" => self.budgets.forget(&object),
             "PersistentVolume" => self.volumes.removed(&object),
             _ => {}
+        }
+    }
+
+    /// Collects an object that was made for a pod, as the garbage collector does once the pod has gone.
+    pub(super) fn remove_if_owned(&mut self, kind: &str, key: &str, pod: &Value) {
+        if self.get(kind, key).is_some_and(|object| raw::is_controlled_by(object, pod)) {
+            self.remove(kind, key);
         }
     }
 
@@ -179,7 +194,7 @@ impl Store {
     }
 
     /// Queues an event for every object that a new watch would list.
-    pub(super) fn relist(&mut self) {
+    pub(super) fn replay(&mut self) {
         let listed = self.objects.values().flat_map(BTreeMap::values).map(|stored| &stored.packed);
         let watched = listed.filter(|object| is_watched(&object.unpack()));
         self.events.extend(watched.map(|object| (object.clone(), false)));

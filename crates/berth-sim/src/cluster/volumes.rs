@@ -19,6 +19,7 @@ pub struct Volumes {
     /// The keys of the pods and the claims that need a look.
     pods: BTreeSet<String>,
     claims: BTreeSet<String>,
+    /// A new volume or class may serve any claim.
     all_claims: bool,
     /// The volumes that no claim has, and those that name one, by its key.
     free: BTreeSet<String>,
@@ -90,9 +91,8 @@ pub fn ephemeral_claims(pod: &Value) -> impl Iterator<Item = Value> {
     ephemeral(pod).map(|(name, source)| {
         let template = &source["volumeClaimTemplate"];
         let mut claim = storage::claim_from(template, raw::namespace(pod), &name);
-        let owner = json!({"kind": "Pod", "name": raw::name(pod), "uid": raw::uid(pod), "controller": true});
         raw::set(&mut claim, "metadata.uid", format!("{}:{name}", raw::uid(pod)));
-        raw::set(&mut claim, "metadata.ownerReferences", json!([owner]));
+        raw::set(&mut claim, "metadata.ownerReferences", raw::owned_by_pod(pod));
         claim
     })
 }
@@ -100,19 +100,18 @@ pub fn ephemeral_claims(pod: &Value) -> impl Iterator<Item = Value> {
 /// Collects the claims that a deleted pod owned.
 pub fn pod_removed(store: &mut Store, pod: &Value) {
     for key in ephemeral_claims(pod).map(|claim| raw::key(&claim)) {
-        if store.get(CLAIM, &key).and_then(raw::controller).is_some_and(|owner| owner["uid"] == raw::uid(pod))
-        {
-            store.remove(CLAIM, &key);
-        }
+        store.remove_if_owned(CLAIM, &key, pod);
     }
 }
 
+/// Binds the claim if it can. One with no class first gets the default, and comes round again.
 fn serve(store: &mut Store, mut claim: Value) {
     if claim["spec"]["storageClassName"].is_null()
         && storage::class_name(&claim).is_empty()
         && let Some(class) = default_class(store)
     {
         raw::set(&mut claim, "spec.storageClassName", raw::name(class));
+        // With any other spec the class was not set, and the claim would come round for ever.
         if claim["spec"].is_object() {
             store.apply(claim);
         }

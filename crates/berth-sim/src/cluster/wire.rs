@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_core::engine::PodRef;
+use berth_core::engine::{Eviction, PodRef};
 use berth_core::model::{Key, Kind, Status};
 use berth_core::{Change, Outcome, Time, Write};
 use berth_kube::decode;
@@ -16,6 +16,7 @@ use crate::raw::{self, storage};
 /// Whether the object may enter a cluster. The message starts with the field at fault.
 pub fn validate(object: &Value) -> Result<(), String> {
     let Some(kind) = kind(&raw::full_kind(object)) else {
+        // Either the engine does not follow the kind, or it is a PodGroup of an unknown API.
         let known = decode::RESOURCES.iter().filter(|resource| resource.name == raw::kind(object));
         let versions: Vec<_> = known.map(api_version).collect();
         return if versions.is_empty() {
@@ -25,26 +26,30 @@ pub fn validate(object: &Value) -> Result<(), String> {
         };
     };
     decode::object(kind, &object.to_string()).map_err(|error| error.to_string())?;
-    let spec = &object["spec"];
-    let is_bad = |field: &&str| spec.get(field).is_some_and(|amount| budgets::share(amount, 0).is_none());
     match kind {
-        Kind::Pod if raw::items(&spec["containers"]).is_empty() => {
-            Err("spec.containers: expected at least one container".into())
-        }
-        Kind::Pod => {
-            let sources = raw::items(&spec["volumes"]).iter().enumerate();
-            let ephemeral = sources.filter(|(_, source)| source.get("ephemeral").is_some());
-            ephemeral.zip(volumes::ephemeral_claims(object)).try_for_each(|((index, _), claim)| {
-                validate(&claim).map_err(|message| {
-                    format!("spec.volumes[{index}].ephemeral.volumeClaimTemplate.{message}")
-                })
-            })
-        }
-        Kind::PodDisruptionBudget => match ["minAvailable", "maxUnavailable"].into_iter().find(is_bad) {
-            Some(field) => Err(format!("spec.{field}: expected a number of pods or a percentage")),
-            None => Ok(()),
-        },
+        Kind::Pod => validate_pod(object),
+        Kind::PodDisruptionBudget => validate_budget(&object["spec"]),
         _ => Ok(()),
+    }
+}
+
+fn validate_pod(pod: &Value) -> Result<(), String> {
+    if raw::items(&pod["spec"]["containers"]).is_empty() {
+        return Err("spec.containers: expected at least one container".into());
+    }
+    let sources = raw::items(&pod["spec"]["volumes"]).iter().enumerate();
+    let ephemeral = sources.filter(|(_, source)| source.get("ephemeral").is_some());
+    ephemeral.zip(volumes::ephemeral_claims(pod)).try_for_each(|((index, _), claim)| {
+        validate(&claim)
+            .map_err(|message| format!("spec.volumes[{index}].ephemeral.volumeClaimTemplate.{message}"))
+    })
+}
+
+fn validate_budget(spec: &Value) -> Result<(), String> {
+    let is_bad = |field: &&str| spec.get(field).is_some_and(|amount| budgets::share(amount, 0).is_none());
+    match ["minAvailable", "maxUnavailable"].into_iter().find(is_bad) {
+        Some(field) => Err(format!("spec.{field}: expected a number of pods or a percentage")),
+        None => Ok(()),
     }
 }
 
@@ -102,22 +107,7 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
         Write::Fence { node, instance, up } => {
             edit(store, "Node", node, |_| true, |node| fences::set(node, instance, *up))
         }
-        Write::Evict(eviction) => {
-            let victim = &eviction.victim;
-            let pod = store.get("Pod", &victim.key.to_string()).filter(|pod| raw::uid(pod) == victim.uid);
-            if let Some(refusal) =
-                pod.filter(|_| eviction.within_budget).and_then(|pod| budgets::refusal(store, pod))
-            {
-                return Outcome::Refused(refusal.into());
-            }
-            let mark =
-                json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
-            let outcome = edit_pod(store, victim, |_| true, |pod| raw::set_condition(pod, mark));
-            if outcome == Outcome::Done {
-                store.terminate(&victim.key.to_string());
-            }
-            outcome
-        }
+        Write::Evict(eviction) => evict(store, eviction),
         Write::BindVolume { volume, resource_version, claim, claim_uid, .. } => {
             let holder = json!({"namespace": claim.namespace, "name": claim.name, "uid": claim_uid});
             edit(store, storage::VOLUME, volume, is_at(resource_version), |volume| {
@@ -133,6 +123,23 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
     }
 }
 
+fn evict(store: &mut Store, Eviction { victim, within_budget, .. }: &Eviction) -> Outcome {
+    let key = victim.key.to_string();
+    if *within_budget
+        && let Some(pod) = store.get("Pod", &key).filter(|pod| raw::uid(pod) == victim.uid)
+        && let Some(refusal) = budgets::refusal(store, pod)
+    {
+        return Outcome::Refused(refusal.into());
+    }
+    let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+    let outcome = edit_pod(store, victim, |_| true, |pod| raw::set_condition(pod, mark));
+    if outcome == Outcome::Done {
+        store.terminate(&key);
+    }
+    outcome
+}
+
+/// The precondition of a write that names a resource version.
 fn is_at(version: &str) -> impl Fn(&Value) -> bool {
     move |object| object["metadata"]["resourceVersion"] == version
 }

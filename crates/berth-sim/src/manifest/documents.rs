@@ -76,6 +76,7 @@ fn check_text(piece: &[u8], starts_line: bool) -> Result<(), &'static str> {
     Ok(())
 }
 
+/// For a line that is a boundary between documents: `---`, `...` or a `%YAML` directive.
 fn marker_length(line: &[u8]) -> Option<usize> {
     if line.starts_with(b"%YAML ") {
         return Some(line.trim_ascii_end().len());

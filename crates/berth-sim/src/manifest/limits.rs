@@ -44,6 +44,7 @@ impl Meter {
         Ok(())
     }
 
+    /// Content is what the parser hands on. Only aliases can make it larger than the text.
     pub fn count_content(&self, bytes: usize) -> Result<(), &str> {
         if add(&self.content_bytes, bytes) > self.text_bytes.get() + MAX_ALIAS_BYTES {
             return self.refuse(format!("aliases add more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20));

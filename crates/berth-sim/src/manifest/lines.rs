@@ -57,8 +57,10 @@ impl Lines {
     pub fn within(&self, object: &Value) -> Self {
         let mut present = FxHashSet::default();
         collect_paths(object, &mut FieldPath::default(), &mut present);
-        let kept: Vec<_> = self.0.iter().copied().filter(|(path, _)| present.contains(path)).collect();
-        Self(kept.into_boxed_slice().into_vec())
+        let mut kept: Vec<_> = self.0.iter().copied().filter(|(path, _)| present.contains(path)).collect();
+        // One of these is kept for every object of a dump.
+        kept.shrink_to_fit();
+        Self(kept)
     }
 }
 

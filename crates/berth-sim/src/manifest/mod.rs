@@ -29,6 +29,9 @@ pub use self::reader::{Keep, Reader};
 use self::schema::snapshot;
 use crate::raw;
 
+/// What problems name in place of a file, for an object of a live cluster.
+pub const LIVE_ORIGIN: &str = "the cluster";
+
 /// An object, without its null fields, and where it came from.
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -108,6 +111,7 @@ impl Input {
         Reader::new(Keep::Slim).read(paths)
     }
 
+    /// The same for text that is in memory.
     pub fn parse(file: &str, text: &str) -> Self {
         Reader::new(Keep::Slim).parse(file, text.as_bytes())
     }

@@ -110,7 +110,7 @@ impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
         let Self { walk, depth } = self;
         let outer = mem::take(&mut walk.draft);
-        let mut object = Node { walk, depth, role: Role::Object }.deserialize(parser)?;
+        let mut object = Element { walk, depth, role: Role::Object }.deserialize(parser)?;
         let Draft { mut notes, untyped, .. } = mem::replace(&mut walk.draft, outer);
         walk.meter.count_object().map_err(Error::custom)?;
 
@@ -137,13 +137,14 @@ enum Role<'l> {
     Field,
 }
 
-struct Node<'w, 'a> {
+/// Any value in the parser's tree.
+struct Element<'w, 'a> {
     walk: &'w mut Walk<'a>,
     depth: usize,
     role: Role<'w>,
 }
 
-impl Node<'_, '_> {
+impl Element<'_, '_> {
     fn inner_depth<E: Error>(&self) -> Result<usize, E> {
         if self.depth > MAX_DEPTH {
             return Err(E::custom(format!("nested deeper than the limit of {MAX_DEPTH} levels")));
@@ -168,7 +169,7 @@ impl Node<'_, '_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Node<'_, '_> {
+impl<'de> DeserializeSeed<'de> for Element<'_, '_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
@@ -187,7 +188,7 @@ macro_rules! visit_scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Node<'_, '_> {
+impl<'de> Visitor<'de> for Element<'_, '_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -219,7 +220,7 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
         let (depth, mut items) = (self.inner_depth()?, Vec::new());
         loop {
             self.walk.draft.path.enter_item(items.len());
-            let item = sequence.next_element_seed(Node { walk: self.walk, depth, role: Role::Field })?;
+            let item = sequence.next_element_seed(Element { walk: self.walk, depth, role: Role::Field })?;
             self.walk.draft.path.leave();
             match item {
                 Some(Value::Null) => {}
@@ -246,7 +247,7 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
             let holds_items = matches!(self.role, Role::Object) && key == "items" && may_be_list();
             let list = holds_items.then(|| Value::Object(fields.clone()));
             let role = list.as_ref().map_or(Role::Field, Role::Items);
-            let value = map.next_value_seed(Node { walk: self.walk, depth, role })?;
+            let value = map.next_value_seed(Element { walk: self.walk, depth, role })?;
             self.walk.draft.path.leave();
             fields.insert(key, value);
         }

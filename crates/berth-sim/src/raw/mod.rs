@@ -5,6 +5,8 @@ pub mod storage;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+/// The label that ties a Deployment's pod to one version of its template.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
 const REQUIRED_AFFINITY: &str = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
 
 pub fn text(value: &Value) -> &str {
@@ -69,6 +71,30 @@ pub fn controller(object: &Value) -> Option<&Value> {
     items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
 }
 
+/// Empty if there is no controller.
+pub fn controller_kind(object: &Value) -> &str {
+    controller(object).map_or("", kind)
+}
+
+pub fn is_daemon(pod: &Value) -> bool {
+    controller_kind(pod) == "DaemonSet"
+}
+
+pub fn is_controlled_by(object: &Value, owner: &Value) -> bool {
+    controller(object).is_some_and(|reference| reference["uid"] == uid(owner))
+}
+
+/// The `ownerReferences` of an object that is made for this pod.
+pub fn owned_by_pod(pod: &Value) -> Value {
+    json!([{"kind": "Pod", "name": name(pod), "uid": uid(pod), "controller": true}])
+}
+
+/// The Deployment behind a pod's controller, given the pod's [`TEMPLATE_HASH`]. A dump may lack the
+/// ReplicaSets, but each is named for its Deployment and that hash.
+pub fn deployment_name<'a>(owner_kind: &str, owner_name: &'a str, hash: Option<&str>) -> Option<&'a str> {
+    owner_name.strip_suffix(hash?)?.strip_suffix('-').filter(|_| owner_kind == "ReplicaSet")
+}
+
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let mut conditions = items(&object["status"]["conditions"]).iter();
     conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
@@ -84,6 +110,7 @@ pub fn home(pod: &Value) -> Option<&str> {
     node_name(pod).or(affinity["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str())
 }
 
+/// Ties a pod to one node by affinity, as the DaemonSet controller does.
 pub fn pin(pod: &mut Value, node: &str) {
     let field = json!({"key": "metadata.name", "operator": "In", "values": [node]});
     set(pod, REQUIRED_AFFINITY, json!({"nodeSelectorTerms": [{"matchFields": [field]}]}));
@@ -125,8 +152,12 @@ pub fn is_mirror(pod: &Value) -> bool {
     pod["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some()
 }
 
+pub fn gates(pod: &Value) -> impl Iterator<Item = &str> {
+    items(&pod["spec"]["schedulingGates"]).iter().map(|gate| text(&gate["name"]))
+}
+
 pub fn is_gated(pod: &Value) -> bool {
-    !items(&pod["spec"]["schedulingGates"]).is_empty()
+    gates(pod).next().is_some()
 }
 
 /// The field at a dotted path, made if absent. `None` if something other than an object is in the
@@ -146,6 +177,7 @@ pub fn set(object: &mut Value, path: &str, value: impl Into<Value>) {
     }
 }
 
+/// Sets the field only if it is absent, null or an empty string.
 pub fn set_default(object: &mut Value, path: &str, value: impl Into<Value>) {
     if let Some(slot) = slot(object, path).filter(|slot| slot.is_null() || *slot == "") {
         *slot = value.into();

@@ -31,16 +31,22 @@ pub struct Field {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Kept,
+    /// `!name`: kept, and often indented wrongly.
     OftenMisplaced,
+    /// `~name`: kept only beside another kept field.
     Companion,
+    /// `-name`
     Dropped,
 }
 
 #[derive(Clone, Copy)]
 pub enum Content {
     Any,
+    /// `name:Type`
     Typed(&'static str),
+    /// `name=A|B`
     OneOf(Choices),
+    /// `name?A|B`: an item of a list that has another value is dropped.
     Filter(Choices),
 }
 

@@ -36,6 +36,7 @@ fn is_custom(object: &Value) -> bool {
     group(object).is_some_and(|name| name.contains('.') && listing::collections().all(|it| it.group != name))
 }
 
+/// `None` for an unknown kind, and for another project's kind of the same name.
 fn type_of(object: &Value) -> Option<&'static Type> {
     let is_known =
         is_read(object) || snapshot::is_header(object) || !group(object).unwrap_or("").contains('.');
