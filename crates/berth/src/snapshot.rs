@@ -60,6 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if input.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::BAD_INPUT) })
 }
 
+/// If `fill` fails for any reason but the output itself, the snapshot is marked as unfinished.
 fn print(form: Output, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
     let mut failure = Ok(());
     terminal::print(|out| {

@@ -3,17 +3,14 @@
 use anyhow::{Context, Result, bail};
 use berth_kube::Client;
 use berth_kube::listing::{self, Collection, Error, Pages};
-use berth_sim::manifest::Input;
 use berth_sim::manifest::schema::{self, snapshot};
+use berth_sim::manifest::{Input, LIVE_ORIGIN};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::kubeconfig;
 use crate::terminal::{self, Progress};
-
-/// What problems name in place of a file.
-const ORIGIN: &str = "the cluster";
 
 pub struct Live {
     pub input: Input,
@@ -25,7 +22,7 @@ pub struct Live {
 pub fn read_cluster(flags: &kubeconfig::Flags) -> Result<Live> {
     let (source, mut input) = (Source::connect(flags)?, Input::default());
     source.read(|object| {
-        input.add_object(ORIGIN, object);
+        input.add_object(LIVE_ORIGIN, object);
         Ok(())
     })?;
     Ok(Live { input, namespace: source.client.default_namespace().to_owned() })
@@ -51,7 +48,7 @@ impl Source {
     fn read_kind(&self, collection: Collection, take: &mut impl FnMut(Value) -> Result<()>) -> Result<()> {
         let (mut pages, resource) = (Pages::new(self.client.clone(), collection), collection.resource());
         let progress = Progress::new(&format!("reading {}", collection.plural));
-        let refusal = loop {
+        let failure = loop {
             let page = match self.runtime.block_on(pages.next()) {
                 Ok(Some(page)) => page,
                 Ok(None) => return Ok(()),
@@ -63,8 +60,9 @@ impl Source {
                 take(object)?;
             }
         };
+        // Cleared first, so that a warning starts on a line of its own.
         drop(progress);
-        match (refusal, without(collection.kind)) {
+        match (failure, effect_of_lacking(collection.kind)) {
             (Error::Unserved, Some(_)) => {}
             (Error::Forbidden, Some(effect)) => {
                 terminal::warn(&format_args!("may not list {resource}, so {effect}"))
@@ -80,7 +78,7 @@ impl Source {
 }
 
 /// What an answer lacks without this kind. `None` if there can be no answer.
-fn without(kind: &str) -> Option<&'static str> {
+fn effect_of_lacking(kind: &str) -> Option<&'static str> {
     Some(match kind {
         "Node" | "Pod" => return None,
         "PodDisruptionBudget" => "disruption budgets are ignored",

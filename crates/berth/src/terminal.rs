@@ -18,6 +18,7 @@ pub enum Output {
     Json,
 }
 
+/// The numbers are the terminal's own codes.
 #[derive(Clone, Copy)]
 pub enum Style {
     Bold = 1,
@@ -27,7 +28,7 @@ pub enum Style {
     Yellow = 33,
 }
 
-/// Names come from files, and must not be able to steer a terminal.
+/// Escapes control characters. Names come from files, and must not be able to steer a terminal.
 pub fn plain(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for character in text.chars() {
@@ -43,6 +44,15 @@ pub fn paint(style: Style, text: &str) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Lists the first few of `total` names, and tells how many more there are.
+pub fn list(first: impl Iterator<Item = String>, total: usize) -> String {
+    let first: Vec<_> = first.collect();
+    match total.saturating_sub(first.len()) {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
 }
 
 /// Writes to standard output. A reader that leaves early, as `head` does, is no error.

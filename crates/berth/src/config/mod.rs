@@ -49,7 +49,7 @@ pub struct Flags {
 impl Flags {
     pub fn load(&self) -> Result<Config> {
         let mut config = match &self.config {
-            Some(path) => read(path).with_context(|| path.display().to_string())?,
+            Some(path) => read(path)?,
             None => self.scheduler_name.as_deref().map_or_else(Config::default, only_profile),
         };
         if let Some((name, first)) = self.scheduler_name.as_ref().zip(config.profiles.first_mut()) {
@@ -75,7 +75,8 @@ fn only_profile(name: &str) -> Config {
 }
 
 pub fn read(path: &Path) -> Result<Config> {
-    parse_in(path.parent().unwrap_or(path), &read_text(path)?)
+    let folder = path.parent().unwrap_or(path);
+    read_text(path).and_then(|text| parse_in(folder, &text)).with_context(|| path.display().to_string())
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
@@ -85,6 +86,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text)
 }
 
+/// Relative paths in the text start from `folder`.
 pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     let options = serde_saphyr::options! { with_snippet: false };
     let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)?;
@@ -124,6 +126,7 @@ fn check_names(config: &Config) -> Result<()> {
     Ok(())
 }
 
+/// Overrides a setting, if a value was given.
 fn set<T>(setting: &mut T, value: Option<impl Into<T>>) {
     if let Some(value) = value {
         *setting = value.into();

@@ -22,6 +22,7 @@ const WORKLOADS: [&[&str]; 7] = [
     &["PodGroup", "podgroups", "gang"],
 ];
 
+/// Why the engine has no pod of this name to explain.
 #[derive(Serialize)]
 #[serde(tag = "verdict", rename_all = "camelCase")]
 pub enum Absence {
@@ -47,12 +48,12 @@ pub struct Stored {
 
 impl Stored {
     pub fn of(pod: &Value) -> Self {
-        let gates = raw::items(&pod["spec"]["schedulingGates"]).iter();
         let phase = if raw::is_finished(pod) { raw::text(&pod["status"]["phase"]) } else { "Deleted" };
-        Self { gates: gates.map(|gate| raw::text(&gate["name"]).into()).collect(), phase: phase.into() }
+        Self { gates: raw::gates(pod).map(String::from).collect(), phase: phase.into() }
     }
 }
 
+/// What the user has named.
 pub struct Target {
     pub key: Key,
     /// `None` if it was not said.
@@ -111,12 +112,9 @@ impl Target {
     /// The kind of the pod's workload that has this name.
     fn owns<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
         let controller = pod.controller.as_ref().map(|owner| (owner.kind.as_str(), owner.name.as_str()));
-        let deployment = controller.filter(|(kind, _)| *kind == "ReplicaSet").and_then(|(_, name)| {
-            Some((
-                "Deployment",
-                name.strip_suffix(pod.labels.get("pod-template-hash")?.as_str())?.strip_suffix('-')?,
-            ))
-        });
+        let hash = pod.labels.get(raw::TEMPLATE_HASH).map(|hash| hash.as_str());
+        let deployment =
+            controller.and_then(|(kind, name)| Some(("Deployment", raw::deployment_name(kind, name, hash)?)));
         let gang = pod.gang.as_ref().map(|gang| ("PodGroup", gang.name.as_str()));
         let mut workloads = [controller, deployment, gang].into_iter().flatten();
         workloads.find(|&(kind, name)| name == self.key.name && self.may_be(kind)).map(|(kind, _)| kind)

@@ -1,4 +1,6 @@
 //! `berth explain`: why one pod waits, or where it would go.
+//!
+//! The engine works the answer out. Here `lookup` finds the pod, and `text` and `phrases` put it in words.
 
 mod lookup;
 mod phrases;

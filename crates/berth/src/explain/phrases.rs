@@ -3,6 +3,8 @@
 use berth_core::explain::{Cause, Landing, Obstacle, OtherPod, Remedy, Sample, Term};
 use berth_core::model::{Amount, CPU, EPHEMERAL_STORAGE, MEMORY, Name, Operator, PODS, Requirement};
 
+use crate::terminal::list;
+
 const MAX_LISTED: usize = 5;
 
 pub fn obstacle(Obstacle { cause, range, found, absent, .. }: &Obstacle) -> String {
@@ -143,15 +145,6 @@ pub fn landing(Landing { node, victims, waits_for }: &Landing) -> String {
 
 pub fn names(sample: &Sample<Name>) -> String {
     list(sample.first.iter().map(Name::to_string), sample.count)
-}
-
-/// The first few of `count`.
-fn list(first: impl Iterator<Item = String>, count: usize) -> String {
-    let first: Vec<_> = first.collect();
-    match count.saturating_sub(first.len()) {
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
-    }
 }
 
 fn pair(key: &str, value: &str) -> String {

@@ -80,7 +80,7 @@ impl Page<'_> {
             self.ranking(ranking)?;
         }
         let is_stuck = matches!(explanation.verdict, Verdict::Unschedulable);
-        self.survey(&explanation.survey, explanation)?;
+        self.survey(&explanation.survey, &explanation.verdict)?;
         if is_stuck && explanation.nodes > 0 {
             explanation
                 .preemption
@@ -125,11 +125,11 @@ impl Page<'_> {
         }
     }
 
-    fn survey(&mut self, survey: &Survey, explanation: &Explanation) -> Result<()> {
+    fn survey(&mut self, survey: &Survey, verdict: &Verdict) -> Result<()> {
         if survey.groups.is_empty() {
             return Ok(());
         }
-        self.heading(match explanation.verdict {
+        self.heading(match verdict {
             Verdict::Fits(_) => "Nodes that it does not fit",
             Verdict::Refused { .. } => "Other obstacles",
             Verdict::Preempts(_) | Verdict::Waits(_) => "Obstacles until then",

@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use berth_core::{gpu, snapshot::Snapshot};
-use prometheus::{IntGaugeVec, Opts, Registry, Result};
+use prometheus::{IntGaugeVec, Result};
+
+use super::metrics::Factory;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// In a large cluster the interval grows, so that counting takes one part in this many of the time.
@@ -11,16 +13,15 @@ const TIME_SHARE: u32 = 200;
 
 pub struct GpuMetrics {
     gauges: [IntGaugeVec; 3],
+    /// Of the snapshot that was last counted.
     revision: u64,
+    /// The earliest time for another count.
     next: Instant,
 }
 
 impl GpuMetrics {
-    pub fn new(registry: &Registry) -> Result<Self> {
-        let gauge = |name: &str, help: &str| {
-            let gauge = IntGaugeVec::new(Opts::new(name, help), &["model", "resource"])?;
-            registry.register(Box::new(gauge.clone())).map(|()| gauge)
-        };
+    pub fn new(new: &Factory) -> Result<Self> {
+        let gauge = |name: &str, help: &str| new.gauges(name, help, &["model", "resource"]);
         let gauges = [
             gauge("berth_gpus_allocated", "GPUs that pods of any scheduler have.")?,
             gauge("berth_gpus_free", "GPUs that no pod has.")?,

@@ -122,27 +122,31 @@ impl Metrics {
             pending: ["active", "backoff", "unschedulable", "gated"]
                 .map(|queue| pending.with_label_values(&[queue])),
             cached: ["nodes", "pods"].map(|kind| cached.with_label_values(&[kind])),
-            gpus: GpuMetrics::new(&new.0)?,
+            gpus: GpuMetrics::new(&new)?,
             health: HealthMetrics::new(&new, &config.instance())?,
             registry: new.0,
         };
-        // A counter that appears with its first increase would hide that increase from `rate`.
+        metrics.start_at_zero(config);
+        Ok(metrics)
+    }
+
+    /// A counter that appears with its first increase would hide that increase from `rate`.
+    fn start_at_zero(&self, config: &Config) {
         for resource in ["cpu", "gpu"] {
-            metrics.work_lost.with_label_values(&[resource]);
+            self.work_lost.with_label_values(&[resource]);
         }
         for write in ["bind", "claim", "deallocate", "evict", "fence", "status"] {
-            metrics.write_failures.with_label_values(&[write]);
+            self.write_failures.with_label_values(&[write]);
         }
         for scheduler in ["berth", "other"] {
-            metrics.rejections.with_label_values(&[scheduler]);
+            self.rejections.with_label_values(&[scheduler]);
         }
         for profile in &config.profiles {
-            metrics.victims.with_label_values(&[&profile.scheduler_name]);
+            self.victims.with_label_values(&[&profile.scheduler_name]);
             for result in ["scheduled", "unschedulable", "error"] {
-                metrics.attempts.with_label_values(&[result, &profile.scheduler_name]);
+                self.attempts.with_label_values(&[result, &profile.scheduler_name]);
             }
         }
-        Ok(metrics)
     }
 
     /// `spent` is how long the decision that left the note took.

@@ -23,7 +23,7 @@ pub struct Pace(Arc<Traffic>);
 #[derive(Default)]
 struct Traffic {
     in_flight: AtomicU32,
-    /// A moving average.
+    /// A moving average, in which the latest request counts for an eighth.
     round_trip_micros: AtomicU32,
 }
 
@@ -34,6 +34,7 @@ struct Flight {
 }
 
 impl Pace {
+    /// Counts the request as in flight from now until it ends.
     pub fn time<F: Future>(&self, request: F) -> impl Future<Output = F::Output> + use<F> {
         let flight = self.take_off();
         async move {

@@ -1,4 +1,7 @@
 //! The requests in flight, and the events that wait for a place among them.
+//!
+//! There are three kinds of request, from the most pressing down: writes carry out decisions, reports tell
+//! pods why they wait, and posts store events.
 
 use std::{
     collections::VecDeque,
@@ -30,7 +33,6 @@ pub struct Window {
     writer: Writer,
     pace: Pace,
     writes: JoinSet<(WriteId, Outcome)>,
-    /// Writes of conditions.
     reports: JoinSet<(WriteId, Outcome)>,
     /// Writes that lift a fence, and when each is due. There is at most one for a node.
     lingering: VecDeque<(Instant, WriteId, Write)>,
@@ -64,6 +66,7 @@ impl Window {
         self.has_room() && self.reports.len() + self.posts.len() < SIZE - RESERVED
     }
 
+    /// Whether any outcome is still owed to the engine.
     pub fn has_writes(&self) -> bool {
         !self.writes.is_empty() || !self.reports.is_empty()
     }
@@ -72,6 +75,7 @@ impl Window {
         self.events.waiting() + self.posts.len()
     }
 
+    /// Sends a write, though one that lifts a fence only when [`send_due`](Self::send_due) finds it due.
     pub fn send(&mut self, id: WriteId, write: Write) {
         match write {
             Write::Fence { up: false, .. } => {
@@ -89,6 +93,7 @@ impl Window {
         }
     }
 
+    /// When the next fence is to be lifted.
     pub fn next_due(&self) -> Option<Instant> {
         self.lingering.front().map(|&(due, ..)| due)
     }
@@ -117,7 +122,7 @@ impl Window {
         }
     }
 
-    /// A write that has ended already.
+    /// A write or a report that has ended already. Events that have failed go back in the queue.
     pub fn try_ended(&mut self) -> Option<(WriteId, Outcome)> {
         while let Some(Ok(posted)) = self.posts.try_join_next() {
             posted.unwrap_or_else(|event| self.queue(event));

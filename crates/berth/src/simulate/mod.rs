@@ -1,4 +1,6 @@
 //! `berth simulate`: the engine on manifests, or on a copy of a live cluster.
+//!
+//! `recorder` turns what happens into a `report`, which `story` tells as text and `page` as HTML.
 
 mod outage;
 mod page;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use berth_core::Config;
 use berth_sim::cluster::{Change, Cluster};
-use berth_sim::manifest::Keep;
+use berth_sim::manifest::{Input, Keep};
 
 use self::page::Picture;
 use self::recorder::Recorder;
@@ -96,13 +98,7 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
     let files = crate::files::read(&args.files, Keep::Slim);
     let skipped = files.unexpanded.clone();
     skipped.iter().for_each(terminal::warn);
-    let (input, change) = if args.cluster {
-        let live = source::read_cluster(&args.kubeconfig)?;
-        let change = Change::new(files, args.namespace.as_ref().unwrap_or(&live.namespace), &live.input);
-        (live.input, (!args.files.is_empty()).then_some(change))
-    } else {
-        (files, None)
-    };
+    let (input, change) = start_and_change(args, files)?;
     let (mut cluster, mut problems) = Cluster::load(config.clone(), input);
     problems.iter().for_each(terminal::complain);
     let has = |kind| cluster.store.scan(kind).next().is_some();
@@ -112,7 +108,7 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
     );
 
     cluster.replace_victims();
-    while cluster.deliver() {}
+    cluster.deliver_all();
     let lost_nodes = outage::nodes(cluster.snapshot(), &args.without_node)?;
     let before = args.html.is_some().then(|| Picture::of(cluster.snapshot()));
     let mut recorder = Recorder::new(&cluster, &config);
@@ -135,6 +131,16 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
     }
     let page = before.map(|before| page::render(&report, [&before, &Picture::of(cluster.snapshot())]));
     Ok((report, page))
+}
+
+/// Files are the cluster, unless there is a live one. Then they are a change to it.
+fn start_and_change(args: &Args, files: Input) -> anyhow::Result<(Input, Option<Change>)> {
+    if !args.cluster {
+        return Ok((files, None));
+    }
+    let live = source::read_cluster(&args.kubeconfig)?;
+    let change = Change::new(files, args.namespace.as_ref().unwrap_or(&live.namespace), &live.input);
+    Ok((live.input, (!args.files.is_empty()).then_some(change)))
 }
 
 fn verdict(report: &Report, check: bool) -> ExitCode {

@@ -21,8 +21,8 @@ pub struct Recorder {
     nodes: HashMap<String, NodeUse>,
     /// By UID.
     already_waiting: HashSet<Name>,
-    /// The node that each pod last claimed, by UID.
-    claims: HashMap<String, String>,
+    /// The node that each pod was last nominated to, by UID.
+    nominations: HashMap<String, String>,
     summary: Summary,
     charged: Vec<Charged>,
     steps: Vec<Step>,
@@ -40,7 +40,7 @@ impl Recorder {
             start: cluster.store.now(),
             nodes: cluster.snapshot().nodes().map(node_use).map(|node| (node.name.clone(), node)).collect(),
             already_waiting: HashSet::new(),
-            claims: HashMap::new(),
+            nominations: HashMap::new(),
             summary: Summary { running, pending: pending(cluster).count(), ..Summary::default() },
             charged: ruled.filter_map(|pod| charged(cluster, &pod)).collect(),
             steps: Vec::new(),
@@ -96,7 +96,7 @@ impl Recorder {
         }
     }
 
-    /// Each with the pod that it concerns.
+    /// What the report tells of a log entry, each event with the pod that it concerns.
     fn events(
         &mut self,
         cluster: &Cluster,
@@ -152,8 +152,10 @@ impl Recorder {
             }
             Event::Left { node } => self.charge(node, requested(cluster, pod), -1),
             // A plan that is made again names the same nodes again.
-            Event::Nominated { node, .. } if self.claims.get(raw::uid(pod)) == Some(node) => return,
-            Event::Nominated { node, .. } => _ = self.claims.insert(raw::uid(pod).to_owned(), node.clone()),
+            Event::Nominated { node, .. } if self.nominations.get(raw::uid(pod)) == Some(node) => return,
+            Event::Nominated { node, .. } => {
+                _ = self.nominations.insert(raw::uid(pod).to_owned(), node.clone())
+            }
             Event::Evicted { .. } => self.summary.evicted += 1,
             Event::Lost { returns: false, .. } => self.summary.lost += 1,
             _ => {}
@@ -161,6 +163,7 @@ impl Recorder {
         self.steps.push(Step { second: time.duration_since(self.start).as_secs(), pod: pod.into(), event });
     }
 
+    /// `sign` is 1 for a pod that comes, and -1 for one that goes.
     fn charge(&mut self, node: &str, requests: Amounts, sign: i128) {
         let Some(node) = self.nodes.get_mut(node) else { return };
         for (resource, amount) in requests {
@@ -188,6 +191,7 @@ fn pending(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
     pods(cluster).filter(|pod| pod.node_name.is_none() && pod.deletion.is_none())
 }
 
+/// `None` unless the request rules raise what the pod asks for.
 fn charged(cluster: &Cluster, pod: &Value) -> Option<Charged> {
     let mut requests = requests::effective(&cluster.decoder.charged(pod).ok()??);
     requests.remove("pods");
@@ -209,8 +213,7 @@ fn node_use(state: &NodeState) -> NodeUse {
 }
 
 fn reason(pod: &Value) -> String {
-    let gates: Vec<_> =
-        raw::items(&pod["spec"]["schedulingGates"]).iter().map(|gate| raw::text(&gate["name"])).collect();
+    let gates: Vec<_> = raw::gates(pod).collect();
     if gates.is_empty() {
         raw::text(&raw::condition(pod, "PodScheduled")["message"]).to_owned()
     } else {

@@ -17,7 +17,9 @@ pub struct Report {
     pub nodes: Vec<NodeUse>,
     #[serde(rename = "lostNodes")]
     pub lost_nodes: Vec<String>,
+    /// What was wrong with the input.
     pub problems: Vec<Problem>,
+    /// Objects whose pods are not simulated.
     pub skipped: Vec<Problem>,
 }
 
@@ -42,10 +44,13 @@ impl Report {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
+    /// At the start.
     pub running: usize,
+    /// At the start, and those that a change adds.
     pub pending: usize,
     pub placed: usize,
     pub evicted: usize,
+    /// At the end, with those that were waiting before the change.
     pub waiting: usize,
     pub already_waiting: usize,
     pub lost: usize,

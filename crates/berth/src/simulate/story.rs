@@ -175,8 +175,7 @@ fn sentence(step: &Step) -> String {
             format!("{who} fits nowhere, and claims {node}, short of {}", amounts(lacks))
         }
         Event::Evicted { node, preemptor, grace_seconds, disbanding, .. } => {
-            let cause =
-                if *disbanding { "with its gang".into() } else { format!("for {}", short(preemptor)) };
+            let cause = words::eviction_cause(preemptor, *disbanding);
             format!("{who} from {node} {cause}, with {grace_seconds}s to stop")
         }
         Event::Left { node } | Event::Lost { node, returns: true } => format!("{who} from {node}"),

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use berth_sim::check::requests::Amounts;
 
 use super::report::{PodRef, Report};
-use crate::terminal::count;
+use crate::terminal::{count, list};
 
 /// The items with the same key together, in order of first appearance.
 pub fn grouped<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
@@ -31,9 +31,8 @@ pub fn opening(Report { summary, nodes, lost_nodes, .. }: &Report) -> String {
 
 pub fn first_few(names: impl ExactSizeIterator<Item = String>) -> String {
     const FEW: usize = 5;
-    let more = names.len().saturating_sub(FEW);
-    let few = names.take(FEW).collect::<Vec<_>>().join(", ");
-    if more == 0 { few } else { format!("{few} and {more} more") }
+    let total = names.len();
+    list(names.take(FEW), total)
 }
 
 /// A pod's message runs several sentences together.
@@ -42,10 +41,17 @@ pub fn sentences(reason: &str) -> Vec<String> {
     reason.lines().map(str::to_owned).collect()
 }
 
+/// Whom a victim makes way for, unless it goes because its own gang is disbanded.
+pub fn eviction_cause(preemptor: &str, disbanding: bool) -> String {
+    if disbanding { "with its gang".into() } else { format!("for {}", short(preemptor)) }
+}
+
+/// A key without the default namespace.
 pub fn short(key: &str) -> &str {
     key.strip_prefix("default/").unwrap_or(key)
 }
 
+/// A priority, with the name of its class.
 pub fn tier(pod: &PodRef) -> String {
     format!("{} {}", pod.priority_class.as_deref().unwrap_or("priority"), pod.priority)
 }

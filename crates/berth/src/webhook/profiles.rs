@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use berth_core::Config;
 
 use crate::config::{RulesFlags, read};
@@ -20,8 +20,7 @@ pub struct Flags {
 
 impl Flags {
     pub fn load(&self) -> Result<Config> {
-        let config = self.config.as_ref().map(|path| read(path).with_context(|| path.display().to_string()));
-        let mut config = config.transpose()?.unwrap_or_default();
+        let mut config = self.config.as_deref().map(read).transpose()?.unwrap_or_default();
         self.rules.apply(config.profiles.iter_mut().filter_map(|profile| profile.request_rules.as_mut()))?;
         Ok(config)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use berth_core::Config;
-use berth_requests::{Adjusted, BUILTIN, RECORD_ANNOTATION, Rules, Workload, adjust};
+use berth_requests::{Adjusted, RECORD_ANNOTATION, Rules, Workload, adjust};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -50,8 +50,8 @@ impl Reviewer {
         let mut profiles = BTreeMap::new();
         for profile in &config.profiles {
             let (name, Some(settings)) = (&profile.scheduler_name, &profile.request_rules) else { continue };
-            let rules = Rules::parse(settings.tables.as_deref().unwrap_or(BUILTIN))
-                .with_context(|| format!("the rules of profile {name}"))?;
+            let rules =
+                Rules::configured(settings).with_context(|| format!("the rules of profile {name}"))?;
             profiles.insert(name.to_string(), Profile { rules, bursting: settings.bursting });
         }
         ensure!(!profiles.is_empty(), "no profile has requestRules, so the webhook would have nothing to do");

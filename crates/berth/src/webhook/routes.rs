@@ -34,6 +34,7 @@ impl Routes {
 
     async fn mutate(&self, body: Incoming) -> Response<String> {
         let too_large = || text(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the limit of 4 MiB");
+        // A body of unknown length is counted as the largest.
         let size = body.size_hint().exact().map_or(Ok(MAX_BODY_BYTES), u32::try_from);
         let Ok(size @ ..=MAX_BODY_BYTES) = size else { return too_large() };
         let _room = self.buffered.acquire_many(size).await;

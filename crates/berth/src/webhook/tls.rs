@@ -70,7 +70,7 @@ pub async fn self_signed(
     let (sender, receiver) = watch::channel(Identity { acceptor: pair.acceptor()?, published: false });
     let subject = format!("MutatingWebhookConfiguration {configuration:?}");
 
-    // Anything else may pass: the configuration is often applied after the Deployment.
+    // Only a denial is final. The configuration is often applied after the Deployment.
     let mut outcome = ca_bundle::publish(&client, &configuration, &pair.certificate).await;
     ensure!(outcome != Err(ca_bundle::Error::Denied), "{subject}: {}", ca_bundle::Error::Denied);
     tokio::spawn(async move {
@@ -126,7 +126,7 @@ impl Pair {
     }
 }
 
-/// Logs a failure that repeats only once.
+/// Logs a failure once, however often it repeats.
 struct Trouble {
     consequence: &'static str,
     last: Option<String>,

@@ -35,6 +35,7 @@ impl Metrics {
             work_lost: new.add(CounterVec::new(lost, &["by", "resource"])?)?,
             registry: new.0,
         };
+        // Every series starts at zero, or `rate` would miss its first increase.
         for (counters, labels) in [
             (&metrics.decisions, ["bind", "preempt", "wait"]),
             (&metrics.placements, ["same_node", "other_node", "no_node"]),

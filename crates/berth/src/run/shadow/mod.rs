@@ -39,6 +39,7 @@ async fn follow(args: &Args, config: Config) -> Result<Infallible> {
     let (metrics, readiness, clock) = (Metrics::new()?, Readiness::default(), Clock::start());
     tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
 
+    // A shadow takes every scheduler's pods, so the decoder must apply the first profile's rules to them too.
     let mut informers =
         Informers::start(&client, Decoder::new(&Config { adopt_all: true, ..config.clone() }));
     let mut shadow = Shadow::new(config);

@@ -29,7 +29,7 @@ impl FromIterator<Html> for Html {
     }
 }
 
-/// A share of a width, for a style.
+/// A part and its whole, shown as a percentage for a style.
 pub struct Percent(pub f64, pub f64);
 
 impl Display for Percent {

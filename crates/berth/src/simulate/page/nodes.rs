@@ -17,7 +17,15 @@ const GPUS: &str = "GPUs";
 
 struct Row<'a> {
     name: &'a Name,
+    /// Before and after. `None` while the node is not there.
     loads: [Option<&'a Load>; 2],
+}
+
+/// What one block of a bar stands for.
+#[derive(Clone, Copy, PartialEq)]
+enum Block {
+    Pod,
+    Priority,
 }
 
 /// The nodes that change come first. Past the first rows, a bar has one block for each priority.
@@ -28,7 +36,7 @@ pub fn nodes(pictures: [&Picture; 2], tiers: &Tiers) -> Html {
     rows.sort_by_cached_key(|row| !row.changes());
     let (first, rest) = rows.split_at(rows.len().min(MAX_ROWS));
     let fold = |rows: &[Row]| {
-        let bars: Html = rows.iter().map(|row| row.draw(tiers, false)).collect();
+        let bars: Html = rows.iter().map(|row| row.draw(tiers, Block::Priority)).collect();
         let noun = if rows[0].changes() { "more changed node" } else { "unchanged node" };
         let (from, to) = (rows[0].name, rows[rows.len() - 1].name);
         html!("<details><summary>{}: {} to {}</summary>{}</details>", count(rows.len(), noun), from, to, bars)
@@ -41,7 +49,7 @@ pub fn nodes(pictures: [&Picture; 2], tiers: &Tiers) -> Html {
         r#"<p class="legend">{}<span><i class="free"></i>free</span><span><i class="stranded"></i>stranded GPUs</span></p>{}{}{}"#,
         tiers.legend(),
         header(),
-        first.iter().map(|row| row.draw(tiers, true)).collect::<Html>(),
+        first.iter().map(|row| row.draw(tiers, Block::Pod)).collect::<Html>(),
         folds.collect::<Html>(),
     );
     section("Nodes", (!rows.is_empty()).then_some(body))
@@ -87,10 +95,11 @@ impl Row<'_> {
         self.loads[0].map(|load| &load.pods) != self.loads[1].map(|load| &load.pods)
     }
 
-    fn draw(&self, tiers: &Tiers, by_pod: bool) -> Html {
+    fn draw(&self, tiers: &Tiers, per: Block) -> Html {
         let Some(load) = self.loads[1].or(self.loads[0]) else { return Html::default() };
         let fullness =
             |resource| load.requested.get(resource) as f64 / load.allocatable.get(resource).max(1) as f64;
+        // A bar shows one resource: GPUs, or else the fuller of CPU and memory.
         let resource = match load.allocatable.gpus() {
             0 if fullness(MEMORY) > fullness(CPU) => MEMORY,
             0 => CPU,
@@ -99,7 +108,7 @@ impl Row<'_> {
         let unit = load.model.as_deref().filter(|_| resource == GPUS).unwrap_or(resource);
         let note = format!("{} {unit}", amount(resource, measure(&load.allocatable, resource)));
         let sides = self.loads.iter().zip(["not there yet", "lost"]).map(|(load, absence)| match load {
-            Some(load) => bar(load, resource, tiers, by_pod),
+            Some(load) => bar(load, resource, tiers, per),
             None => html!(r#"<div class="bar absent">{}</div>"#, absence),
         });
         row(self.name, &note, sides.collect())
@@ -110,7 +119,7 @@ fn measure(resources: &Resources, resource: &str) -> Amount {
     if resource == GPUS { resources.gpus() } else { resources.get(resource) }
 }
 
-fn bar(load: &Load, resource: &str, tiers: &Tiers, by_pod: bool) -> Html {
+fn bar(load: &Load, resource: &str, tiers: &Tiers, per: Block) -> Html {
     let total = measure(&load.allocatable, resource).max(measure(&load.requested, resource));
     let width = |part: Amount| Percent(part as f64, total as f64);
     let block = |pods: &[Resident]| {
@@ -118,6 +127,7 @@ fn bar(load: &Load, resource: &str, tiers: &Tiers, by_pod: bool) -> Html {
         let priority = pods[0].shape.priority;
         let name =
             if let [pod] = pods { short(&pod.key.to_string()).to_owned() } else { count(pods.len(), "pod") };
+        // A narrower block has no room for text.
         let label = if size * 12 >= total { name.as_str() } else { "" };
         (size > 0).then(|| {
             html!(
@@ -132,7 +142,10 @@ fn bar(load: &Load, resource: &str, tiers: &Tiers, by_pod: bool) -> Html {
             )
         })
     };
-    let blocks = load.pods.chunk_by(|a, b| !by_pod && a.shape.priority == b.shape.priority).filter_map(block);
+    let blocks = load
+        .pods
+        .chunk_by(|a, b| per == Block::Priority && a.shape.priority == b.shape.priority)
+        .filter_map(block);
     let stranded = (load.stranded > 0).then(|| {
         html!(
             r#"<i class="stranded" style="width:{}" title="{} stranded"></i>"#,

@@ -6,7 +6,7 @@ use super::html::{Html, Percent, html};
 use super::tiers::Tiers;
 use super::{MAX_ROWS, more, section};
 use crate::simulate::report::{Event, Step};
-use crate::simulate::words::short;
+use crate::simulate::words::{eviction_cause, short};
 
 struct Span<'a> {
     step: &'a Step,
@@ -76,8 +76,7 @@ fn spans(steps: &[Step]) -> Vec<Span<'_>> {
                 None => (None, format!("claims {node}, and never starts")),
             },
             Event::Evicted { node, preemptor, grace_seconds, disbanding, .. } => {
-                let cause =
-                    if *disbanding { "with its gang".into() } else { format!("for {}", short(preemptor)) };
+                let cause = eviction_cause(preemptor, *disbanding);
                 let text = format!("evicted from {node} {cause}, {grace_seconds}s to stop; {}", fate());
                 (Some(step.second.saturating_add(*grace_seconds.max(&0))), text)
             }
