@@ -25,4 +25,5 @@ mod time;
 
 pub use config::{Config, Profile};
 pub use engine::{Change, Engine, Note, Outcome, Write, WriteId};
+pub use preempt::work_lost;
 pub use time::Time;

@@ -33,7 +33,7 @@ pub fn host_name() -> String {
 }
 
 /// An error with its causes, on one line. The outermost often says only which layer failed.
-fn describe(error: &dyn std::error::Error) -> String {
+pub fn describe(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
         if !text.contains(&cause) {

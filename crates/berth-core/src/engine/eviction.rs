@@ -82,7 +82,7 @@ impl Engine {
                 breaks_budget: index < victim.violations,
                 disbanding,
                 requests: state.pod.shape.requests.clone(),
-                ran: state.pod.started.map_or(Duration::ZERO, |started| now.since(started)),
+                ran: state.pod.run_time(now),
             };
             self.snapshot
                 .set_doom(id, Some(Doom { gone_by: now + state.pod.grace_period, planned_by: None }));

@@ -37,6 +37,7 @@ use self::{
     search::{Found, Search},
 };
 pub use self::{
+    cost::work_lost,
     rules::{Prospect, Rules},
     victim::{Victim, is_still_fair},
 };

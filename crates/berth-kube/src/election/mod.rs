@@ -45,7 +45,7 @@ const HANDOVER: &str = "berth.dev/pods-seen";
 )]
 pub struct Error {
     lease: String,
-    cause: String,
+    pub cause: String,
 }
 
 pub struct Elector {

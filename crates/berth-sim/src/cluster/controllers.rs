@@ -55,6 +55,19 @@ impl Cluster {
         }
     }
 
+    /// Whether the Eviction API would turn this pod's eviction down.
+    pub fn refuses_eviction(&self, key: &str) -> bool {
+        self.store.get("Pod", key).is_some_and(|pod| super::budgets::refusal(&self.store, pod).is_some())
+    }
+
+    /// Removes a pod, whatever its budget and grace period, and has its controller make another.
+    pub fn evict_at_once(&mut self, key: &str) {
+        if let Some(pod) = self.pod(key) {
+            self.store.remove("Pod", key);
+            self.replace(&pod);
+        }
+    }
+
     /// Has the controller of a pod that has just been deleted make another, if it has one.
     pub(super) fn replace(&mut self, pod: &Value) {
         let is_rolled = self.controllers.rollouts.iter_mut().any(|rollout| rollout.forget(&raw::key(pod)));
