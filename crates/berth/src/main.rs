@@ -4,6 +4,7 @@
 //! `Args` and its `run`. The other modules hold what several of them share.
 
 mod config;
+mod cycle;
 mod explain;
 mod files;
 #[cfg(test)]
@@ -42,6 +43,7 @@ enum Command {
     Simulate(simulate::Args),
     Snapshot(snapshot::Args),
     Webhook(webhook::Args),
+    Cycle(cycle::Args),
     Completion(invocation::Completion),
 }
 
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Command::Simulate(args) => simulate::run(args),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Webhook(args) => webhook::run(args),
+        Command::Cycle(args) => cycle::run(args),
         Command::Completion(args) => invocation::print_completion(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {

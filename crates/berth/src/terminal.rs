@@ -94,6 +94,27 @@ impl Progress {
         Self(bar.with_message(plain(doing)).with_finish(ProgressFinish::AndClear))
     }
 
+    /// A bar that stays below the lines that are printed through it.
+    pub fn bar() -> Self {
+        let style = ProgressStyle::with_template("{bar:20} {pos}/{len} ({elapsed}) {wide_msg}");
+        let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        Self(bar.with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn set(&self, done: usize, total: usize, doing: &str) {
+        self.0.set_length(total as u64);
+        self.0.set_position(done as u64);
+        self.0.set_message(plain(doing));
+    }
+
+    pub fn line(&self, line: &str) {
+        self.0.suspend(|| _ = writeln!(io::stderr(), "{}", plain(line)));
+    }
+
+    pub fn is_shown(&self) -> bool {
+        !self.0.is_hidden()
+    }
+
     pub fn add(&self, done: usize) {
         self.0.inc(done as u64);
     }

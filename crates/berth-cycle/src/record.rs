@@ -1,0 +1,215 @@
+//! All that a cycle remembers. It is stored before anything that it announces is done.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    pool::{Node, PodRef, Pool},
+    rules::Mode,
+};
+
+const API_VERSION: &str = "berth.dev/v1";
+/// The record of a larger pool might not fit in a ConfigMap.
+pub const MAX_NODES: usize = 2000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Record {
+    api_version: String,
+    pub selector: String,
+    pub mode: Mode,
+    pub started: Timestamp,
+    /// When the clocks last started: at the start, or at the resumption after a failure.
+    pub resumed: Timestamp,
+    /// How many nodes the pool is to end with.
+    pub size: usize,
+    pub nodes: BTreeMap<String, Member>,
+    /// Nodes that the provider has been asked for, and that have not registered.
+    pub ordered: Option<Order>,
+    /// A call that may have begun, and is not known to have ended.
+    pub call: Option<Begun>,
+    /// Since when no wave could be started.
+    pub stalled_since: Option<Timestamp>,
+    pub failure: Option<String>,
+    /// As `namespace/name`. The pool may have no node to ask when the cycle is resumed.
+    pub machine_deployment: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Member {
+    pub uid: String,
+    pub stage: Stage,
+}
+
+/// ```text
+/// Old ⇄ Draining ⇄ Detaching ─► Removing ─► (gone)      (ordered) ─► Joining ─► New
+///                           └─► Reimaging ─────────────────────────────────────►┘
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Stage {
+    Old,
+    Draining {
+        since: Timestamp,
+        /// The members of its gangs that run on other nodes.
+        along: Vec<PodRef>,
+    },
+    Detaching {
+        since: Timestamp,
+    },
+    Removing {
+        since: Timestamp,
+    },
+    Reimaging {
+        since: Timestamp,
+        /// [`Node::boot`] before the call.
+        boot: String,
+    },
+    Joining {
+        since: Timestamp,
+    },
+    New,
+}
+
+impl Stage {
+    pub fn is_old(&self) -> bool {
+        !matches!(self, Self::Joining { .. } | Self::New)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        matches!(self, Self::Draining { .. } | Self::Detaching { .. })
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.is_old() && *self != Self::Old
+    }
+
+    /// `None` for a stage that the cycle does not wait on.
+    pub fn since(&mut self) -> Option<&mut Timestamp> {
+        match self {
+            Self::Old | Self::New => None,
+            Self::Draining { since, .. }
+            | Self::Detaching { since }
+            | Self::Removing { since }
+            | Self::Reimaging { since, .. }
+            | Self::Joining { since } => Some(since),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Order {
+    pub nodes: usize,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Begun {
+    pub call: Call,
+    pub since: Timestamp,
+}
+
+/// What a provider is asked to do. Its sizes are absolute, and follow from the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Call {
+    Resize,
+    Remove(String),
+    Reimage(String),
+}
+
+impl Record {
+    pub fn new<'a>(selector: &str, mode: Mode, pool: impl Iterator<Item = &'a Node>, now: Timestamp) -> Self {
+        let member = |node: &Node| (node.name.clone(), Member { uid: node.uid.clone(), stage: Stage::Old });
+        let nodes: BTreeMap<_, _> = pool.map(member).collect();
+        Self {
+            api_version: API_VERSION.into(),
+            selector: selector.into(),
+            mode,
+            started: now,
+            resumed: now,
+            size: nodes.len(),
+            nodes,
+            ordered: None,
+            call: None,
+            stalled_since: None,
+            failure: None,
+            machine_deployment: None,
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let value: serde_json::Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        if value["apiVersion"] != API_VERSION {
+            return Err(format!(
+                "apiVersion: found {}, and this berth reads {API_VERSION}",
+                value["apiVersion"]
+            ));
+        }
+        let record: Self = serde_path_to_error::deserialize(value).map_err(|error| error.to_string())?;
+        if record.size.max(record.ordered()) > 2 * MAX_NODES {
+            return Err("size: more nodes than a pool may have".into());
+        }
+        Ok(record)
+    }
+
+    pub fn count(&self, wanted: impl Fn(&Stage) -> bool) -> usize {
+        self.nodes.values().filter(|member| wanted(&member.stage)).count()
+    }
+
+    pub fn named(&self, wanted: impl Fn(&Stage) -> bool) -> Vec<String> {
+        self.nodes.iter().filter(|(_, member)| wanted(&member.stage)).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The old nodes, each with whether it is usable.
+    pub fn usability(&self, pool: &Pool) -> BTreeMap<String, bool> {
+        let is_usable = |name: &String| pool.nodes.get(name).is_some_and(Node::is_usable);
+        self.named(Stage::is_old).into_iter().map(|name| (name.clone(), is_usable(&name))).collect()
+    }
+
+    pub fn set_stage(&mut self, node: &str, stage: Stage) {
+        self.nodes.get_mut(node).into_iter().for_each(|member| member.stage = stage.clone());
+    }
+
+    pub fn ordered(&self) -> usize {
+        self.ordered.map_or(0, |order| order.nodes)
+    }
+
+    pub fn set_ordered(&mut self, nodes: usize, now: Timestamp) {
+        let since = self.ordered.filter(|order| nodes <= order.nodes).map_or(now, |order| order.since);
+        self.ordered = (nodes > 0).then_some(Order { nodes, since });
+    }
+
+    /// The size that the provider has, or is being asked to have.
+    pub fn provider_size(&self) -> usize {
+        self.count(|stage| !matches!(stage, Stage::Removing { .. })) + self.ordered()
+    }
+
+    /// The new nodes, and those that are to come.
+    pub fn renewed(&self) -> usize {
+        self.count(|stage| !stage.is_old()) + self.ordered()
+    }
+
+    /// An operator who runs a failed cycle again means it to have its full time.
+    pub fn resume(&mut self, now: Timestamp) {
+        if self.failure.take().is_some() {
+            let stages = self.nodes.values_mut().filter_map(|member| member.stage.since());
+            stages.chain(self.ordered.as_mut().map(|order| &mut order.since)).for_each(|since| *since = now);
+            (self.resumed, self.stalled_since) = (now, None);
+        }
+    }
+}
+
+/// The name of a pool's record and Lease. It must never change, so the hash is spelt out: 64-bit FNV-1a.
+pub fn name_for(selector: &str) -> String {
+    let compact = selector.replace("==", "=").replace(char::is_whitespace, "");
+    let mut terms: Vec<_> = compact.split(',').collect();
+    terms.sort_unstable();
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    format!("berth-cycle-{:016x}", terms.join(",").bytes().fold(0xcbf2_9ce4_8422_2325, mix))
+}
