@@ -1,0 +1,102 @@
+//! Cycles that meet trouble.
+
+use std::time::Duration;
+
+use berth_cycle::{
+    Rules,
+    record::{Call, Stage},
+    rules::Mode,
+};
+
+use crate::cloud::{Cloud, rules};
+
+fn replacing(size: usize) -> Cloud {
+    Cloud::new(1, size, rules(Mode::Replace, "1", "0"))
+}
+
+#[test]
+fn a_budget_fails_the_drain_by_name_and_a_forced_run_resumes_it() {
+    let mut cloud = replacing(2);
+    cloud.evictions_are_refused = true;
+    let failure = cloud.run().unwrap_err().0;
+    assert!(failure.contains("pod default/old-0-pod-0 is kept by disruption budget web"), "{failure}");
+    assert_eq!(cloud.calls, [Call::Resize]);
+
+    cloud.machine.record.failure = Some(failure);
+    cloud.machine.record.resume(cloud.now);
+    cloud.machine.rules.force = true;
+    let resumed = cloud.now;
+    assert_eq!(cloud.run(), Ok(()));
+    assert!(cloud.now > resumed + 2 * cloud.machine.rules.drain_timeout, "each drain had its time first");
+}
+
+#[test]
+fn nothing_is_drained_for_a_node_that_never_turns_ready() {
+    let mut cloud = Cloud::new(1, 3, rules(Mode::Replace, "1", "1"));
+    cloud.new_nodes_start = false;
+    assert!(cloud.run().unwrap_err().0.contains("new node new-1 to turn Ready"));
+    assert_eq!(cloud.usable(), 3);
+}
+
+#[test]
+fn a_new_node_that_goes_before_it_is_ready_does_not_shrink_the_pool() {
+    let mut cloud = replacing(3);
+    cloud.new_nodes_start = false;
+    let ended = cloud.run_with(|cloud| {
+        for name in cloud.in_stage(|stage| matches!(stage, Stage::Joining { .. })) {
+            cloud.pool.nodes.remove(&name);
+        }
+    });
+    assert!(ended.unwrap_err().0.contains("a new node to register"));
+    assert_eq!((cloud.machine.record.size, cloud.usable()), (3, 3));
+}
+
+#[test]
+fn a_node_that_goes_down_before_the_cordon_puts_the_wave_back() {
+    let mut cloud = replacing(3);
+    let mut has_struck = false;
+    let ended = cloud.run_with(|cloud| {
+        if !has_struck && !cloud.in_stage(Stage::is_draining).is_empty() {
+            cloud.node("old-2").ready = false;
+            has_struck = true;
+        }
+    });
+    assert_eq!(ended, Ok(()));
+    assert_eq!(cloud.calls[1], Call::Remove("old-2".into()));
+}
+
+#[test]
+fn a_protected_pod_that_arrives_late_is_not_evicted() {
+    let mut cloud = replacing(1);
+    let until = cloud.now + Duration::from_secs(1000);
+    cloud.node("old-0").pods[0].protected_until = Some(until);
+    let ended = cloud.run_with(|cloud| {
+        assert!(cloud.now >= until || cloud.node("old-0").pods[0].leaves.is_none());
+    });
+    assert_eq!(ended, Ok(()));
+}
+
+#[test]
+fn anothers_cordon_outlasts_a_reimage_and_then_uses_up_the_budget() {
+    let mut cloud = Cloud::new(1, 2, Rules { force: true, ..rules(Mode::Reimage, "", "1") });
+    cloud.node("old-1").cordoned = true;
+    assert!(cloud.run().unwrap_err().0.ends_with("cordoned or not Ready: old-1"));
+    assert_eq!(cloud.calls, [Call::Reimage("old-1".into())]);
+}
+
+#[test]
+fn a_provider_that_tells_its_size_keeps_a_node_that_it_replaces_by_itself() {
+    let mut cloud = replacing(3);
+    cloud.pool.nodes.remove("old-0");
+    cloud.pool.provider_size = Some(3);
+    cloud.machine.turn(&cloud.pool, cloud.now).unwrap();
+    assert_eq!(cloud.machine.record.size, 3);
+}
+
+#[test]
+fn a_cycle_fails_after_thirty_days() {
+    let mut cloud = replacing(1);
+    let day = Duration::from_secs(24 * 3600);
+    assert!(cloud.machine.turn(&cloud.pool, cloud.now + 29 * day).is_ok());
+    assert!(cloud.machine.turn(&cloud.pool, cloud.now + 30 * day).unwrap_err().0.contains("30 days"));
+}
