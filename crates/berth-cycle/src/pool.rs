@@ -148,6 +148,8 @@ pub struct Pod {
     pub is_unmanaged: bool,
     /// It has asked not to be disrupted before this.
     pub protected_until: Option<Timestamp>,
+    /// When it was created, if it tolerates a cordon and so may have come to the node in spite of one.
+    pub immune_since: Option<Timestamp>,
 }
 
 impl Pod {
@@ -164,8 +166,16 @@ impl Pod {
             has_empty_dir: raw::items(&pod["spec"]["volumes"]).iter().any(|it| !it["emptyDir"].is_null()),
             is_unmanaged: controller.is_none(),
             protected_until: protected_until(pod),
+            immune_since: raw::time(&pod["metadata"]["creationTimestamp"]).filter(|_| tolerates_cordon(pod)),
         })
     }
+}
+
+fn tolerates_cordon(pod: &Value) -> bool {
+    raw::items(&pod["spec"]["tolerations"]).iter().any(|toleration| {
+        ["", "node.kubernetes.io/unschedulable"].contains(&raw::text(&toleration["key"]))
+            && ["", "NoSchedule"].contains(&raw::text(&toleration["effect"]))
+    })
 }
 
 fn protected_until(pod: &Value) -> Option<Timestamp> {

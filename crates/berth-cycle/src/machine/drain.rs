@@ -77,7 +77,12 @@ impl Machine {
         let is_written_off = |leaves| {
             (!node.ready && now >= leaves) || ((gives_up || is_detaching) && now >= after(leaves, OVERSTAY))
         };
-        let pods: Vec<_> = node.pods.iter().filter(|pod| !pod.leaves.is_some_and(is_written_off)).collect();
+        // Evicted again, it would come back again.
+        let has_come_back = |created| is_detaching || created > since;
+        let is_awaited = |pod: &&Pod| {
+            !pod.leaves.is_some_and(is_written_off) && !pod.immune_since.is_some_and(has_come_back)
+        };
+        let pods: Vec<_> = node.pods.iter().filter(is_awaited).collect();
 
         match (is_detaching, pods.is_empty()) {
             (false, false) => self.evict(&node.name, &pods, is_overdue, now, turn)?,

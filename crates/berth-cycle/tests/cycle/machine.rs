@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use berth_cycle::{
     Rules,
+    pool::{Marks, Pod},
     record::{Call, Stage},
-    rules::Mode,
+    rules::{Amount, Mode},
 };
 
-use crate::cloud::{Cloud, rules};
+use crate::cloud::{Cloud, TICK, rules};
 
 fn replacing(size: usize) -> Cloud {
     Cloud::new(1, size, rules(Mode::Replace, "1", "0"))
@@ -74,6 +75,24 @@ fn a_protected_pod_that_arrives_late_is_not_evicted() {
         assert!(cloud.now >= until || cloud.node("old-0").pods[0].leaves.is_none());
     });
     assert_eq!(ended, Ok(()));
+}
+
+#[test]
+fn a_pod_that_tolerates_the_cordon_is_evicted_once_and_not_for_ever() {
+    let mut cloud = replacing(1);
+    let mut pod = Pod { immune_since: Some(cloud.now), ..Pod::default() };
+    cloud.node("old-0").mark(Marks::Cordoned);
+    (cloud.node("old-0").pods, cloud.node("old-0").volumes) = (vec![pod.clone()], 0);
+    cloud.machine.record.set_stage("old-0", Stage::Draining { since: cloud.now, along: Vec::new() });
+    cloud.machine.rules.max_unavailable = Amount::Nodes(1);
+    cloud.machine.rules.max_surge = Amount::Nodes(0);
+    assert_eq!(cloud.machine.turn(&cloud.pool, cloud.now).unwrap().evictions.len(), 1);
+
+    pod.immune_since = Some(cloud.now + TICK);
+    cloud.node("old-0").pods = vec![pod];
+    let [first, second] =
+        [2, 4].map(|ticks| cloud.machine.turn(&cloud.pool, cloud.now + ticks * TICK).unwrap());
+    assert_eq!((first.evictions, second.call.unwrap().call), (Vec::new(), Call::Remove("old-0".into())));
 }
 
 #[test]
