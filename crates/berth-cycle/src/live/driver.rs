@@ -45,9 +45,7 @@ impl Driver<'_> {
         let (mut stop, mut last_change) = (pin!(stop), Instant::now());
         loop {
             let (started, before) = (Instant::now(), self.machine.record.clone());
-            let turn = self.turn().await;
-            self.tell_changes(&before);
-            match turn {
+            match self.turn(&before).await {
                 Ok(false) => {}
                 Ok(true) => break,
                 Err(error) => return Err(self.fail(error).await),
@@ -72,12 +70,14 @@ impl Driver<'_> {
     }
 
     /// True once the cycle is done.
-    async fn turn(&mut self) -> Result<bool> {
+    async fn turn(&mut self, before: &Record) -> Result<bool> {
         let api = self.cycle.api.clone();
         let nodes = api.nodes(&self.cycle.selector).await?;
         let mut pool = api.pool(&nodes, Some(&self.machine.record)).await?;
         pool.provider_size = self.provider.size().await?;
-        let mut turn = self.machine.turn(&pool, Timestamp::now())?;
+        let turn = self.machine.turn(&pool, Timestamp::now());
+        self.tell_changes(before);
+        let mut turn = turn?;
         self.save().await?;
 
         // Marks come first: they are also how two cycles of overlapping pools find out about each other.
@@ -122,6 +122,7 @@ impl Driver<'_> {
         let input = || Input { manifests: manifests.clone(), ..Input::default() };
         let copy = || Forecast::new(self.cycle.config.clone(), input()).0;
         let wave = Forecast::choose(copy, room, &self.machine.rules, &mut self.doubted, Timestamp::now());
+        wave.nodes.keys().for_each(|name| self.step(format!("draining node {name}")));
         Ok(self.machine.begin(room, wave, Timestamp::now())?)
     }
 
@@ -148,7 +149,6 @@ impl Driver<'_> {
         }
         for (name, member) in &record.nodes {
             match (before.nodes.get(name).map(|member| &member.stage), &member.stage) {
-                (Some(Stage::Old), Stage::Draining { .. }) => self.step(format!("draining node {name}")),
                 (None, Stage::Joining { .. }) => self.step(format!("node {name} has registered")),
                 (earlier, Stage::New) if earlier != Some(&Stage::New) => {
                     self.step(format!("node {name} is Ready"))
@@ -159,7 +159,9 @@ impl Driver<'_> {
         if record.size != before.size {
             self.step(format!("the pool's size has changed from {} to {}", before.size, record.size));
         }
-        let renewed = record.size.saturating_sub(record.count(Stage::is_old));
+        // A node is done once the old one has gone and its successor is Ready, whichever comes last.
+        let gone = record.size.saturating_sub(record.count(Stage::is_old));
+        let renewed = gone.min(record.count(|stage| *stage == Stage::New));
         self.journal.note(Event::Progress { renewed, size: record.size });
     }
 

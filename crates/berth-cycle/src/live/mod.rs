@@ -23,6 +23,7 @@ use crate::{
     pool::Pool,
     provider::Provider,
     record::{MAX_NODES, Stage},
+    some_of,
 };
 
 pub enum Event<'a> {
@@ -155,11 +156,16 @@ impl Cycle {
         let mut objections = forecast.own_objections(&old, &rules, record.started, Timestamp::now());
         objections.retain(|obstacle| obstacle.reason.needs_consent());
         objections.iter().for_each(|obstacle| journal.note(Event::Step(obstacle.to_string())));
-        ensure!(
-            objections.is_empty(),
-            "the pods above may not be evicted without those flags; nothing was changed"
-        );
+        ensure!(objections.is_empty(), "refused, and nothing was changed: {}", some_of(&objections));
         provider.attach(&self.api.nodes(&self.selector).await?, &mut record).await?;
+        let verb = if self.store.has_record() { "resuming" } else { "starting" };
+        journal.note(Event::Step(format!(
+            "{verb} the cycle of {} (mode {}, size {}, record {})",
+            self.selector,
+            record.mode,
+            record.size,
+            self.store.claim()
+        )));
         Ok(Machine::new(record, rules))
     }
 

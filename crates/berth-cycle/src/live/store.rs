@@ -29,6 +29,10 @@ impl Store {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    pub fn has_record(&self) -> bool {
+        self.stored.is_some()
+    }
+
     pub async fn load(&mut self) -> Result<Option<Record>> {
         let Some(map) = self.api.get(&self.path()).await? else { return Ok(None) };
         let record = Record::parse(raw::text(&map["data"][KEY]))

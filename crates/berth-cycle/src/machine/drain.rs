@@ -51,7 +51,7 @@ impl Machine {
                 self.record.set_stage(&name, Stage::Old);
                 turn.waiting_for.push(format!("node {name} to be put back, since the cluster has changed"));
             } else if !node.cordoned {
-                turn.waiting_for.push(format!("node {name} to be cordoned"));
+                turn.waiting_for.push(format!("node {name} to drain"));
             } else if self.empty(node, now, turn)? {
                 drained.get_or_insert(name);
             }

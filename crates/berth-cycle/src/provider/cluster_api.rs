@@ -70,7 +70,7 @@ impl ClusterApi {
         let (replicas, metadata) = (self.replicas().await?, &deployment["metadata"]);
         ensure!(
             replicas == nodes.len(),
-            "spec.replicas is {replicas}, and --selector finds {} nodes",
+            "spec.replicas is {replicas}, but the number of nodes that --selector finds is {}",
             nodes.len()
         );
         ensure!(deployment["spec"]["paused"] != true, "it is paused");
