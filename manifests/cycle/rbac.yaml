@@ -1,0 +1,79 @@
+# What `berth cycle` needs, and the service account that has it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth-cycle
+  namespace: berth-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-cycle
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # Only --force deletes pods.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, delete]
+  # The rest is read to work out where the pods can go.
+  - apiGroups: [""]
+    resources: [namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-cycle
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-cycle}
+subjects:
+  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-system}
+---
+# For a cycle's record and its lock. Their name depends on the selector, so these rules reach every
+# ConfigMap and Lease in the namespace, the scheduler's too.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-cycle
+  namespace: berth-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, update, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-cycle
+  namespace: berth-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-cycle}
+subjects:
+  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-system}
