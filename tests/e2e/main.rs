@@ -8,6 +8,7 @@ mod autopilot;
 mod benchmark;
 mod budgets;
 mod configuration;
+mod cycle;
 mod devices;
 mod differential;
 mod docs;
@@ -41,6 +42,11 @@ fn main() -> std::process::ExitCode {
         benchmark::TESTS,
         budgets::TESTS,
         configuration::TESTS,
+        cycle::audit::TESTS,
+        cycle::drains::TESTS,
+        cycle::examples::TESTS,
+        cycle::interruptions::TESTS,
+        cycle::providers::TESTS,
         devices::TESTS,
         differential::TESTS,
         docs::TESTS,

@@ -28,6 +28,7 @@ const BY_PRODUCTS: &[(&str, &str, &str)] = &[
     ("/api/v1", "default", "persistentvolumeclaims"),
     ("/apis/resource.k8s.io/v1", "default", "resourceclaims"),
     ("/apis/coordination.k8s.io/v1", BERTH_NAMESPACE, "leases"),
+    ("/api/v1", BERTH_NAMESPACE, "configmaps"),
     ("/api/v1", "default", "events"),
 ];
 

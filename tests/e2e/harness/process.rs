@@ -23,11 +23,15 @@ pub struct Process {
 }
 
 impl Process {
-    /// The environment is emptied, so that no child can find the developer's own cluster.
     pub fn start(command: &mut Command) -> Self {
+        Self::start_with_stdout(command, Stdio::null())
+    }
+
+    /// The environment is emptied, so that no child can find the developer's own cluster.
+    pub fn start_with_stdout(command: &mut Command, stdout: Stdio) -> Self {
         let name = Path::new(command.get_program()).file_name().unwrap().display().to_string();
         let stderr = NamedTempFile::new().unwrap();
-        command.env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.reopen().unwrap());
+        command.env_clear().stdin(Stdio::null()).stdout(stdout).stderr(stderr.reopen().unwrap());
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {name}: {error}"));
         let watchdog = Command::new("sh")
             .args(["-c", &format!("read -r _; kill -KILL {}", child.id())])

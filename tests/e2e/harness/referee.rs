@@ -156,6 +156,9 @@ impl Referee {
 
     fn judge_eviction(&mut self, victim: &Object, terminating: &Object) -> Verdict {
         self.victims.push(victim.name().to_owned());
+        if victim.node_name().and_then(|name| self.nodes.get(name)).is_some_and(is_being_drained) {
+            return Ok(());
+        }
         self.plan = self.plan.take().or_else(|| self.undisturbed_plan());
         self.plan.iter_mut().for_each(|plan| plan.victims.push(victim.clone()));
 
@@ -245,4 +248,9 @@ impl Referee {
             policy: Policy { stuck_after: SignedDuration::MAX, fillers_below: i64::MIN, ..Policy::default() },
         }
     }
+}
+
+/// `berth cycle` empties a node for no pod's sake, but only one that it has marked and that is cordoned.
+fn is_being_drained(node: &Value) -> bool {
+    node["spec"]["unschedulable"] == true && node["metadata"]["annotations"]["berth.dev/cycle"].is_string()
 }

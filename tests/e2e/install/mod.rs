@@ -1,6 +1,6 @@
 //! The manifests and the Helm chart agree with each other, with the API server and with the binary.
 
-mod render;
+pub mod render;
 
 use std::fs;
 use std::process::Command;
