@@ -182,8 +182,11 @@ impl Cycle {
         let wanted = [("get", "nodes"), ("patch", "nodes"), ("get", "pods"), ("create", "pods/eviction")];
         let wanted = wanted.into_iter().chain(rules.force.then_some(("delete", "pods")));
         let permissions = wanted.map(|(verb, resource)| Permission::new(verb, "", resource)).collect();
-        let checked = access::require(&self.api.0, &permissions).await;
-        checked
-            .map_err(|error| BadRequest(error.to_string().replace("manifests/", "manifests/cycle/")).into())
+        match access::require(&self.api.0, &permissions).await {
+            Err(denied @ access::Error::Denied(_)) => {
+                bail!(BadRequest(denied.to_string().replace("manifests/", "manifests/cycle/")))
+            }
+            other => Ok(other?),
+        }
     }
 }

@@ -25,7 +25,7 @@ pub fn plan(plan: &Plan) -> Vec<String> {
         };
         lines.extend([String::new(), format!("Wave {number}: {added}drain {}", wave.drained.join(", "))]);
         let describe = |Move { pod, from, to }: &Move| {
-            format!("  {pod}: {from} -> {}", to.as_deref().unwrap_or("no node"))
+            format!("  {pod}: {from} -> {}", to.as_deref().unwrap_or("(not running again)"))
         };
         lines.extend(wave.moves.iter().map(describe));
     }
