@@ -1,0 +1,67 @@
+# What `berth gateway` needs, and the service account that has it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth-gateway
+  namespace: berth-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-gateway
+rules:
+  - apiGroups: [apps]
+    resources: [deployments, replicasets]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
+  # A patch sets the deletion cost of an idle pod, so that a scale-down takes that one.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-gateway
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-gateway}
+subjects:
+  - {kind: ServiceAccount, name: berth-gateway, namespace: berth-system}
+---
+# For the Lease, and the record of which namespace has which host. RBAC cannot limit `create` to a name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-gateway
+  namespace: berth-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth-gateway]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [berth-gateway-hosts]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-gateway
+  namespace: berth-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-gateway}
+subjects:
+  - {kind: ServiceAccount, name: berth-gateway, namespace: berth-system}
