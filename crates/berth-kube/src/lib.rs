@@ -24,6 +24,8 @@ use std::time::Duration;
 
 pub use kube::Client;
 
+pub use self::transport::impatient;
+
 /// How long the API server has to answer one small request.
 const PATIENCE: Duration = Duration::from_secs(15);
 

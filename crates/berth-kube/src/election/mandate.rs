@@ -9,6 +9,7 @@ pub(super) struct Standing {
     /// Counts the times that the Lease has been lost.
     pub term: u64,
     pub lead: Option<Lead>,
+    pub is_heir: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +38,7 @@ impl Mandate {
     /// For an instance that runs alone.
     pub fn uncontested() -> Self {
         let lead = Lead { since: Instant::now(), until: None, handover: None };
-        Self::new(watch::channel(Standing { term: 0, lead: Some(lead) }).1)
+        Self::new(watch::channel(Standing { term: 0, lead: Some(lead), is_heir: false }).1)
     }
 
     /// The mandate for the present term, or the coming one.
@@ -49,6 +50,16 @@ impl Mandate {
     pub fn lead(&self, now: Instant) -> Option<Lead> {
         let standing = *self.standing.borrow();
         standing.lead.filter(|lead| standing.term == self.term && lead.until.is_none_or(|until| now < until))
+    }
+
+    /// Whether another leads, and is about to stop.
+    pub fn is_heir(&self) -> bool {
+        self.standing.borrow().is_heir
+    }
+
+    /// Whether it is the heir, or has led and knows of no later leader.
+    pub fn is_in_line(&self) -> bool {
+        self.is_heir() || self.standing.borrow().lead.is_some()
     }
 
     pub fn has_ended(&self) -> bool {

@@ -37,6 +37,8 @@ const ROUND_TIMEOUT: Duration = Duration::from_secs(4);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Holds [`Lead::handover`] on a Lease that has been released.
 const HANDOVER: &str = "berth.dev/pods-seen";
+/// On a Lease whose holder will soon release it.
+const LEAVING: &str = "berth.dev/leaving";
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -54,6 +56,7 @@ pub struct Elector {
     candidate: Candidate,
     /// As our last write left it, which saves reading it before a renewal.
     held: Option<Lease>,
+    is_leaving: bool,
     standing: watch::Sender<Standing>,
 }
 
@@ -68,6 +71,7 @@ impl Elector {
             name: name.into(),
             candidate: Candidate::new(identity),
             held: None,
+            is_leaving: false,
             standing: watch::Sender::default(),
         };
         elector.round().await.map_err(|cause| Error { lease, cause })?;
@@ -89,6 +93,13 @@ impl Elector {
             }
             failing = result.is_err();
         }
+    }
+
+    /// Tells standbys to get ready, while it goes on leading.
+    pub async fn announce_leaving(&mut self) {
+        self.is_leaving = true;
+        // The next renewal says it too.
+        _ = self.round().await;
     }
 
     /// Lets a standby take over without waiting for the Lease to expire.
@@ -143,6 +154,9 @@ impl Elector {
             self.step_down();
         }
         if next == Move::Wait {
+            let is_heir = lease.as_ref().is_some_and(is_on_the_way_out);
+            self.standing
+                .send_if_modified(|standing| std::mem::replace(&mut standing.is_heir, is_heir) != is_heir);
             return Ok(());
         }
         let mut lease = lease.unwrap_or_default();
@@ -155,6 +169,7 @@ impl Elector {
                 Lead { since: Instant::now(), until: None, handover }
             });
             lead.until = Some(sent + RENEW_DEADLINE);
+            standing.is_heir = false;
         });
         Ok(())
     }
@@ -170,6 +185,8 @@ impl Elector {
 
     fn sign(&self, lease: &mut Lease, next: Move) {
         lease.metadata.name = Some(self.name.clone());
+        lease.annotations_mut().remove(LEAVING);
+        lease.annotations_mut().extend(self.is_leaving.then(|| (LEAVING.into(), "true".into())));
         let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
         if next == Move::Take {
             spec.holder_identity = Some(self.candidate.identity.clone());
@@ -186,4 +203,13 @@ impl Elector {
             None => self.api.create(&PostParams::default(), lease).await,
         }
     }
+}
+
+/// Whether the holder is stopping, or is a pod of another ReplicaSet, which a rollout stops once we are ready.
+fn is_on_the_way_out(lease: &Lease) -> bool {
+    let replica_set = |pod: &str| pod.rsplit_once('-').map(|(prefix, _)| prefix.to_owned());
+    let holder =
+        holder(lease).and_then(|identity| identity.rsplit_once('_')).and_then(|(pod, _)| replica_set(pod));
+    lease.annotations().contains_key(LEAVING)
+        || holder.zip(replica_set(&host_name())).is_some_and(|(a, b)| a != b)
 }
