@@ -9,6 +9,7 @@ mod explain;
 mod files;
 #[cfg(test)]
 mod fuzz;
+mod gateway;
 mod invocation;
 mod kubeconfig;
 mod logging;
@@ -44,6 +45,7 @@ enum Command {
     Snapshot(snapshot::Args),
     Webhook(webhook::Args),
     Cycle(cycle::Args),
+    Gateway(gateway::Args),
     Completion(invocation::Completion),
 }
 
@@ -58,6 +60,7 @@ fn main() -> ExitCode {
         Command::Snapshot(args) => snapshot::run(args),
         Command::Webhook(args) => webhook::run(args),
         Command::Cycle(args) => cycle::run(args),
+        Command::Gateway(args) => gateway::run(args),
         Command::Completion(args) => invocation::print_completion(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {

@@ -13,6 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Profile};
+use berth_gateway::settings::Defaults;
 
 use self::v1::{Budgets, Deadline, Document};
 pub use self::{rules::RulesFlags, selector::Selector};
@@ -87,13 +88,24 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Relative paths in the text start from `folder`.
-pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
+pub fn gateway(path: Option<&Path>) -> Result<Defaults> {
+    let Some(path) = path else { return Ok(Defaults::default()) };
+    let document = read_text(path).and_then(|text| document(&text));
+    Ok(document.with_context(|| path.display().to_string())?.gateway.unwrap_or_default())
+}
+
+fn document(text: &str) -> Result<Document> {
     let options = serde_saphyr::options! { with_snippet: false };
     let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)?;
     let mut documents = documents.into_iter().flatten();
     let document =
         documents.next().context("empty; expected apiVersion: berth.dev/v1 and kind: Configuration")?;
     ensure!(documents.next().is_none(), "holds more than one document");
+    Ok(document)
+}
+
+pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
+    let document = document(text)?;
 
     let mut config = Config::default();
     let selector = document.node_selector.as_deref().map(str::parse::<Selector>).transpose();

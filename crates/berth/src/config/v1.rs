@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use berth_core::Profile;
 use berth_core::config::{Placement, RequestRules};
+use berth_gateway::settings::Defaults;
 use serde::Deserialize;
 
 use super::{rules::read_rules, set};
@@ -21,6 +22,7 @@ pub struct Document {
     kind: Kind,
     pub node_selector: Option<String>,
     profiles: Option<Vec<WrittenProfile>>,
+    pub gateway: Option<Defaults>,
 }
 
 impl Document {

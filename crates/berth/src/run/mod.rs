@@ -28,8 +28,10 @@ use berth_kube::{
     writer::{self, Writer},
 };
 
-use self::{
-    clearance::Clearance, driver::Driver, endpoints::Readiness, metrics::Metrics, pace::Pace, window::Window,
+use self::{clearance::Clearance, driver::Driver, metrics::Metrics, pace::Pace, window::Window};
+pub use self::{
+    endpoints::{Readiness, serve as serve_endpoints},
+    metrics::Factory,
 };
 use crate::{config, kubeconfig, logging, serving};
 

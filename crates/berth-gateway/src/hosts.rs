@@ -1,0 +1,73 @@
+//! Which Deployment answers for each host.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::deployment::Deployment;
+
+/// More might not fit in their ConfigMap.
+const MAX_CLAIMS: usize = 3000;
+
+/// The namespace that holds each annotated host, for as long as one of its Deployments asks for it. This is
+/// stored, because no field of a Deployment tells who asked first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Claims {
+    api_version: Version,
+    hosts: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+enum Version {
+    #[default]
+    #[serde(rename = "berth.dev/v1")]
+    V1,
+}
+
+#[derive(Default)]
+pub struct Table<'a> {
+    pub routes: BTreeMap<String, &'a Deployment>,
+    /// The hosts that Deployments have asked for in vain.
+    pub refused: Vec<(&'a Deployment, &'a str)>,
+}
+
+impl Claims {
+    /// Takes every Deployment that is served. One's own `name.namespace` is never anybody else's.
+    pub fn settle<'a>(&mut self, mut deployments: Vec<&'a Deployment>) -> Table<'a> {
+        deployments.sort_by_key(|it| (&it.created, &it.namespace, &it.name));
+        let wishes = || deployments.iter().flat_map(|&it| it.hosts.iter().map(move |host| (it, host)));
+        let is_held = |(it, host): &(&Deployment, &String)| self.hosts.get(*host) == Some(&it.namespace);
+        self.hosts =
+            wishes().filter(is_held).map(|(it, host)| (host.clone(), it.namespace.clone())).collect();
+
+        let mut table = Table::default();
+        table.routes.extend(deployments.iter().map(|&it| (it.own_host(), it)));
+        for (deployment, host) in wishes() {
+            if !table.routes.contains_key(host)
+                && !self.hosts.contains_key(host)
+                && self.hosts.len() < MAX_CLAIMS
+            {
+                self.hosts.insert(host.clone(), deployment.namespace.clone());
+            }
+            if self.hosts.get(host) == Some(&deployment.namespace) {
+                table.routes.entry(host.clone()).or_insert(deployment);
+            }
+            if table.routes.get(host).is_none_or(|holder| holder.uid != deployment.uid) {
+                table.refused.push((deployment, host));
+            }
+        }
+        table
+    }
+}
+
+/// The names that a lower-case `Host` may be routed by: itself, and whatever comes before a `.svc`.
+pub fn names(host: &str) -> impl Iterator<Item = &str> {
+    let host = host.split(':').next().unwrap_or(host);
+    let host = host.strip_suffix('.').unwrap_or(host);
+    let before_svc = host.rmatch_indices(".svc").filter_map(move |(at, svc)| {
+        let rest = &host[at + svc.len()..];
+        (rest.is_empty() || rest.starts_with('.')).then_some(&host[..at])
+    });
+    std::iter::once(host).chain(before_svc)
+}

@@ -1,0 +1,135 @@
+//! One request: its route, its slot, its replica, and the way back.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use http::{
+    HeaderValue, Method, Request, Response, StatusCode, Version,
+    header::{CONNECTION, CONTENT_TYPE, UPGRADE},
+};
+use http_body_util::Either;
+use hyper::{
+    body::Incoming,
+    upgrade::{self, OnUpgrade},
+};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::copy_bidirectional,
+    time::{sleep, timeout_at},
+};
+use tokio_util::io::InspectReader;
+
+use super::{
+    Refusal,
+    activity::Presence,
+    body::{Exchange, Relay},
+    headers,
+    server::Client,
+    upstream::{Connection, Failure},
+};
+use crate::workload::Visit;
+
+/// A pod with no readiness probe is Ready a little before it listens.
+const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+pub type Answer = Response<Either<Relay, String>>;
+
+pub async fn answer(client: Arc<Client>, request: Request<Incoming>) -> Answer {
+    let is_http1 = request.version() < Version::HTTP_2;
+    let mut response = relay(&client, request).await.unwrap_or_else(|Refusal(status, text)| {
+        let mut response = Response::new(Either::Right(text.into()));
+        *response.status_mut() = status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        response
+    });
+    if is_http1 && client.is_stopping() {
+        response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
+    }
+    response
+}
+
+async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<Answer, Refusal> {
+    let presence = Presence::new(client.activity.clone());
+    if request.method() == Method::CONNECT {
+        return Err(Refusal::NO_TUNNELS);
+    }
+    let host = headers::host(&request).ok_or(Refusal::BAD_HOST)?;
+    let workload = host.to_str().ok().and_then(|host| client.routes.find(host));
+    let mut visit = workload.ok_or(Refusal::UNKNOWN_HOST)?.visit()?;
+
+    let protocol = headers::upgrade(&request);
+    let client_side = protocol.is_some().then(|| upgrade::on(&mut request));
+    headers::forward(request.headers_mut(), &host, &client.peer, protocol);
+    let request = request.map(|body| Relay::of_request(body, client.activity.clone()));
+    let sent = timeout_at(visit.deadline.into(), send(&mut visit, request, &host)).await;
+    let sent = sent.unwrap_or(Err(Refusal::TIMED_OUT));
+    visit.count(sent.as_ref().map_or_else(|refusal| refusal.0, |(response, _)| response.status()));
+    let (mut response, connection) = sent?;
+
+    let exchange = Exchange { visit, connection, presence: presence.answered() };
+    *response.version_mut() = Version::HTTP_11;
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        headers::strip_hop_by_hop(response.headers_mut());
+        return Ok(response.map(|body| Either::Left(Relay::of_response(body, exchange))));
+    }
+    let (client_side, protocol) =
+        client_side.zip(response.headers().get(UPGRADE).cloned()).ok_or(Refusal::UPSTREAM_FAILED)?;
+    headers::strip_hop_by_hop(response.headers_mut());
+    headers::ask_to_upgrade(response.headers_mut(), protocol);
+    tokio::spawn(tunnel(client.clone(), [client_side, upgrade::on(&mut response)], exchange));
+    Ok(response.map(|_| Either::Right(String::new())))
+}
+
+/// Tries other pods for as long as nothing has been sent.
+async fn send(
+    visit: &mut Visit,
+    mut request: Request<Relay>,
+    host: &HeaderValue,
+) -> Result<(Response<Incoming>, Option<Connection>), Refusal> {
+    let (is_grpc, upgrades) = (headers::is_grpc(&request), request.headers().contains_key(UPGRADE));
+    let (mut failing_since, mut pause) = (None, FIRST_PAUSE);
+    loop {
+        let pod = visit.pod().await?;
+        let sent = if is_grpc || (pod.speaks_h2c && !upgrades) {
+            headers::to_http2(&mut request, host).ok_or(Refusal::BAD_HOST)?;
+            Box::pin(pod.send_http2(request)).await.map(|response| (response, None))
+        } else {
+            headers::to_http1(&mut request, host);
+            pod.send_http1(request).await.map(|(response, connection)| (response, Some(connection)))
+        };
+        request = match sent {
+            Ok(sent) => return Ok(sent),
+            Err(Failure::Unsent(request)) => *request,
+            Err(Failure::Sent(error)) => {
+                tracing::debug!(pod = %pod.address, %error, "a request has failed");
+                return Err(Refusal::UPSTREAM_FAILED);
+            }
+        };
+        if !visit.try_again() {
+            failing_since = None;
+        } else if failing_since.get_or_insert_with(Instant::now).elapsed() < CONNECT_PATIENCE {
+            sleep(pause).await;
+            pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+        } else {
+            tracing::debug!(pod = %pod.address, "no pod takes a connection");
+            return Err(Refusal::UPSTREAM_FAILED);
+        }
+    }
+}
+
+/// It keeps its slot, and a gateway that is stopping, until it ends.
+async fn tunnel(client: Arc<Client>, [near, far]: [OnUpgrade; 2], _exchange: Exchange) {
+    let copying = async {
+        let watched = |side| InspectReader::new(TokioIo::new(side), |_| client.activity.moved());
+        let (mut near, mut far) = (watched(near.await?), watched(far.await?));
+        anyhow::Ok(copy_bidirectional(&mut near, &mut far).await?)
+    };
+    tokio::select! {
+        _ = copying => {}
+        () = client.activity.stalled(client.patience) => {}
+    }
+}

@@ -1,0 +1,164 @@
+//! How many replicas a load needs, by the rules of Knative's autoscaler.
+
+mod window;
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use self::window::Window;
+use crate::settings::{Metric, Settings};
+
+/// How long the initial scale is insisted on, if that many pods never turn Ready.
+const PROGRESS_DEADLINE: Duration = Duration::from_secs(600);
+/// So that 7 requests at 70% of 10 need one replica, whatever floating point makes of it.
+const ROUNDING: f64 = 1e-9;
+
+/// Since the last decision. Requests that wait count too.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    /// Averaged over the time.
+    pub concurrency: f64,
+    pub per_second: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Replicas {
+    /// The Deployment's `spec.replicas`.
+    pub wanted: u32,
+    pub ready: u32,
+}
+
+/// Call [`decide`](Self::decide) about once a second, with a time that never goes back.
+pub struct Scaler {
+    concurrency: Window,
+    per_second: Window,
+    last_decision: Instant,
+    /// Since when it has seen all the load.
+    informed_since: Instant,
+    /// Until the initial scale is reached, when that is given up.
+    initial_until: Option<Instant>,
+    panic: Option<Panic>,
+    /// The decisions within the scale-down delay that no later one has matched, so the highest comes first.
+    delayed: VecDeque<(Instant, u32)>,
+    idle_since: Option<Instant>,
+}
+
+struct Panic {
+    last_over_threshold: Instant,
+    highest: u32,
+}
+
+impl Scaler {
+    /// The initial scale is for a Deployment that `is_new`, and not for one that a restart finds asleep.
+    pub fn new(is_new: bool, now: Instant) -> Self {
+        Self {
+            concurrency: Window::default(),
+            per_second: Window::default(),
+            last_decision: now,
+            informed_since: now,
+            initial_until: is_new.then(|| now + PROGRESS_DEADLINE),
+            panic: None,
+            delayed: VecDeque::new(),
+            idle_since: None,
+        }
+    }
+
+    /// Another gateway may have had requests until now, so nothing is shrunk for a stable window.
+    pub fn doubt(&mut self, now: Instant) {
+        self.informed_since = now;
+    }
+
+    pub fn is_panicking(&self) -> bool {
+        self.panic.is_some()
+    }
+
+    /// For a request that finds no replica. It does not wait for a decision.
+    pub fn waking_scale(settings: &Settings) -> u32 {
+        settings.clamp(settings.activation_scale)
+    }
+
+    pub fn decide(&mut self, settings: &Settings, load: Load, replicas: Replicas, now: Instant) -> u32 {
+        let [stable, panic] = self.needs(settings, load, now);
+        let ready = f64::from(replicas.ready.max(1));
+        let limited = |need: u32| {
+            let least = (ready / settings.max_scale_down_rate).floor() as u32;
+            let most = (ready * settings.max_scale_up_rate).ceil() as u32;
+            need.max(least).min(most).max(if need > 0 { settings.activation_scale } else { 0 })
+        };
+        let is_over_threshold = 100.0 * f64::from(panic) / ready >= settings.panic_threshold_percentage;
+        let desired = self.with_panic(settings, [stable, panic].map(limited), is_over_threshold, now);
+        let desired = self.with_delay(settings, desired, now);
+        let desired = self.with_last_pod(settings, desired, replicas, now);
+        let desired = desired.max(self.initial_floor(settings, replicas, now));
+        let is_informed = now.duration_since(self.informed_since) >= settings.window;
+        settings.clamp(if is_informed { desired } else { desired.max(replicas.wanted) })
+    }
+
+    /// The replicas that the stable window and the panic window call for.
+    fn needs(&mut self, settings: &Settings, load: Load, now: Instant) -> [u32; 2] {
+        let elapsed = now.duration_since(std::mem::replace(&mut self.last_decision, now));
+        let (seconds, stable) =
+            ((elapsed.as_secs_f64().round() as usize).max(1), settings.window.as_secs() as usize);
+        self.concurrency.record(load.concurrency, seconds, stable);
+        self.per_second.record(load.per_second, seconds, stable);
+        let window = if settings.metric == Metric::Rps { &self.per_second } else { &self.concurrency };
+        let panic = ((stable as f64 * settings.panic_window_percentage / 100.0).round() as usize).max(1);
+        [stable, panic].map(|seconds| {
+            let average = match settings.weighs_recent_seconds {
+                true => window.weighted_average(seconds),
+                false => window.average(seconds),
+            };
+            // A long request needs its replica, though it is no arrival.
+            let is_in_use = self.concurrency.average(seconds) > 0.0;
+            ((average / settings.target() - ROUNDING).ceil() as u32).max(is_in_use.into())
+        })
+    }
+
+    /// A panic never scales down, and lasts until a whole stable window has stayed under the threshold.
+    fn with_panic(
+        &mut self,
+        settings: &Settings,
+        [stable, panic]: [u32; 2],
+        is_over: bool,
+        now: Instant,
+    ) -> u32 {
+        if is_over {
+            self.panic.get_or_insert(Panic { last_over_threshold: now, highest: 0 }).last_over_threshold =
+                now;
+        }
+        self.panic.take_if(|panic| now.duration_since(panic.last_over_threshold) > settings.window);
+        let Some(Panic { highest, .. }) = &mut self.panic else { return stable };
+        *highest = stable.max(panic).max(*highest);
+        *highest
+    }
+
+    fn with_delay(&mut self, settings: &Settings, desired: u32, now: Instant) -> u32 {
+        self.delayed
+            .retain(|&(at, earlier)| earlier > desired && now.duration_since(at) < settings.scale_down_delay);
+        self.delayed.push_back((now, desired));
+        self.delayed.front().map_or(desired, |&(_, highest)| highest)
+    }
+
+    /// The grace period and the retention period run side by side.
+    fn with_last_pod(&mut self, settings: &Settings, desired: u32, replicas: Replicas, now: Instant) -> u32 {
+        if desired > 0 || !settings.enable_scale_to_zero {
+            self.idle_since = None;
+            return desired.max(1);
+        }
+        let idle = now.duration_since(*self.idle_since.get_or_insert(now));
+        let kept = settings.scale_to_zero_grace_period.max(settings.scale_to_zero_pod_retention_period);
+        u32::from(replicas.wanted > 0 && idle < kept)
+    }
+
+    fn initial_floor(&mut self, settings: &Settings, replicas: Replicas, now: Instant) -> u32 {
+        let initial = settings.clamp(settings.initial_scale.unwrap_or(0));
+        let is_over = |until: &mut Instant| replicas.ready >= initial || now >= *until;
+        if self.initial_until.take_if(is_over).is_some() && settings.initial_scale.is_some() {
+            // The pods get a stable window in which to be used.
+            self.doubt(now);
+        }
+        self.initial_until.map_or(0, |_| initial)
+    }
+}

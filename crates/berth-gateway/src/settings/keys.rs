@@ -1,0 +1,105 @@
+//! Every setting: its names, and the values that it takes.
+
+use super::{
+    HARD_LIMIT, HOSTS, MAX_HOSTS, Metric, PREFIX, Settings,
+    values::{count, duration, host, number, one_of, rate, scale},
+};
+
+const HOUR: u64 = 3600;
+
+pub struct Key {
+    pub in_file: Option<&'static str>,
+    /// The current spelling first. One with no slash is Knative's.
+    names: &'static [&'static str],
+    /// The error says what was expected.
+    pub set: fn(&mut Settings, &str) -> Result<(), String>,
+}
+
+impl Key {
+    pub fn annotations(&self) -> impl Iterator<Item = String> {
+        self.names
+            .iter()
+            .map(|name| if name.contains('/') { name.to_string() } else { format!("{PREFIX}{name}") })
+    }
+}
+
+/// `key in the file, [annotations], field = how its text is read`
+macro_rules! key {
+    ($in_file:expr, $names:expr, $field:ident = $read:expr) => {
+        Key {
+            in_file: $in_file,
+            names: &$names,
+            set: |settings, text| {
+                let read: fn(&str) -> Result<_, String> = $read;
+                read(text).map(|value| settings.$field = value)
+            },
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key!(None, ["class"], foreign_class = |text| Ok((text != "kpa.autoscaling.knative.dev").then(|| text.into()))),
+    Key { in_file: None, names: &["metric"], set: set_metric },
+    key!(None, ["target"], target = |text| number(text, 0.01, 1e9).map(Some)),
+    key!(Some("container-concurrency-target-default"), [],
+        default_concurrency_target = |text| number(text, 0.01, 1e9)),
+    key!(Some("requests-per-second-target-default"), [], default_rps_target = |text| number(text, 0.01, 1e9)),
+    key!(None, ["target-utilization-percentage", "targetUtilizationPercentage"],
+        target_utilization_percentage = |text| number(text, 1.0, 100.0)),
+    // Knative's file also takes a fraction.
+    key!(Some("container-concurrency-target-percentage"), [], target_utilization_percentage =
+        |text| number(text, 0.01, 100.0).map(|share| if share <= 1.0 { 100.0 * share } else { share })),
+    key!(Some("container-concurrency"), [HARD_LIMIT], container_concurrency = |text| count(text, 0, 1000)),
+
+    key!(Some("min-scale"), ["min-scale", "minScale"], min_scale = |text| scale(text, 0)),
+    key!(Some("max-scale"), ["max-scale", "maxScale"], max_scale = |text| scale(text, 0)),
+    key!(Some("initial-scale"), ["initial-scale", "initialScale"], initial_scale = |text| scale(text, 0).map(Some)),
+    key!(None, ["activation-scale", "activationScale"], activation_scale = |text| scale(text, 1)),
+
+    key!(Some("stable-window"), ["window"], window = |text| duration(text, 6, HOUR)),
+    key!(None, ["metric-aggregation-algorithm", "metricAggregationAlgorithm"], weighs_recent_seconds =
+        |text| one_of(text, &[("linear", false), ("weighted-exponential", true), ("weightedExponential", true)])),
+    key!(Some("panic-window-percentage"), ["panic-window-percentage", "panicWindowPercentage"],
+        panic_window_percentage = |text| number(text, 1.0, 100.0)),
+    key!(Some("panic-threshold-percentage"), ["panic-threshold-percentage", "panicThresholdPercentage"],
+        panic_threshold_percentage = |text| number(text, 110.0, 1000.0)),
+    key!(Some("max-scale-up-rate"), ["max-scale-up-rate"], max_scale_up_rate = rate),
+    key!(Some("max-scale-down-rate"), ["max-scale-down-rate"], max_scale_down_rate = rate),
+    key!(Some("scale-down-delay"), ["scale-down-delay", "scaleDownDelay"],
+        scale_down_delay = |text| duration(text, 0, HOUR)),
+    key!(Some("enable-scale-to-zero"), ["enable-scale-to-zero"],
+        enable_scale_to_zero = |text| one_of(text, &[("true", true), ("false", false)])),
+    key!(Some("scale-to-zero-grace-period"), ["scale-to-zero-grace-period"],
+        scale_to_zero_grace_period = |text| duration(text, 0, 24 * HOUR)),
+    key!(Some("scale-to-zero-pod-retention-period"),
+        ["scale-to-zero-pod-retention-period", "scaleToZeroPodRetentionPeriod"],
+        scale_to_zero_pod_retention_period = |text| duration(text, 0, HOUR)),
+
+    Key { in_file: None, names: &[HOSTS], set: check_hosts },
+    key!(None, ["berth.dev/port"], port = |text| Ok(Some(text.into()))),
+    key!(None, ["berth.dev/protocol"], h2c = |text| one_of(text, &[("http1", false), ("h2c", true)]).map(Some)),
+    key!(Some("queue-length"), ["berth.dev/queue-length"], queue_length = |text| count(text, 1, 10_000)),
+    key!(Some("request-timeout"), ["berth.dev/request-timeout"], request_timeout = |text| duration(text, 1, HOUR)),
+    key!(Some("header-timeout"), [], header_timeout = |text| duration(text, 1, HOUR)),
+    key!(Some("idle-timeout"), [], idle_timeout = |text| duration(text, 1, 24 * HOUR)),
+];
+
+/// Another class has metrics of its own.
+fn set_metric(settings: &mut Settings, text: &str) -> Result<(), String> {
+    if settings.foreign_class.is_none() {
+        settings.metric = one_of(text, &[("concurrency", Metric::Concurrency), ("rps", Metric::Rps)])?;
+    }
+    Ok(())
+}
+
+/// They are not kept here, since a Deployment holds on to its hosts while another annotation is wrong.
+fn check_hosts(_: &mut Settings, text: &str) -> Result<(), String> {
+    let hosts: Vec<_> = text.split(',').filter(|name| !name.trim().is_empty()).map(host).collect();
+    if hosts.len() > MAX_HOSTS || hosts.contains(&None) {
+        return Err(format!(
+            "up to {MAX_HOSTS} host names, with commas between them and no port or \".svc\""
+        ));
+    }
+    Ok(())
+}

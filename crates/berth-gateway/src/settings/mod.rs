@@ -1,0 +1,188 @@
+//! How one Deployment is scaled and served: the cluster's defaults, with its annotations over them.
+
+mod keys;
+mod values;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use self::keys::KEYS;
+pub use self::values::host;
+
+pub const PREFIX: &str = "autoscaling.knative.dev/";
+pub const HARD_LIMIT: &str = "berth.dev/container-concurrency";
+pub const HOSTS: &str = "berth.dev/hosts";
+pub const MAX_HOSTS: usize = 16;
+
+pub type Annotations = BTreeMap<String, String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Metric {
+    Concurrency,
+    Rps,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// Its `class` asks for another autoscaler.
+    pub foreign_class: Option<String>,
+    pub metric: Metric,
+    pub target: Option<f64>,
+    #[serde(skip)]
+    pub default_concurrency_target: f64,
+    #[serde(skip)]
+    pub default_rps_target: f64,
+    pub target_utilization_percentage: f64,
+    /// The hard limit for each replica. 0 is none.
+    pub container_concurrency: usize,
+
+    pub min_scale: u32,
+    /// 0 is no limit.
+    pub max_scale: u32,
+    /// With none, a Deployment starts with its own `replicas`, whose default is Knative's too.
+    pub initial_scale: Option<u32>,
+    pub activation_scale: u32,
+
+    #[serde(serialize_with = "written")]
+    pub window: Duration,
+    pub weighs_recent_seconds: bool,
+    pub panic_window_percentage: f64,
+    pub panic_threshold_percentage: f64,
+    pub max_scale_up_rate: f64,
+    pub max_scale_down_rate: f64,
+    #[serde(serialize_with = "written")]
+    pub scale_down_delay: Duration,
+    pub enable_scale_to_zero: bool,
+    #[serde(serialize_with = "written")]
+    pub scale_to_zero_grace_period: Duration,
+    #[serde(serialize_with = "written")]
+    pub scale_to_zero_pod_retention_period: Duration,
+
+    /// A number or a name. With none, the first container port.
+    pub port: Option<String>,
+    /// With none, the port's name tells.
+    pub h2c: Option<bool>,
+    pub queue_length: usize,
+    /// For the wait in the queue and the response's head together.
+    #[serde(serialize_with = "written")]
+    pub request_timeout: Duration,
+    #[serde(skip)]
+    pub header_timeout: Duration,
+    #[serde(skip)]
+    pub idle_timeout: Duration,
+}
+
+fn written<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&humantime::format_duration(*span))
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            foreign_class: None,
+            metric: Metric::Concurrency,
+            target: None,
+            default_concurrency_target: 100.0,
+            default_rps_target: 200.0,
+            target_utilization_percentage: 70.0,
+            container_concurrency: 0,
+            min_scale: 0,
+            max_scale: 0,
+            initial_scale: None,
+            activation_scale: 1,
+            window: Duration::from_secs(60),
+            weighs_recent_seconds: false,
+            panic_window_percentage: 10.0,
+            panic_threshold_percentage: 200.0,
+            max_scale_up_rate: 1000.0,
+            max_scale_down_rate: 2.0,
+            scale_down_delay: Duration::ZERO,
+            enable_scale_to_zero: true,
+            scale_to_zero_grace_period: Duration::from_secs(30),
+            scale_to_zero_pod_retention_period: Duration::ZERO,
+            port: None,
+            h2c: None,
+            queue_length: 1000,
+            request_timeout: Duration::from_secs(300),
+            header_timeout: Duration::from_secs(30),
+            idle_timeout: Duration::from_secs(300),
+        }
+    }
+}
+
+impl Settings {
+    /// An annotation of an earlier place wins, in whichever spelling. The error names the annotation.
+    pub fn annotated(defaults: &Defaults, places: &[&Annotations]) -> Result<Self, String> {
+        let mut settings = defaults.0.clone();
+        for key in KEYS {
+            let spellings =
+                places.iter().flat_map(|place| key.annotations().map(|name| place.get_key_value(&name)));
+            if let Some((name, value)) = spellings.flatten().next() {
+                (key.set)(&mut settings, value.trim()).map_err(|problem| complaint(name, value, &problem))?;
+            }
+        }
+        settings.check().map_err(|problem| format!("{PREFIX}{problem}"))?;
+        Ok(settings)
+    }
+
+    /// The load that one replica is meant to carry.
+    pub fn target(&self) -> f64 {
+        let limit = (self.container_concurrency > 0).then_some(self.container_concurrency as f64);
+        let total = match self.metric {
+            Metric::Rps => self.target.unwrap_or(self.default_rps_target),
+            Metric::Concurrency => self
+                .target
+                .into_iter()
+                .chain(limit)
+                .reduce(f64::min)
+                .unwrap_or(self.default_concurrency_target),
+        };
+        (total * self.target_utilization_percentage / 100.0).max(0.01)
+    }
+
+    pub fn clamp(&self, replicas: u32) -> u32 {
+        let ceiling = if self.max_scale == 0 { i32::MAX.unsigned_abs() } else { self.max_scale };
+        replicas.max(self.min_scale).min(ceiling)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let Self { min_scale: min, max_scale: max, activation_scale: activation, .. } = *self;
+        match max {
+            1.. if max < min => Err(format!("max-scale: {max} is less than min-scale, {min}")),
+            1.. if max < activation => {
+                Err(format!("activation-scale: {activation} is more than max-scale, {max}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The key `gateway` of the configuration file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Value>")]
+pub struct Defaults(pub Settings);
+
+impl TryFrom<BTreeMap<String, Value>> for Defaults {
+    type Error = String;
+
+    fn try_from(written: BTreeMap<String, Value>) -> Result<Self, String> {
+        let mut settings = Settings::default();
+        for (name, value) in written {
+            let key = KEYS.iter().find(|key| key.in_file == Some(&name));
+            let key = key.ok_or_else(|| format!("gateway: unknown key {name:?}"))?;
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            (key.set)(&mut settings, &text)
+                .map_err(|problem| complaint(&format!("gateway.{name}"), &text, &problem))?;
+        }
+        settings.check().map_err(|problem| format!("gateway.{problem}"))?;
+        Ok(Self(settings))
+    }
+}
+
+fn complaint(name: &str, value: &str, problem: &str) -> String {
+    format!("{name}: expected {problem}, found {:?}", &value[..value.floor_char_boundary(80)])
+}

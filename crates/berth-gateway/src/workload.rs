@@ -1,0 +1,157 @@
+//! What the proxy's threads and the control loop share of one Deployment.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use berth_kube::election::Mandate;
+use http::StatusCode;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, oneshot};
+
+use crate::{
+    metrics::Series,
+    proxy::{Endpoint, Refusal},
+    throttle::Throttle,
+};
+
+pub struct Workload {
+    state: Mutex<State>,
+    pub series: Series,
+    mandate: Mandate,
+    /// Tells the control loop that a request has found no replica.
+    alarm: Arc<Notify>,
+}
+
+pub struct State {
+    pub throttle: Throttle<Endpoint, oneshot::Sender<Endpoint>>,
+    /// `None` while its annotations have never been valid.
+    pub request_timeout: Option<Duration>,
+    /// Since when requests have waited with no replica at all.
+    cold_since: Option<Instant>,
+}
+
+/// A request, from its arrival until this is dropped.
+pub struct Visit {
+    pub workload: Arc<Workload>,
+    pub deadline: Instant,
+    place: u64,
+    slot: Slot,
+}
+
+enum Slot {
+    None,
+    Awaited(oneshot::Receiver<Endpoint>),
+    Held(Endpoint),
+}
+
+impl Workload {
+    pub fn new(series: Series, mandate: Mandate, alarm: Arc<Notify>) -> Self {
+        let state =
+            State { throttle: Throttle::new(Instant::now()), request_timeout: None, cold_since: None };
+        Self { state: Mutex::new(state), series, mandate, alarm }
+    }
+
+    /// No request gets or leaves a slot meanwhile. Slots that the change has freed are then handed out.
+    pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        self.hand_out(state, Instant::now());
+        result
+    }
+
+    pub fn visit(self: Arc<Self>) -> Result<Visit, Refusal> {
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        let timeout = state.request_timeout.ok_or(Refusal::MISCONFIGURED)?;
+        let place = state.throttle.arrive(now);
+        let slot = self.seek(&mut state, place, false, now);
+        drop(state);
+        Ok(Visit { workload: self, deadline: now + timeout, place, slot })
+    }
+
+    fn seek(&self, state: &mut State, place: u64, has_had_slot: bool, now: Instant) -> Slot {
+        if let Some(pod) = self.may_fill(state, now).then(|| state.throttle.take(place, now)).flatten() {
+            return Slot::Held(pod);
+        }
+        let (waker, awaited) = oneshot::channel();
+        if !state.throttle.wait(place, waker, has_had_slot) {
+            return Slot::None;
+        }
+        if state.cold_since.is_none() && !state.throttle.has_open_replica() {
+            state.cold_since = Some(now);
+            self.alarm.notify_one();
+        }
+        Slot::Awaited(awaited)
+    }
+
+    fn hand_out(&self, mut state: MutexGuard<State>, now: Instant) {
+        while state.throttle.waiting() > 0
+            && self.may_fill(&state, now)
+            && let Some((waker, pod)) = state.throttle.next_in_line(now)
+        {
+            if let Some(since) = state.cold_since.take() {
+                self.series.cold_starts.observe(now.duration_since(since).as_secs_f64());
+            }
+            if let Err(pod) = waker.send(pod) {
+                state.throttle.release(&pod);
+            }
+        }
+        if state.throttle.waiting() == 0 {
+            state.cold_since = None;
+        }
+    }
+
+    /// Two gateways cannot see each other's requests, so a hard limit holds only if one alone fills the slots.
+    fn may_fill(&self, state: &State, now: Instant) -> bool {
+        state.throttle.limit == 0 || self.mandate.next().lead(now).is_some()
+    }
+}
+
+impl Visit {
+    /// Waits for a slot.
+    pub async fn pod(&mut self) -> Result<Endpoint, Refusal> {
+        let pod = match &mut self.slot {
+            Slot::None => return Err(Refusal::QUEUE_IS_FULL),
+            Slot::Held(pod) => return Ok(pod.clone()),
+            Slot::Awaited(awaited) => awaited.await.map_err(|_| Refusal::NOT_LEADING)?,
+        };
+        self.slot = Slot::Held(pod.clone());
+        Ok(pod)
+    }
+
+    /// Gives back the slot of a pod that could not be reached, and seeks another. Returns whether every pod
+    /// has failed.
+    pub fn try_again(&mut self) -> bool {
+        let (now, mut state) = (Instant::now(), self.workload.state.lock());
+        let Slot::Held(pod) = &self.slot else { return false };
+        state.throttle.release(pod);
+        let all_have_failed = state.throttle.refused(pod, now);
+        self.slot = self.workload.seek(&mut state, self.place, true, now);
+        self.workload.hand_out(state, now);
+        all_have_failed
+    }
+
+    pub fn held_pod(&self) -> Option<&Endpoint> {
+        if let Slot::Held(pod) = &self.slot { Some(pod) } else { None }
+    }
+
+    pub fn count(&self, status: StatusCode) {
+        self.workload.series.count(status);
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        let (now, mut state) = (Instant::now(), self.workload.state.lock());
+        // Slots are sent under the lock, so none can be on its way.
+        match &mut self.slot {
+            Slot::None => {}
+            Slot::Awaited(awaited) => awaited.try_recv().iter().for_each(|pod| state.throttle.release(pod)),
+            Slot::Held(pod) => state.throttle.release(pod),
+        }
+        state.throttle.leave(self.place, now);
+        self.workload.hand_out(state, now);
+    }
+}
