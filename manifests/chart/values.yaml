@@ -10,7 +10,7 @@ replicas: 2
 resources:
   requests: {cpu: 200m, memory: 256Mi}
 
-# Where berth's own pods run, the webhook's too.
+# Where berth's own pods run, the webhook's and the gateway's too.
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
 
@@ -33,6 +33,22 @@ webhook:
   replicas: 2
   resources:
     requests: {cpu: 50m, memory: 64Mi}
+
+# The proxy that scales Deployments on their requests. Enable it in only one release of a cluster.
+gateway:
+  enabled: false
+  # Only the leader is ready. The others are spares.
+  replicas: 1
+  resources:
+    requests: {cpu: 200m, memory: 128Mi}
+  service:
+    type: ClusterIP
+    port: 80
+    annotations: {}
+  # How long a pod that is stopping has to finish its requests. The grace period follows it.
+  drainSeconds: 300
+  # The keys under `gateway:` in the configuration file, such as `stable-window: 2m`.
+  config: {}
 
 # The examples urgent, batch and filler.
 priorityClasses:

@@ -4,9 +4,11 @@ metadata:
   name: berth
   namespace: berth-system
 spec:
-  # The alerts and the dashboard select job="berth".
+  # The alerts and the dashboard select job="berth". The gateway is job="berth-gateway".
   jobLabel: app.kubernetes.io/name
   selector:
-    matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: berth}
+    matchLabels: {app.kubernetes.io/instance: berth}
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [berth, berth-gateway]}
   endpoints:
     - {port: metrics, interval: 30s}

@@ -1,7 +1,6 @@
 {{- if .Values.serviceMonitor.enabled }}
 {{- $name := quote .Release.Name }}
 {{- $namespace := quote .Release.Namespace }}
-{{- $labels := include "berth.labels" . }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -13,7 +12,9 @@ metadata:
 spec:
   jobLabel: app.kubernetes.io/name
   selector:
-    matchLabels: {{ $labels }}
+    matchLabels: {app.kubernetes.io/instance: {{ $name }} }
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [berth, berth-gateway]}
   endpoints:
     - {port: metrics, interval: 30s}
 {{- end }}

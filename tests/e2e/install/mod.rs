@@ -15,20 +15,22 @@ tests![
     the_overlay_in_the_manual_renames_every_image,
     a_second_release_shares_no_object_profile_or_lease,
     profiles_name_the_lease_and_the_webhooks_pods_and_roll_both_deployments,
+    the_gateways_values_reach_its_objects_and_no_others,
     the_chart_refuses_bad_values,
 ];
 
-const DEPLOYMENTS: [&str; 2] = ["berth", "berth-webhook"];
+const DEPLOYMENTS: [&str; 3] = ["berth", "berth-webhook", "berth-gateway"];
 
 fn release(values: &str) -> Rendered {
     chart("berth", "berth-system", values).unwrap()
 }
 
 fn the_chart_equals_the_plain_manifests() {
-    let variants: [(&[&str], &str); 5] = [
+    let variants: [(&[&str], &str); 6] = [
         (&[], ""),
         (&["webhook/base"], "webhook: {enabled: true}"),
         (&["webhook/cert-manager"], "webhook: {enabled: true, certManager: true}"),
+        (&["gateway"], "gateway: {enabled: true}"),
         (&["priority-classes"], "priorityClasses: {enabled: true}"),
         (&["monitoring"], "serviceMonitor: {enabled: true}"),
     ];
@@ -54,7 +56,7 @@ fn the_server_accepts_the_manifests_and_their_pods_are_restricted() {
             .unwrap()
     };
     apply(&["-f", "namespace.yaml"]);
-    for part in [".", "webhook/base", "priority-classes"] {
+    for part in [".", "webhook/base", "gateway", "priority-classes"] {
         apply(&["--dry-run=server", "-k", part]);
     }
 
@@ -63,7 +65,7 @@ fn the_server_accepts_the_manifests_and_their_pods_are_restricted() {
         cluster.api.send("POST", &format!("{}?dryRun=All&fieldValidation=Strict", pod.collection()), &pod)
     };
     eventually("an ordinary pod is refused", || admit(pod("web", 1)).1.contains("violates PodSecurity"));
-    for rendered in [plain(&["webhook/base"]), plain(&["webhook/cert-manager"])] {
+    for rendered in [plain(&["webhook/base", "gateway"]), plain(&["webhook/cert-manager", "gateway"])] {
         for name in DEPLOYMENTS {
             let (status, reply) = admit(pod(name, 1).with("spec", pod_spec(&rendered, name).clone()));
             assert_eq!(status, 201, "{reply}");
@@ -72,8 +74,8 @@ fn the_server_accepts_the_manifests_and_their_pods_are_restricted() {
 }
 
 fn the_binary_takes_the_shipped_flags_and_configuration() {
-    let values = "{poolSelector: a=b, webhook: {enabled: true, certManager: true}}";
-    let shipped = plain(&["webhook/base"]);
+    let values = "{poolSelector: a=b, webhook: {enabled: true, certManager: true}, gateway: {enabled: true}}";
+    let shipped = plain(&["webhook/base", "gateway"]);
     for rendered in [&shipped, &release(values)] {
         for name in DEPLOYMENTS {
             let container = &pod_spec(rendered, name)["containers"][0];
@@ -102,7 +104,7 @@ fn the_overlay_in_the_manual_renames_every_image() {
     let example = crate::docs::yaml_example(include_str!("../../../docs/install.md"));
     fs::write(overlay.join("kustomization.yaml"), example).unwrap();
 
-    let (rendered, alone) = (kustomize(&overlay), plain(&["webhook/base"]));
+    let (rendered, alone) = (kustomize(&overlay), plain(&["webhook/base", "gateway"]));
     for name in DEPLOYMENTS {
         let image = concat!("my-team/berth:", env!("CARGO_PKG_VERSION"));
         assert_eq!(pod_spec(&rendered, name)["containers"][0]["image"], image);
@@ -111,7 +113,7 @@ fn the_overlay_in_the_manual_renames_every_image() {
 }
 
 fn a_second_release_shares_no_object_profile_or_lease() {
-    let parts = "webhook: {enabled: true}\nserviceMonitor: {enabled: true}\n";
+    let parts = "webhook: {enabled: true}\ngateway: {enabled: true}\nserviceMonitor: {enabled: true}\n";
     let values = format!("{parts}schedulerName: gpu\npoolSelector: 'pool in (a100, l4),!spot'");
     let (first, second) = (release(parts), chart("pool", "pools", &values).unwrap());
 
@@ -152,15 +154,39 @@ fn profiles_name_the_lease_and_the_webhooks_pods_and_roll_both_deployments() {
     let condition =
         after["MutatingWebhookConfiguration/berth"].text("/webhooks/0/matchConditions/0/expression");
     assert!(condition.unwrap().ends_with(" in ['a', 'b']"), "{condition:?}");
-    for name in DEPLOYMENTS {
+    for name in ["berth", "berth-webhook"] {
         assert_ne!(pod_spec(&before, name), pod_spec(&after, name));
     }
+}
+
+fn the_gateways_values_reach_its_objects_and_no_others() {
+    let config = json!({"stable-window": "2m", "queue-length": 1_000_000, "enable-scale-to-zero": false});
+    let service = json!({"type": "LoadBalancer", "port": 8000, "annotations": {"a": "b"}});
+    let values =
+        json!({"enabled": true, "replicas": 3, "drainSeconds": 900, "service": service, "config": config});
+    let rendered = release(&json!({"gateway": values}).to_string());
+
+    let (spec, pod) = (&rendered["Deployment/berth-gateway"]["spec"], pod_spec(&rendered, "berth-gateway"));
+    assert_eq!([&spec["replicas"], &spec["strategy"]["rollingUpdate"]["maxUnavailable"]], [3, 2]);
+    assert_eq!(pod["containers"][0]["args"][5], "--drain-timeout=900s");
+    assert_eq!(pod["terminationGracePeriodSeconds"], 930);
+    let proxy = &rendered["Service/berth-gateway"];
+    assert_eq!(proxy["spec"]["type"], "LoadBalancer");
+    assert_eq!(proxy["spec"]["ports"], json!([{"name": "http", "port": 8000, "targetPort": "http"}]));
+    assert_eq!(proxy["metadata"]["annotations"], service["annotations"]);
+    assert_eq!(
+        comparable(&rendered)["ConfigMap/berth-gateway-config"]["data"]["config.yaml"]["gateway"],
+        config
+    );
+    assert_eq!(pod_spec(&rendered, "berth"), pod_spec(&release(""), "berth"));
 }
 
 fn the_chart_refuses_bad_values() {
     for (values, complaint) in [
         ("replica: 3", "replica"),
         ("webhook: {enable: true}", "enable"),
+        ("gateway: {replicas: 0}", "replicas"),
+        ("gateway: {service: {type: Ingress}}", "type"),
         ("schedulerName: GPU pool", "schedulerName"),
         ("config: {profiles: [{placement: pack}]}", "schedulerName"),
         ("files: {config.yaml: text}", "files"),
