@@ -7,27 +7,15 @@
 mod comparison;
 mod harness;
 
-use std::panic::catch_unwind;
 use std::process::ExitCode;
 
 use clap::Parser;
 
 fn main() -> ExitCode {
     let options = comparison::Options::parse();
-    match catch_unwind(|| comparison::run(&options)) {
-        Ok(report) => {
-            print!("{}", report.render(options.output));
-            let faults = report.faults();
-            faults.iter().for_each(|fault| eprintln!("error: {fault}"));
-            ExitCode::from(u8::from(!faults.is_empty()))
-        }
-        Err(cause) => {
-            if let Some(harness::Missing(program)) = cause.downcast_ref() {
-                eprintln!(
-                    "error: {program} is not installed; benches/run installs it with micromamba or conda"
-                );
-            }
-            ExitCode::from(2)
-        }
-    }
+    harness::exit_status(|| {
+        let report = comparison::run(&options);
+        print!("{}", report.render(options.output));
+        report.faults()
+    })
 }

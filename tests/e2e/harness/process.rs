@@ -83,7 +83,7 @@ impl Process {
         kill(&mut self.child);
     }
 
-    fn exit_status(&mut self) -> Option<ExitStatus> {
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().unwrap()?;
         // The child's id is now free for another process to take.
         kill(&mut self.watchdog);
