@@ -27,6 +27,7 @@ mod pools;
 mod preemption;
 mod prometheus;
 mod referee;
+mod scale;
 mod scheduling;
 mod shadow;
 mod simulate;
@@ -72,6 +73,7 @@ fn main() -> std::process::ExitCode {
         preemption::TESTS,
         prometheus::TESTS,
         referee::TESTS,
+        scale::TESTS,
         scheduling::TESTS,
         shadow::TESTS,
         simulate::TESTS,

@@ -15,6 +15,7 @@ mod kubeconfig;
 mod logging;
 mod requests;
 mod run;
+mod scale;
 mod serving;
 mod simulate;
 mod snapshot;
@@ -46,6 +47,7 @@ enum Command {
     Webhook(webhook::Args),
     Cycle(cycle::Args),
     Gateway(gateway::Args),
+    Scale(scale::Args),
     Completion(invocation::Completion),
 }
 
@@ -61,6 +63,7 @@ fn main() -> ExitCode {
         Command::Webhook(args) => webhook::run(args),
         Command::Cycle(args) => cycle::run(args),
         Command::Gateway(args) => gateway::run(args),
+        Command::Scale(args) => scale::run(args),
         Command::Completion(args) => invocation::print_completion(args, Cli::command()),
     };
     result.unwrap_or_else(|error| {
