@@ -1,0 +1,9 @@
+//! The gateway's decisions, with no server. `tests/e2e/gateway` has it on a real one.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
+
+mod hosts;
+mod scaling;
+mod settings;
+mod shrinking;
+mod throttling;
