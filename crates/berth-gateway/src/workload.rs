@@ -115,7 +115,7 @@ impl Visit {
         let pod = match &mut self.slot {
             Slot::None => return Err(Refusal::QUEUE_IS_FULL),
             Slot::Held(pod) => return Ok(pod.clone()),
-            Slot::Awaited(awaited) => awaited.await.map_err(|_| Refusal::NOT_LEADING)?,
+            Slot::Awaited(awaited) => awaited.await.map_err(|_| Refusal::TURNED_AWAY)?,
         };
         self.slot = Slot::Held(pod.clone());
         Ok(pod)

@@ -16,6 +16,8 @@ const TICK: Duration = Duration::from_millis(500);
 pub struct Activity {
     /// Requests that have no response yet. They have a deadline of their own.
     unanswered: AtomicUsize,
+    /// Of those, the ones whose replica waits for the rest of the body.
+    uploading: AtomicUsize,
     /// Responses and tunnels that are under way.
     streaming: AtomicUsize,
     has_moved: AtomicBool,
@@ -26,6 +28,9 @@ pub struct Presence {
     pub activity: Arc<Activity>,
     is_answered: bool,
 }
+
+/// A request's body, from when it is first read until its end.
+pub struct Upload(Arc<Activity>);
 
 #[derive(Clone, Copy)]
 pub struct Patience {
@@ -41,9 +46,11 @@ impl Activity {
 
     pub async fn stalled(&self, patience: Patience) {
         let mut quiet = Duration::ZERO;
-        while quiet < if self.streaming.load(Relaxed) > 0 { patience.idle } else { patience.header } {
+        let has_body = || self.streaming.load(Relaxed) + self.uploading.load(Relaxed) > 0;
+        while quiet < if has_body() { patience.idle } else { patience.header } {
             sleep(TICK).await;
-            let is_alive = self.has_moved.swap(false, Relaxed) || self.unanswered.load(Relaxed) > 0;
+            let waits_for_us = self.unanswered.load(Relaxed) > self.uploading.load(Relaxed);
+            let is_alive = self.has_moved.swap(false, Relaxed) || waits_for_us;
             quiet = if is_alive { Duration::ZERO } else { quiet + TICK };
         }
     }
@@ -69,5 +76,18 @@ impl Drop for Presence {
         let Activity { unanswered, streaming, .. } = &*self.activity;
         self.activity.moved();
         if self.is_answered { streaming } else { unanswered }.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Upload {
+    pub fn new(activity: &Arc<Activity>) -> Self {
+        activity.uploading.fetch_add(1, Relaxed);
+        Self(activity.clone())
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        self.0.uploading.fetch_sub(1, Relaxed);
     }
 }

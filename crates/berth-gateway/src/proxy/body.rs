@@ -9,7 +9,7 @@ use std::{
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 
 use super::{
-    activity::{Activity, Presence},
+    activity::{Activity, Presence, Upload},
     upstream::Connection,
 };
 use crate::workload::Visit;
@@ -18,6 +18,7 @@ pub struct Relay {
     body: Incoming,
     activity: Arc<Activity>,
     has_ended: bool,
+    upload: Option<Upload>,
     /// A response's, so that its request counts until it has ended or the client has left.
     exchange: Option<Exchange>,
 }
@@ -31,7 +32,7 @@ pub struct Exchange {
 
 impl Relay {
     pub fn of_request(body: Incoming, activity: Arc<Activity>) -> Self {
-        Self { body, activity, has_ended: false, exchange: None }
+        Self { body, activity, has_ended: false, upload: None, exchange: None }
     }
 
     pub fn of_response(body: Incoming, exchange: Exchange) -> Self {
@@ -39,6 +40,7 @@ impl Relay {
             body,
             activity: exchange.presence.activity.clone(),
             has_ended: false,
+            upload: None,
             exchange: Some(exchange),
         }
     }
@@ -52,6 +54,9 @@ impl Body for Relay {
         mut self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        if self.exchange.is_none() && self.upload.is_none() {
+            self.upload = Some(Upload::new(&self.activity));
+        }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         self.activity.moved();
         self.has_ended = frame.is_none();

@@ -41,7 +41,8 @@ impl Refusal {
     const NO_TUNNELS: Self = Self(StatusCode::METHOD_NOT_ALLOWED, "CONNECT is not served\n");
     const UPSTREAM_FAILED: Self = Self(StatusCode::BAD_GATEWAY, "the replica has failed to answer\n");
     pub const QUEUE_IS_FULL: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "too many requests are waiting\n");
-    pub const NOT_LEADING: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "this gateway is a standby\n");
+    pub const TURNED_AWAY: Self =
+        Self(StatusCode::SERVICE_UNAVAILABLE, "this gateway does not lead, or the Deployment has gone\n");
     pub const MISCONFIGURED: Self =
         Self(StatusCode::SERVICE_UNAVAILABLE, "the Deployment's annotations are not valid; see its events\n");
     const TIMED_OUT: Self = Self(StatusCode::GATEWAY_TIMEOUT, "no replica has answered in time\n");
