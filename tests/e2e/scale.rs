@@ -67,7 +67,9 @@ fn a_hard_limit_alone_makes_a_deployment_served() {
     let (status, report, _) = scale(&cluster.admin, "llm");
     assert!(status == 1 && report.contains("not served"), "{status}: {report}");
 
-    assert_eq!(scale(&cluster.admin, "llm --concurrency-limit 10").0, 0);
+    let shipped = save(include_str!("../../manifests/gateway/config.yaml"));
+    let line = format!("llm --concurrency-limit 10 --config {}", shipped.path().display());
+    assert_eq!(scale(&cluster.admin, &line).0, 0);
 
     let report: Value = serde_json::from_str(&scale(&cluster.admin, "llm -o json").1).unwrap();
     assert_eq!((&report["served"], &report["goalPerReplica"]), (&json!(true), &json!(7.0)));

@@ -18,7 +18,7 @@ pub struct Change {
     /// The most replicas; 0 for no limit
     #[arg(long, value_name = "N")]
     scale_max: Option<u32>,
-    /// The replicas that a new Deployment starts with
+    /// The fewest replicas at first; it has no effect on a Deployment that is served already
     #[arg(long, value_name = "N")]
     scale_init: Option<u32>,
     /// The fewest replicas while there is any load
