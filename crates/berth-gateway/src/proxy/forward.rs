@@ -26,7 +26,7 @@ use super::{
     activity::Presence,
     body::{Exchange, Relay},
     headers,
-    server::Client,
+    server::{Client, MAX_HEADER_BYTES},
     upstream::{Connection, Failure},
 };
 use crate::workload::Visit;
@@ -54,6 +54,10 @@ pub async fn answer(client: Arc<Client>, request: Request<Incoming>) -> Answer {
 
 async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<Answer, Refusal> {
     let presence = Presence::new(client.activity.clone());
+    // hyper refuses a head that is incomplete at the limit, but one read can take it past that.
+    if headers::size(&request) > MAX_HEADER_BYTES as usize {
+        return Err(Refusal::HEAD_TOO_LARGE);
+    }
     if request.method() == Method::CONNECT {
         return Err(Refusal::NO_TUNNELS);
     }

@@ -39,6 +39,12 @@ impl Peer {
     }
 }
 
+/// About as many bytes as its target and headers took.
+pub fn size<B>(request: &Request<B>) -> usize {
+    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    target + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
+}
+
 /// An authority in the request's target wins. With two `Host`s, a replica might read the one that we did not.
 pub fn host<B>(request: &Request<B>) -> Option<HeaderValue> {
     if let Some(authority) = request.uri().authority() {

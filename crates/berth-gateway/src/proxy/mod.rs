@@ -39,6 +39,8 @@ impl Refusal {
     const BAD_HOST: Self = Self(StatusCode::BAD_REQUEST, "expected one valid Host\n");
     const UNKNOWN_HOST: Self = Self(StatusCode::NOT_FOUND, "no Deployment is served by this host name\n");
     const NO_TUNNELS: Self = Self(StatusCode::METHOD_NOT_ALLOWED, "CONNECT is not served\n");
+    const HEAD_TOO_LARGE: Self =
+        Self(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the headers are too large\n");
     const UPSTREAM_FAILED: Self = Self(StatusCode::BAD_GATEWAY, "the replica has failed to answer\n");
     pub const QUEUE_IS_FULL: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "too many requests are waiting\n");
     pub const TURNED_AWAY: Self =

@@ -26,7 +26,7 @@ use crate::settings::Defaults;
 /// More wait in the kernel's backlog.
 const MAX_CONNECTIONS: u32 = 20_000;
 const MAX_STREAMS: u32 = 256;
-const MAX_HEADER_BYTES: u32 = 64 << 10;
+pub const MAX_HEADER_BYTES: u32 = 64 << 10;
 /// Running out of file descriptors must not become a busy loop.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// For a request that is on its way when the gateway stops. Its answer then tells the client to go.
