@@ -18,6 +18,7 @@ pub struct Deployment {
     pub is_knatives: bool,
     /// Knative's and berth's: its template's, with its own over them.
     pub annotations: Annotations,
+    /// Those that it asks for, and that another may hold.
     pub hosts: Vec<String>,
     pub settings: Result<Settings, String>,
 }
@@ -45,11 +46,15 @@ impl Deployment {
             owner["kind"] == "Revision" && text(&owner["apiVersion"]).starts_with("serving.knative.dev/")
         };
         let is_knatives = items(&metadata["ownerReferences"]).any(is_revision);
-        let hosts =
+        let [namespace, name] = ["namespace", "name"].map(|field| text(&metadata[field]));
+        let dotted_name = name.contains('.').then(|| format!("{name}.{namespace}"));
+        let annotated =
             annotations.get(HOSTS).into_iter().flat_map(|hosts| hosts.split(',')).filter_map(settings::host);
+        let hosts =
+            dotted_name.as_deref().and_then(settings::host).into_iter().chain(annotated.take(MAX_HOSTS));
         Self {
-            namespace: text(&metadata["namespace"]).into(),
-            name: text(&metadata["name"]).into(),
+            namespace: namespace.into(),
+            name: name.into(),
             uid: text(&metadata["uid"]).into(),
             created: text(&metadata["creationTimestamp"]).into(),
             is_untouched: metadata["generation"] == 1,
@@ -59,14 +64,16 @@ impl Deployment {
                 .unwrap_or(1),
             is_served: !is_knatives && annotations.keys().any(|key| key.starts_with(PREFIX)),
             is_knatives,
-            hosts: hosts.take(MAX_HOSTS).collect(),
+            hosts: hosts.collect(),
             annotations,
             settings,
         }
     }
 
-    pub fn own_host(&self) -> String {
-        format!("{}.{}", self.name, self.namespace)
+    /// A name with dots could spell another's host, as `api.example` in the namespace `dev` does. So it has
+    /// none by right, and asks for it among its `hosts`.
+    pub fn own_host(&self) -> Option<String> {
+        (!self.name.contains('.')).then(|| format!("{}.{}", self.name, self.namespace))
     }
 }
 

@@ -42,7 +42,7 @@ impl Claims {
             wishes().filter(is_held).map(|(it, host)| (host.clone(), it.namespace.clone())).collect();
 
         let mut table = Table::default();
-        table.routes.extend(deployments.iter().map(|&it| (it.own_host(), it)));
+        table.routes.extend(deployments.iter().filter_map(|&it| Some((it.own_host()?, it))));
         for (deployment, host) in wishes() {
             if !table.routes.contains_key(host)
                 && !self.hosts.contains_key(host)

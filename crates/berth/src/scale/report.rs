@@ -67,7 +67,7 @@ impl Report {
         let deployment = Deployment::read(object, defaults);
         let outcome = deployment.is_served.then_some(deployment.settings.as_ref());
         let settings = outcome.and_then(Result::ok);
-        let hosts = std::iter::once(deployment.own_host()).chain(deployment.hosts.clone());
+        let hosts = deployment.own_host().into_iter().chain(deployment.hosts.clone());
         Self {
             deployment: format!("{}/{}", deployment.namespace, deployment.name),
             served: deployment.is_served,
