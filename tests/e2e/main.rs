@@ -19,6 +19,7 @@ mod faults;
 mod fence;
 mod freshness;
 mod gangs;
+mod gateway;
 mod harness;
 mod install;
 mod logs;
@@ -66,6 +67,10 @@ fn main() -> std::process::ExitCode {
         fence::TESTS,
         freshness::TESTS,
         gangs::TESTS,
+        gateway::limits::TESTS,
+        gateway::protocols::TESTS,
+        gateway::routing::TESTS,
+        gateway::scaling::TESTS,
         install::TESTS,
         logs::TESTS,
         monitoring::TESTS,

@@ -1,4 +1,4 @@
-//! `berth run` as a child process.
+//! `berth run` or `berth gateway` as a child process.
 
 use std::path::Path;
 use std::process::Command;
@@ -45,6 +45,16 @@ impl Berth {
         }
         let http = Api::new(&Kubeconfig::plain_http(port));
         Self { process: Process::start(&mut command), http, files: Vec::new() }
+    }
+
+    /// Starts `berth gateway` with this text as its configuration file, and its proxy on this port.
+    pub fn spawn_gateway(kubeconfig: &Kubeconfig, configuration: &str, proxy_port: u16) -> Self {
+        let (port, files) = (free_port(), vec![kubeconfig.save(), save(configuration)]);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
+        command.args(["gateway", "--proxy-listen", &format!("127.0.0.1:{proxy_port}")]);
+        command.args(["--listen", &format!("127.0.0.1:{port}")]);
+        command.arg("--kubeconfig").arg(files[0].path()).arg("--config").arg(files[1].path());
+        Self { process: Process::start(&mut command), http: Api::new(&Kubeconfig::plain_http(port)), files }
     }
 
     #[track_caller]

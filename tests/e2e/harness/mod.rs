@@ -24,6 +24,7 @@ pub use objects::{FENCE, LONG, Object, budget, cluster_role, deployment, namespa
 pub use process::{Process, free_port};
 pub use programs::program;
 pub use proxy::{Fault, Proxy};
+pub use recorder::watch;
 pub(crate) use runner::tests;
 pub use runner::{Test, report, run, setting};
 pub use serde_json::json;
