@@ -27,6 +27,7 @@ mod monitoring;
 mod pools;
 mod preemption;
 mod prometheus;
+mod real_node;
 mod referee;
 mod scale;
 mod scheduling;
@@ -77,6 +78,8 @@ fn main() -> std::process::ExitCode {
         pools::TESTS,
         preemption::TESTS,
         prometheus::TESTS,
+        real_node::TESTS,
+        real_node::cold_start::TESTS,
         referee::TESTS,
         scale::TESTS,
         scheduling::TESTS,

@@ -16,7 +16,7 @@ use super::programs::program;
 use super::proxy::Proxy;
 use super::recorder::Recorder;
 use super::referee::Referee;
-use super::runner::{NotServed, report};
+use super::runner::{ignore, report};
 use super::wait::{consistently, eventually, wait_for};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -40,7 +40,8 @@ pub struct Cluster {
     pub scheduler: Kubeconfig,
     /// A user whom no role is bound to.
     pub nobody: Kubeconfig,
-    _kubelet: Kubelet,
+    /// None where the nodes are real.
+    kubelet: Option<Kubelet>,
     recorder: Recorder,
     referee: RefCell<Referee>,
     kubeconfig_file: NamedTempFile,
@@ -51,29 +52,38 @@ pub struct Cluster {
 /// Setting the scene.
 impl Cluster {
     pub fn with(objects: impl IntoIterator<Item = Object>) -> Self {
-        let control_plane = ControlPlane::take();
-        let cluster = Self {
-            api: control_plane.api.clone(),
-            admin: control_plane.admin.clone(),
-            scheduler: control_plane.scheduler.clone(),
-            nobody: control_plane.nobody.clone(),
-            _kubelet: Kubelet::start(&control_plane.api),
-            recorder: Recorder::start(&control_plane.api),
-            referee: RefCell::default(),
-            kubeconfig_file: control_plane.admin.save(),
-            created: RefCell::default(),
-            control_plane: Some(control_plane),
-        };
+        let mut cluster = Self::on(ControlPlane::take());
+        cluster.kubelet = Some(Kubelet::start(&cluster.api));
         for object in objects {
             cluster.create(object);
         }
         cluster
     }
 
+    /// A cluster with no stand-in for the kubelets, whose pods get their priority from their class.
+    pub fn for_real_nodes() -> Self {
+        Self::on(ControlPlane::with_priority_classes())
+    }
+
+    fn on(control_plane: ControlPlane) -> Self {
+        Self {
+            api: control_plane.api.clone(),
+            admin: control_plane.admin.clone(),
+            scheduler: control_plane.scheduler.clone(),
+            nobody: control_plane.nobody.clone(),
+            kubelet: None,
+            recorder: Recorder::start(&control_plane.api),
+            referee: RefCell::default(),
+            kubeconfig_file: control_plane.admin.save(),
+            created: RefCell::default(),
+            control_plane: Some(control_plane),
+        }
+    }
+
     /// Ends the test as ignored on an older server, which lacks an API such as `resource.k8s.io/v1`.
     pub fn needs_api(&self, api: &'static str) {
         if self.api.text(&format!("/apis/{api}")).0 == 404 {
-            std::panic::resume_unwind(Box::new(NotServed(api)));
+            ignore(format!("the server does not have {api}"));
         }
     }
 
@@ -126,9 +136,14 @@ impl Cluster {
     pub fn remove_pod(&self, name: &str) {
         let pod = self.pod(name);
         if !pod.is_terminating() {
-            self.referee.borrow_mut().deleted_by_test.insert(pod.uid().to_owned());
+            self.expect_deletion(&pod);
         }
         self.api.remove(&pod.path());
+    }
+
+    /// Tells the referee that the pod's owner is going to delete it, which is no eviction.
+    pub fn expect_deletion(&self, pod: &Object) {
+        self.referee.borrow_mut().deleted_by_test.insert(pod.uid().to_owned());
     }
 
     /// Kills kube-apiserver with no warning, and waits until a new one is ready.
@@ -279,7 +294,7 @@ impl Drop for Cluster {
         }
         let faults = self.take_faults();
         assert!(faults.is_empty(), "the referee saw faults: {faults:#?}");
-        if self.empty() {
+        if self.kubelet.is_some() && self.empty() {
             self.control_plane.take().unwrap().give_back();
         }
     }

@@ -84,7 +84,16 @@ impl ControlPlane {
         self.apiserver.iter().chain([&self.etcd]).map(Process::id)
     }
 
+    /// With no admission of priorities, so that a pod can state its own.
     pub fn start() -> Self {
+        Self::start_with(&["--disable-admission-plugins=Priority"])
+    }
+
+    pub fn with_priority_classes() -> Self {
+        Self::start_with(&[])
+    }
+
+    fn start_with(apiserver_flags: &[&str]) -> Self {
         let (mut etcd, mut apiserver) = (program("etcd"), program("kube-apiserver"));
         let dir = TempDir::with_prefix("berth-e2e-").unwrap();
         let write = |name: &str, text: &str| {
@@ -112,8 +121,9 @@ impl ControlPlane {
             .args(["--token-auth-file", &tokens, "--authorization-mode=RBAC"])
             .args(["--service-account-key-file", &certificate, "--service-account-signing-key-file", &key])
             .arg("--service-account-issuer=berth-e2e")
-            // The first two need controllers. Without the third, a pod can state its own priority.
-            .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,Priority");
+            // These need controllers.
+            .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
+            .args(apiserver_flags);
 
         let [admin, nobody] = [admin, nobody].map(|token| Kubeconfig {
             server: format!("https://127.0.0.1:{port}"),

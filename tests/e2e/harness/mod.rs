@@ -26,7 +26,7 @@ pub use programs::program;
 pub use proxy::{Fault, Proxy};
 pub use recorder::watch;
 pub(crate) use runner::tests;
-pub use runner::{Test, report, run, setting};
+pub use runner::{Test, ignore, report, run, setting};
 pub use serde_json::json;
 pub use storage::{DRIVER, SELECTED_NODE, claim, claim_spec, storage_class, volume};
 pub use wait::{PATIENCE, consistently, eventually, wait_for};

@@ -66,6 +66,10 @@ impl Process {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.exit_status().is_none()
+    }
+
     #[track_caller]
     pub fn assert_running(&mut self) {
         if let Some(status) = self.exit_status() {

@@ -19,8 +19,12 @@ pub struct Test {
     pub body: fn(),
 }
 
-/// Unwinds a test of an API that this release of Kubernetes does not have.
-pub struct NotServed(pub &'static str);
+struct Ignored(String);
+
+/// Ends the running test as ignored, in CI too: it needs what no installation can give.
+pub fn ignore(reason: String) -> ! {
+    panic::resume_unwind(Box::new(Ignored(reason)))
+}
 
 /// Lists a file's tests. One that is left out is dead code, which the compiler reports.
 macro_rules! tests {
@@ -79,8 +83,8 @@ fn run_one(body: fn()) -> Result<Completion, Failed> {
     let outcome = panic::catch_unwind(body);
     let report = REPORT.take().unwrap_or_default();
     let Err(cause) = outcome else { return Ok(Completion::Completed) };
-    if let Some(NotServed(api)) = cause.downcast_ref() {
-        return Ok(Completion::ignored_with(format!("the server does not have {api}")));
+    if let Some(Ignored(reason)) = cause.downcast_ref() {
+        return Ok(Completion::ignored_with(reason));
     }
     let Some(Missing(program)) = cause.downcast_ref() else { return Err(report.into()) };
 
