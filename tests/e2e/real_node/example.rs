@@ -67,7 +67,7 @@ impl Example {
     }
 }
 
-pub fn kubectl(cluster: &Cluster, arguments: &[&str]) -> String {
+fn kubectl(cluster: &Cluster, arguments: &[&str]) -> String {
     let (kubeconfig, cache) = (cluster.admin.save(), TempDir::new().unwrap());
     let mut kubectl = program("kubectl");
     kubectl.arg("--kubeconfig").arg(kubeconfig.path()).arg("--cache-dir").arg(cache.path());

@@ -8,17 +8,15 @@ mod runtime;
 use std::thread;
 
 use self::cold_start::first_sight;
-use self::example::{Example, ask, kubectl};
+use self::example::{Example, ask};
 use crate::harness::*;
 
 tests![a_request_preempts_one_filler_which_returns_when_the_server_sleeps, a_burst_at_zero_is_answered];
 
 fn a_request_preempts_one_filler_which_returns_when_the_server_sleeps() {
     let example = Example::start();
-    let show_pods = || report(&kubectl(&example.cluster, &["get", "pods"]));
     let fillers = example.has_ready("filler", 2);
     assert!(example.pods("model-server").is_empty());
-    show_pods();
 
     let server = ask(example.port);
 
@@ -33,7 +31,6 @@ fn a_request_preempts_one_filler_which_returns_when_the_server_sleeps() {
     eventually("the replacement waits", || {
         example.cluster.pod(replacement.name()).condition("PodScheduled")["reason"] == "WaitingForRoom"
     });
-    show_pods();
 
     example.returns_to_zero();
 
@@ -42,7 +39,6 @@ fn a_request_preempts_one_filler_which_returns_when_the_server_sleeps() {
         assert!(running.iter().any(|pod| pod.uid() == filler.uid()), "{} does not run", filler.name());
     }
     assert_eq!(example.cluster.victims(), victims);
-    show_pods();
 }
 
 fn a_burst_at_zero_is_answered() {
