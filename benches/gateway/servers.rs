@@ -42,10 +42,12 @@ impl Server {
     pub fn gateway(backend: &Self, workers: u32, berth: &Path, control_plane: &ControlPlane) -> Self {
         create_workload(&control_plane.api, backend.port);
         let (port, kubeconfig) = (free_port(), control_plane.admin.save());
-        // A process starts with an empty environment.
-        let mut command = Command::new("/usr/bin/env");
-        command.arg(format!("TOKIO_WORKER_THREADS={workers}")).arg(berth.canonicalize().unwrap());
-        command.args(["gateway", &format!("--proxy-listen=127.0.0.1:{port}"), "--shutdown-delay=0s"]);
+        let mut command = Command::new(berth.canonicalize().unwrap());
+        command.args([
+            "gateway",
+            &format!("--proxy-listen=127.0.0.1:{port}"),
+            &format!("--threads={workers}"),
+        ]);
         command.args([&format!("--listen=127.0.0.1:{}", free_port()), "--kubeconfig"]).arg(kubeconfig.path());
         Self { name: "berth gateway", port, process: Process::start(&mut command), _files: None }.answering()
     }

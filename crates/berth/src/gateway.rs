@@ -1,11 +1,14 @@
 //! `berth gateway`: its flags, its start, and its stop.
 
-use std::{net::SocketAddr, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
+use std::{
+    net::SocketAddr, num::NonZero, path::PathBuf, pin::pin, process::ExitCode, thread::available_parallelism,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow};
 use berth_gateway::{
     control::{self, Control},
-    proxy,
+    proxy::{self, Threads},
     settings::Defaults,
 };
 use berth_kube::{
@@ -43,6 +46,9 @@ pub struct Args {
     /// A configuration file, whose key `gateway` holds the defaults
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// How many threads serve requests [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
     /// Without it, two gateways would each allow the whole hard limit
     #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, require_equals = true,
           default_missing_value = "true", action = clap::ArgAction::Set)]
@@ -68,7 +74,12 @@ struct Gateway {
 pub fn run(args: Args) -> Result<ExitCode> {
     let defaults = config::gateway(args.config.as_deref())?;
     args.logging.install();
-    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(serve(&args, defaults))?;
+    // The proxy has threads of its own. With two here, a long list does not hold up new connections.
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?
+        .block_on(serve(&args, defaults))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -76,6 +87,8 @@ async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
     let mut signal = pin!(serving::stop_signal()?);
     let listener = listen(args.proxy_listen)
         .with_context(|| format!("cannot listen on {} (choose another --proxy-listen)", args.proxy_listen))?;
+    let threads = args.threads.and_then(|count| NonZero::new(count.into()));
+    let threads = Threads::start(threads.or(available_parallelism().ok()).unwrap_or(NonZero::<usize>::MIN))?;
     let mut gateway = tokio::select! {
         started = start(args, &defaults) => started?,
         () = &mut signal => return Ok(()),
@@ -86,6 +99,7 @@ async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
         let ((close, closed), routes) = (oneshot::channel::<()>(), gateway.control.routes.clone());
         let proxy = tokio::spawn(proxy::serve(
             listener,
+            threads,
             routes,
             defaults,
             async { _ = closed.await },

@@ -1,7 +1,6 @@
 //! berth's command line.
 //!
-//! `run`, `explain`, `requests`, `simulate`, `snapshot` and `webhook` are the subcommands, each with its
-//! `Args` and its `run`. The other modules hold what several of them share.
+//! Each subcommand is a module with its `Args` and its `run`. The other modules hold what several of them share.
 
 mod config;
 mod cycle;

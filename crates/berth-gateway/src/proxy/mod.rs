@@ -6,6 +6,7 @@ mod body;
 mod forward;
 mod headers;
 mod server;
+mod threads;
 mod upstream;
 
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use http::StatusCode;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
-pub use self::server::serve;
 pub(crate) use self::upstream::Endpoint;
+pub use self::{server::serve, threads::Threads};
 use crate::{hosts, workload::Workload};
 
 /// By host. The control loop writes them.

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use super::{
-    Routes,
+    Routes, Threads,
     activity::{Activity, Patience},
     forward,
     headers::Peer,
@@ -51,6 +51,7 @@ impl Client {
 /// Serves until `stop`, and then for as long as requests are under way, up to `drain_timeout`.
 pub async fn serve(
     listener: TcpListener,
+    mut threads: Threads,
     routes: Arc<Routes>,
     defaults: Defaults,
     stop: impl Future<Output = ()>,
@@ -62,10 +63,16 @@ pub async fn serve(
     let patience = Patience { header: defaults.0.header_timeout, idle: defaults.0.idle_timeout };
     let (permits, running) = (Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), watch::Sender::new(()));
     let accept = async || (permits.clone().acquire_owned().await, listener.accept().await);
-    let welcome = |stream, peer: SocketAddr, _permit| {
+    let mut welcome = |stream: TcpStream, peer: SocketAddr, _permit| {
         let (routes, peer, stopping) = (routes.clone(), Peer::new(peer.ip()), running.subscribe());
         let client = Client { routes, peer, activity: Arc::default(), patience, stopping, _permit };
-        tokio::spawn(converse(stream, Arc::new(client)));
+        // It is registered again, with the runtime that serves it.
+        let stream = stream.into_std();
+        threads.spawn(async {
+            if let Ok(stream) = stream.and_then(TcpStream::from_std) {
+                converse(stream, Arc::new(client)).await
+            }
+        });
     };
     let mut stop = pin!(stop);
     loop {
@@ -90,7 +97,8 @@ pub async fn serve(
 async fn converse(stream: TcpStream, client: Arc<Client>) {
     _ = stream.set_nodelay(true);
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().max_buf_size(MAX_HEADER_BYTES as usize).header_read_timeout(None);
+    // For small messages, a copy into one buffer is cheaper than a vectored write.
+    builder.http1().max_buf_size(MAX_HEADER_BYTES as usize).header_read_timeout(None).writev(false);
     builder.http2().max_header_list_size(MAX_HEADER_BYTES).max_concurrent_streams(MAX_STREAMS);
     let service = service_fn(|request| forward::answer(client.clone(), request).map(Ok::<_, Infallible>));
     let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));

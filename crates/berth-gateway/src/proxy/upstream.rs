@@ -5,6 +5,7 @@ use std::{
     net::SocketAddr,
     ops::Deref,
     sync::Arc,
+    thread::{self, ThreadId},
     time::{Duration, Instant},
 };
 
@@ -33,10 +34,16 @@ pub struct Pod {
     pub uid: String,
     pub address: SocketAddr,
     pub speaks_h2c: bool,
-    /// Each with when it was last used, the latest last.
-    kept: Mutex<Vec<(Connection, Instant)>>,
+    /// The one that was used last comes last.
+    kept: Mutex<Vec<Kept>>,
     /// Locked while it is being made, so that a burst makes one.
     shared: tokio::sync::Mutex<Option<http2::SendRequest<Relay>>>,
+}
+
+struct Kept {
+    connection: Connection,
+    thread: ThreadId,
+    since: Instant,
 }
 
 pub enum Failure {
@@ -99,26 +106,22 @@ impl Pod {
     pub fn keep(&self, connection: Connection) {
         let mut kept = self.kept.lock();
         if kept.len() < MAX_KEPT {
-            kept.push((connection, Instant::now()));
+            kept.push(Kept { connection, thread: thread::current().id(), since: Instant::now() });
         }
     }
 
     pub fn close_idle(&self) {
-        self.kept
-            .lock()
-            .retain(|(connection, used)| used.elapsed() < LONGEST_IDLE && !connection.is_closed());
+        self.kept.lock().retain(Kept::is_fresh);
     }
 
     fn reuse(&self) -> Option<Connection> {
-        let mut kept = self.kept.lock();
-        let index = kept.iter().rposition(|(connection, _)| connection.is_ready())?;
-        Some(kept.remove(index))
-            .filter(|(_, used)| used.elapsed() < LONGEST_IDLE)
-            .map(|(connection, _)| connection)
+        let (here, mut kept) = (thread::current().id(), self.kept.lock());
+        let index = kept.iter().rposition(|kept| kept.thread == here && kept.connection.is_ready())?;
+        Some(kept.remove(index)).filter(Kept::is_fresh).map(|kept| kept.connection)
     }
 
     async fn connect_http1(&self) -> anyhow::Result<Connection> {
-        let (sender, connection) = http1::handshake(self.dial().await?).await?;
+        let (sender, connection) = http1::Builder::new().writev(false).handshake(self.dial().await?).await?;
         tokio::spawn(connection.with_upgrades());
         Ok(sender)
     }
@@ -137,6 +140,12 @@ impl Pod {
         let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.address)).await??;
         stream.set_nodelay(true)?;
         Ok(TokioIo::new(stream))
+    }
+}
+
+impl Kept {
+    fn is_fresh(&self) -> bool {
+        self.since.elapsed() < LONGEST_IDLE && !self.connection.is_closed()
     }
 }
 
