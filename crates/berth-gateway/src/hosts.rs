@@ -29,12 +29,17 @@ enum Version {
 pub struct Table<'a> {
     pub routes: BTreeMap<String, &'a Deployment>,
     /// The hosts that Deployments have asked for in vain.
-    pub refused: Vec<(&'a Deployment, &'a str)>,
+    pub refused: Vec<(&'a Deployment, String)>,
 }
 
 impl Claims {
-    /// Takes every Deployment that is served. One's own `name.namespace` is never anybody else's.
-    pub fn settle<'a>(&mut self, mut deployments: Vec<&'a Deployment>) -> Table<'a> {
+    /// Takes every Deployment that is served. Each has its `.svc` name by right. It has `name.namespace` too,
+    /// unless another namespace claimed that host before its own existed.
+    pub fn settle<'a>(
+        &mut self,
+        mut deployments: Vec<&'a Deployment>,
+        is_namespace: impl Fn(&str) -> bool,
+    ) -> Table<'a> {
         deployments.sort_by_key(|it| (&it.created, &it.namespace, &it.name));
         let wishes = || deployments.iter().flat_map(|&it| it.hosts.iter().map(move |host| (it, host)));
         let is_held = |(it, host): &(&Deployment, &String)| self.hosts.get(*host) == Some(&it.namespace);
@@ -42,32 +47,41 @@ impl Claims {
             wishes().filter(is_held).map(|(it, host)| (host.clone(), it.namespace.clone())).collect();
 
         let mut table = Table::default();
-        table.routes.extend(deployments.iter().filter_map(|&it| Some((it.own_host()?, it))));
+        for &deployment in &deployments {
+            let Deployment { name, namespace, .. } = deployment;
+            table.routes.insert(format!("{name}.{namespace}.svc"), deployment);
+            let Some(host) = deployment.own_host() else { continue };
+            match self.hosts.get(&host) {
+                Some(holder) if holder != namespace => table.refused.push((deployment, host)),
+                _ => _ = table.routes.insert(host, deployment),
+            }
+        }
         for (deployment, host) in wishes() {
-            if !table.routes.contains_key(host)
-                && !self.hosts.contains_key(host)
-                && self.hosts.len() < MAX_CLAIMS
-            {
+            let is_anothers = host
+                .split_once('.')
+                .is_some_and(|(_, rest)| rest != deployment.namespace && is_namespace(rest));
+            let is_free = !is_anothers && !table.routes.contains_key(host) && !self.hosts.contains_key(host);
+            if is_free && self.hosts.len() < MAX_CLAIMS {
                 self.hosts.insert(host.clone(), deployment.namespace.clone());
             }
             if self.hosts.get(host) == Some(&deployment.namespace) {
                 table.routes.entry(host.clone()).or_insert(deployment);
             }
             if table.routes.get(host).is_none_or(|holder| holder.uid != deployment.uid) {
-                table.refused.push((deployment, host));
+                table.refused.push((deployment, host.clone()));
             }
         }
         table
     }
 }
 
-/// The names that a lower-case `Host` may be routed by: itself, and whatever comes before a `.svc`.
+/// The names that a lower-case `Host` may be routed by: itself, and its start up to a `.svc`.
 pub fn names(host: &str) -> impl Iterator<Item = &str> {
     let host = host.split(':').next().unwrap_or(host);
     let host = host.strip_suffix('.').unwrap_or(host);
-    let before_svc = host.rmatch_indices(".svc").filter_map(move |(at, svc)| {
+    let up_to_svc = host.rmatch_indices(".svc").filter_map(move |(at, svc)| {
         let rest = &host[at + svc.len()..];
-        (rest.is_empty() || rest.starts_with('.')).then_some(&host[..at])
+        (rest.is_empty() || rest.starts_with('.')).then_some(&host[..at + svc.len()])
     });
-    std::iter::once(host).chain(before_svc)
+    std::iter::once(host).chain(up_to_svc)
 }

@@ -14,7 +14,7 @@ fn only_the_own_pods_of_annotated_deployments_are_served() {
     let site = Site::new();
     let cluster = &site.cluster;
     let served = json!({MIN_SCALE: "1"});
-    let web = site.fixed("web", 1, json!({HOSTS: "shop.example, www.shop.example"}));
+    let web = site.fixed("web", 1, json!({HOSTS: "shop.test, www.shop.example"}));
     cluster.create(site.deployment("plain", 1, json!({})));
     let revision = json!({
         "apiVersion": "serving.knative.dev/v1", "kind": "Revision", "name": "knative", "uid": "1", "controller": true,
@@ -45,7 +45,7 @@ fn only_the_own_pods_of_annotated_deployments_are_served() {
 
     let own =
         ["web.default", "web.default.svc", "web.default.svc.cluster.local", "web.default.svc.cluster.local."];
-    for host in own.into_iter().chain(["Web.Default:8080", "shop.example", "WWW.shop.example:80"]) {
+    for host in own.into_iter().chain(["Web.Default:8080", "shop.test", "WWW.shop.test:80"]) {
         assert_eq!(gateway.get(host, "/").pod(), replica.name(), "{host}");
     }
     for name in ["templated", "named", "numbered"] {
@@ -66,7 +66,7 @@ fn only_the_own_pods_of_annotated_deployments_are_served() {
 
     site.annotate(&web, json!({MIN_SCALE: null, MAX_SCALE: null}));
     eventually("web is no longer served", || gateway.get(WEB, "/").status == 404);
-    assert_eq!(gateway.get("shop.example", "/").status, 404);
+    assert_eq!(gateway.get("shop.test", "/").status, 404);
 }
 
 fn a_host_stays_with_the_namespace_that_had_it_first() {
@@ -76,24 +76,24 @@ fn a_host_stays_with_the_namespace_that_had_it_first() {
     let rival = cluster.create(site.deployment("rival", 1, json!({MIN_SCALE: "1"})).within("example"));
     // Creation times are in whole seconds.
     std::thread::sleep(std::time::Duration::from_secs(1));
-    let web = site.fixed("web", 1, json!({HOSTS: "shop.example,www.shop.example"}));
+    let web = site.fixed("web", 1, json!({HOSTS: "shop.test,www.shop.example"}));
     let [owner, taker] = ["web", "rival"].map(|name| site.running(name, 1).remove(0));
     let gateway = site.gateway(json!({}));
-    eventually("the host is served", || gateway.get("shop.example", "/").status == 200);
+    eventually("the host is served", || gateway.get("shop.test", "/").status == 200);
     eventually("the host is recorded", || {
         cluster
             .api
             .text("/api/v1/namespaces/berth-system/configmaps/berth-gateway-hosts")
             .1
-            .contains("shop.example")
+            .contains("shop.test")
     });
 
-    site.annotate(&rival, json!({HOSTS: "shop.example,free.example"}));
-    assert!(cluster.event(&rival, "HostTaken").text("/note").unwrap().contains("shop.example"));
+    site.annotate(&rival, json!({HOSTS: "shop.test,free.example"}));
+    assert!(cluster.event(&rival, "HostTaken").text("/note").unwrap().contains("shop.test"));
     let each_has_its_own = |gateway: &Gateway| {
         eventually("the free host is served", || gateway.get("free.example", "/").status == 200);
         assert_eq!(gateway.get("free.example", "/").pod(), taker.name());
-        assert_eq!(gateway.get("shop.example", "/").pod(), owner.name());
+        assert_eq!(gateway.get("shop.test", "/").pod(), owner.name());
     };
     each_has_its_own(&gateway);
     gateway.stop();

@@ -51,6 +51,10 @@ impl Cluster {
         }
     }
 
+    pub fn has_namespace(&self, name: &str) -> bool {
+        self.children.contains_key(name)
+    }
+
     pub fn pods_of(&self, deployment: &Deployment) -> Vec<Member<'_>> {
         let mut members = Vec::new();
         for (replica_set, _) in self.children_of(deployment, &deployment.uid) {

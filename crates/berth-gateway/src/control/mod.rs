@@ -174,15 +174,15 @@ impl Control {
     }
 
     fn route(&mut self) {
-        let table = self.claims.settle(self.served.values().map(|served| &served.deployment).collect());
+        let deployments = self.served.values().map(|served| &served.deployment).collect();
+        let table = self.claims.settle(deployments, |name| self.cluster.has_namespace(name));
         let workload = |uid: &String| Some(self.served.get(uid)?.workload.clone());
         *self.routes.0.write() = table
             .routes
             .into_iter()
             .filter_map(|(host, deployment)| Some((host, workload(&deployment.uid)?)))
             .collect();
-        let refused: Vec<_> =
-            table.refused.iter().map(|(it, host)| (it.uid.clone(), host.to_string())).collect();
+        let refused: Vec<_> = table.refused.into_iter().map(|(it, host)| (it.uid.clone(), host)).collect();
         self.served.values_mut().for_each(|served| served.refused_hosts.clear());
         for (uid, host) in refused {
             self.served.entry(uid).and_modify(|served| served.refused_hosts.push(host));

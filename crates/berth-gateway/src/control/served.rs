@@ -138,8 +138,10 @@ impl Served {
         let rival = self
             .rival(cluster)
             .map(|rival| format!("{rival} scales this Deployment, so the gateway does not"));
-        let hosts =
-            self.refused_hosts.iter().map(|host| format!("the host {host} belongs to another Deployment"));
+        let hosts = self
+            .refused_hosts
+            .iter()
+            .map(|host| format!("the host {host} belongs to another Deployment or namespace"));
         let notes = (invalid.map(|note| ("InvalidAnnotation", note)).into_iter())
             .chain(rival.map(|note| ("ScaledElsewhere", note)))
             .chain(hosts.map(|note| ("HostTaken", note)));

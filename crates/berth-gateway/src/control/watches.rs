@@ -1,4 +1,4 @@
-//! Follows Deployments, ReplicaSets, pods and HPAs, and keeps of each what the gateway reads.
+//! Follows Deployments, ReplicaSets, pods, HPAs and namespaces, and keeps of each what the gateway reads.
 
 use std::{collections::HashSet, net::IpAddr, time::Duration};
 
@@ -33,16 +33,19 @@ pub enum Kind {
     ReplicaSet,
     Pod,
     HorizontalPodAutoscaler,
+    Namespace,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Deployment, Self::ReplicaSet, Self::Pod, Self::HorizontalPodAutoscaler];
+    pub const ALL: [Self; 5] =
+        [Self::Deployment, Self::ReplicaSet, Self::Pod, Self::HorizontalPodAutoscaler, Self::Namespace];
 
     /// Its group, version and plural.
     pub fn address(self) -> [&'static str; 3] {
         match self {
             Self::Deployment => ["apps", "v1", "deployments"],
             Self::ReplicaSet => ["apps", "v1", "replicasets"],
+            Self::Namespace => ["", "v1", "namespaces"],
             Self::Pod => ["", "v1", "pods"],
             Self::HorizontalPodAutoscaler => ["autoscaling", "v2", "horizontalpodautoscalers"],
         }
@@ -72,6 +75,7 @@ pub enum Body {
     Pod(Pod),
     /// By its name.
     Autoscaler(String),
+    Namespace,
 }
 
 #[derive(PartialEq)]
@@ -142,6 +146,8 @@ fn read(kind: Kind, object: &DynamicObject, defaults: &Defaults) -> Option<Objec
             let deployment = Deployment::read(&serde_json::to_value(object).ok()?, defaults);
             ("", Body::Deployment(deployment.is_served.then_some(deployment)?.into()))
         }
+        // So that it is found by its name.
+        Kind::Namespace => return Some(Object { kind, parent: object.name_any(), body: Body::Namespace }),
         Kind::ReplicaSet => (controller("Deployment")?, Body::ReplicaSet),
         Kind::Pod => (controller("ReplicaSet")?, Body::Pod(read_pod(object)?)),
         Kind::HorizontalPodAutoscaler => {

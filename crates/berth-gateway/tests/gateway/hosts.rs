@@ -15,7 +15,12 @@ fn deployment(namespace: &str, created: &str, hosts: &str) -> Deployment {
 }
 
 fn holder(claims: &mut Claims, deployments: &[&Deployment], host: &str) -> Option<String> {
-    claims.settle(deployments.to_vec()).routes.get(host).map(|deployment| deployment.namespace.clone())
+    let is_namespace = |name: &str| deployments.iter().any(|it| it.namespace == name);
+    claims
+        .settle(deployments.to_vec(), is_namespace)
+        .routes
+        .get(host)
+        .map(|deployment| deployment.namespace.clone())
 }
 
 #[test]
@@ -24,7 +29,7 @@ fn a_host_stays_with_its_namespace_until_that_lets_it_go() {
     let mut claims = Claims::default();
     assert_eq!(holder(&mut claims, &[&owner], "api.test").unwrap(), "shop");
     assert_eq!(holder(&mut claims, &[&elder, &owner], "api.test").unwrap(), "shop");
-    assert_eq!(claims.settle(vec![&elder, &owner]).refused, [(&elder, "api.test")]);
+    assert_eq!(claims.settle(vec![&elder, &owner], |_| false).refused, [(&elder, "api.test".into())]);
     assert_eq!(holder(&mut claims, &[&elder], "api.test").unwrap(), "rival");
 }
 
@@ -32,8 +37,17 @@ fn a_host_stays_with_its_namespace_until_that_lets_it_go() {
 fn nobody_can_take_a_deployments_own_name() {
     let (owner, squatter) = (deployment("shop", "2026", ""), deployment("rival", "2020", "model.shop"));
     let mut claims = Claims::default();
-    claims.settle(vec![&squatter]);
+    assert_eq!(claims.settle(vec![&squatter], |name| name == "shop").refused.len(), 1);
     assert_eq!(holder(&mut claims, &[&squatter, &owner], "model.shop").unwrap(), "shop");
+}
+
+#[test]
+fn a_later_namespace_does_not_take_a_host_that_its_name_spells() {
+    let (owner, namesake) = (deployment("shop", "2026", "model.dev"), deployment("dev", "2027", ""));
+    let mut claims = Claims::default();
+    assert_eq!(holder(&mut claims, &[&owner], "model.dev").unwrap(), "shop");
+    assert_eq!(holder(&mut claims, &[&owner, &namesake], "model.dev").unwrap(), "shop");
+    assert_eq!(holder(&mut claims, &[&owner, &namesake], "model.dev.svc").unwrap(), "dev");
 }
 
 #[test]
@@ -46,7 +60,11 @@ fn the_first_format_of_claims_opens_whole_and_a_later_one_is_refused() {
 #[test]
 fn a_port_a_final_dot_and_a_service_suffix_make_no_difference() {
     for host in ["model.ml", "model.ml:80", "model.ml.", "model.ml.svc", "model.ml.svc.cluster.local.:8080"] {
-        assert!(names(host).any(|name| name == "model.ml"), "{host}");
+        assert!(names(host).any(|name| ["model.ml", "model.ml.svc"].contains(&name)), "{host}");
     }
-    assert!(names("model.ml.svcs").chain(names("model.ml.test")).all(|name| name != "model.ml"));
+    assert!(
+        names("model.ml.svcs")
+            .chain(names("model.ml.test"))
+            .all(|name| !["model.ml", "model.ml.svc"].contains(&name))
+    );
 }
