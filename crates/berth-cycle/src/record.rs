@@ -201,6 +201,10 @@ impl Record {
             let stages = self.nodes.values_mut().filter_map(|member| member.stage.since());
             stages.chain(self.ordered.as_mut().map(|order| &mut order.since)).for_each(|since| *since = now);
             (self.resumed, self.stalled_since) = (now, None);
+            // The operator may have taken a node that would not start out of the pool, so the order is repeated.
+            if self.ordered() + self.count(|stage| matches!(stage, Stage::Joining { .. })) > 0 {
+                self.call.get_or_insert(Begun { call: Call::Resize, since: now });
+            }
         }
     }
 }

@@ -40,6 +40,18 @@ fn nothing_is_drained_for_a_node_that_never_turns_ready() {
 }
 
 #[test]
+fn a_node_that_would_not_start_is_ordered_again_once_the_operator_has_removed_it() {
+    let mut cloud = replacing(1);
+    cloud.new_nodes_start = false;
+    cloud.machine.record.failure = Some(cloud.run().unwrap_err().0);
+    cloud.pool.nodes.remove("new-1");
+    (cloud.target, cloud.new_nodes_start) = (1, true);
+    cloud.machine.record.resume(cloud.now);
+    assert_eq!(cloud.run(), Ok(()));
+    assert_eq!(cloud.pool.nodes.keys().collect::<Vec<_>>(), ["new-2"]);
+}
+
+#[test]
 fn a_new_node_that_goes_before_it_is_ready_does_not_shrink_the_pool() {
     let mut cloud = replacing(3);
     cloud.new_nodes_start = false;
