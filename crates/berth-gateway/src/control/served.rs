@@ -183,6 +183,10 @@ fn set_replicas(state: &mut State, members: &[Member], settings: &Settings) {
 
 fn step_down(state: &mut State, members: &[Member], wanted: u32, desired: u32) -> shrink::Step {
     let replicas = &mut state.throttle.replicas;
+    let has_marks = members.iter().any(|member| member.pod.is_marked);
+    if desired == wanted && !has_marks && replicas.iter().all(|replica| !replica.is_withheld) {
+        return shrink::Step::default();
+    }
     let describe = |Member { uid, replica_set, pod }: &Member| {
         let own = || replicas.iter().filter(|replica| replica.pod.uid == *uid);
         shrink::Pod {
