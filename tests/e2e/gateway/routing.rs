@@ -45,7 +45,7 @@ fn only_the_own_pods_of_annotated_deployments_are_served() {
 
     let own =
         ["web.default", "web.default.svc", "web.default.svc.cluster.local", "web.default.svc.cluster.local."];
-    for host in own.into_iter().chain(["Web.Default:8080", "shop.test", "WWW.shop.test:80"]) {
+    for host in own.into_iter().chain(["Web.Default:8080", "shop.test", "WWW.shop.example:80"]) {
         assert_eq!(gateway.get(host, "/").pod(), replica.name(), "{host}");
     }
     for name in ["templated", "named", "numbered"] {
