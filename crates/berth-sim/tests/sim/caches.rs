@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use berth_core::{Config, Note};
-use berth_sim::cluster::{Cluster, Entry};
+use berth_core::Config;
+use berth_sim::cluster::Cluster;
 use berth_sim::raw;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::autopilot::extended;
 use crate::build::*;
+use crate::golden::decisions;
 use crate::random::{Dice, seeds};
 use crate::relations::Relate;
 use crate::storage::classes;
@@ -31,10 +32,10 @@ fn replicas_land_on_the_same_nodes_with_the_caches_off() {
     compare(replicas);
 }
 
-fn compare(history: fn(u64, bool) -> Vec<String>) {
+fn compare(history: fn(u64, bool) -> Cluster) {
     let (mut binds, mut evictions) = (0, 0);
     for seed in seeds(20) {
-        let [cached, afresh] = [true, false].map(|caches| history(seed, caches));
+        let [cached, afresh] = [true, false].map(|caches| decisions(&history(seed, caches)));
         let difference = cached.iter().zip(&afresh).find(|(cached, afresh)| cached != afresh);
         assert_eq!((difference, cached.len()), (None, afresh.len()), "BERTH_SEED={seed}");
         binds += cached.iter().filter(|line| line.contains("bound")).count();
@@ -44,7 +45,7 @@ fn compare(history: fn(u64, bool) -> Vec<String>) {
 }
 
 /// Unlike the other random clusters, it has many nodes and few shapes, so that the caches are used.
-fn history(seed: u64, caches: bool) -> Vec<String> {
+pub fn history(seed: u64, caches: bool) -> Cluster {
     let mut dice = Dice::new(seed);
     let mut cluster = Cluster::new(Config { caches, ..dice.config() }, at(0));
     let with_gpus = dice.one_in(2);
@@ -78,11 +79,11 @@ fn history(seed: u64, caches: bool) -> Vec<String> {
         }
         cluster.run_for(SignedDuration::from_secs(dice.pick(&[0, 0, 0, 1, 40])));
     }
-    decisions(&cluster)
+    cluster
 }
 
 /// The pods of two Services, on nodes that differ in all that the relative scores read.
-fn replicas(seed: u64, caches: bool) -> Vec<String> {
+pub fn replicas(seed: u64, caches: bool) -> Cluster {
     const MANY: usize = 24;
     let mut dice = Dice::new(seed);
     let mut cluster = Cluster::new(Config { caches, ..Config::default() }, at(0));
@@ -119,11 +120,11 @@ fn replicas(seed: u64, caches: bool) -> Vec<String> {
         });
         cluster.run_for(SignedDuration::from_secs(dice.pick(&[0, 0, 40])));
     }
-    decisions(&cluster)
+    cluster
 }
 
 /// Two shapes of preemptor, while victims age, lose their protection, restart and find room elsewhere.
-fn preemptions(seed: u64, caches: bool) -> Vec<String> {
+pub fn preemptions(seed: u64, caches: bool) -> Cluster {
     const WEEK: i64 = 7 * 24 * 3600;
     let mut dice = Dice::new(seed);
     let mut config = Config { caches, ..Config::default() };
@@ -162,18 +163,7 @@ fn preemptions(seed: u64, caches: bool) -> Vec<String> {
         cluster.run_for(SignedDuration::from_secs(pause));
         now += pause;
     }
-    decisions(&cluster)
-}
-
-fn decisions(cluster: &Cluster) -> Vec<String> {
-    let decision = |(time, entry): &(_, Entry)| match entry {
-        Entry::Note(Note::Bound { pod, node, .. }) => Some(format!("{time} {} bound to {node}", pod.key)),
-        Entry::Note(Note::Evicted(it)) => {
-            Some(format!("{time} {} evicted for {}", it.victim.key, it.preemptor.key))
-        }
-        _ => None,
-    };
-    cluster.log.iter().filter_map(decision).collect()
+    cluster
 }
 
 fn some_node(dice: &mut Dice, index: usize, with_gpus: bool) -> Value {

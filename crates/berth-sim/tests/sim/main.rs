@@ -14,6 +14,7 @@ mod devices;
 mod dumps;
 mod explanations;
 mod gangs;
+mod golden;
 mod gpus;
 mod lines;
 mod memory;

@@ -19,16 +19,7 @@ const CALM: SignedDuration = SignedDuration::from_secs(95);
 
 #[test]
 fn invariants_hold_on_a_perfect_network() {
-    for_each_seed(|run| {
-        for _ in 0..25 {
-            run.churn();
-            run.cluster.settle();
-            run.check_rest();
-            let pause = run.dice.pick(&[0, 0, 1, 20, 70]);
-            run.cluster.run_for(SignedDuration::from_secs(pause));
-            run.check_rest();
-        }
-    });
+    for_each_seed(play_on_a_perfect_network);
 }
 
 #[test]
@@ -42,6 +33,24 @@ fn invariants_hold_with_late_events_failed_writes_and_restarts() {
         run.cluster.run_for(CALM);
         run.cluster.check_rest();
     });
+}
+
+/// The cluster at the end of one seed's history on a perfect network.
+pub fn churn(seed: u64) -> Cluster {
+    let mut run = Run::new(seed);
+    play_on_a_perfect_network(&mut run);
+    run.cluster
+}
+
+fn play_on_a_perfect_network(run: &mut Run) {
+    for _ in 0..25 {
+        run.churn();
+        run.cluster.settle();
+        run.check_rest();
+        let pause = run.dice.pick(&[0, 0, 1, 20, 70]);
+        run.cluster.run_for(SignedDuration::from_secs(pause));
+        run.check_rest();
+    }
 }
 
 fn for_each_seed(play: fn(&mut Run)) {
