@@ -68,7 +68,8 @@ pub async fn require(client: &Client, permissions: &BTreeSet<Permission>) -> Res
 pub async fn required_kinds(client: &Client) -> Vec<Resource> {
     let mut kinds = Vec::new();
     for resource in RESOURCES {
-        if !resource.optional && is_served(client, resource).await != Ok(false) {
+        if !resource.optional && is_served(&crate::api::Api::new(client.clone()), resource).await != Ok(false)
+        {
             kinds.push(*resource);
         }
     }

@@ -1,19 +1,27 @@
 //! Asks the API server which kinds it has.
 
-use kube::Client;
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 
-use crate::{PATIENCE, decode::Resource, describe, listing::Collection};
+use crate::{
+    api::{Api, Error},
+    decode::Resource,
+    listing::Collection,
+};
 
-pub async fn is_served(client: &Client, resource: &Resource) -> Result<bool, String> {
+pub async fn is_served(api: &Api, resource: &Resource) -> Result<bool, Error> {
     // Every supported server has the core group's kinds.
     if resource.group.is_empty() {
         return Ok(true);
     }
-    let version = Collection::from(resource).api_version();
-    match tokio::time::timeout(PATIENCE, client.list_api_group_resources(&version)).await {
-        Ok(Ok(list)) => Ok(list.resources.iter().any(|served| served.name == resource.plural)),
-        Ok(Err(kube::Error::Api(status))) if status.code == 404 => Ok(false),
-        Ok(Err(error)) => Err(describe(&error)),
-        Err(_) => Err(format!("no answer about {version} in {PATIENCE:?}")),
+    let path = format!("/apis/{}", Collection::from(resource).api_version());
+    match api.call(Method::GET, &path, None).await {
+        Ok(body) => {
+            let list: APIResourceList =
+                serde_json::from_slice(&body).map_err(|error| Error::no_answer(&error))?;
+            Ok(list.resources.iter().any(|served| served.name == resource.plural))
+        }
+        Err(error) if error.code() == Some(404) => Ok(false),
+        Err(error) => Err(error),
     }
 }

@@ -65,9 +65,9 @@ impl Writer {
     pub(crate) async fn fence(&self, node: &Name, instance: &Name, up: bool) -> Step {
         let path = format!("/api/v1/nodes/{node}");
         for _ in 0..FENCE_TRIES {
-            let text = self.request(Method::GET, path.clone(), None).await?;
+            let reply = self.request(Method::GET, path.clone(), None).await?;
             let node: Value =
-                serde_json::from_str(&text).map_err(|error| Outcome::Refused(error.to_string()))?;
+                serde_json::from_slice(&reply).map_err(|error| Outcome::Refused(error.to_string()))?;
             let before = node["spec"]["taints"].as_array().map_or(&[][..], Vec::as_slice);
             let taints = with_fence(before, instance, up);
             if taints == before {

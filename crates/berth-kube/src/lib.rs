@@ -7,6 +7,7 @@
 //! Internal to berth: this API may change in any release.
 
 pub mod access;
+pub mod api;
 pub mod ca_bundle;
 pub mod claim_patch;
 pub mod connect;
@@ -18,6 +19,7 @@ mod eviction;
 pub mod informer;
 pub mod listing;
 mod transport;
+pub mod watch;
 pub mod writer;
 
 use std::time::Duration;

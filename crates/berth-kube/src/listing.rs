@@ -2,24 +2,21 @@
 
 use std::time::Duration;
 
-use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Limited};
-use kube::{Client, api::ListParams, client::Body};
-use serde::Deserialize;
-use serde_json::Value;
+use kube::api::ListParams;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
 
 use crate::{
+    api::{self, Api, ListMeta},
     decode::{RESOURCES, Resource},
-    describe, transport, without_echo,
 };
 
 const PAGE_SIZE: u32 = 500;
-const MAX_PAGE_BYTES: usize = 256 << 20;
 /// Five million objects of one kind. A server that goes on for longer is going in circles.
 const MAX_PAGES: usize = 10_000;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
-/// For each page, when the list has expired.
-const TRIES: u32 = 4;
+/// The least pause before each further try at a page, while the server is busy.
+const RETRY_MILLIS: [u64; 4] = [50, 150, 400, 900];
 
 /// All the objects of one kind, and where the API serves them.
 #[derive(Clone, Copy, Debug)]
@@ -83,91 +80,90 @@ pub enum Error {
 
 /// A list under way.
 pub struct Pages {
-    client: Client,
+    api: Api,
     collection: Collection,
     /// Where the next page starts. `None` after the last.
     token: Option<String>,
     pages: usize,
+    resource_version: String,
 }
 
-/// A list, or the `Status` that comes in its place.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reply {
-    metadata: ReplyMeta,
-    items: Option<Vec<Value>>,
+#[derive(Deserialize)]
+struct Page<T> {
     kind: String,
-    message: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ReplyMeta {
-    r#continue: String,
+    metadata: ListMeta,
+    items: Option<Vec<T>>,
 }
 
 impl Pages {
-    pub fn new(client: Client, collection: Collection) -> Self {
-        Self { client, collection, token: Some(String::new()), pages: 0 }
+    pub fn new(api: Api, collection: Collection) -> Self {
+        Self { api, collection, token: Some(String::new()), pages: 0, resource_version: String::new() }
     }
 
-    /// The next objects, each with its `kind` and `apiVersion`.
+    /// The next objects, each with its `kind` and `apiVersion`. If the list expires, the rest is as it is then.
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
-        let Some(mut token) = self.token.take() else { return Ok(None) };
-        self.pages += 1;
-        if self.pages > MAX_PAGES {
-            return Err(Error::Failed(format!("the list has more than {MAX_PAGES} pages")));
+        let mut page = self.page::<Value>().await;
+        let offered =
+            page.as_ref().err().and_then(api::Error::status).map(|status| &status.metadata.r#continue);
+        if let Some(token) = offered.filter(|token| !token.is_empty()) {
+            self.token = Some(token.clone());
+            page = self.page().await;
         }
-        let mut tries = 0;
-        loop {
-            tries += 1;
-            let (status, reply) = tokio::time::timeout(PAGE_TIMEOUT, self.get(&token))
-                .await
-                .unwrap_or_else(|_| Err(format!("no answer in {PAGE_TIMEOUT:?}")))
-                .map_err(Error::Failed)?;
-            match status {
-                StatusCode::OK => return Ok(Some(self.accept(reply))),
-                StatusCode::NOT_FOUND if self.pages == 1 => return Err(Error::Unserved),
-                StatusCode::FORBIDDEN if self.pages == 1 => return Err(Error::Forbidden),
-                // The list has expired, and the server offers the rest of it as it is now.
-                StatusCode::GONE if tries < TRIES && !reply.metadata.r#continue.is_empty() => {
-                    token = reply.metadata.r#continue;
-                }
-                _ => return Err(Error::Failed(format!("{status}: {}", without_echo(&reply.message)))),
-            }
-        }
-    }
-
-    fn accept(&mut self, reply: Reply) -> Vec<Value> {
-        self.token = Some(reply.metadata.r#continue).filter(|token| !token.is_empty());
-        let mut items = reply.items.unwrap_or_default();
-        for item in items.iter_mut().filter_map(Value::as_object_mut) {
+        let mut items = page.map_err(|error| match error.code() {
+            Some(404) if self.pages == 0 => Error::Unserved,
+            Some(403) if self.pages == 0 => Error::Forbidden,
+            _ => Error::Failed(error.to_string()),
+        })?;
+        for item in items.iter_mut().flatten().filter_map(Value::as_object_mut) {
             item.insert("apiVersion".into(), self.collection.api_version().into());
             item.insert("kind".into(), self.collection.kind.into());
         }
-        items
+        Ok(items)
     }
 
-    async fn get(&self, token: &str) -> Result<(StatusCode, Reply), String> {
-        let response =
-            transport::get(&self.client, self.request(token)?).await.map_err(|error| describe(&error))?;
-        let status = response.status();
-        let body = Limited::new(response.into_body(), MAX_PAGE_BYTES).collect().await;
-        match serde_json::from_slice::<Reply>(&body.map_err(|error| describe(&*error))?.to_bytes()) {
-            Ok(reply) if status != StatusCode::OK || reply.kind.ends_with("List") => Ok((status, reply)),
-            // A proxy's errors are not JSON.
-            _ if status != StatusCode::OK => Ok((status, Reply::default())),
-            _ => Err("the answer is not a list of objects".into()),
+    /// The next objects as they were sent. All pages are of one moment, so a list that expires fails.
+    pub(crate) async fn next_raw(&mut self) -> Result<Option<Vec<Box<RawValue>>>, api::Error> {
+        self.page().await
+    }
+
+    /// The version that the pages so far are of.
+    pub(crate) fn resource_version(&self) -> &str {
+        &self.resource_version
+    }
+
+    async fn page<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, api::Error> {
+        let Some(token) = &self.token else { return Ok(None) };
+        if self.pages == MAX_PAGES {
+            return Err(api::Error::NoAnswer(format!("the list has more than {MAX_PAGES} pages")));
         }
+        let page = serde_json::from_slice::<Page<T>>(&self.get(token).await?).ok();
+        let Some(Page { metadata, items, .. }) = page.filter(|page| page.kind.ends_with("List")) else {
+            return Err(api::Error::NoAnswer("the answer is not a list of objects".into()));
+        };
+        self.pages += 1;
+        self.token = Some(metadata.r#continue).filter(|token| !token.is_empty());
+        self.resource_version = metadata.resource_version;
+        Ok(Some(items.unwrap_or_default()))
     }
 
-    fn request(&self, token: &str) -> Result<Request<Body>, String> {
+    /// Tries a few times while the server is busy, since a failed page costs the whole list.
+    async fn get(&self, token: &str) -> Result<hyper::body::Bytes, api::Error> {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.continue_token = (!token.is_empty()).then(|| token.to_owned());
-        let request = kube::core::Request::new(self.collection.path())
-            .list(&params)
-            .map_err(|error| describe(&error))?;
-        Ok(request.map(Body::from))
+        let mut pauses = RETRY_MILLIS.into_iter().map(Duration::from_millis);
+        loop {
+            let request = kube::core::Request::new(self.collection.path()).list(&params);
+            let result = self
+                .api
+                .exchange(request.map_err(|error| api::Error::no_answer(&error))?, PAGE_TIMEOUT)
+                .await;
+            match (&result, pauses.next()) {
+                (Err(error), Some(pause)) if matches!(error.code(), Some(429 | 500..)) => {
+                    tokio::time::sleep(error.pause(pause)).await
+                }
+                _ => return result,
+            }
+        }
     }
 }
 
@@ -176,6 +172,8 @@ mod tests {
     use std::convert::Infallible;
     use std::sync::{Arc, Mutex};
 
+    use http::Request;
+    use kube::{Client, client::Body};
     use serde_json::json;
 
     use super::*;
@@ -191,7 +189,7 @@ mod tests {
                 http::Response::builder().status(status).body(Body::from(body.to_string().into_bytes()));
             std::future::ready(Ok::<_, Infallible>(response.unwrap()))
         });
-        let mut pages = Pages::new(Client::new(service, "default"), v1("Job", "batch", "jobs"));
+        let mut pages = Pages::new(Api::new(Client::new(service, "default")), v1("Job", "batch", "jobs"));
         let mut names = Vec::new();
         let result = loop {
             match pages.next().await {

@@ -60,7 +60,7 @@ pub fn impatient(client: Client, silence: Duration) -> Client {
 
 /// Tries a few times while the server is busy. A failed read costs a whole new list, which is the last
 /// thing that such a server needs.
-pub async fn get(client: &Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+async fn get(client: &Client, request: Request<Body>) -> kube::Result<Response<Body>> {
     let (head, _) = request.into_parts();
     let mut pauses = RETRY_MILLIS.into_iter().map(Duration::from_millis);
     loop {

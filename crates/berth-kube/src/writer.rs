@@ -8,12 +8,17 @@ use berth_core::{
     engine::PodRef,
     model::{Key, Name, Status},
 };
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::Method;
+use hyper::body::Bytes;
 use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::{PATIENCE, access::Permission, claim_patch, describe, without_echo};
+use crate::{
+    access::Permission,
+    api::{self, Api},
+    claim_patch,
+};
 
 /// What every scheduler needs in order to write.
 pub const PERMISSIONS: &[Permission] = &[
@@ -36,12 +41,12 @@ pub fn preemption_permissions(settings: &Preemption) -> Vec<Permission> {
     fence.into_iter().filter(|_| settings.fence_timeout.is_some()).chain([evict]).collect()
 }
 
-/// In seconds.
-const MAX_RETRY_AFTER: u32 = 5;
+/// The pause after a 429 that names none.
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Writer {
-    client: Client,
+    api: Api,
 }
 
 /// Every outcome but `Done` is an error, so that the steps of a write chain with `?`.
@@ -49,7 +54,7 @@ pub(crate) type Step = Result<(), Outcome>;
 
 impl Writer {
     pub fn new(client: Client) -> Self {
-        Self { client }
+        Self { api: Api::new(client) }
     }
 
     pub async fn apply(&self, write: &Write) -> Outcome {
@@ -142,44 +147,31 @@ impl Writer {
         method: Method,
         path: String,
         body: Option<&Value>,
-    ) -> Result<String, Outcome> {
-        // Only a strategic patch merges conditions by their type.
-        let content = if method == Method::PATCH {
-            "application/strategic-merge-patch+json"
-        } else {
-            "application/json"
-        };
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content);
-        let request = request
-            .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
-            .map_err(|error| Outcome::Refused(describe(&error)))?;
-        match tokio::time::timeout(PATIENCE, self.client.request_text(request)).await {
-            Ok(Ok(text)) => Ok(text),
-            Ok(Err(kube::Error::Api(status))) => Err(failure(&status).await),
-            Ok(Err(error)) => Err(Outcome::Unknown(describe(&error))),
-            Err(_) => Err(Outcome::Unknown(format!("no answer in {PATIENCE:?}"))),
+    ) -> Result<Bytes, Outcome> {
+        match self.api.call(method, &path, body).await {
+            Ok(reply) => Ok(reply),
+            Err(error) => Err(failure(error).await),
         }
     }
 }
 
-/// What an error from the server means to the engine. If the server asks for a pause, this takes it first.
-async fn failure(status: &kube::core::Status) -> Outcome {
-    let message = without_echo(&status.message);
-    match status.code {
-        404 => Outcome::Gone,
-        409 => Outcome::Conflict,
+/// What a failed request means to the engine. If the server asks for a pause, this takes it first: keeping its
+/// place among the requests in flight meanwhile is what slows the whole writer down.
+async fn failure(error: api::Error) -> Outcome {
+    let Some(status) = error.status() else { return Outcome::Unknown(error.to_string()) };
+    let (outcome, least_pause) = match status.code {
+        404 => return Outcome::Gone,
+        409 => return Outcome::Conflict,
         // How a patch fails its UID precondition.
-        422 if status.message.contains("metadata.uid") => Outcome::Conflict,
-        // The Eviction API says 429 for a spent budget too, which is no sign of load.
-        429 if !status.message.contains("disruption budget") => {
-            // Keeping its place in the window meanwhile is what slows the whole writer down.
-            let seconds = status.details.as_ref().map_or(1, |details| details.retry_after_seconds);
-            tokio::time::sleep(Duration::from_secs(seconds.clamp(1, MAX_RETRY_AFTER).into())).await;
-            Outcome::Throttled(message)
+        422 if status.details.causes.iter().any(|cause| cause.field == "metadata.uid") => {
+            return Outcome::Conflict;
         }
-        400..500 => Outcome::Refused(message),
-        code => Outcome::Unknown(format!("status {code}: {message}")),
-    }
+        429 if !status.is_budget_refusal() => (Outcome::Throttled(status.message.clone()), LEAST_PAUSE),
+        400..500 => return Outcome::Refused(status.message.clone()),
+        _ => (Outcome::Unknown(error.to_string()), Duration::ZERO),
+    };
+    tokio::time::sleep(error.pause(least_pause)).await;
+    outcome
 }
 
 pub(crate) fn pod_path(pod: &PodRef, subresource: &str) -> String {

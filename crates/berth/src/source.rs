@@ -46,7 +46,8 @@ impl Source {
     }
 
     fn read_kind(&self, collection: Collection, take: &mut impl FnMut(Value) -> Result<()>) -> Result<()> {
-        let (mut pages, resource) = (Pages::new(self.client.clone(), collection), collection.resource());
+        let (mut pages, resource) =
+            (Pages::new(berth_kube::api::Api::new(self.client.clone()), collection), collection.resource());
         let progress = Progress::new(&format!("reading {}", collection.plural));
         let failure = loop {
             let page = match self.runtime.block_on(pages.next()) {

@@ -25,6 +25,10 @@ pub enum Fault {
     LoseReply,
     /// The proxy answers with this status, and the server never sees the request.
     Status(u16),
+    /// The proxy answers as an overloaded server does: 429 in plain text, with these seconds in `Retry-After`.
+    Overload(u64),
+    /// The connection closes with no reply, and the server never sees the request.
+    Disconnect,
     /// The request is never answered, and the server never sees it.
     Swallow,
 }
@@ -208,6 +212,15 @@ async fn forward(
     held.wait_for(|pattern| pattern.as_ref().is_none_or(|pattern| !line.contains(pattern))).await?;
     if let Some(Fault::Swallow) = fault {
         return std::future::pending().await;
+    }
+    if let Some(Fault::Disconnect) = fault {
+        bail!("the connection is closed");
+    }
+    if let Some(Fault::Overload(seconds)) = fault {
+        return Ok(Response::builder()
+            .status(429)
+            .header("retry-after", seconds)
+            .body("Too many requests".into())?);
     }
     if let Some(Fault::Status(code)) = fault {
         let reply = Response::builder().status(code).header("content-type", "application/json");

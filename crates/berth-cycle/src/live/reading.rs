@@ -109,7 +109,7 @@ impl Api {
         let mut input = Input::default();
         input.add_object(LIVE_ORIGIN, schema::snapshot::header(Some(Timestamp::now())));
         for collection in listing::collections() {
-            let mut pages = Pages::new(self.0.clone(), collection);
+            let mut pages = Pages::new(berth_kube::api::Api::new(self.0.clone()), collection);
             while let Some(page) = match pages.next().await {
                 Err(listing::Error::Unserved) => None,
                 other => other.with_context(|| format!("cannot list {}", collection.resource()))?,

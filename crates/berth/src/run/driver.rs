@@ -155,7 +155,7 @@ impl<'a> Driver<'a> {
                 self.engine.handle_change(change, self.clock.now());
             }
             Update::Failed(kind) => self.metrics.health.count_failure(kind),
-            Update::Listing(_) => {}
+            Update::Listing(_) | Update::Resumed(_) => {}
         }
     }
 

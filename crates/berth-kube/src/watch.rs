@@ -1,0 +1,223 @@
+//! Lists a collection and then watches it, for ever.
+//!
+//! After a failure the watch is resumed from the last version that it showed, as client-go's reflector does. The
+//! collection is listed again only when the server no longer has that version, since a list is the last thing
+//! that an overloaded server needs.
+
+use std::{collections::HashSet, io, time::Duration};
+
+use berth_core::model::{Key, Name};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use http_body_util::BodyExt;
+use kube::api::WatchParams;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec, LinesCodecError},
+    io::StreamReader,
+};
+
+use crate::{
+    api::{Api, Error, Status, within},
+    listing::{Collection, Pages},
+    without_echo,
+};
+
+/// A healthy watch ends on time. One that stays silent this much longer has stalled.
+const OVERDUE: Duration = Duration::from_secs(4);
+pub(crate) const FIRST_RETRY: Duration = Duration::from_millis(250);
+pub(crate) const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// Far above the largest object that etcd stores.
+const MAX_EVENT_BYTES: usize = 64 << 20;
+
+/// Nothing marks the end of what a resumed watch has missed. So it is renewed every second, and has caught up
+/// once a second has brought fewer events than this, or after that many seconds.
+const CAUGHT_UP_BELOW: usize = 1000;
+const MAX_CATCH_UP_ROUNDS: u32 = 10;
+
+#[derive(Debug)]
+pub enum Event {
+    /// A list begins. Its objects follow as `Applied`.
+    Listing,
+    /// The list has ended with these objects. Any other is gone.
+    Listed(HashSet<Key>),
+    /// The object is still JSON, so that one that cannot be decoded does not fail its whole list.
+    Applied(Key, Box<RawValue>),
+    Deleted(Key),
+    /// What is known cannot be trusted until the next `Listed` or `Resumed`.
+    Failed(Error),
+    Resumed,
+}
+
+pub struct Watch {
+    api: Api,
+    collection: Collection,
+    /// How often the watch is renewed, which bounds how long a stall goes unnoticed.
+    seconds: u32,
+    state: State,
+    version: String,
+    /// How many more rounds a resumed watch may take to catch up.
+    catch_up_rounds: u32,
+    /// The pause before the next request, and that after the next failure.
+    pause: Duration,
+    backoff: Duration,
+}
+
+enum State {
+    Unlisted,
+    Listing { pages: Box<Pages>, page: std::vec::IntoIter<Box<RawValue>>, keys: HashSet<Key> },
+    Closed,
+    Open { lines: BoxStream<'static, Result<String, LinesCodecError>>, since: Instant, events: usize },
+}
+
+#[derive(Deserialize)]
+struct WatchEvent {
+    r#type: Name,
+    object: Box<RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    metadata: Identity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    namespace: Name,
+    name: Name,
+    resource_version: String,
+}
+
+impl Watch {
+    pub fn new(api: Api, collection: Collection, seconds: u32) -> Self {
+        let (state, version) = (State::Unlisted, String::new());
+        Self {
+            api,
+            collection,
+            seconds,
+            state,
+            version,
+            catch_up_rounds: 0,
+            pause: Duration::ZERO,
+            backoff: FIRST_RETRY,
+        }
+    }
+
+    /// An event may be lost if this is cancelled.
+    pub async fn next(&mut self) -> Event {
+        loop {
+            if !self.pause.is_zero() {
+                sleep(std::mem::take(&mut self.pause)).await;
+            }
+            match self.advance().await {
+                Ok(Some(event)) => return event,
+                Ok(None) => {}
+                Err(error) if has_expired(&error) && !matches!(self.state, State::Listing { .. }) => {
+                    (self.state, self.pause) = (State::Unlisted, FIRST_RETRY);
+                }
+                Err(error) => return self.fail(error),
+            }
+        }
+    }
+
+    fn fail(&mut self, error: Error) -> Event {
+        self.state = match self.state {
+            State::Unlisted | State::Listing { .. } => State::Unlisted,
+            State::Closed | State::Open { .. } => State::Closed,
+        };
+        self.catch_up_rounds = MAX_CATCH_UP_ROUNDS;
+        self.pause = error.pause(self.backoff);
+        self.backoff = (self.backoff * 2).min(LONGEST_RETRY);
+        Event::Failed(error)
+    }
+
+    async fn advance(&mut self) -> Result<Option<Event>, Error> {
+        let seconds = if self.catch_up_rounds > 0 { 1 } else { self.seconds };
+        let silence = Duration::from_secs(seconds.into()) + OVERDUE;
+        match &mut self.state {
+            State::Unlisted => {
+                let pages = Box::new(Pages::new(self.api.clone(), self.collection));
+                self.state = State::Listing { pages, page: Vec::new().into_iter(), keys: HashSet::new() };
+                Ok(Some(Event::Listing))
+            }
+            State::Listing { pages, page, keys } => {
+                if let Some(object) = page.next() {
+                    let (key, _) = identify(&object)?;
+                    keys.insert(key.clone());
+                    return Ok(Some(Event::Applied(key, object)));
+                }
+                if let Some(objects) = pages.next_raw().await? {
+                    *page = objects.into_iter();
+                    return Ok(None);
+                }
+                let listed = Event::Listed(std::mem::take(keys));
+                (self.version, self.catch_up_rounds) = (pages.resource_version().to_owned(), 0);
+                self.state = State::Closed;
+                Ok(Some(listed))
+            }
+            State::Closed => {
+                let params = WatchParams::default().timeout(seconds);
+                let request = kube::core::Request::new(self.collection.path()).watch(&params, &self.version);
+                let body = within(silence, self.api.open(request.map_err(|error| Error::no_answer(&error))?))
+                    .await??;
+                let reader = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+                let lines = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_EVENT_BYTES)).boxed();
+                self.state = State::Open { lines, since: Instant::now(), events: 0 };
+                Ok(None)
+            }
+            State::Open { lines, since, events } => match within(silence, lines.next()).await? {
+                Some(line) => {
+                    *events += 1;
+                    self.take_line(&line.map_err(|error| Error::no_answer(&error))?)
+                }
+                None => {
+                    let (ran_its_time, events) = (since.elapsed() >= 2 * FIRST_RETRY, *events);
+                    Ok(self.end_round(ran_its_time, events))
+                }
+            },
+        }
+    }
+
+    /// The server has closed the watch in good order.
+    fn end_round(&mut self, ran_its_time: bool, events: usize) -> Option<Event> {
+        self.state = State::Closed;
+        if ran_its_time {
+            self.backoff = FIRST_RETRY;
+        } else if events == 0 {
+            self.pause = FIRST_RETRY;
+        }
+        let rounds_left = self.catch_up_rounds.checked_sub(1)?;
+        self.catch_up_rounds = if ran_its_time && events < CAUGHT_UP_BELOW { 0 } else { rounds_left };
+        (self.catch_up_rounds == 0).then_some(Event::Resumed)
+    }
+
+    fn take_line(&mut self, line: &str) -> Result<Option<Event>, Error> {
+        let WatchEvent { r#type, object } =
+            serde_json::from_str(line).map_err(|error| Error::no_answer(&error))?;
+        if r#type == "ERROR" {
+            let status: Status =
+                serde_json::from_str(object.get()).map_err(|error| Error::no_answer(&error))?;
+            return Err(Error::Status(Box::new(Status { message: without_echo(&status.message), ..status })));
+        }
+        let (key, version) = identify(&object)?;
+        self.version = version;
+        Ok(match r#type.as_str() {
+            "BOOKMARK" => None,
+            "DELETED" => Some(Event::Deleted(key)),
+            _ => Some(Event::Applied(key, object)),
+        })
+    }
+}
+
+/// An object's key and its `resourceVersion`.
+fn identify(object: &RawValue) -> Result<(Key, String), Error> {
+    let Head { metadata } = serde_json::from_str(object.get()).map_err(|error| Error::no_answer(&error))?;
+    Ok((Key::new(metadata.namespace, metadata.name), metadata.resource_version))
+}
+
+/// Whether the server cannot go on from the watch's version: it is too old, or etcd was restored to before it.
+fn has_expired(error: &Error) -> bool {
+    error.status().is_some_and(|status| status.code == 410 || status.has_cause("ResourceVersionTooLarge"))
+}
