@@ -14,7 +14,7 @@ rules:
     resources: [nodes, pods, namespaces, services, replicationcontrollers]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [replicasets, statefulsets, daemonsets]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [persistentvolumes, persistentvolumeclaims]
@@ -44,6 +44,10 @@ rules:
   - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [list, watch]
+  # For fences.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
   # The rest is not needed with --disable-preemption.
   - apiGroups: [""]
     resources: [pods]
@@ -51,10 +55,6 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # For the fence.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

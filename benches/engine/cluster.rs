@@ -71,10 +71,12 @@ impl Cluster {
 
     /// Serves one write or takes one step. False if there was neither.
     pub fn advance(&mut self) -> bool {
-        if let Some(write) = self.call(|engine, _| engine.poll_write()) {
+        if let Some(write) = self.call(|engine, now| engine.poll_write(|_| true, now)) {
             self.serve(write);
         } else if !self.call(Engine::step) {
-            let Some(report) = self.call(|engine, _| engine.poll_report()) else { return false };
+            let Some(report) = self.call(|engine, now| engine.poll_report(|_| true, now)) else {
+                return false;
+            };
             self.serve(report);
         }
         while let Some(note) = self.engine.poll_note() {
@@ -99,6 +101,7 @@ impl Cluster {
                 self.evicted.extend(self.pod(&eviction.victim.key).cloned());
                 self.delete(eviction.victim.key);
             }
+            Write::Fence { .. } => {}
             other => unreachable!("no workload needs {other:?}"),
         }
     }

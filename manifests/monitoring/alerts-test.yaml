@@ -77,22 +77,19 @@ tests:
           - exp_labels: {severity: critical, instance: a, kind: Pod}
             exp_annotations: {summary: "a cannot follow Pod objects, and cannot schedule."}
 
-  - name: a fence is left on when plans have stopped, or when it cannot be lifted
+  - name: a fence is left on when it cannot be lifted, and not while it is needed
     interval: 1m
     input_series:
       - {series: 'leader_election_master_status{job="berth", instance="a", name="berth"}', values: 1x90}
       - {series: 'berth_fenced_nodes{job="berth", instance="a"}', values: 1x90}
-      - {series: 'scheduler_preemption_victims_count{job="berth", instance="a"}', values: 0+1x20 20x19 21+1x50}
-      - {series: 'berth_write_failures_total{job="berth", instance="a", write="fence"}', values: 0x60 6+6x30}
+      - {series: 'berth_fences_overdue{job="berth", instance="a"}', values: 0x60 1x30}
     alert_rule_test:
-      - {eval_time: 20m, alertname: BerthFenceLeftOn}
-      - eval_time: 39m
+      - {eval_time: 65m, alertname: BerthFenceLeftOn}
+      - eval_time: 80m
         alertname: BerthFenceLeftOn
-        exp_alerts: &fenced
+        exp_alerts:
           - exp_labels: {severity: warning, name: berth}
             exp_annotations: {summary: berth has left 1 node(s) closed to other schedulers.}
-      - {eval_time: 60m, alertname: BerthFenceLeftOn}
-      - {eval_time: 80m, alertname: BerthFenceLeftOn, exp_alerts: *fenced}
 
   - name: one rejection is one alert, which ends
     interval: 1m

@@ -42,16 +42,9 @@ groups:
           summary: "{{ $labels.instance }} cannot follow {{ $labels.kind }} objects, and cannot schedule."
 
       - alert: BerthFenceLeftOn
-        # New plans explain a fence, unless writes of fences are failing.
         expr: |
           max by (name) (
-            (
-              berth_fenced_nodes{job="berth"} > 0
-              unless on (instance) (
-                increase(scheduler_preemption_victims_count{job="berth"}[5m]) > 0
-                unless on (instance) increase(berth_write_failures_total{job="berth", write="fence"}[5m]) > 0
-              )
-            )
+            (berth_fences_overdue{job="berth"} > 0)
             * on (instance) group_left (name) (leader_election_master_status{job="berth"} == 1)
           )
         for: 10m

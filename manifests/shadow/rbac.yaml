@@ -20,7 +20,7 @@ rules:
     resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [replicasets, statefulsets, daemonsets]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]

@@ -1,4 +1,4 @@
-//! The taint that keeps other schedulers off a node while their pods leave it.
+//! The taint that keeps other schedulers off a node while berth's pods count on its room.
 
 use crate::harness::*;
 
@@ -103,9 +103,7 @@ fn a_start_keeps_a_needed_fence_and_lifts_a_needless_one() {
 
 fn the_fence_can_be_switched_off() {
     let cluster = contested_node();
-    let profile = json!({"schedulerName": "berth", "preemption": {"fence": false}});
-    let configuration = json!({"apiVersion": "berth.dev/v1", "kind": "Configuration", "profiles": [profile]});
-    let _berth = Berth::spawn_configured(&cluster.scheduler, &configuration.to_string()).ready();
+    let _berth = cluster.berth_with_preemption(&cluster.scheduler, json!({"fence": false}));
 
     cluster.terminating("batch");
     consistently("there is no fence", || taints(&cluster).is_empty());

@@ -24,6 +24,7 @@ mod harness;
 mod install;
 mod logs;
 mod monitoring;
+mod neighbours;
 mod pools;
 mod preemption;
 mod prometheus;
@@ -35,6 +36,7 @@ mod shadow;
 mod simulate;
 mod snapshot;
 mod soak;
+mod tenants;
 mod topology;
 mod volumes;
 mod webhook;
@@ -59,6 +61,7 @@ fn main() -> std::process::ExitCode {
         faults::backlog::TESTS,
         faults::bursts::TESTS,
         faults::crashes::TESTS,
+        faults::late_writes::TESTS,
         faults::lost_replies::TESTS,
         faults::refusals::TESTS,
         faults::rival::TESTS,
@@ -75,6 +78,7 @@ fn main() -> std::process::ExitCode {
         install::TESTS,
         logs::TESTS,
         monitoring::TESTS,
+        neighbours::TESTS,
         pools::TESTS,
         preemption::TESTS,
         prometheus::TESTS,
@@ -87,6 +91,7 @@ fn main() -> std::process::ExitCode {
         simulate::TESTS,
         snapshot::TESTS,
         soak::TESTS,
+        tenants::TESTS,
         topology::TESTS,
         volumes::TESTS,
         webhook::TESTS,

@@ -11,8 +11,11 @@ mod diagnosis;
 pub mod engine;
 pub mod explain;
 mod filter;
+#[cfg(test)]
+mod fixtures;
 pub mod gpu;
 pub mod model;
+pub mod namespace_queue;
 mod need;
 mod placer;
 mod preempt;

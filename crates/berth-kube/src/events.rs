@@ -1,10 +1,10 @@
 //! Events in kube-scheduler's format, and the bounded queue in which they wait while writes go first.
 
-use std::collections::VecDeque;
-
 use berth_core::{
     Note, Outcome,
     engine::{Eviction, PodRef},
+    model::{Name, escape_controls},
+    namespace_queue::NamespaceQueue,
 };
 use http::Method;
 use jiff::Timestamp;
@@ -65,7 +65,18 @@ impl Event {
             }
             _ => return None,
         };
-        Some(Self { regarding, related, class, note, time: Timestamp::now(), tries: 0 })
+        Some(Self {
+            regarding,
+            related,
+            class,
+            note: escape_controls(&note),
+            time: Timestamp::now(),
+            tries: 0,
+        })
+    }
+
+    pub fn namespace(&self) -> &Name {
+        &self.regarding.key.namespace
     }
 
     /// Gives the event back unless it is stored.
@@ -101,23 +112,34 @@ impl Event {
             "reason": self.class.reason,
             "action": self.class.action,
             "note": note,
-            "regarding": reference(&self.regarding),
-            "related": self.related.as_deref().map(reference),
+            "regarding": self.reference(&self.regarding),
+            "related": self.related.as_deref().map(|pod| self.reference(pod)),
         })
+    }
+
+    /// A pod of another namespace is known by its UID alone, since its name is not this tenant's to read.
+    fn reference(&self, PodRef { key, uid, .. }: &PodRef) -> Value {
+        match key.namespace == *self.namespace() {
+            true => {
+                json!({"apiVersion": "v1", "kind": "Pod", "namespace": key.namespace, "name": key.name, "uid": uid})
+            }
+            false => json!({"apiVersion": "v1", "kind": "Pod", "uid": uid}),
+        }
     }
 }
 
 /// It starts as kube-scheduler's does, for the tools that read that.
-fn eviction_note(Eviction { preemptor, node, why, disbanding, .. }: &Eviction) -> String {
+fn eviction_note(Eviction { victim, preemptor, node, why, disbanding, .. }: &Eviction) -> String {
     if *disbanding {
         return format!("Evicted from node {node}: {why}");
     }
     let PodRef { key, uid, priority, .. } = preemptor;
-    format!("Preempted by pod {uid} on node {node}: {key} (priority {priority}) needed the room; {why}")
-}
-
-fn reference(pod: &PodRef) -> Value {
-    json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.key.namespace, "name": pod.key.name, "uid": pod.uid})
+    let who = if key.namespace == victim.key.namespace {
+        key.to_string()
+    } else {
+        "a pod of another namespace".into()
+    };
+    format!("Preempted by pod {uid} on node {node}: {who} (priority {priority}) needed the room; {why}")
 }
 
 fn cut(text: &str, bytes: usize) -> &str {
@@ -125,20 +147,22 @@ fn cut(text: &str, bytes: usize) -> &str {
 }
 
 #[derive(Default)]
-pub struct EventQueue(VecDeque<Event>);
+pub struct EventQueue(NamespaceQueue<Event>);
 
 impl EventQueue {
-    /// False if the event was dropped, because the queue is full or it has failed too often.
+    /// False if an event was dropped: this one if it has failed too often, or, if the queue is full, the newest
+    /// of the namespace that has the most.
     pub fn push(&mut self, event: Event) -> bool {
-        let kept = self.0.len() < MAX_QUEUED && event.tries < MAX_TRIES;
-        if kept {
-            self.0.push_back(event);
+        if event.tries >= MAX_TRIES {
+            return false;
         }
-        kept
+        self.0.push(&event.namespace().clone(), 0, event);
+        self.0.len() <= MAX_QUEUED || self.0.pop_from_longest().is_none()
     }
 
-    pub fn pop(&mut self) -> Option<Event> {
-        self.0.pop_front()
+    /// The oldest event of the namespaces that are `open`.
+    pub fn pop(&mut self, open: impl Fn(&str) -> bool) -> Option<Event> {
+        self.0.pop(open)
     }
 
     pub fn waiting(&self) -> usize {
@@ -163,6 +187,11 @@ mod tests {
         let (name, note) = (json["metadata"]["name"].as_str().unwrap(), json["note"].as_str().unwrap());
         assert!(name.len() <= 253 && !name.contains("-."), "{name}");
         assert_eq!((note.len(), &note[1018..]), (1024, "é ..."));
+    }
+
+    #[test]
+    fn control_characters_are_escaped() {
+        assert_eq!(failure("p", "a\u{1b}[2J\nb").to_json("host")["note"], r"a\u{1b}[2J\nb");
     }
 
     #[test]

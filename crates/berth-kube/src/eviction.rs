@@ -5,7 +5,7 @@
 use berth_core::{
     Outcome,
     engine::{Eviction, PodRef},
-    model::{FENCE_TAINT, Name},
+    model::{FENCE_TAINT, Name, escape_controls},
 };
 use http::Method;
 use serde_json::{Value, json};
@@ -52,12 +52,18 @@ impl Writer {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": format!("{}: {why}", preemptor.scheduler_name),
+            "message": escape_controls(&format!("{}: {why}", preemptor.scheduler_name)),
             "observedGeneration": victim.generation,
             "lastTransitionTime": now(),
         });
         let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
-        self.call(Method::PATCH, pod_path(victim, "/status"), &patch).await?;
+        self.call(Method::PATCH, pod_path(victim, "/status"), &patch).await.map_err(
+            |outcome| match outcome {
+                // Whatever became of the condition, the pod has not been deleted.
+                Outcome::Unknown(error) => Outcome::Throttled(error),
+                other => other,
+            },
+        )?;
         self.call(Method::DELETE, pod_path(victim, ""), &delete_options(victim)).await
     }
 

@@ -33,11 +33,10 @@ const fn v1(kind: &'static str, group: &'static str, plural: &'static str) -> Co
 }
 
 /// The kinds that bear on scheduling though the engine does not follow them.
-const INDIRECT: [Collection; 5] = [
+const INDIRECT: [Collection; 4] = [
     v1("ResourceClaimTemplate", "resource.k8s.io", "resourceclaimtemplates"),
     Collection { namespaced: false, ..v1("PriorityClass", "scheduling.k8s.io", "priorityclasses") },
     v1("Deployment", "apps", "deployments"),
-    v1("DaemonSet", "apps", "daemonsets"),
     v1("Job", "batch", "jobs"),
 ];
 

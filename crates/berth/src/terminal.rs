@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::LazyLock;
 
+pub use berth_core::model::escape_controls as plain;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -26,15 +27,6 @@ pub enum Style {
     Red = 31,
     Green = 32,
     Yellow = 33,
-}
-
-/// Escapes control characters. Names come from files, and must not be able to steer a terminal.
-pub fn plain(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() { plain.extend(character.escape_default()) } else { plain.push(character) }
-    }
-    plain
 }
 
 /// Plain text, styled if standard output is a terminal.

@@ -16,7 +16,7 @@ rules:
     resources: [nodes, pods, namespaces, services, replicationcontrollers]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [replicasets, statefulsets, daemonsets]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [persistentvolumes, persistentvolumeclaims]
@@ -46,14 +46,14 @@ rules:
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

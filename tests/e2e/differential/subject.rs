@@ -54,7 +54,7 @@ impl Subject {
         }
         while engine.step(now) {}
 
-        if let Some((_, Write::Status { status, .. })) = engine.poll_report() {
+        if let Some((_, Write::Status { status, .. })) = engine.poll_report(|_| true, now) {
             return Err(status.condition.unwrap().message.to_string());
         }
         // A pod that waits for a volume has its node, but no bind yet.

@@ -3,6 +3,7 @@
 pub mod backlog;
 pub mod bursts;
 pub mod crashes;
+pub mod late_writes;
 pub mod lost_replies;
 pub mod refusals;
 pub mod rival;

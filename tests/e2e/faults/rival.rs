@@ -1,7 +1,7 @@
 //! berth and the real kube-scheduler at work at the same time.
 //!
-//! The API server does not check a bind against its node, so two schedulers can book the same room
-//! before either sees the other's bind. How often is measured here, and not asserted.
+//! The API server does not check a bind against its node, so a pod that is created while berth's bind is in
+//! flight can be given the same room. How often is measured here, and not asserted.
 
 use std::thread::sleep;
 use std::time::Duration;

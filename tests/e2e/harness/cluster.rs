@@ -3,7 +3,7 @@
 use std::cell::{RefCell, RefMut};
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::api::{Api, Kubeconfig};
@@ -24,6 +24,7 @@ const PODS: &str = "/api/v1/namespaces/default/pods";
 /// What schedulers and controllers leave behind, besides the objects that the test created.
 const BY_PRODUCTS: &[(&str, &str, &str)] = &[
     ("/apis/apps/v1", "default", "replicasets"),
+    ("/apis/apps/v1", "default", "controllerrevisions"),
     ("/api/v1", "default", "pods"),
     ("/api/v1", "default", "persistentvolumeclaims"),
     ("/apis/resource.k8s.io/v1", "default", "resourceclaims"),
@@ -100,9 +101,25 @@ impl Cluster {
         (proxy, berth)
     }
 
+    /// Starts berth with these `preemption` settings, and waits until it is ready.
+    #[track_caller]
+    pub fn berth_with_preemption(&self, kubeconfig: &Kubeconfig, settings: Value) -> Berth {
+        let profiles = json!([{"schedulerName": "berth", "preemption": settings}]);
+        let configuration =
+            json!({"apiVersion": "berth.dev/v1", "kind": "Configuration", "profiles": profiles});
+        Berth::spawn_configured(kubeconfig, &configuration.to_string()).ready()
+    }
+
     /// Starts the real scheduler, as `default-scheduler`.
     pub fn kube_scheduler(&self) -> Process {
         self.component(&mut program("kube-scheduler"))
+    }
+
+    /// Starts the real scheduler with another kubeconfig, such as a proxy's. The proxy passes on only JSON.
+    pub fn kube_scheduler_at(&self, kubeconfig: &Kubeconfig) -> (Process, NamedTempFile) {
+        let (file, mut command) = (kubeconfig.save(), program("kube-scheduler"));
+        command.args(["--kube-api-content-type=application/json", "--secure-port=0", "--leader-elect=false"]);
+        (Process::start(command.arg("--kubeconfig").arg(file.path())), file)
     }
 
     /// Starts kube-controller-manager with these controllers, such as `deployment,replicaset`.
@@ -139,6 +156,14 @@ impl Cluster {
             self.expect_deletion(&pod);
         }
         self.api.remove(&pod.path());
+    }
+
+    /// Deletes a pod with its grace period, as its owner would.
+    #[track_caller]
+    pub fn delete_pod(&self, name: &str) {
+        let pod = self.pod(name);
+        self.expect_deletion(&pod);
+        self.api.call("DELETE", &pod.path(), &Value::Null);
     }
 
     /// Tells the referee that the pod's owner is going to delete it, which is no eviction.

@@ -72,7 +72,7 @@ impl Trial<'_> {
     /// Whether waiting could free a pod's room: it does not belong to its node, or to the unit's own gang.
     fn may_end(&self, id: PodId) -> bool {
         let pod = &self.snapshot.pod(id).pod;
-        !pod.mirror && !pod.is_daemon() && (self.unit.gang.is_none() || pod.gang_key() != self.unit.gang)
+        !pod.belongs_to_its_node() && (self.unit.gang.is_none() || pod.gang_key() != self.unit.gang)
     }
 }
 

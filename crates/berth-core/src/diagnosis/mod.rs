@@ -1,5 +1,6 @@
 //! Why no node will do, in the format of kube-scheduler, which people and autoscalers know.
 
+mod autoscalers;
 mod tallies;
 
 use std::collections::BTreeMap;
@@ -58,6 +59,8 @@ pub struct Diagnosis {
     pub preemption_tried: bool,
     /// The part of the message that says why preemption is no way out.
     pub no_preemption: Option<String>,
+    /// Why no node autoscaler will help, if a rule of berth's own is all that keeps the pod waiting.
+    pub autoscaler_hint: Option<&'static str>,
     pub wake: Wake,
     /// When time alone may change the outcome.
     pub retry: Option<Time>,
@@ -66,6 +69,7 @@ pub struct Diagnosis {
 impl Diagnosis {
     pub fn of(pod: &Pod, snapshot: &Snapshot, tallies: &mut Tallies) -> Self {
         let nodes = snapshot.node_ids().len();
+        let mut autoscaler_hint = None;
         let (message, wake, about_nodes) = match Fit::new(pod, snapshot) {
             _ if nodes == 0 => ("no nodes available to schedule pods".into(), Wake::NODE, false),
             Err(refusal) => {
@@ -73,10 +77,11 @@ impl Diagnosis {
             }
             Ok(fit) => {
                 let tally = tallies.of(&fit);
+                autoscaler_hint = autoscalers::hint(&fit, &tally);
                 (tally.render(&pod.shape), tally.wake(), true)
             }
         };
-        Self { message, wake, about_nodes, ..Self::default() }
+        Self { message, wake, about_nodes, autoscaler_hint, ..Self::default() }
     }
 
     /// For a gang that cannot be tried until the gang itself changes.

@@ -53,9 +53,9 @@ impl Engine {
     /// A pod's own nomination and victims must not stand in its way, so they are lifted while it is decided.
     pub(super) fn lift(&mut self, id: PodId) -> Member {
         self.queue.take_out(id);
-        let planned = self.release_victims(id);
+        let planned = self.evictor.cancel_plan(id, &mut self.snapshot);
         let mut room_due = Time::default();
-        if let Some(pending) = self.pending.get_mut(&id) {
+        if let Some(pending) = self.pending.get_mut(id) {
             pending.attempts = pending.attempts.saturating_add(1);
             room_due = pending.room_due;
         }
@@ -106,7 +106,9 @@ impl Engine {
             return Decision::Nominate(seats, diagnosis);
         }
         let mut held = Vec::new();
-        match profile.reserve_after.map(|wait| since + wait).filter(|_| diagnosis.wake.contains(Wake::ROOM)) {
+        let is_overtaken = unit.ids().any(|id| self.pending.get(id).is_some_and(|pending| pending.overtaken));
+        let due = profile.reserve_after.map(|wait| if is_overtaken { now } else { since + wait });
+        match due.filter(|_| diagnosis.wake.contains(Wake::ROOM)) {
             Some(due) if due <= now => {
                 if !precedent.no_hold {
                     held = self.trial(unit, profile, now).hold();
@@ -173,7 +175,7 @@ impl Engine {
         self.settle_members(unit, &seats, Place::Assumed, now);
         for id in unit.ids().filter(|&id| self.snapshot.pod(id).place == Place::Nowhere).collect::<Vec<_>>() {
             // A member above the minimum is on its own from now on.
-            self.queue.admit(id, &self.snapshot.pod(id).pod);
+            self.queue.admit(id, &self.snapshot);
         }
         self.bind(unit, seats, now);
     }
@@ -192,9 +194,12 @@ impl Engine {
             self.announce_plan(unit, &seats, profile, now);
         }
         for id in unit.ids() {
-            self.report(id, is_new.then(|| Condition::new(Condition::UNSCHEDULABLE, &diagnosis.message)));
+            let condition = is_new.then(|| Condition::new(Condition::UNSCHEDULABLE, &diagnosis.message));
+            self.status.report(id, condition, &self.snapshot, &mut self.out);
         }
-        self.doom(unit, &seats, profile, now);
+        self.mark_victims(unit, &seats, now);
+        let alarm = seats.iter().filter_map(|seat| self.give_up_time(seat, profile, now)).min();
+        self.evict_if_safe(&seats, profile, now);
         for seat in seats.iter().filter(|seat| seat.new) {
             // What the victims leave over may spare another pod its own.
             let nodes: Vec<_> =
@@ -202,12 +207,11 @@ impl Engine {
             nodes.into_iter().for_each(|node| self.room_freed(node, now));
         }
 
-        let alarm = seats.iter().filter_map(|seat| self.give_up_time(seat, profile, now)).min();
         // A nominee takes room wherever it appears, but has no use for other victims.
         self.park(unit, Wake::all() - Wake::VICTIMS - Wake::PROTECTION - Wake::HOLDS, alarm, now);
         if let Some(id) = unit.ids().next().filter(|_| is_new && unit.gang.is_some()) {
             // Seated in this order, the members may fit at once.
-            self.set_timer(Timer::Wake(id), now);
+            self.out.timers.set(Timer::Wake(id), now);
         }
     }
 
@@ -215,7 +219,7 @@ impl Engine {
     fn give_up_time(&mut self, seat: &Seat, profile: &Profile, now: Time) -> Option<Time> {
         let awaited = self.snapshot.node(seat.node).residents.iter().copied().chain(seat.victim_pods());
         let mut due: Vec<_> = awaited.filter_map(|id| self.snapshot.pod(id).leaves_by()).collect();
-        let pending = self.pending.get_mut(&seat.pod)?;
+        let pending = self.pending.get_mut(seat.pod)?;
         due.push(pending.room_due);
         pending.room_due = due.iter().copied().max()?;
         due.into_iter()
@@ -228,13 +232,15 @@ impl Engine {
         self.count_lost_room(unit, now);
         self.count_evictions(seats, profile, now);
         for seat in seats {
-            self.notes.push_back(Note::Unschedulable { pod: self.pod_ref(seat.pod), preemption_tried: true });
-            if let Some(pending) = self.pending.get_mut(&seat.pod).filter(|_| seat.new) {
+            self.out
+                .notes
+                .push_back(Note::Unschedulable { pod: self.pod_ref(seat.pod), preemption_tried: true });
+            if let Some(pending) = self.pending.get_mut(seat.pod).filter(|_| seat.new) {
                 pending.nominated = Some(now);
             }
         }
         let nominee = |seat: &Seat| (self.pod_ref(seat.pod), self.snapshot.node(seat.node).node.name.clone());
-        self.notes.push_back(Note::Preempting {
+        self.out.notes.push_back(Note::Preempting {
             nominees: seats.iter().map(nominee).collect(),
             victims: seats.iter().flat_map(Seat::victim_pods).map(|id| self.pod_ref(id)).collect(),
         });
@@ -251,14 +257,17 @@ impl Engine {
         } else {
             Condition::UNSCHEDULABLE
         };
-        let condition = Condition::new(reason, &diagnosis.message);
+        let condition = match diagnosis.autoscaler_hint.filter(|_| reason == Condition::UNSCHEDULABLE) {
+            Some(hint) => Condition::new(reason, &format!("{} {hint}", diagnosis.message)),
+            None => Condition::new(reason, &diagnosis.message),
+        };
         for id in unit.ids() {
-            self.notes.push_back(Note::Unschedulable {
+            self.out.notes.push_back(Note::Unschedulable {
                 pod: self.pod_ref(id),
                 preemption_tried: diagnosis.preemption_tried,
             });
-            self.pending.entry(id).and_modify(|pending| pending.nominated = None);
-            self.report(id, Some(condition.clone()));
+            self.pending.update(id, |pending| (pending.nominated, pending.evicts) = (None, false));
+            self.status.report(id, Some(condition.clone()), &self.snapshot, &mut self.out);
         }
         self.park(unit, diagnosis.wake, diagnosis.retry, now);
     }

@@ -21,7 +21,7 @@ pub(super) struct Brake {
 
 /// How often a pod has evicted in vain.
 #[derive(Default)]
-pub(super) struct Losses {
+pub struct Losses {
     /// Pods have been evicted for its present nomination.
     pub at_stake: bool,
     count: u32,
@@ -46,7 +46,7 @@ impl Engine {
             let pod = &self.snapshot.pod(id).pod;
             let stored =
                 pod.unscheduled_since.filter(|_| pod.is_unschedulable()).map_or(now, |since| since.min(now));
-            Some(*self.pending.get_mut(&id)?.waiting_since.get_or_insert(stored))
+            Some(*self.pending.get_mut(id)?.waiting_since.get_or_insert(stored))
         };
         unit.ids().filter_map(since).min().unwrap_or(now)
     }
@@ -57,7 +57,7 @@ impl Engine {
             why: "delayed, so that a node autoscaler can act first.",
             until: since + profile.preemption.delay,
         };
-        let pauses = unit.ids().filter_map(|id| self.pending.get(&id)?.losses.pause(now));
+        let pauses = unit.ids().filter_map(|id| self.pending.get(id)?.losses.pause(now));
         let release = || {
             let why = "waiting for devices that a departed pod has left.";
             unit.ids().any(|id| self.awaits_released_devices(id)).then(|| Brake { why, until: now + MINUTE })
@@ -68,12 +68,12 @@ impl Engine {
     /// For a unit whose nomination has not stood.
     pub(super) fn count_lost_room(&mut self, unit: &Unit, now: Time) {
         for id in unit.ids() {
-            if let Some(losses) = self.pending.get_mut(&id).map(|pending| &mut pending.losses)
+            if let Some(losses) = self.pending.get_mut(id).map(|pending| &mut pending.losses)
                 && losses.at_stake
             {
                 *losses = Losses { at_stake: false, count: losses.count.saturating_add(1), latest: now };
                 let times = losses.count;
-                self.notes.push_back(Note::RoomLost { pod: self.pod_ref(id), times });
+                self.out.notes.push_back(Note::RoomLost { pod: self.pod_ref(id), times });
             }
         }
     }

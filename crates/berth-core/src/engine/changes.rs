@@ -1,16 +1,17 @@
 //! Takes in what the watches show.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{Change, Engine};
 use crate::{
     Time,
     filter::Wake,
-    model::{Budget, Key, Kind, Labels, Name, Node, Object, Pod, StorageObject},
+    model::{Budget, Key, Kind, Labels, Name, Node, Object, Pod, Shape, StorageObject},
 };
 
 impl Engine {
     pub fn handle_change(&mut self, change: Change, now: Time) {
+        self.out.revision += 1;
         if !keeps_precedents(&change) {
             self.precedents.forget();
         }
@@ -26,6 +27,7 @@ impl Engine {
             Change::Applied(Object::Storage(kind, key, object)) => {
                 self.set_storage(kind, &key, Some(*object), now)
             }
+            Change::Applied(Object::DaemonSet(key, template)) => self.set_daemon_set(&key, Some(template)),
             Change::Applied(Object::DeviceClass(name, class)) => self.set_device_class(&name, Some(class)),
             Change::Applied(Object::ResourceSlice(name, slice)) => self.set_slice(&name, Some(slice)),
             Change::Applied(Object::ResourceClaim(claim)) => {
@@ -53,6 +55,7 @@ impl Engine {
             Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup | Kind::PodGroup | Kind::AlphaPodGroup => {
                 self.set_pod_group(kind, key, None)
             }
+            Kind::DaemonSet => self.set_daemon_set(key, None),
             Kind::DeviceClass => self.set_device_class(&key.name, None),
             Kind::ResourceSlice => self.set_slice(&key.name, None),
             Kind::ResourceClaim => self.set_device_claim(key, None, now),
@@ -84,6 +87,12 @@ impl Engine {
         }
     }
 
+    fn set_daemon_set(&mut self, key: &Key, template: Option<Arc<Shape>>) {
+        let before = self.snapshot.daemon_sets.remove(key);
+        self.all_fences_due |= before != template;
+        self.snapshot.daemon_sets.extend(template.map(|template| (key.clone(), template)));
+    }
+
     fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
         if self.snapshot.set_namespace(name, labels) {
             self.defer_parked(Wake::TOPOLOGY, |_| true);
@@ -97,7 +106,7 @@ impl Engine {
                 _ => !pod.volumes.is_empty(),
             };
             self.defer_parked(Wake::STORAGE, concerns);
-            self.claims_changed(now);
+            self.binder.claims_changed(&mut self.out, now);
         }
     }
 
@@ -118,7 +127,7 @@ impl Engine {
         if let Some(id) = self.snapshot.node_named(name).map(|state| state.id) {
             self.wake_nominees(id);
             self.snapshot.remove_node(name);
-            self.fences.remove(&id);
+            self.fences.remove(id);
             self.defer_parked(Wake::TOPOLOGY, |_| true);
         }
     }

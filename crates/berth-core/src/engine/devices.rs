@@ -1,7 +1,7 @@
 //! Takes in claims, classes and slices, keeps the devices of a write that is in doubt, and frees a pod from
 //! an allocation that is in its way.
 
-use super::{Engine, InFlight, Note, Outcome, Timer, Write, binding::LATEST_LANDING};
+use super::{Engine, LATEST_LANDING, Outcome, Timer, output::Call};
 use crate::{
     Time,
     decide::Unit,
@@ -43,7 +43,7 @@ impl Engine {
         let frees = before.and_then(|before| before.allocation).is_some_and(|held| Some(&held) != allocation);
         self.defer_parked(Wake::DEVICES, |pod| frees || pod.device_claim_keys().any(|own| own == *key));
         self.settle_doubts(now);
-        self.claims_changed(now);
+        self.binder.claims_changed(&mut self.out, now);
     }
 
     /// For a binding that ends. The API server would let a late write give a device to a second claim.
@@ -77,7 +77,7 @@ impl Engine {
             self.defer_parked(Wake::DEVICES, |_| true);
         }
         if let Some(doubt) = self.doubts.first() {
-            self.set_timer(Timer::SettleDoubts, doubt.until);
+            self.out.timers.set(Timer::SettleDoubts, doubt.until);
         }
     }
 
@@ -119,12 +119,8 @@ impl Engine {
     }
 
     fn deallocate(&mut self, id: PodId, key: &Key) {
-        let claims = &mut self.snapshot.devices.claims;
-        let Some(write) = claims.get(key).map(|claim| ClaimWrite::new(claim, ClaimEdit::Deallocate)) else {
-            return;
-        };
-        claims.set_deallocating(key);
-        self.send(Write::DeviceClaim(write), InFlight::Deallocate(id));
+        self.snapshot.devices.claims.set_deallocating(key);
+        self.out.calls.push_for(Call::Deallocate(id, key.clone()), &self.snapshot.pod(id).pod);
     }
 
     /// The pod's next attempt sends a failed deallocation again.
@@ -132,11 +128,9 @@ impl Engine {
         let (Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error)) = outcome else {
             return;
         };
-        let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.binding.is_none()) else {
-            return;
-        };
-        pending.failures = pending.failures.saturating_add(1);
-        self.queue.back_off(id, now + backoff(pending.failures));
-        self.notes.push_back(Note::Failed { pod: self.pod_ref(id), write: "deallocate", error });
+        if self.pending.contains(id) && self.binder.get(id).is_none() {
+            self.queue.back_off(id, now + backoff(self.pending.count_failure(id)));
+            self.out.note_failure(&self.snapshot.pod(id).pod, "deallocate", error);
+        }
     }
 }

@@ -1,64 +1,51 @@
-//! A victim, from the plan until it is terminating.
-//!
-//! A victim is doomed at once, so that no other plan pays for its room again. It is evicted only when
-//! every nomination of the plan is stored and its fences are up, so that a restart finds out whom the
-//! room is for, and no other scheduler takes it.
+//! Routes between the evictor and the rest of the engine.
 
-use std::time::Duration;
-
-use super::{Engine, Eviction, InFlight, Note, Outcome, Timer, Write};
+use super::{
+    Engine, Outcome,
+    binder::Setback,
+    evictor::{self, Ending, Request, Terms},
+    fences::FenceState,
+    output::Timer,
+};
 use crate::{
     Time,
     config::Profile,
     decide::{Seat, Unit},
     filter::Wake,
     preempt::Victim,
-    snapshot::{Doom, PodId},
+    snapshot::PodId,
     time::backoff,
 };
 
-/// A refused eviction is sent this often, and then the pod is left alone for a while.
+/// A refused eviction is sent this often before another victim is chosen.
 const TRIES: u32 = 3;
-const LEFT_ALONE: Duration = Duration::from_secs(10);
-
-pub(super) struct Sent {
-    eviction: Eviction,
-    victim: PodId,
-    preemptor: PodId,
-    /// The rest of its gang is being evicted too.
-    committed: bool,
-}
 
 impl Engine {
-    /// Evicts the victims of a unit that has been nominated, or holds them until that is safe.
-    pub(super) fn doom(&mut self, unit: &Unit, seats: &[Seat], profile: &Profile, now: Time) {
+    pub(super) fn mark_victims(&mut self, unit: &Unit, seats: &[Seat], now: Time) {
+        let evicts = seats.iter().any(|seat| !seat.victims.is_empty());
         for seat in seats {
-            let planned_by = Some((seat.pod, unit.priority));
-            for id in seat.victim_pods() {
-                let gone_by = now + self.snapshot.pod(id).pod.grace_period;
-                // A lesser preemptor that had chosen it too has to think again.
-                if let Some((rival, _)) = self.snapshot.pod(id).doom.and_then(|doom| doom.planned_by) {
-                    self.queue.activate(rival);
-                }
-                self.snapshot.set_doom(id, Some(Doom { gone_by, planned_by }));
-            }
+            self.pending.update(seat.pod, |pending| pending.evicts |= evicts);
+            let outbid = self.evictor.plan(seat.pod, unit.priority, &seat.victims, &mut self.snapshot, now);
+            outbid.into_iter().for_each(|rival| self.queue.activate(rival));
         }
-        seats.iter().for_each(|seat| self.review_fence(seat.node, now));
+    }
+
+    /// Lets a plan's evictions go once every nomination is stored and its fences are up, so that a restart finds
+    /// out whom the room is for, and no other scheduler takes it.
+    pub(super) fn evict_if_safe(&mut self, seats: &[Seat], profile: &Profile, now: Time) {
+        seats.iter().for_each(|seat| self.review_fence(seat.node, true, now));
         let is_safe = |seat: &Seat| {
-            let node = &self.snapshot.node(seat.node).node.name;
-            self.pending.get(&seat.pod).is_some_and(|pending| pending.report.has_stored_nomination(node))
-                && !self.awaits_fence(seat.node)
+            self.status.has_stored_nomination(seat.pod, &self.snapshot)
+                && self.fences.state(seat.node, now) != FenceState::Rising
         };
-        let held = seats.iter().any(|seat| !seat.victims.is_empty())
-            && (self.hold.is_some() || !seats.iter().all(is_safe));
+        if seats.iter().any(|seat| !seat.victims.is_empty())
+            && (self.hold.is_some() || !seats.iter().all(is_safe))
+        {
+            return;
+        }
         for seat in seats {
-            let Some(pending) = self.pending.get_mut(&seat.pod) else { continue };
-            pending.holds_evictions = held;
-            if held {
-                pending.victims = seat.victims.clone();
-            } else {
-                seat.victims.iter().for_each(|victim| self.evict(victim, seat.pod, false, profile, now));
-            }
+            seat.victims.iter().for_each(|victim| self.evict(victim, seat.pod, false, profile, now));
+            self.evictor.approve(seat.pod, self.out.revision);
         }
     }
 
@@ -70,95 +57,52 @@ impl Engine {
         profile: &Profile,
         now: Time,
     ) {
-        for (index, &id) in victim.pods.iter().enumerate() {
-            let state = self.snapshot.pod(id);
-            let Some(node) = state.place.resident_on() else { continue };
-            let eviction = Eviction {
-                victim: self.pod_ref(id),
-                preemptor: self.pod_ref(preemptor),
-                node: self.snapshot.node(node).node.name.clone(),
-                why: victim.why.clone(),
-                within_budget: profile.preemption.strict_budgets,
-                breaks_budget: index < victim.violations,
-                disbanding,
-                requests: state.pod.shape.requests.clone(),
-                ran: state.pod.run_time(now),
-            };
-            self.snapshot
-                .set_doom(id, Some(Doom { gone_by: now + state.pod.grace_period, planned_by: None }));
-            if self.preparing.contains(&id) {
-                // It has not started, so it only loses its place.
-                self.stop_preparing(id, format!("pod {} needs its room", eviction.preemptor.key), now);
-                self.set_timer(Timer::Wake(preemptor), now);
-                continue;
-            }
-            let committed = victim.committed || victim.pods.len() > 1;
-            let sent = Sent { eviction: eviction.clone(), victim: id, preemptor, committed };
-            self.send(Write::Evict(Box::new(eviction)), InFlight::Evict(Box::new(sent)));
+        let (unbound, pods): (Vec<_>, Vec<_>) =
+            victim.pods.iter().partition(|&&id| self.binder.is_unsent(id));
+        for id in unbound {
+            // It has not started, so it only loses its place.
+            evictor::mark(id, None, &mut self.snapshot, now);
+            self.give_up_node(id, Setback::Outdated, now);
+            self.out.timers.set(Timer::Wake(preemptor), now);
         }
+        let terms = Terms { disbanding, within_budget: profile.preemption.strict_budgets };
+        let victim = Victim { pods, ..victim.clone() };
+        self.evictor.queue(&victim, preemptor, terms, &mut self.snapshot, &mut self.out, now);
     }
 
-    pub(super) fn eviction_ended(&mut self, sent: Sent, outcome: Outcome, now: Time) {
+    pub(super) fn eviction_ended(&mut self, mut request: Request, outcome: Outcome, now: Time) {
         self.precedents.forget();
-        let Sent { eviction, victim: id, preemptor, committed } = sent;
-        let (error, refused) = match outcome {
-            Outcome::Done => {
-                self.pending
-                    .entry(preemptor)
-                    .and_modify(|pending| pending.losses.at_stake |= !eviction.disbanding);
-                return self.notes.push_back(Note::Evicted(Box::new(eviction)));
-            }
-            // A conflict means that the name now belongs to another pod.
-            Outcome::Gone | Outcome::Conflict => return,
-            Outcome::Refused(error) => (error, true),
-            // Neither says anything against this victim.
-            Outcome::Throttled(error) | Outcome::Unknown(error) => (error, false),
+        let Request { victim, preemptor, .. } = request;
+        let refused = match self.evictor.ended(&mut request, outcome, &self.snapshot, &mut self.out, now) {
+            Ending::Evicted => return self.count_eviction(&request),
+            Ending::Moot => return,
+            Ending::Failed { refused } => refused,
         };
-        self.notes.push_back(Note::Failed { pod: eviction.victim, write: "evict", error });
-        let Some(doom) = self
-            .snapshot
-            .get_pod(id)
-            .filter(|state| state.pod.deletion.is_none())
-            .and_then(|state| state.doom)
-        else {
-            return;
-        };
-
-        if let Some(pending) = self.pending.get_mut(&preemptor).filter(|pending| pending.binding.is_none()) {
-            pending.failures = pending.failures.saturating_add(1);
-            self.queue.back_off(preemptor, now + backoff(pending.failures));
+        let mut keeps_victim = false;
+        if self.pending.contains(preemptor) && self.binder.get(preemptor).is_none() {
+            let failures = self.pending.count_failure(preemptor);
+            self.queue.back_off(preemptor, now + backoff(failures));
             // Choosing another victim now could end with two evicted, or waste those that have gone.
-            if !eviction.disbanding && (!refused || pending.failures < TRIES) {
-                pending.victims.push(Victim {
-                    pods: vec![id],
-                    why: eviction.why,
-                    violations: eviction.breaks_budget.into(),
-                    committed,
-                });
-                let planned_by = Some((preemptor, eviction.preemptor.priority));
-                self.snapshot.set_doom(id, Some(Doom { planned_by, ..doom }));
-                return self.wake_for_spared(&[id]);
-            }
+            keeps_victim = !request.eviction.disbanding && (!refused || failures < TRIES);
         }
-        if refused {
-            self.snapshot.leave_alone(id, now + LEFT_ALONE);
+        if keeps_victim {
+            self.evictor.retry(request, &mut self.snapshot, now);
+        } else {
+            evictor::spare(victim, refused, &mut self.snapshot, now);
         }
-        self.snapshot.set_doom(id, None);
-        self.wake_for_spared(&[id]);
+        self.wake_for_spared(&[victim]);
     }
 
-    /// Takes back the victims that a pod has not evicted yet, and that no other has taken over.
-    pub(super) fn release_victims(&mut self, preemptor: PodId) -> Vec<Victim> {
-        let Some(pending) = self.pending.get_mut(&preemptor) else { return Vec::new() };
-        pending.holds_evictions = false;
-        let victims = std::mem::take(&mut pending.victims);
-        for &id in victims.iter().flat_map(|victim| &victim.pods) {
-            let planned_by = self.snapshot.get_pod(id).and_then(|state| state.doom?.planned_by);
-            if planned_by.is_some_and(|(owner, _)| owner == preemptor) {
-                self.snapshot.set_doom(id, None);
-            }
+    /// For a pod that the watch shows terminating or gone.
+    pub(super) fn victim_left(&mut self, id: PodId, now: Time) {
+        if let Some(request) = self.evictor.victim_left(id, &mut self.out, now) {
+            self.count_eviction(&request);
         }
-        victims
+    }
+
+    fn count_eviction(&mut self, request: &Request) {
+        self.pending
+            .update(request.preemptor, |pending| pending.losses.at_stake |= !request.eviction.disbanding);
     }
 
     /// Other nominees may have counted on the room of those among these pods that stay after all.

@@ -59,7 +59,8 @@ impl Engine {
     fn waiting_among(&self, members: impl Iterator<Item = PodId>) -> Vec<PodId> {
         let waits = |id: &PodId| {
             !self.snapshot.pod(*id).pod.gated
-                && self.pending.get(id).is_some_and(|pending| pending.binding.is_none())
+                && self.pending.contains(*id)
+                && self.binder.get(*id).is_none()
                 && !self.is_seated(*id)
         };
         let mut members: Vec<_> = members.filter(waits).collect();
@@ -103,18 +104,18 @@ impl Engine {
         let half_started =
             unit.gang.as_ref().is_some_and(|gang| self.snapshot.running_members(gang).next().is_some());
         let timeout = profile.gang_timeout.filter(|_| half_started && profile.preemption.enabled);
-        let known = unit.ids().filter_map(|id| self.pending.get(&id)?.disband_at).min();
+        let known = unit.ids().filter_map(|id| self.pending.get(id)?.disband_at).min();
         let due = timeout.map(|timeout| known.unwrap_or(now + timeout));
         for id in unit.ids() {
-            self.pending.entry(id).and_modify(|pending| pending.disband_at = due);
-            due.into_iter().for_each(|due| self.set_timer(Timer::Disband(id), due));
+            self.pending.update(id, |pending| pending.disband_at = due);
+            due.into_iter().for_each(|due| self.out.timers.set(Timer::Disband(id), due));
         }
     }
 
     /// Evicts the running members of a gang that has not come to its minimum. They can do no work, and
     /// their controller will bring them back to wait with the rest.
     pub(super) fn disband(&mut self, id: PodId, now: Time) {
-        let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.disband_at.is_some()) else {
+        let Some(pending) = self.pending.get_mut(id).filter(|pending| pending.disband_at.is_some()) else {
             return;
         };
         let state = self.snapshot.pod(id);
@@ -129,7 +130,7 @@ impl Engine {
             && !matches!(state.place, Place::Holding(_))
             && !pending.keeps_failing()
         {
-            return self.set_timer(Timer::Disband(id), now + preempt::SOON);
+            return self.out.timers.set(Timer::Disband(id), now + preempt::SOON);
         }
         pending.disband_at = None;
         let (started, waiting) = (self.started_members(&gang), self.waiting_members(&gang).len());

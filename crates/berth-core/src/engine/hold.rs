@@ -37,7 +37,7 @@ impl Engine {
     pub fn release(&mut self, now: Time) {
         let Some(Hold { seated }) = self.hold.take() else { return };
         for (id, before) in
-            seated.into_iter().filter(|(id, _)| self.pending.contains_key(id)).collect::<Vec<_>>()
+            seated.into_iter().filter(|(id, _)| self.pending.contains(*id)).collect::<Vec<_>>()
         {
             if matches!(self.snapshot.pod(id).place, Place::Assumed(_) | Place::Nowhere) {
                 // Its old node may have gone since.
@@ -46,11 +46,11 @@ impl Engine {
                 self.snapshot.set_doom(id, None);
                 self.move_pod(id, before.map_or(Place::Nowhere, Place::Nominated), now);
             }
-            self.queue.admit(id, &self.snapshot.pod(id).pod);
+            self.queue.admit(id, &self.snapshot);
         }
-        for (&id, pending) in &self.pending {
+        for id in self.pending.ids() {
             // A stale claim is not deallocated during the hold either.
-            if pending.holds_evictions || !self.snapshot.pod(id).pod.device_claims.is_empty() {
+            if self.evictor.is_held(id) || !self.snapshot.pod(id).pod.device_claims.is_empty() {
                 self.queue.activate(id);
             }
         }

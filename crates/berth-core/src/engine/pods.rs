@@ -1,6 +1,6 @@
 //! Takes in what the watch shows of pods.
 
-use super::{Engine, Note, Pending};
+use super::{Engine, Note};
 use crate::{
     Time,
     filter::Wake,
@@ -18,7 +18,7 @@ impl Engine {
         // Only a pod that was known alive, or every list would report the old ones again.
         if let (Some(_), Some(node), Some(why)) = (known, pod.node_name.clone(), pod.rejection.clone()) {
             let ours = !self.config.is_foreign(&pod);
-            self.notes.push_back(Note::Rejected { pod: (&pod).into(), node, why, ours });
+            self.out.notes.push_back(Note::Rejected { pod: (&pod).into(), node, why, ours });
         }
         self.delete_pod(&pod.key, now);
         if pod.phase == Phase::Succeeded {
@@ -33,9 +33,10 @@ impl Engine {
         let succeeded_in = self.snapshot.gangs.set_succeeded(key, None);
         self.gang_changed(succeeded_in);
         let Some(id) = self.snapshot.pod_id(key) else { return };
+        self.victim_left(id, now);
+        self.track_neighbours(id, None, true, now);
         self.forget(id, now);
         self.move_pod(id, Place::Nowhere, now);
-        self.foreign_waiting.remove(&id);
         let gang = self.snapshot.remove_pod(id).and_then(|state| state.pod.gang_key());
         self.gang_changed(gang);
     }
@@ -44,15 +45,15 @@ impl Engine {
         let ours = pod.node_name.is_none() && self.config.profile(&pod.shape.scheduler_name).is_some();
         let id = self.snapshot.add_pod(pod);
         if ours {
-            self.pending.insert(id, Pending::default());
+            self.pending.insert(id);
             self.inherit_nomination(id, now);
             self.status_seen(id);
             self.enqueue(id, now);
         } else {
             self.follow_watch(id, now);
-            self.foreign_pod_seen(id, now);
             self.gang_changed(self.snapshot.pod(id).pod.gang_key());
         }
+        self.track_neighbours(id, None, false, now);
     }
 
     fn update_pod(&mut self, id: PodId, pod: Pod, now: Time) {
@@ -66,6 +67,7 @@ impl Engine {
         let joined = bound && self.snapshot.pod(id).place.resident_on().is_none();
         let gangs = (joined || pod.gang != before.gang || pod.deletion != before.deletion)
             .then(|| [before.gang_key(), pod.gang_key()]);
+        let is_leaving = pod.deletion.is_some();
         let unready = before.ready && !pod.ready;
         let more_room =
             changed || pod.deletion != before.deletion || pod.do_not_preempt != before.do_not_preempt;
@@ -76,34 +78,39 @@ impl Engine {
         if more_room {
             self.pod_changed(id, &before, now);
         }
+        if is_leaving {
+            self.victim_left(id, now);
+        }
         if bound {
-            self.confirm_bind(id);
+            self.announce_bind(id);
             self.forget(id, now);
         }
-        match self.pending.get(&id) {
-            None => {
-                self.follow_watch(id, now);
-                self.foreign_pod_seen(id, now);
+        if self.pending.contains(id) {
+            if changed && self.binder.get(id).is_none() {
+                self.enqueue(id, now);
             }
-            Some(pending) => {
-                if changed && pending.binding.is_none() {
-                    self.enqueue(id, now);
-                }
-                if renominated {
-                    self.inherit_nomination(id, now);
-                }
-                if new_version {
-                    self.status_seen(id);
-                }
+            if renominated {
+                self.inherit_nomination(id, now);
             }
+            if new_version {
+                self.status_seen(id);
+            }
+        } else {
+            self.follow_watch(id, now);
         }
+        self.track_neighbours(id, Some(&before), false, now);
+    }
+
+    fn status_seen(&mut self, id: PodId) {
+        self.status.seen(id, &self.snapshot.pod(id).pod, &mut self.out);
+        self.wake_if_nomination_stored(id);
     }
 
     fn enqueue(&mut self, id: PodId, now: Time) {
         let pod = &self.snapshot.pod(id).pod;
-        self.queue.admit(id, pod);
-        self.notes.push_back(Note::Queued { gated: pod.gated });
-        if let Some(pending) = self.pending.get_mut(&id).filter(|_| !pod.gated) {
+        self.queue.admit(id, &self.snapshot);
+        self.out.notes.push_back(Note::Queued { gated: pod.gated });
+        if let Some(pending) = self.pending.get_mut(id).filter(|_| !pod.gated) {
             pending.queued.get_or_insert(now);
         }
     }
@@ -121,11 +128,18 @@ impl Engine {
 
     /// The pod needs no scheduling any more.
     fn forget(&mut self, id: PodId, now: Time) {
-        self.release_victims(id).iter().for_each(|victim| self.wake_for_spared(&victim.pods));
-        self.snapshot.pod(id).place.node().into_iter().for_each(|node| self.fence_may_change(node, now));
+        if !self.pending.contains(id) {
+            return;
+        }
+        for victim in self.evictor.cancel_plan(id, &mut self.snapshot) {
+            self.wake_for_spared(&victim.pods);
+        }
+        if let Some(node) = self.snapshot.pod(id).place.node().filter(|&node| self.fences.contains(node)) {
+            self.fences.review_by(node, now);
+        }
         self.end_binding(id, now);
-        self.pending.remove(&id);
-        self.reports.remove(&id);
+        self.pending.remove(id);
+        self.status.remove(id, &mut self.out);
         self.queue.remove(id);
     }
 }

@@ -92,6 +92,19 @@ pub enum Write {
     DeviceClaim(ClaimWrite),
 }
 
+impl Write {
+    /// The namespace of the pod that it is about. It is empty for a fence.
+    pub fn namespace(&self) -> Name {
+        match self {
+            Write::Bind { pod, .. } | Write::Status { pod, .. } => pod.key.namespace.clone(),
+            Write::BindVolume { claim, .. } | Write::SelectNode { claim, .. } => claim.namespace.clone(),
+            Write::Evict(eviction) => eviction.victim.key.namespace.clone(),
+            Write::DeviceClaim(write) => write.claim.namespace.clone(),
+            Write::Fence { .. } => Name::default(),
+        }
+    }
+}
+
 /// The victim gets `DisruptionTarget`, and is deleted with its own grace period.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eviction {
@@ -121,7 +134,7 @@ pub enum Outcome {
     Conflict,
     /// Certainly not applied.
     Refused(String),
-    /// Not applied, only because the API server is overloaded.
+    /// Not applied, only because the API server is overloaded or out of reach.
     Throttled(String),
     /// It may have been applied, or may be yet.
     Unknown(String),

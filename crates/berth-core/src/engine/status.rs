@@ -1,148 +1,179 @@
-//! Keeps a pending pod's condition and nomination in the API server in step with the engine.
+//! Keeps each pending pod's condition and nomination in the API server in step with the engine.
 //!
-//! Only the latest wish is written, and only if it differs from what is stored. Each write names the
-//! version that it changes, so after one the next waits for the watch to show a newer version.
+//! Only the latest status is written, and only if it differs from what is stored. Each write has the pod's
+//! `resourceVersion` as a precondition, so the next one waits until the watch shows a newer version.
 
-use super::{Engine, InFlight, Note, Outcome, Timer, Write, WriteId};
+use rustc_hash::FxHashMap;
+
+use super::{
+    Note, Outcome, Write,
+    output::{Call, Output, Timer},
+};
 use crate::{
     Time,
-    model::{Condition, Name, Status},
-    snapshot::PodId,
+    model::{Condition, Name, Pod, Status},
+    snapshot::{PodId, Snapshot},
     time::backoff,
 };
 
-/// One pod's status, on its way to the API server.
 #[derive(Default)]
-pub(super) struct Report {
+pub struct StatusSync(FxHashMap<PodId, PodStatus>);
+
+#[derive(Default)]
+struct PodStatus {
     /// What is yet to be written.
     wanted: Option<Status>,
     stored: Status,
-    /// The version on which a write has been spent.
-    spent: Option<Name>,
-    in_flight: bool,
+    /// The `resourceVersion` that the last write had as its precondition.
+    written_on: Option<Name>,
+    in_flight: Option<Status>,
     /// A write whose outcome is unknown may yet replace what is stored.
     in_doubt: bool,
     failures: u32,
 }
 
-impl Report {
-    pub fn cancel(&mut self) {
-        self.wanted = None;
-    }
-
-    pub fn has_stored_nomination(&self, node: &Name) -> bool {
-        self.stored.nominated_node_name.as_ref() == Some(node) && !self.in_flight && !self.in_doubt
-    }
-}
-
-impl Engine {
-    /// The next condition to write. These can wait until binds and evictions leave room.
-    pub fn poll_report(&mut self) -> Option<(WriteId, Write)> {
-        while let Some(id) = self.reports.pop_first() {
-            if let Some(write) = self.status_write(id) {
-                return Some(write);
-            }
-        }
-        None
+impl StatusSync {
+    /// The watch has shown a pending pod, or a new version of it.
+    pub fn seen(&mut self, id: PodId, pod: &Pod, out: &mut Output) {
+        let status = self.0.entry(id).or_default();
+        (status.stored, status.in_doubt) = (pod.status.clone(), false);
+        status.queue_write(id, pod, out);
     }
 
     /// Has the pod's status show its present nomination, and this condition or else its last one.
-    pub(super) fn report(&mut self, id: PodId, condition: Option<Condition>) {
-        let Some(pending) = self.pending.get_mut(&id) else { return };
-        let report = &mut pending.report;
+    pub fn report(&mut self, id: PodId, condition: Option<Condition>, snapshot: &Snapshot, out: &mut Output) {
+        let (Some(status), state) = (self.0.get_mut(&id), snapshot.pod(id)) else { return };
         // Whatever else keeps it or its gang waiting, no autoscaler should buy a node for a refused pod.
-        let refused = self.snapshot.pod(id).pod.shape.refused.as_ref();
-        let refusal = refused.map(|why| Condition::new(Condition::REQUESTS_REFUSED, why));
-        let condition = refusal
-            .or(condition)
-            .or_else(|| report.wanted.as_ref().unwrap_or(&report.stored).condition.clone());
-        let node = self.snapshot.pod(id).place.nominated_to();
-        let nominated_node_name = node.map(|node| self.snapshot.node(node).node.name.clone());
-        report.wanted = Some(Status { condition, nominated_node_name });
-        self.flush(id);
+        let refusal =
+            state.pod.shape.refused.as_ref().map(|why| Condition::new(Condition::REQUESTS_REFUSED, why));
+        let last = || status.wanted.as_ref().unwrap_or(&status.stored).condition.clone();
+        let condition = refusal.or(condition).or_else(last);
+        let nominated_node_name =
+            state.place.nominated_to().map(|node| snapshot.node(node).node.name.clone());
+        status.wanted = Some(Status { condition, nominated_node_name });
+        status.queue_write(id, &state.pod, out);
     }
 
-    /// The watch has shown a new version of the pod.
-    pub(super) fn status_seen(&mut self, id: PodId) {
-        if let Some(pending) = self.pending.get_mut(&id) {
-            pending.report.stored = self.snapshot.pod(id).pod.status.clone();
-            pending.report.in_doubt = false;
-            self.flush(id);
+    /// Drops what is yet to be written, for a pod that is about to be bound.
+    pub fn cancel(&mut self, id: PodId, out: &mut Output) {
+        self.0.entry(id).and_modify(|status| status.wanted = None);
+        out.calls.remove(&Call::Status(id));
+        out.reports.remove(&Call::Status(id));
+    }
+
+    pub fn remove(&mut self, id: PodId, out: &mut Output) {
+        self.cancel(id, out);
+        self.0.remove(&id);
+    }
+
+    /// Whether the API server has the nomination that the pod has in the snapshot.
+    pub fn has_stored_nomination(&self, id: PodId, snapshot: &Snapshot) -> bool {
+        let Some((status, node)) = self.0.get(&id).zip(snapshot.pod(id).place.nominated_to()) else {
+            return false;
+        };
+        status.stored.nominated_node_name.as_ref() == Some(&snapshot.node(node).node.name)
+            && status.in_flight.is_none()
+            && !status.in_doubt
+    }
+
+    /// The write for a [`Call::Status`], unless there is nothing to write on this version of the pod.
+    pub fn take_write(&mut self, id: PodId, pod: &Pod) -> Option<Write> {
+        let status = self.0.get_mut(&id)?;
+        let wanted = status.wanted.clone()?;
+        if status.in_flight.is_some() || status.written_on.as_ref() == Some(&pod.resource_version) {
+            return None;
         }
+        status.in_flight = Some(wanted.clone());
+        status.written_on = Some(pod.resource_version.clone());
+        Some(Write::Status {
+            pod: pod.into(),
+            resource_version: pod.resource_version.clone(),
+            status: wanted,
+            transition: status.stored.condition.is_none(),
+        })
     }
 
-    pub(super) fn status_ended(&mut self, id: PodId, written: Status, outcome: Outcome, now: Time) {
-        let Some(pending) = self.pending.get_mut(&id) else { return };
-        let (report, pod) = (&mut pending.report, &self.snapshot.pod(id).pod);
-        let watch_is_behind = report.spent.as_ref() == Some(&pod.resource_version);
-        report.in_flight = false;
-        report.in_doubt |= watch_is_behind && matches!(outcome, Outcome::Unknown(_));
+    pub fn write_ended(&mut self, id: PodId, pod: &Pod, outcome: Outcome, out: &mut Output, now: Time) {
+        let Some(status) = self.0.get_mut(&id) else { return };
+        let Some(written) = status.in_flight.take() else { return };
+        let watch_is_behind = status.written_on.as_ref() == Some(&pod.resource_version);
+        status.in_doubt |= watch_is_behind && matches!(outcome, Outcome::Unknown(_));
         match outcome {
             Outcome::Done => {
-                report.failures = 0;
-                report.in_doubt = false;
+                (status.failures, status.in_doubt) = (0, false);
                 let note = |condition| Note::Reported { pod: pod.into(), condition };
-                self.notes.extend(written.condition.clone().map(note));
+                out.notes.extend(written.condition.clone().map(note));
                 if watch_is_behind {
-                    report.stored = written;
+                    status.stored = written;
                 }
             }
             Outcome::Gone | Outcome::Conflict => {}
             Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => {
-                report.failures = report.failures.saturating_add(1);
-                let retry = now + backoff(report.failures);
-                self.notes.push_back(Note::Failed { pod: pod.into(), write: "status", error });
-                self.set_timer(Timer::Report(id), retry);
+                status.failures = status.failures.saturating_add(1);
+                out.note_failure(pod, "status", error);
+                out.timers.set(Timer::Report(id), now + backoff(status.failures));
             }
         }
-        self.flush(id);
+        status.queue_write(id, pod, out);
     }
 
-    pub(super) fn retry_report(&mut self, id: PodId) {
-        if let Some(pending) = self.pending.get_mut(&id).filter(|pending| !pending.report.in_flight) {
-            pending.report.spent = None;
-            self.flush(id);
+    /// Allows another write on the same version, after one has failed.
+    pub fn retry(&mut self, id: PodId, pod: &Pod, out: &mut Output) {
+        if let Some(status) = self.0.get_mut(&id).filter(|status| status.in_flight.is_none()) {
+            status.written_on = None;
+            status.queue_write(id, pod, out);
         }
     }
+}
 
-    /// Takes the next step towards the wanted status.
-    fn flush(&mut self, id: PodId) {
-        let Some(pending) = self.pending.get_mut(&id) else { return };
-        let report = &mut pending.report;
-        let Some(wanted) = report.wanted.as_ref().filter(|_| !report.in_flight) else { return };
-        // Evictions that wait for this nomination are sent by the pod's next attempt.
-        if pending.holds_evictions
-            && wanted.nominated_node_name.as_ref().is_some_and(|node| report.has_stored_nomination(node))
-        {
-            self.queue.activate(id);
-        }
-        if *wanted == report.stored && !report.in_doubt {
-            report.wanted = None;
-        } else if wanted.nominated_node_name == report.stored.nominated_node_name && !pending.holds_evictions
-        {
-            // A condition alone can wait for slack.
-            self.reports.insert(id);
+impl PodStatus {
+    fn queue_write(&mut self, id: PodId, pod: &Pod, out: &mut Output) {
+        let Some(wanted) = self.wanted.as_ref().filter(|_| self.in_flight.is_none()) else { return };
+        // Evictions may be waiting for a nomination. A condition alone can wait until there is slack.
+        let is_urgent = wanted.nominated_node_name != self.stored.nominated_node_name
+            || (self.in_doubt && wanted.nominated_node_name.is_some());
+        if *wanted == self.stored && !self.in_doubt {
+            self.wanted = None;
+        } else if is_urgent {
+            out.calls.push_for(Call::Status(id), pod);
         } else {
-            let write = self.status_write(id);
-            self.writes.extend(write);
+            out.reports.push_for(Call::Status(id), pod);
         }
     }
+}
 
-    fn status_write(&mut self, id: PodId) -> Option<(WriteId, Write)> {
-        let report = &mut self.pending.get_mut(&id)?.report;
-        let pod = &self.snapshot.pod(id).pod;
-        let status = report.wanted.clone()?;
-        if report.in_flight || report.spent.as_ref() == Some(&pod.resource_version) {
-            return None;
-        }
-        report.in_flight = true;
-        report.spent = Some(pod.resource_version.clone());
-        let write = Write::Status {
-            pod: pod.into(),
-            resource_version: pod.resource_version.clone(),
-            status: status.clone(),
-            transition: report.stored.condition.is_none(),
-        };
-        Some((self.track(InFlight::Status(id, status)), write))
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{fixtures::*, snapshot::Place};
+
+    fn nominee() -> (StatusSync, Snapshot, PodId, Output) {
+        let (mut sync, mut out, mut snapshot) = (StatusSync::default(), Output::default(), one_node(4));
+        let id = add(&mut snapshot, pod("p", 1), Place::Nominated(NODE));
+        sync.seen(id, &snapshot.pod(id).pod, &mut out);
+        sync.report(id, None, &snapshot, &mut out);
+        (sync, snapshot, id, out)
+    }
+
+    #[test]
+    fn a_nomination_counts_as_stored_only_once_the_server_has_said_so() {
+        let (mut sync, snapshot, id, mut out) = nominee();
+        let pod = &snapshot.pod(id).pod;
+        assert_eq!(out.calls.peek(|_| true), Some(Call::Status(id)));
+        sync.take_write(id, pod).unwrap();
+        assert!(!sync.has_stored_nomination(id, &snapshot));
+        sync.write_ended(id, pod, Outcome::Done, &mut out, at(0));
+        assert!(sync.has_stored_nomination(id, &snapshot));
+    }
+
+    #[test]
+    fn a_failed_write_is_repeated_only_after_its_back_off() {
+        let (mut sync, snapshot, id, mut out) = nominee();
+        let pod = &snapshot.pod(id).pod;
+        let write = sync.take_write(id, pod);
+        sync.write_ended(id, pod, Outcome::Unknown("timed out".into()), &mut out, at(0));
+        assert_eq!((sync.take_write(id, pod), out.timers.next_due()), (None, Some(at(1))));
+        sync.retry(id, pod, &mut out);
+        assert_eq!(sync.take_write(id, pod), write);
     }
 }

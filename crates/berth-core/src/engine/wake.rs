@@ -38,7 +38,6 @@ impl Engine {
         if let Place::Holding(_) = from {
             self.defer_chosen(Wake::HOLDS, |_, _| FEW);
         }
-        from.node().into_iter().for_each(|node| self.fence_may_change(node, now));
         // Turning a nomination into a bind on the same node frees nothing.
         if let Some(node) = from.node().filter(|_| from.node() != to.resident_on()) {
             self.room_freed(node, now);

@@ -8,8 +8,8 @@ use crate::model::{Amount, CPU, DaemonSetAllowance, MEMORY, Node, Shape};
 const ACCELERATOR: &str = "cloud.google.com/gke-accelerator";
 
 const TEXT: &str = "node(s) had too little room beside their DaemonSet allowance";
-const TOO_SMALL: Refusal = Refusal::incurable(TEXT, Wake::NODE);
-const TOO_FULL: Refusal = Refusal::curable(TEXT, Wake::ROOM.union(Wake::NODE));
+pub const TOO_SMALL: Refusal = Refusal::incurable(TEXT, Wake::NODE);
+pub const TOO_FULL: Refusal = Refusal::curable(TEXT, Wake::ROOM.union(Wake::NODE));
 
 pub fn check(shape: &Shape, site: &Site) -> Verdict {
     let Some(allowance) = allowance(shape, site.node()) else { return Ok(()) };

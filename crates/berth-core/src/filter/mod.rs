@@ -27,7 +27,9 @@ mod volume_restrictions;
 mod volume_zone;
 
 pub use self::{
+    daemon_set_allowance::{TOO_FULL as TOO_FULL_FOR_DAEMONS, TOO_SMALL as TOO_SMALL_FOR_DAEMONS},
     finding::{Cause, Finding, Term},
+    pool::OUTSIDE as OUTSIDE_POOL,
     refusal::{Refusal, Wake},
     site::Site,
 };

@@ -25,6 +25,11 @@ impl<'a> Site<'a> {
         Self { snapshot, state, priority, gone: &[], settling: false }
     }
 
+    /// The node as other schedulers see it: they know nothing of berth's nominations.
+    pub fn without_nominees(snapshot: &'a Snapshot, state: &'a NodeState) -> Self {
+        Self::new(snapshot, state, i32::MAX)
+    }
+
     pub fn without(self, gone: &'a [PodId]) -> Self {
         Self { gone, ..self }
     }

@@ -15,7 +15,7 @@ mod resources;
 mod storage;
 mod taint;
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 pub use budget::Budget;
 pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
@@ -35,6 +35,15 @@ use crate::devices;
 
 /// A short immutable string that is cheap to clone.
 pub type Name = smol_str::SmolStr;
+
+/// Text that is safe to show: users' words reach messages, and must not be able to steer a terminal.
+pub fn escape_controls(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() { plain.extend(character.escape_default()) } else { plain.push(character) }
+    }
+    plain
+}
 
 /// An object's identity within its kind. The namespace is empty for cluster-wide kinds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,6 +82,7 @@ pub enum Kind {
     ReplicationController,
     ReplicaSet,
     StatefulSet,
+    DaemonSet,
     PersistentVolumeClaim,
     PersistentVolume,
     StorageClass,
@@ -100,6 +110,8 @@ pub enum Object {
     Namespace(Name, Labels),
     /// A Service or a controller, of which only the pod selector matters.
     Selector(Kind, Key, Option<LabelSelector>),
+    /// With the shape of its pod template.
+    DaemonSet(Key, Arc<Shape>),
     Storage(Kind, Key, Box<StorageObject>),
     DeviceClass(Name, devices::Class),
     ResourceSlice(Name, devices::Slice),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Requirement};
+use super::{HOSTNAME, Name, Node, Operator, Requirement};
 
 /// Any one term must match, so a selector without terms matches no node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -19,6 +19,12 @@ impl NodeSelector {
     pub fn matches(&self, node: &Node) -> bool {
         self.terms().iter().any(|term| term.matches(node))
     }
+
+    /// Whether every term asks for one and the same node, by its name or its host name.
+    pub fn names_one_node(&self) -> bool {
+        let mut names = self.terms().iter().map(NodeSelectorTerm::only_node);
+        names.next().flatten().is_some_and(|first| names.all(|name| name == Some(first)))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -31,6 +37,16 @@ pub struct NodeSelectorTerm {
 }
 
 impl NodeSelectorTerm {
+    fn only_node(&self) -> Option<&Name> {
+        let host_names = self.match_expressions.iter().filter(|expression| expression.key == HOSTNAME);
+        self.match_fields.iter().chain(host_names).find_map(|requirement| {
+            match requirement.values.as_slice() {
+                [name] if requirement.operator == Operator::In => Some(name),
+                _ => None,
+            }
+        })
+    }
+
     /// Unlike a label selector, an empty term matches nothing.
     pub fn matches(&self, node: &Node) -> bool {
         let names_it = |field: &Requirement| field.key == "metadata.name" && field.accepts(Some(&node.name));

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Amount, Key, Kind, Labels, Name, Node, NodeSelector, NodeSelectorTerm, Relations, Resources, Taint,
-    Toleration, Volume,
+    Amount, Effect, FENCE_TAINT, HOSTNAME, Key, Kind, Labels, Name, Node, NodeSelector, NodeSelectorTerm,
+    Relations, Resources, Taint, Toleration, Volume,
 };
 use crate::{Time, devices::PodClaim};
 
@@ -21,6 +21,8 @@ pub struct Pod {
     pub gang: Option<Box<Gang>>,
     /// It has another scheduler's mark against preemption.
     pub do_not_preempt: bool,
+    /// Kueue manages it.
+    pub from_kueue: bool,
     /// For this long after its start, it is the last choice of victim within its priority.
     pub extended_duration: Option<Duration>,
     pub created: Time,
@@ -60,6 +62,16 @@ impl Pod {
 
     pub fn is_daemon(&self) -> bool {
         self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
+    }
+
+    pub fn daemon_set(&self) -> Option<Key> {
+        let owner = self.controller.as_ref().filter(|owner| owner.kind == "DaemonSet")?;
+        Some(Key::new(self.key.namespace.clone(), owner.name.clone()))
+    }
+
+    /// Whether it stays for as long as its node does, so that waiting never frees its room.
+    pub fn belongs_to_its_node(&self) -> bool {
+        self.mirror || self.is_daemon()
     }
 
     pub fn gang_key(&self) -> Option<Key> {
@@ -151,6 +163,30 @@ impl Shape {
         node.taints.iter().all(|taint| !taint.is_hard() || self.tolerates(taint))
     }
 
+    /// A toleration that names a value is taken to miss, since each instance's fence has its own.
+    pub fn tolerates_fences(&self) -> bool {
+        self.tolerates(&Taint {
+            key: Name::new_static(FENCE_TAINT),
+            value: Name::default(),
+            effect: Effect::NoSchedule,
+        })
+    }
+
+    /// Whether it asks for one node by name.
+    pub fn is_pinned(&self) -> bool {
+        self.node_selector.get(HOSTNAME).is_some()
+            || self.required_node_affinity.as_ref().is_some_and(NodeSelector::names_one_node)
+    }
+
+    /// Whether a DaemonSet with this template is meant to have a pod on the node. Its controller adds
+    /// tolerations for the taints that stand for node conditions.
+    pub fn is_daemon_for(&self, node: &Node) -> bool {
+        let is_harmless = |taint: &Taint| {
+            !taint.is_hard() || taint.key.starts_with("node.kubernetes.io/") || self.tolerates(taint)
+        };
+        self.selects(node) && node.taints.iter().all(is_harmless)
+    }
+
     /// Both the node selector and the required node affinity.
     pub fn selects(&self, node: &Node) -> bool {
         self.node_selector.is_subset_of(&node.labels)
@@ -236,6 +272,6 @@ impl Condition {
     pub const REQUESTS_REFUSED: &str = "RequestsRefused";
 
     pub fn new(reason: &str, message: &str) -> Self {
-        Self { reason: reason.into(), message: message.into() }
+        Self { reason: reason.into(), message: super::escape_controls(message).into() }
     }
 }

@@ -27,7 +27,7 @@ use crate::{
     Time,
     filter::Wake,
     model::Pod,
-    snapshot::{NodeId, PodId},
+    snapshot::{NodeId, PodId, Snapshot},
     time::backoff,
 };
 
@@ -39,8 +39,8 @@ type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
 /// The earliest first. The pod breaks ties.
 type Timetable = Heap<Reverse<(Time, PodId)>>;
 
-/// Highest priority first, then oldest, then first seen.
-type Rank = (i32, Reverse<Time>, Reverse<u64>);
+/// Highest priority first, then pods that can run on one node only, then oldest, then first seen.
+type Rank = (i32, bool, Reverse<Time>, Reverse<u64>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -92,9 +92,10 @@ pub struct Queue {
 
 impl Queue {
     /// Takes in a new pod, or one that has changed in a way that matters.
-    pub fn admit(&mut self, id: PodId, pod: &Pod) {
+    pub fn admit(&mut self, id: PodId, snapshot: &Snapshot) {
+        let pod = &snapshot.pod(id).pod;
         self.arrivals += 1;
-        let rank = (pod.priority(), Reverse(pod.created), Reverse(self.arrivals));
+        let rank = (pod.priority(), snapshot.is_pinned(pod), Reverse(pod.created), Reverse(self.arrivals));
         let entry =
             Entry { rank, state: State::Out, rejections: 0, deferred_until: Time::default(), parking: 0 };
         self.entries.entry(id).or_insert(entry);

@@ -116,7 +116,9 @@ impl Shadow {
 
     /// Answers the engine's writes, and turns its notes into findings.
     fn collect(&mut self, now: Time) {
-        while let Some((id, write)) = self.engine.poll_write().or_else(|| self.engine.poll_report()) {
+        while let Some((id, write)) =
+            self.engine.poll_write(|_| true, now).or_else(|| self.engine.poll_report(|_| true, now))
+        {
             let outcome = self.pretend(write);
             self.engine.handle_outcome(id, outcome, now);
         }

@@ -68,6 +68,8 @@ pub struct Snapshot {
     namespaces: FxHashMap<Name, Labels>,
     pub(crate) changes: ChangeLog,
     pub(crate) budgets: BTreeMap<Key, Budget>,
+    /// The shape of each DaemonSet's pod template.
+    pub(crate) daemon_sets: BTreeMap<Key, Arc<Shape>>,
     pub(crate) devices: Devices,
     /// The pod selectors of Services and controllers.
     pub(crate) selectors: BTreeMap<(Kind, Key), LabelSelector>,
@@ -151,6 +153,15 @@ impl Snapshot {
         selector.matches(pod, || self.namespaces.get(&pod.key.namespace).cloned().unwrap_or_default())
     }
 
+    /// Whether the pod can run on one node only: it names the node, or has a volume that does.
+    pub fn is_pinned(&self, pod: &Pod) -> bool {
+        let affinity = |key: Key| {
+            self.storage.volume(self.storage.claim(&key)?.volume_name.as_ref()?)?.node_affinity.as_ref()
+        };
+        pod.shape.is_pinned()
+            || pod.claim_keys().filter_map(affinity).any(|affinity| affinity.names_one_node())
+    }
+
     /// What the pod's Services and its controller all select.
     pub fn workload_selector(&self, pod: &Pod) -> Option<LabelSelector> {
         let namespace = &pod.key.namespace;
@@ -196,6 +207,7 @@ impl Snapshot {
             Kind::Node => self.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect(),
             Kind::Pod => self.pod_keys().chain(self.gangs.succeeded_pods()).cloned().collect(),
             Kind::PodDisruptionBudget => self.budgets.keys().cloned().collect(),
+            Kind::DaemonSet => self.daemon_sets.keys().cloned().collect(),
             Kind::DeviceClass => self.devices.classes.keys().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceSlice => self.devices.inventory.names().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceClaim => self.devices.claims.keys().cloned().collect(),

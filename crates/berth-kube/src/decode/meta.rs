@@ -29,6 +29,8 @@ pub struct Meta {
 pub struct Annotations {
     #[serde(rename = "kubernetes.io/config.mirror")]
     pub mirror: Option<IgnoredAny>,
+    #[serde(rename = "kueue.x-k8s.io/workload")]
+    pub kueue_workload: Option<IgnoredAny>,
     #[serde(rename = "pv.kubernetes.io/bind-completed")]
     pub bind_completed: Option<IgnoredAny>,
     #[serde(rename = "volume.kubernetes.io/selected-node")]
@@ -65,6 +67,11 @@ struct OwnerReference {
 impl Meta {
     pub fn key(&self) -> Key {
         Key::new(self.namespace.clone(), self.name.clone())
+    }
+
+    pub fn is_from_kueue(&self) -> bool {
+        self.annotations.kueue_workload.is_some()
+            || self.labels.iter().any(|(key, _)| key.starts_with("kueue.x-k8s.io/"))
     }
 
     pub fn controller(&self) -> Option<Owner> {

@@ -60,6 +60,7 @@ pub const RESOURCES: &[Resource] = &[
     namespaced(Kind::ReplicationController, "ReplicationController", "", "replicationcontrollers"),
     namespaced(Kind::ReplicaSet, "ReplicaSet", "apps", "replicasets"),
     namespaced(Kind::StatefulSet, "StatefulSet", "apps", "statefulsets"),
+    Resource { optional: true, ..namespaced(Kind::DaemonSet, "DaemonSet", "apps", "daemonsets") },
     namespaced(Kind::PersistentVolumeClaim, "PersistentVolumeClaim", "", "persistentvolumeclaims"),
     cluster_wide(Kind::PersistentVolume, "PersistentVolume", "", "persistentvolumes"),
     cluster_wide(Kind::StorageClass, "StorageClass", STORAGE, "storageclasses"),
@@ -95,6 +96,7 @@ pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
         Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup | Kind::PodGroup | Kind::AlphaPodGroup => {
             convert::<gang::PodGroup>
         }
+        Kind::DaemonSet => convert::<Parts<pod::DaemonSet>>,
         Kind::Namespace => convert::<selector::Namespace>,
         Kind::Service | Kind::ReplicationController => convert::<selector::Selecting<Labels>>,
         Kind::ReplicaSet | Kind::StatefulSet => convert::<selector::Selecting<LabelSelector>>,

@@ -1,4 +1,4 @@
-//! Pods.
+//! Pods, and the templates of DaemonSets.
 
 use std::{sync::Arc, time::Duration};
 
@@ -107,19 +107,38 @@ struct ContainerStatus {
     allocated_resources: ResourceList,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DaemonSet {
+    template: Pod,
+}
+
+impl Wire for Parts<DaemonSet> {
+    fn into_model(self, _: Kind) -> Object {
+        Object::DaemonSet(self.metadata.key(), self.spec.template.into_pod().shape)
+    }
+}
+
 impl Wire for Pod {
     fn into_model(self, _: Kind) -> Object {
+        Object::Pod(Box::new(self.into_pod()))
+    }
+}
+
+impl Pod {
+    fn into_pod(self) -> model::Pod {
         let (requests, unsupported) = (self.requests(), self.spec.unsupported());
         let Self { metadata, spec, status } = self;
         let host_ports = spec.host_ports();
         let images = spec.containers().map(|(_, container)| model::image_id(&container.image)).collect();
         let relations = affinity::relations(&spec.affinity, spec.topology_spread_constraints, &metadata);
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
-        Object::Pod(Box::new(model::Pod {
+        model::Pod {
             key: metadata.key(),
             controller: metadata.controller(),
             gang: gang::gang(&metadata, spec.scheduling_group.pod_group_name.as_ref()).map(Box::new),
             do_not_preempt: gang::do_not_preempt(&metadata),
+            from_kueue: metadata.is_from_kueue(),
             extended_duration: None,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
@@ -162,11 +181,9 @@ impl Wire for Pod {
                 .and_then(|condition| condition.last_transition_time)
                 .map(time),
             status: status.scheduling(),
-        }))
+        }
     }
-}
 
-impl Pod {
     fn requests(&self) -> PodRequests {
         let Self { spec, status, .. } = self;
         let infeasible =

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Invariant::{BindFits, NominationHolds, NothingTwice, UnsupportedWaits};
+use super::Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits};
 use super::{Verdict, World, devices, unsupported};
 use crate::raw;
 
@@ -23,6 +23,30 @@ impl World {
             return NominationHolds.broken(pod, format!("takes nominated room on {node_name}"));
         }
         Ok(())
+    }
+
+    /// Judges a bind that was sent as soon as it was decided, to a node with no fence.
+    pub fn check_uncontested(
+        &self,
+        pod: &Value,
+        node_name: &str,
+        is_foreign: impl Fn(&Value) -> bool,
+    ) -> Verdict {
+        let node = self.check_candidate(pod, node_name)?;
+        let mut after = self.clone();
+        after.seat(pod, node_name);
+        let fits = |world: &World, other: &Value| {
+            world.obstacle(other, node, &world.others(other, raw::node_name)).is_none()
+        };
+        let mut waiting = self
+            .pods
+            .iter()
+            .filter(|other| raw::is_pending(other) && !raw::is_gated(other) && is_foreign(other));
+        // Volumes that look free may be promised to pods that are waiting for them.
+        match waiting.find(|other| !self.awaits_volume(other) && fits(self, other) && !fits(&after, other)) {
+            Some(other) => NoRace.broken(pod, format!("races {} for {node_name}", raw::key(other))),
+            None => Ok(()),
+        }
     }
 
     /// What binding and preempting both require: a pod that may be scheduled, and a node that exists.

@@ -59,6 +59,8 @@ pub enum Invariant {
     UsefulHold,
     /// A node is fenced before other schedulers' pods are evicted from it, and only for a nominee.
     Fenced,
+    /// No pod is bound at once to room that another scheduler's pending pod could take in its place.
+    NoRace,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

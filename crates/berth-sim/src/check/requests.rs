@@ -26,7 +26,7 @@ pub fn effective(pod: &Value) -> Amounts {
         .collect()
 }
 
-pub(super) fn shortage(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {
+pub fn shortage(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {
     let mut free = allocatable(node);
     for (name, amount) in neighbours.iter().flat_map(|neighbour| effective(neighbour)) {
         *free.entry(name).or_default() -= amount;

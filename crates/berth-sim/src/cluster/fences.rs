@@ -5,15 +5,19 @@ use std::collections::{HashMap, HashSet};
 
 use berth_core::model::FENCE_TAINT;
 use berth_core::{Config, Outcome};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::knowledge::Places;
 use crate::check::Invariant::Fenced;
 use crate::check::{Seat, Verdict, World};
 use crate::raw;
 
 /// After this many failed writes, evictions may go ahead with no fence.
 const TRIES: usize = 3;
+/// How long other schedulers may take to see a fence, and how long one may outlast its purpose.
+const WATCH_DELAY: SignedDuration = SignedDuration::from_secs(1);
+const LINGER: SignedDuration = SignedDuration::from_secs(2);
 
 fn taint(instance: &str) -> Value {
     json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"})
@@ -32,21 +36,48 @@ pub fn set(node: &mut Value, instance: &str, up: bool) {
 
 #[derive(Default)]
 pub struct Fences {
-    /// The nodes that are fenced, by the latest that the watch or a reply has said.
-    up: HashSet<String>,
+    /// The nodes that are fenced, by the latest that the watch or a reply has said, and since when.
+    up: HashMap<String, Timestamp>,
+    /// The nodes that a pod is assumed on, is nominated to or has reserved, and when each other one last was.
+    claimed: HashSet<String>,
+    released: HashMap<String, Timestamp>,
     failures: HashMap<String, usize>,
     /// By UID, when each pod was first nominated.
     nominated: HashMap<String, Timestamp>,
 }
 
 impl Fences {
-    pub fn seen(&mut self, node: &str, up: bool) {
-        _ = if up { self.up.insert(node.into()) } else { self.up.remove(node) };
+    pub fn seen(&mut self, node: &str, up: bool, now: Timestamp) {
+        if !up {
+            self.up.remove(node);
+        } else if !self.up.contains_key(node) {
+            self.up.insert(node.into(), now);
+            self.released.insert(node.into(), now);
+        }
     }
 
-    pub fn answered(&mut self, node: &str, up: bool, outcome: &Outcome) {
+    pub fn restart(&mut self, now: Timestamp) {
+        self.released.extend(self.up.keys().map(|node| (node.clone(), now)));
+    }
+
+    pub fn claimed(&mut self, places: Places, now: Timestamp) {
+        let before = std::mem::replace(&mut self.claimed, places.into_values().collect());
+        self.released.extend(before.into_iter().map(|node| (node, now)));
+    }
+
+    pub fn may_stay(&self, node: &str, now: Timestamp) -> bool {
+        self.claimed.contains(node)
+            || self.released.get(node).is_some_and(|&time| now.duration_since(time) < LINGER)
+    }
+
+    /// Whether the node has been fenced for long enough for every scheduler to know.
+    pub fn is_known(&self, node: &str, now: Timestamp) -> bool {
+        self.up.get(node).is_some_and(|&since| now.duration_since(since) >= WATCH_DELAY)
+    }
+
+    pub fn answered(&mut self, node: &str, up: bool, outcome: &Outcome, now: Timestamp) {
         match outcome {
-            Outcome::Done | Outcome::Gone => self.seen(node, up),
+            Outcome::Done | Outcome::Gone => self.seen(node, up, now),
             _ => *self.failures.entry(node.into()).or_default() += 1,
         }
     }
@@ -67,15 +98,18 @@ impl Fences {
             return Ok(());
         };
         let outranks = |other: &Value| {
-            profile(other).is_none()
-                && raw::priority(other) > raw::priority(pod)
-                && raw::condition(other, "PodScheduled")["reason"] == "Unschedulable"
+            profile(other).is_none() && raw::priority(other) > raw::priority(pod) && raw::is_pending(other)
+        };
+        let kueue_would_fail = |other: &Value| {
+            raw::is_pending(other)
+                && other["metadata"]["annotations"]["kueue.x-k8s.io/workload"].is_string()
+                && other["spec"]["nodeSelector"]["kubernetes.io/hostname"] == node
         };
         let expired = |since: &Timestamp| world.now.duration_since(*since).unsigned_abs() >= timeout;
-        let may_evict = self.up.contains(node)
+        let may_evict = self.up.contains_key(node)
             || self.failures.get(node).is_some_and(|failures| *failures >= TRIES)
             || self.nominated.get(raw::uid(pod)).is_some_and(expired)
-            || world.pods.iter().any(outranks);
+            || world.pods.iter().any(|other| outranks(other) || kueue_would_fail(other));
         let is_exposed = |victim: &Value| raw::node_name(victim) == Some(node) && profile(victim).is_none();
         match victims.iter().find(|victim| !may_evict && is_exposed(victim)) {
             Some(victim) => Fenced.broken(victim, format!("is evicted before {node} is fenced")),

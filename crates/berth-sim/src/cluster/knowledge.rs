@@ -67,6 +67,10 @@ impl Knowledge {
         self.config.profile(raw::text(&pod["spec"]["schedulerName"]))
     }
 
+    pub fn has_foreign_pending(&self) -> bool {
+        self.all("Pod").any(|pod| raw::is_pending(pod) && self.profile(pod).is_none())
+    }
+
     pub fn all(&self, kind: &str) -> impl Iterator<Item = &Value> {
         self.told.values().map(Arc::as_ref).filter(move |object| raw::kind(object) == kind)
     }

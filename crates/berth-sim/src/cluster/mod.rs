@@ -71,6 +71,8 @@ pub struct Cluster {
     config: Config,
     engine: Engine,
     outbox: VecDeque<(WriteId, Write)>,
+    /// The engine's writes stay with it, as when a driver has no room for them.
+    writes_paused: bool,
     controllers: Controllers,
     referee: Option<Referee>,
 }
@@ -85,6 +87,7 @@ impl Cluster {
             config,
             engine,
             outbox: VecDeque::new(),
+            writes_paused: false,
             controllers: Controllers::default(),
             referee: None,
         }
@@ -135,7 +138,7 @@ impl Cluster {
             self.engine.handle_change(change, self.time());
         }
         if let Some(referee) = &mut self.referee {
-            referee.told(&event, &self.decoder);
+            referee.told(&event, &self.decoder, self.store.now());
         }
         if event.deleted && raw::node_name(&event.object).is_some() {
             self.record(Entry::Left(event.object.clone()));
@@ -146,23 +149,19 @@ impl Cluster {
 
     /// Lets the engine take one decision, if it has one to take.
     pub fn step(&mut self) -> bool {
-        if let Some(referee) = &mut self.referee {
-            referee.knowledge.before_step(self.engine.snapshot());
-        }
-        let (logged, queued) = (self.log.len(), self.outbox.len());
-        let stepped = self.engine.step(self.time());
-        self.drain_engine();
-        if let Some(referee) = self.referee.as_mut().filter(|_| stepped) {
-            let entries = self.log[logged..].iter().map(|(_, entry)| entry);
-            let writes = self.outbox.range(queued..).map(|(_, write)| write);
-            referee.after_step(self.engine.snapshot(), self.store.now(), entries, writes);
-        }
-        stepped
+        self.judged(|engine, now| engine.step(now))
     }
 
     /// Takes the engine's most pressing write.
     pub fn send(&mut self) -> Option<(WriteId, Write)> {
-        self.outbox.pop_front().or_else(|| self.engine.poll_report())
+        let now = self.time();
+        self.outbox.pop_front().or_else(|| self.engine.poll_report(|_| !self.writes_paused, now))
+    }
+
+    /// Takes no writes from the engine until this is called with false.
+    pub fn pause_writes(&mut self, paused: bool) {
+        self.writes_paused = paused;
+        self.drain_engine();
     }
 
     /// Lets a write reach the API server.
@@ -186,7 +185,7 @@ impl Cluster {
     /// Tells the engine how a write has ended.
     pub fn answer(&mut self, id: WriteId, write: &Write, outcome: Outcome) {
         if let Some(referee) = &mut self.referee {
-            referee.answered(write, &outcome);
+            referee.answered(write, &outcome, self.store.now());
         }
         self.engine.handle_outcome(id, outcome, self.time());
         self.drain_engine();
@@ -199,14 +198,19 @@ impl Cluster {
         self.deliver_all();
         self.engine = Engine::new(self.config.clone());
         self.outbox.clear();
-        self.referee.iter_mut().for_each(Referee::restart);
+        self.referee.iter_mut().for_each(|referee| referee.restart(self.store.now()));
         self.store.replay();
+        // A driver sends nothing until its watches are in sync.
+        let was_paused = std::mem::replace(&mut self.writes_paused, true);
         self.deliver_all();
+        self.pause_writes(was_paused);
     }
 
     /// Does all that can be done without time passing.
     pub fn settle(&mut self) {
         let mut rounds = 0;
+        self.deliver_all();
+        self.drain_engine();
         while self.violation().is_none() {
             self.deliver_all();
             if self.outbox.is_empty() && self.step() {
@@ -280,7 +284,7 @@ impl Cluster {
 
     /// Makes a new engine plan everything again, and has the checker confirm that nothing changes.
     pub fn check_fixed_point(&mut self) {
-        self.referee.iter_mut().for_each(|referee| referee.freeze(self.engine.snapshot()));
+        self.referee.iter_mut().for_each(|referee| referee.freeze(self.engine.snapshot(), self.store.now()));
         self.restart();
         self.settle();
         self.referee.iter_mut().for_each(|referee| referee.frozen = false);
@@ -290,11 +294,26 @@ impl Cluster {
         self.log.push((self.store.now(), entry));
     }
 
-    /// Moves the engine's writes to the outbox, and its notes to the log.
     fn drain_engine(&mut self) {
-        self.outbox.extend(std::iter::from_fn(|| self.engine.poll_write()));
-        let now = self.store.now();
+        self.judged(|_, _| ());
+    }
+
+    /// Lets the engine act, and then moves its writes to the outbox and its notes to the log. The referee
+    /// judges what is new in both.
+    fn judged<T>(&mut self, act: impl FnOnce(&mut Engine, Time) -> T) -> T {
+        let (logged, queued, time, now) = (self.log.len(), self.outbox.len(), self.time(), self.store.now());
+        if let Some(referee) = &mut self.referee {
+            referee.knowledge.before_step(self.engine.snapshot());
+        }
+        let result = act(&mut self.engine, time);
+        self.outbox.extend(std::iter::from_fn(|| self.engine.poll_write(|_| !self.writes_paused, time)));
         self.log.extend(std::iter::from_fn(|| self.engine.poll_note()).map(|note| (now, Entry::Note(note))));
+        if let Some(referee) = &mut self.referee {
+            let entries = self.log[logged..].iter().map(|(_, entry)| entry);
+            let writes = self.outbox.range(queued..).map(|(_, write)| write);
+            referee.after_step(self.engine.snapshot(), now, entries, writes);
+        }
+        result
     }
 
     fn time(&self) -> Time {

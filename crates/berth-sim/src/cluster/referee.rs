@@ -1,24 +1,26 @@
 //! Puts each decision before the checker, in the world that the engine could know.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use berth_core::engine::{Eviction, PodRef};
 use berth_core::model::Name;
 use berth_core::snapshot::{NodeId, Place, Snapshot};
 use berth_core::{Config, Note, Outcome, Write};
 use berth_kube::decode::Decoder;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::Entry;
 use super::fences::{self, Fences};
-use super::knowledge::{Knowledge, Places, assumed_on, held_on, places};
+use super::knowledge::{Knowledge, assumed_on, held_on, places};
 use super::store::Event;
 use crate::check::{History, Invariant, Seat, Verdict, Violation, World, gangs};
 use crate::raw;
 
 /// More decisions at one instant than any checked cluster needs.
 const MAX_ROUNDS: usize = 2000;
+/// The longest that a pod may stay assumed because its room is contested.
+const LONGEST_CONTEST: SignedDuration = SignedDuration::from_secs(61);
 
 #[derive(Default)]
 pub struct Referee {
@@ -30,6 +32,10 @@ pub struct Referee {
     fences: Fences,
     /// The UIDs of pods whose eviction is under way or has succeeded.
     evicted: HashSet<String>,
+    /// By UID, when each pod was last assumed.
+    assumed_at: HashMap<String, Timestamp>,
+    /// When another scheduler last had a pod pending.
+    last_foreign: Timestamp,
 }
 
 /// The moment just after a step.
@@ -44,21 +50,34 @@ impl Referee {
         Self { knowledge: Knowledge::new(config), ..Self::default() }
     }
 
-    pub fn restart(&mut self) {
+    pub fn restart(&mut self, now: Timestamp) {
+        self.fences.restart(now);
         self.knowledge.sent.clear();
         self.evicted.clear();
     }
 
-    /// Holds, pauses and the count of evictions are not stored, so with those a restart is a change.
-    pub fn freeze(&mut self, snapshot: &Snapshot) {
-        self.frozen = places(snapshot, held_on).is_empty() && !self.knowledge.all("Pod").any(is_braked);
+    /// Holds, contests, pauses and the count of evictions are not stored, so with those a restart is a change.
+    pub fn freeze(&mut self, snapshot: &Snapshot, now: Timestamp) {
+        let is_contested = !places(snapshot, assumed_on).is_empty() && self.may_be_contested(now);
+        self.frozen = places(snapshot, held_on).is_empty()
+            && !is_contested
+            && !self.knowledge.all("Pod").any(is_braked);
     }
 
-    pub fn told(&mut self, event: &Event, decoder: &Decoder) {
+    /// The engine may take a moment to notice that a contest is over.
+    fn may_be_contested(&self, now: Timestamp) -> bool {
+        now.duration_since(self.last_foreign) < SignedDuration::from_secs(1)
+    }
+
+    pub fn told(&mut self, event: &Event, decoder: &Decoder, now: Timestamp) {
         self.knowledge.told(event, decoder);
         let object = &event.object;
         if raw::kind(object) == "Node" {
-            self.fences.seen(raw::name(object), fences::is_up(object, &self.knowledge.config.instance()));
+            self.fences.seen(
+                raw::name(object),
+                fences::is_up(object, &self.knowledge.config.instance()),
+                now,
+            );
         } else if raw::kind(object) == "Pod" {
             let unchanged = if self.frozen { self.history.check_unchanged(object) } else { Ok(()) };
             let verdict = unchanged.and(self.history.observe(object));
@@ -66,10 +85,10 @@ impl Referee {
         }
     }
 
-    pub fn answered(&mut self, write: &Write, outcome: &Outcome) {
+    pub fn answered(&mut self, write: &Write, outcome: &Outcome, now: Timestamp) {
         match write {
             Write::Bind { pod, .. } => _ = self.knowledge.sent.remove(pod.uid.as_str()),
-            Write::Fence { node, up, .. } => self.fences.answered(node, *up, outcome),
+            Write::Fence { node, up, .. } => self.fences.answered(node, *up, outcome, now),
             Write::Evict(eviction) if *outcome != Outcome::Done => {
                 _ = self.evicted.remove(eviction.victim.uid.as_str())
             }
@@ -90,7 +109,15 @@ impl Referee {
             nominees.iter().for_each(|(pod, _)| self.fences.nominated(&pod.uid, now));
             self.record(self.judge(moment, nominees, &Vec::from_iter(victims), World::check_plan));
         }
-        self.record(self.judge_start(moment));
+        if self.knowledge.has_foreign_pending() {
+            self.last_foreign = now;
+        }
+        let started = self.judge_start(moment);
+        self.record(started);
+        self.fences.claimed(
+            places(snapshot, |place| place.nominated_to().or(assumed_on(place)).or(held_on(place))),
+            now,
+        );
         let (mut binds, mut evictions) = (Vec::new(), Vec::new());
         for write in writes {
             match write {
@@ -104,9 +131,10 @@ impl Referee {
     }
 
     /// The pods that this step has assumed are enough for their gang.
-    fn judge_start(&self, moment: Moment) -> Verdict {
+    fn judge_start(&mut self, moment: Moment) -> Verdict {
         let mut seats = seats(moment.snapshot, assumed_on);
         seats.retain(|(pod, _)| !self.knowledge.assumed.contains_key(pod.uid.as_str()));
+        self.assumed_at.extend(seats.iter().map(|(pod, _)| (pod.uid.to_string(), moment.now)));
         self.judge(moment, &seats, &[], |world, seats, _| {
             world.check_start(&seats.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())
         })
@@ -122,7 +150,15 @@ impl Referee {
                 (Some(other), (pod, _)) => {
                     Invariant::NothingTwice.broken(pod, format!("has a bind to {other} already"))
                 }
-                (None, (pod, node)) => world.check_bind(pod, node),
+                (None, (pod, node)) => world.check_bind(pod, node).and_then(|()| {
+                    let waited = self.assumed_at.get(raw::uid(pod)).is_some_and(|&since| since < moment.now);
+                    let is_foreign = |other: &Value| self.knowledge.profile(other).is_none();
+                    if waited || self.fences.is_known(node, moment.now) {
+                        Ok(())
+                    } else {
+                        world.check_uncontested(pod, node, is_foreign)
+                    }
+                }),
             })?;
         }
         Ok(())
@@ -163,8 +199,14 @@ impl Referee {
     pub fn check_rest(&mut self, snapshot: &Snapshot, now: Timestamp) {
         let mut world = self.knowledge.world(snapshot, now);
         let assumed = places(snapshot, assumed_on);
-        // Only a wait for a volume, its own or its gang's, excuses a pod that is assumed and not bound.
-        let awaits = |pod: &&Value| assumed.contains_key(raw::uid(pod)) && world.awaits_volume(pod);
+        // Only a wait for a volume or for contested room, its own or its gang's, excuses a pod that is assumed.
+        let is_contested = |pod: &Value| {
+            let is_recent = |since: &Timestamp| now.duration_since(*since) <= LONGEST_CONTEST;
+            self.may_be_contested(now) && self.assumed_at.get(raw::uid(pod)).is_some_and(is_recent)
+        };
+        let awaits = |pod: &&Value| {
+            assumed.contains_key(raw::uid(pod)) && (world.awaits_volume(pod) || is_contested(pod))
+        };
         let awaiting: Vec<_> = world.pods.iter().filter(awaits).cloned().collect();
         for pod in &mut world.pods {
             if let Some(node) =
@@ -179,22 +221,16 @@ impl Referee {
             world.check_wait(pod, settings.enabled && is_unlimited && !is_braked(pod))
         });
         self.record(verdict);
-        self.record(self.judge_fences(&world, &assumed));
+        self.record(self.judge_fences(now));
     }
 
-    /// At rest, a fence stays up only for a pod that is nominated to its node, or assumed on it.
-    fn judge_fences(&self, world: &World, assumed: &Places) -> Verdict {
-        let is_needed = |name: &str| {
-            assumed.values().any(|node| node == name)
-                || world.pods.iter().any(|pod| {
-                    self.knowledge.profile(pod).is_some() && raw::nominated_node(pod) == Some(name)
-                })
-        };
+    /// At rest, a fence stays up only on a node that a pod claims, or did a moment ago.
+    fn judge_fences(&self, now: Timestamp) -> Verdict {
         let instance = self.knowledge.config.instance();
         let left = self
             .knowledge
             .all("Node")
-            .find(|node| fences::is_up(node, &instance) && !is_needed(raw::name(node)));
+            .find(|node| fences::is_up(node, &instance) && !self.fences.may_stay(raw::name(node), now));
         left.map_or(Ok(()), |node| Invariant::Fenced.broken(node, "is fenced for nobody"))
     }
 

@@ -77,6 +77,10 @@ pub trait Build: Sized {
         self.with("metadata.ownerReferences", json!([owner]))
     }
 
+    fn created(self, second: i64) -> Value {
+        self.with("metadata.creationTimestamp", at(second).to_string())
+    }
+
     fn started(self, second: i64) -> Value {
         self.with("status.startTime", at(second).to_string())
     }

@@ -100,3 +100,20 @@ fn a_pod_hears_of_room_on_a_node_that_was_full_when_it_joined() {
         Scenario::new([node("a", "cpu=2"), pod("x", "cpu=2").on("b"), pod("p", "cpu=2").selects("zone=x")]);
     cluster.add(node("b", "cpu=2").labels("zone=x")).expect("p=waits").delete("x").wait(30).expect("p=b");
 }
+
+#[test]
+fn a_pod_that_can_run_on_one_node_only_goes_before_others_of_its_priority() {
+    let by_name = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}]);
+    let agent = || pod("agent", "cpu=4");
+    let pinned = [
+        agent().terms(by_name),
+        agent().selects("kubernetes.io/hostname=a"),
+        agent().requires("kubernetes.io/hostname", "In", &["a"]),
+    ];
+    let host = || node("a", "cpu=4").labels("kubernetes.io/hostname=a");
+    for agent in pinned {
+        Scenario::new([host(), pod("older", "cpu=4").created(-9), agent.clone()])
+            .expect("agent=a older=waits");
+        Scenario::new([host(), pod("higher", "cpu=4").priority(1), agent]).expect("agent=waits higher=a");
+    }
+}

@@ -111,3 +111,10 @@ fn spread_counts_other_pools_domains_unless_the_pod_selects_its_own() {
     cluster.expect("w0=b w1=waits").add(web("w2").selects("pool=ours")).expect("w2=b");
     cluster.stage([web("w3").on("a"), web("w4").on("a")]).wait(60).expect("w1=b");
 }
+
+#[test]
+fn a_pod_that_only_the_pool_keeps_waiting_is_told_that_no_autoscaler_will_help() {
+    let mut cluster = pool([theirs("a"), ours("b"), pod("x", "cpu=4").on("b"), pod("p", "cpu=4")]);
+    cluster.expect_message("p", "outside berth's pool: give it a nodeSelector for the pool's labels");
+    assert!(!cluster.add(pod("q", "cpu=4").selects("pool=ours")).pod("q").to_string().contains("autoscaler"));
+}

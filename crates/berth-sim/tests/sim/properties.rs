@@ -29,6 +29,7 @@ fn invariants_hold_with_late_events_failed_writes_and_restarts() {
             run.stumble();
         }
         run.cluster.store.stall_volumes(false);
+        run.cluster.pause_writes(false);
         run.catch_up();
         run.cluster.run_for(CALM);
         run.cluster.check_rest();
@@ -226,7 +227,7 @@ impl Run {
 
     /// One small move by any of the parties.
     fn stumble(&mut self) {
-        match self.dice.below(103) {
+        match self.dice.below(107) {
             0..8 => self.churn(),
             8..34 => {
                 if self.cluster.deliver() {
@@ -254,6 +255,11 @@ impl Run {
                 let stalled = self.dice.one_in(2);
                 self.note(format!("stall volumes: {stalled}"));
                 self.cluster.store.stall_volumes(stalled);
+            }
+            102..106 => {
+                let paused = self.dice.one_in(2);
+                self.note(format!("pause writes: {paused}"));
+                self.cluster.pause_writes(paused);
             }
             _ => {
                 self.note("restart");

@@ -2,6 +2,7 @@
 //! and the checker judges every decision and every wait.
 
 use berth_core::config::Profile;
+use berth_core::model::FENCE_TAINT;
 use berth_core::{Config, Note, Outcome, Write, WriteId};
 use berth_sim::cluster::{Cluster, Entry};
 use berth_sim::raw;
@@ -120,6 +121,12 @@ impl Scenario {
         let message = raw::text(&raw::condition(self.pod(pod), "PodScheduled")["message"]);
         assert!(message.contains(part), "{pod} is told: {message}");
         self
+    }
+
+    pub fn is_fenced(&self, node: &str) -> bool {
+        raw::items(&self.0.store.get("Node", node).unwrap()["spec"]["taints"])
+            .iter()
+            .any(|taint| taint["key"] == FENCE_TAINT)
     }
 
     pub fn pod(&self, pod: &str) -> &Value {

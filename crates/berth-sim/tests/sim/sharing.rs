@@ -1,7 +1,6 @@
 //! Fences against other schedulers, and room that is held for large pods.
 
 use berth_core::{Note, Outcome, Write};
-use berth_sim::raw;
 use serde_json::{Value, json};
 
 use crate::build::*;
@@ -17,15 +16,16 @@ fn urgent() -> Value {
 }
 
 fn is_fenced(cluster: &Scenario) -> bool {
-    !raw::items(&cluster.0.store.get("Node", "a").unwrap()["spec"]["taints"]).is_empty()
+    cluster.is_fenced("a")
 }
 
 #[test]
 fn a_fence_stands_until_the_pod_is_bound_or_gone() {
     let mut cluster = Scenario::new(shared_node());
     assert!(is_fenced(cluster.edit("x", |x| x.grace(30)).add(urgent()).wait(29)));
-    assert!(!is_fenced(cluster.wait(1).expect("p=a")));
-    assert!(!is_fenced(Scenario::new(shared_node()).add(urgent()).delete("p")));
+    assert!(is_fenced(cluster.wait(1).expect("p=a").wait(1)));
+    assert!(!is_fenced(cluster.wait(1)));
+    assert!(!is_fenced(Scenario::new(shared_node()).add(urgent()).delete("p").wait(2)));
 }
 
 #[test]
@@ -37,10 +37,10 @@ fn there_is_no_fence_for_our_own_victims_or_when_it_is_switched_off() {
 }
 
 #[test]
-fn a_fence_comes_down_at_its_cap() {
+fn a_fence_outlasts_any_grace_period_by_its_timeout() {
     let mut cluster = Scenario::new(shared_node());
-    assert!(is_fenced(cluster.add(urgent()).wait(119)));
-    assert!(!is_fenced(cluster.wait(1).expect("p=nominated:a")));
+    assert!(is_fenced(cluster.hang("x").add(urgent()).wait(200 + 119)));
+    assert!(!is_fenced(cluster.wait(3)));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_fence_yields_only_to_a_higher_pod_that_could_use_the_node() {
     assert!(is_fenced(
         cluster.add(urgent()).add(rival("equal", "cpu=1", 10)).add(rival("huge", "cpu=9", 11))
     ));
-    assert!(!is_fenced(cluster.add(rival("higher", "cpu=1", 11))));
+    assert!(!is_fenced(cluster.add(rival("higher", "cpu=1", 11)).wait(2)));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_restart_keeps_a_fence_that_is_needed_and_lifts_one_that_is_not() {
     assert!(is_fenced(cluster.add(urgent()).restart()));
     assert_eq!(cluster.count(|note| matches!(note, Note::Fenced { .. })), 1);
     cluster.0.store.terminate("default/p");
-    assert!(!is_fenced(cluster.restart()));
+    assert!(!is_fenced(cluster.restart().wait(2)));
 }
 
 #[test]
@@ -131,4 +131,15 @@ fn a_gang_holds_a_node_for_each_member_or_none() {
     let mut cluster = half_full(2);
     cluster.stage(gang(2)).wait(600).delete("x0").wait(30).add(pod("p", "cpu=2")).expect("p=waits g0=waits");
     cluster.delete("x1").wait(30).expect("g0=n0 g1=n1 p=waits");
+}
+
+#[test]
+fn a_pod_that_only_a_reservation_keeps_waiting_is_told_that_no_autoscaler_will_help() {
+    let mut cluster = half_full(1);
+    cluster.add(pod("large", "cpu=4")).wait(600).add(pod("small", "cpu=1")).add(pod("medium", "cpu=3"));
+    cluster.expect_message(
+        "small",
+        "A node autoscaler adds no node for this pod, because it would fit room that is reserved",
+    );
+    assert!(!cluster.pod("medium").to_string().contains("autoscaler"));
 }

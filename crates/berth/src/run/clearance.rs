@@ -84,6 +84,12 @@ impl Clearance {
             .map_or(Verdict::Clear, |until| Verdict::Lagging { until })
     }
 
+    /// Whether this instance leads, and has seen the whole cluster since. Before that, a fence may be needed by
+    /// a pod that is yet to be listed.
+    pub fn may_lift_fences(&self, now: Instant) -> bool {
+        !matches!(self.start, Start::Waiting { .. }) && self.mandate.lead(now).is_some()
+    }
+
     pub fn has_led(&self, now: Instant) -> bool {
         self.has_started() || self.mandate.lead(now).is_some()
     }

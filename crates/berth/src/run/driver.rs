@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_core::{Engine, Write};
+use berth_core::Engine;
 use berth_kube::{
     events::Event,
     informer::{Informers, Update},
@@ -16,6 +16,7 @@ use super::{
     clearance::{Clearance, Verdict},
     clock::Clock,
     endpoints::Readiness,
+    in_flight::Class,
     journal,
     metrics::Metrics,
     window::Window,
@@ -61,8 +62,14 @@ impl<'a> Driver<'a> {
         while !self.clearance.mandate.has_ended() {
             self.take_arrivals();
             self.review_clearance();
+            self.window.in_flight.note_time(Instant::now());
             let unfinished =
                 matches!(self.verdict, Verdict::Clear | Verdict::Holding { .. }) && self.decide();
+            if matches!(self.verdict, Verdict::Stale | Verdict::Lagging { .. })
+                && self.clearance.may_lift_fences(Instant::now())
+            {
+                self.lift_expired_fences();
+            }
             self.publish();
             if unfinished {
                 tokio::task::yield_now().await;
@@ -83,10 +90,11 @@ impl<'a> Driver<'a> {
         self.readiness.set(false);
         self.clearance.mandate.lead(Instant::now())?;
         let settling = async {
-            self.finish(|write| matches!(write, Write::Bind { .. })).await;
+            self.engine.stop();
+            self.finish().await;
             // Only now, so that no fence goes up after it has been taken down.
-            self.engine.lift_fences();
-            self.finish(|write| matches!(write, Write::Bind { .. } | Write::Fence { .. })).await;
+            self.engine.lift_fences(self.clock.now());
+            self.finish().await;
             while self.engine.has_unconfirmed_binds() {
                 self.take_next().await;
             }
@@ -112,15 +120,15 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Sends the waiting writes that are `wanted`, drops the others, and waits for every outcome.
-    async fn finish(&mut self, wanted: fn(&Write) -> bool) {
+    /// Sends what an engine that has stopped still has to send, and waits for every outcome.
+    async fn finish(&mut self) {
         loop {
-            while self.window.has_room()
-                && let Some((id, write)) = self.engine.poll_write()
-            {
-                if wanted(&write) {
-                    self.window.send_now(id, write);
-                }
+            self.review_clearance();
+            self.window.in_flight.note_time(Instant::now());
+            if self.verdict == Verdict::Clear {
+                while self.window.has_room() && (self.send_write() || self.step()) {}
+            } else {
+                self.lift_expired_fences();
             }
             if !self.window.has_writes() {
                 return;
@@ -174,7 +182,7 @@ impl<'a> Driver<'a> {
             _ => {}
         }
         self.verdict = verdict;
-        self.readiness.set(verdict.is_ready());
+        self.readiness.set(verdict.is_ready() && !self.engine.is_stopping());
         self.metrics.health.sample(
             self.clearance.mandate.lead(now).is_some(),
             self.informers.stale(),
@@ -188,38 +196,51 @@ impl<'a> Driver<'a> {
                 Some(until.duration_since(Instant::now()))
             }
             Verdict::Clear if self.window.has_room() => {
-                let lift = self.window.next_due().map(|due| due.duration_since(Instant::now()));
-                self.engine
-                    .next_deadline()
-                    .map(|due| due.since(self.clock.now()))
-                    .into_iter()
-                    .chain(lift)
-                    .min()
+                self.engine.next_deadline().map(|due| due.since(self.clock.now()))
             }
             _ => None,
         };
         let in_sync = self.verdict != Verdict::Stale;
         let recount = in_sync.then(|| self.metrics.gpus.sample(self.engine.snapshot())).flatten();
-        awaited.into_iter().chain(recount).fold(LONGEST_SLEEP, Duration::min)
+        let overdue = self.window.in_flight.next_overdue().map(|due| due.duration_since(Instant::now()));
+        awaited.into_iter().chain(recount).chain(overdue).fold(LONGEST_SLEEP, Duration::min)
     }
 
     /// Fills the window. True if the time slice ran out first.
     fn decide(&mut self) -> bool {
         let started = Instant::now();
-        self.window.send_due(started);
         if self.last_report.elapsed() >= REPORT_INTERVAL {
             self.send_report();
         }
         while self.window.has_room() {
-            if let Some((id, write)) = self.engine.poll_write() {
-                self.window.send(id, write);
-            } else if started.elapsed() >= SLICE {
+            if self.send_write() {
+                continue;
+            }
+            if started.elapsed() >= SLICE {
                 return true;
-            } else if !self.step() && !self.send_report() {
+            }
+            if !self.step() && !self.send_report() {
                 break;
             }
         }
         false
+    }
+
+    fn send_write(&mut self) -> bool {
+        let write = self.engine.poll_write(
+            |namespace| self.window.in_flight.is_open_to(namespace, Class::Write),
+            self.clock.now(),
+        );
+        write.map(|write| self.window.send(Class::Write, write)).is_some()
+    }
+
+    /// A fence comes down on time even while nothing can be decided.
+    fn lift_expired_fences(&mut self) {
+        while self.window.has_room()
+            && let Some(write) = self.engine.poll_fence(false, self.clock.now())
+        {
+            self.window.send(Class::Write, write);
+        }
     }
 
     fn step(&mut self) -> bool {
@@ -233,16 +254,20 @@ impl<'a> Driver<'a> {
     }
 
     fn send_report(&mut self) -> bool {
-        if !self.window.has_room_for_report() {
+        if !self.window.in_flight.has_room(Class::Report) {
             return false;
         }
         self.last_report = Instant::now();
-        self.engine.poll_report().map(|(id, write)| self.window.send_report(id, write)).is_some()
+        let report = self.engine.poll_report(
+            |namespace| self.window.in_flight.is_open_to(namespace, Class::Report),
+            self.clock.now(),
+        );
+        report.map(|report| self.window.send(Class::Report, report)).is_some()
     }
 
     fn publish(&mut self) {
         self.take_notes(Duration::ZERO);
-        self.metrics.sample(&self.engine, self.window.events_waiting());
+        self.metrics.sample(&self.engine, self.window.events_waiting(), self.clock.now());
     }
 
     /// `spent` is how long the step that left the notes took.

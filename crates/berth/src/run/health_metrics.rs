@@ -22,7 +22,7 @@ impl HealthMetrics {
             new.counters("berth_watch_failures_total", "Lists and watches that failed.", &["kind"])?;
         let watches = RESOURCES.iter().map(|resource| {
             // Several APIs have a PodGroup.
-            let label = match resource.optional {
+            let label = match resource.name == "PodGroup" {
                 true => [format!("{}.{}.{}", resource.name, resource.version, resource.group)],
                 false => [resource.name.to_owned()],
             };

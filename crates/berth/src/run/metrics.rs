@@ -35,6 +35,7 @@ pub struct Metrics {
     nominations_lost: IntCounter,
     nomination_to_bind: Histogram,
     fenced: IntGauge,
+    overdue_fences: IntGauge,
     pending: [IntGauge; 4],
     cached: [IntGauge; 2],
     events_waiting: IntGauge,
@@ -106,6 +107,8 @@ impl Metrics {
             )?,
             fenced: new
                 .add(IntGauge::new("berth_fenced_nodes", "Nodes that have this instance's fence.")?)?,
+            overdue_fences: new
+                .add(IntGauge::new("berth_fences_overdue", "Fences that are up and should be down.")?)?,
             write_failures: new.counters(
                 "berth_write_failures_total",
                 "Writes that have failed.",
@@ -186,7 +189,7 @@ impl Metrics {
         }
     }
 
-    pub fn sample(&self, engine: &Engine, events_waiting: usize) {
+    pub fn sample(&self, engine: &Engine, events_waiting: usize, now: Time) {
         let (queues, snapshot) = (engine.queue_sizes(), engine.snapshot());
         let pending =
             self.pending.iter().zip([queues.active, queues.backoff, queues.unschedulable, queues.gated]);
@@ -194,6 +197,7 @@ impl Metrics {
         for (gauge, value) in pending
             .chain(cached)
             .chain([(&self.events_waiting, events_waiting), (&self.fenced, engine.fenced_nodes())])
+            .chain([(&self.overdue_fences, engine.overdue_fences(now))])
         {
             gauge.set(value as i64);
         }

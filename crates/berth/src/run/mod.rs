@@ -7,6 +7,7 @@ mod endpoints;
 mod gpu_metrics;
 mod health_metrics;
 mod hold;
+mod in_flight;
 mod journal;
 mod metrics;
 mod pace;

@@ -1,0 +1,391 @@
+//! A victim, from the plan until it is terminating.
+//!
+//! A victim is marked in the snapshot at once, so that no other plan pays for its room again. It stays part of
+//! its preemptor's plan until its eviction is sent, and that happens only at the [revision](Output::revision) at
+//! which the plan was last checked. So a plan that has become needless or unfair evicts nobody more.
+
+use std::{sync::Arc, time::Duration};
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Eviction, LATEST_LANDING, Note, Outcome,
+    output::{Call, Output},
+};
+use crate::{
+    Time,
+    preempt::Victim,
+    snapshot::{Doom, PodId, Snapshot},
+};
+
+/// How long a pod whose eviction keeps being refused is nobody's victim.
+const LEFT_ALONE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Evictor {
+    /// By preemptor. Every member of a gang has one, with or without victims of its own.
+    plans: FxHashMap<PodId, Plan>,
+    /// By victim, the evictions that wait in the outbox.
+    queued: FxHashMap<PodId, Request>,
+    /// By victim, the evictions that got no answer. The watch will show whether they landed.
+    unconfirmed: FxHashMap<PodId, Request>,
+}
+
+struct Plan {
+    /// Those whose evictions are yet to be sent.
+    victims: Vec<Victim>,
+    /// The revision at which it was checked. `None` while its evictions are held back.
+    checked: Option<u64>,
+}
+
+/// An eviction, with the pods that it concerns.
+#[derive(Clone)]
+pub struct Request {
+    pub eviction: Eviction,
+    pub victim: PodId,
+    pub preemptor: PodId,
+    /// The pods that go along with it, itself included. There are several if a gang is evicted whole.
+    together: Arc<[PodId]>,
+    /// One of those has been sent its eviction.
+    committed: bool,
+    /// Until when an earlier try that got no answer could still land.
+    in_doubt_until: Time,
+}
+
+impl Evictor {
+    /// Marks a preemptor's victims, and holds their evictions back until [`queue`](Self::queue). Returns the
+    /// lesser preemptors that had chosen any of them too.
+    pub fn plan(
+        &mut self,
+        preemptor: PodId,
+        priority: i32,
+        victims: &[Victim],
+        snapshot: &mut Snapshot,
+        now: Time,
+    ) -> Vec<PodId> {
+        let mut outbid = Vec::new();
+        for &id in victims.iter().flat_map(|victim| &victim.pods) {
+            outbid.extend(planned_by(id, snapshot));
+            mark(id, Some((preemptor, priority)), snapshot, now);
+        }
+        self.plans.insert(preemptor, Plan { victims: victims.to_vec(), checked: None });
+        outbid
+    }
+
+    pub fn has_plan(&self, preemptor: PodId) -> bool {
+        self.plans.contains_key(&preemptor)
+    }
+
+    /// Whether the pod's plan is held back, for a nomination, a fence or a back-off.
+    pub fn is_held(&self, preemptor: PodId) -> bool {
+        self.plans.get(&preemptor).is_some_and(|plan| plan.checked.is_none())
+    }
+
+    /// Queues the evictions of one victim. With `disbanding` they are no part of a plan: the victim's gang is
+    /// stuck below its minimum, and `preemptor` is a waiting member.
+    pub fn queue(
+        &mut self,
+        victim: &Victim,
+        preemptor: PodId,
+        Terms { disbanding, within_budget }: Terms,
+        snapshot: &mut Snapshot,
+        out: &mut Output,
+        now: Time,
+    ) {
+        let together: Arc<[PodId]> = victim.pods.as_slice().into();
+        for (index, &id) in victim.pods.iter().enumerate() {
+            if disbanding {
+                mark(id, None, snapshot, now);
+            }
+            let (state, preempting) = (snapshot.pod(id), &snapshot.pod(preemptor).pod);
+            let Some(node) = state.place.resident_on() else { continue };
+            let eviction = Eviction {
+                victim: (&state.pod).into(),
+                preemptor: preempting.into(),
+                node: snapshot.node(node).node.name.clone(),
+                why: victim.why.clone(),
+                within_budget,
+                breaks_budget: index < victim.violations,
+                disbanding,
+                requests: state.pod.shape.requests.clone(),
+                ran: state.pod.run_time(now),
+            };
+            out.calls.push(Call::Evict(id), &state.pod.key.namespace, preempting.priority());
+            let (together, committed) = (together.clone(), victim.committed);
+            self.queued.insert(
+                id,
+                Request {
+                    eviction,
+                    victim: id,
+                    preemptor,
+                    together,
+                    committed,
+                    in_doubt_until: Time::default(),
+                },
+            );
+        }
+    }
+
+    /// Lets the queued evictions of a plan be sent, for as long as the revision stays.
+    pub fn approve(&mut self, preemptor: PodId, revision: u64) {
+        self.plans.entry(preemptor).and_modify(|plan| plan.checked = Some(revision));
+    }
+
+    /// Takes back the victims that a pod has not evicted yet, and that no other has taken over.
+    pub fn cancel_plan(&mut self, preemptor: PodId, snapshot: &mut Snapshot) -> Vec<Victim> {
+        let victims = self.plans.remove(&preemptor).map(|plan| plan.victims).unwrap_or_default();
+        for &id in victims.iter().flat_map(|victim| &victim.pods) {
+            if planned_by(id, snapshot) == Some(preemptor) {
+                snapshot.set_doom(id, None);
+                self.queued.remove(&id);
+            }
+        }
+        victims
+    }
+
+    /// The preemptor whose plan must be checked again before this victim's eviction is sent.
+    pub fn outdated_plan(&self, victim: PodId, snapshot: &Snapshot, revision: u64) -> Option<PodId> {
+        let preemptor = self.queued.get(&victim).and(planned_by(victim, snapshot))?;
+        self.plans.get(&preemptor)?.checked.is_some_and(|checked| checked != revision).then_some(preemptor)
+    }
+
+    /// The eviction for a [`Call::Evict`] whose plan is not outdated. `None` if it is no longer wanted.
+    pub fn take(&mut self, victim: PodId, snapshot: &mut Snapshot, now: Time) -> Option<Request> {
+        let mut request = self.queued.get(&victim)?.clone();
+        let is_running = snapshot.get_pod(victim).is_some_and(|it| {
+            it.doom.is_some() && it.pod.deletion.is_none() && it.place.resident_on().is_some()
+        });
+        let is_wanted = match planned_by(victim, snapshot) {
+            _ if !is_running => false,
+            Some(preemptor) => preemptor == request.preemptor && !self.is_held(preemptor),
+            None => self.gang_must_go(&request, snapshot),
+        };
+        self.queued.remove(&victim);
+        if !is_wanted {
+            if is_running && planned_by(victim, snapshot).is_none() {
+                snapshot.set_doom(victim, None);
+            }
+            return None;
+        }
+        if planned_by(victim, snapshot).is_some() || !request.committed {
+            self.commit(&request, snapshot, now);
+        }
+        mark(victim, None, snapshot, now);
+        request.in_doubt_until =
+            self.unconfirmed.remove(&victim).map(|it| it.in_doubt_until).unwrap_or_default();
+        request.eviction.ran = snapshot.pod(victim).pod.run_time(now);
+        Some(request)
+    }
+
+    /// Takes a victim out of its plan. Once one member of a whole gang goes, the rest can no longer be spared.
+    fn commit(&mut self, request: &Request, snapshot: &mut Snapshot, now: Time) {
+        if let Some(plan) = self.plans.get_mut(&request.preemptor) {
+            plan.victims.retain(|victim| !victim.pods.contains(&request.victim));
+        }
+        for &id in request.together.iter() {
+            if let Some(other) = self.queued.get_mut(&id).filter(|_| snapshot.get_pod(id).is_some()) {
+                other.committed = true;
+                mark(id, None, snapshot, now);
+            }
+        }
+    }
+
+    /// For an eviction that is in no plan: whether its room is still awaited, or its gang still cannot run.
+    fn gang_must_go(&self, request: &Request, snapshot: &Snapshot) -> bool {
+        let preemptor = snapshot.get_pod(request.preemptor).filter(|state| state.pod.node_name.is_none());
+        if !request.eviction.disbanding && preemptor.is_some_and(|state| state.place.nominated_to().is_some())
+        {
+            return true;
+        }
+        let pod = &snapshot.pod(request.victim).pod;
+        let Some((gang, min)) = pod.gang_key().zip(snapshot.min_members(pod).ok()) else { return false };
+        let could_stay = |id: &PodId| {
+            let state = snapshot.pod(*id);
+            state.place.resident_on().is_some()
+                && state.pod.deletion.is_none()
+                && (state.doom.is_none() || self.queued.contains_key(id))
+        };
+        let members =
+            snapshot.gang_members(&gang).filter(could_stay).count() + snapshot.succeeded_members(&gang);
+        members < min && (request.committed || preemptor.is_some())
+    }
+
+    /// Takes in how an eviction has ended.
+    pub fn ended(
+        &mut self,
+        request: &mut Request,
+        outcome: Outcome,
+        snapshot: &Snapshot,
+        out: &mut Output,
+        now: Time,
+    ) -> Ending {
+        let staying = snapshot.get_pod(request.victim).filter(|state| state.pod.deletion.is_none());
+        if let Outcome::Unknown(_) = outcome {
+            request.in_doubt_until = now + LATEST_LANDING;
+        }
+        let in_doubt = now < request.in_doubt_until;
+        if outcome == Outcome::Done || (in_doubt && staying.is_none()) {
+            out.notes.push_back(Note::Evicted(Box::new(request.eviction.clone())));
+            return Ending::Evicted;
+        }
+        if in_doubt {
+            self.unconfirmed.insert(request.victim, request.clone());
+        }
+        let (error, refused) = match outcome {
+            Outcome::Refused(error) => (error, true),
+            Outcome::Throttled(error) | Outcome::Unknown(error) => (error, false),
+            // A conflict means that the name now belongs to another pod.
+            Outcome::Done | Outcome::Gone | Outcome::Conflict => return Ending::Moot,
+        };
+        out.notes.push_back(Note::Failed { pod: request.eviction.victim.clone(), write: "evict", error });
+        if staying.is_some_and(|state| state.doom.is_some()) {
+            Ending::Failed { refused }
+        } else {
+            Ending::Moot
+        }
+    }
+
+    /// The watch shows a pod terminating or gone. Returns its eviction, if the reply to that was lost.
+    pub fn victim_left(&mut self, victim: PodId, out: &mut Output, now: Time) -> Option<Request> {
+        self.queued.remove(&victim);
+        out.calls.remove(&Call::Evict(victim));
+        let request = self.unconfirmed.remove(&victim).filter(|request| now < request.in_doubt_until)?;
+        out.notes.push_back(Note::Evicted(Box::new(request.eviction.clone())));
+        Some(request)
+    }
+
+    /// Puts the victim of a failed eviction back in its plan, which is held until it is checked again.
+    pub fn retry(&mut self, request: Request, snapshot: &mut Snapshot, now: Time) {
+        let Request { eviction, victim, preemptor, together, committed, .. } = request;
+        mark(victim, Some((preemptor, eviction.preemptor.priority)), snapshot, now);
+        let plan = self.plans.entry(preemptor).or_insert(Plan { victims: Vec::new(), checked: None });
+        plan.checked = None;
+        plan.victims.push(Victim {
+            pods: vec![victim],
+            why: eviction.why,
+            violations: eviction.breaks_budget.into(),
+            committed: committed || together.len() > 1,
+        });
+    }
+}
+
+/// How the evictions of a victim are made.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub disbanding: bool,
+    /// Go through the Eviction API, which enforces disruption budgets.
+    pub within_budget: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Evicted,
+    /// The victim is leaving anyway, or is no victim any more.
+    Moot,
+    /// Only a refusal says anything against this victim.
+    Failed {
+        refused: bool,
+    },
+}
+
+/// Lets the victim of a failed eviction stay. One that was `refused` is not chosen again for a while.
+pub fn spare(victim: PodId, refused: bool, snapshot: &mut Snapshot, now: Time) {
+    if refused {
+        snapshot.leave_alone(victim, now + LEFT_ALONE);
+    }
+    snapshot.set_doom(victim, None);
+}
+
+/// Marks a pod as about to leave. `planned_by` is its preemptor and that one's priority, while it can be spared.
+pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, snapshot: &mut Snapshot, now: Time) {
+    let gone_by = now + snapshot.pod(victim).pod.grace_period;
+    snapshot.set_doom(victim, Some(Doom { gone_by, planned_by }));
+}
+
+fn planned_by(victim: PodId, snapshot: &Snapshot) -> Option<PodId> {
+    Some(snapshot.get_pod(victim)?.doom?.planned_by?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixtures::*,
+        model::{Gang, MinMembers, Pod},
+        snapshot::Place,
+    };
+
+    struct Fixture {
+        evictor: Evictor,
+        snapshot: Snapshot,
+        out: Output,
+        preemptor: PodId,
+        victims: [PodId; 2],
+    }
+
+    /// An approved plan to evict two pods: each by itself, or as a gang that has this minimum.
+    fn approved(gang_minimum: Option<usize>) -> Fixture {
+        let (mut evictor, mut out, mut snapshot) = (Evictor::default(), Output::default(), one_node(4));
+        let gang = gang_minimum.map(|min| Box::new(Gang { name: "g".into(), min: MinMembers::Stated(min) }));
+        let victims = ["x", "y"]
+            .map(|name| add(&mut snapshot, Pod { gang: gang.clone(), ..pod(name, 2) }, Place::Bound(NODE)));
+        let preemptor = add(&mut snapshot, pod("p", 4), Place::Nominated(NODE));
+        let victim =
+            |pods: &[PodId]| Victim { pods: pods.into(), why: "".into(), violations: 0, committed: false };
+        let plan: Vec<_> = victims.chunks(if gang.is_some() { 2 } else { 1 }).map(victim).collect();
+        evictor.plan(preemptor, 1, &plan, &mut snapshot, at(0));
+        let terms = Terms { disbanding: false, within_budget: false };
+        plan.iter()
+            .for_each(|victim| evictor.queue(victim, preemptor, terms, &mut snapshot, &mut out, at(0)));
+        evictor.approve(preemptor, 0);
+        Fixture { evictor, snapshot, out, preemptor, victims }
+    }
+
+    impl Fixture {
+        fn take(&mut self, index: usize) -> Option<Request> {
+            self.evictor.take(self.victims[index], &mut self.snapshot, at(0))
+        }
+
+        fn delete_preemptor(&mut self) {
+            self.evictor.cancel_plan(self.preemptor, &mut self.snapshot);
+            self.snapshot.remove_pod(self.preemptor);
+        }
+    }
+
+    #[test]
+    fn a_plan_is_outdated_by_any_later_revision() {
+        let it = approved(None);
+        let outdated = |revision| it.evictor.outdated_plan(it.victims[0], &it.snapshot, revision);
+        assert_eq!((outdated(0), outdated(1)), (None, Some(it.preemptor)));
+    }
+
+    #[test]
+    fn a_deleted_preemptor_evicts_nobody_more() {
+        let mut it = approved(None);
+        assert!(it.take(0).is_some());
+        it.delete_preemptor();
+        assert!(it.take(1).is_none() && it.snapshot.pod(it.victims[1]).doom.is_none());
+    }
+
+    #[test]
+    fn a_gang_that_has_begun_to_go_goes_whole_unless_it_can_still_run() {
+        for (minimum, goes) in [(2, true), (1, false)] {
+            let mut it = approved(Some(minimum));
+            it.take(0).unwrap();
+            it.delete_preemptor();
+            assert_eq!(it.take(1).is_some(), goes);
+            assert_eq!(it.snapshot.pod(it.victims[1]).doom.is_some(), goes);
+        }
+    }
+
+    #[test]
+    fn an_eviction_with_no_answer_is_reported_once_when_the_watch_shows_it() {
+        let mut it = approved(None);
+        let (mut request, unknown) = (it.take(0).unwrap(), Outcome::Unknown("timed out".into()));
+        let ending = it.evictor.ended(&mut request, unknown, &it.snapshot, &mut it.out, at(0));
+        assert_eq!(ending, Ending::Failed { refused: false });
+        let mut left = || it.evictor.victim_left(it.victims[0], &mut it.out, at(1)).is_some();
+        assert_eq!([left(), left()], [true, false]);
+        assert_eq!(it.out.notes.iter().filter(|note| matches!(note, Note::Evicted(_))).count(), 1);
+    }
+}

@@ -1,0 +1,183 @@
+//! The pending pods of other schedulers, and which of them want the same room as berth's.
+
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc, time::Duration};
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Time,
+    filter::{self, Fit, Site},
+    model::{Pod, Resources, Shape},
+    snapshot::{PodId, Snapshot},
+};
+
+/// How long another scheduler may take over a pod that has room, unless it is working through others. It is
+/// kube-scheduler's longest back-off, and the default timeout of an admission webhook.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+/// The limit on that wait, however many other pods are answered meanwhile.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_BREAK: Duration = Duration::from_secs(1);
+/// The pods that one question puts through every filter. Any others are taken to fit if their shape does.
+const MAX_FULL_CHECKS: usize = 32;
+
+#[derive(Default)]
+pub struct ForeignPods {
+    pods: FxHashMap<PodId, ForeignPod>,
+    by_shape: FxHashMap<Arc<Shape>, BTreeSet<PodId>>,
+    /// When a pod that berth was waiting on was last bound or refused.
+    last_answer: Time,
+}
+
+struct ForeignPod {
+    shape: Arc<Shape>,
+    arrived: Time,
+    /// When its scheduler last changed its status.
+    answered: Option<Time>,
+    attention: Attention,
+}
+
+/// What berth knows of whether a pod's scheduler acts when the pod has room.
+#[derive(Clone, Copy, PartialEq)]
+enum Attention {
+    Presumed,
+    /// The pod had room all through this time, and was neither bound nor refused.
+    Awaited {
+        since: Time,
+        until: Time,
+    },
+    /// That went on for so long that its scheduler must be absent, or know of an obstacle.
+    Lacking,
+}
+
+impl ForeignPods {
+    pub fn is_empty(&self) -> bool {
+        self.pods.is_empty()
+    }
+
+    pub fn insert(&mut self, id: PodId, pod: &Pod, now: Time) {
+        self.by_shape.entry(pod.shape.clone()).or_default().insert(id);
+        self.pods.insert(
+            id,
+            ForeignPod {
+                shape: pod.shape.clone(),
+                arrived: now,
+                answered: None,
+                attention: Attention::Presumed,
+            },
+        );
+    }
+
+    /// False if the pod was not pending.
+    pub fn remove(&mut self, id: PodId, now: Time) -> bool {
+        self.answered(id, now);
+        let Some(ForeignPod { shape, .. }) = self.pods.remove(&id) else { return false };
+        if self.by_shape.get_mut(&shape).is_some_and(|pods| pods.remove(&id) && pods.is_empty()) {
+            self.by_shape.remove(&shape);
+        }
+        true
+    }
+
+    /// The pod's scheduler has given it a new condition or nomination.
+    pub fn answered(&mut self, id: PodId, now: Time) {
+        let Some(pod) = self.pods.get_mut(&id) else { return };
+        pod.answered = Some(now);
+        if let Attention::Awaited { .. } = std::mem::replace(&mut pod.attention, Attention::Presumed) {
+            self.last_answer = now;
+        }
+    }
+
+    /// To be called again and again while a pod has room that berth wants. A break starts its clock afresh.
+    pub fn await_answer(&mut self, id: PodId, now: Time) {
+        let Some(pod) = self.pods.get_mut(&id) else { return };
+        let since = match pod.attention {
+            Attention::Lacking => return,
+            Attention::Awaited { since, until } if now <= until + LONGEST_BREAK => since,
+            Attention::Awaited { .. } | Attention::Presumed => now,
+        };
+        let deadline = (since.max(self.last_answer) + LONGEST_SILENCE).min(since + LONGEST_WAIT);
+        pod.attention =
+            if now >= deadline { Attention::Lacking } else { Attention::Awaited { since, until: now } };
+    }
+
+    /// Whether the pod has left room unused for so long that berth no longer waits for it.
+    pub fn is_unattended(&self, id: PodId) -> bool {
+        self.pods.get(&id).is_some_and(|pod| pod.attention == Attention::Lacking)
+    }
+
+    /// Whether the pod's scheduler may have chosen a node without seeing a fence that went up at `raised`, and
+    /// that every scheduler had seen at `known`.
+    pub fn may_predate(&self, id: PodId, raised: Time, known: Time) -> bool {
+        self.pods
+            .get(&id)
+            .is_some_and(|pod| pod.arrived < known && pod.answered.is_none_or(|time| time <= raised))
+    }
+
+    /// The pods that fit a site.
+    pub fn fitting(&self, site: &Site) -> Vec<PodId> {
+        let shapes = self.by_shape.iter().filter(|(shape, _)| filter::check_local(shape, site).is_ok());
+        let candidates = shapes.flat_map(|(_, pods)| pods).copied().enumerate();
+        candidates
+            .filter(|&(index, id)| index >= MAX_FULL_CHECKS || fits(id, site))
+            .map(|(_, id)| id)
+            .collect()
+    }
+
+    /// The pods that fit a node as their schedulers see it (`theirs`), if they would not all fit beside berth's
+    /// pods (`ours`). Otherwise the room is not contested, and there are none.
+    pub fn contenders(&self, theirs: &Site, ours: &Site) -> Vec<PodId> {
+        let fitting = self.fitting(theirs);
+        let pod = |&id: &PodId| &theirs.snapshot.pod(id).pod;
+        let mut wanted = Resources::default();
+        fitting.iter().for_each(|id| wanted.add(&pod(id).shape.requests, 1));
+        let is_short = |(resource, amount)| ours.free(resource) < theirs.free(resource).min(amount);
+        // Two schedulers could pick the same device, however many are free.
+        let has_devices = |pod: &Pod| !pod.device_claims.is_empty();
+        let our_pods = theirs.gone().map(|state| &state.pod).chain(ours.nominees());
+        let is_contested = wanted.iter().any(is_short)
+            || fitting.iter().take(MAX_FULL_CHECKS).any(|&id| !fits(id, ours))
+            || (fitting.iter().map(pod).any(has_devices) && our_pods.into_iter().any(has_devices));
+        if is_contested { fitting } else { Vec::new() }
+    }
+
+    /// Whether any pod of a higher priority than this has found no node, and could preempt on this one.
+    pub fn outranks(&self, priority: i32, site: &Site) -> bool {
+        self.by_shape.iter().filter(|(shape, _)| shape.priority > priority).any(|(shape, pods)| {
+            let could_go = |id: &&PodId| {
+                let state = site.snapshot.pod(**id);
+                state.leaves_by().is_some()
+                    || (state.pod.priority() < shape.priority && !shape.never_preempts)
+            };
+            let gone: Vec<_> = site.state.residents.iter().filter(could_go).copied().collect();
+            let mut waiting =
+                pods.iter().take(MAX_FULL_CHECKS).filter(|&&id| site.snapshot.pod(id).pod.is_unschedulable());
+            waiting.any(|&id| fits(id, &site.without(&gone)))
+        })
+    }
+
+    /// The pending pods of DaemonSets that are meant for a node.
+    pub fn daemons_for<'a>(&'a self, site: &Site<'a>) -> impl Iterator<Item = PodId> {
+        let (snapshot, node) = (site.snapshot, site.node());
+        let pinned = self.by_shape.iter().filter(move |(shape, _)| shape.is_pinned() && shape.selects(node));
+        pinned.flat_map(|(_, pods)| pods).copied().filter(move |&id| snapshot.pod(id).pod.is_daemon())
+    }
+}
+
+/// Whether another scheduler's pod passes every filter on a site.
+pub fn fits(id: PodId, site: &Site) -> bool {
+    let mut pod = site.snapshot.pod(id).pod.clone();
+    // The filters that span nodes choose the nominees to count by the pod's priority, and not the site's.
+    Arc::make_mut(&mut pod.shape).priority = site.priority;
+    match Fit::new(&pod, site.snapshot) {
+        Ok(fit) => fit.check(site).is_ok(),
+        // Its own scheduler may well support what berth does not.
+        Err(_) => pod.shape.unsupported.is_some() && filter::check_local(&pod.shape, site).is_ok(),
+    }
+}
+
+/// Whether another scheduler's pod has the first claim on room that one of berth's wants. The order is that of
+/// berth's own queue, and a tie goes to the other scheduler. Only a higher priority beats a pod that `evicts`.
+pub fn goes_first(theirs: PodId, ours: PodId, evicts: bool, snapshot: &Snapshot) -> bool {
+    let [theirs, ours] = [theirs, ours].map(|id| &snapshot.pod(id).pod);
+    let rank = |pod: &Pod| (pod.priority(), snapshot.is_pinned(pod), Reverse(pod.created));
+    if evicts { theirs.priority() > ours.priority() } else { rank(theirs) >= rank(ours) }
+}

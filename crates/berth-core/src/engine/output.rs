@@ -1,0 +1,114 @@
+//! What the parts of the engine ask for: API calls, timers and notes.
+
+use std::{cmp::Reverse, collections::VecDeque, hash::Hash};
+
+use priority_queue::PriorityQueue;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::Note;
+use crate::{
+    Time,
+    model::{Key, Name, Pod},
+    namespace_queue::{NamespaceQueue, Position},
+    snapshot::PodId,
+};
+
+#[derive(Default)]
+pub struct Output {
+    /// The calls that carry out decisions.
+    pub calls: Outbox,
+    /// The status writes that only tell a pod why it waits.
+    pub reports: Outbox,
+    pub timers: Timers<Timer>,
+    pub notes: VecDeque<Note>,
+    /// Goes up with every input and every step. A bind or an eviction is sent only at the revision at which
+    /// it was last checked.
+    pub revision: u64,
+}
+
+impl Output {
+    pub fn note_failure(&mut self, pod: &Pod, write: &'static str, error: String) {
+        self.notes.push_back(Note::Failed { pod: pod.into(), write, error });
+    }
+}
+
+/// An API call that waits to be sent. Its content is only worked out then, so that it cannot be out of date.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Call {
+    Bind(PodId),
+    /// The next write to one of the pod's volumes or claims.
+    PreBind(PodId),
+    Deallocate(PodId, Key),
+    Status(PodId),
+    /// With the victim.
+    Evict(PodId),
+}
+
+/// The calls that wait, each at most once.
+#[derive(Default)]
+pub struct Outbox {
+    queue: NamespaceQueue<Call>,
+    positions: FxHashMap<Call, Position>,
+}
+
+impl Outbox {
+    /// A call that waits already keeps its position.
+    pub fn push(&mut self, call: Call, namespace: &Name, priority: i32) {
+        self.positions.entry(call.clone()).or_insert_with(|| self.queue.push(namespace, priority, call));
+    }
+
+    /// Queues a call with the namespace and priority of the pod that it is for.
+    pub fn push_for(&mut self, call: Call, pod: &Pod) {
+        self.push(call, &pod.key.namespace, pod.priority());
+    }
+
+    pub fn peek(&self, open: impl Fn(&str) -> bool) -> Option<Call> {
+        self.queue.peek(open).cloned()
+    }
+
+    pub fn remove(&mut self, call: &Call) {
+        if let Some(position) = self.positions.remove(call) {
+            self.queue.remove(&position);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Timer {
+    SettleDoubts,
+    Bind(PodId),
+    Report(PodId),
+    Disband(PodId),
+    Wake(PodId),
+}
+
+/// At most one deadline for each key. The key breaks ties, so that runs repeat.
+pub struct Timers<K>(PriorityQueue<K, Reverse<(Time, K)>, FxBuildHasher>);
+
+impl<K: Copy + Ord + Hash> Default for Timers<K> {
+    fn default() -> Self {
+        Self(PriorityQueue::default())
+    }
+}
+
+impl<K: Copy + Ord + Hash> Timers<K> {
+    pub fn set(&mut self, key: K, due: Time) {
+        self.0.push(key, Reverse((due, key)));
+    }
+
+    pub fn set_if_sooner(&mut self, key: K, due: Time) {
+        self.0.push_increase(key, Reverse((due, key)));
+    }
+
+    pub fn cancel(&mut self, key: K) {
+        self.0.remove(&key);
+    }
+
+    pub fn pop_due(&mut self, now: Time) -> Option<K> {
+        self.0.pop_if(|_, Reverse((due, _))| *due <= now).map(|(key, _)| key)
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        self.0.peek().map(|(_, &Reverse((due, _)))| due)
+    }
+}

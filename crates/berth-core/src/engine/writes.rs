@@ -1,0 +1,134 @@
+//! Turns the calls that wait into writes, and routes each outcome to the part that asked for it.
+
+use super::{Engine, Outcome, Write, WriteId, evictor::Request, output::Call};
+use crate::{
+    Time,
+    devices::{ClaimEdit, ClaimWrite},
+    model::Name,
+    snapshot::PodId,
+};
+
+/// What a write was for.
+pub(super) enum InFlight {
+    Deallocate(PodId),
+    PreBind(PodId, Box<Write>),
+    Bind(PodId),
+    Status(PodId),
+    Evict(Box<Request>),
+    Fence(Name, bool),
+}
+
+/// A decision that must be checked again before its next write is sent.
+#[derive(Clone, Copy)]
+pub(super) enum Recheck {
+    Bind(PodId),
+    /// With the preemptor.
+    Plan(PodId),
+}
+
+impl Engine {
+    /// The next fence, or the next bind, nomination or eviction in a namespace that is `open`. There is none
+    /// while the next one is out of date: the following [`step`](Self::step) checks it again.
+    pub fn poll_write(&mut self, open: impl Fn(&str) -> bool, now: Time) -> Option<(WriteId, Write)> {
+        if let Some(fence) = open("").then(|| self.poll_fence(true, now)).flatten() {
+            return Some(fence);
+        }
+        loop {
+            let call = self.out.calls.peek(&open)?;
+            self.recheck = match call {
+                Call::Bind(id) => self.binder.is_outdated(id, self.out.revision).then_some(Recheck::Bind(id)),
+                Call::Evict(id) if !self.is_stopping => {
+                    self.evictor.outdated_plan(id, &self.snapshot, self.out.revision).map(Recheck::Plan)
+                }
+                _ => None,
+            };
+            if self.recheck.is_some() {
+                return None;
+            }
+            self.out.calls.remove(&call);
+            if let Some(write) = self.write_for(call, now) {
+                return Some(write);
+            }
+        }
+    }
+
+    /// The next condition to write in a namespace that is `open`. These can wait until there is slack.
+    pub fn poll_report(&mut self, open: impl Fn(&str) -> bool, now: Time) -> Option<(WriteId, Write)> {
+        loop {
+            let call = self.out.reports.peek(&open)?;
+            self.out.reports.remove(&call);
+            if let Some(write) = self.write_for(call, now) {
+                return Some(write);
+            }
+        }
+    }
+
+    /// The next fence to put up or take down. It needs no step, so that fences come down on time even while
+    /// the watches are not `in_sync`.
+    pub fn poll_fence(&mut self, in_sync: bool, now: Time) -> Option<(WriteId, Write)> {
+        if !self.is_stopping {
+            self.review_fences(in_sync, now);
+        }
+        let (node, up) = self.fences.take_write()?;
+        let node = self.snapshot.node(node).node.name.clone();
+        let write = Write::Fence { node: node.clone(), instance: self.config.instance(), up };
+        Some(self.track(write, InFlight::Fence(node, up)))
+    }
+
+    fn write_for(&mut self, call: Call, now: Time) -> Option<(WriteId, Write)> {
+        let (write, purpose) = match call {
+            Call::Bind(id) => (self.binder.take_bind(id, &self.snapshot)?, InFlight::Bind(id)),
+            _ if self.is_stopping => return None,
+            Call::PreBind(id) => {
+                let write = self.binder.take_pre_bind(id, &self.snapshot, &mut self.out)?;
+                (write.clone(), InFlight::PreBind(id, Box::new(write)))
+            }
+            Call::Deallocate(id, key) => {
+                let claims = &self.snapshot.devices.claims;
+                let claim = claims.get(&key).filter(|_| claims.is_deallocating(&key))?;
+                (Write::DeviceClaim(ClaimWrite::new(claim, ClaimEdit::Deallocate)), InFlight::Deallocate(id))
+            }
+            Call::Status(id) => {
+                (self.status.take_write(id, &self.snapshot.get_pod(id)?.pod)?, InFlight::Status(id))
+            }
+            Call::Evict(id) => {
+                let Some(request) = self.evictor.take(id, &mut self.snapshot, now) else {
+                    self.wake_for_spared(&[id]);
+                    return None;
+                };
+                (Write::Evict(Box::new(request.eviction.clone())), InFlight::Evict(Box::new(request)))
+            }
+        };
+        Some(self.track(write, purpose))
+    }
+
+    fn track(&mut self, write: Write, purpose: InFlight) -> (WriteId, Write) {
+        self.last_write += 1;
+        self.in_flight.insert(WriteId(self.last_write), purpose);
+        (WriteId(self.last_write), write)
+    }
+
+    pub fn handle_outcome(&mut self, id: WriteId, outcome: Outcome, now: Time) {
+        self.out.revision += 1;
+        match self.in_flight.remove(&id) {
+            Some(InFlight::PreBind(pod, write)) => self.pre_bind_ended(pod, &write, outcome, now),
+            Some(InFlight::Bind(pod)) => self.bind_ended(pod, outcome, now),
+            Some(InFlight::Status(pod)) => {
+                let Some(state) = self.snapshot.get_pod(pod) else { return };
+                self.status.write_ended(pod, &state.pod, outcome, &mut self.out, now);
+                self.wake_if_nomination_stored(pod);
+            }
+            Some(InFlight::Deallocate(pod)) => self.deallocation_ended(pod, outcome, now),
+            Some(InFlight::Evict(request)) => self.eviction_ended(*request, outcome, now),
+            Some(InFlight::Fence(node, up)) => self.fence_ended(&node, up, outcome, now),
+            None => {}
+        }
+    }
+
+    /// Evictions that wait for a pod's nomination are sent by its next attempt.
+    pub(super) fn wake_if_nomination_stored(&mut self, id: PodId) {
+        if self.evictor.is_held(id) && self.status.has_stored_nomination(id, &self.snapshot) {
+            self.queue.activate(id);
+        }
+    }
+}
