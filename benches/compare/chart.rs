@@ -1,8 +1,10 @@
 //! The figures as bars: a row of panels for each workload. Bars start at zero, and each panel has its own scale.
 
-use super::contestant::Contestant;
-use super::report::{CPU, Column, LOST, MEMORY, RATE, Report, Section};
-use super::workload::Kind;
+use super::{
+    contestant::Contestant,
+    report::{CPU, Column, LOST, MEMORY, RATE, Report, Section},
+    workload::Kind,
+};
 
 const LABEL_WIDTH: usize = 120;
 const PANEL_WIDTH: usize = 220;

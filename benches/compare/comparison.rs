@@ -12,11 +12,11 @@ pub mod workload;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
-
-use crate::harness::ControlPlane;
 use contestant::Contestant;
 use report::{Format, Report, Section};
 use workload::{Kind, Workload};
+
+use crate::harness::ControlPlane;
 
 /// Compares berth with kube-scheduler, and with the API server's own pace. Needs Linux.
 #[derive(Parser)]

@@ -1,8 +1,6 @@
 //! Who is measured, and with which settings. All log in as the administrator, whom the server never throttles.
 
-use std::fmt;
-use std::path::Path;
-use std::process::Command;
+use std::{fmt, path::Path, process::Command};
 
 use clap::ValueEnum;
 use serde::Serialize;

@@ -17,8 +17,10 @@ mod runner;
 #[path = "../../tests/e2e/harness/wait.rs"]
 mod wait;
 
-use std::panic::{UnwindSafe, catch_unwind};
-use std::process::ExitCode;
+use std::{
+    panic::{UnwindSafe, catch_unwind},
+    process::ExitCode,
+};
 
 pub use api::{Api, RUNTIME, save};
 pub use control_plane::ControlPlane;

@@ -1,14 +1,19 @@
 //! One contestant's run, on a control plane that holds the workload.
 
-use std::path::Path;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
-use super::contestant::{Contestant, Scheduler};
-use super::report::{Figures, SchedulerFigures};
-use super::usage::{cpu_seconds, peak_mebibytes};
-use super::workload::Workload;
-use super::{audit, traffic};
+use super::{
+    audit,
+    contestant::{Contestant, Scheduler},
+    report::{Figures, SchedulerFigures},
+    traffic,
+    usage::{cpu_seconds, peak_mebibytes},
+    workload::Workload,
+};
 use crate::harness::{Api, ControlPlane, PATIENCE, eventually};
 
 const POLL: Duration = Duration::from_millis(500);

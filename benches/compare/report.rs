@@ -3,8 +3,7 @@
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::contestant::Contestant;
-use super::workload::Kind;
+use super::{contestant::Contestant, workload::Kind};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {

@@ -1,13 +1,17 @@
 //! The driver's own requests. It shares the cores with what it measures, so it decodes nothing meanwhile.
 
-use std::pin::pin;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Instant;
+use std::{
+    pin::pin,
+    sync::mpsc::{self, Receiver, Sender},
+    time::Instant,
+};
 
 use futures::{AsyncBufReadExt, StreamExt, stream};
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json};
 
 use super::workload::{Workload, index_of, node_name, pod_name};

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use berth_core::{
-    Change, Config, Engine, Note, Outcome, Time, Write, WriteId,
+    Change, Config, Engine, EngineEvent, Outcome, Time, Write, WriteId,
     model::{Key, Kind, Node, Object, Phase, Pod},
 };
 
@@ -79,8 +79,8 @@ impl Cluster {
             };
             self.serve(report);
         }
-        while let Some(note) = self.engine.poll_note() {
-            self.rejections += usize::from(matches!(note, Note::Unschedulable { .. }));
+        while let Some(note) = self.engine.poll_event() {
+            self.rejections += usize::from(matches!(note, EngineEvent::Unschedulable { .. }));
         }
         true
     }

@@ -122,7 +122,7 @@ impl Run {
         for service in 0..SERVICES {
             let key = Key::new("default", format!("replicas-{service}"));
             let selector = LabelSelector::from(&service_labels(service));
-            cluster.change(Change::Applied(Object::Selector(Kind::Service, key, Some(selector))));
+            cluster.change(Change::Applied(Object::Selector(Kind::Selector("Service"), key, Some(selector))));
         }
         let mut run = Self { workload, cluster, serial: 0, alive: VecDeque::new() };
         (0..workload.alive).for_each(|_| _ = run.round());

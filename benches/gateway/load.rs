@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 
-use crate::harness::{program, save};
-use crate::servers::{HOST, Server};
+use crate::{
+    harness::{program, save},
+    servers::{HOST, Server},
+};
 
 /// It has no hook for each request, which would slow wrk down. Times are in microseconds.
 const SCRIPT: &str = r#"

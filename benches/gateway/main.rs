@@ -12,15 +12,15 @@ mod servers;
 #[path = "../compare/usage.rs"]
 mod usage;
 
-use std::num::NonZeroU32;
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::{num::NonZeroU32, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 
-use self::load::Load;
-use self::report::{Format, Report};
-use self::servers::Server;
+use self::{
+    load::Load,
+    report::{Format, Report},
+    servers::Server,
+};
 
 /// Compare berth gateway with nginx as a plain reverse proxy
 #[derive(Parser)]

@@ -1,17 +1,22 @@
 //! The backend and the two proxies, each on a loopback port.
 
-use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::path::Path;
-use std::process::Command;
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+    path::Path,
+    process::Command,
+};
 
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::harness::{Api, ControlPlane, Object, PATIENCE, Process};
-use crate::harness::{deployment, eventually, free_port, pod, program};
-use crate::usage;
+use crate::{
+    harness::{
+        Api, ControlPlane, Object, PATIENCE, Process, deployment, eventually, free_port, pod, program,
+    },
+    usage,
+};
 
 pub const HOST: &str = "backend.default";
 const BODY: &str = "Hello from the backend.";

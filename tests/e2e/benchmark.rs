@@ -4,12 +4,14 @@
 mod comparison;
 
 use clap::Parser;
+use comparison::{
+    Options, audit,
+    report::Format,
+    workload::{Kind, Workload},
+};
 use serde_json::Value;
 
 use crate::harness::*;
-use comparison::report::Format;
-use comparison::workload::{Kind, Workload};
-use comparison::{Options, audit};
 
 tests![every_contestant_passes_a_tiny_run, urgent_pods_cost_gpu_hours, the_audit_names_what_is_wrong];
 

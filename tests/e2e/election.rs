@@ -1,7 +1,6 @@
 //! Two replicas, and the moments at which one takes over from the other.
 
-use std::thread::sleep;
-use std::time::Duration;
+use std::{thread::sleep, time::Duration};
 
 use crate::harness::*;
 

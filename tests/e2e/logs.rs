@@ -1,11 +1,15 @@
 //! Logs hold neither a pod's environment nor a token.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
 
-use axum::body::{Body, to_bytes};
-use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
+use axum::{
+    body::{Body, to_bytes},
+    extract::Request,
+    response::{IntoResponse, Response},
+};
 use http::StatusCode;
 use tokio::task::JoinSet;
 

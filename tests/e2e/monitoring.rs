@@ -1,8 +1,10 @@
 //! What an operator sees of a running berth.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::time::Duration;
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
 
 use crate::harness::*;
 

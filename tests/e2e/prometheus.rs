@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::*;
-use crate::monitoring::address;
+use crate::{harness::*, monitoring::address};
 
 tests![the_alert_rules_pass_their_own_tests, every_query_finds_its_metrics];
 

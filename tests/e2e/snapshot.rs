@@ -2,9 +2,7 @@
 
 use std::process::Command;
 
-use berth_kube::listing::collections;
-use berth_sim::manifest::schema::typos;
-use berth_sim::raw;
+use berth_objects::{kinds::collections, manifest::schema::typos, raw};
 use serde_json::Value;
 
 use crate::harness::*;

@@ -4,29 +4,24 @@
 //!
 //! Internal to berth: this API may change in any release.
 
+mod cel;
 pub mod config;
-mod decide;
-pub mod devices;
-mod diagnosis;
 pub mod engine;
 pub mod explain;
-mod filter;
 #[cfg(test)]
 mod fixtures;
-pub mod gpu;
 pub mod model;
 pub mod namespace_queue;
-mod need;
-mod placer;
-mod preempt;
+pub mod plugins;
+pub mod protocol;
 mod queue;
-mod score;
+mod schedule;
 pub mod shadow;
 pub mod snapshot;
-mod spread;
 mod time;
 
 pub use config::{Config, Profile};
-pub use engine::{Change, Engine, Note, Outcome, Write, WriteId};
-pub use preempt::work_lost;
+pub use engine::Engine;
+pub use protocol::{Change, EngineEvent, Outcome, Write, WriteId};
+pub use schedule::preempt::work_lost;
 pub use time::Time;

@@ -3,18 +3,16 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use berth_objects::{
+    decode::{RESOURCES, Resource},
+    kinds::Collection,
+};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
 use kube::{Api, Client, api::PostParams, client::Body};
 
-use crate::{
-    PATIENCE,
-    decode::{RESOURCES, Resource},
-    describe,
-    discovery::is_served,
-    listing::Collection,
-};
+use crate::{PATIENCE, describe, discovery::is_served};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {

@@ -1,13 +1,10 @@
 //! Asks the API server which kinds it has.
 
+use berth_objects::{decode::Resource, kinds::Collection};
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 
-use crate::{
-    api::{Api, Error},
-    decode::Resource,
-    listing::Collection,
-};
+use crate::api::{Api, Error};
 
 pub async fn is_served(api: &Api, resource: &Resource) -> Result<bool, Error> {
     // Every supported server has the core group's kinds.

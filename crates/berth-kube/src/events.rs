@@ -1,10 +1,10 @@
 //! Events in kube-scheduler's format, and the bounded queue in which they wait while writes go first.
 
 use berth_core::{
-    Note, Outcome,
-    engine::{Eviction, PodRef},
+    EngineEvent, Outcome,
     model::{Name, escape_controls},
     namespace_queue::NamespaceQueue,
+    protocol::{Eviction, EvictionReason, PodRef},
 };
 use http::Method;
 use jiff::Timestamp;
@@ -42,22 +42,22 @@ const PREEMPTED: Class = Class { r#type: "Normal", reason: "Preempted", action: 
 
 impl Event {
     /// The event that a note calls for, if any.
-    pub fn of(note: Note) -> Option<Self> {
+    pub fn of(note: EngineEvent) -> Option<Self> {
         let (class, note, regarding, related) = match note {
-            Note::Bound { pod, node, .. } => {
+            EngineEvent::Bound { pod, node, .. } => {
                 (&SCHEDULED, format!("Successfully assigned {} to {node}", pod.key), pod, None)
             }
-            Note::Reported { pod, condition } => (&FAILED, condition.message.into(), pod, None),
-            Note::Evicted(eviction) => {
+            EngineEvent::Reported { pod, condition } => (&FAILED, condition.message.into(), pod, None),
+            EngineEvent::Evicted(eviction) => {
                 (&PREEMPTED, eviction_note(&eviction), eviction.victim, Some(Box::new(eviction.preemptor)))
             }
-            Note::RoomLost { pod, times } => {
+            EngineEvent::RoomLost { pod, times } => {
                 let note = format!(
                     "Pods were evicted for this one, but it did not get their room ({times} time(s) so far)"
                 );
                 (&ROOM_LOST, note, pod, None)
             }
-            Note::Rejected { pod, node, why, ours: true } => {
+            EngineEvent::Rejected { pod, node, why, ours: true } => {
                 let note = format!(
                     "The kubelet of {node} did not admit the pod; another scheduler may have filled the same room ({why})"
                 );
@@ -129,8 +129,8 @@ impl Event {
 }
 
 /// It starts as kube-scheduler's does, for the tools that read that.
-fn eviction_note(Eviction { victim, preemptor, node, why, disbanding, .. }: &Eviction) -> String {
-    if *disbanding {
+fn eviction_note(Eviction { victim, preemptor, node, why, reason, .. }: &Eviction) -> String {
+    if *reason == EvictionReason::PartialGang {
         return format!("Evicted from node {node}: {why}");
     }
     let PodRef { key, uid, priority, .. } = preemptor;
@@ -178,7 +178,7 @@ mod tests {
 
     fn failure(name: &str, message: &str) -> Event {
         let pod = PodRef::from(&Pod { key: Key::new("default", name), ..Pod::default() });
-        Event::of(Note::Reported { pod, condition: Condition::new("Unschedulable", message) }).unwrap()
+        Event::of(EngineEvent::Reported { pod, condition: Condition::new("Unschedulable", message) }).unwrap()
     }
 
     #[test]

@@ -4,8 +4,8 @@
 
 use berth_core::{
     Outcome,
-    engine::{Eviction, PodRef},
     model::{FENCE_TAINT, Name, escape_controls},
+    protocol::{Eviction, EvictionReason, PodRef},
 };
 use http::Method;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ impl Writer {
     /// As kube-scheduler preempts, whatever the budgets say.
     async fn mark_and_delete(&self, eviction: &Eviction) -> Step {
         let Eviction { victim, preemptor, .. } = eviction;
-        let why = if eviction.disbanding {
+        let why = if eviction.reason == EvictionReason::PartialGang {
             &eviction.why
         } else {
             "preempting to accommodate a higher priority pod"

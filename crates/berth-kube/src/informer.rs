@@ -6,6 +6,10 @@ use berth_core::{
     Change,
     model::{Key, Kind},
 };
+use berth_objects::{
+    decode,
+    decode::{Decoder, RESOURCES, Resource},
+};
 use kube::Client;
 use tokio::{
     sync::mpsc::{self, Receiver, Sender},
@@ -16,7 +20,6 @@ use tokio::{
 use crate::{
     access,
     api::{Api, Error},
-    decode::{self, Decoder, RESOURCES, Resource},
     discovery::is_served,
     watch::{Event, FIRST_RETRY, LONGEST_RETRY, Watch},
 };

@@ -9,9 +9,7 @@
 pub mod access;
 pub mod api;
 pub mod ca_bundle;
-pub mod claim_patch;
 pub mod connect;
-pub mod decode;
 mod discovery;
 pub mod election;
 pub mod events;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use berth_objects::kinds::Collection;
 use kube::api::ListParams;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    api::{self, Api, ListMeta},
-    decode::{RESOURCES, Resource},
+    api,
+    api::{Api, ListMeta},
 };
 
 const PAGE_SIZE: u32 = 500;
@@ -17,55 +18,6 @@ const MAX_PAGES: usize = 10_000;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The least pause before each further try at a page, while the server is busy.
 const RETRY_MILLIS: [u64; 4] = [50, 150, 400, 900];
-
-/// All the objects of one kind, and where the API serves them.
-#[derive(Clone, Copy, Debug)]
-pub struct Collection {
-    pub kind: &'static str,
-    pub group: &'static str,
-    pub version: &'static str,
-    pub plural: &'static str,
-    pub namespaced: bool,
-}
-
-const fn v1(kind: &'static str, group: &'static str, plural: &'static str) -> Collection {
-    Collection { kind, group, version: "v1", plural, namespaced: true }
-}
-
-/// The kinds that bear on scheduling though the engine does not follow them.
-const INDIRECT: [Collection; 4] = [
-    v1("ResourceClaimTemplate", "resource.k8s.io", "resourceclaimtemplates"),
-    Collection { namespaced: false, ..v1("PriorityClass", "scheduling.k8s.io", "priorityclasses") },
-    v1("Deployment", "apps", "deployments"),
-    v1("Job", "batch", "jobs"),
-];
-
-/// Every kind that a simulation reads.
-pub fn collections() -> impl Iterator<Item = Collection> {
-    RESOURCES.iter().map(Collection::from).chain(INDIRECT)
-}
-
-impl From<&Resource> for Collection {
-    fn from(&Resource { name, group, version, plural, namespaced, .. }: &Resource) -> Self {
-        Self { kind: name, group, version, plural, namespaced }
-    }
-}
-
-impl Collection {
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
-    }
-
-    pub fn path(&self) -> String {
-        let root = if self.group.is_empty() { "api" } else { "apis" };
-        format!("/{root}/{}/{}", self.api_version(), self.plural)
-    }
-
-    /// As RBAC and kubectl write it, such as `jobs.batch`.
-    pub fn resource(&self) -> String {
-        format!("{}.{}", self.plural, self.group).trim_end_matches('.').to_owned()
-    }
-}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -168,8 +120,10 @@ impl Pages {
 
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
-    use std::sync::{Arc, Mutex};
+    use std::{
+        convert::Infallible,
+        sync::{Arc, Mutex},
+    };
 
     use http::Request;
     use kube::{Client, client::Body};
@@ -188,7 +142,10 @@ mod tests {
                 http::Response::builder().status(status).body(Body::from(body.to_string().into_bytes()));
             std::future::ready(Ok::<_, Infallible>(response.unwrap()))
         });
-        let mut pages = Pages::new(Api::new(Client::new(service, "default")), v1("Job", "batch", "jobs"));
+        let mut pages = Pages::new(
+            Api::new(Client::new(service, "default")),
+            berth_objects::kinds::v1("Job", "batch", "jobs"),
+        );
         let mut names = Vec::new();
         let result = loop {
             match pages.next().await {

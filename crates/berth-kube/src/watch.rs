@@ -7,6 +7,7 @@
 use std::{collections::HashSet, io, time::Duration};
 
 use berth_core::model::{Key, Name};
+use berth_objects::kinds::Collection;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use http_body_util::BodyExt;
 use kube::api::WatchParams;
@@ -20,7 +21,7 @@ use tokio_util::{
 
 use crate::{
     api::{Api, Error, Status, within},
-    listing::{Collection, Pages},
+    listing::Pages,
     without_echo,
 };
 

@@ -5,20 +5,17 @@ use std::time::Duration;
 use berth_core::{
     Outcome, Write,
     config::Preemption,
-    engine::PodRef,
     model::{Key, Name, Status},
+    protocol::PodRef,
 };
+use berth_objects::claim_patch;
 use http::Method;
 use hyper::body::Bytes;
 use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::{
-    access::Permission,
-    api::{self, Api},
-    claim_patch,
-};
+use crate::{access::Permission, api, api::Api};
 
 /// What every scheduler needs in order to write.
 pub const PERMISSIONS: &[Permission] = &[

@@ -16,10 +16,12 @@ mod tolerations;
 
 use serde_json::Value;
 
-pub use self::change::{Change, Rule};
-pub use self::pod::CLASS;
 use self::pod::Pod;
-pub use self::rules::{Error, Rules};
+pub use self::{
+    change::{Change, Rule},
+    pod::CLASS,
+    rules::{Error, Rules},
+};
 
 /// The rules file that applies unless the user gives another.
 pub const BUILTIN: &str = include_str!("../rules.yaml");

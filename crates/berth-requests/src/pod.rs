@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use berth_core::model::Quantity;
 use serde_json::Value;
 
-use crate::field::Field;
-use crate::resource::{Amount, Resource};
-use crate::{Refusal, Rule, Workload};
+use crate::{
+    Refusal, Rule, Workload,
+    field::Field,
+    resource::{Amount, Resource},
+};
 
 pub const GPU: &str = "nvidia.com/gpu";
 pub const ACCELERATOR: &str = "cloud.google.com/gke-accelerator";

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::pod::{CLASS, Pod, Resources};
-use crate::resource::{Resource, show_millis};
-use crate::{Change, Workload};
+use crate::{
+    Change, Workload,
+    pod::{CLASS, Pod, Resources},
+    resource::{Resource, show_millis},
+};
 
 type Spelled<'a> = BTreeMap<&'a str, String>;
 

@@ -1,10 +1,8 @@
 //! The rules file. `rules.yaml` explains each key.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use berth_core::config::RequestRules;
-use berth_core::model::Quantity;
+use berth_core::{config::RequestRules, model::Quantity};
 use serde::Deserialize;
 
 use crate::resource::{self, Amount, Amounts, GI, MI, Resource, divide_up, round_up};

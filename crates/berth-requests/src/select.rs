@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::pod::{ACCELERATOR, ARCHITECTURE, CLASS, GPU, Pod};
-use crate::resource::{Amount, Amounts, Resource};
-use crate::rules::{Class, Overrides, Ratio};
-use crate::{Refusal, Rule, Rules};
+use crate::{
+    Refusal, Rule, Rules,
+    pod::{ACCELERATOR, ARCHITECTURE, CLASS, GPU, Pod},
+    resource::{Amount, Amounts, Resource},
+    rules::{Class, Overrides, Ratio},
+};
 
 const CPU_PLATFORM: &str = "supported-cpu-platform.cloud.google.com/";
 const GPUS_ON_NODE: &str = "cloud.google.com/gke-accelerator-count";

@@ -1,10 +1,15 @@
 //! The arithmetic: fills in and raises requests, sets limits, and checks the maximums.
 
-use crate::pod::{Container, Pod};
-use crate::resource::Resource::{self, Cpu, EphemeralStorage, Memory};
-use crate::resource::{Amount, LARGEST, round_up};
-use crate::select::Bounds;
-use crate::{Refusal, Rule};
+use crate::{
+    Refusal, Rule,
+    pod::{Container, Pod},
+    resource::{
+        Amount, LARGEST,
+        Resource::{self, Cpu, EphemeralStorage, Memory},
+        round_up,
+    },
+    select::Bounds,
+};
 
 pub fn apply(bounds: &Bounds, pod: &mut Pod) -> Result<(), Refusal> {
     pod.containers.iter_mut().for_each(take_requests_from_limits);

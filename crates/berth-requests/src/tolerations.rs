@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::pod::{ARCHITECTURE, CLASS, Pod, SPOT};
-use crate::{Change, Rule, Rules};
+use crate::{
+    Change, Rule, Rules,
+    pod::{ARCHITECTURE, CLASS, Pod, SPOT},
+};
 
 const KUBERNETES_GRACE_SECONDS: i64 = 30;
 

@@ -7,5 +7,4 @@
 pub mod admit;
 pub mod check;
 pub mod cluster;
-pub mod manifest;
-pub mod raw;
+pub mod storage;

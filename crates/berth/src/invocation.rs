@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::Path, process::ExitCode};
 
 use clap_complete::Shell;
 
-use crate::terminal;
+use crate::output::terminal;
 
 const PLUGIN: &str = "kubectl-berth";
 /// kubectl takes these before the subcommand too.

@@ -1,30 +1,21 @@
 //! berth's command line.
 //!
-//! Each subcommand is a module with its `Args` and its `run`. The other modules hold what several of them share.
+//! [`commands`] has a module for each subcommand. The other modules hold what several of them share.
 
+mod commands;
 mod config;
-mod cycle;
-mod explain;
-mod files;
 #[cfg(test)]
 mod fuzz;
-mod gateway;
+mod input;
 mod invocation;
-mod kubeconfig;
-mod logging;
-mod requests;
-mod run;
-mod scale;
-mod serving;
-mod simulate;
-mod snapshot;
-mod source;
-mod terminal;
-mod webhook;
+mod output;
+mod server;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::{commands::*, output::terminal};
 
 /// The exit status for bad usage or input.
 const BAD_INPUT: u8 = 2;

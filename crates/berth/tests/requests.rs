@@ -1,10 +1,12 @@
 //! `berth requests`, as a user runs it.
 #![allow(clippy::unwrap_used, reason = "test helpers fail by panicking")]
 
-use std::io::{Seek, Write};
-use std::process::Command;
+use std::{
+    io::{Seek, Write},
+    process::Command,
+};
 
-use berth_sim::manifest::{Keep, Reader};
+use berth_objects::manifest::{Keep, Reader};
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../manifests/examples/requests.yaml");

@@ -1,8 +1,10 @@
 //! `berth snapshot -f`, as a user runs it.
 #![allow(clippy::unwrap_used, reason = "test helpers fail by panicking")]
 
-use std::io::{Seek, Write};
-use std::process::{Command, Stdio};
+use std::{
+    io::{Seek, Write},
+    process::{Command, Stdio},
+};
 
 use serde_json::{Value, json};
 

@@ -1,7 +1,6 @@
 //! Replays every change to a collection, so that no bound can be broken between two looks.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use serde_json::Value;
 

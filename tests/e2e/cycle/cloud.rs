@@ -1,11 +1,13 @@
 //! A cloud of Node objects, which takes its orders from the script `hook` or from a MachineDeployment.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle, sleep};
-use std::time::Duration;
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    sync::mpsc::{self, RecvTimeoutError, Sender},
+    thread::{self, JoinHandle, sleep},
+    time::Duration,
+};
 
 use serde_json::Value;
 use tempfile::TempDir;

@@ -1,7 +1,9 @@
 //! What holds a drain up, and what a plan says of it.
 
-use super::cloud::{NODES, set_status};
-use super::pool::{LEASES, Pool, RECORDS, owned};
+use super::{
+    cloud::{NODES, set_status},
+    pool::{LEASES, Pool, RECORDS, owned},
+};
 use crate::harness::*;
 
 tests![

@@ -1,12 +1,12 @@
 //! The example Job, and the example hooks against programs that only note their arguments.
 
-use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::process::Command;
+use std::{os::unix::fs::symlink, path::Path, process::Command};
 
 use super::cloud::{FOLDER, lines};
-use crate::harness::*;
-use crate::install::render::{MANIFESTS, kustomize, output};
+use crate::{
+    harness::*,
+    install::render::{MANIFESTS, kustomize, output},
+};
 
 tests![
     the_job_is_valid_and_restricted,

@@ -1,7 +1,9 @@
 //! Cycles that are killed, aborted or started twice.
 
-use super::cloud::node_path;
-use super::pool::{LEASES, Pool, RECORDS, Run, owned};
+use super::{
+    cloud::node_path,
+    pool::{LEASES, Pool, RECORDS, Run, owned},
+};
 use crate::harness::*;
 
 tests![

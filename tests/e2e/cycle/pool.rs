@@ -1,15 +1,14 @@
 //! A pool of nodes named `old-N` in a fake cloud, and `berth cycle` as a child process.
 
-use std::ffi::OsStr;
-use std::fs;
-use std::ops::RangeInclusive;
-use std::process::Command;
+use std::{ffi::OsStr, fs, ops::RangeInclusive, process::Command};
 
 use tempfile::NamedTempFile;
 
-use super::audit::Audit;
-use super::cloud::{Cloud, NODES, member, node_path};
-use super::machines::Machines;
+use super::{
+    audit::Audit,
+    cloud::{Cloud, NODES, member, node_path},
+    machines::Machines,
+};
 use crate::harness::*;
 
 pub const WEB: &str = "/api/v1/namespaces/default/pods?labelSelector=app%3Dweb";

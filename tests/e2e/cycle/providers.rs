@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use super::audit::Audit;
-use super::cloud::{set_ready, set_status};
-use super::pool::{Pool, WEB};
+use super::{
+    audit::Audit,
+    cloud::{set_ready, set_status},
+    pool::{Pool, WEB},
+};
 use crate::harness::*;
 
 tests![

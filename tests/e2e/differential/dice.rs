@@ -1,10 +1,8 @@
 //! Seeded choices. A choice that falls out is `null`, which the API server reads as an absent field.
 
-use std::cell::RefCell;
-use std::ops::RangeInclusive;
+use std::{cell::RefCell, ops::RangeInclusive};
 
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -12,9 +12,11 @@ mod subject;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::oracle::{Oracle, reasons};
-use self::scene::Scene;
-use self::subject::Subject;
+use self::{
+    oracle::{Oracle, reasons},
+    scene::Scene,
+    subject::Subject,
+};
 use crate::harness::*;
 
 tests![

@@ -3,12 +3,10 @@
 //! An extender runs after all filters, and sees only the nodes that passed. Ours refuses each of those
 //! by name. So the pod's condition lists every node that fits, and no probe can affect another.
 
-use axum::Router;
-use axum::routing::post;
+use axum::{Router, routing::post};
 use serde_json::Value;
 use tempfile::NamedTempFile;
-use tokio::net::TcpListener;
-use tokio::task::JoinHandle;
+use tokio::{net::TcpListener, task::JoinHandle};
 
 use super::Judgement;
 use crate::harness::*;

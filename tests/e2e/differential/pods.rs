@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use super::dice::Dice;
-use super::nodes::*;
-use super::storage::pod_volumes;
+use super::{dice::Dice, nodes::*, storage::pod_volumes};
 use crate::harness::*;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

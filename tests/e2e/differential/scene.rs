@@ -2,10 +2,12 @@
 
 use serde_json::Value;
 
-use super::dice::Dice;
-use super::nodes::{NAMESPACE_LABELS, NODES, random_node};
-use super::pods::{random_pod, random_probe};
-use super::storage::{ephemeral_claims, random_storage, with_held_claim};
+use super::{
+    dice::Dice,
+    nodes::{NAMESPACE_LABELS, NODES, random_node},
+    pods::{random_pod, random_probe},
+    storage::{ephemeral_claims, random_storage, with_held_claim},
+};
 use crate::harness::*;
 
 const NAMESPACES: [&str; 2] = ["default", "shop"];

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::dice::Dice;
-use super::nodes::*;
+use super::{dice::Dice, nodes::*};
 use crate::harness::*;
 
 const STORAGE: &str = "storage.k8s.io/v1";

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use berth_core::model::{self, Kind};
-use berth_core::snapshot::Place;
-use berth_core::{Change, Config, Engine, Time, Write};
-use berth_kube::decode::{self, RESOURCES};
+use berth_core::{
+    Change, Config, Engine, Time, Write,
+    model::{self, Kind},
+    snapshot::Place,
+};
+use berth_objects::{decode, decode::RESOURCES};
 use serde_json::Value;
 
 use super::Judgement;

@@ -1,7 +1,9 @@
 //! `kill -9` between any two writes of a preemption or of a gang's start.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use super::{assert_contest_is_won, contested_cluster, is_write};
 use crate::harness::*;

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use super::{assert_contest_is_won, bound_pods, contested_cluster};
-use crate::devices;
-use crate::harness::*;
+use crate::{devices, harness::*};
 
 tests![
     a_bind_whose_reply_is_lost_keeps_its_room,

@@ -3,8 +3,7 @@
 //! The API server does not check a bind against its node, so a pod that is created while berth's bind is in
 //! flight can be given the same room. How often is measured here, and not asserted.
 
-use std::thread::sleep;
-use std::time::Duration;
+use std::{thread::sleep, time::Duration};
 
 use super::pods_by_node;
 use crate::harness::*;

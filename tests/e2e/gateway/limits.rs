@@ -1,7 +1,6 @@
 //! The hard limit, the queue, and what a client gets when something is too slow, too large or broken.
 
-use super::client::Crowd;
-use super::site::*;
+use super::{client::Crowd, site::*};
 use crate::harness::*;
 
 tests![the_hard_limit_holds_under_load_and_through_a_handover, each_failure_gets_its_own_status];

@@ -1,14 +1,18 @@
 //! A stand-in for the container runtime. Each bound pod gets a loopback address and a backend.
 
-use std::collections::HashMap;
-use std::net::{Ipv4Addr, TcpListener};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    net::{Ipv4Addr, TcpListener},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures::StreamExt;
 use kube::runtime::watcher::Event;
-use tokio::sync::watch::{Sender, channel};
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::{
+    sync::watch::{Sender, channel},
+    task::{JoinHandle, JoinSet},
+};
 
 use super::backend::{Backend, Ledger};
 use crate::harness::*;

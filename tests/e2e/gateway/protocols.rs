@@ -2,9 +2,11 @@
 
 use futures::channel::mpsc;
 use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Bytes, Frame, Incoming};
-use hyper::client::conn::http2;
-use hyper::{HeaderMap, Request, Response};
+use hyper::{
+    HeaderMap, Request, Response,
+    body::{Bytes, Frame, Incoming},
+    client::conn::http2,
+};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use super::site::*;

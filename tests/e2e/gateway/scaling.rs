@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::client::Crowd;
-use super::site::*;
+use super::{client::Crowd, site::*};
 use crate::harness::*;
 
 tests![

@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 
-use super::backend::Ledger;
-use super::client::{Client, Reply};
-use super::pods::Pods;
+use super::{
+    backend::Ledger,
+    client::{Client, Reply},
+    pods::Pods,
+};
 use crate::harness::*;
 
 pub const MIN_SCALE: &str = "autoscaling.knative.dev/min-scale";

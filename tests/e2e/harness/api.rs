@@ -1,14 +1,12 @@
 //! A blocking JSON client, so that tests read as plain sequences of steps.
 
-use std::fs;
-use std::sync::LazyLock;
+use std::{fs, sync::LazyLock};
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::runtime::{Builder, Runtime};
 
-use super::objects::Object;
-use super::wait::PATIENCE;
+use super::{objects::Object, wait::PATIENCE};
 
 pub static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());

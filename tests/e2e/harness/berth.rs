@@ -1,13 +1,14 @@
 //! `berth run` or `berth gateway` as a child process.
 
-use std::path::Path;
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use tempfile::NamedTempFile;
 
-use super::api::{Api, Kubeconfig, save};
-use super::process::{Process, free_port};
-use super::wait::eventually;
+use super::{
+    api::{Api, Kubeconfig, save},
+    process::{Process, free_port},
+    wait::eventually,
+};
 
 /// Dropping it is a `kill -9`. Its log is shown if the test fails.
 #[must_use = "berth is killed when this is dropped"]

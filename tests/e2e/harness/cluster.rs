@@ -1,23 +1,27 @@
 //! An empty cluster, on loan to one test.
 
-use std::cell::{RefCell, RefMut};
-use std::process::Command;
+use std::{
+    cell::{RefCell, RefMut},
+    process::Command,
+};
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::api::{Api, Kubeconfig};
-use super::berth::Berth;
-use super::control_plane::{BERTH_NAMESPACE, ControlPlane};
-use super::kubelet::Kubelet;
-use super::objects::{Object, pod};
-use super::process::Process;
-use super::programs::program;
-use super::proxy::Proxy;
-use super::recorder::Recorder;
-use super::referee::Referee;
-use super::runner::{ignore, report};
-use super::wait::{consistently, eventually, wait_for};
+use super::{
+    api::{Api, Kubeconfig},
+    berth::Berth,
+    control_plane::{BERTH_NAMESPACE, ControlPlane},
+    kubelet::Kubelet,
+    objects::{Object, pod},
+    process::Process,
+    programs::program,
+    proxy::Proxy,
+    recorder::Recorder,
+    referee::Referee,
+    runner::{ignore, report},
+    wait::{consistently, eventually, wait_for},
+};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 

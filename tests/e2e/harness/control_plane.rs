@@ -1,18 +1,17 @@
 //! etcd and kube-apiserver on loopback. They take seconds to start, so tests take turns with them.
 
-use std::fs;
-use std::path::Path;
-use std::process::Command;
-use std::sync::Mutex;
+use std::{fs, path::Path, process::Command, sync::Mutex};
 
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::api::{Api, Kubeconfig};
-use super::objects::shipped_access;
-use super::process::{Process, free_port};
-use super::programs::program;
-use super::wait::eventually;
+use super::{
+    api::{Api, Kubeconfig},
+    objects::shipped_access,
+    process::{Process, free_port},
+    programs::program,
+    wait::eventually,
+};
 
 /// Where berth's service account and its Lease are.
 pub const BERTH_NAMESPACE: &str = "berth-system";

@@ -1,18 +1,22 @@
 //! A stand-in for every node's kubelet. It starts bound pods and removes terminating ones after their
 //! grace period.
 
-use std::collections::HashMap;
-use std::sync::mpsc::{self, Sender, TryRecvError};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    sync::mpsc::{self, Sender, TryRecvError},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
 
 use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use serde_json::json;
 
-use super::api::{Api, RUNTIME};
-use super::objects::Object;
-use super::recorder::watch;
+use super::{
+    api::{Api, RUNTIME},
+    objects::Object,
+    recorder::watch,
+};
 
 /// The thread runs until the sender is dropped.
 pub struct Kubelet(Option<(Sender<()>, JoinHandle<()>)>);

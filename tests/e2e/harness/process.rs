@@ -1,15 +1,16 @@
 //! Child processes that never outlive their owner.
 
-use std::fs;
-use std::net::TcpListener;
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    fs,
+    net::TcpListener,
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 use tempfile::NamedTempFile;
 
-use super::runner::report;
-use super::wait::wait_for;
+use super::{runner::report, wait::wait_for};
 
 const REPORTED_LINES: usize = 60;
 

@@ -1,8 +1,6 @@
 //! Finds the Kubernetes programs. Installing them is the job of `tests/install-kubernetes`.
 
-use std::env;
-use std::path::PathBuf;
-use std::process::Command;
+use std::{env, path::PathBuf, process::Command};
 
 /// Unwinds a test that cannot run on this machine.
 pub struct Missing(pub &'static str);

@@ -1,23 +1,27 @@
 //! A loopback HTTP proxy in front of the API server, which misbehaves on request.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
 
 use anyhow::bail;
 use axum::body::{Body, to_bytes};
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream};
 use http::{Request, Response};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tokio::sync::watch;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::{
+    net::TcpListener,
+    sync::watch,
+    task::{JoinHandle, JoinSet},
+};
 
-use super::api::{Api, Kubeconfig, RUNTIME};
-use super::wait::eventually;
+use super::{
+    api::{Api, Kubeconfig, RUNTIME},
+    wait::eventually,
+};
 
 #[derive(Clone, Copy)]
 pub enum Fault {

@@ -1,19 +1,24 @@
 //! Records each version of every object that a bind depends on, for the referee.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use futures::StreamExt;
-use futures::stream::BoxStream;
-use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::runtime::watcher::{Event, watcher};
+use futures::{StreamExt, stream::BoxStream};
+use kube::{
+    core::{ApiResource, DynamicObject, GroupVersionKind},
+    runtime::watcher::{Event, watcher},
+};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::api::{Api, RUNTIME};
-use super::objects::Object;
-use super::wait::{eventually, wait_for};
+use super::{
+    api::{Api, RUNTIME},
+    objects::Object,
+    wait::{eventually, wait_for},
+};
 
 const KINDS: &[(&str, &[&str])] = &[
     ("v1", &["Pod", "Node", "Namespace", "PersistentVolume", "PersistentVolumeClaim"]),

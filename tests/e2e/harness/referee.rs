@@ -4,17 +4,24 @@
 //! decided. So the rules that depend on that are left to the engine's own tests: required pod affinity,
 //! topology spread, and that nominated room is left alone.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
-use berth_sim::check::Invariant::{FairVictim, Fenced, NeededVictim};
-use berth_sim::check::{History, Policy, Verdict, World, gangs};
-use berth_sim::raw;
+use berth_objects::raw;
+use berth_sim::check::{
+    History,
+    Invariant::{FairVictim, Fenced, NeededVictim},
+    Policy, Verdict, World, gangs,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::objects::{FENCE, Object};
-use super::recorder::Change;
+use super::{
+    objects::{FENCE, Object},
+    recorder::Change,
+};
 
 /// Objects are keyed by UID, and nodes by name.
 #[derive(Default)]

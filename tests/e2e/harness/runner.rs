@@ -1,15 +1,16 @@
 //! Runs the tests. Unlike the built-in runner, it can stop the shared control planes at the end, and
 //! can report a test as ignored once it turns out to need a program that is not installed.
 
-use std::cell::RefCell;
-use std::panic;
-use std::process::ExitCode;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    cell::RefCell,
+    panic,
+    process::ExitCode,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use super::control_plane::ControlPlane;
-use super::programs::Missing;
+use super::{control_plane::ControlPlane, programs::Missing};
 
 /// Each thread keeps a control plane of its own busy.
 const MAX_THREADS: usize = 4;

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::Cluster;
-use super::objects::{Object, namespaced};
-use super::wait::wait_for;
+use super::{
+    cluster::Cluster,
+    objects::{Object, namespaced},
+    wait::wait_for,
+};
 
 pub const DRIVER: &str = "disk.example.com";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";

@@ -1,7 +1,9 @@
 //! Expectations about a system that takes its time.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 /// Long enough for a loaded machine. Only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -2,27 +2,33 @@
 
 #![allow(deprecated, reason = "these builders choose the same provider as kube does")]
 
-use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::process::Command;
-use std::sync::Arc;
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
+    sync::Arc,
+};
 
 use http_body_util::BodyExt;
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::ByteString;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
+use rustls::{
+    ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_rustls::TlsAcceptor;
 
-use super::api::{Kubeconfig, RUNTIME, save};
-use super::objects::Object;
-use super::process::{Process, free_port};
-use super::wait::{PATIENCE, eventually};
+use super::{
+    api::{Kubeconfig, RUNTIME, save},
+    objects::Object,
+    process::{Process, free_port},
+    wait::{PATIENCE, eventually},
+};
 
 /// A certificate for loopback, and its key.
 pub struct KeyPair {

@@ -2,8 +2,7 @@
 
 pub mod render;
 
-use std::fs;
-use std::process::Command;
+use std::{fs, process::Command};
 
 use self::render::{MANIFESTS, Rendered, chart, comparable, config_map, kustomize, output, plain, pod_spec};
 use crate::harness::*;

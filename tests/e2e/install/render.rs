@@ -1,8 +1,6 @@
 //! Renders the manifests and the chart with the real tools.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Command;
+use std::{collections::BTreeMap, path::Path, process::Command};
 
 use serde_json::Value;
 

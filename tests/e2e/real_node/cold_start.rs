@@ -6,8 +6,10 @@ use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use tokio::task::JoinHandle;
 
-use super::example::{Example, ask};
-use super::node::is_ready;
+use super::{
+    example::{Example, ask},
+    node::is_ready,
+};
 use crate::harness::*;
 
 tests![cold_starts_are_measured];

@@ -1,13 +1,17 @@
 //! `manifests/examples/scale-to-zero.yaml`, running on a real node with berth and the gateway.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
 
 use tempfile::TempDir;
 
 use super::node::{Node, is_ready};
-use crate::harness::*;
-use crate::install::render::{MANIFESTS, output};
+use crate::{
+    harness::*,
+    install::render::{MANIFESTS, output},
+};
 
 const MANIFEST: &str = include_str!("../../../manifests/examples/scale-to-zero.yaml");
 const CONFIGURATION: &str =

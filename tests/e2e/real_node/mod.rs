@@ -7,8 +7,10 @@ mod runtime;
 
 use std::thread;
 
-use self::cold_start::first_sight;
-use self::example::{Example, ask};
+use self::{
+    cold_start::first_sight,
+    example::{Example, ask},
+};
 use crate::harness::*;
 
 tests![a_request_preempts_one_filler_which_returns_when_the_server_sleeps, a_burst_at_zero_is_answered];

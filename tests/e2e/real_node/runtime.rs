@@ -1,16 +1,17 @@
 //! containerd with one image and a pod network, in namespaces that end with the test.
 
-use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use tempfile::TempDir;
 
-use crate::harness::*;
-use crate::install::render::output;
+use crate::{harness::*, install::render::output};
 
 /// The only image, which is also the sandbox's. It is built here, so nothing is ever pulled.
 const IMAGE: &str = "busybox:1";

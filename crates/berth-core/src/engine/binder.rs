@@ -16,16 +16,16 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    Outcome, Write,
-    output::{Call, Output, Timer},
-};
+use super::output::{Call, Output, Timer};
 use crate::{
     Time,
-    filter::{self, Fit, Site},
     model::Name,
-    need::{Need, Progress},
-    snapshot::{Place, PodId, Snapshot},
+    plugins::{
+        filter,
+        filter::{NodeView, PreparedFilters},
+    },
+    protocol::{Outcome, Write},
+    snapshot::{Place, PodId, PreBindStep, Progress, Snapshot},
     time::backoff,
 };
 
@@ -50,7 +50,7 @@ pub struct Binder {
 pub struct Binding {
     pub node: Name,
     pub decided: Time,
-    pub needs: Vec<Need>,
+    pub needs: Vec<PreBindStep>,
     /// Victims have paid for its room, or its gang depends on it.
     pub keeps_room: bool,
     /// The pods that are bound together or not at all, in the order in which they were placed.
@@ -304,7 +304,7 @@ impl Binder {
         (binding.stage, binding.group) = (Stage::Waiting, Arc::new([id]));
         binding.unanswered = binding.unanswered.saturating_add(1);
         out.timers.set(Timer::Bind(id), now + backoff(binding.unanswered));
-        out.note_failure(&snapshot.pod(id).pod, "bind", error);
+        out.write_failed(&snapshot.pod(id).pod, "bind", error);
         None
     }
 
@@ -332,7 +332,7 @@ impl Binder {
         if !binding.stays_in_doubt(may_land, now) {
             return Some(error);
         }
-        out.note_failure(&snapshot.pod(id).pod, "claim", error);
+        out.write_failed(&snapshot.pod(id).pod, "claim", error);
         None
     }
 
@@ -363,7 +363,7 @@ impl Binder {
 }
 
 impl Binding {
-    pub fn new(node: Name, needs: Vec<Need>, keeps_room: bool, decided: Time) -> Self {
+    pub fn new(node: Name, needs: Vec<PreBindStep>, keeps_room: bool, decided: Time) -> Self {
         Self { node, needs, keeps_room, decided, ..Self::default() }
     }
 
@@ -389,13 +389,13 @@ fn still_fits(id: PodId, later: &[PodId], wait: Wait, snapshot: &mut Snapshot) -
     };
     snapshot.set_place(id, Place::Nowhere);
     let state = snapshot.pod(id);
-    let site = Site::new(snapshot, snapshot.node(node), state.pod.priority());
+    let view = NodeView::new(snapshot, snapshot.node(node), state.pod.priority());
     let fits = match wait {
-        _ if state.doom.is_some() => false,
+        _ if state.eviction.is_some() => false,
         // A volume that is half made can confuse the other filters, so they wait until it is ready.
-        Wait::Claims => filter::check_local(&state.pod.shape, &site).is_ok(),
-        _ => Fit::new(&state.pod, snapshot)
-            .is_ok_and(|fit| fit.check(&site).is_ok() || fit.check(&site.without(later)).is_ok()),
+        Wait::Claims => filter::check_local(&state.pod.shape, &view).is_ok(),
+        _ => PreparedFilters::new(&state.pod, snapshot)
+            .is_ok_and(|filters| filters.check(&view).is_ok() || filters.check(&view.without(later)).is_ok()),
     };
     snapshot.set_place(id, place);
     fits

@@ -1,31 +1,32 @@
 //! Routes between the binder and the rest of the engine.
 
 use super::{
-    Engine, Note, Outcome, Write,
+    Engine,
     binder::{Binding, Setback},
     contests::{Claimant, Stage},
     fences::FenceState,
 };
 use crate::{
     Time,
-    decide::{Seat, Unit},
-    filter::Wake,
     model::Condition,
+    plugins::filter::ClusterEvent,
+    protocol::{EngineEvent, Outcome, Write},
+    schedule::{Assignment, Job},
     snapshot::{Place, PodId, Snapshot},
     time::backoff,
 };
 
 impl Engine {
     /// For members that have just been assumed on their seats.
-    pub(super) fn bind(&mut self, unit: &Unit, seats: Vec<Seat>, now: Time) {
-        let Some(first) = seats.first().map(|seat| seat.pod) else { return };
-        let binding = |Seat { pod, node, needs, .. }| {
+    pub(super) fn bind(&mut self, job: &Job, assignments: Vec<Assignment>, now: Time) {
+        let Some(first) = assignments.first().map(|assignment| assignment.pod) else { return };
+        let binding = |Assignment { pod, node, needs, .. }| {
             self.status.cancel(pod, &mut self.out);
-            let keeps_room = unit.gang.is_some()
-                || unit.members.iter().any(|member| member.before == Place::Nominated(node));
+            let keeps_room =
+                job.gang.is_some() || job.members.iter().any(|task| task.before == Place::Nominated(node));
             (pod, Binding::new(self.snapshot.node(node).node.name.clone(), needs, keeps_room, now))
         };
-        let bindings = seats.into_iter().map(binding).collect();
+        let bindings = assignments.into_iter().map(binding).collect();
         self.binder.start(bindings, &mut self.snapshot, self.out.revision);
         self.review_bind(first, now);
     }
@@ -100,17 +101,17 @@ impl Engine {
         self.queue.back_off(id, now + backoff(failures));
         let condition = Condition::new(Condition::SCHEDULER_ERROR, &format!("binding rejected: {error}"));
         self.status.report(id, Some(condition), &self.snapshot, &mut self.out);
-        self.out.note_failure(&self.snapshot.pod(id).pod, write, error);
+        self.out.write_failed(&self.snapshot.pod(id).pod, write, error);
     }
 
     fn unassume(&mut self, id: PodId, now: Time) {
         let Some(binding) = self.end_binding(id, now) else { return };
         let state = self.snapshot.pod(id);
         let keeps_room = binding.keeps_room
-            && state.doom.is_none()
+            && state.eviction.is_none()
             && self.pending.get(id).is_some_and(|pending| !pending.keeps_failing());
         let place = state.place.node().filter(|_| keeps_room).map_or(Place::Nowhere, Place::Nominated);
-        self.snapshot.set_doom(id, None);
+        self.snapshot.set_eviction(id, None);
         self.move_pod(id, place, now);
     }
 
@@ -121,7 +122,7 @@ impl Engine {
         self.hold_doubtful_devices(&binding.needs, now);
         binding.needs.iter().for_each(|need| need.reserve(&mut self.snapshot, &binding.node, -1));
         if !binding.needs.is_empty() {
-            self.defer_parked(Wake::STORAGE | Wake::DEVICES, |_| true);
+            self.defer_parked(ClusterEvent::STORAGE | ClusterEvent::DEVICES, |_| true);
         }
         Some(binding)
     }
@@ -130,7 +131,7 @@ impl Engine {
     pub(super) fn announce_bind(&mut self, id: PodId) {
         let Some((state, pending)) = self.snapshot.get_pod(id).zip(self.pending.get(id)) else { return };
         let Some(binding) = self.binder.take_success(id, state.pod.node_name.as_ref()) else { return };
-        self.out.notes.push_back(Note::Bound {
+        self.out.events.push_back(EngineEvent::Bound {
             pod: (&state.pod).into(),
             node: binding.node.clone(),
             attempts: pending.attempts,

@@ -2,18 +2,19 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Change, Engine};
+use super::Engine;
 use crate::{
     Time,
-    filter::Wake,
-    model::{Budget, Key, Kind, Labels, Name, Node, Object, Pod, Shape, StorageObject},
+    model::{Key, Kind, Labels, Name, Node, Object, Pdb, Pod, Shape, StorageObject},
+    plugins::filter::ClusterEvent,
+    protocol::Change,
 };
 
 impl Engine {
     pub fn handle_change(&mut self, change: Change, now: Time) {
         self.out.revision += 1;
-        if !keeps_precedents(&change) {
-            self.precedents.forget();
+        if !keeps_failure_cache(&change) {
+            self.failure_cache.forget();
         }
         match change {
             Change::Applied(Object::Node(node)) => self.apply_node(node, now),
@@ -52,15 +53,13 @@ impl Engine {
             Kind::Node => self.remove_node(&key.name),
             Kind::Pod => self.delete_pod(key, now),
             Kind::PodDisruptionBudget => self.set_budget(key, None),
-            Kind::CoschedulingPodGroup | Kind::VolcanoPodGroup | Kind::PodGroup | Kind::AlphaPodGroup => {
-                self.set_pod_group(kind, key, None)
-            }
+            Kind::PodGroup(..) => self.set_pod_group(kind, key, None),
             Kind::DaemonSet => self.set_daemon_set(key, None),
             Kind::DeviceClass => self.set_device_class(&key.name, None),
             Kind::ResourceSlice => self.set_slice(&key.name, None),
             Kind::ResourceClaim => self.set_device_claim(key, None, now),
             Kind::Namespace => self.set_namespace(&key.name, None),
-            Kind::Service | Kind::ReplicationController | Kind::ReplicaSet | Kind::StatefulSet => {
+            Kind::Selector(_) => {
                 self.snapshot.selectors.remove(&(kind, key.clone()));
             }
             Kind::PersistentVolumeClaim
@@ -79,11 +78,11 @@ impl Engine {
         known.iter().filter(|key| !listed.contains(key)).for_each(|key| self.delete(kind, key, now));
     }
 
-    fn set_budget(&mut self, key: &Key, budget: Option<Budget>) {
+    fn set_budget(&mut self, key: &Key, budget: Option<Pdb>) {
         if self.snapshot.budgets.get(key) != budget.as_ref() {
             self.snapshot.budgets.remove(key);
             self.snapshot.budgets.extend(budget.map(|budget| (key.clone(), budget)));
-            self.defer_parked(Wake::PROTECTION, |_| true);
+            self.defer_parked(ClusterEvent::PROTECTION, |_| true);
         }
     }
 
@@ -95,7 +94,7 @@ impl Engine {
 
     fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
         if self.snapshot.set_namespace(name, labels) {
-            self.defer_parked(Wake::TOPOLOGY, |_| true);
+            self.defer_parked(ClusterEvent::TOPOLOGY, |_| true);
         }
     }
 
@@ -105,7 +104,7 @@ impl Engine {
                 Kind::PersistentVolumeClaim => pod.claim_keys().any(|claim| claim == *key),
                 _ => !pod.volumes.is_empty(),
             };
-            self.defer_parked(Wake::STORAGE, concerns);
+            self.defer_parked(ClusterEvent::STORAGE, concerns);
             self.binder.claims_changed(&mut self.out, now);
         }
     }
@@ -128,13 +127,13 @@ impl Engine {
             self.wake_nominees(id);
             self.snapshot.remove_node(name);
             self.fences.remove(id);
-            self.defer_parked(Wake::TOPOLOGY, |_| true);
+            self.defer_parked(ClusterEvent::TOPOLOGY, |_| true);
         }
     }
 }
 
 /// Whether a change can alter no refusal, except in ways that the snapshot's log will show.
-fn keeps_precedents(change: &Change) -> bool {
+fn keeps_failure_cache(change: &Change) -> bool {
     match change {
         Change::Applied(Object::Node(_)) => true,
         Change::Applied(Object::Pod(pod)) => pod.node_name.is_none() && pod.gang.is_none(),

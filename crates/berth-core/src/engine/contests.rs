@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Time,
-    filter::Site,
+    plugins::filter::NodeView,
     snapshot::{Place, PodId, Snapshot},
 };
 
@@ -74,7 +74,7 @@ impl Contests {
         now: Time,
     ) -> bool {
         let Some(node) = snapshot.pod(claimant.id).place.node() else { return false };
-        let ours = Site::without_nominees(snapshot, snapshot.node(node));
+        let ours = NodeView::without_nominees(snapshot, snapshot.node(node));
         let is_assumed = |&id: &PodId| matches!(snapshot.pod(id).place, Place::Assumed(_));
         let assumed: Vec<_> = ours.state.residents.iter().copied().filter(is_assumed).collect();
         let mut contenders = foreign.contenders(&ours.without(&assumed), &ours);

@@ -1,18 +1,19 @@
 //! Routes between the evictor and the rest of the engine.
 
 use super::{
-    Engine, Outcome,
+    Engine,
     binder::Setback,
-    evictor::{self, Ending, Request, Terms},
+    evictor,
+    evictor::{Ending, Request, Terms},
     fences::FenceState,
     output::Timer,
 };
 use crate::{
     Time,
     config::Profile,
-    decide::{Seat, Unit},
-    filter::Wake,
-    preempt::Victim,
+    plugins::filter::ClusterEvent,
+    protocol::{EvictionReason, Outcome},
+    schedule::{Assignment, Job, preempt::Victim},
     snapshot::PodId,
     time::backoff,
 };
@@ -21,31 +22,34 @@ use crate::{
 const TRIES: u32 = 3;
 
 impl Engine {
-    pub(super) fn mark_victims(&mut self, unit: &Unit, seats: &[Seat], now: Time) {
-        let evicts = seats.iter().any(|seat| !seat.victims.is_empty());
-        for seat in seats {
-            self.pending.update(seat.pod, |pending| pending.evicts |= evicts);
-            let outbid = self.evictor.plan(seat.pod, unit.priority, &seat.victims, &mut self.snapshot, now);
+    pub(super) fn mark_victims(&mut self, job: &Job, assignments: &[Assignment], now: Time) {
+        let evicts = assignments.iter().any(|assignment| !assignment.victims.is_empty());
+        for assignment in assignments {
+            self.pending.update(assignment.pod, |pending| pending.evicts |= evicts);
+            let outbid =
+                self.evictor.plan(assignment.pod, job.priority, &assignment.victims, &mut self.snapshot, now);
             outbid.into_iter().for_each(|rival| self.queue.activate(rival));
         }
     }
 
     /// Lets a plan's evictions go once every nomination is stored and its fences are up, so that a restart finds
     /// out whom the room is for, and no other scheduler takes it.
-    pub(super) fn evict_if_safe(&mut self, seats: &[Seat], profile: &Profile, now: Time) {
-        seats.iter().for_each(|seat| self.review_fence(seat.node, true, now));
-        let is_safe = |seat: &Seat| {
-            self.status.has_stored_nomination(seat.pod, &self.snapshot)
-                && self.fences.state(seat.node, now) != FenceState::Rising
+    pub(super) fn evict_if_safe(&mut self, assignments: &[Assignment], profile: &Profile, now: Time) {
+        assignments.iter().for_each(|assignment| self.review_fence(assignment.node, true, now));
+        let is_safe = |assignment: &Assignment| {
+            self.status.has_stored_nomination(assignment.pod, &self.snapshot)
+                && self.fences.state(assignment.node, now) != FenceState::Rising
         };
-        if seats.iter().any(|seat| !seat.victims.is_empty())
-            && (self.hold.is_some() || !seats.iter().all(is_safe))
+        if assignments.iter().any(|assignment| !assignment.victims.is_empty())
+            && (self.hold.is_some() || !assignments.iter().all(is_safe))
         {
             return;
         }
-        for seat in seats {
-            seat.victims.iter().for_each(|victim| self.evict(victim, seat.pod, false, profile, now));
-            self.evictor.approve(seat.pod, self.out.revision);
+        for assignment in assignments {
+            assignment.victims.iter().for_each(|victim| {
+                self.evict(victim, assignment.pod, EvictionReason::Preemption, profile, now)
+            });
+            self.evictor.approve(assignment.pod, self.out.revision);
         }
     }
 
@@ -53,7 +57,7 @@ impl Engine {
         &mut self,
         victim: &Victim,
         preemptor: PodId,
-        disbanding: bool,
+        reason: EvictionReason,
         profile: &Profile,
         now: Time,
     ) {
@@ -63,15 +67,15 @@ impl Engine {
             // It has not started, so it only loses its place.
             evictor::mark(id, None, &mut self.snapshot, now);
             self.give_up_node(id, Setback::Outdated, now);
-            self.out.timers.set(Timer::Wake(preemptor), now);
+            self.out.timers.set(Timer::Activate(preemptor), now);
         }
-        let terms = Terms { disbanding, within_budget: profile.preemption.strict_budgets };
+        let terms = Terms { reason, within_budget: profile.preemption.strict_budgets };
         let victim = Victim { pods, ..victim.clone() };
         self.evictor.queue(&victim, preemptor, terms, &mut self.snapshot, &mut self.out, now);
     }
 
     pub(super) fn eviction_ended(&mut self, mut request: Request, outcome: Outcome, now: Time) {
-        self.precedents.forget();
+        self.failure_cache.forget();
         let Request { victim, preemptor, .. } = request;
         let refused = match self.evictor.ended(&mut request, outcome, &self.snapshot, &mut self.out, now) {
             Ending::Evicted => return self.count_eviction(&request),
@@ -83,7 +87,8 @@ impl Engine {
             let failures = self.pending.count_failure(preemptor);
             self.queue.back_off(preemptor, now + backoff(failures));
             // Choosing another victim now could end with two evicted, or waste those that have gone.
-            keeps_victim = !request.eviction.disbanding && (!refused || failures < TRIES);
+            keeps_victim =
+                request.eviction.reason == EvictionReason::Preemption && (!refused || failures < TRIES);
         }
         if keeps_victim {
             self.evictor.retry(request, &mut self.snapshot, now);
@@ -101,8 +106,9 @@ impl Engine {
     }
 
     fn count_eviction(&mut self, request: &Request) {
-        self.pending
-            .update(request.preemptor, |pending| pending.losses.at_stake |= !request.eviction.disbanding);
+        self.pending.update(request.preemptor, |pending| {
+            pending.lost_nominations.at_stake |= request.eviction.reason == EvictionReason::Preemption
+        });
     }
 
     /// Other nominees may have counted on the room of those among these pods that stay after all.
@@ -113,8 +119,8 @@ impl Engine {
                 spared.and_then(|state| Some((state.place.resident_on()?, state.pod.gang_key())))
             {
                 self.wake_nominees(node);
-                self.wake_related(id, None, Wake::ARRIVAL);
-                self.defer_parked(Wake::PROTECTION, |_| true);
+                self.wake_related(id, None, ClusterEvent::ARRIVAL);
+                self.defer_parked(ClusterEvent::PROTECTION, |_| true);
                 self.gang_changed(gang);
             }
         }

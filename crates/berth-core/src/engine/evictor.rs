@@ -9,13 +9,14 @@ use std::{sync::Arc, time::Duration};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Eviction, LATEST_LANDING, Note, Outcome,
+    LATEST_LANDING,
     output::{Call, Output},
 };
 use crate::{
     Time,
-    preempt::Victim,
-    snapshot::{Doom, PodId, Snapshot},
+    protocol::{EngineEvent, Eviction, EvictionReason, Outcome},
+    schedule::preempt::Victim,
+    snapshot::{PendingEviction, PodId, Snapshot},
 };
 
 /// How long a pod whose eviction keeps being refused is nobody's victim.
@@ -81,20 +82,19 @@ impl Evictor {
         self.plans.get(&preemptor).is_some_and(|plan| plan.checked.is_none())
     }
 
-    /// Queues the evictions of one victim. With `disbanding` they are no part of a plan: the victim's gang is
-    /// stuck below its minimum, and `preemptor` is a waiting member.
+    /// Queues the evictions of one victim. Those of a partial gang are no part of any plan.
     pub fn queue(
         &mut self,
         victim: &Victim,
         preemptor: PodId,
-        Terms { disbanding, within_budget }: Terms,
+        Terms { reason, within_budget }: Terms,
         snapshot: &mut Snapshot,
         out: &mut Output,
         now: Time,
     ) {
         let together: Arc<[PodId]> = victim.pods.as_slice().into();
         for (index, &id) in victim.pods.iter().enumerate() {
-            if disbanding {
+            if reason == EvictionReason::PartialGang {
                 mark(id, None, snapshot, now);
             }
             let (state, preempting) = (snapshot.pod(id), &snapshot.pod(preemptor).pod);
@@ -106,7 +106,7 @@ impl Evictor {
                 why: victim.why.clone(),
                 within_budget,
                 breaks_budget: index < victim.violations,
-                disbanding,
+                reason,
                 requests: state.pod.shape.requests.clone(),
                 ran: state.pod.run_time(now),
             };
@@ -136,7 +136,7 @@ impl Evictor {
         let victims = self.plans.remove(&preemptor).map(|plan| plan.victims).unwrap_or_default();
         for &id in victims.iter().flat_map(|victim| &victim.pods) {
             if planned_by(id, snapshot) == Some(preemptor) {
-                snapshot.set_doom(id, None);
+                snapshot.set_eviction(id, None);
                 self.queued.remove(&id);
             }
         }
@@ -153,7 +153,7 @@ impl Evictor {
     pub fn take(&mut self, victim: PodId, snapshot: &mut Snapshot, now: Time) -> Option<Request> {
         let mut request = self.queued.get(&victim)?.clone();
         let is_running = snapshot.get_pod(victim).is_some_and(|it| {
-            it.doom.is_some() && it.pod.deletion.is_none() && it.place.resident_on().is_some()
+            it.eviction.is_some() && it.pod.deletion.is_none() && it.place.resident_on().is_some()
         });
         let is_wanted = match planned_by(victim, snapshot) {
             _ if !is_running => false,
@@ -163,7 +163,7 @@ impl Evictor {
         self.queued.remove(&victim);
         if !is_wanted {
             if is_running && planned_by(victim, snapshot).is_none() {
-                snapshot.set_doom(victim, None);
+                snapshot.set_eviction(victim, None);
             }
             return None;
         }
@@ -193,7 +193,8 @@ impl Evictor {
     /// For an eviction that is in no plan: whether its room is still awaited, or its gang still cannot run.
     fn gang_must_go(&self, request: &Request, snapshot: &Snapshot) -> bool {
         let preemptor = snapshot.get_pod(request.preemptor).filter(|state| state.pod.node_name.is_none());
-        if !request.eviction.disbanding && preemptor.is_some_and(|state| state.place.nominated_to().is_some())
+        if request.eviction.reason == EvictionReason::Preemption
+            && preemptor.is_some_and(|state| state.place.nominated_to().is_some())
         {
             return true;
         }
@@ -203,7 +204,7 @@ impl Evictor {
             let state = snapshot.pod(*id);
             state.place.resident_on().is_some()
                 && state.pod.deletion.is_none()
-                && (state.doom.is_none() || self.queued.contains_key(id))
+                && (state.eviction.is_none() || self.queued.contains_key(id))
         };
         let members =
             snapshot.gang_members(&gang).filter(could_stay).count() + snapshot.succeeded_members(&gang);
@@ -225,7 +226,7 @@ impl Evictor {
         }
         let in_doubt = now < request.in_doubt_until;
         if outcome == Outcome::Done || (in_doubt && staying.is_none()) {
-            out.notes.push_back(Note::Evicted(Box::new(request.eviction.clone())));
+            out.events.push_back(EngineEvent::Evicted(Box::new(request.eviction.clone())));
             return Ending::Evicted;
         }
         if in_doubt {
@@ -237,8 +238,12 @@ impl Evictor {
             // A conflict means that the name now belongs to another pod.
             Outcome::Done | Outcome::Gone | Outcome::Conflict => return Ending::Moot,
         };
-        out.notes.push_back(Note::Failed { pod: request.eviction.victim.clone(), write: "evict", error });
-        if staying.is_some_and(|state| state.doom.is_some()) {
+        out.events.push_back(EngineEvent::Failed {
+            pod: request.eviction.victim.clone(),
+            write: "evict",
+            error,
+        });
+        if staying.is_some_and(|state| state.eviction.is_some()) {
             Ending::Failed { refused }
         } else {
             Ending::Moot
@@ -250,7 +255,7 @@ impl Evictor {
         self.queued.remove(&victim);
         out.calls.remove(&Call::Evict(victim));
         let request = self.unconfirmed.remove(&victim).filter(|request| now < request.in_doubt_until)?;
-        out.notes.push_back(Note::Evicted(Box::new(request.eviction.clone())));
+        out.events.push_back(EngineEvent::Evicted(Box::new(request.eviction.clone())));
         Some(request)
     }
 
@@ -272,7 +277,7 @@ impl Evictor {
 /// How the evictions of a victim are made.
 #[derive(Clone, Copy)]
 pub struct Terms {
-    pub disbanding: bool,
+    pub reason: EvictionReason,
     /// Go through the Eviction API, which enforces disruption budgets.
     pub within_budget: bool,
 }
@@ -293,17 +298,17 @@ pub fn spare(victim: PodId, refused: bool, snapshot: &mut Snapshot, now: Time) {
     if refused {
         snapshot.leave_alone(victim, now + LEFT_ALONE);
     }
-    snapshot.set_doom(victim, None);
+    snapshot.set_eviction(victim, None);
 }
 
 /// Marks a pod as about to leave. `planned_by` is its preemptor and that one's priority, while it can be spared.
 pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, snapshot: &mut Snapshot, now: Time) {
     let gone_by = now + snapshot.pod(victim).pod.grace_period;
-    snapshot.set_doom(victim, Some(Doom { gone_by, planned_by }));
+    snapshot.set_eviction(victim, Some(PendingEviction { gone_by, planned_by }));
 }
 
 fn planned_by(victim: PodId, snapshot: &Snapshot) -> Option<PodId> {
-    Some(snapshot.get_pod(victim)?.doom?.planned_by?.0)
+    Some(snapshot.get_pod(victim)?.eviction?.planned_by?.0)
 }
 
 #[cfg(test)]
@@ -334,7 +339,7 @@ mod tests {
             |pods: &[PodId]| Victim { pods: pods.into(), why: "".into(), violations: 0, committed: false };
         let plan: Vec<_> = victims.chunks(if gang.is_some() { 2 } else { 1 }).map(victim).collect();
         evictor.plan(preemptor, 1, &plan, &mut snapshot, at(0));
-        let terms = Terms { disbanding: false, within_budget: false };
+        let terms = Terms { reason: EvictionReason::Preemption, within_budget: false };
         plan.iter()
             .for_each(|victim| evictor.queue(victim, preemptor, terms, &mut snapshot, &mut out, at(0)));
         evictor.approve(preemptor, 0);
@@ -364,7 +369,7 @@ mod tests {
         let mut it = approved(None);
         assert!(it.take(0).is_some());
         it.delete_preemptor();
-        assert!(it.take(1).is_none() && it.snapshot.pod(it.victims[1]).doom.is_none());
+        assert!(it.take(1).is_none() && it.snapshot.pod(it.victims[1]).eviction.is_none());
     }
 
     #[test]
@@ -374,7 +379,7 @@ mod tests {
             it.take(0).unwrap();
             it.delete_preemptor();
             assert_eq!(it.take(1).is_some(), goes);
-            assert_eq!(it.snapshot.pod(it.victims[1]).doom.is_some(), goes);
+            assert_eq!(it.snapshot.pod(it.victims[1]).eviction.is_some(), goes);
         }
     }
 
@@ -386,6 +391,6 @@ mod tests {
         assert_eq!(ending, Ending::Failed { refused: false });
         let mut left = || it.evictor.victim_left(it.victims[0], &mut it.out, at(1)).is_some();
         assert_eq!([left(), left()], [true, false]);
-        assert_eq!(it.out.notes.iter().filter(|note| matches!(note, Note::Evicted(_))).count(), 1);
+        assert_eq!(it.out.events.iter().filter(|event| matches!(event, EngineEvent::Evicted(_))).count(), 1);
     }
 }

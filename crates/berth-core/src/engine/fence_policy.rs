@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     Config, Time,
-    filter::Site,
     model::{HOSTNAME, Key, Name, Node, Pod},
+    plugins::filter::NodeView,
     snapshot::{NodeId, NodeState, Place, PodId, Snapshot},
 };
 
@@ -57,7 +57,7 @@ pub struct Facts<'a> {
 }
 
 #[derive(Default)]
-pub struct Need {
+pub struct FenceNeed {
     pub until: Option<Time>,
     /// When time alone may change the answer.
     pub review_at: Option<Time>,
@@ -97,11 +97,11 @@ impl FencePolicy {
         self.nodes.keys().copied()
     }
 
-    pub fn review(&mut self, node: NodeId, fence: FenceState, facts: Facts) -> Need {
+    pub fn review(&mut self, node: NodeId, fence: FenceState, facts: Facts) -> FenceNeed {
         let mut history = self.nodes.remove(&node).unwrap_or_default();
         let state = facts.snapshot.existing_node(node);
         let Some(state) = state.filter(|state| self.may_fence(&state.node) && !facts.config.adopt_all) else {
-            return Need::default();
+            return FenceNeed::default();
         };
         let (is_up, now) = (matches!(fence, FenceState::UpSince(_)), facts.now);
         let pods = || state.nominees.iter().chain(&state.residents).copied();
@@ -110,7 +110,7 @@ impl FencePolicy {
         let for_nominee = pods().filter_map(|id| facts.for_nominee(id, state, is_kept)).max();
         let idle_limit = state.nominees.iter().filter_map(|&id| facts.for_reservation(id, state)).max();
         if for_bind.is_none() && for_nominee.is_none() && idle_limit.is_none() && !is_up {
-            return Need::default();
+            return FenceNeed::default();
         }
 
         let has_room = facts.with_room_on(state);
@@ -122,7 +122,7 @@ impl FencePolicy {
 
         let (is_open, review_at) = history.open_for_daemons(state, fence, facts);
         self.nodes.insert(node, history);
-        Need {
+        FenceNeed {
             until: if is_open { for_bind } else { for_bind.max(for_nominee).max(for_reservation) },
             review_at,
         }
@@ -172,7 +172,7 @@ impl Facts<'_> {
     fn for_nominee(&self, id: PodId, state: &NodeState, is_kept: bool) -> Option<Time> {
         let (pending, snapshot) = (self.pending.get(id)?, self.snapshot);
         let (nominated, timeout, pod) = (pending.nominated?, self.timeout(id)?, &snapshot.pod(id).pod);
-        let theirs = Site::without_nominees(snapshot, state);
+        let theirs = NodeView::without_nominees(snapshot, state);
         if self.contests.stage(id) == Some(Stage::Yielding) || self.foreign.outranks(pod.priority(), &theirs)
         {
             return None;
@@ -185,7 +185,7 @@ impl Facts<'_> {
             state.residents.iter().copied().filter(|&id| snapshot.pod(id).leaves_by().is_some()).collect();
         let contenders = self.foreign.contenders(
             &theirs.without(&leaving),
-            &Site::new(snapshot, state, pod.priority()).without(&leaving),
+            &NodeView::new(snapshot, state, pod.priority()).without(&leaving),
         );
         if self.any_goes_first(&contenders, id, pending.evicts) {
             return None;
@@ -205,11 +205,11 @@ impl Facts<'_> {
     /// If a reservation needs a fence, how long that may keep other schedulers' pods out of free room.
     fn for_reservation(&self, id: PodId, state: &NodeState) -> Option<Duration> {
         let reserving = self.snapshot.pod(id);
-        if self.foreign.is_empty() || !matches!(reserving.place, Place::Holding(_)) {
+        if self.foreign.is_empty() || !matches!(reserving.place, Place::Reserved(_)) {
             return None;
         }
-        let theirs = Site::without_nominees(self.snapshot, state);
-        let ours = Site::new(self.snapshot, state, reserving.pod.priority());
+        let theirs = NodeView::without_nominees(self.snapshot, state);
+        let ours = NodeView::new(self.snapshot, state, reserving.pod.priority());
         let may_end = |id: &PodId| !self.snapshot.pod(*id).pod.belongs_to_its_node();
         let ending: Vec<_> = state.residents.iter().copied().filter(may_end).collect();
         let contenders = self.foreign.contenders(&theirs.without(&ending), &ours.without(&ending));
@@ -226,16 +226,16 @@ impl Facts<'_> {
     fn with_room_on(&self, state: &NodeState) -> Vec<PodId> {
         let is_assumed = |&id: &PodId| matches!(self.snapshot.pod(id).place, Place::Assumed(_));
         let assumed: Vec<_> = state.residents.iter().copied().filter(is_assumed).collect();
-        self.foreign.fitting(&Site::without_nominees(self.snapshot, state).without(&assumed))
+        self.foreign.fitting(&NodeView::without_nominees(self.snapshot, state).without(&assumed))
     }
 
     /// The DaemonSets that only a fence keeps from having a pod on the node. Their controller creates none for
     /// a node with a taint that the pod would not tolerate (`pkg/controller/daemon/daemon_controller.go`).
     fn absent_daemons(&self, state: &NodeState) -> Vec<Key> {
-        let (snapshot, site) = (self.snapshot, Site::without_nominees(self.snapshot, state));
+        let (snapshot, view) = (self.snapshot, NodeView::without_nominees(self.snapshot, state));
         let owner = |id: PodId| snapshot.pod(id).pod.daemon_set();
         let (waiting, stuck): (Vec<_>, Vec<_>) =
-            self.foreign.daemons_for(&site).partition(|&id| foreign::fits(id, &site));
+            self.foreign.daemons_for(&view).partition(|&id| foreign::fits(id, &view));
         let placed = state.residents.iter().chain(&state.nominees).chain(&stuck);
         let present: Vec<_> = placed.filter_map(|&id| owner(id)).collect();
         let meant = snapshot.daemon_sets.iter().filter(|(key, template)| {

@@ -6,8 +6,11 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Time,
-    filter::{self, Fit, Site},
     model::{Pod, Resources, Shape},
+    plugins::{
+        filter,
+        filter::{NodeView, PreparedFilters},
+    },
     snapshot::{PodId, Snapshot},
 };
 
@@ -113,18 +116,18 @@ impl ForeignPods {
     }
 
     /// The pods that fit a site.
-    pub fn fitting(&self, site: &Site) -> Vec<PodId> {
-        let shapes = self.by_shape.iter().filter(|(shape, _)| filter::check_local(shape, site).is_ok());
+    pub fn fitting(&self, view: &NodeView) -> Vec<PodId> {
+        let shapes = self.by_shape.iter().filter(|(shape, _)| filter::check_local(shape, view).is_ok());
         let candidates = shapes.flat_map(|(_, pods)| pods).copied().enumerate();
         candidates
-            .filter(|&(index, id)| index >= MAX_FULL_CHECKS || fits(id, site))
+            .filter(|&(index, id)| index >= MAX_FULL_CHECKS || fits(id, view))
             .map(|(_, id)| id)
             .collect()
     }
 
     /// The pods that fit a node as their schedulers see it (`theirs`), if they would not all fit beside berth's
     /// pods (`ours`). Otherwise the room is not contested, and there are none.
-    pub fn contenders(&self, theirs: &Site, ours: &Site) -> Vec<PodId> {
+    pub fn contenders(&self, theirs: &NodeView, ours: &NodeView) -> Vec<PodId> {
         let fitting = self.fitting(theirs);
         let pod = |&id: &PodId| &theirs.snapshot.pod(id).pod;
         let mut wanted = Resources::default();
@@ -140,37 +143,37 @@ impl ForeignPods {
     }
 
     /// Whether any pod of a higher priority than this has found no node, and could preempt on this one.
-    pub fn outranks(&self, priority: i32, site: &Site) -> bool {
+    pub fn outranks(&self, priority: i32, view: &NodeView) -> bool {
         self.by_shape.iter().filter(|(shape, _)| shape.priority > priority).any(|(shape, pods)| {
             let could_go = |id: &&PodId| {
-                let state = site.snapshot.pod(**id);
+                let state = view.snapshot.pod(**id);
                 state.leaves_by().is_some()
                     || (state.pod.priority() < shape.priority && !shape.never_preempts)
             };
-            let gone: Vec<_> = site.state.residents.iter().filter(could_go).copied().collect();
+            let gone: Vec<_> = view.state.residents.iter().filter(could_go).copied().collect();
             let mut waiting =
-                pods.iter().take(MAX_FULL_CHECKS).filter(|&&id| site.snapshot.pod(id).pod.is_unschedulable());
-            waiting.any(|&id| fits(id, &site.without(&gone)))
+                pods.iter().take(MAX_FULL_CHECKS).filter(|&&id| view.snapshot.pod(id).pod.is_unschedulable());
+            waiting.any(|&id| fits(id, &view.without(&gone)))
         })
     }
 
     /// The pending pods of DaemonSets that are meant for a node.
-    pub fn daemons_for<'a>(&'a self, site: &Site<'a>) -> impl Iterator<Item = PodId> {
-        let (snapshot, node) = (site.snapshot, site.node());
+    pub fn daemons_for<'a>(&'a self, view: &NodeView<'a>) -> impl Iterator<Item = PodId> {
+        let (snapshot, node) = (view.snapshot, view.node());
         let pinned = self.by_shape.iter().filter(move |(shape, _)| shape.is_pinned() && shape.selects(node));
         pinned.flat_map(|(_, pods)| pods).copied().filter(move |&id| snapshot.pod(id).pod.is_daemon())
     }
 }
 
 /// Whether another scheduler's pod passes every filter on a site.
-pub fn fits(id: PodId, site: &Site) -> bool {
-    let mut pod = site.snapshot.pod(id).pod.clone();
+pub fn fits(id: PodId, view: &NodeView) -> bool {
+    let mut pod = view.snapshot.pod(id).pod.clone();
     // The filters that span nodes choose the nominees to count by the pod's priority, and not the site's.
-    Arc::make_mut(&mut pod.shape).priority = site.priority;
-    match Fit::new(&pod, site.snapshot) {
-        Ok(fit) => fit.check(site).is_ok(),
+    Arc::make_mut(&mut pod.shape).priority = view.priority;
+    match PreparedFilters::new(&pod, view.snapshot) {
+        Ok(filters) => filters.check(view).is_ok(),
         // Its own scheduler may well support what berth does not.
-        Err(_) => pod.shape.unsupported.is_some() && filter::check_local(&pod.shape, site).is_ok(),
+        Err(_) => pod.shape.unsupported.is_some() && filter::check_local(&pod.shape, view).is_ok(),
     }
 }
 

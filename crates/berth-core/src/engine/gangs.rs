@@ -6,16 +6,16 @@ use super::{Engine, Timer};
 use crate::{
     Time,
     config::Profile,
-    decide::Unit,
-    filter::Wake,
     model::{Key, Kind},
-    preempt::{self, Victim},
+    plugins::filter::ClusterEvent,
+    protocol::EvictionReason,
+    schedule::{Job, preempt, preempt::Victim},
     snapshot::{Place, PodId},
 };
 
 impl Engine {
     /// Lifts the pods that are decided along with this one. With them, why they cannot be tried yet.
-    pub(super) fn unit_of(&mut self, id: PodId) -> (Unit, Option<String>) {
+    pub(super) fn job_of(&mut self, id: PodId) -> (Job, Option<String>) {
         let pod = &self.snapshot.pod(id).pod;
         let (mut ids, mut needed, mut gang, mut problem) = (vec![id], 1, None, None);
         match (pod.gang_key(), self.snapshot.min_members(pod)) {
@@ -44,7 +44,7 @@ impl Engine {
         }
         let priority = ids.iter().map(|&id| self.snapshot.pod(id).pod.priority()).min().unwrap_or_default();
         let members = ids.into_iter().map(|id| self.lift(id)).collect();
-        (Unit { members, needed, priority, gang }, problem)
+        (Job { members, needed, priority, gang }, problem)
     }
 
     pub(crate) fn started_members(&self, gang: &Key) -> usize {
@@ -84,15 +84,15 @@ impl Engine {
         if self.parked_gangs.remove(&gang) {
             self.snapshot.gang_members(&gang).for_each(|id| self.queue.activate(id));
         }
-        self.precedents.forget();
-        self.defer_parked(Wake::PROTECTION, |_| true);
+        self.failure_cache.forget();
+        self.defer_parked(ClusterEvent::PROTECTION, |_| true);
     }
 
     pub(super) fn set_pod_group(&mut self, kind: Kind, key: &Key, min: Option<usize>) {
         let groups = &mut self.snapshot.gangs.groups;
         let before = match min {
-            Some(min) => groups.insert((kind, key.clone()), min),
-            None => groups.remove(&(kind, key.clone())),
+            Some(min) => groups.insert((key.clone(), kind), min),
+            None => groups.remove(&(key.clone(), kind)),
         };
         if before != min {
             self.gang_changed(Some(key.clone()));
@@ -100,13 +100,13 @@ impl Engine {
     }
 
     /// Starts the clock for a gang that has all the pods it needs, and some of them on nodes.
-    pub(super) fn limit_half_start(&mut self, unit: &Unit, profile: &Profile, now: Time) {
+    pub(super) fn limit_half_start(&mut self, job: &Job, profile: &Profile, now: Time) {
         let half_started =
-            unit.gang.as_ref().is_some_and(|gang| self.snapshot.running_members(gang).next().is_some());
+            job.gang.as_ref().is_some_and(|gang| self.snapshot.running_members(gang).next().is_some());
         let timeout = profile.gang_timeout.filter(|_| half_started && profile.preemption.enabled);
-        let known = unit.ids().filter_map(|id| self.pending.get(id)?.disband_at).min();
+        let known = job.ids().filter_map(|id| self.pending.get(id)?.disband_at).min();
         let due = timeout.map(|timeout| known.unwrap_or(now + timeout));
-        for id in unit.ids() {
+        for id in job.ids() {
             self.pending.update(id, |pending| pending.disband_at = due);
             due.into_iter().for_each(|due| self.out.timers.set(Timer::Disband(id), due));
         }
@@ -114,7 +114,7 @@ impl Engine {
 
     /// Evicts the running members of a gang that has not come to its minimum. They can do no work, and
     /// their controller will bring them back to wait with the rest.
-    pub(super) fn disband(&mut self, id: PodId, now: Time) {
+    pub(super) fn evict_partial_gang(&mut self, id: PodId, now: Time) {
         let Some(pending) = self.pending.get_mut(id).filter(|pending| pending.disband_at.is_some()) else {
             return;
         };
@@ -127,7 +127,7 @@ impl Engine {
         };
         // Its start is under way, unless the API server keeps refusing it.
         if state.place != Place::Nowhere
-            && !matches!(state.place, Place::Holding(_))
+            && !matches!(state.place, Place::Reserved(_))
             && !pending.keeps_failing()
         {
             return self.out.timers.set(Timer::Disband(id), now + preempt::SOON);
@@ -142,13 +142,19 @@ impl Engine {
         else {
             return;
         };
-        let is_ours = |&member: &PodId| {
-            let member = self.snapshot.pod(member);
-            !config.is_foreign(&member.pod)
-                && member.place.node().is_some_and(|node| !self.snapshot.node(node).node.outside_pool)
+        let is_ours = |&task: &PodId| {
+            let task = self.snapshot.pod(task);
+            !config.is_foreign(&task.pod)
+                && task.place.node().is_some_and(|node| !self.snapshot.node(node).node.outside_pool)
         };
         let pods = self.snapshot.running_members(&gang).filter(is_ours).collect();
         let why = format!("gang {gang} has had fewer than its {min} members running for too long").into();
-        self.evict(&Victim { pods, why, violations: 0, committed: true }, id, true, profile, now);
+        self.evict(
+            &Victim { pods, why, violations: 0, committed: true },
+            id,
+            EvictionReason::PartialGang,
+            profile,
+            now,
+        );
     }
 }

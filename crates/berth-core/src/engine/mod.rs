@@ -3,10 +3,10 @@
 mod attempt;
 mod binder;
 mod binding;
-mod brakes;
 mod changes;
 mod contests;
 mod devices;
+mod dry_run;
 mod eviction;
 mod evictor;
 mod fence_policy;
@@ -14,23 +14,22 @@ mod fences;
 mod foreign;
 mod gangs;
 mod handover;
-mod hold;
 mod neighbours;
 mod output;
 mod pending;
 mod pods;
-mod precedents;
-mod protocol;
-mod rehearsal;
+mod preemption_limits;
+mod requeue;
+mod startup_hold;
 mod status;
-mod wake;
 mod writes;
 
 use std::{collections::VecDeque, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use self::{attempt::Decision, rehearsal::Rehearsal};
+pub use self::binder::LATEST_LANDING;
+pub(crate) use self::{attempt::Decision, dry_run::DryRun};
 use self::{
     binder::Binder,
     contests::Contests,
@@ -40,22 +39,16 @@ use self::{
     foreign::ForeignPods,
     output::{Output, Timer},
     pending::PendingPods,
-    precedents::Precedents,
     status::StatusSync,
     writes::{InFlight, Recheck},
 };
-pub use self::{
-    binder::LATEST_LANDING,
-    protocol::{Change, Eviction, Note, Outcome, PodRef, Write, WriteId},
-};
 pub use crate::queue::QueueSizes;
 use crate::{
-    Config, Time,
-    diagnosis::Tallies,
+    Config, EngineEvent, Time, WriteId,
     model::{Key, Name},
-    placer::Placer,
-    preempt,
+    protocol::PodRef,
     queue::Queue,
+    schedule::{diagnosis::Tallies, failure_cache::FailureCache, place::Placer, preempt},
     snapshot::{Cursor, PodId, Snapshot},
     time::backoff,
 };
@@ -70,7 +63,7 @@ use crate::{
 /// 2. While there is room for a write, send what [`poll_write`](Self::poll_write) yields, and call
 ///    [`step`](Self::step) when it yields nothing. Deciding no sooner keeps decisions fresh.
 /// 3. With the room left, send what [`poll_report`](Self::poll_report) yields.
-/// 4. Drain [`poll_note`](Self::poll_note).
+/// 4. Drain [`poll_event`](Self::poll_event).
 /// 5. Sleep until something arrives, or until [`next_deadline`](Self::next_deadline).
 ///
 /// Every write needs exactly one outcome. Writes may be applied and answered in any order.
@@ -94,12 +87,12 @@ pub struct Engine {
     all_fences_due: bool,
     /// For each profile with a limit on evictions, when its latest victims were chosen.
     recent_evictions: FxHashMap<Name, VecDeque<Time>>,
-    doubts: Vec<devices::Doubt>,
+    doubts: Vec<devices::UnconfirmedWrite>,
     /// The gangs that have had a member parked since they last changed.
     parked_gangs: FxHashSet<Key>,
     tallies: Tallies,
-    precedents: Precedents,
-    hold: Option<hold::Hold>,
+    failure_cache: FailureCache,
+    hold: Option<startup_hold::Hold>,
     is_stopping: bool,
 
     out: Output,
@@ -123,7 +116,7 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> bool {
         if !self.config.caches {
             self.snapshot.forget_caches();
-            (self.tallies, self.precedents) = Default::default();
+            (self.tallies, self.failure_cache) = Default::default();
         }
         self.out.revision += 1;
         let stepped =
@@ -144,10 +137,10 @@ impl Engine {
 
     fn run_timer(&mut self, now: Time) -> bool {
         let Some(timer) = self.out.timers.pop_due(now) else { return false };
-        self.precedents.forget();
+        self.failure_cache.forget();
         match timer {
             Timer::Bind(pod) => self.review_bind(pod, now),
-            Timer::Wake(pod) => self.queue.activate(pod),
+            Timer::Activate(pod) => self.queue.activate(pod),
             Timer::SettleDoubts => self.settle_doubts(now),
             Timer::Report(pod) => {
                 if let Some(state) = self.snapshot.get_pod(pod) {
@@ -155,16 +148,17 @@ impl Engine {
                 }
             }
             Timer::Disband(_) if self.hold.is_some() => self.out.timers.set(timer, now + backoff(1)),
-            Timer::Disband(pod) => self.disband(pod, now),
+            Timer::Disband(pod) => self.evict_partial_gang(pod, now),
         }
         true
     }
 
     fn decide_next(&mut self, now: Time) -> bool {
-        if self.hold.as_ref().is_some_and(hold::Hold::is_full) {
+        if self.hold.as_ref().is_some_and(startup_hold::Hold::is_full) {
             return false;
         }
-        let could_host = |node, group: &_| wake::could_host(&self.snapshot, &self.config, node, group, now);
+        let could_host =
+            |node, group: &_| requeue::could_host(&self.snapshot, &self.config, node, group, now);
         let Some(pod) = self.queue.pop(now, could_host) else { return false };
         if !self.is_seated(pod) {
             self.attempt(pod, now);
@@ -172,8 +166,8 @@ impl Engine {
         true
     }
 
-    pub fn poll_note(&mut self) -> Option<Note> {
-        self.out.notes.pop_front()
+    pub fn poll_event(&mut self) -> Option<EngineEvent> {
+        self.out.events.pop_front()
     }
 
     pub fn next_deadline(&self) -> Option<Time> {

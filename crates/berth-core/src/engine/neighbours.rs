@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{Engine, Note, Outcome, fence_policy::Facts, fences::FenceState, foreign::goes_first};
+use super::{Engine, fence_policy::Facts, fences::FenceState, foreign::goes_first};
 use crate::{
     Time,
-    filter::{self, Site, Wake},
     model::{FENCE_TAINT, Name, Node, Pod},
+    plugins::{
+        filter,
+        filter::{ClusterEvent, NodeView},
+    },
+    protocol::{EngineEvent, Outcome},
     snapshot::{NodeId, Place, PodId},
 };
 
@@ -44,14 +48,14 @@ impl Engine {
     /// that should have come first would wait for ever.
     fn find_overtaken(&mut self, bound: PodId, node: NodeId, now: Time) {
         let Some(state) = self.snapshot.existing_node(node) else { return };
-        let waiting = self.queue.waiting_for(Wake::ROOM).filter_map(|group| group.pods().next());
+        let waiting = self.queue.waiting_for(ClusterEvent::ROOM).filter_map(|group| group.pods().next());
         let could_have_run = |&id: &PodId| {
             let (shape, gone) = (&self.snapshot.pod(id).pod.shape, [bound]);
-            let site = Site::new(&self.snapshot, state, shape.priority);
+            let view = NodeView::new(&self.snapshot, state, shape.priority);
             self.snapshot.pod(id).place == Place::Nowhere
                 && !goes_first(bound, id, false, &self.snapshot)
-                && filter::check_local(shape, &site).is_err()
-                && filter::check_local(shape, &site.without(&gone)).is_ok()
+                && filter::check_local(shape, &view).is_err()
+                && filter::check_local(shape, &view.without(&gone)).is_ok()
         };
         let first = waiting.filter(could_have_run).min_by_key(|&id| {
             let pod = &self.snapshot.pod(id).pod;
@@ -66,7 +70,7 @@ impl Engine {
     pub(super) fn mark_overtaken(&mut self, id: PodId, node: NodeId, now: Time) {
         self.pending.update(id, |pending| pending.overtaken = true);
         if self.snapshot.pod(id).place == Place::Nowhere && self.snapshot.existing_node(node).is_some() {
-            self.move_pod(id, Place::Holding(node), now);
+            self.move_pod(id, Place::Reserved(node), now);
             self.queue.activate(id);
         }
     }
@@ -94,7 +98,7 @@ impl Engine {
         };
         let before = self.fences.state(node, now);
         self.fences.write_ended(node, up, error.is_none(), now);
-        self.out.notes.push_back(Note::Fenced { node: name.clone(), up, error });
+        self.out.events.push_back(EngineEvent::Fenced { node: name.clone(), up, error });
         self.wake_if_fence_settled(node, before, now);
     }
 

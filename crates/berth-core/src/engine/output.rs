@@ -5,11 +5,11 @@ use std::{cmp::Reverse, collections::VecDeque, hash::Hash};
 use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Note;
 use crate::{
     Time,
     model::{Key, Name, Pod},
     namespace_queue::{NamespaceQueue, Position},
+    protocol::EngineEvent,
     snapshot::PodId,
 };
 
@@ -20,15 +20,15 @@ pub struct Output {
     /// The status writes that only tell a pod why it waits.
     pub reports: Outbox,
     pub timers: Timers<Timer>,
-    pub notes: VecDeque<Note>,
+    pub events: VecDeque<EngineEvent>,
     /// Goes up with every input and every step. A bind or an eviction is sent only at the revision at which
     /// it was last checked.
     pub revision: u64,
 }
 
 impl Output {
-    pub fn note_failure(&mut self, pod: &Pod, write: &'static str, error: String) {
-        self.notes.push_back(Note::Failed { pod: pod.into(), write, error });
+    pub fn write_failed(&mut self, pod: &Pod, write: &'static str, error: String) {
+        self.events.push_back(EngineEvent::Failed { pod: pod.into(), write, error });
     }
 }
 
@@ -79,7 +79,7 @@ pub enum Timer {
     Bind(PodId),
     Report(PodId),
     Disband(PodId),
-    Wake(PodId),
+    Activate(PodId),
 }
 
 /// At most one deadline for each key. The key breaks ties, so that runs repeat.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::brakes::Losses;
+use super::preemption_limits::LostNominations;
 use crate::{Time, snapshot::PodId};
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Pending {
     pub room_due: Time,
     /// Another scheduler has given room that this pod could have used to a pod that should have come after it.
     pub overtaken: bool,
-    pub losses: Losses,
+    pub lost_nominations: LostNominations,
     /// When its gang is given up on, if that stays half started.
     pub disband_at: Option<Time>,
 }

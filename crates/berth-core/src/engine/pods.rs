@@ -1,10 +1,11 @@
 //! Takes in what the watch shows of pods.
 
-use super::{Engine, Note};
+use super::Engine;
 use crate::{
     Time,
-    filter::Wake,
     model::{Key, Phase, Pod},
+    plugins::filter::ClusterEvent,
+    protocol::EngineEvent,
     snapshot::{Place, PodId},
 };
 
@@ -18,7 +19,7 @@ impl Engine {
         // Only a pod that was known alive, or every list would report the old ones again.
         if let (Some(_), Some(node), Some(why)) = (known, pod.node_name.clone(), pod.rejection.clone()) {
             let ours = !self.config.is_foreign(&pod);
-            self.out.notes.push_back(Note::Rejected { pod: (&pod).into(), node, why, ours });
+            self.out.events.push_back(EngineEvent::Rejected { pod: (&pod).into(), node, why, ours });
         }
         self.delete_pod(&pod.key, now);
         if pod.phase == Phase::Succeeded {
@@ -73,7 +74,7 @@ impl Engine {
             changed || pod.deletion != before.deletion || pod.do_not_preempt != before.do_not_preempt;
         gangs.into_iter().flatten().for_each(|gang| self.gang_changed(gang));
         if unready {
-            self.defer_parked(Wake::PROTECTION, |_| true);
+            self.defer_parked(ClusterEvent::PROTECTION, |_| true);
         }
         if more_room {
             self.pod_changed(id, &before, now);
@@ -109,7 +110,7 @@ impl Engine {
     fn enqueue(&mut self, id: PodId, now: Time) {
         let pod = &self.snapshot.pod(id).pod;
         self.queue.admit(id, &self.snapshot);
-        self.out.notes.push_back(Note::Queued { gated: pod.gated });
+        self.out.events.push_back(EngineEvent::Queued { gated: pod.gated });
         if let Some(pending) = self.pending.get_mut(id).filter(|_| !pod.gated) {
             pending.queued.get_or_insert(now);
         }

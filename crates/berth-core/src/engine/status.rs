@@ -5,13 +5,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    Note, Outcome, Write,
-    output::{Call, Output, Timer},
-};
+use super::output::{Call, Output, Timer};
 use crate::{
     Time,
     model::{Condition, Name, Pod, Status},
+    protocol::{EngineEvent, Outcome, Write},
     snapshot::{PodId, Snapshot},
     time::backoff,
 };
@@ -101,8 +99,8 @@ impl StatusSync {
         match outcome {
             Outcome::Done => {
                 (status.failures, status.in_doubt) = (0, false);
-                let note = |condition| Note::Reported { pod: pod.into(), condition };
-                out.notes.extend(written.condition.clone().map(note));
+                let event = |condition| EngineEvent::Reported { pod: pod.into(), condition };
+                out.events.extend(written.condition.clone().map(event));
                 if watch_is_behind {
                     status.stored = written;
                 }
@@ -110,7 +108,7 @@ impl StatusSync {
             Outcome::Gone | Outcome::Conflict => {}
             Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => {
                 status.failures = status.failures.saturating_add(1);
-                out.note_failure(pod, "status", error);
+                out.write_failed(pod, "status", error);
                 out.timers.set(Timer::Report(id), now + backoff(status.failures));
             }
         }

@@ -1,10 +1,13 @@
 //! Turns the calls that wait into writes, and routes each outcome to the part that asked for it.
 
-use super::{Engine, Outcome, Write, WriteId, evictor::Request, output::Call};
+use super::{Engine, evictor::Request, output::Call};
 use crate::{
     Time,
-    devices::{ClaimEdit, ClaimWrite},
-    model::Name,
+    model::{
+        Name,
+        devices::{ClaimEdit, ClaimWrite},
+    },
+    protocol::{Outcome, Write, WriteId},
     snapshot::PodId,
 };
 

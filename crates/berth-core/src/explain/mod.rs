@@ -12,15 +12,15 @@ mod survey;
 use std::collections::BTreeSet;
 
 pub use self::{remedy::Remedy, report::*};
-use self::{suggest::Search, survey::Misses};
-pub use crate::filter::{Cause, Term};
+use self::{suggest::SuggestionSearch, survey::Misses};
+pub use crate::plugins::filter::{Cause, Term};
 use crate::{
     Engine, Time,
     config::Profile,
-    decide::{Seat, Unit},
-    engine::{Decision, Rehearsal},
-    filter::Fit,
+    engine::{Decision, DryRun},
     model::{Key, Pod},
+    plugins::filter::PreparedFilters,
+    schedule::{Assignment, Job},
     snapshot::{PodId, Snapshot},
 };
 
@@ -40,37 +40,37 @@ pub fn explain(engine: Engine, key: &Key, now: Time) -> Option<Explanation> {
     };
     match pod.node_name {
         Some(node) => explanation.verdict = Verdict::Bound { node, terminating: pod.deletion.is_some() },
-        None => Inquiry { engine, id, profile, now }.fill(&mut explanation),
+        None => Subject { engine, id, profile, now }.fill(&mut explanation),
     }
     Some(explanation)
 }
 
 /// The pending pod in question.
-struct Inquiry {
+struct Subject {
     engine: Engine,
     id: PodId,
     profile: Profile,
     now: Time,
 }
 
-impl Inquiry {
+impl Subject {
     fn fill(mut self, explanation: &mut Explanation) {
         if explanation.gated {
             self.remove_gates();
         }
-        let rehearsal = self.engine.rehearse(self.id, self.now);
-        explanation.verdict = self.verdict(&rehearsal);
+        let dry_run = self.engine.dry_run(self.id, self.now);
+        explanation.verdict = self.verdict(&dry_run);
         explanation.gang = self.gang();
-        let Rehearsal { unit, decision } = rehearsal;
+        let DryRun { job, decision } = dry_run;
         let Ok(decision) = decision else { return };
         if self.pod().shape.unreadable.is_some() {
             return;
         }
-        let misses = self.survey(&unit, explanation);
+        let misses = self.survey(&job, explanation);
         if let Verdict::Unschedulable = explanation.verdict {
-            let barred = self.bar(&unit);
-            let smaller_gang = explanation.gang.as_ref().and_then(|gang| smaller_minimum(gang, &unit));
-            explanation.suggestions = Search::new(&mut self, &unit).run(&misses, smaller_gang);
+            let barred = self.bar(&job);
+            let smaller_gang = explanation.gang.as_ref().and_then(|gang| smaller_minimum(gang, &job));
+            explanation.suggestions = SuggestionSearch::new(&mut self, &job).run(&misses, smaller_gang);
             if let Decision::Reject(_, diagnosis) = decision {
                 let message = diagnosis.no_preemption;
                 explanation.preemption = Some(NoPreemption { barred, nodes: misses.relief, message });
@@ -79,17 +79,17 @@ impl Inquiry {
     }
 
     /// Fills in what is seen node by node: how far the gang gets, the obstacles, and the ranking.
-    fn survey(&mut self, unit: &Unit, explanation: &mut Explanation) -> Misses {
+    fn survey(&mut self, job: &Job, explanation: &mut Explanation) -> Misses {
         let (key, placement) = (self.pod().key.clone(), self.profile.placement);
         self.engine.view(self.id, self.now, |view| {
-            if let Some(gang) = explanation.gang.as_mut().filter(|_| unit.gang.is_some()) {
+            if let Some(gang) = explanation.gang.as_mut().filter(|_| job.gang.is_some()) {
                 gang.fitting = Some(view.fitting);
-                let other = Some(view.fit.pod).filter(|pod| pod.key != key);
+                let other = Some(view.filters.pod).filter(|pod| pod.key != key);
                 gang.stuck_member = other.map(|pod| pod.key.to_string());
-                gang.stuck_member_refused = other.and_then(|pod| refusal(pod, view.fit.snapshot));
+                gang.stuck_member_refused = other.and_then(|pod| refusal(pod, view.filters.snapshot));
             }
             let misses = Misses::find(&view);
-            explanation.survey = misses.survey(view.fit.snapshot);
+            explanation.survey = misses.survey(view.filters.snapshot);
             if let Verdict::Fits(landing) = &explanation.verdict {
                 explanation.ranking = Some(ranking::rank(view, placement, &landing.node));
             }
@@ -111,11 +111,11 @@ impl Inquiry {
         }
     }
 
-    fn verdict(&self, rehearsal: &Rehearsal) -> Verdict {
+    fn verdict(&self, dry_run: &DryRun) -> Verdict {
         if let Some(reason) = refusal(self.pod(), self.engine.snapshot()) {
             return Verdict::Refused { reason };
         }
-        match (&rehearsal.decision, self.landing(rehearsal)) {
+        match (&dry_run.decision, self.landing(dry_run)) {
             (Err(reason), _) => Verdict::GangIncomplete { reason: reason.clone() },
             (_, None) => Verdict::Unschedulable,
             (Ok(Decision::Bind(_)), Some(landing)) => Verdict::Fits(landing),
@@ -125,19 +125,20 @@ impl Inquiry {
     }
 
     /// `None` if the pod gets no node, even though its gang may start without it.
-    fn landing(&self, rehearsal: &Rehearsal) -> Option<Landing> {
+    fn landing(&self, dry_run: &DryRun) -> Option<Landing> {
         let snapshot = self.engine.snapshot();
-        let (seats, awaited) = match rehearsal.decision.as_ref().ok()? {
-            Decision::Bind(seats) => (seats, BTreeSet::new()),
-            Decision::Nominate(seats, _) => {
-                (seats, seats.iter().flat_map(|seat| leaving(seat, snapshot)).collect())
-            }
+        let (assignments, awaited) = match dry_run.decision.as_ref().ok()? {
+            Decision::Bind(assignments) => (assignments, BTreeSet::new()),
+            Decision::Nominate(assignments, _) => (
+                assignments,
+                assignments.iter().flat_map(|assignment| leaving(assignment, snapshot)).collect(),
+            ),
             Decision::Reject(..) => return None,
         };
-        let seat = seats.iter().find(|seat| seat.pod == self.id)?;
+        let assignment = assignments.iter().find(|assignment| assignment.pod == self.id)?;
         Some(Landing {
-            node: snapshot.node(seat.node).node.name.clone(),
-            victims: by_name(seats.iter().flat_map(Seat::victim_pods), snapshot),
+            node: snapshot.node(assignment.node).node.name.clone(),
+            victims: by_name(assignments.iter().flat_map(Assignment::victim_pods), snapshot),
             waits_for: by_name(awaited, snapshot),
         })
     }
@@ -155,11 +156,11 @@ impl Inquiry {
         })
     }
 
-    fn bar(&self, unit: &Unit) -> Option<Bar> {
+    fn bar(&self, job: &Job) -> Option<Bar> {
         [
             (!self.profile.preemption.enabled, Bar::Disabled),
             (self.pod().shape.never_preempts, Bar::Policy),
-            (unit.priority < self.profile.fillers_below, Bar::Filler),
+            (job.priority < self.profile.fillers_below, Bar::Filler),
         ]
         .into_iter()
         .find_map(|(applies, bar)| applies.then_some(bar))
@@ -167,20 +168,20 @@ impl Inquiry {
 }
 
 /// A minimum that the gang could meet, if some of its members fit and too few.
-fn smaller_minimum(gang: &Gang, unit: &Unit) -> Option<usize> {
-    gang.fitting.filter(|fitting| (1..unit.needed).contains(fitting)).map(|fitting| gang.started + fitting)
+fn smaller_minimum(gang: &Gang, job: &Job) -> Option<usize> {
+    gang.fitting.filter(|fitting| (1..job.needed).contains(fitting)).map(|fitting| gang.started + fitting)
 }
 
 /// Why no node could do for the pod, if so.
 fn refusal(pod: &Pod, snapshot: &Snapshot) -> Option<String> {
-    Fit::new(pod, snapshot).err().map(|refusal| refusal.reasons(&pod.shape).join(", "))
+    PreparedFilters::new(pod, snapshot).err().map(|refusal| refusal.reasons(&pod.shape).join(", "))
 }
 
 /// The terminating pods on a seat's node, or in its way from another.
-fn leaving(seat: &Seat, snapshot: &Snapshot) -> Vec<PodId> {
-    let fit = Fit::lenient(&snapshot.pod(seat.pod).pod, snapshot);
-    let site = fit.site(snapshot.node(seat.node));
-    fit.in_the_way(&site).filter(|&id| snapshot.pod(id).leaves_by().is_some()).collect()
+fn leaving(assignment: &Assignment, snapshot: &Snapshot) -> Vec<PodId> {
+    let filters = PreparedFilters::lenient(&snapshot.pod(assignment.pod).pod, snapshot);
+    let view = filters.view(snapshot.node(assignment.node));
+    filters.in_the_way(&view).filter(|&id| snapshot.pod(id).leaves_by().is_some()).collect()
 }
 
 fn by_name(pods: impl IntoIterator<Item = PodId>, snapshot: &Snapshot) -> Vec<OtherPod> {

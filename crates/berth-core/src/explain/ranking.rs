@@ -3,16 +3,17 @@
 use std::cmp::Reverse;
 
 use super::{Ranked, Ranking, Score};
-use crate::{config::Placement, decide::View, model::Name, score::Contest};
+use crate::{config::Placement, model::Name, plugins::score::ScoreInput, schedule::TaskView};
 
 const MAX_RANKED: usize = 5;
 
 /// `chosen` comes first even without the best score, as a node does that the pod is nominated to.
-pub fn rank(View { fit, placer, .. }: View, placement: Placement, chosen: &Name) -> Ranking {
-    let (feasible, totals) = placer.totals(&fit);
-    let plugins = Contest { pod: fit.pod, snapshot: fit.snapshot, feasible: &feasible, outdone: 0 }
-        .by_plugin(placement);
-    let name = |index: usize| &fit.snapshot.node(feasible[index]).node.name;
+pub fn rank(TaskView { filters, placer, .. }: TaskView, placement: Placement, chosen: &Name) -> Ranking {
+    let (feasible, totals) = placer.totals(&filters);
+    let plugins =
+        ScoreInput { pod: filters.pod, snapshot: filters.snapshot, feasible: &feasible, outdone: 0 }
+            .by_plugin(placement);
+    let name = |index: usize| &filters.snapshot.node(feasible[index]).node.name;
     let total = |index: usize| plugins.iter().map(|(_, weight, values)| weight * values[index]).sum::<i64>();
 
     let mut order: Vec<_> = (0..feasible.len()).collect();

@@ -5,14 +5,14 @@
 use std::{collections::BTreeSet, mem::discriminant};
 
 use super::{
-    Cause, Inquiry, Landing, Remedy, Suggestion,
+    Cause, Landing, Remedy, Subject, Suggestion,
     remedy::{Undo, is_transient},
     survey::{Miss, Misses},
 };
 use crate::{
-    decide::Unit,
-    filter::{Finding, Site},
     model::{Amount, CPU, Name, PODS, Taint},
+    plugins::filter::{Finding, NodeView},
+    schedule::Job,
     snapshot::PodId,
 };
 
@@ -22,37 +22,37 @@ const MAX_CHANGES: usize = 3;
 const MAX_TARGETS: usize = 12;
 /// A rehearsal judges each member on each node, so a large gang on a large cluster gets fewer.
 const MAX_JUDGEMENTS: usize = 8_000_000;
-const MAX_REHEARSALS: usize = 200;
-const MIN_REHEARSALS: usize = 24;
+const MAX_DRY_RUNS: usize = 200;
+const MIN_DRY_RUNS: usize = 24;
 /// Planning evictions costs far more than judging, so there the priorities to choose from are thinned out.
 const MAX_PLANNED_JUDGEMENTS: usize = 400_000;
 /// Higher priorities are reserved for the system.
 const MAX_PRIORITY: i32 = 1_000_000_000;
 const MEBIBYTE: Amount = 1 << 20;
 
-pub struct Search<'a> {
-    inquiry: &'a mut Inquiry,
+pub struct SuggestionSearch<'a> {
+    subject: &'a mut Subject,
     members: Vec<PodId>,
     priority: i32,
     /// Members times nodes: the work of one rehearsal.
     judgements: usize,
-    rehearsals_left: usize,
+    dry_runs_left: usize,
     /// What came of each rehearsal. The cluster is put back after each, so none need be repeated.
     tried: Vec<(Vec<Remedy>, Option<Landing>)>,
     found: Vec<Suggestion>,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(inquiry: &'a mut Inquiry, unit: &Unit) -> Self {
-        let members: Vec<_> = unit.ids().collect();
-        let judgements = (members.len() * inquiry.engine.snapshot().node_ids().len()).max(1);
-        let rehearsals_left = (MAX_JUDGEMENTS / judgements).clamp(MIN_REHEARSALS, MAX_REHEARSALS);
+impl<'a> SuggestionSearch<'a> {
+    pub fn new(subject: &'a mut Subject, job: &Job) -> Self {
+        let members: Vec<_> = job.ids().collect();
+        let judgements = (members.len() * subject.engine.snapshot().node_ids().len()).max(1);
+        let dry_runs_left = (MAX_JUDGEMENTS / judgements).clamp(MIN_DRY_RUNS, MAX_DRY_RUNS);
         Self {
-            inquiry,
+            subject,
             members,
-            priority: unit.priority,
+            priority: job.priority,
             judgements,
-            rehearsals_left,
+            dry_runs_left,
             tried: Vec::new(),
             found: Vec::new(),
         }
@@ -81,13 +81,13 @@ impl<'a> Search<'a> {
 
     /// Changes the pod to suit the node as it is, but for the pods that are `gone`.
     fn fit_around(&mut self, miss: &Miss, gone: &[PodId]) {
-        let snapshot = self.inquiry.engine.snapshot();
-        let site = Site::new(snapshot, snapshot.node(miss.node), self.priority).without(gone);
+        let snapshot = self.subject.engine.snapshot();
+        let view = NodeView::new(snapshot, snapshot.node(miss.node), self.priority).without(gone);
         let stands = |finding: &&Finding| match &finding.cause {
-            Cause::Insufficient { resource, needs } => *needs > site.free(resource),
+            Cause::Insufficient { resource, needs } => *needs > view.free(resource),
             _ => true,
         };
-        let remedy = |finding| self.remedy(finding, miss, |resource| site.free(resource));
+        let remedy = |finding| self.remedy(finding, miss, |resource| view.free(resource));
         if let Some(changes) = miss.findings.iter().filter(stands).map(remedy).collect() {
             self.propose(changes);
         }
@@ -101,31 +101,32 @@ impl<'a> Search<'a> {
         let like = self.node_name(miss);
         let additions: Vec<_> =
             (1..=self.members.len()).map(|count| Remedy::AddNodes { like: like.clone(), count }).collect();
-        let on_pod = self.for_incurable(miss).flatten().filter(|it| !matches!(it, Remedy::Uncordon { .. }));
+        let on_pod =
+            self.for_unresolvable(miss).flatten().filter(|it| !matches!(it, Remedy::Uncordon { .. }));
         self.propose_least(&on_pod.collect::<Vec<_>>(), &additions);
     }
 
     /// Changes that would let the pod make room on the node: alone, with lower requests, or with a priority.
     fn evict_on(&mut self, miss: &Miss, priorities: &[Remedy]) {
-        let Some(mut changes) = self.for_incurable(miss).collect::<Option<Vec<_>>>() else { return };
-        changes.extend(self.inquiry.pod().shape.never_preempts.then_some(Remedy::AllowPreemption));
+        let Some(mut changes) = self.for_unresolvable(miss).collect::<Option<Vec<_>>>() else { return };
+        changes.extend(self.subject.pod().shape.never_preempts.then_some(Remedy::AllowPreemption));
         self.propose(changes.clone());
         self.fit_around(miss, &miss.lesser);
         self.propose_least(&changes, priorities);
     }
 
     /// The remedy, if there is one, for each obstacle that no eviction removes.
-    fn for_incurable(&self, miss: &Miss) -> impl Iterator<Item = Option<Remedy>> {
-        let has = &self.inquiry.engine.snapshot().node(miss.node).node.allocatable;
-        let incurable = miss.findings.iter().filter(|finding| !finding.curable);
-        incurable.map(|finding| self.remedy(finding, miss, |resource| has.get(resource)))
+    fn for_unresolvable(&self, miss: &Miss) -> impl Iterator<Item = Option<Remedy>> {
+        let has = &self.subject.engine.snapshot().node(miss.node).node.allocatable;
+        let unresolvable = miss.findings.iter().filter(|finding| !finding.resolvable);
+        unresolvable.map(|finding| self.remedy(finding, miss, |resource| has.get(resource)))
     }
 
     /// A request is lowered to the `room` that there is for it.
     fn remedy(&self, finding: &Finding, miss: &Miss, room: impl Fn(&str) -> Amount) -> Option<Remedy> {
-        let pod = self.inquiry.pod();
+        let pod = self.subject.pod();
         // Request rules would size the changed pod anew, and they run before the engine sees it.
-        let resized = self.inquiry.profile.request_rules.is_some();
+        let resized = self.subject.profile.request_rules.is_some();
         Some(match finding.cause.clone() {
             Cause::Insufficient { resource, needs } | Cause::TooSmall { resource, needs } => {
                 let room = room(&resource);
@@ -155,14 +156,14 @@ impl<'a> Search<'a> {
     }
 
     fn node_name(&self, miss: &Miss) -> Name {
-        self.inquiry.engine.snapshot().node(miss.node).node.name.clone()
+        self.subject.engine.snapshot().node(miss.node).node.name.clone()
     }
 
     /// Each priority at which more pods would make way, in order.
     fn higher_priorities(&self) -> Vec<Remedy> {
-        let placed = self.inquiry.engine.snapshot().pods().filter(|(_, state)| state.place.node().is_some());
+        let placed = self.subject.engine.snapshot().pods().filter(|(_, state)| state.place.node().is_some());
         let above = placed.map(|(_, state)| state.pod.priority().saturating_add(1));
-        let steps: BTreeSet<_> = above.chain([self.inquiry.profile.fillers_below]).collect();
+        let steps: BTreeSet<_> = above.chain([self.subject.profile.fillers_below]).collect();
         let steps: Vec<_> =
             steps.into_iter().filter(|&to| self.priority < to && to <= MAX_PRIORITY).collect();
         let halvings = (MAX_PLANNED_JUDGEMENTS / self.judgements).min(20);
@@ -174,10 +175,10 @@ impl<'a> Search<'a> {
     fn propose_least(&mut self, base: &[Remedy], steps: &[Remedy]) {
         let with = |step: &Remedy| base.iter().chain([step]).cloned().collect::<Vec<_>>();
         let Some((most, lesser)) = steps.split_last() else { return };
-        if base.len() >= MAX_CHANGES || self.is_covered(&with(most)) || self.rehearse(&with(most)).is_none() {
+        if base.len() >= MAX_CHANGES || self.is_covered(&with(most)) || self.dry_run(&with(most)).is_none() {
             return;
         }
-        let least = lesser.partition_point(|step| self.rehearse(&with(step)).is_none());
+        let least = lesser.partition_point(|step| self.dry_run(&with(step)).is_none());
         self.propose(with(&steps[least]));
     }
 
@@ -192,16 +193,16 @@ impl<'a> Search<'a> {
         if changes.len() > MAX_CHANGES || self.is_covered(&changes) {
             return;
         }
-        let Some(mut landing) = self.rehearse(&changes) else { return };
+        let Some(mut landing) = self.dry_run(&changes) else { return };
         for index in (0..changes.len()).rev() {
             let change = changes.remove(index);
-            match self.rehearse(&changes) {
+            match self.dry_run(&changes) {
                 Some(without) => landing = without,
                 None => changes.insert(index, change),
             }
         }
         // With no rehearsal left, it is not known that every change is needed.
-        if (self.rehearsals_left > 0 || changes.len() == 1) && !self.is_covered(&changes) {
+        if (self.dry_runs_left > 0 || changes.len() == 1) && !self.is_covered(&changes) {
             let is_gentler =
                 |found: &Suggestion| found.landing.victims.is_empty() && !landing.victims.is_empty();
             self.found.retain(|found| is_gentler(found) || !covers(&changes, &found.changes));
@@ -213,16 +214,16 @@ impl<'a> Search<'a> {
         self.found.iter().any(|found| covers(&found.changes, changes))
     }
 
-    fn rehearse(&mut self, changes: &[Remedy]) -> Option<Landing> {
+    fn dry_run(&mut self, changes: &[Remedy]) -> Option<Landing> {
         if let Some((_, landing)) = self.tried.iter().find(|(tried, _)| tried == changes) {
             return landing.clone();
         }
-        self.rehearsals_left = self.rehearsals_left.checked_sub(1).filter(|_| !changes.is_empty())?;
-        let inquiry = &mut *self.inquiry;
-        let undo = Undo::apply(changes, &self.members, inquiry.engine.snapshot_mut());
-        let rehearsal = inquiry.engine.rehearse(inquiry.id, inquiry.now);
-        let landing = inquiry.landing(&rehearsal);
-        undo.revert(inquiry.engine.snapshot_mut());
+        self.dry_runs_left = self.dry_runs_left.checked_sub(1).filter(|_| !changes.is_empty())?;
+        let subject = &mut *self.subject;
+        let undo = Undo::apply(changes, &self.members, subject.engine.snapshot_mut());
+        let dry_run = subject.engine.dry_run(subject.id, subject.now);
+        let landing = subject.landing(&dry_run);
+        undo.revert(subject.engine.snapshot_mut());
         self.tried.push((changes.to_vec(), landing.clone()));
         landing
     }

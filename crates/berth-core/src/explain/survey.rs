@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Cause, Group, Obstacle, OtherPod, Relief, Sample, Survey};
 use crate::{
-    decide::View,
-    filter::{Finding, Fit, Site},
+    plugins::filter::{Finding, NodeView, PreparedFilters},
+    schedule::TaskView,
     snapshot::{NodeId, PodId, Snapshot},
 };
 
@@ -37,15 +37,15 @@ pub struct Misses {
 }
 
 impl Misses {
-    pub fn find(view: &View) -> Self {
+    pub fn find(task: &TaskView) -> Self {
         let (mut misses, mut relief) = (Vec::new(), Relief::default());
-        for state in view.fit.snapshot.nodes() {
-            let site = view.fit.site(state);
-            let findings = view.fit.findings(&site);
+        for state in task.filters.snapshot.nodes() {
+            let view = task.filters.view(state);
+            let findings = task.filters.findings(&view);
             if !findings.is_empty() {
-                let (lesser, distance) = (lesser(view, &site), findings.iter().map(distance).sum());
+                let (lesser, distance) = (lesser(task, &view), findings.iter().map(distance).sum());
                 let miss = Miss { node: state.id, findings, lesser, distance };
-                relief.count(&miss, &view.fit, &site);
+                relief.count(&miss, &task.filters, &view);
                 misses.push(miss);
             }
         }
@@ -78,27 +78,27 @@ impl Misses {
 }
 
 impl Relief {
-    fn count(&mut self, miss: &Miss, fit: &Fit, site: &Site) {
-        let nodes = if miss.findings.iter().any(|finding| !finding.curable) {
+    fn count(&mut self, miss: &Miss, filters: &PreparedFilters, view: &NodeView) {
+        let nodes = if miss.findings.iter().any(|finding| !finding.resolvable) {
             &mut self.incurable
         } else if miss.lesser.is_empty() {
             &mut self.no_victims
-        } else if fit.could_be_cleared(site, &miss.lesser).is_err() {
+        } else if filters.could_be_cleared(view, &miss.lesser).is_err() {
             &mut self.not_enough
         } else {
             &mut self.enough
         };
         nodes.count += 1;
-        nodes.first.extend((nodes.count <= MAX_NAMES).then(|| site.node().name.clone()));
+        nodes.first.extend((nodes.count <= MAX_NAMES).then(|| view.node().name.clone()));
     }
 }
 
-fn lesser(View { fit, rules, .. }: &View, site: &Site) -> Vec<PodId> {
+fn lesser(TaskView { filters, rules, .. }: &TaskView, view: &NodeView) -> Vec<PodId> {
     let is_lesser = |&id: &PodId| {
-        let state = fit.snapshot.pod(id);
+        let state = filters.snapshot.pod(id);
         (state.pod.priority() < rules.priority && !state.pod.mirror) || rules.leaves_in(state).is_some()
     };
-    fit.in_the_way(site).filter(is_lesser).collect()
+    filters.in_the_way(view).filter(is_lesser).collect()
 }
 
 /// Room that is only taken is nearer than any rule, and a node of the wrong kind is the farthest.

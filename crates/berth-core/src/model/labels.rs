@@ -72,7 +72,7 @@ impl Requirement {
     }
 
     /// Labels of which every match has one, if there is such a list. An index finds the matches by them.
-    pub fn anchors(&self) -> Option<Vec<Label>> {
+    pub fn index_labels(&self) -> Option<Vec<Label>> {
         let values: BTreeSet<_> = self.values.iter().collect();
         (self.operator == Operator::In)
             .then(|| values.into_iter().map(|value| (self.key.clone(), value.clone())).collect())
@@ -102,9 +102,9 @@ impl Requirement {
 pub struct LabelSelector(pub Vec<Requirement>);
 
 impl LabelSelector {
-    /// The [`anchors`](Requirement::anchors) of the first requirement that has any.
-    pub fn anchors(&self) -> Option<Vec<Label>> {
-        self.0.iter().find_map(Requirement::anchors)
+    /// The [`index_labels`](Requirement::index_labels) of the first requirement that has any.
+    pub fn index_labels(&self) -> Option<Vec<Label>> {
+        self.0.iter().find_map(Requirement::index_labels)
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

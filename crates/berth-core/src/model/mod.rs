@@ -1,12 +1,13 @@
 //! What scheduling reads of Kubernetes' objects, and nothing else.
 //!
 //! Small parts whose JSON already has the right form derive `Deserialize`. Whole objects are
-//! assembled by the decoder in `berth-kube`.
+//! assembled by the decoder in `berth-objects`.
 
-mod budget;
+pub mod devices;
 mod labels;
 mod node;
 mod node_selector;
+mod pdb;
 mod pod;
 mod quantity;
 mod relations;
@@ -17,21 +18,19 @@ mod taint;
 
 use std::{fmt, sync::Arc};
 
-pub use budget::Budget;
 pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
 pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
+pub use pdb::Pdb;
 pub use pod::{Condition, DaemonSetAllowance, Gang, HostPort, MinMembers, Owner, Phase, Pod, Shape, Status};
 pub use quantity::{Quantity, QuantityError};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList};
 pub use resources::{Amount, CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources, is_gpu};
 pub use storage::{
-    Claim, Handle, PersistentVolume, StorageCapacity, StorageClass, StorageObject, Volume, VolumeTraits,
+    Handle, PersistentVolume, Pvc, StorageCapacity, StorageClass, StorageObject, Volume, VolumeTraits,
 };
 pub use taint::{Effect, Taint, Toleration};
-
-use crate::devices;
 
 /// A short immutable string that is cheap to clone.
 pub type Name = smol_str::SmolStr;
@@ -78,10 +77,8 @@ pub enum Kind {
     Pod,
     PodDisruptionBudget,
     Namespace,
-    Service,
-    ReplicationController,
-    ReplicaSet,
-    StatefulSet,
+    /// A Service or a controller, by the name of its kind. Only its pod selector matters.
+    Selector(&'static str),
     DaemonSet,
     PersistentVolumeClaim,
     PersistentVolume,
@@ -90,11 +87,8 @@ pub enum Kind {
     CsiDriver,
     CsiStorageCapacity,
     VolumeAttachment,
-    CoschedulingPodGroup,
-    VolcanoPodGroup,
-    /// Kubernetes' own, in the two versions that a server may have.
-    PodGroup,
-    AlphaPodGroup,
+    /// By API group and version.
+    PodGroup(&'static str, &'static str),
     DeviceClass,
     ResourceSlice,
     ResourceClaim,
@@ -104,7 +98,7 @@ pub enum Kind {
 pub enum Object {
     Node(Node),
     Pod(Box<Pod>),
-    PodDisruptionBudget(Key, Budget),
+    PodDisruptionBudget(Key, Pdb),
     /// With its minimum number of members.
     PodGroup(Kind, Key, usize),
     Namespace(Name, Labels),
@@ -115,5 +109,5 @@ pub enum Object {
     Storage(Kind, Key, Box<StorageObject>),
     DeviceClass(Name, devices::Class),
     ResourceSlice(Name, devices::Slice),
-    ResourceClaim(Box<devices::Claim>),
+    ResourceClaim(Box<devices::ResourceClaim>),
 }

@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Amount, Effect, FENCE_TAINT, HOSTNAME, Key, Kind, Labels, Name, Node, NodeSelector, NodeSelectorTerm,
+    Amount, Effect, FENCE_TAINT, HOSTNAME, Key, Labels, Name, Node, NodeSelector, NodeSelectorTerm,
     Relations, Resources, Taint, Toleration, Volume,
 };
-use crate::{Time, devices::PodClaim};
+use crate::{Time, model::devices::PodClaim};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -222,8 +222,8 @@ pub struct Gang {
 pub enum MinMembers {
     Stated(usize),
     Invalid(Name),
-    /// In an object of the gang's name, and of one of these kinds.
-    InPodGroup(&'static [Kind]),
+    /// In a PodGroup of the gang's name, and of this API group.
+    InPodGroup(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

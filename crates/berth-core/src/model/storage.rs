@@ -22,7 +22,7 @@ pub struct Handle {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StorageObject {
-    Claim(Claim),
+    Pvc(Pvc),
     Volume(PersistentVolume),
     Class(StorageClass),
     /// A CSINode: how many volumes each driver can attach.
@@ -40,7 +40,7 @@ pub enum StorageObject {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Claim {
+pub struct Pvc {
     pub uid: Name,
     pub resource_version: Name,
     pub controller_uid: Option<Name>,

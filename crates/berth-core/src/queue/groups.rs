@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use super::Rank;
+use super::Position;
 use crate::{
-    filter::Wake,
     model::{Pod, Relations, Shape},
+    plugins::filter::ClusterEvent,
     snapshot::PodId,
 };
 
@@ -15,22 +15,26 @@ use crate::{
 /// else can take those addresses.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct GroupId {
-    wake: Wake,
+    requeue_on: ClusterEvent,
     shape: usize,
     relations: usize,
 }
 
 pub struct Group {
     pub id: GroupId,
-    pub wake: Wake,
+    pub requeue_on: ClusterEvent,
     pub shape: Arc<Shape>,
     pub relations: Arc<Relations>,
-    pub(super) pods: BTreeMap<Rank, PodId>,
+    pub(super) pods: BTreeMap<Position, PodId>,
 }
 
 impl GroupId {
-    pub(super) fn of(pod: &Pod, wake: Wake) -> Self {
-        Self { wake, shape: Arc::as_ptr(&pod.shape).addr(), relations: Arc::as_ptr(&pod.relations).addr() }
+    pub(super) fn of(pod: &Pod, requeue_on: ClusterEvent) -> Self {
+        Self {
+            requeue_on,
+            shape: Arc::as_ptr(&pod.shape).addr(),
+            relations: Arc::as_ptr(&pod.relations).addr(),
+        }
     }
 }
 
@@ -43,34 +47,34 @@ impl Group {
 
 /// By what they wait for. No group is empty.
 #[derive(Default)]
-pub(super) struct Groups(FxHashMap<Wake, FxHashMap<GroupId, Group>>);
+pub(super) struct Groups(FxHashMap<ClusterEvent, FxHashMap<GroupId, Group>>);
 
 impl Groups {
     pub fn get(&self, id: GroupId) -> Option<&Group> {
-        self.0.get(&id.wake)?.get(&id)
+        self.0.get(&id.requeue_on)?.get(&id)
     }
 
-    pub fn waiting_for(&self, changes: Wake) -> impl Iterator<Item = &Group> {
-        let concerned = self.0.iter().filter(move |(wake, _)| wake.intersects(changes));
+    pub fn waiting_for(&self, changes: ClusterEvent) -> impl Iterator<Item = &Group> {
+        let concerned = self.0.iter().filter(move |(requeue_on, _)| requeue_on.intersects(changes));
         concerned.flat_map(|(_, groups)| groups.values())
     }
 
-    pub fn insert(&mut self, id: PodId, pod: &Pod, rank: Rank, wake: Wake) {
-        let group = GroupId::of(pod, wake);
+    pub fn insert(&mut self, id: PodId, pod: &Pod, position: Position, requeue_on: ClusterEvent) {
+        let group = GroupId::of(pod, requeue_on);
         let (shape, relations) = (pod.shape.clone(), pod.relations.clone());
-        let empty = Group { id: group, wake, shape, relations, pods: BTreeMap::new() };
-        self.0.entry(wake).or_default().entry(group).or_insert(empty).pods.insert(rank, id);
+        let empty = Group { id: group, requeue_on, shape, relations, pods: BTreeMap::new() };
+        self.0.entry(requeue_on).or_default().entry(group).or_insert(empty).pods.insert(position, id);
     }
 
-    pub fn remove(&mut self, id: GroupId, rank: Rank) {
-        let Some(groups) = self.0.get_mut(&id.wake) else { return };
+    pub fn remove(&mut self, id: GroupId, position: Position) {
+        let Some(groups) = self.0.get_mut(&id.requeue_on) else { return };
         let Some(group) = groups.get_mut(&id) else { return };
-        group.pods.remove(&rank);
+        group.pods.remove(&position);
         if group.pods.is_empty() {
             groups.remove(&id);
         }
         if groups.is_empty() {
-            self.0.remove(&id.wake);
+            self.0.remove(&id.requeue_on);
         }
     }
 }

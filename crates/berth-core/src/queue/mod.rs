@@ -11,10 +11,10 @@
 //! ```
 //!
 //! Only active pods compete, so a pod that is stuck blocks nobody. Parked pods are kept in [`groups`], and
-//! freed room reaches them through [`offers`].
+//! freed room reaches them through [`freed_room`].
 
+mod freed_room;
 mod groups;
-mod offers;
 
 use std::{cmp::Reverse, time::Duration};
 
@@ -22,17 +22,17 @@ use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use self::groups::{Group, GroupId};
-use self::{groups::Groups, offers::Offers};
+use self::{freed_room::Requeues, groups::Groups};
 use crate::{
     Time,
-    filter::Wake,
     model::Pod,
+    plugins::filter::ClusterEvent,
     snapshot::{NodeId, PodId, Snapshot},
     time::backoff,
 };
 
 /// A parked pod is tried again after this long even if nothing woke it, which refreshes its message.
-const MAX_PARKED: Duration = Duration::from_secs(300);
+const MAX_UNSCHEDULABLE: Duration = Duration::from_secs(300);
 
 type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
 
@@ -40,7 +40,7 @@ type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
 type Timetable = Heap<Reverse<(Time, PodId)>>;
 
 /// Highest priority first, then pods that can run on one node only, then oldest, then first seen.
-type Rank = (i32, bool, Reverse<Time>, Reverse<u64>);
+type Position = (i32, bool, Reverse<Time>, Reverse<u64>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -48,20 +48,20 @@ enum State {
     Active,
     Deferred,
     BackingOff,
-    Parked(GroupId),
+    Unschedulable(GroupId),
     /// Being decided or bound.
     Out,
 }
 
 struct Entry {
-    rank: Rank,
+    position: Position,
     state: State,
     /// How often it has been parked.
     rejections: u32,
     /// The end of its back-off, should it be deferred.
     deferred_until: Time,
     /// The number of its latest parking, among those of all pods.
-    parking: u64,
+    rejection: u64,
 }
 
 /// How many pods are in each of the queues that kube-scheduler's metrics name.
@@ -76,10 +76,10 @@ pub struct QueueSizes {
 #[derive(Default)]
 pub struct Queue {
     entries: FxHashMap<PodId, Entry>,
-    active: Heap<Rank>,
-    deferred: Heap<Rank>,
-    parked: Groups,
-    offers: Offers,
+    active: Heap<Position>,
+    deferred: Heap<Position>,
+    unschedulable_groups: Groups,
+    requeues: Requeues,
     /// When each pod that has an alarm becomes active.
     alarms: Timetable,
     /// When each parked pod has been parked for too long.
@@ -87,7 +87,7 @@ pub struct Queue {
     sizes: QueueSizes,
     /// Counters that put arrivals and parkings in order, since many share one moment.
     arrivals: u64,
-    parkings: u64,
+    rejections_so_far: u64,
 }
 
 impl Queue {
@@ -95,9 +95,15 @@ impl Queue {
     pub fn admit(&mut self, id: PodId, snapshot: &Snapshot) {
         let pod = &snapshot.pod(id).pod;
         self.arrivals += 1;
-        let rank = (pod.priority(), snapshot.is_pinned(pod), Reverse(pod.created), Reverse(self.arrivals));
-        let entry =
-            Entry { rank, state: State::Out, rejections: 0, deferred_until: Time::default(), parking: 0 };
+        let position =
+            (pod.priority(), snapshot.is_pinned(pod), Reverse(pod.created), Reverse(self.arrivals));
+        let entry = Entry {
+            position,
+            state: State::Out,
+            rejections: 0,
+            deferred_until: Time::default(),
+            rejection: 0,
+        };
         self.entries.entry(id).or_insert(entry);
         self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
     }
@@ -130,16 +136,16 @@ impl Queue {
     }
 
     /// Sets a pod aside until one of these changes, or `alarm`.
-    pub fn park(&mut self, id: PodId, pod: &Pod, wake: Wake, alarm: Option<Time>, now: Time) {
+    pub fn park(&mut self, id: PodId, pod: &Pod, requeue_on: ClusterEvent, alarm: Option<Time>, now: Time) {
         self.take_out(id);
         let Some(entry) = self.entries.get_mut(&id) else { return };
         entry.rejections = entry.rejections.saturating_add(1);
         entry.deferred_until = now + backoff(entry.rejections);
-        self.parkings += 1;
-        entry.parking = self.parkings;
-        self.parked.insert(id, pod, entry.rank, wake);
-        self.set(id, State::Parked(GroupId::of(pod, wake)), alarm);
-        self.refreshes.push(id, Reverse((now + MAX_PARKED, id)));
+        self.rejections_so_far += 1;
+        entry.rejection = self.rejections_so_far;
+        self.unschedulable_groups.insert(id, pod, entry.position, requeue_on);
+        self.set(id, State::Unschedulable(GroupId::of(pod, requeue_on)), alarm);
+        self.refreshes.push(id, Reverse((now + MAX_UNSCHEDULABLE, id)));
     }
 
     /// Nothing wakes the pod before `until`.
@@ -150,18 +156,19 @@ impl Queue {
     /// For room that is known to be there. The pod skips its back-off, or a lesser pod would take the
     /// room only to be evicted from it.
     pub fn activate(&mut self, id: PodId) {
-        if let Some(Entry { state: State::Parked(_) | State::Deferred, .. }) = self.entries.get(&id) {
+        if let Some(Entry { state: State::Unschedulable(_) | State::Deferred, .. }) = self.entries.get(&id) {
             self.set(id, State::Active, None);
         }
     }
 
     /// For a change that may or may not help. Until its back-off ends, the pod yields to active ones.
     pub fn defer(&mut self, id: PodId) {
-        let Some(&Entry { state: State::Parked(group), deferred_until, parking, .. }) = self.entries.get(&id)
+        let Some(&Entry { state: State::Unschedulable(group), deferred_until, rejection, .. }) =
+            self.entries.get(&id)
         else {
             return;
         };
-        if self.offers.owes_turn(group, parking) {
+        if self.requeues.owes_turn(group, rejection) {
             // It would miss its turn.
             self.activate(id);
         } else {
@@ -170,8 +177,8 @@ impl Queue {
     }
 
     /// The groups of parked pods that wait for any of these changes.
-    pub fn waiting_for(&self, changes: Wake) -> impl Iterator<Item = &Group> {
-        self.parked.waiting_for(changes)
+    pub fn waiting_for(&self, changes: ClusterEvent) -> impl Iterator<Item = &Group> {
+        self.unschedulable_groups.waiting_for(changes)
     }
 
     pub fn next_alarm(&self) -> Option<Time> {
@@ -194,16 +201,16 @@ impl Queue {
         self.deferred.remove(&id);
         self.alarms.remove(&id);
         self.refreshes.remove(&id);
-        if let State::Parked(group) = before {
-            self.parked.remove(group, entry.rank);
-            if self.parked.get(group).is_none() {
-                self.offers.close(group);
+        if let State::Unschedulable(group) = before {
+            self.unschedulable_groups.remove(group, entry.position);
+            if self.unschedulable_groups.get(group).is_none() {
+                self.requeues.close(group);
             }
         }
         match state {
-            State::Active => _ = self.active.push(id, entry.rank),
-            State::Deferred => _ = self.deferred.push(id, entry.rank),
-            State::Parked(_) | State::Gated | State::BackingOff | State::Out => {}
+            State::Active => _ = self.active.push(id, entry.position),
+            State::Deferred => _ = self.deferred.push(id, entry.position),
+            State::Unschedulable(_) | State::Gated | State::BackingOff | State::Out => {}
         }
         self.alarms.extend(alarm.map(|due| (id, Reverse((due, id)))));
         self.sizes.of(before).into_iter().for_each(|size| *size -= 1);
@@ -221,7 +228,7 @@ impl QueueSizes {
             State::Gated => Some(&mut self.gated),
             State::Active => Some(&mut self.active),
             State::Deferred | State::BackingOff => Some(&mut self.backoff),
-            State::Parked(_) => Some(&mut self.unschedulable),
+            State::Unschedulable(_) => Some(&mut self.unschedulable),
             State::Out => None,
         }
     }

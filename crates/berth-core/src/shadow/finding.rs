@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::{
     Time,
-    engine::PodRef,
     model::{Name, Pod, Resources},
+    protocol::PodRef,
 };
 
 #[derive(Clone, Debug, PartialEq)]

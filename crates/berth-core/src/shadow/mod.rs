@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 
 pub use self::finding::{Finding, Loss};
 use crate::{
-    Change, Config, Engine, Note, Outcome, Time, Write,
-    engine::PodRef,
+    Change, Config, Engine, EngineEvent, Outcome, Time, Write,
     model::{Key, Kind, Name, Object, Pod, Status},
+    protocol::PodRef,
     snapshot::PodState,
 };
 
@@ -22,7 +22,7 @@ const MAX_UNCLAIMED: usize = 10_000;
 
 pub struct Shadow {
     engine: Engine,
-    cases: FxHashMap<Key, Case>,
+    tracked_pods: FxHashMap<Key, Tracked>,
     /// The real scheduler's victims whose preemptor is not known yet, and when each was seen.
     unclaimed: VecDeque<(Time, Loss)>,
     findings: VecDeque<Finding>,
@@ -30,7 +30,7 @@ pub struct Shadow {
 
 /// A pending pod.
 #[derive(Default)]
-struct Case {
+struct Tracked {
     uid: Name,
     since: Time,
     /// The last reason for waiting that was reported.
@@ -42,7 +42,12 @@ struct Case {
 impl Shadow {
     pub fn new(config: Config) -> Self {
         let engine = Engine::new(Config { adopt_all: true, ..config });
-        Self { engine, cases: FxHashMap::default(), unclaimed: VecDeque::new(), findings: VecDeque::new() }
+        Self {
+            engine,
+            tracked_pods: FxHashMap::default(),
+            unclaimed: VecDeque::new(),
+            findings: VecDeque::new(),
+        }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -53,8 +58,8 @@ impl Shadow {
     pub fn handle_change(&mut self, mut change: Change, now: Time) {
         match &mut change {
             Change::Applied(Object::Pod(pod)) => self.observe(pod, now),
-            Change::Deleted { kind: Kind::Pod, key } => _ = self.cases.remove(key),
-            Change::Listed { kind: Kind::Pod, keys } => self.cases.retain(|key, _| keys.contains(key)),
+            Change::Deleted { kind: Kind::Pod, key } => _ = self.tracked_pods.remove(key),
+            Change::Listed { kind: Kind::Pod, keys } => self.tracked_pods.retain(|key, _| keys.contains(key)),
             _ => {}
         }
         self.engine.handle_change(change, now);
@@ -73,20 +78,24 @@ impl Shadow {
 
     /// Notes what the real scheduler has done with a pod, before the engine sees it.
     fn observe(&mut self, pod: &mut Pod, now: Time) {
-        let case = self.cases.remove(&pod.key).filter(|case| case.uid == pod.uid);
+        let tracked = self.tracked_pods.remove(&pod.key).filter(|tracked| tracked.uid == pod.uid);
         let Some(node) = pod.node_name.clone() else {
             // The real scheduler's nomination is not berth's.
             pod.status = Status::default();
-            let case = case.unwrap_or_else(|| Case { uid: pod.uid.clone(), since: now, ..Case::default() });
-            self.cases.insert(pod.key.clone(), case);
+            let tracked =
+                tracked.unwrap_or_else(|| Tracked { uid: pod.uid.clone(), since: now, ..Tracked::default() });
+            self.tracked_pods.insert(pod.key.clone(), tracked);
             return;
         };
-        if let Some(case) = case {
-            self.compare(pod, node, case);
+        if let Some(tracked) = tracked {
+            self.compare(pod, node, tracked);
         } else if pod.preempted && self.state(&(&*pod).into()).is_some_and(|known| !known.pod.preempted) {
             let victim = Loss::of(pod, node, now);
-            let agreed =
-                self.cases.values().flat_map(|case| &case.victims).any(|ours| ours.pod.uid == pod.uid);
+            let agreed = self
+                .tracked_pods
+                .values()
+                .flat_map(|tracked| &tracked.victims)
+                .any(|ours| ours.pod.uid == pod.uid);
             if self.unclaimed.len() == MAX_UNCLAIMED {
                 self.unclaimed.pop_front();
             }
@@ -96,11 +105,12 @@ impl Shadow {
     }
 
     /// For a pod that the real scheduler has just bound.
-    fn compare(&mut self, pod: &Pod, node: Name, case: Case) {
+    fn compare(&mut self, pod: &Pod, node: Name, tracked: Tracked) {
         let (pod, mut real_victims) = (PodRef::from(pod), Vec::new());
         // A victim's condition does not name its preemptor.
         self.unclaimed.retain(|(time, victim)| {
-            let made_way = victim.node == node && victim.pod.priority < pod.priority && *time >= case.since;
+            let made_way =
+                victim.node == node && victim.pod.priority < pod.priority && *time >= tracked.since;
             real_victims.extend(made_way.then(|| victim.clone()));
             !made_way
         });
@@ -109,7 +119,7 @@ impl Shadow {
             pod,
             node,
             berth_node,
-            berth_victims: case.victims,
+            berth_victims: tracked.victims,
             real_victims,
         });
     }
@@ -122,10 +132,12 @@ impl Shadow {
             let outcome = self.pretend(write);
             self.engine.handle_outcome(id, outcome, now);
         }
-        while let Some(note) = self.engine.poll_note() {
+        while let Some(note) = self.engine.poll_event() {
             match note {
-                Note::Bound { pod, node, .. } => self.findings.push_back(Finding::WouldBind { pod, node }),
-                Note::Preempting { nominees, victims } => self.record_plan(nominees, &victims, now),
+                EngineEvent::Bound { pod, node, .. } => {
+                    self.findings.push_back(Finding::WouldBind { pod, node })
+                }
+                EngineEvent::Preempting { nominees, victims } => self.record_plan(nominees, &victims, now),
                 _ => {}
             }
         }
@@ -137,8 +149,8 @@ impl Shadow {
             Write::Status { pod, status, .. } => {
                 let why =
                     status.condition.filter(|_| status.nominated_node_name.is_none()).map(|it| it.message);
-                if let Some((case, why)) = self.cases.get_mut(&pod.key).zip(why)
-                    && case.told.replace(why.clone()).as_ref() != Some(&why)
+                if let Some((tracked, why)) = self.tracked_pods.get_mut(&pod.key).zip(why)
+                    && tracked.told.replace(why.clone()).as_ref() != Some(&why)
                 {
                     self.findings.push_back(Finding::WouldWait { pod, why });
                 }
@@ -154,9 +166,10 @@ impl Shadow {
         let loss = |victim| Some(Loss::of(&self.state(victim)?.pod, self.node_of(victim)?, now));
         let victims: Vec<_> = victims.iter().filter_map(loss).collect();
         if let Some((pod, node)) = nominees.into_iter().next().filter(|_| !victims.is_empty())
-            && let Some(case) = self.cases.get_mut(&pod.key).filter(|case| case.victims.is_empty())
+            && let Some(tracked) =
+                self.tracked_pods.get_mut(&pod.key).filter(|tracked| tracked.victims.is_empty())
         {
-            case.victims = victims.clone();
+            tracked.victims = victims.clone();
             self.findings.push_back(Finding::WouldPreempt { pod, node, victims });
         }
     }

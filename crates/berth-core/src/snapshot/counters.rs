@@ -28,25 +28,25 @@ impl PerNode {
 }
 
 /// A key that selects pods. It is filed under its anchors, and a pod looks under each of its own labels.
-pub trait Anchored: Clone + Eq + Hash {
+pub trait Indexed: Clone + Eq + Hash {
     /// Labels of which every selected pod has one. `None` if there is no such list.
-    fn anchors(&self) -> Option<Vec<Label>>;
+    fn index_labels(&self) -> Option<Vec<Label>>;
 }
 
 pub struct Counters<K> {
     entries: Slab<(K, PerNode)>,
     by_key: FxHashMap<K, usize>,
     /// Keys without anchors are under `None`.
-    by_anchor: FxHashMap<Option<Label>, FxHashSet<usize>>,
+    by_index_label: FxHashMap<Option<Label>, FxHashSet<usize>>,
 }
 
 impl<K> Default for Counters<K> {
     fn default() -> Self {
-        Self { entries: Slab::new(), by_key: FxHashMap::default(), by_anchor: FxHashMap::default() }
+        Self { entries: Slab::new(), by_key: FxHashMap::default(), by_index_label: FxHashMap::default() }
     }
 }
 
-impl<K: Anchored> Counters<K> {
+impl<K: Indexed> Counters<K> {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -55,8 +55,8 @@ impl<K: Anchored> Counters<K> {
         let index = self.by_key.get(key).copied().unwrap_or_else(|| {
             let index = self.entries.insert((key.clone(), counts()));
             self.by_key.insert(key.clone(), index);
-            for anchor in anchors_of(key) {
-                self.by_anchor.entry(anchor).or_default().insert(index);
+            for index_label in index_labels_of(key) {
+                self.by_index_label.entry(index_label).or_default().insert(index);
             }
             index
         });
@@ -71,15 +71,15 @@ impl<K: Anchored> Counters<K> {
             && let Some(index) = self.by_key.remove(key)
         {
             self.entries.remove(index);
-            for anchor in anchors_of(key) {
-                super::unlist(&mut self.by_anchor, &anchor, &index);
+            for index_label in index_labels_of(key) {
+                super::unlist(&mut self.by_index_label, &index_label, &index);
             }
         }
     }
 
     /// Counts a pod with these labels under every key that `selects` it.
     pub fn add_where(&mut self, labels: &Labels, selects: impl Fn(&K) -> bool, node: NodeId, amount: i32) {
-        for index in candidates(&self.by_anchor, labels) {
+        for index in candidates(&self.by_index_label, labels) {
             let (key, counts) = &mut self.entries[index];
             if selects(key) {
                 counts.add(node, amount);
@@ -89,18 +89,18 @@ impl<K: Anchored> Counters<K> {
 
     /// At least the keys that select a pod with these labels.
     pub fn candidates<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a (K, PerNode)> {
-        candidates(&self.by_anchor, labels).map(|index| &self.entries[index])
+        candidates(&self.by_index_label, labels).map(|index| &self.entries[index])
     }
 }
 
-fn anchors_of(key: &impl Anchored) -> Vec<Option<Label>> {
-    key.anchors().map_or(vec![None], |labels| labels.into_iter().map(Some).collect())
+fn index_labels_of(key: &impl Indexed) -> Vec<Option<Label>> {
+    key.index_labels().map_or(vec![None], |labels| labels.into_iter().map(Some).collect())
 }
 
 fn candidates<'a>(
-    by_anchor: &'a FxHashMap<Option<Label>, FxHashSet<usize>>,
+    by_index_label: &'a FxHashMap<Option<Label>, FxHashSet<usize>>,
     labels: &'a Labels,
 ) -> impl Iterator<Item = usize> {
-    let anchors = labels.iter().cloned().map(Some).chain([None]);
-    anchors.filter_map(|anchor| by_anchor.get(&anchor)).flatten().copied()
+    let index_labels = labels.iter().cloned().map(Some).chain([None]);
+    index_labels.filter_map(|index_label| by_index_label.get(&index_label)).flatten().copied()
 }

@@ -15,7 +15,7 @@ pub struct Gangs {
     /// The gang of each of those.
     succeeded_in: FxHashMap<Key, Key>,
     /// The minimum of each PodGroup.
-    pub groups: BTreeMap<(Kind, Key), usize>,
+    pub groups: BTreeMap<(Key, Kind), usize>,
 }
 
 impl Gangs {
@@ -79,8 +79,10 @@ impl Snapshot {
             MinMembers::Invalid(text) => {
                 Err(format!("the minimum size of gang {key} is {text:?}, not a positive number"))
             }
-            MinMembers::InPodGroup(kinds) => (kinds.iter())
-                .find_map(|&kind| self.gangs.groups.get(&(kind, key.clone())).copied())
+            MinMembers::InPodGroup(api) => (self.gangs.groups)
+                .range((key.clone(), Kind::PodGroup(api, ""))..=(key.clone(), Kind::PodGroup(api, "~")))
+                .next_back()
+                .map(|(_, &min)| min)
                 .ok_or_else(|| {
                     format!("the minimum size of gang {key} is unknown: its PodGroup was not found, or berth may not read it")
                 }),

@@ -5,11 +5,14 @@
 //! it, and enters it again. One function does both, with a `sign` of -1 or 1. Caches outside the snapshot
 //! learn from `change_log.rs` which nodes to redo.
 
-mod census;
 mod change_log;
 mod counters;
 mod gangs;
-mod shared;
+mod interner;
+mod pod_index;
+mod pre_bind;
+mod resource_claims;
+mod resource_slices;
 mod state;
 mod storage;
 mod topology;
@@ -25,18 +28,31 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 use slotmap::SlotMap;
 
-pub use self::state::{Doom, NodeState, Place, PodState};
-use self::{census::Census, change_log::ChangeLog, gangs::Gangs, shared::Shared, topology::Topology};
+pub use self::state::{NodeState, PendingEviction, Place, PodState};
+use self::{
+    change_log::ChangeLog, gangs::Gangs, interner::Interner, pod_index::PodIndex, topology::Topology,
+};
 pub(crate) use self::{
-    census::{Force, Query},
     change_log::Cursor,
+    pod_index::{Query, TermEffect},
+    pre_bind::{PreBindStep, Progress},
+    resource_claims::Reservation,
+    resource_slices::{AvailableDevice, AvailableDevices},
     storage::Storage,
     topology::ByDomain,
 };
-use crate::{
-    devices::Devices,
-    model::{Budget, Key, Kind, LabelSelector, Labels, Name, Pod, PodSelector, Relations, Shape},
-};
+use crate::model::{Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodSelector, Relations, Shape};
+
+/// The objects of dynamic resource allocation.
+#[derive(Default)]
+pub(crate) struct Devices {
+    pub classes: BTreeMap<Name, crate::model::devices::Class>,
+    pub inventory: resource_slices::Inventory,
+    pub claims: resource_claims::Claims,
+    pub interpreter: crate::cel::Interpreter,
+}
+
+const SERVICE: Kind = Kind::Selector("Service");
 
 /// A dense index, used again once the node and all that refers to it are gone.
 pub type NodeId = usize;
@@ -58,16 +74,16 @@ pub struct Snapshot {
     nominees: BTreeSet<PodId>,
     /// The pods that are terminating or doomed.
     leaving: FxHashSet<PodId>,
-    shapes: Shared<Shape>,
-    relations: Shared<Relations>,
-    census: Census,
+    shapes: Interner<Shape>,
+    relations: Interner<Relations>,
+    pod_index: PodIndex,
     /// How many pods there are of each shape that asks for GPUs.
     gpu_shapes: FxHashMap<Arc<Shape>, i32>,
     /// How often such a pod has come, gone or been bound.
     gpu_changes: u64,
     namespaces: FxHashMap<Name, Labels>,
     pub(crate) changes: ChangeLog,
-    pub(crate) budgets: BTreeMap<Key, Budget>,
+    pub(crate) budgets: BTreeMap<Key, Pdb>,
     /// The shape of each DaemonSet's pod template.
     pub(crate) daemon_sets: BTreeMap<Key, Arc<Shape>>,
     pub(crate) devices: Devices,
@@ -141,8 +157,8 @@ impl Snapshot {
     }
 
     /// How many pods of at least this priority have a node held for them.
-    pub fn held_nodes(&self, priority: i32) -> usize {
-        self.nominee_states(priority).filter(|state| matches!(state.place, Place::Holding(_))).count()
+    pub fn reserved_nodes(&self, priority: i32) -> usize {
+        self.nominee_states(priority).filter(|state| matches!(state.place, Place::Reserved(_))).count()
     }
 
     fn nominee_states(&self, priority: i32) -> impl Iterator<Item = &PodState> {
@@ -165,18 +181,15 @@ impl Snapshot {
     /// What the pod's Services and its controller all select.
     pub fn workload_selector(&self, pod: &Pod) -> Option<LabelSelector> {
         let namespace = &pod.key.namespace;
-        let services = (self.selectors.range((Kind::Service, Key::new(namespace.clone(), ""))..))
-            .take_while(|((kind, key), _)| *kind == Kind::Service && key.namespace == *namespace)
+        let services = (self.selectors.range((SERVICE, Key::new(namespace.clone(), ""))..))
+            .take_while(|((kind, key), _)| *kind == SERVICE && key.namespace == *namespace)
             .map(|(_, selector)| selector)
             .filter(|selector| selector.matches(&pod.labels));
         let controller = pod.controller.as_ref().and_then(|owner| {
-            let kind = match owner.kind.as_str() {
-                "ReplicaSet" => Kind::ReplicaSet,
-                "StatefulSet" => Kind::StatefulSet,
-                "ReplicationController" => Kind::ReplicationController,
-                _ => return None,
-            };
-            self.selectors.get(&(kind, Key::new(namespace.clone(), owner.name.clone())))
+            let kind = ["ReplicaSet", "StatefulSet", "ReplicationController"]
+                .into_iter()
+                .find(|kind| owner.kind == *kind)?;
+            self.selectors.get(&(Kind::Selector(kind), Key::new(namespace.clone(), owner.name.clone())))
         });
         let requirements: Vec<_> =
             controller.into_iter().chain(services).flat_map(|selector| selector.0.clone()).collect();
@@ -212,11 +225,19 @@ impl Snapshot {
             Kind::ResourceSlice => self.devices.inventory.names().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceClaim => self.devices.claims.keys().cloned().collect(),
             Kind::Namespace => self.namespaces.keys().cloned().map(Key::cluster_wide).collect(),
-            _ => {
-                let of_any_kind = self.selectors.keys().chain(self.gangs.groups.keys());
-                let keys = of_any_kind.filter(|(other, _)| *other == kind).map(|(_, key)| key);
-                keys.chain(self.storage.keys(kind)).cloned().collect()
+            Kind::Selector(_) => {
+                self.selectors.keys().filter(|it| it.0 == kind).map(|it| it.1.clone()).collect()
             }
+            Kind::PodGroup(..) => {
+                self.gangs.groups.keys().filter(|it| it.1 == kind).map(|it| it.0.clone()).collect()
+            }
+            Kind::PersistentVolumeClaim
+            | Kind::PersistentVolume
+            | Kind::StorageClass
+            | Kind::CsiNode
+            | Kind::CsiDriver
+            | Kind::CsiStorageCapacity
+            | Kind::VolumeAttachment => self.storage.keys(kind).cloned().collect(),
         }
     }
 
@@ -225,7 +246,7 @@ impl Snapshot {
     }
 
     /// The disruption budgets that select a pod.
-    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Key, &'a Budget)> {
+    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Key, &'a Pdb)> {
         let from_namespace = self.budgets.range(Key::new(pod.key.namespace.clone(), "")..);
         from_namespace
             .take_while(|(key, _)| key.namespace == pod.key.namespace)

@@ -13,7 +13,7 @@ pub enum Place {
     /// Pending, and holding room there against pods of lower or equal priority.
     Nominated(NodeId),
     /// As a nominee, but it evicts nobody and waits for pods to end. The API server is not told.
-    Holding(NodeId),
+    Reserved(NodeId),
     /// Charged to the node by our decision, until the watch shows it bound or the bind fails.
     Assumed(NodeId),
     Bound(NodeId),
@@ -23,7 +23,7 @@ impl Place {
     pub fn node(self) -> Option<NodeId> {
         match self {
             Place::Nowhere => None,
-            Place::Nominated(node) | Place::Holding(node) | Place::Assumed(node) | Place::Bound(node) => {
+            Place::Nominated(node) | Place::Reserved(node) | Place::Assumed(node) | Place::Bound(node) => {
                 Some(node)
             }
         }
@@ -32,7 +32,7 @@ impl Place {
     pub fn resident_on(self) -> Option<NodeId> {
         match self {
             Place::Assumed(node) | Place::Bound(node) => Some(node),
-            Place::Nowhere | Place::Nominated(_) | Place::Holding(_) => None,
+            Place::Nowhere | Place::Nominated(_) | Place::Reserved(_) => None,
         }
     }
 
@@ -52,7 +52,7 @@ pub struct PodState {
     pub place: Place,
     /// The [`Resources::size`] of its requests, kept because the planner asks it of every pod.
     pub size: f64,
-    pub doom: Option<Doom>,
+    pub eviction: Option<PendingEviction>,
     /// Set while a decision in progress has it as a victim.
     pub(super) supposed_gone_by: Option<Time>,
     /// It is nobody's victim until then, because its eviction was refused.
@@ -61,7 +61,7 @@ pub struct PodState {
 
 /// The mark of a victim that is not terminating yet.
 #[derive(Clone, Copy, Debug)]
-pub struct Doom {
+pub struct PendingEviction {
     pub gone_by: Time,
     /// The preemptor and its priority, until the eviction is sent.
     pub planned_by: Option<(PodId, i32)>,
@@ -73,7 +73,7 @@ impl PodState {
             size: pod.shape.requests.size(),
             pod,
             place: Place::Nowhere,
-            doom: None,
+            eviction: None,
             supposed_gone_by: None,
             left_alone_until: Time::default(),
         }
@@ -87,8 +87,12 @@ impl PodState {
     /// The same, as a pod of this priority sees it. One that ignores a lesser pod's nomination cannot
     /// count on the evictions that are only planned for it.
     pub fn leaves_for(&self, priority: i32) -> Option<Time> {
-        let counts = |doom: &Doom| doom.planned_by.is_none_or(|(_, theirs)| theirs >= priority);
-        self.pod.deletion.or(self.supposed_gone_by).or(self.doom.filter(counts).map(|doom| doom.gone_by))
+        let counts =
+            |eviction: &PendingEviction| eviction.planned_by.is_none_or(|(_, theirs)| theirs >= priority);
+        self.pod
+            .deletion
+            .or(self.supposed_gone_by)
+            .or(self.eviction.filter(counts).map(|eviction| eviction.gone_by))
     }
 }
 

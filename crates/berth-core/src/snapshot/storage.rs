@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{PodId, list};
 use crate::model::{
-    Claim, Key, Kind, Name, PersistentVolume, Pod, StorageCapacity, StorageClass, StorageObject,
+    Key, Kind, Name, PersistentVolume, Pod, Pvc, StorageCapacity, StorageClass, StorageObject,
 };
 
 /// How an unbound claim is going to be served, while a pod waits for that.
@@ -31,8 +31,8 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn claim(&self, key: &Key) -> Option<&Claim> {
-        let StorageObject::Claim(claim) = self.get(Kind::PersistentVolumeClaim, key)? else { return None };
+    pub fn claim(&self, key: &Key) -> Option<&Pvc> {
+        let StorageObject::Pvc(claim) = self.get(Kind::PersistentVolumeClaim, key)? else { return None };
         Some(claim)
     }
 

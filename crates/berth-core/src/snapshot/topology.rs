@@ -30,7 +30,7 @@ pub struct Topology {
     /// Goes up with every change to a node.
     pub version: u64,
     /// Goes up when a node comes or goes.
-    pub roster: u64,
+    pub node_set_version: u64,
 }
 
 impl Topology {
@@ -39,7 +39,7 @@ impl Topology {
     }
     pub(super) fn replace(&mut self, before: Option<&Node>, after: Option<&Node>) {
         self.version += 1;
-        self.roster += u64::from(before.is_some() != after.is_some());
+        self.node_set_version += u64::from(before.is_some() != after.is_some());
         if before.map(|node| &node.labels) != after.map(|node| &node.labels) {
             self.forget_domains();
         }

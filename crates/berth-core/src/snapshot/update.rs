@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Doom, NodeId, NodeState, Place, PodId, PodState, Snapshot};
+use super::{NodeId, NodeState, PendingEviction, Place, PodId, PodState, Snapshot};
 use crate::{
     Time,
     model::{Labels, Name, Node, Pod, Shape},
@@ -73,8 +73,8 @@ impl Snapshot {
 
     /// Adds a pod that is nowhere yet.
     pub(crate) fn add_pod(&mut self, mut pod: Pod) -> PodId {
-        self.shapes.share(&mut pod.shape);
-        self.relations.share(&mut pod.relations);
+        self.shapes.intern(&mut pod.shape);
+        self.relations.intern(&mut pod.relations);
         self.count_gpu_shape(&pod.shape, 1);
         let key = pod.key.clone();
         let id = self.pods.insert(PodState::new(pod));
@@ -86,8 +86,8 @@ impl Snapshot {
 
     /// Returns the version that it replaces.
     pub(crate) fn update_pod(&mut self, id: PodId, mut pod: Pod) -> Pod {
-        self.shapes.share(&mut pod.shape);
-        self.relations.share(&mut pod.relations);
+        self.shapes.intern(&mut pod.shape);
+        self.relations.intern(&mut pod.relations);
         let known = &self.pods[id].pod;
         let known_shape = known.shape.clone();
         let newly_bound = known.node_name.is_none() && pod.node_name.is_some();
@@ -142,8 +142,8 @@ impl Snapshot {
         before
     }
 
-    pub(crate) fn set_doom(&mut self, id: PodId, doom: Option<Doom>) {
-        self.pods[id].doom = doom;
+    pub(crate) fn set_eviction(&mut self, id: PodId, eviction: Option<PendingEviction>) {
+        self.pods[id].eviction = eviction;
         self.list_if_leaving(id);
         self.record_change(id);
     }
@@ -177,7 +177,7 @@ impl Snapshot {
     }
 
     fn list_if_leaving(&mut self, id: PodId) {
-        if self.pods[id].pod.deletion.is_some() || self.pods[id].doom.is_some() {
+        if self.pods[id].pod.deletion.is_some() || self.pods[id].eviction.is_some() {
             self.leaving.insert(id);
         } else {
             self.leaving.remove(&id);
@@ -192,7 +192,7 @@ impl Snapshot {
         self.storage.count_user(id, &state.pod, sign);
         self.changes.record(node);
         match state.place {
-            Place::Assumed(_) | Place::Bound(_) => self.count_in_census(id, node, sign),
+            Place::Assumed(_) | Place::Bound(_) => self.count_in_pod_index(id, node, sign),
             _ if sign > 0 => _ = self.nominees.insert(id),
             _ => _ = self.nominees.remove(&id),
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::{Time, snapshot::PodId, work_lost};
-use berth_sim::raw;
+use berth_objects::raw;
 use jiff::Timestamp;
 
 use super::{Forecast, Group};

@@ -5,11 +5,11 @@ mod choice;
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::{Config, model::Pod as Model, snapshot::PodId};
-use berth_sim::{
-    cluster::{Cluster, Entry},
+use berth_objects::{
     manifest::{Input, Problem},
     raw,
 };
+use berth_sim::cluster::{Cluster, Entry};
 use jiff::SignedDuration;
 use serde::Serialize;
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use berth_kube::{Client, describe};
-use berth_sim::raw;
+use berth_objects::raw;
 use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
 use kube::api::ListParams;
 use serde_json::Value;

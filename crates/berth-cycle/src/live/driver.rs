@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use berth_sim::manifest::Input;
+use berth_objects::manifest::Input;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::sleep;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use berth_kube::election::{Elector, Mandate};
-use berth_sim::raw;
+use berth_objects::raw;
 use tokio::{sync::oneshot, task::JoinHandle, time::timeout};
 
 use super::{Event, Journal, api::Api};

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use berth_core::model::{Kind, Labels, Object};
-use berth_kube::{
+use berth_kube::{listing, listing::Pages};
+use berth_objects::{
     decode,
-    listing::{self, Pages},
-};
-use berth_sim::{
     manifest::{Input, LIVE_ORIGIN, schema},
     raw,
 };
@@ -108,7 +106,7 @@ impl Api {
     pub async fn cluster(&self) -> Result<Input> {
         let mut input = Input::default();
         input.add_object(LIVE_ORIGIN, schema::snapshot::header(Some(Timestamp::now())));
-        for collection in listing::collections() {
+        for collection in berth_objects::kinds::collections() {
             let mut pages = Pages::new(berth_kube::api::Api::new(self.0.clone()), collection);
             while let Some(page) = match pages.next().await {
                 Err(listing::Error::Unserved) => None,

@@ -1,7 +1,7 @@
 //! The record's ConfigMap.
 
 use anyhow::{Result, anyhow, bail};
-use berth_sim::raw;
+use berth_objects::raw;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 

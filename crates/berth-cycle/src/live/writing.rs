@@ -1,7 +1,7 @@
 //! What a cycle does to nodes and pods.
 
 use anyhow::{Result, bail};
-use berth_sim::raw;
+use berth_objects::raw;
 use http::{Method, StatusCode};
 use serde_json::json;
 

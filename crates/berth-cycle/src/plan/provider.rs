@@ -1,7 +1,7 @@
 //! A provider that does at once whatever the record waits for.
 
 use berth_core::model::HOSTNAME;
-use berth_sim::raw;
+use berth_objects::raw;
 use jiff::Timestamp;
 use serde_json::Value;
 

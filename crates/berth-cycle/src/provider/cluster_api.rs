@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use berth_kube::Client;
-use berth_sim::raw;
+use berth_objects::raw;
 use http::Method;
 use kube::api::ListParams;
 use serde_json::{Value, json};

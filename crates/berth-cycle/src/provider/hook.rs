@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use berth_sim::raw;
+use berth_objects::raw;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tokio::{

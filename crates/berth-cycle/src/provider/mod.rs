@@ -6,7 +6,7 @@ mod hook;
 use std::time::Duration;
 
 use anyhow::Result;
-use berth_sim::raw;
+use berth_objects::raw;
 use serde_json::Value;
 
 pub use self::{cluster_api::ClusterApi, hook::Hook};

@@ -10,7 +10,7 @@ use berth_cycle::{
     rules::Mode,
     wave::{Reason, Room, Wave},
 };
-use berth_sim::{manifest::Input, raw};
+use berth_objects::{manifest::Input, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -1,7 +1,5 @@
 use berth_requests::Adjusted;
-use rand::rngs::SmallRng;
-use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::{ANTI_AFFINITY, Case, PRIMARY, SAFE_TO_EVICT, SEPARATION, pod};

@@ -3,10 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use berth_core::model::Name;
+use berth_objects::{manifest::Packed, raw};
 use serde_json::Value;
-
-use crate::manifest::Packed;
-use crate::raw;
 
 /// Namespace, kind and name.
 pub type Id = (Name, Name, Name);
@@ -59,7 +57,7 @@ impl Census {
         match raw::kind(object) {
             "Node" => self.nodes.push((raw::name(object).to_owned(), packed.clone())),
             "Pod" => self.count_pod(object),
-            raw::storage::CLAIM => _ = self.claims.insert(raw::key(object)),
+            crate::storage::CLAIM => _ = self.claims.insert(raw::key(object)),
             _ => {}
         }
     }

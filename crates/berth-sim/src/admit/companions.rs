@@ -1,9 +1,10 @@
 //! What controllers make besides pods: a Deployment's ReplicaSet, and a StatefulSet's claims.
 
+use berth_objects::raw;
 use serde_json::{Value, json};
 
 use super::defaults;
-use crate::raw::{self, storage};
+use crate::storage;
 
 /// For a Deployment whose ReplicaSet is not in the input. Its pods that are there tell the hash.
 pub fn replica_set(deployment: &Value, hash: Option<&str>) -> Value {

@@ -1,8 +1,7 @@
 //! The API server's defaults, as far as scheduling reads them.
 
+use berth_objects::raw;
 use serde_json::Value;
-
-use crate::raw;
 
 pub fn apply(object: &mut Value) {
     uid(object);

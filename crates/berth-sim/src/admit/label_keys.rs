@@ -1,8 +1,7 @@
 //! `matchLabelKeys` and `mismatchLabelKeys`, which the API server merges into the label selector.
 
+use berth_objects::raw;
 use serde_json::{Value, json};
-
-use crate::raw;
 
 pub fn merge(pod: &mut Value) {
     let labels = raw::labels(pod).clone();

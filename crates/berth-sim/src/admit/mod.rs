@@ -13,17 +13,17 @@ mod workload;
 
 use std::collections::HashSet;
 
-use berth_kube::listing;
+use berth_objects::{
+    kinds,
+    manifest::{Input, Manifest, Packed, Problem, Source, schema},
+    raw,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use self::census::Census;
-pub use self::defaults::apply as apply_defaults;
-use self::priority::Classes;
-pub use self::workload::MAX_PODS;
 pub(crate) use self::workload::is_workload;
-use crate::manifest::{Input, Manifest, Packed, Problem, Source, schema};
-use crate::raw;
+use self::{census::Census, priority::Classes};
+pub use self::{defaults::apply as apply_defaults, workload::MAX_PODS};
 
 pub struct Admitted {
     /// For a cluster to store, in this order.
@@ -121,7 +121,7 @@ fn moments(object: &Value) -> impl Iterator<Item = Timestamp> {
 }
 
 pub(crate) fn set_namespace(object: &mut Value, default: &str) {
-    if listing::collections().any(|it| it.kind == raw::kind(object) && !it.namespaced) {
+    if kinds::collections().any(|it| it.kind == raw::kind(object) && !it.namespaced) {
         raw::unset(object, "metadata.namespace");
     } else {
         raw::set_default(object, "metadata.namespace", default);

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use berth_objects::raw;
 use serde_json::Value;
 
 use super::integer;
-use crate::raw;
 
 const PREEMPT: &str = "PreemptLowerPriority";
 

@@ -1,12 +1,13 @@
 //! The workload controllers' first pass: the pods that each workload still lacks.
 
+use berth_objects::{manifest::Packed, raw};
 use serde_json::{Value, json};
 
-use super::census::{Census, Present, id};
-use super::{companions, defaults, integer};
+use super::{
+    census::{Census, Present, id},
+    companions, defaults, integer,
+};
 use crate::check::node_rules;
-use crate::manifest::Packed;
-use crate::raw;
 
 /// How many pods all workloads together may add: the most that Kubernetes supports in a cluster.
 pub const MAX_PODS: usize = 150_000;

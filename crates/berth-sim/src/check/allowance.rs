@@ -1,9 +1,9 @@
 //! The room that a node keeps for its DaemonSet pods.
 
+use berth_objects::raw;
 use serde_json::{Value, json};
 
 use super::{ALLOWANCES, requests};
-use crate::raw;
 
 /// The pod must also fit if one pod that takes the whole allowance stands in for the DaemonSet pods.
 pub fn obstacle(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {

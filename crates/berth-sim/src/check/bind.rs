@@ -1,10 +1,12 @@
 //! Whether a bind is right.
 
+use berth_objects::raw;
 use serde_json::Value;
 
-use super::Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits};
-use super::{Verdict, World, devices, unsupported};
-use crate::raw;
+use super::{
+    Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits},
+    Verdict, World, devices, unsupported,
+};
 
 impl World {
     /// Judges a bind against the world just before it.

@@ -3,10 +3,10 @@
 //! The checker evaluates no CEL, so it cannot tell whether a pod with claims could have run sooner or
 //! with fewer victims.
 
+use berth_objects::raw;
 use serde_json::Value;
 
 use super::node_rules;
-use crate::raw;
 
 pub fn has_claims(pod: &Value) -> bool {
     !raw::items(&pod["spec"]["resourceClaims"]).is_empty()

@@ -1,10 +1,9 @@
 //! Gangs: who belongs to one, and that it starts and stops as a whole.
 
+use berth_objects::raw;
 use serde_json::Value;
 
-use super::Invariant::WholeGang;
-use super::{Verdict, World};
-use crate::raw;
+use super::{Invariant::WholeGang, Verdict, World};
 
 const MIN_LABEL: &str = "pod-group.scheduling.sigs.k8s.io/min-available";
 const KOORDINATOR_MIN: &str = "gang.scheduling.koordinator.sh/min-available";

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use berth_objects::raw;
 use serde_json::Value;
 
-use super::Invariant::{FairVictim, FixedPoint, NothingTwice};
-use super::Verdict;
-use crate::raw;
+use super::{
+    Invariant::{FairVictim, FixedPoint, NothingTwice},
+    Verdict,
+};
 
 /// The last version of each pod, by UID.
 #[derive(Debug, Default)]

@@ -1,8 +1,7 @@
 //! Two pods cannot listen on the same port of a node.
 
+use berth_objects::raw;
 use serde_json::Value;
-
-use crate::raw;
 
 pub(super) fn obstacle(pod: &Value, neighbours: &[&Value]) -> Option<String> {
     let taken = || neighbours.iter().flat_map(|other| ports(other));

@@ -28,12 +28,11 @@ pub mod volumes;
 
 use std::sync::Arc;
 
+use berth_objects::raw;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub use self::history::History;
-pub use self::plan::Seat;
-use crate::raw;
+pub use self::{history::History, plan::Seat};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invariant {

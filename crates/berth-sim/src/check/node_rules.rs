@@ -1,9 +1,9 @@
 //! The constraints that depend on the pod and the node alone, which no eviction can cure.
 
+use berth_objects::raw;
 use serde_json::{Value, json};
 
 use super::selector;
-use crate::raw;
 
 pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
     let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});

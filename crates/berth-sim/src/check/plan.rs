@@ -1,10 +1,12 @@
 //! Whether a preemption is right.
 
+use berth_objects::raw;
 use serde_json::Value;
 
-use super::Invariant::{FairVictim, NeededVictim, NothingTwice};
-use super::{Verdict, World, devices, gangs};
-use crate::raw;
+use super::{
+    Invariant::{FairVictim, NeededVictim, NothingTwice},
+    Verdict, World, devices, gangs,
+};
 
 /// A pod, and the name of the node that a plan gives it.
 pub type Seat<'a> = (&'a Value, &'a str);

@@ -1,9 +1,9 @@
 //! Required affinity and anti-affinity between pods.
 
+use berth_objects::raw;
 use serde_json::Value;
 
 use super::{Placed, World, selector};
-use crate::raw;
 
 pub(super) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
     if !has_company(world, pod, node, others) {

@@ -1,9 +1,9 @@
 //! What keeps a pod from being a victim.
 
+use berth_objects::raw;
 use serde_json::Value;
 
 use super::{World, gangs, selector};
-use crate::raw;
 
 const MARKS: [(&str, &str, &str); 7] = [
     ("annotations", "volcano.sh/preemptable", "false"),

@@ -1,10 +1,12 @@
 //! Whether a scheduler that has gone quiet was right to.
 
+use berth_objects::raw;
 use serde_json::Value;
 
-use super::Invariant::{NoLostWakeUp, UnsupportedWaits, UsefulHold, WholeGang};
-use super::{Verdict, World, allowance, devices, held_node, node_rules, protection, requests, unsupported};
-use crate::raw;
+use super::{
+    Invariant::{NoLostWakeUp, UnsupportedWaits, UsefulHold, WholeGang},
+    Verdict, World, allowance, devices, held_node, node_rules, protection, requests, unsupported,
+};
 
 impl World {
     /// Judges one of the scheduler's pods, once all events and outcomes have been delivered.

@@ -1,8 +1,7 @@
 //! Label selectors, and the requirements that node selectors share with them.
 
+use berth_objects::raw;
 use serde_json::Value;
-
-use crate::raw;
 
 /// An absent selector matches nothing, and an empty one everything.
 pub fn matches(selector: &Value, labels: &Value) -> bool {

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use berth_objects::raw;
 use serde_json::Value;
 
-use super::pod_affinity::domain;
-use super::{DOOMED, Placed, World, node_rules, selector};
-use crate::raw;
+use super::{DOOMED, Placed, World, node_rules, pod_affinity::domain, selector};
 
 pub(super) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
     constraints(pod).find_map(|constraint| {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use berth_objects::raw;
 use serde_json::Value;
 
 use super::{Placed, World};
-use crate::raw::{self, storage};
+use crate::storage;
 
 /// A CSI driver, and what it calls a volume.
 type Handle<'a> = (&'a str, String);

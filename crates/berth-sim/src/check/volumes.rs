@@ -1,9 +1,10 @@
 //! Whether a pod's PersistentVolumeClaims have, or can get, volumes that a node reaches.
 
+use berth_objects::raw;
 use serde_json::Value;
 
 use super::{World, node_rules, quantity, selector};
-use crate::raw::{self, storage};
+use crate::storage;
 
 const ZONE_LABELS: [(&str, &str); 2] = [
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),

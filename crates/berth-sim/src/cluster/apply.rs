@@ -1,16 +1,24 @@
 //! Applies a change, and has each workload's controller go from the pods that it has to those it wants.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap, HashSet},
+};
 
 use berth_core::model::Pod;
+use berth_objects::{
+    manifest::{Packed, Problem},
+    raw,
+};
 use serde_json::Value;
 
-use super::change::{Change, Update, id};
-use super::rollout::{NEW_TEMPLATE, Rollout};
-use super::{Cluster, validate};
-use crate::manifest::{Packed, Problem};
-use crate::{admit, raw};
+use super::{
+    Cluster,
+    change::{Change, Update, id},
+    rollout::{NEW_TEMPLATE, Rollout},
+    validate,
+};
+use crate::admit;
 
 const SURPLUS: &str = "its workload has fewer replicas";
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use berth_objects::raw;
 use serde_json::{Value, json};
 
 use super::Store;
 use crate::check::protection;
-use crate::raw;
 
 /// By namespace, then by name.
 #[derive(Debug, Default)]

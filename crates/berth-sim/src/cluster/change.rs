@@ -3,11 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use berth_core::model::{Kind, Name, Object};
-use berth_kube::decode;
+use berth_objects::{
+    decode,
+    manifest::{Input, LIVE_ORIGIN, Packed, schema},
+    raw,
+};
 use serde_json::{Value, json};
 
-use crate::manifest::{Input, LIVE_ORIGIN, Packed, schema};
-use crate::{admit, raw};
+use crate::admit;
 
 /// Manifests that are ready for [`Cluster::apply`](super::Cluster::apply).
 pub struct Change {

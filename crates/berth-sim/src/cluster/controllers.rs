@@ -1,13 +1,14 @@
 //! The workload controllers after their first pass: they replace the pods that they lose.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
+use berth_objects::raw;
 use serde_json::{Value, json};
 
-use super::rollout::Rollout;
-use super::{Cluster, Entry};
-use crate::raw;
+use super::{Cluster, Entry, rollout::Rollout};
 
 /// Evictions go down in priority, so they end. Gangs that are disbanded need not, hence this limit.
 const MAX_RETURNS: u32 = 10;

@@ -1,12 +1,13 @@
 //! ResourceClaims: the scheduler's writes to them, and the work of the resourceclaim controller.
 
-use berth_core::Outcome;
-use berth_core::devices::{Claim, ClaimWrite};
-use berth_kube::claim_patch;
+use berth_core::{
+    Outcome,
+    model::devices::{ClaimWrite, ResourceClaim},
+};
+use berth_objects::{claim_patch, raw};
 use serde_json::{Value, json};
 
 use super::Store;
-use crate::raw;
 
 const CLAIM: &str = "ResourceClaim";
 
@@ -95,8 +96,8 @@ fn drop_departed(store: &mut Store, key: &str) {
         return;
     }
     let mut finalizers = raw::items(&claim["metadata"]["finalizers"]).to_vec();
-    if staying.is_empty() && finalizers.contains(&Claim::FINALIZER.into()) {
-        finalizers.retain(|name| name != Claim::FINALIZER);
+    if staying.is_empty() && finalizers.contains(&ResourceClaim::FINALIZER.into()) {
+        finalizers.retain(|name| name != ResourceClaim::FINALIZER);
         raw::set(&mut claim, "metadata.finalizers", finalizers);
         raw::unset(&mut claim, "status.allocation");
     }

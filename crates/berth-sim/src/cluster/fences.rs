@@ -3,15 +3,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use berth_core::model::FENCE_TAINT;
-use berth_core::{Config, Outcome};
+use berth_core::{Config, Outcome, model::FENCE_TAINT};
+use berth_objects::raw;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::knowledge::Places;
-use crate::check::Invariant::Fenced;
-use crate::check::{Seat, Verdict, World};
-use crate::raw;
+use crate::check::{Invariant::Fenced, Seat, Verdict, World};
 
 /// After this many failed writes, evictions may go ahead with no fence.
 const TRIES: usize = 3;

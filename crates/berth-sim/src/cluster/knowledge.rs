@@ -3,23 +3,25 @@
 //! Every fact comes from raw objects, and binds are followed here. From the engine comes only what
 //! it intends and has not written yet: whom it has nominated, doomed, holds room for or still assumes.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
-use berth_core::config::Profile;
-use berth_core::engine::PodRef;
-use berth_core::model::Key;
-use berth_core::snapshot::{NodeId, Place, Snapshot};
-use berth_core::{Config, Write};
-use berth_kube::decode::Decoder;
+use berth_core::{
+    Config, Write,
+    config::Profile,
+    model::Key,
+    protocol::PodRef,
+    snapshot::{NodeId, Place, Snapshot},
+};
+use berth_objects::{decode::Decoder, raw};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::store::Event;
-use super::{fences, wire};
+use super::{fences, store::Event, wire};
 use crate::check::{ALLOWANCES, DOOMED, HOLDS, Policy, REFUSED, World};
-use crate::raw;
 
 /// By UID, the name of a node.
 pub type Places = HashMap<String, String>;
@@ -191,5 +193,5 @@ pub fn assumed_on(place: Place) -> Option<NodeId> {
 }
 
 pub fn held_on(place: Place) -> Option<NodeId> {
-    if let Place::Holding(node) = place { Some(node) } else { None }
+    if let Place::Reserved(node) = place { Some(node) } else { None }
 }

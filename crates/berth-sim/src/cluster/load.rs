@@ -1,10 +1,10 @@
 //! From manifests to a cluster that holds them.
 
 use berth_core::Config;
+use berth_objects::manifest::{Input, Problem};
 
 use super::{Cluster, validate};
 use crate::admit::{Admitted, admit};
-use crate::manifest::{Input, Problem};
 
 impl Cluster {
     /// Stores all that admission accepts. The engine sees it once the events are delivered.

@@ -21,23 +21,16 @@ mod store;
 mod volumes;
 mod wire;
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
-use berth_core::snapshot::Snapshot;
-use berth_core::{Config, Engine, Note, Outcome, Time, Write, WriteId};
-use berth_kube::decode::Decoder;
+use berth_core::{Config, Engine, EngineEvent, Outcome, Time, Write, WriteId, snapshot::Snapshot};
+use berth_objects::{decode::Decoder, raw};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub use self::change::Change;
-use self::controllers::Controllers;
-use self::referee::Referee;
-use self::store::Event;
-pub use self::store::Store;
-pub use self::wire::validate;
+pub use self::{change::Change, store::Store, wire::validate};
+use self::{controllers::Controllers, referee::Referee, store::Event};
 use crate::check::Violation;
-use crate::raw;
 
 /// Some waits recur for ever, such as that for a volume which never comes.
 const MAX_IDLE_WAITS: usize = 1000;
@@ -45,7 +38,7 @@ const MAX_IDLE_WAITS: usize = 1000;
 /// Something that has happened.
 #[derive(Clone, Debug)]
 pub enum Entry {
-    Note(Note),
+    Engine(EngineEvent),
     /// A pod has left its node.
     Left(Arc<Value>),
     /// A pod has gone with its node.
@@ -271,7 +264,10 @@ impl Cluster {
         self.store.advance_to(time);
         self.settle();
         (self.log[logged..].iter()).any(|(_, entry)| {
-            matches!(entry, Entry::Left(_) | Entry::Note(Note::Bound { .. } | Note::Evicted(_)))
+            matches!(
+                entry,
+                Entry::Left(_) | Entry::Engine(EngineEvent::Bound { .. } | EngineEvent::Evicted(_))
+            )
         })
     }
 
@@ -307,7 +303,8 @@ impl Cluster {
         }
         let result = act(&mut self.engine, time);
         self.outbox.extend(std::iter::from_fn(|| self.engine.poll_write(|_| !self.writes_paused, time)));
-        self.log.extend(std::iter::from_fn(|| self.engine.poll_note()).map(|note| (now, Entry::Note(note))));
+        self.log
+            .extend(std::iter::from_fn(|| self.engine.poll_event()).map(|note| (now, Entry::Engine(note))));
         if let Some(referee) = &mut self.referee {
             let entries = self.log[logged..].iter().map(|(_, entry)| entry);
             let writes = self.outbox.range(queued..).map(|(_, write)| write);

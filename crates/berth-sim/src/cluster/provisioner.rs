@@ -1,9 +1,10 @@
 //! A provisioner for every StorageClass that names one. It never runs out of space.
 
+use berth_objects::raw;
 use serde_json::{Value, json};
 
 use super::Store;
-use crate::raw::{self, storage};
+use crate::storage;
 
 /// `node` is the selected node, or null.
 pub fn provision(store: &Store, class: &Value, claim: &Value, node: &Value) -> Option<Value> {

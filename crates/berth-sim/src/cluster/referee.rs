@@ -2,20 +2,23 @@
 
 use std::collections::{HashMap, HashSet};
 
-use berth_core::engine::{Eviction, PodRef};
-use berth_core::model::Name;
-use berth_core::snapshot::{NodeId, Place, Snapshot};
-use berth_core::{Config, Note, Outcome, Write};
-use berth_kube::decode::Decoder;
+use berth_core::{
+    Config, EngineEvent, Outcome, Write,
+    model::Name,
+    protocol::{Eviction, EvictionReason, PodRef},
+    snapshot::{NodeId, Place, Snapshot},
+};
+use berth_objects::{decode::Decoder, raw};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::Entry;
-use super::fences::{self, Fences};
-use super::knowledge::{Knowledge, assumed_on, held_on, places};
-use super::store::Event;
+use super::{
+    Entry,
+    fences::{self, Fences},
+    knowledge::{Knowledge, assumed_on, held_on, places},
+    store::Event,
+};
 use crate::check::{History, Invariant, Seat, Verdict, Violation, World, gangs};
-use crate::raw;
 
 /// More decisions at one instant than any checked cluster needs.
 const MAX_ROUNDS: usize = 2000;
@@ -105,7 +108,7 @@ impl Referee {
     ) {
         let moment = Moment { snapshot, now };
         for entry in entries {
-            let Entry::Note(Note::Preempting { nominees, victims }) = entry else { continue };
+            let Entry::Engine(EngineEvent::Preempting { nominees, victims }) = entry else { continue };
             nominees.iter().for_each(|(pod, _)| self.fences.nominated(&pod.uid, now));
             self.record(self.judge(moment, nominees, &Vec::from_iter(victims), World::check_plan));
         }
@@ -166,12 +169,12 @@ impl Referee {
 
     /// The cluster may have changed since the plan, so the victims are judged again as they go.
     fn judge_evictions(&mut self, moment: Moment, evictions: &[&Eviction]) -> Verdict {
-        let Some(Eviction { preemptor, disbanding, node, .. }) = evictions.first() else { return Ok(()) };
+        let Some(Eviction { preemptor, reason, node, .. }) = evictions.first() else { return Ok(()) };
         let victims: Vec<_> = evictions.iter().map(|eviction| &eviction.victim).collect();
         if !victims.iter().all(|victim| self.evicted.insert(victim.uid.to_string())) {
             return Err(violation(Invariant::NothingTwice, preemptor, "evicts a pod a second time"));
         }
-        if *disbanding {
+        if *reason == EvictionReason::PartialGang {
             return self.judge(
                 moment,
                 &[(preemptor.clone(), node.clone())],

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
+use berth_objects::raw;
 use serde_json::Value;
 
 use super::Cluster;
-use crate::raw;
 
 pub const NEW_TEMPLATE: &str = "its template changed";
 

@@ -1,17 +1,21 @@
 //! The API server and the kubelets: raw objects, and the watch events that their changes cause.
 
-use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::sync::Arc;
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet, HashSet, VecDeque},
+    sync::Arc,
+};
 
+use berth_objects::{manifest::Packed, raw};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::budgets::Budgets;
-use super::device_claims;
-use super::volumes::{self, Volumes};
-use crate::manifest::Packed;
-use crate::{admit, raw};
+use super::{
+    budgets::Budgets,
+    device_claims,
+    volumes::{self, Volumes},
+};
+use crate::admit;
 
 /// What a watch delivers. A pod that fails arrives as deleted.
 #[derive(Clone, Debug)]

@@ -5,12 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use berth_objects::raw;
 use serde_json::{Value, json};
 
 use super::{Store, provisioner};
-use crate::check::volumes::{is_free_for, is_reserved_for, suits};
-use crate::raw;
-use crate::raw::storage::{self, CLAIM, VOLUME};
+use crate::{
+    check::volumes::{is_free_for, is_reserved_for, suits},
+    storage,
+    storage::{CLAIM, VOLUME},
+};
 
 #[derive(Debug, Default)]
 pub struct Volumes {

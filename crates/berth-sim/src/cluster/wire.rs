@@ -2,16 +2,21 @@
 
 use std::sync::Arc;
 
-use berth_core::engine::{Eviction, PodRef};
-use berth_core::model::{Key, Kind, Status};
-use berth_core::{Change, Outcome, Time, Write};
-use berth_kube::decode;
+use berth_core::{
+    Change, Outcome, Time, Write,
+    model::{Key, Kind, Status},
+    protocol::{Eviction, PodRef},
+};
+use berth_objects::{decode, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::store::{Event, Store};
-use super::{budgets, device_claims, fences, volumes};
-use crate::raw::{self, storage};
+use super::{
+    budgets, device_claims, fences,
+    store::{Event, Store},
+    volumes,
+};
+use crate::storage;
 
 /// Whether the object may enter a cluster. The message starts with the field at fault.
 pub fn validate(object: &Value) -> Result<(), String> {

@@ -1,7 +1,10 @@
 //! The API server's defaults, and the pods that workloads stand for.
 
-use berth_sim::manifest::{Input, Packed};
-use berth_sim::{admit, raw};
+use berth_objects::{
+    manifest::{Input, Packed},
+    raw,
+};
+use berth_sim::admit;
 use serde_json::{Value, json};
 
 const TEMPLATE: &str = "template: {spec: {containers: [{name: main}]}}";
@@ -141,7 +144,7 @@ fn a_stateful_sets_pods_get_the_claims_that_they_lack_in_the_default_class() {
     let states = cluster.store.list("Pod").map(|pod| {
         let name = raw::text(&pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"]);
         let claim = cluster.store.get("PersistentVolumeClaim", &format!("default/{name}")).unwrap();
-        (name, raw::storage::class_name(claim), raw::storage::is_bound(claim))
+        (name, berth_sim::storage::class_name(claim), berth_sim::storage::is_bound(claim))
     });
     assert_eq!(states.collect::<Vec<_>>(), [("data-db-0", "old", false), ("data-db-1", "usual", true)]);
 }

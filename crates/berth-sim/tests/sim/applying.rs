@@ -1,8 +1,8 @@
 //! Manifests that have the names of live objects.
 
 use berth_core::Config;
+use berth_objects::manifest::Input;
 use berth_sim::cluster::{Change, Cluster};
-use berth_sim::manifest::Input;
 use serde_json::{Value, json};
 
 use crate::build::*;

@@ -1,10 +1,9 @@
 //! The profile `berth-autopilot`, for pods that have not passed the webhook.
 
-use berth_sim::raw;
+use berth_objects::raw;
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 const CLASS: &str = "cloud.google.com/compute-class";
 const L4: &str = "cloud.google.com/gke-accelerator=nvidia-l4";

@@ -1,11 +1,9 @@
 //! With many pods waiting, a change leads to few attempts, and nobody who could run is left waiting.
 
-use berth_core::{Note, Write};
+use berth_core::{EngineEvent, Write};
 use serde_json::Value;
 
-use crate::build::*;
-use crate::relations::*;
-use crate::scenario::Scenario;
+use crate::{build::*, relations::*, scenario::Scenario};
 
 const JOBS: usize = 60;
 
@@ -21,7 +19,7 @@ fn backlog() -> Scenario {
 }
 
 fn failed_attempts(cluster: &mut Scenario, action: impl FnOnce(&mut Scenario) -> &mut Scenario) -> usize {
-    let count = |cluster: &Scenario| cluster.count(|note| matches!(note, Note::Unschedulable { .. }));
+    let count = |cluster: &Scenario| cluster.count(|note| matches!(note, EngineEvent::Unschedulable { .. }));
     let before = count(cluster);
     count(action(cluster)) - before
 }
@@ -80,7 +78,7 @@ fn an_urgent_pod_is_decided_next_and_written_before_the_backlog_is_told() {
     cluster.stage([pod("urgent", "cpu=2").priority(10)]);
     while cluster.0.deliver() {}
     assert!(cluster.0.step());
-    assert_eq!(cluster.count(|note| matches!(note, Note::Preempting { .. })), 1);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Preempting { .. })), 1);
     let (_, first) = cluster.until(|_| true);
     assert!(matches!(first, Write::Status { pod, .. } if pod.key.name == "urgent"));
 }

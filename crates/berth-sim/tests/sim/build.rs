@@ -1,6 +1,7 @@
 //! Terse builders for raw objects. Amounts are written like `cpu=4 memory=1Gi gpu=2`.
 
-use berth_sim::{admit, raw};
+use berth_objects::raw;
+use berth_sim::admit;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -27,7 +28,7 @@ pub fn sidecar(name: &str, requests: &str) -> Value {
 
 pub fn object(kind: &str, name: &str, body: Value) -> Value {
     let mut object = body.with("kind", kind).with("metadata.name", name);
-    if berth_kube::decode::RESOURCES.iter().any(|known| known.name == kind && known.namespaced) {
+    if berth_objects::decode::RESOURCES.iter().any(|known| known.name == kind && known.namespaced) {
         raw::set(&mut object, "metadata.namespace", "default");
     }
     admit::apply_defaults(&mut object);

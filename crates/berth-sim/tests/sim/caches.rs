@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use berth_core::Config;
+use berth_objects::raw;
 use berth_sim::cluster::Cluster;
-use berth_sim::raw;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::autopilot::extended;
-use crate::build::*;
-use crate::golden::decisions;
-use crate::random::{Dice, seeds};
-use crate::relations::Relate;
-use crate::storage::classes;
+use crate::{
+    autopilot::extended,
+    build::*,
+    golden::decisions,
+    random::{Dice, seeds},
+    relations::Relate,
+    storage::classes,
+};
 
 const NODES: usize = 14;
 

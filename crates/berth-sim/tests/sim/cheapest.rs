@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use berth_core::{Config, Note};
+use berth_core::{Config, EngineEvent};
 use berth_sim::cluster::{Cluster, Entry};
 use serde_json::{Value, json};
 
-use crate::autopilot::extended;
-use crate::build::*;
-use crate::random::{Dice, seeds};
-use crate::relations::*;
+use crate::{
+    autopilot::extended,
+    build::*,
+    random::{Dice, seeds},
+    relations::*,
+};
 
 const PRIORITY: i32 = 10;
 const ZONES: [&str; 3] = ["x", "x", "y"];
@@ -198,8 +200,10 @@ impl Puzzle {
         cluster.settle();
 
         let (node, victims) = cluster.log.iter().find_map(|(_, entry)| match entry {
-            Entry::Note(Note::Preempting { nominees, victims }) => Some((&nominees[0].1, victims.as_slice())),
-            Entry::Note(Note::Bound { node, .. }) => Some((node, &[])),
+            Entry::Engine(EngineEvent::Preempting { nominees, victims }) => {
+                Some((&nominees[0].1, victims.as_slice()))
+            }
+            Entry::Engine(EngineEvent::Bound { node, .. }) => Some((node, &[])),
             _ => None,
         })?;
         let victims: Vec<_> = victims.iter().map(|victim| victim.key.name.parse().unwrap()).collect();

@@ -1,12 +1,14 @@
 //! The checker accepts a clean example, and notices each way of breaking it.
 
-use berth_sim::check::Invariant::{self, *};
-use berth_sim::check::{HOLDS, History, Policy, Verdict, World, quantity, requests};
+use berth_sim::check::{
+    HOLDS, History,
+    Invariant::{self, *},
+    Policy, Verdict, World, quantity, requests,
+};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::relations::*;
+use crate::{build::*, relations::*};
 
 fn world(node: Value, pods: &[&Value]) -> World {
     let pods = pods.iter().copied().cloned().collect();

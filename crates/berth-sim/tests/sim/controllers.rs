@@ -1,10 +1,9 @@
 //! Pods that come back, under the checker's eye.
 
-use berth_core::Note;
+use berth_core::EngineEvent;
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 fn owned(kind: &str, pod: Value) -> Value {
     pod.with(
@@ -30,7 +29,7 @@ fn a_victim_comes_back_at_once_and_evicts_a_lesser_one() {
     cluster.add(pod("urgent", "cpu=2").priority(9).selects("fast=yes"));
     cluster.expect("web=leaving web~1=nominated:b fill=leaving fill~1=waits");
     cluster.wait(600).expect("urgent=a web~1=b fill~1=waits");
-    assert_eq!(cluster.count(|note| matches!(note, Note::Evicted(_))), 2);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Evicted(_))), 2);
 }
 
 #[test]

@@ -4,11 +4,10 @@ mod allocation;
 mod lifecycle;
 mod selectors;
 
-use berth_sim::raw;
+use berth_objects::raw;
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 const DRIVER: &str = "gpu.example.com";
 

@@ -1,8 +1,8 @@
 //! A dump takes memory for what scheduling reads of it, however much else the file holds.
 
 use berth_core::Config;
+use berth_objects::manifest::Input;
 use berth_sim::cluster::Cluster;
-use berth_sim::manifest::Input;
 use serde_json::{Value, json};
 
 use crate::build::*;

@@ -1,21 +1,27 @@
 //! On random clusters, an explanation agrees with what the engine does, and every suggestion holds when
 //! it is made on the raw objects.
 
-use std::collections::{BTreeSet, HashSet};
-use std::mem::discriminant;
+use std::{
+    collections::{BTreeSet, HashSet},
+    mem::discriminant,
+};
 
-use berth_core::explain::{Explanation, Landing, Remedy, Term, Verdict, explain};
-use berth_core::model::{Key, LabelSelector};
-use berth_core::snapshot::Place;
-use berth_core::{Config, Note};
+use berth_core::{
+    Config, EngineEvent,
+    explain::{Explanation, Landing, Remedy, Term, Verdict, explain},
+    model::{Key, LabelSelector},
+    snapshot::Place,
+};
+use berth_objects::raw;
 use berth_sim::cluster::{Cluster, Entry};
-use berth_sim::raw;
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::random::{Dice, seeds};
-use crate::relations::*;
-use crate::storage::classes;
+use crate::{
+    build::*,
+    random::{Dice, seeds},
+    relations::*,
+    storage::classes,
+};
 
 const SEEDS: u64 = 300;
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -120,10 +126,11 @@ impl Case {
     fn run(&self) -> Fate {
         let mut cluster = self.cluster();
         while cluster.deliver() {}
-        let is_refusal = |(_, entry): &(_, Entry)| matches!(entry, Entry::Note(Note::Unschedulable { .. }));
+        let is_refusal =
+            |(_, entry): &(_, Entry)| matches!(entry, Entry::Engine(EngineEvent::Unschedulable { .. }));
         while !cluster.log.iter().any(is_refusal) && cluster.step() {}
         let victims = cluster.log.iter().find_map(|(_, entry)| match entry {
-            Entry::Note(Note::Preempting { victims, .. }) => {
+            Entry::Engine(EngineEvent::Preempting { victims, .. }) => {
                 Some(victims.iter().map(|pod| pod.key.to_string()).collect())
             }
             _ => None,

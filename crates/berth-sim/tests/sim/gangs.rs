@@ -1,14 +1,13 @@
 //! Gangs start whole, and stop whole.
 
-use berth_core::{Note, Write};
-use berth_sim::check::Invariant::WholeGang;
-use berth_sim::check::{Policy, World};
-use berth_sim::cluster::{Entry, validate};
+use berth_core::{EngineEvent, Write, protocol::EvictionReason};
+use berth_sim::{
+    check::{Invariant::WholeGang, Policy, World},
+    cluster::{Entry, validate},
+};
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::relations::*;
-use crate::scenario::Scenario;
+use crate::{build::*, relations::*, scenario::Scenario};
 
 /// Each fills a node.
 fn member(name: &str, min: usize) -> Value {
@@ -151,7 +150,10 @@ fn a_restart_in_the_middle_completes_the_gang_or_disbands_it() {
         .expect("g0=a")
         .wait(1)
         .expect("g0=leaving");
-    assert_eq!(cluster.count(|note| matches!(note, Note::Evicted(eviction) if eviction.disbanding)), 1);
+    assert_eq!(
+        cluster.count(|note| matches!(note, EngineEvent::Evicted(eviction) if eviction.reason == EvictionReason::PartialGang)),
+        1
+    );
 }
 
 #[test]
@@ -205,5 +207,5 @@ fn a_plan_is_announced_once_though_a_member_counts_on_the_victim_of_a_later_one(
     let members = ["g0", "g1", "g2", "g3"].map(|name| member(name, 4).priority(10));
     let mut cluster = Scenario::new(cluster.into_iter().chain(residents).chain(members));
     cluster.expect("whole=leaving half=b low=leaving");
-    assert_eq!(cluster.count(|note| matches!(note, Note::Preempting { .. })), 1);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Preempting { .. })), 1);
 }

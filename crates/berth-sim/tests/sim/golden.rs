@@ -3,11 +3,10 @@
 
 use std::fs;
 
-use berth_core::Note;
+use berth_core::EngineEvent;
 use berth_sim::cluster::{Cluster, Entry};
 
-use crate::build::at;
-use crate::{caches, properties};
+use crate::{build::at, caches, properties};
 
 #[test]
 fn small_clusters_with_churn() {
@@ -49,11 +48,13 @@ pub fn decisions(cluster: &Cluster) -> Vec<String> {
     for (time, entry) in &cluster.log {
         let mut add = |text| lines.push(format!("{} {text}", time.duration_since(at(0)).as_secs_f64()));
         match entry {
-            Entry::Note(Note::Bound { pod, node, .. }) => add(format!("{} bound to {node}", pod.key)),
-            Entry::Note(Note::Preempting { nominees, .. }) => {
+            Entry::Engine(EngineEvent::Bound { pod, node, .. }) => {
+                add(format!("{} bound to {node}", pod.key))
+            }
+            Entry::Engine(EngineEvent::Preempting { nominees, .. }) => {
                 nominees.iter().for_each(|(pod, node)| add(format!("{} nominated to {node}", pod.key)));
             }
-            Entry::Note(Note::Evicted(eviction)) => {
+            Entry::Engine(EngineEvent::Evicted(eviction)) => {
                 add(format!("{} evicted for {}", eviction.victim.key, eviction.preemptor.key));
             }
             _ => {}

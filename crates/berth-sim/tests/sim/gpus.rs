@@ -3,11 +3,10 @@
 use berth_core::{
     Change, Config, Engine, Time,
     config::Placement,
-    gpu::{self, GpuUse},
     model::Kind,
+    plugins::{gpu, gpu::GpuUse},
 };
-use berth_kube::decode;
-use berth_sim::raw;
+use berth_objects::{decode, raw};
 use serde_json::{Value, json};
 
 use crate::{build::*, scenario::Scenario};

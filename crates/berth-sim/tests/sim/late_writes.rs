@@ -1,10 +1,9 @@
 //! Writes that wait for a place among the requests in flight are checked again when they are sent.
 
-use berth_core::{Note, Outcome, Write};
+use berth_core::{EngineEvent, Outcome, Write};
 use serde_json::Value;
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 /// The engine has decided about these pods, and none of its binds or evictions has been sent.
 fn decided(cluster: impl IntoIterator<Item = Value>, pods: impl IntoIterator<Item = Value>) -> Scenario {
@@ -78,6 +77,6 @@ fn an_eviction_whose_reply_is_lost_is_reported_once() {
             cluster.decide();
         }
         cluster.0.answer(id, &eviction, Outcome::Unknown("timed out".into()));
-        assert_eq!(cluster.wait(30).expect("p=a").count(|note| matches!(note, Note::Evicted(_))), 1);
+        assert_eq!(cluster.wait(30).expect("p=a").count(|note| matches!(note, EngineEvent::Evicted(_))), 1);
     }
 }

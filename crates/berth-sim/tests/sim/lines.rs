@@ -1,8 +1,8 @@
 //! A problem names the line of the very field at fault, whichever stage finds it.
 
 use berth_core::Config;
+use berth_objects::manifest::Input;
 use berth_sim::cluster::Cluster;
-use berth_sim::manifest::Input;
 use serde_json::{Value, json};
 
 use crate::dumps::spellings;

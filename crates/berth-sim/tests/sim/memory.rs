@@ -2,13 +2,12 @@
 //! exactly, so a leak shows long before it would in a process's size.
 
 use berth_core::Config;
+use berth_objects::raw;
 use berth_sim::cluster::Cluster;
-use berth_sim::raw;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::{devices, storage};
+use crate::{build::*, devices, storage};
 
 /// What exists at first, and the pods that then arrive. No name, label or shape recurs in another round.
 fn cast(round: usize) -> (Vec<Value>, Vec<Value>) {

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::relations::*;
-use crate::scenario::Scenario;
+use crate::{build::*, relations::*, scenario::Scenario};
 
 fn zoned(name: &str, zone: &str) -> Value {
     node(name, "cpu=4").labels(&format!("{HOST}={name} zone={zone}"))

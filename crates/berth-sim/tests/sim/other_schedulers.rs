@@ -2,17 +2,18 @@
 
 use std::collections::VecDeque;
 
-use berth_core::{Config, Note};
-use berth_sim::check::requests::shortage;
-use berth_sim::cluster::Cluster;
-use berth_sim::raw;
+use berth_core::{Config, EngineEvent};
+use berth_objects::raw;
+use berth_sim::{check::requests::shortage, cluster::Cluster};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::random::{Dice, seeds};
-use crate::relations::*;
-use crate::scenario::Scenario;
+use crate::{
+    build::*,
+    random::{Dice, seeds},
+    relations::*,
+    scenario::Scenario,
+};
 
 fn host(name: &str) -> Value {
     node(name, "cpu=4").labels(&format!("{HOST}={name}"))
@@ -31,7 +32,7 @@ fn refused(pod: Value, message: &str) -> Value {
 }
 
 fn fences(cluster: &Scenario) -> usize {
-    cluster.count(|note| matches!(note, Note::Fenced { up: true, .. }))
+    cluster.count(|note| matches!(note, EngineEvent::Fenced { up: true, .. }))
 }
 
 #[test]
@@ -81,7 +82,7 @@ fn a_bind_that_lands_behind_the_fence_sends_our_pod_elsewhere_with_no_error() {
     let pinned = theirs("cpu=4", 9).selects(&format!("{HOST}=a"));
     let mut cluster = Scenario::new([host("a"), host("b"), pinned, pod("p", "cpu=4")]);
     cluster.wait(7).expect("p=waits").edit("theirs", |it| it.on("a")).wait(1).expect("p=b");
-    assert_eq!(cluster.count(|note| matches!(note, Note::Failed { .. })), 0);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Failed { .. })), 0);
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 #[test]
 fn the_higher_priority_goes_first_and_a_stuck_pod_blocks_nobody() {

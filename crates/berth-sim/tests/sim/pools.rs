@@ -1,13 +1,13 @@
 //! An instance with a node selector sees the whole cluster, and acts only on its own pool.
 
-use berth_core::model::{LabelSelector, Requirement};
-use berth_core::{Config, Note, Write};
+use berth_core::{
+    Config, EngineEvent, Write,
+    model::{LabelSelector, Requirement},
+};
 use berth_sim::cluster::Cluster;
 use serde_json::Value;
 
-use crate::build::*;
-use crate::relations::*;
-use crate::scenario::Scenario;
+use crate::{build::*, relations::*, scenario::Scenario};
 
 fn ours(name: &str) -> Value {
     node(name, "cpu=4").labels("pool=ours zone=1")
@@ -80,7 +80,7 @@ fn an_old_nomination_outside_the_pool_is_dropped_and_nothing_is_fenced() {
     let leaving = pod("old", "cpu=4").foreign().on("a").leaving_at(30);
     let mut cluster = pool([theirs("a"), leaving, urgent().nominated("a")]);
     cluster.expect("urgent=waits").wait(60).expect("urgent=waits");
-    assert_eq!(cluster.count(|note| matches!(note, Note::Fenced { .. })), 0);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Fenced { .. })), 0);
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_plan_is_given_up_and_its_fence_lifted_when_the_node_leaves_the_pool() {
     let outcome = cluster.0.land(&fence);
     cluster.0.answer(id, &fence, outcome);
     cluster.wait(60).expect("batch=a urgent=waits");
-    assert_eq!(cluster.count(|note| matches!(note, Note::Fenced { up: false, .. })), 1);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Fenced { up: false, .. })), 1);
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 /// One node, filled by the pod `x`.
 fn full_node() -> [Value; 2] {
@@ -24,7 +23,7 @@ fn a_victim_gets_its_whole_grace_period_and_then_the_preemptor_runs() {
     let mut cluster = Scenario::new(full_node());
     cluster.add(urgent()).expect("x=leaving p=nominated:a");
     assert_eq!(
-        berth_sim::raw::condition(cluster.pod("x"), "DisruptionTarget")["reason"],
+        berth_objects::raw::condition(cluster.pod("x"), "DisruptionTarget")["reason"],
         "PreemptionByScheduler"
     );
     cluster.wait(119).expect("x=leaving p=nominated:a").wait(1).expect("x=gone p=a");

@@ -2,15 +2,17 @@
 
 use std::panic::catch_unwind;
 
-use berth_core::{Note, Outcome, Write, WriteId};
+use berth_core::{EngineEvent, Outcome, Write, WriteId};
+use berth_objects::raw;
 use berth_sim::cluster::{Cluster, Entry};
-use berth_sim::raw;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::random::{Dice, seeds};
-use crate::storage::classes;
+use crate::{
+    build::*,
+    random::{Dice, seeds},
+    storage::classes,
+};
 
 /// A live driver stops when its watches are stale, and the API server gives up on old requests.
 const MAX_LAG: SignedDuration = SignedDuration::from_secs(20);
@@ -63,7 +65,11 @@ fn for_each_seed(play: fn(&mut Run)) {
             play(&mut run);
             run.cluster.check_fixed_point();
             run.note("end");
-            run.cluster.log.iter().filter(|(_, e)| matches!(e, Entry::Note(Note::Evicted { .. }))).count()
+            run.cluster
+                .log
+                .iter()
+                .filter(|(_, e)| matches!(e, Entry::Engine(EngineEvent::Evicted { .. })))
+                .count()
         });
         evictions += outcome.inspect_err(|_| failed.push(seed)).unwrap_or(0);
     }
@@ -111,7 +117,7 @@ impl Run {
     /// Adds to the trace, and fails with it once an invariant is broken.
     fn note(&mut self, line: impl AsRef<str>) {
         let entries = self.cluster.log[self.traced..].iter().filter_map(|(time, entry)| match entry {
-            Entry::Note(note) => Some(format!("{time}   {note:?}")),
+            Entry::Engine(note) => Some(format!("{time}   {note:?}")),
             _ => None,
         });
         self.trace.extend(entries);
@@ -127,7 +133,7 @@ impl Run {
         let now = self.cluster.store.now();
         let mut recent =
             self.cluster.log.iter().rev().take_while(|(time, _)| now.duration_since(*time) < MAX_LAG);
-        if recent.any(|(_, entry)| matches!(entry, Entry::Note(Note::Failed { .. }))) {
+        if recent.any(|(_, entry)| matches!(entry, Entry::Engine(EngineEvent::Failed { .. }))) {
             self.cluster.run_for(CALM);
         }
         self.cluster.check_rest();

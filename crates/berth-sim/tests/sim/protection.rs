@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use berth_core::config::Profile;
-use berth_core::{Note, Write};
+use berth_core::{EngineEvent, Write, config::Profile};
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 /// The nodes `a`, `b` and `c`, filled by the replicas `x` and `y`, and by `z` of a higher priority.
 fn three_full_nodes(tune: impl FnOnce(&mut Profile)) -> Scenario {
@@ -133,7 +131,7 @@ fn a_pod_that_keeps_losing_its_room_pauses() {
         cluster.0.store.advance_to(cluster.0.store.next_departure().unwrap());
         cluster.add(pod(thief, "cpu=4").on("a"));
     }
-    assert_eq!(cluster.count(|note| matches!(note, Note::RoomLost { .. })), 3);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::RoomLost { .. })), 3);
     cluster.expect_message("p", "paused").wait(599).expect("x3=a p=waits").wait(1).expect("x3=leaving");
 }
 
@@ -142,7 +140,7 @@ fn a_filler_evicts_nobody_and_asks_for_no_node() {
     let objects = [node("a", "cpu=4"), pod("x", "cpu=2").on("a").priority(-9), urgent("p").priority(-1)];
     let mut cluster = Scenario::new(objects);
     cluster.wait(700).add(pod("q", "cpu=2").priority(-5)).expect("x=a p=waits q=a");
-    assert_eq!(berth_sim::raw::condition(cluster.pod("p"), "PodScheduled")["reason"], "WaitingForRoom");
+    assert_eq!(berth_objects::raw::condition(cluster.pod("p"), "PodScheduled")["reason"], "WaitingForRoom");
 }
 
 #[test]

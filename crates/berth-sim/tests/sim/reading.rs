@@ -1,9 +1,11 @@
 //! Files as people really save them, and files that must be refused.
 
-use std::fs;
-use std::io::{self, Read};
+use std::{
+    fs,
+    io::{self, Read},
+};
 
-use berth_sim::manifest::{Input, Keep, MAX_FILE_BYTES, MAX_OBJECTS, Reader};
+use berth_objects::manifest::{Input, Keep, MAX_FILE_BYTES, MAX_OBJECTS, Reader};
 use serde_json::{Value, json};
 
 fn whole(text: impl Read) -> Input {

@@ -1,6 +1,6 @@
 //! Builders for what ties a pod to others: ports, affinity and spread.
 
-use berth_sim::raw;
+use berth_objects::raw;
 use serde_json::{Value, json};
 
 use crate::build::*;

@@ -1,11 +1,9 @@
 //! Short stories about the engine. Each action is followed by all that the engine does about it,
 //! and the checker judges every decision and every wait.
 
-use berth_core::config::Profile;
-use berth_core::model::FENCE_TAINT;
-use berth_core::{Config, Note, Outcome, Write, WriteId};
+use berth_core::{Config, EngineEvent, Outcome, Write, WriteId, config::Profile, model::FENCE_TAINT};
+use berth_objects::raw;
 use berth_sim::cluster::{Cluster, Entry};
-use berth_sim::raw;
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -76,8 +74,8 @@ impl Scenario {
         }
     }
 
-    pub fn count(&self, counts: impl Fn(&Note) -> bool) -> usize {
-        self.0.log.iter().filter(|(_, entry)| matches!(entry, Entry::Note(note) if counts(note))).count()
+    pub fn count(&self, counts: impl Fn(&EngineEvent) -> bool) -> usize {
+        self.0.log.iter().filter(|(_, entry)| matches!(entry, Entry::Engine(note) if counts(note))).count()
     }
 
     /// Creates or replaces an object.

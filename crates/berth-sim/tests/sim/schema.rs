@@ -1,14 +1,18 @@
 //! Slimming loses nothing that is read and keeps nothing else, and typos are told from new fields.
 
 use berth_core::Config;
-use berth_kube::decode::{Decoder, RESOURCES};
-use berth_kube::listing::collections;
-use berth_sim::manifest::schema::{slim, snapshot, typos};
-use berth_sim::raw;
+use berth_objects::{
+    decode::{Decoder, RESOURCES},
+    kinds::collections,
+    manifest::schema::{slim, snapshot, typos},
+    raw,
+};
 use serde_json::{Value, json};
 
-use crate::build::at;
-use crate::random::{Dice, seeds};
+use crate::{
+    build::at,
+    random::{Dice, seeds},
+};
 
 fn every_kind() -> Vec<Value> {
     serde_saphyr::from_multiple(include_str!("every_kind.yaml")).unwrap()
@@ -60,7 +64,7 @@ fn slimmed_random_nodes_and_pods_decode_as_the_whole_ones() {
 
 #[test]
 fn every_annotation_that_the_decoder_reads_is_kept() {
-    let source = include_str!("../../../berth-kube/src/decode/meta.rs");
+    let source = include_str!("../../../berth-objects/src/decode/meta.rs");
     let keys: Vec<_> =
         source.split("rename = \"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
     assert!(keys.contains(&"volcano.sh/preemptable"));

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::relations::*;
-use crate::scenario::Scenario;
+use crate::{build::*, relations::*, scenario::Scenario};
 
 fn p() -> Value {
     pod("p", "cpu=1").labels("app=web")

@@ -1,10 +1,12 @@
 //! The shadow, fed with what another scheduler does.
 
-use berth_core::model::Kind;
-use berth_core::shadow::{Finding, Loss, Shadow};
-use berth_core::{Change, Config, Time};
-use berth_kube::decode;
-use berth_sim::{admit, raw};
+use berth_core::{
+    Change, Config, Time,
+    model::Kind,
+    shadow::{Finding, Loss, Shadow},
+};
+use berth_objects::{decode, raw};
+use berth_sim::admit;
 use serde_json::{Value, json};
 
 use crate::build::*;

@@ -1,10 +1,9 @@
 //! Fences against other schedulers, and room that is held for large pods.
 
-use berth_core::{Note, Outcome, Write};
+use berth_core::{EngineEvent, Outcome, Write};
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::scenario::Scenario;
+use crate::{build::*, scenario::Scenario};
 
 /// A node that another scheduler's pod `x` fills.
 fn shared_node() -> [Value; 2] {
@@ -60,7 +59,7 @@ fn a_fence_yields_only_to_a_higher_pod_that_could_use_the_node() {
 fn a_restart_keeps_a_fence_that_is_needed_and_lifts_one_that_is_not() {
     let mut cluster = Scenario::new(shared_node());
     assert!(is_fenced(cluster.add(urgent()).restart()));
-    assert_eq!(cluster.count(|note| matches!(note, Note::Fenced { .. })), 1);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Fenced { .. })), 1);
     cluster.0.store.terminate("default/p");
     assert!(!is_fenced(cluster.restart().wait(2)));
 }
@@ -121,7 +120,7 @@ fn at_most_a_tenth_of_the_nodes_are_held() {
     let mut cluster = half_full(20);
     cluster.stage((0..4).map(|index| pod(&format!("large{index}"), "cpu=4"))).wait(600);
     cluster.stage((0..20).map(|index| pod(&format!("small{index}"), "cpu=2"))).wait(0);
-    assert_eq!(cluster.count(|note| matches!(note, Note::Bound { .. })), 18);
+    assert_eq!(cluster.count(|note| matches!(note, EngineEvent::Bound { .. })), 18);
 }
 
 #[test]

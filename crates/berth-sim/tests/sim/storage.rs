@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::relations::Relate;
+use crate::{build::*, relations::Relate};
 
 const DRIVER: &str = "disk.example.com";
 

@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use crate::build::*;
-use crate::scenario::Scenario;
-use crate::storage::*;
+use crate::{build::*, scenario::Scenario, storage::*};
 
 /// Left to itself, a pod goes to node a.
 fn cluster(objects: impl IntoIterator<Item = Value>) -> Scenario {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use berth_core::config::RequestRules;
 
 use super::{read_text, set};
-use crate::terminal;
+use crate::output::terminal;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -8,8 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use berth_core::Profile;
-use berth_core::config::{Placement, RequestRules};
+use berth_core::{
+    Profile,
+    config::{Placement, RequestRules},
+};
 use berth_gateway::settings::Defaults;
 use serde::Deserialize;
 

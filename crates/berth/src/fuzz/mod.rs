@@ -4,22 +4,25 @@
 
 mod mutator;
 
-use std::fmt::Debug;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::{
+    fmt::Debug,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+};
 
-use berth_core::Config;
-use berth_core::model::Quantity;
-use berth_kube::decode::{self, Decoder, RESOURCES};
+use berth_core::{Config, model::Quantity};
+use berth_objects::{
+    decode,
+    decode::{Decoder, RESOURCES},
+    manifest::{Input, schema},
+    raw,
+};
 use berth_requests::{BUILTIN, Rules, Workload};
 use berth_sim::cluster::Cluster;
-use berth_sim::manifest::{Input, schema};
-use berth_sim::raw;
 use serde_json::{Value, json};
 
 use self::mutator::Mutator;
-use crate::config;
-use crate::webhook::Reviewer;
+use crate::{commands::webhook::Reviewer, config};
 
 const EVERY_KIND: &str = include_str!("../../../berth-sim/tests/sim/every_kind.yaml");
 const WORKLOADS: &str = include_str!("../../../../manifests/examples/requests.yaml");

@@ -4,8 +4,10 @@
 mod page;
 mod what_if;
 
-use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::{
+    io::Write,
+    process::{Child, Command, Stdio},
+};
 
 use serde_json::{Value, json};
 

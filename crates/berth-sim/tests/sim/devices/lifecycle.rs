@@ -1,8 +1,7 @@
 //! Claims over time: templates, sharing, preemption and deallocation.
 
-use berth_core::{Note, Outcome, Write};
-use berth_sim::check::devices::fault;
-use berth_sim::cluster::Entry;
+use berth_core::{EngineEvent, Outcome, Write};
+use berth_sim::{check::devices::fault, cluster::Entry};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::*;
@@ -106,8 +105,8 @@ fn an_unused_claim_that_pins_its_pod_to_a_bad_node_is_allocated_afresh() {
 #[test]
 fn an_allocation_in_doubt_keeps_its_devices_after_its_pod_has_gone() {
     let mut cluster = cluster(&[("a", "t4")]);
-    let protected =
-        claim("c", [gpus(1)]).with("metadata.finalizers", json!([berth_core::devices::Claim::FINALIZER]));
+    let protected = claim("c", [gpus(1)])
+        .with("metadata.finalizers", json!([berth_core::model::devices::ResourceClaim::FINALIZER]));
     cluster.add(protected).0.store.apply(user("p", "c"));
     while cluster.0.deliver() || cluster.0.step() {}
     let (id, write) = cluster.0.send().unwrap();
@@ -181,7 +180,7 @@ fn nobody_is_evicted_while_a_departed_pods_devices_are_being_released() {
     cluster.0.store.remove("Pod", "default/done");
     // The engine hears of both pods, and not yet of the claim.
     assert!(cluster.0.deliver() && cluster.0.deliver() && cluster.0.step());
-    let nominates = |(_, entry): &(_, Entry)| matches!(entry, Entry::Note(Note::Preempting { .. }));
+    let nominates = |(_, entry): &(_, Entry)| matches!(entry, Entry::Engine(EngineEvent::Preempting { .. }));
     assert!(!cluster.0.log.iter().any(nominates));
     cluster.wait(10).expect("x=a p=a");
 }

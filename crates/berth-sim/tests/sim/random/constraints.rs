@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Dice;
-use crate::build::*;
-use crate::relations::*;
-use crate::storage::*;
+use crate::{build::*, relations::*, storage::*};
 
 impl Dice {
     pub(super) fn add_relation(&mut self, pod: Value) -> Value {

@@ -1,16 +1,12 @@
 //! Random nodes and pods, from few enough choices that they often collide.
 
-use std::ops::Range;
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use berth_core::Config;
-use rand::rngs::SmallRng;
-use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
-use crate::build::*;
-use crate::relations::*;
+use crate::{build::*, relations::*};
 
 mod constraints;
 
@@ -162,7 +158,7 @@ impl Dice {
         let reason = self.pick(&["Deferred", "Infeasible"]);
         let mut pod = pod.with("status.containerStatuses", json!([status]));
         let condition = json!({"type": "PodResizePending", "status": "True", "reason": reason});
-        berth_sim::raw::set_condition(&mut pod, condition);
+        berth_objects::raw::set_condition(&mut pod, condition);
         pod
     }
 

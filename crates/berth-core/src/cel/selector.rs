@@ -1,0 +1,178 @@
+//! Evaluates device selectors. Each is compiled once, and judges each device once.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use kube_cel::{
+    KubeCelExt,
+    cel::{
+        Context, ExecutionError, IdedExpr, Value,
+        common::ast::{CallExpr, Expr, LiteralValue},
+        objects::OptionalValue,
+    },
+};
+use rustc_hash::FxHashMap;
+
+use super::compile::{METER, compile, contain};
+use crate::model::{
+    Name,
+    devices::{Attribute, Device},
+};
+
+/// The sizes of all the values that one evaluation may compute, and of the largest.
+const FUEL: usize = 50_000;
+const MAX_VALUE_SIZE: usize = 4096;
+const TOO_COSTLY: &str = "the expression exceeds the cost limit";
+/// Enough for the deepest expression, even in a debug build.
+const STACK: usize = 16 << 20;
+
+const MAX_SELECTORS: usize = 1024;
+/// For each device.
+const MAX_VERDICTS: usize = 64;
+const MAX_ERROR_CHARS: usize = 200;
+
+pub struct Selector {
+    id: u64,
+    expression: IdedExpr,
+}
+
+/// What the selectors that were last used have said of one device, by their ids. A selector reads nothing
+/// but the device, and no id is used twice.
+#[derive(Default)]
+pub struct Verdicts(RefCell<Vec<(u64, Result<bool, Name>)>>);
+
+pub struct Interpreter {
+    functions: Context<'static>,
+    fuel: Arc<AtomicUsize>,
+    selectors: RefCell<FxHashMap<Name, Result<Arc<Selector>, Name>>>,
+    next_id: Cell<u64>,
+    /// The selector that ran out of fuel last. It is not given the time of every other device too.
+    runaway: Cell<Option<u64>>,
+}
+
+impl Default for Interpreter {
+    fn default() -> Self {
+        let fuel = Arc::new(AtomicUsize::new(0));
+        let (mut functions, tank) = (Context::default().with_all(), fuel.clone());
+        functions.add_function(METER, move |value: Value| {
+            let cost = Some(size(&value)).filter(|&size| size <= MAX_VALUE_SIZE).unwrap_or(FUEL);
+            let left = tank.load(Relaxed).saturating_sub(cost);
+            tank.store(left, Relaxed);
+            if left > 0 { Ok(value) } else { Err(ExecutionError::function_error(METER, TOO_COSTLY)) }
+        });
+        Self {
+            functions,
+            fuel,
+            selectors: RefCell::default(),
+            next_id: Cell::new(0),
+            runaway: Cell::new(None),
+        }
+    }
+}
+
+impl Interpreter {
+    pub fn selector(&self, source: &Name) -> Result<Arc<Selector>, Name> {
+        let mut selectors = self.selectors.borrow_mut();
+        if selectors.len() >= MAX_SELECTORS && !selectors.contains_key(source) {
+            selectors.clear();
+        }
+        let compiled = selectors.entry(source.clone()).or_insert_with(|| {
+            let expression = compile(source).map_err(|error| message("compile", &error))?;
+            Ok(Arc::new(Selector { id: self.next_id.replace(self.next_id.get() + 1), expression }))
+        });
+        compiled.clone()
+    }
+
+    pub fn selects(
+        &self,
+        selector: &Selector,
+        driver: &str,
+        device: &Device,
+        verdicts: &Verdicts,
+    ) -> Result<bool, Name> {
+        let mut verdicts = verdicts.0.borrow_mut();
+        if let Some((_, verdict)) = verdicts.iter().find(|(id, _)| *id == selector.id) {
+            return verdict.clone();
+        }
+        let verdict = self.evaluate(selector, driver, device).map_err(|error| message("runtime", &error));
+        if verdicts.len() == MAX_VERDICTS {
+            drop(verdicts.remove(0));
+        }
+        verdicts.push((selector.id, verdict.clone()));
+        verdict
+    }
+
+    fn evaluate(&self, selector: &Selector, driver: &str, device: &Device) -> Result<bool, String> {
+        if self.runaway.get() == Some(selector.id) {
+            return Err(TOO_COSTLY.into());
+        }
+        self.fuel.store(FUEL, Relaxed);
+        let result = contain(STACK, || {
+            let mut scope = self.functions.new_inner_scope();
+            let variable = self.variable(driver, device).map_err(|error| error.to_string())?;
+            scope.add_variable_from_value("device", variable);
+            scope.resolve(&selector.expression).map_err(|error| error.to_string())
+        });
+        if self.fuel.load(Relaxed) == 0 {
+            self.runaway.set(Some(selector.id));
+            return Err(TOO_COSTLY.into());
+        }
+        match result? {
+            Value::Bool(verdict) => Ok(verdict),
+            other => Err(format!("the result is of type {}, not bool", other.type_of())),
+        }
+    }
+
+    fn variable(&self, driver: &str, device: &Device) -> Result<Value, ExecutionError> {
+        let attributes = by_domain(&device.attributes, |attribute| match attribute {
+            Attribute::Int(number) => Ok(Value::Int(*number)),
+            Attribute::Bool(truth) => Ok(Value::Bool(*truth)),
+            Attribute::String(text) => Ok(text.as_str().into()),
+            Attribute::Version(text) => self.call("semver", text),
+        })?;
+        let capacity = by_domain(&device.capacity, |text| self.call("quantity", text))?;
+        Ok(HashMap::from([("driver", driver.into()), ("attributes", attributes), ("capacity", capacity)])
+            .into())
+    }
+
+    /// The types of quantities and versions are private, and only their CEL functions can make one.
+    fn call(&self, function: &str, text: &str) -> Result<Value, ExecutionError> {
+        let argument = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::String(text.into())) };
+        let call = CallExpr { func_name: function.into(), target: None, args: vec![argument] };
+        self.functions.resolve(&IdedExpr { id: 0, expr: Expr::Call(call) })
+    }
+}
+
+fn by_domain<'a, T: 'a>(
+    entries: impl IntoIterator<Item = (&'a (Name, Name), &'a T)>,
+    convert: impl Fn(&T) -> Result<Value, ExecutionError>,
+) -> Result<Value, ExecutionError> {
+    let mut domains: HashMap<&str, HashMap<&str, Value>> = HashMap::new();
+    for ((domain, name), value) in entries {
+        domains.entry(domain).or_default().insert(name, convert(value)?);
+    }
+    Ok(domains.into())
+}
+
+fn size(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len() / 8,
+        Value::Bytes(bytes) => bytes.len() / 8,
+        Value::List(items) => items.iter().map(size).sum(),
+        Value::Map(map) => map.map.iter().map(|(key, value)| size(&key.into()) + size(value)).sum(),
+        Value::Opaque(opaque) => opaque.downcast_ref().and_then(OptionalValue::value).map_or(0, size),
+        _ => 0,
+    }
+}
+
+/// One short line, since it ends up in a pod's condition.
+fn message(stage: &str, error: &str) -> Name {
+    let line = error.chars().take_while(|c| !c.is_control()).take(MAX_ERROR_CHARS);
+    format!("CEL {stage} error: {}", line.collect::<String>()).into()
+}

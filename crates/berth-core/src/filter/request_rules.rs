@@ -1,9 +1,0 @@
-//! A pod that its profile's request rules refuse goes nowhere.
-
-use super::{Prepared, Refusal, Wake};
-use crate::{model::Pod, snapshot::Snapshot};
-
-pub fn prepare<'a>(pod: &'a Pod, _: &'a Snapshot) -> Prepared<'a> {
-    let refusal = |why: &str| Refusal::because(why.trim_end_matches('.').into(), Wake::empty());
-    pod.shape.refused.as_deref().map_or(Ok(None), |why| Err(refusal(why)))
-}

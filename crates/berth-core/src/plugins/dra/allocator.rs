@@ -1,0 +1,169 @@
+//! Finds devices for a list of requests.
+//!
+//! Only two things are found by backtracking: which alternative meets each request, and which value
+//! each matched attribute takes. The devices then follow from a bipartite matching, so a node with
+//! many devices of one kind does not make the search try them in every order.
+
+use crate::{
+    model::devices::{Attribute, Constraint, Request, ResourceClaim},
+    snapshot::AvailableDevice,
+};
+
+const MAX_STEPS: usize = 100_000;
+/// The search recurses once for each request, and once for each device that it moves.
+const MAX_DEVICES: usize = 512;
+
+/// One request of one claim.
+#[derive(Clone)]
+pub struct Demand<'a> {
+    pub claim: &'a ResourceClaim,
+    pub alternatives: Vec<Alternative<'a>>,
+}
+
+#[derive(Clone)]
+pub struct Alternative<'a> {
+    pub request: &'a Request,
+    pub count: usize,
+    /// The offers that could serve.
+    pub candidates: Vec<usize>,
+}
+
+/// How a demand is met.
+pub struct DeviceResult<'a> {
+    pub claim: &'a ResourceClaim,
+    pub request: &'a Request,
+    pub available: Vec<usize>,
+}
+
+pub struct OutOfSteps;
+
+/// A pick for each demand, if they can all be met.
+pub fn search<'a>(
+    demands: &[Demand<'a>],
+    available: &'a [AvailableDevice],
+) -> Result<Option<Vec<DeviceResult<'a>>>, OutOfSteps> {
+    let mut search = DeviceSearch { available, chosen: Vec::new(), values: Vec::new(), steps: MAX_STEPS };
+    let Some(owners) = search.meet(demands, &vec![None; available.len()])? else { return Ok(None) };
+    let results = search.chosen.iter().enumerate().map(|(index, (claim, alternative))| DeviceResult {
+        claim,
+        request: alternative.request,
+        available: (0..available.len()).filter(|&candidate| owners[candidate] == Some(index)).collect(),
+    });
+    Ok(Some(results.collect()))
+}
+
+/// By offer: the chosen alternative that has it.
+type Owners = Vec<Option<usize>>;
+
+/// A value for each constraint, and the offers that have those values.
+type Group<'a> = (Vec<&'a Attribute>, Vec<usize>);
+
+struct DeviceSearch<'a> {
+    available: &'a [AvailableDevice<'a>],
+    /// One for each demand so far, with only the candidates that agree with `values`.
+    chosen: Vec<(&'a ResourceClaim, Alternative<'a>)>,
+    /// The value that each constraint has taken so far.
+    values: Vec<(&'a Constraint, &'a Attribute)>,
+    steps: usize,
+}
+
+impl<'a> DeviceSearch<'a> {
+    /// Meets the first demand in each possible way, until one lets the rest be met too.
+    fn meet(&mut self, demands: &[Demand<'a>], owners: &Owners) -> Result<Option<Owners>, OutOfSteps> {
+        let Some((&Demand { claim, ref alternatives }, rest)) = demands.split_first() else {
+            return Ok(Some(owners.clone()));
+        };
+        for alternative in alternatives {
+            let constraints = claim.constraints.iter();
+            let constraints: Vec<_> =
+                constraints.filter(|c| alternative.request.is_among(&c.requests)).collect();
+            for (values, candidates) in self.groups(&constraints, &alternative.candidates)? {
+                let known = self.values.len();
+                self.values.extend(constraints.iter().copied().zip(values));
+                self.chosen.push((claim, Alternative { candidates, ..*alternative }));
+                if let Some(owners) = self.serve_last(owners)?
+                    && let Some(owners) = self.meet(rest, &owners)?
+                {
+                    return Ok(Some(owners));
+                }
+                self.chosen.pop();
+                self.values.truncate(known);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The candidates that the constraints still allow, grouped by their values for them.
+    fn groups(
+        &mut self,
+        constraints: &[&Constraint],
+        candidates: &[usize],
+    ) -> Result<Vec<Group<'a>>, OutOfSteps> {
+        let mut groups: Vec<Group> = Vec::new();
+        for &candidate in candidates {
+            self.step()?;
+            let value = |constraint: &&Constraint| {
+                let value = self.available[candidate].device.attributes.get(&constraint.attribute)?;
+                // By address, since equal constraints of two claims are two constraints.
+                let settled = self.values.iter().find(|(other, _)| std::ptr::eq(*other, *constraint));
+                settled.is_none_or(|(_, settled)| *settled == value).then_some(value)
+            };
+            let Some(values) = constraints.iter().map(value).collect::<Option<Vec<_>>>() else { continue };
+            match groups.iter_mut().find(|(other, _)| *other == values) {
+                Some((_, group)) => group.push(candidate),
+                None => groups.push((values, vec![candidate])),
+            }
+        }
+        Ok(groups)
+    }
+
+    /// Gives the newest choice its devices.
+    fn serve_last(&mut self, owners: &Owners) -> Result<Option<Owners>, OutOfSteps> {
+        let Some(&(claim, Alternative { count, .. })) = self.chosen.last() else { return Ok(None) };
+        let of_claim = self.chosen.iter().filter(|(other, _)| other.key == claim.key);
+        if of_claim.fold(0, |sum, (_, chosen)| chosen.count.saturating_add(sum)) > ResourceClaim::MAX_DEVICES
+        {
+            return Ok(None);
+        }
+        if owners.iter().flatten().count() + count > MAX_DEVICES {
+            return Err(OutOfSteps);
+        }
+        let mut owners = owners.clone();
+        for _ in 0..count {
+            if !self.add_device(self.chosen.len() - 1, &mut owners, &mut vec![false; self.chosen.len()])? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(owners))
+    }
+
+    /// Finds one more device for a choice: a free one, or one whose owner can find another.
+    fn add_device(
+        &mut self,
+        choice: usize,
+        owners: &mut Owners,
+        asked: &mut [bool],
+    ) -> Result<bool, OutOfSteps> {
+        self.step()?;
+        asked[choice] = true;
+        let candidates = &self.chosen[choice].1.candidates;
+        if let Some(&free) = candidates.iter().find(|&&candidate| owners[candidate].is_none()) {
+            owners[free] = Some(choice);
+            return Ok(true);
+        }
+        for candidate in candidates.clone() {
+            if let Some(owner) = owners[candidate].filter(|&owner| !asked[owner])
+                && self.add_device(owner, owners, asked)?
+            {
+                owners[candidate] = Some(choice);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn step(&mut self) -> Result<(), OutOfSteps> {
+        self.steps = self.steps.checked_sub(1).ok_or(OutOfSteps)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! Dynamic resource allocation (KEP-4381): finds devices for a claim. The rules for pods are in `filter/devices.rs`.
+//!
+//! Against the devices that one node can reach, each request of a [`PendingClaim`] becomes a [`Demand`], and
+//! [`search`] meets each with a [`DeviceResult`].
+
+mod allocator;
+mod pending_claim;
+
+pub use self::{
+    allocator::{Demand, DeviceResult, OutOfSteps, search},
+    pending_claim::PendingClaim,
+};

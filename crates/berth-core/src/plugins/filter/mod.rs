@@ -1,0 +1,184 @@
+//! Filters: the hard constraints. Each is a file here and a line in one of the two lists below.
+//!
+//! They run in kube-scheduler's order, because a node is reported under its first refusal.
+
+mod cordon;
+mod daemon_set_allowance;
+mod devices;
+mod finding;
+mod host_ports;
+mod node_affinity;
+mod node_names;
+mod node_view;
+mod obstacles;
+mod outside;
+mod pod_affinity;
+mod pod_anti_affinity;
+mod pool;
+mod refusal;
+mod request_rules;
+mod resources;
+mod taints;
+mod topology_spread;
+mod unsupported;
+mod volume_binding;
+mod volume_limits;
+mod volume_restrictions;
+mod volume_zone;
+
+pub use self::{
+    daemon_set_allowance::{TOO_FULL as TOO_FULL_FOR_DAEMONS, TOO_SMALL as TOO_SMALL_FOR_DAEMONS},
+    finding::{Cause, Finding, Term},
+    node_view::NodeView,
+    pool::OUTSIDE as OUTSIDE_POOL,
+    refusal::{ClusterEvent, Refusal},
+};
+use crate::{
+    model::{Label, Pod, Shape},
+    snapshot::{NodeState, PodId, PreBindStep, Snapshot},
+};
+
+pub type FilterResult = Result<(), Refusal>;
+
+/// Filters that read only a shape and one node, so that their verdicts can be kept until that node
+/// changes.
+const LOCAL: &[fn(&Shape, &NodeView) -> FilterResult] = &[
+    node_names::check,
+    cordon::check,
+    pool::check,
+    taints::check,
+    node_affinity::check,
+    host_ports::check,
+    resources::check,
+    daemon_set_allowance::check,
+    unsupported::check_residents,
+];
+
+/// Filters that read the rest of the cluster, once per attempt. Each can refuse the pod outright, and
+/// gives `None` if the pod is no concern of its.
+const PREPARED: &[Prepare] = &[
+    unsupported::prepare,
+    request_rules::prepare,
+    node_names::prepare,
+    volume_restrictions::prepare,
+    volume_limits::prepare,
+    volume_binding::prepare,
+    volume_zone::prepare,
+    topology_spread::prepare,
+    pod_affinity::prepare,
+    pod_anti_affinity::prepare,
+    devices::prepare,
+];
+
+type Prepare = for<'a> fn(&'a Pod, &'a Snapshot) -> Prepared<'a>;
+type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
+
+/// A prepared filter, which knows its pod.
+trait Filter {
+    fn check(&self, view: &NodeView) -> FilterResult;
+
+    /// Residents, of any node, whose eviction could cure its refusal of the site.
+    fn obstacles(&self, _view: &NodeView) -> Vec<PodId> {
+        Vec::new()
+    }
+
+    /// The particulars of its refusal of the site, if it has more to tell than the refusal's text.
+    fn findings(&self, _view: &NodeView) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    /// What must be done before a bind to a site that passes.
+    fn needs(&self, _view: &NodeView) -> Vec<PreBindStep> {
+        Vec::new()
+    }
+}
+
+/// The first refusal of the [`LOCAL`] filters.
+pub fn check_local(shape: &Shape, view: &NodeView) -> FilterResult {
+    LOCAL.iter().try_for_each(|check| check(shape, view))
+}
+
+/// Every filter, ready to judge nodes for one pod.
+pub struct PreparedFilters<'a> {
+    pub pod: &'a Pod,
+    pub snapshot: &'a Snapshot,
+    prepared: Vec<Box<dyn Filter + 'a>>,
+}
+
+impl<'a> PreparedFilters<'a> {
+    /// Fails if no node could do.
+    pub fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
+        let prepared = PREPARED.iter().filter_map(|prepare| prepare(pod, snapshot).transpose());
+        Ok(Self { pod, snapshot, prepared: prepared.collect::<Result<_, _>>()? })
+    }
+
+    /// Also refuses the nodes that have any of these labels.
+    pub fn outside(mut self, domains: &'a [Label]) -> Self {
+        if !domains.is_empty() {
+            self.prepared.push(Box::new(outside::Outside(domains)));
+        }
+        self
+    }
+
+    pub fn view(&self, state: &'a NodeState) -> NodeView<'a> {
+        NodeView::new(self.snapshot, state, self.pod.priority())
+    }
+
+    pub fn check(&self, view: &NodeView) -> FilterResult {
+        check_local(&self.pod.shape, view)?;
+        self.check_prepared(view)
+    }
+
+    /// For a node that is known to pass the local filters.
+    pub fn check_prepared(&self, view: &NodeView) -> FilterResult {
+        self.prepared.iter().try_for_each(|filter| filter.check(view))
+    }
+
+    /// Every filter's refusal, and not only the first.
+    pub fn refusals(&self, view: &NodeView) -> impl Iterator<Item = Refusal> {
+        let local = LOCAL.iter().map(move |check| check(&self.pod.shape, view));
+        local.chain(self.prepared.iter().map(move |filter| filter.check(view))).filter_map(Result::err)
+    }
+
+    /// Whether some choice among `removable`, which includes what is gone already, could make the site
+    /// do. It cannot if an obstacle is left with all of them gone, or if something that no eviction
+    /// cures is wrong as it is.
+    pub fn could_be_cleared(&self, view: &NodeView, removable: &[PodId]) -> FilterResult {
+        let obstacle = self.refusals(&view.without(removable)).find(|refusal| refusal.resolvable);
+        obstacle.or_else(|| self.refusals(view).find(|refusal| !refusal.resolvable)).map_or(Ok(()), Err)
+    }
+
+    /// The pods on other nodes that are in the way.
+    pub fn obstacles(&self, view: &NodeView) -> Vec<PodId> {
+        let mut pods: Vec<_> = self.prepared.iter().flat_map(|filter| filter.obstacles(view)).collect();
+        pods.retain(|&id| {
+            self.snapshot.pod(id).place.resident_on().is_some_and(|node| node != view.state.id)
+        });
+        pods.sort();
+        pods.dedup();
+        pods
+    }
+
+    /// The pods whose leaving could help: the node's residents, and the obstacles elsewhere.
+    pub fn in_the_way<'s>(&self, view: &NodeView<'s>) -> impl Iterator<Item = PodId> + use<'s> {
+        view.state.residents.iter().copied().chain(self.obstacles(view))
+    }
+
+    /// What must be done before a bind to a site that passes.
+    pub fn needs(&self, view: &NodeView) -> Vec<PreBindStep> {
+        self.prepared.iter().flat_map(|filter| filter.needs(view)).collect()
+    }
+
+    /// Whether the local filters are all that there is to check.
+    pub fn is_local(&self) -> bool {
+        self.prepared.is_empty()
+    }
+
+    /// Whether other pods matter only for the room that they take, and all free room is the pod's to use.
+    pub fn needs_only_room(&self, view: &NodeView) -> bool {
+        let shape = &self.pod.shape;
+        self.is_local()
+            && shape.host_ports.is_empty()
+            && daemon_set_allowance::allowance(shape, view.node()).is_none()
+    }
+}

@@ -1,0 +1,74 @@
+//! A node as one pod would find it.
+
+use crate::{
+    model::{Amount, Node, Pod},
+    snapshot::{NodeId, NodeState, PodId, PodState, Snapshot},
+};
+
+/// Filters judge a site and not a bare node, so placing and preempting share every rule: the planner
+/// only asks about a site without its victims.
+#[derive(Clone, Copy)]
+pub struct NodeView<'a> {
+    pub snapshot: &'a Snapshot,
+    pub state: &'a NodeState,
+    /// Nominees of at least this priority count as present.
+    pub priority: i32,
+    /// Residents, of this node or any other, that count as gone.
+    pub gone: &'a [PodId],
+    /// Whether what departed pods have left behind, such as attached volumes, counts as released. It
+    /// does for a nominee that asks whether to keep waiting.
+    pub settling: bool,
+}
+
+impl<'a> NodeView<'a> {
+    pub fn new(snapshot: &'a Snapshot, state: &'a NodeState, priority: i32) -> Self {
+        Self { snapshot, state, priority, gone: &[], settling: false }
+    }
+
+    /// The node as other schedulers see it: they know nothing of berth's nominations.
+    pub fn without_nominees(snapshot: &'a Snapshot, state: &'a NodeState) -> Self {
+        Self::new(snapshot, state, i32::MAX)
+    }
+
+    pub fn without(self, gone: &'a [PodId]) -> Self {
+        Self { gone, ..self }
+    }
+
+    pub fn node(&self) -> &'a Node {
+        &self.state.node
+    }
+
+    pub fn nominees(&self) -> impl Iterator<Item = &'a Pod> {
+        let nominees = self.state.nominees.iter().map(|&id| &self.snapshot.pod(id).pod);
+        nominees.filter(|nominee| nominee.priority() >= self.priority)
+    }
+
+    pub fn gone(&self) -> impl Iterator<Item = &'a PodState> {
+        self.gone.iter().map(|&id| self.snapshot.pod(id))
+    }
+
+    /// The node of each such pod among those gone.
+    pub fn gone_where(&self, selects: impl Fn(&Pod) -> bool) -> impl Iterator<Item = NodeId> {
+        self.gone().filter(move |gone| selects(&gone.pod)).filter_map(|gone| gone.place.resident_on())
+    }
+
+    /// The residents that are not gone.
+    pub fn staying(&self) -> impl Iterator<Item = &'a Pod> {
+        let staying = self.state.residents.iter().filter(|id| !self.gone.contains(id));
+        staying.map(|&id| &self.snapshot.pod(id).pod)
+    }
+
+    /// The pods that the node would have: its residents that stay, and its nominees.
+    pub fn occupants(&self) -> impl Iterator<Item = &'a Pod> {
+        self.staying().chain(self.nominees())
+    }
+
+    /// Negative if the node is overcommitted.
+    pub fn free(&self, resource: &str) -> Amount {
+        let request = |pod: &Pod| pod.shape.requests.get(resource);
+        let gone_from_here = self.gone().filter(|gone| gone.place.resident_on() == Some(self.state.id));
+        self.node().allocatable.get(resource) - self.state.requested.get(resource)
+            + gone_from_here.map(|gone| request(&gone.pod)).sum::<Amount>()
+            - self.nominees().map(request).sum::<Amount>()
+    }
+}

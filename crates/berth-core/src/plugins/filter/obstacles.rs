@@ -1,0 +1,45 @@
+//! The pods that stand in the way of a domain-wide rule, for the planner to choose among.
+
+use std::{cell::OnceCell, cmp::Reverse};
+
+use rustc_hash::FxHashMap;
+
+use super::NodeView;
+use crate::snapshot::{ByDomain, PodId, Snapshot};
+
+/// For one domain. Only a few pods on other nodes may be evicted, so the cheapest few are enough.
+const MAX_LISTED: usize = 32;
+
+/// Worked out only if the planner asks.
+#[derive(Default)]
+pub struct Obstacles(OnceCell<FxHashMap<usize, Vec<PodId>>>);
+
+impl Obstacles {
+    /// Those in the site's domain, out of `all`.
+    pub fn near(&self, view: &NodeView, domains: &ByDomain, all: impl FnOnce() -> Vec<PodId>) -> &[PodId] {
+        let by_domain = self.0.get_or_init(|| cheapest_by_domain(all(), domains, view.snapshot));
+        domains.domain_of(view.state.id).and_then(|domain| by_domain.get(&domain)).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Those that are leaving anyway come first, then the lowest priority, then the youngest.
+fn cheapest_by_domain(
+    mut pods: Vec<PodId>,
+    domains: &ByDomain,
+    snapshot: &Snapshot,
+) -> FxHashMap<usize, Vec<PodId>> {
+    pods.sort_by_key(|&id| {
+        let state = snapshot.pod(id);
+        (state.leaves_by().is_none(), state.pod.priority(), Reverse(state.pod.started), &state.pod.key)
+    });
+    let mut by_domain = FxHashMap::<usize, Vec<PodId>>::default();
+    for id in pods {
+        if let Some(domain) = snapshot.pod(id).place.node().and_then(|node| domains.domain_of(node)) {
+            let listed = by_domain.entry(domain).or_default();
+            if listed.len() < MAX_LISTED {
+                listed.push(id);
+            }
+        }
+    }
+    by_domain
+}

@@ -1,0 +1,104 @@
+//! Required affinity: the node's domains must hold a pod that matches all of the terms.
+
+use std::cell::OnceCell;
+
+use super::{Cause, ClusterEvent, Filter, FilterResult, Finding, NodeView, Prepared, Refusal};
+use crate::{
+    model::{Pod, PodTerm},
+    snapshot::{ByDomain, NodeId, PodId, Query, Snapshot},
+};
+
+// A departure can help too, by making the pod the first of its kind.
+const ALONE: Refusal = Refusal::unresolvable(
+    "node(s) didn't match pod affinity rules",
+    ClusterEvent::ARRIVAL.union(ClusterEvent::DEPARTURE).union(ClusterEvent::TOPOLOGY),
+);
+
+struct Affinity<'a> {
+    terms: &'a [PodTerm],
+    /// The pods that match all of the terms.
+    partners: Query,
+    /// One for each term.
+    counts: Vec<ByDomain>,
+    /// The sum of all those counts.
+    total: i64,
+    /// Whether it may start its group, if there is no partner anywhere.
+    may_be_first: bool,
+    /// The nodes of partners that are nominated. The group has to start beside them, or their victims
+    /// would have left for nothing.
+    nominees: Vec<NodeId>,
+    /// The partners that are leaving, once the planner has asked.
+    leaving: OnceCell<Vec<PodId>>,
+}
+
+pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
+    let terms = &pod.relations.affinity;
+    if terms.is_empty() {
+        return Ok(None);
+    }
+    let partners =
+        Query { selectors: terms.iter().map(|term| term.pods.clone()).collect(), terminating_too: true };
+    let counts: Vec<_> =
+        terms.iter().map(|term| ByDomain::counting(snapshot, &term.topology_key, &partners)).collect();
+    let total = counts.iter().map(ByDomain::total).sum();
+    let nominees = (snapshot.nominees_from(pod.priority()))
+        .filter(|(other, node)| {
+            partners.selects(other, snapshot) && counts.iter().any(|counts| counts.domain_of(*node).is_some())
+        })
+        .map(|(_, node)| node)
+        .collect();
+    let may_be_first = partners.selects(pod, snapshot);
+    Ok(Some(Box::new(Affinity {
+        terms,
+        partners,
+        counts,
+        total,
+        may_be_first,
+        nominees,
+        leaving: OnceCell::new(),
+    })))
+}
+
+impl Affinity<'_> {
+    /// The node of each partner that counts as gone. A pod that has to wait for others cannot count on a
+    /// partner that is leaving.
+    fn partners_gone(&self, view: &NodeView) -> Vec<NodeId> {
+        if view.gone.is_empty() {
+            return Vec::new();
+        }
+        let snapshot = view.snapshot;
+        let is_leaving = |id: &PodId| snapshot.pod(*id).leaves_by().is_some();
+        let leaving = self
+            .leaving
+            .get_or_init(|| snapshot.residents_matching(&self.partners).filter(is_leaving).collect());
+        let others = leaving
+            .iter()
+            .filter(|id| !view.gone.contains(id))
+            .filter_map(|&id| snapshot.pod(id).place.node());
+        view.gone_where(|pod| self.partners.selects(pod, snapshot)).chain(others).collect()
+    }
+}
+
+impl Filter for Affinity<'_> {
+    // A nominee may never arrive, so it is nobody's partner.
+    fn check(&self, view: &NodeView) -> FilterResult {
+        let gone = self.partners_gone(view);
+        let (mut beside_partners, mut total) = (true, self.total);
+        for counts in &self.counts {
+            let here = counts.at(view.state.id).ok_or(ALONE)?;
+            beside_partners &=
+                here > gone.iter().filter(|&&node| counts.same_domain(node, view.state.id)).count() as i64;
+            total -= gone.iter().filter(|&&node| counts.domain_of(node).is_some()).count() as i64;
+        }
+        let has_nominee =
+            |counts: &ByDomain| self.nominees.iter().any(|&node| counts.same_domain(node, view.state.id));
+        let beside_nominees = self.nominees.is_empty() || self.counts.iter().all(has_nominee);
+        ALONE.unless(beside_partners || (self.may_be_first && total == 0 && beside_nominees))
+    }
+
+    fn findings(&self, view: &NodeView) -> Vec<Finding> {
+        let unmet =
+            self.terms.iter().zip(&self.counts).filter(|(_, counts)| counts.at(view.state.id) < Some(1));
+        unmet.map(|(term, _)| Finding::in_domain(Cause::PodAffinity(term.into()), view, term)).collect()
+    }
+}

@@ -1,0 +1,58 @@
+//! Older volumes say where they are with zone and region labels, and not with node affinity.
+
+use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
+use crate::{
+    model::{Name, Pod, ZONE},
+    snapshot::Snapshot,
+};
+
+const ELSEWHERE: Refusal = Refusal::unresolvable(
+    "node(s) had no available volume zone",
+    ClusterEvent::NODE.union(ClusterEvent::STORAGE),
+);
+
+const REGION: &str = "topology.kubernetes.io/region";
+/// Each label of a volume, with the node label that stands in if the node lacks it.
+const KEYS: [(&str, &str); 4] = [
+    (ZONE, ZONE),
+    (REGION, REGION),
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+];
+
+struct Zones<'a>(Vec<ZoneLabel<'a>>);
+
+struct ZoneLabel<'a> {
+    key: &'static str,
+    stand_in: &'static str,
+    /// `__` separates several zones.
+    values: &'a Name,
+}
+
+pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
+    let mut zones = Vec::new();
+    for (key, _) in pod.claims().filter(|(_, ephemeral)| !ephemeral) {
+        let Some(name) = snapshot.storage.claim(&key).and_then(|claim| claim.volume_name.as_ref()) else {
+            continue;
+        };
+        let missing =
+            || Refusal::because(format!("persistentvolume \"{name}\" not found"), ClusterEvent::STORAGE);
+        let volume = snapshot.storage.volume(name).ok_or_else(missing)?;
+        for (key, stand_in) in KEYS {
+            zones.extend(volume.labels.get(key).map(|values| ZoneLabel { key, stand_in, values }));
+        }
+    }
+    Ok((!zones.is_empty()).then(|| Box::new(Zones(zones)) as _))
+}
+
+impl Filter for Zones<'_> {
+    fn check(&self, view: &NodeView) -> FilterResult {
+        let labels = &view.node().labels;
+        let single_zone_cluster = KEYS.iter().all(|(key, _)| labels.get(key).is_none());
+        let within = |zone: &ZoneLabel| {
+            let own = labels.get(zone.key).or(labels.get(zone.stand_in));
+            own.is_some_and(|own| zone.values.split("__").any(|value| value == own))
+        };
+        ELSEWHERE.unless(single_zone_cluster || self.0.iter().all(within))
+    }
+}

@@ -1,0 +1,83 @@
+//! Prefers the domains with the fewest of the pod's peers: by its `ScheduleAnyway` constraints, or, if
+//! it has no constraints at all, by host and zone among the replicas of its workload.
+
+use super::{MAX, Relative, ScoreInput, Scores};
+use crate::{
+    model::{HOSTNAME, LabelSelector, Pod, PodSelector, PodTerm, Spread, ZONE},
+    plugins::spread::SpreadCounts,
+    snapshot::{NodeId, Query, Snapshot},
+};
+
+pub const STATED: Relative =
+    Relative { applies: |pod, _| pod.relations.spread.iter().any(|spread| !spread.hard), score: stated };
+pub const IMPLIED: Relative =
+    Relative { applies: |pod, snapshot| peers(pod, snapshot).is_some(), score: implied };
+
+fn stated(input: &ScoreInput) -> Scores {
+    let stated: Vec<_> = input.pod.relations.spread.iter().filter(|spread| !spread.hard).collect();
+    score(input, &stated, &[])
+}
+
+fn implied(input: &ScoreInput) -> Scores {
+    score(input, &[], &implicit_constraints(input.pod, input.snapshot))
+}
+
+fn score(
+    &ScoreInput { pod, snapshot, feasible, outdone }: &ScoreInput,
+    stated: &[&Spread],
+    implicit: &[Spread],
+) -> Scores {
+    let constraints = stated.iter().copied().chain(implicit);
+    let spreads: Vec<_> =
+        constraints.map(|constraint| SpreadCounts::new(constraint, stated, pod, snapshot)).collect();
+
+    // A node that lacks the key of a stated constraint is out of the contest.
+    let has_keys =
+        |node| stated.is_empty() || spreads.iter().all(|spread| spread.counts.domain_of(node).is_some());
+    let mut crowding: Vec<Option<f64>> = feasible.iter().map(|&node| has_keys(node).then_some(0.0)).collect();
+    for SpreadCounts { constraint, counts, .. } in &spreads {
+        let present = counts.spanned_by(feasible.iter().copied().filter(|&node| has_keys(node)))
+            + if constraint.term.topology_key == HOSTNAME { outdone } else { 0 };
+        // The more domains there are to choose from, the more one peer weighs.
+        let weight = (present as f64 + 2.0).ln();
+        for (sum, &node) in crowding.iter_mut().zip(feasible) {
+            if let Some((sum, count)) = sum.as_mut().zip(counts.at(node)) {
+                *sum += count as f64 * weight + f64::from(constraint.max_skew) - 1.0;
+            }
+        }
+    }
+    let crowding: Vec<_> = crowding.into_iter().map(|sum| Some(sum?.round() as i64)).collect();
+    let (least, most) = (*crowding.iter().flatten().min()?, *crowding.iter().flatten().max()?);
+    let score = |sum: i64| if most == 0 { MAX } else { MAX * (most + least - sum) / most };
+    Some(crowding.into_iter().map(|sum| sum.map_or(0, score)).collect())
+}
+
+fn peers(pod: &Pod, snapshot: &Snapshot) -> Option<LabelSelector> {
+    pod.relations.spread.is_empty().then(|| snapshot.workload_selector(pod)).flatten()
+}
+
+/// `None` if default spreading does not apply.
+pub fn nodes_with_peers(pod: &Pod, snapshot: &Snapshot) -> Option<Vec<NodeId>> {
+    let selectors = vec![PodSelector::within(&pod.key.namespace, Some(peers(pod, snapshot)?))];
+    let mut nodes = Vec::new();
+    snapshot.count_by_node(&Query { selectors, terminating_too: false }, |node, _| nodes.push(node));
+    Some(nodes)
+}
+
+fn implicit_constraints(pod: &Pod, snapshot: &Snapshot) -> Vec<Spread> {
+    let Some(peers) = peers(pod, snapshot) else {
+        return Vec::new();
+    };
+    let constraint = |(key, max_skew): (&str, i32)| Spread {
+        term: PodTerm {
+            pods: PodSelector::within(&pod.key.namespace, Some(peers.clone())),
+            topology_key: key.into(),
+        },
+        hard: false,
+        max_skew,
+        min_domains: 1,
+        honor_node_affinity: true,
+        honor_taints: false,
+    };
+    [(HOSTNAME, 3), (ZONE, 5)].map(constraint).into()
+}

@@ -1,0 +1,203 @@
+//! What goes into the engine, and what comes out.
+
+use std::{collections::HashSet, time::Duration};
+
+use crate::{
+    Time,
+    model::{Condition, Key, Kind, Name, Object, Pod, Resources, Status, devices::ClaimWrite},
+};
+
+/// Something that a watch has shown.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Applied(Object),
+    Deleted {
+        kind: Kind,
+        key: Key,
+    },
+    /// The API server has no such kind. A later list undoes this.
+    Unserved(Kind),
+    /// A list has ended, and its objects have been applied. Any other object of the kind is gone.
+    Listed {
+        kind: Kind,
+        keys: HashSet<Key>,
+    },
+}
+
+/// A pod as writes and notes name it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodRef {
+    pub key: Key,
+    /// A precondition of every write, since names recur.
+    pub uid: Name,
+    pub generation: i64,
+    pub scheduler_name: Name,
+    pub priority: i32,
+}
+
+impl From<&Pod> for PodRef {
+    fn from(pod: &Pod) -> Self {
+        Self {
+            key: pod.key.clone(),
+            uid: pod.uid.clone(),
+            generation: pod.generation,
+            scheduler_name: pod.shape.scheduler_name.clone(),
+            priority: pod.priority(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WriteId(pub(crate) u64);
+
+/// Something to do to the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    Bind {
+        pod: PodRef,
+        node: Name,
+    },
+    /// Set `PodScheduled=False` and the nomination.
+    Status {
+        pod: PodRef,
+        /// A precondition, so that a late write can never undo a bind.
+        resource_version: Name,
+        status: Status,
+        /// Whether the condition turns false with this write.
+        transition: bool,
+    },
+    /// Set a PersistentVolume's `claimRef`, after which the volume controller binds the two.
+    BindVolume {
+        volume: Name,
+        resource_version: Name,
+        claim: Key,
+        claim_uid: Name,
+        /// Whether a user had reserved the volume for the claim.
+        prebound: bool,
+    },
+    /// Ask a claim's provisioner for a volume that this node can reach.
+    SelectNode {
+        claim: Key,
+        resource_version: Name,
+        node: Name,
+    },
+    Evict(Box<Eviction>),
+    /// Put the fence taint with this value on a node, or take it off, and leave its other taints alone.
+    Fence {
+        node: Name,
+        instance: Name,
+        up: bool,
+    },
+    DeviceClaim(ClaimWrite),
+}
+
+impl Write {
+    /// The namespace of the pod that it is about. It is empty for a fence.
+    pub fn namespace(&self) -> Name {
+        match self {
+            Write::Bind { pod, .. } | Write::Status { pod, .. } => pod.key.namespace.clone(),
+            Write::BindVolume { claim, .. } | Write::SelectNode { claim, .. } => claim.namespace.clone(),
+            Write::Evict(eviction) => eviction.victim.key.namespace.clone(),
+            Write::DeviceClaim(write) => write.claim.namespace.clone(),
+            Write::Fence { .. } => Name::default(),
+        }
+    }
+}
+
+/// The victim gets `DisruptionTarget`, and is deleted with its own grace period.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Eviction {
+    pub victim: PodRef,
+    pub preemptor: PodRef,
+    /// The victim's node.
+    pub node: Name,
+    /// Why it was the one chosen.
+    pub why: Name,
+    /// Go through the Eviction API, which enforces disruption budgets.
+    pub within_budget: bool,
+    pub breaks_budget: bool,
+    pub reason: EvictionReason,
+    /// The work that is lost: the victim's requests, for this long.
+    pub requests: Resources,
+    pub ran: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvictionReason {
+    /// The preemptor outranks the victim, and needs its room.
+    Preemption,
+    /// The victim's gang has stayed below its minimum for too long. The "preemptor" is a waiting member.
+    PartialGang,
+}
+
+/// How a write ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// The object no longer exists.
+    Gone,
+    /// The object is not as the write expected. The watch will show how it is.
+    Conflict,
+    /// Certainly not applied.
+    Refused(String),
+    /// Not applied, only because the API server is overloaded or out of reach.
+    Throttled(String),
+    /// It may have been applied, or may be yet.
+    Unknown(String),
+}
+
+/// Something that has happened, for events, metrics, logs and reports.
+#[derive(Clone, Debug, PartialEq)]
+pub enum EngineEvent {
+    /// A pod has entered the queue.
+    Queued {
+        gated: bool,
+    },
+    /// An attempt has ended without a node.
+    Unschedulable {
+        pod: PodRef,
+        preemption_tried: bool,
+    },
+    /// A new reason for waiting has been written to the pod.
+    Reported {
+        pod: PodRef,
+        condition: Condition,
+    },
+    /// A plan has been chosen. Its evictions follow once the nominations are written.
+    Preempting {
+        nominees: Vec<(PodRef, Name)>,
+        victims: Vec<PodRef>,
+    },
+    Evicted(Box<Eviction>),
+    /// Pods were evicted for this one, and yet its nomination has not stood.
+    RoomLost {
+        pod: PodRef,
+        times: u32,
+    },
+    Fenced {
+        node: Name,
+        up: bool,
+        error: Option<String>,
+    },
+    Bound {
+        pod: PodRef,
+        node: Name,
+        attempts: u32,
+        queued: Time,
+        decided: Time,
+        nominated: Option<Time>,
+    },
+    /// A kubelet has refused to run a pod, most often because two schedulers filled the same room.
+    Rejected {
+        pod: PodRef,
+        node: Name,
+        why: Name,
+        ours: bool,
+    },
+    /// A write for this pod has failed, and will be tried again.
+    Failed {
+        pod: PodRef,
+        write: &'static str,
+        error: String,
+    },
+}

@@ -1,0 +1,107 @@
+//! Why no node will do, in the format of kube-scheduler, which people and autoscalers know.
+
+mod autoscalers;
+mod tallies;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+pub use self::tallies::Tallies;
+use crate::{
+    Time,
+    model::{Pod, Shape},
+    plugins::filter::{ClusterEvent, PreparedFilters, Refusal},
+    snapshot::Snapshot,
+};
+
+/// How many nodes gave each refusal.
+#[derive(Debug, Default)]
+pub struct Tally(FxHashMap<Refusal, usize>);
+
+impl FromIterator<Refusal> for Tally {
+    fn from_iter<Refusals: IntoIterator<Item = Refusal>>(refusals: Refusals) -> Self {
+        let mut tally = Self::default();
+        refusals.into_iter().for_each(|refusal| tally.add(refusal));
+        tally
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, refusal: Refusal) {
+        *self.0.entry(refusal).or_default() += 1;
+    }
+
+    pub fn requeue_on(&self) -> ClusterEvent {
+        self.0.keys().map(|refusal| refusal.requeue_on).collect()
+    }
+
+    pub fn render(&self, shape: &Shape) -> String {
+        let mut counts = BTreeMap::<String, usize>::new();
+        for (refusal, nodes) in &self.0 {
+            for reason in refusal.reasons(shape) {
+                *counts.entry(reason).or_default() += nodes;
+            }
+        }
+        // Sorted as text, count included, as upstream does.
+        let mut entries: Vec<_> = counts.iter().map(|(reason, nodes)| format!("{nodes} {reason}")).collect();
+        entries.sort();
+        none_available(self.0.values().sum(), &entries.join(", "))
+    }
+}
+
+/// Why a unit has no node, and what is worth trying it again for.
+#[derive(Clone, Debug, Default)]
+pub struct Diagnosis {
+    pub message: String,
+    /// False if no node was judged: there is none, or the pod itself is refused.
+    pub about_nodes: bool,
+    pub preemption_tried: bool,
+    /// The part of the message that says why preemption is no way out.
+    pub no_preemption: Option<String>,
+    /// Why no node autoscaler will help, if a rule of berth's own is all that keeps the pod waiting.
+    pub autoscaler_hint: Option<&'static str>,
+    pub requeue_on: ClusterEvent,
+    /// When time alone may change the outcome.
+    pub retry: Option<Time>,
+}
+
+impl Diagnosis {
+    pub fn of(pod: &Pod, snapshot: &Snapshot, tallies: &mut Tallies) -> Self {
+        let nodes = snapshot.node_ids().len();
+        let mut autoscaler_hint = None;
+        let (message, requeue_on, about_nodes) = match PreparedFilters::new(pod, snapshot) {
+            _ if nodes == 0 => ("no nodes available to schedule pods".into(), ClusterEvent::NODE, false),
+            Err(refusal) => {
+                (none_available(nodes, &refusal.reasons(&pod.shape).join(", ")), refusal.requeue_on, false)
+            }
+            Ok(filters) => {
+                let tally = tallies.of(&filters);
+                autoscaler_hint = autoscalers::hint(&filters, &tally);
+                (tally.render(&pod.shape), tally.requeue_on(), true)
+            }
+        };
+        Self { message, requeue_on, about_nodes, autoscaler_hint, ..Self::default() }
+    }
+
+    /// For a gang that cannot be tried until the gang itself changes.
+    pub fn of_gang(problem: &str, nodes: usize) -> Self {
+        Self { message: none_available(nodes, problem), ..Self::default() }
+    }
+
+    /// Adds why preemption is no way out.
+    pub fn add_preemption(&mut self, text: &str, requeue_on: ClusterEvent, retry: Option<Time>) {
+        self.message += &format!(" preemption: {text}");
+        self.no_preemption = Some(text.into());
+        self.requeue_on |= requeue_on;
+        self.retry_at(retry);
+    }
+
+    pub fn retry_at(&mut self, time: Option<Time>) {
+        self.retry = self.retry.into_iter().chain(time).min();
+    }
+}
+
+fn none_available(nodes: usize, reasons: &str) -> String {
+    format!("0/{nodes} nodes are available: {reasons}.")
+}

@@ -1,0 +1,138 @@
+//! Picks the best of all nodes for a pod.
+//!
+//! [`Placer::totals`] says what is best. Pods come in few shapes and a bind changes one node, so it reads
+//! the local verdicts from a shape's row, and for most pods it gets the same answer from a few finalists.
+
+mod cache;
+mod ranking;
+mod row;
+
+use std::{cmp::Reverse, sync::Arc};
+
+use rustc_hash::FxHashSet;
+
+use self::{
+    cache::{Cache, Entry},
+    row::Row,
+};
+use crate::{
+    Config,
+    config::Placement,
+    plugins::{
+        filter::PreparedFilters,
+        gpu::Packer,
+        score,
+        score::{Distinction, NodeClass, ScoreInput},
+    },
+    snapshot::{NodeId, Snapshot},
+};
+
+#[derive(Default)]
+pub struct Placer {
+    config: Arc<Config>,
+    packer: Packer,
+    cache: Cache,
+}
+
+impl Placer {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self { config, ..Self::default() }
+    }
+
+    /// The node with the highest score; among equals, the first by name.
+    pub fn best(&mut self, filters: &PreparedFilters) -> Option<NodeId> {
+        let Entry { row, searches, .. } =
+            self.cache.entry(&filters.pod.shape, filters.snapshot, &self.config);
+        *searches += 1;
+        if row.feasible == 0 {
+            return None;
+        }
+        // Sorting the nodes does not pay for a shape that comes only once.
+        let distinction = if *searches == 1 { Distinction::Anything } else { Distinction::of(filters) };
+        let (nodes, totals) = match distinction {
+            Distinction::Nothing => self.totals_of_finalists(filters, None),
+            Distinction::ZonesAnd(with_peers) => self.totals_of_finalists(filters, Some(with_peers)),
+            Distinction::Anything => self.totals(filters),
+        };
+        let highest = totals.iter().max()?;
+        Some(nodes[totals.iter().position(|total| total == highest)?])
+    }
+
+    /// The nodes that the pod fits, by name, and the score of each. It is negative for a node that GPU
+    /// packing passes over.
+    pub fn totals(&mut self, filters: &PreparedFilters) -> (Vec<NodeId>, Vec<i64>) {
+        let PreparedFilters { pod, snapshot, .. } = *filters;
+        let row = &self.cache.entry(&pod.shape, snapshot, &self.config).row;
+        let fits = |&id: &NodeId| row.scores[id].is_some() && passes(filters, id);
+        let feasible: Vec<_> = snapshot.node_ids().iter().copied().filter(fits).collect();
+        let packer = packer(&mut self.packer, row, snapshot, &self.config);
+        let totals = add_up(&ScoreInput { pod, snapshot, feasible: &feasible, outdone: 0 }, row, packer);
+        (feasible, totals)
+    }
+
+    /// The same for only the nodes that could win: those with the pod's peers, if it is spread by default,
+    /// and the best other node of each class.
+    fn totals_of_finalists(
+        &mut self,
+        filters: &PreparedFilters,
+        with_peers: Option<Vec<NodeId>>,
+    ) -> (Vec<NodeId>, Vec<i64>) {
+        let PreparedFilters { pod, snapshot, .. } = *filters;
+        let Entry { row, ranking, ranking_by_zone, .. } =
+            self.cache.entry(&pod.shape, snapshot, &self.config);
+        let by_zone = with_peers.is_some();
+        let ranking = if by_zone { ranking_by_zone } else { ranking };
+        let mut packer = packer(&mut self.packer, row, snapshot, &self.config);
+        ranking.refresh(snapshot, packer.as_ref().map_or(0, |packer| packer.version()), |id| {
+            let (score, state) = (row.scores[id]?, snapshot.node(id));
+            let waste =
+                packer.as_mut().filter(|_| state.has_gpus()).map(|packer| packer.waste(&pod.shape, state));
+            Some((NodeClass::of(&pod.shape, state, by_zone), (waste, Reverse(score))))
+        });
+
+        let with_peers: FxHashSet<_> = with_peers.into_iter().flatten().collect();
+        let mut finalists =
+            ranking.best_of_each_class(snapshot, |id| !with_peers.contains(&id) && passes(filters, id));
+        finalists.extend(with_peers.iter().filter(|&&id| row.scores[id].is_some()));
+        ranking.sort_by_name(&mut finalists);
+        let outdone = if by_zone { row.feasible - finalists.len() } else { 0 };
+        let totals = add_up(&ScoreInput { pod, snapshot, feasible: &finalists, outdone }, row, packer);
+        (finalists, totals)
+    }
+
+    /// Has GPU packing learn the mix of pods again, as it does after a restart.
+    pub fn forget_mix(&mut self) {
+        self.packer.forget();
+    }
+}
+
+/// The packer, up to date, if GPU packing has a say for this shape.
+fn packer<'a>(
+    packer: &'a mut Packer,
+    row: &Row,
+    snapshot: &Snapshot,
+    config: &Config,
+) -> Option<&'a mut Packer> {
+    (row.placement == Placement::GpuAware && snapshot.topology.with_gpus > 0).then(|| {
+        packer.refresh(snapshot, config);
+        packer
+    })
+}
+
+/// Users' stated preferences come before GPU packing, and the other scores after it.
+fn add_up(input: &ScoreInput, row: &Row, packer: Option<&mut Packer>) -> Vec<i64> {
+    let mut totals = vec![0; input.feasible.len()];
+    input.add_scores(score::STATED, &mut totals);
+    let shortlist = packer.map(|packer| packer.shortlist(input, &totals));
+    for (index, (total, &id)) in totals.iter_mut().zip(input.feasible).enumerate() {
+        let listed = shortlist.as_ref().is_none_or(|shortlist| shortlist[index]);
+        *total = if listed { *total + row.scores[id].map_or(0, i64::from) } else { i64::MIN };
+    }
+    input.add_scores(score::IMPLIED, &mut totals);
+    totals
+}
+
+/// For a node that passes the local filters.
+fn passes(filters: &PreparedFilters, id: NodeId) -> bool {
+    filters.is_local() || filters.check_prepared(&filters.view(filters.snapshot.node(id))).is_ok()
+}

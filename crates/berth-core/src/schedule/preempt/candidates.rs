@@ -1,0 +1,136 @@
+//! Turns pods into candidates, by working out what losing each would cost.
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Eligibility, Rules,
+    budgets::Allowances,
+    candidate::{Candidate, Role},
+    cost::{self, Tier},
+    reschedulable::Reschedulable,
+};
+use crate::{
+    model::{Key, Pod},
+    snapshot::{NodeId, PodId, Snapshot},
+};
+
+pub struct Candidates<'a> {
+    snapshot: &'a Snapshot,
+    rules: Rules<'a>,
+    pub reschedulable: &'a mut Reschedulable,
+    /// A gang has members on many nodes, and is appraised once for them all.
+    gangs: FxHashMap<Key, GangCandidates>,
+}
+
+struct GangCandidates {
+    /// How many members it has above its minimum.
+    spare: usize,
+    /// `None` if some member may not be evicted.
+    whole: Option<Candidate>,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn new(snapshot: &'a Snapshot, rules: Rules<'a>, reschedulable: &'a mut Reschedulable) -> Self {
+        Self { snapshot, rules, reschedulable, gangs: FxHashMap::default() }
+    }
+
+    /// The ways to be rid of these pods, which are leaving or evictable, for a preemptor on `node`.
+    pub fn candidates(
+        &mut self,
+        pods: &[PodId],
+        node: NodeId,
+        allowances: &mut Allowances<'a>,
+    ) -> Vec<Candidate> {
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for &id in pods {
+            let state = self.snapshot.pod(id);
+            let remote = state.place.node() != Some(node);
+            let Some(alone) = self.candidate(id, allowances) else { continue };
+            let gang = state.pod.gang_key().filter(|_| alone.role == Role::Alone);
+            let Some(gang) = gang.filter(|_| self.snapshot.min_members(&state.pod) != Ok(1)) else {
+                candidates.push(Candidate { remote, ..alone });
+                continue;
+            };
+            let GangCandidates { spare, whole } = self.gang(&gang, &state.pod, allowances);
+            if *spare > 0 {
+                candidates.push(Candidate { remote, role: Role::Surplus(gang, *spare), ..alone });
+            }
+            // Local pods come first, so a gang is remote only if it has no member here.
+            let whole =
+                whole.as_ref().filter(|whole| candidates.iter().all(|other| other.role != whole.role));
+            candidates.extend(whole.map(|whole| Candidate { remote, ..whole.clone() }));
+        }
+        candidates
+    }
+
+    /// One pod, as if it had no gang. `None` if it has to stay.
+    fn candidate(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
+        let state = self.snapshot.pod(id);
+        match self.rules.eligibility_in(self.snapshot, state) {
+            Eligibility::Stays | Eligibility::EvictableFrom(_) => None,
+            Eligibility::Evictable => self.victim(id, allowances),
+            Eligibility::LeavesIn(wait) => Some(Candidate {
+                pods: vec![id],
+                role: Role::Leaving,
+                tier: Tier::of_leaving(&state.pod),
+                // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
+                work: 1,
+                wait,
+                daemons: 0,
+                budgets: Vec::new(),
+                remote: false,
+            }),
+        }
+    }
+
+    fn victim(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
+        let (snapshot, now) = (self.snapshot, self.rules.now);
+        let state = snapshot.pod(id);
+        let pod = &state.pod;
+        let budgets = allowances.charged_for(pod);
+        // The Eviction API refuses a pod that more than one budget selects.
+        if self.rules.settings.strict_budgets && !budgets.is_empty() && snapshot.budgets_of(pod).count() > 1 {
+            return None;
+        }
+        let unreschedulable = pod.is_daemon() || !self.reschedulable.has_room_elsewhere(state, snapshot);
+        Some(Candidate {
+            pods: vec![id],
+            role: Role::Alone,
+            tier: Tier::of_victim(pod, now),
+            work: cost::work_lost(state, unreschedulable, now),
+            wait: pod.grace_period,
+            daemons: pod.is_daemon().into(),
+            budgets,
+            remote: false,
+        })
+    }
+
+    fn gang(&mut self, gang: &Key, member: &Pod, allowances: &mut Allowances<'a>) -> &GangCandidates {
+        if !self.gangs.contains_key(gang) {
+            let snapshot = self.snapshot;
+            let active = snapshot.running_members(gang).count() + snapshot.succeeded_members(gang);
+            let spare = snapshot.min_members(member).map_or(0, |min| active.saturating_sub(min));
+            let whole = self.whole(gang, allowances);
+            self.gangs.insert(gang.clone(), GangCandidates { spare, whole });
+        }
+        &self.gangs[gang]
+    }
+
+    fn whole(&mut self, gang: &Key, allowances: &mut Allowances<'a>) -> Option<Candidate> {
+        let snapshot = self.snapshot;
+        let mut members: Vec<_> = snapshot.staying_members(gang, self.rules.priority).collect();
+        members.sort_by_key(|&id| &snapshot.pod(id).pod.key);
+        let members: Vec<_> =
+            members.into_iter().map(|id| self.candidate(id, allowances)).collect::<Option<_>>()?;
+        let whole = members.into_iter().reduce(|mut whole, member| {
+            whole.pods.extend(member.pods);
+            whole.tier = whole.tier.max(member.tier);
+            whole.work = whole.work.saturating_add(member.work);
+            whole.wait = whole.wait.max(member.wait);
+            whole.daemons += member.daemons;
+            whole.budgets.extend(member.budgets);
+            whole
+        })?;
+        Some(Candidate { role: Role::WholeGang(gang.clone()), ..whole })
+    }
+}

@@ -1,0 +1,132 @@
+//! What a plan costs, in the order in which plans are compared.
+
+use std::{cmp::Ordering, time::Duration};
+
+use crate::{Time, model::Pod, snapshot::PodState};
+
+/// Work older than this is taken to be saved somewhere.
+const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
+/// For starting again: scheduling, pulling images, warming up.
+const RESTART: Duration = Duration::from_secs(300);
+/// For a victim that no other node has room for, and that will have to wait.
+const UNRESCHEDULABLE: Duration = Duration::from_secs(3600);
+/// For being one more pod: 60 core-seconds.
+const PER_POD: Work = 60_000;
+
+/// Thousandths of a core-second. Whole numbers, so that sums do not depend on their order.
+pub type Work = u64;
+
+pub fn work(size: f64, time: Duration) -> Work {
+    (1000.0 * size * time.as_secs_f64()) as Work
+}
+
+/// What evicting a pod throws away.
+pub fn work_lost(state: &PodState, unreschedulable: bool, now: Time) -> Work {
+    let run = state.pod.run_time(now).min(MAX_WORK_LOST);
+    // Start times come in whole seconds, and costs that change less often are cheaper to keep.
+    let time = Duration::from_secs(run.as_secs())
+        + RESTART
+        + if unreschedulable { UNRESCHEDULABLE } else { Duration::ZERO };
+    work(state.size, time).saturating_add(PER_POD)
+}
+
+/// The same, without finding out whether it would be stranded.
+pub fn least_work_lost(state: &PodState, now: Time) -> Work {
+    work_lost(state, false, now)
+}
+
+/// Any loss in a lower tier is preferred to the least loss in a higher one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tier {
+    pub priority: i32,
+    /// Within its extended duration.
+    pub extended: bool,
+}
+
+impl Tier {
+    pub fn of_victim(pod: &Pod, now: Time) -> Self {
+        let extended = pod.extended_duration.is_some_and(|span| pod.run_time(now) < span);
+        Self { priority: pod.priority(), extended }
+    }
+
+    /// Waiting for a pod cuts no run short.
+    pub fn of_leaving(pod: &Pod) -> Self {
+        Self { priority: pod.priority(), extended: false }
+    }
+}
+
+/// Taking one more victim never lowers it, which is what lets the search prune.
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    /// Evictions that a disruption budget does not allow.
+    pub violations: usize,
+    /// DaemonSet pods come straight back to the same node, so they are a last resort.
+    pub daemons: usize,
+    /// The work lost in each tier, from the highest down.
+    tiers: Vec<(Tier, Work)>,
+    /// The preemptor's own idleness until the last victim has gone. It is charged to the top tier.
+    wait: Work,
+    /// For a cost to beat: an equal one beats it too.
+    loses_ties: bool,
+}
+
+impl Cost {
+    /// A floor for the plans that evict a DaemonSet pod.
+    pub fn of_a_daemon() -> Self {
+        Self { daemons: 1, ..Self::default() }
+    }
+
+    pub fn losing_ties(&self, loses_ties: bool) -> Self {
+        Self { loses_ties, ..self.clone() }
+    }
+
+    /// What counts before any amount of work does.
+    pub fn severity(&self) -> (usize, usize, Option<Tier>) {
+        (self.violations, self.daemons, self.tiers.first().map(|&(tier, _)| tier))
+    }
+
+    pub fn add_work(&mut self, tier: Tier, work: Work) {
+        match self.tiers.binary_search_by(|(other, _)| tier.cmp(other)) {
+            Ok(index) => self.tiers[index].1 = self.tiers[index].1.saturating_add(work),
+            Err(index) => self.tiers.insert(index, (tier, work)),
+        }
+    }
+
+    /// Victims leave side by side, so only the longest wait counts.
+    pub fn add_wait(&mut self, wait: Work) {
+        self.wait = self.wait.max(wait);
+    }
+
+    /// False if any plan with such a victim must cost more than this one.
+    pub fn could_be_beaten_with(&self, tier: Tier, work: Work) -> bool {
+        self.violations > 0 || self.daemons > 0 || self.tiers().next().is_some_and(|top| (tier, work) <= top)
+    }
+
+    fn tiers(&self) -> impl Iterator<Item = (Tier, Work)> {
+        let waits = std::iter::once(self.wait).chain(std::iter::repeat(0));
+        self.tiers.iter().zip(waits).map(|(&(tier, work), wait)| (tier, work.saturating_add(wait)))
+    }
+}
+
+impl Ord for Cost {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.violations, self.daemons)
+            .cmp(&(other.violations, other.daemons))
+            .then_with(|| self.tiers().cmp(other.tiers()))
+            .then((self.wait, self.loses_ties).cmp(&(other.wait, other.loses_ties)))
+    }
+}
+
+impl PartialOrd for Cost {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Cost {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Cost {}

@@ -1,0 +1,105 @@
+//! A node's floor: a cost that no plan on it can be below.
+//!
+//! It is the price of the room alone, as if every leaving pod had gone. Budgets, gangs and the other
+//! filters are left out, since they can only add to that.
+
+use std::sync::Arc;
+
+use super::{
+    Eligibility, Rules,
+    cost::{self, Cost, Tier},
+    knapsack::{self, Item},
+};
+use crate::{
+    Time,
+    model::{Amount, Shape},
+    plugins::{filter, filter::NodeView},
+    snapshot::{NodeState, PodState, Snapshot},
+};
+
+/// All that a floor depends on, beside its node.
+#[derive(Clone, Copy)]
+pub struct BoundQuery<'a> {
+    pub snapshot: &'a Snapshot,
+    pub shape: &'a Arc<Shape>,
+    pub rules: Rules<'a>,
+}
+
+#[derive(Default)]
+pub struct LowerBound {
+    /// `None` if there is no plan.
+    pub cost: Option<Cost>,
+    /// When a pod's protection ends. Until then, time only raises the floor.
+    pub expires: Option<Time>,
+}
+
+impl BoundQuery<'_> {
+    /// If `is_unreschedulable` misses a victim, the floor is lower than it could be, and still a floor.
+    pub fn lower_bound(
+        &self,
+        state: &NodeState,
+        is_unreschedulable: impl FnMut(&PodState) -> bool,
+    ) -> LowerBound {
+        let view = NodeView::new(self.snapshot, state, self.shape.priority);
+        if filter::check_local(self.shape, &view).is_err_and(|refusal| !refusal.resolvable) {
+            return LowerBound::default();
+        }
+        // Gangs of one shape share their floors, so a gang's own members count as possible victims.
+        let rules = Rules { gang: None, ..self.rules };
+        let (mut leaving, mut victims) = (Vec::new(), Vec::with_capacity(state.residents.len()));
+        let mut expires = None;
+        let mut expire_at = |time: Time| expires = Some(expires.map_or(time, |other| time.min(other)));
+        for &id in &state.residents {
+            let resident = self.snapshot.pod(id);
+            match rules.eligibility(resident) {
+                _ if resident.leaves_for(rules.priority).is_some() => leaving.push(id),
+                Eligibility::Stays | Eligibility::LeavesIn(_) => {}
+                Eligibility::EvictableFrom(time) => expire_at(time),
+                Eligibility::Evictable => {
+                    let (pod, tier) = (&resident.pod, Tier::of_victim(&resident.pod, rules.now));
+                    if let Some((started, span)) = pod.started.zip(pod.extended_duration)
+                        && tier.extended
+                    {
+                        expire_at(started + span);
+                    }
+                    victims.push((tier, resident));
+                }
+            }
+        }
+        victims.sort_unstable_by_key(|&(tier, _)| tier);
+        LowerBound {
+            cost: self.price_of_room(&view.without(&leaving), &victims, is_unreschedulable),
+            expires,
+        }
+    }
+
+    /// That of the dearest resource.
+    fn price_of_room(
+        &self,
+        view: &NodeView,
+        victims: &[(Tier, &PodState)],
+        mut is_unreschedulable: impl FnMut(&PodState) -> bool,
+    ) -> Option<Cost> {
+        let preemptor_size = self.shape.requests.size();
+        let mut dearest = Cost::default();
+        for (resource, request) in self.shape.requests.iter() {
+            let Ok(missing @ 1..) = u64::try_from(request - view.free(resource)) else { continue };
+            let frees = |state: &PodState| state.pod.shape.requests.get(resource).min(missing.into());
+            if victims.iter().map(|(_, state)| frees(state)).sum::<Amount>() < missing.into() {
+                return None;
+            }
+            let helpful = victims.iter().filter(|(_, state)| frees(state) > 0 && !state.pod.is_daemon());
+            let item = |&(tier, state): &(Tier, &PodState)| Item {
+                tier,
+                work: cost::work_lost(state, is_unreschedulable(state), self.rules.now),
+                wait: cost::work(preemptor_size, state.pod.grace_period),
+                frees: frees(state) as u64,
+            };
+            let mut items = Vec::with_capacity(victims.len());
+            items.extend(helpful.map(item));
+            dearest =
+                dearest.max(knapsack::least_cost(&mut items, missing).unwrap_or_else(Cost::of_a_daemon));
+        }
+        Some(dearest)
+    }
+}

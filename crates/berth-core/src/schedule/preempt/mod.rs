@@ -1,0 +1,282 @@
+//! The planner: which pods should make way for one that fits nowhere.
+//!
+//! It picks the plan of least [`Cost`] on any node, and changes nothing.
+//!
+//! 1. The [`node_order`] hands out nodes from the lowest [`lower_bound`] up. A floor is a cost that no plan on that
+//!    node can be below, so planning stops at one that is above the [`best`] plan so far.
+//! 2. On each node, the [`rules`] say which pods could go, and the [`candidates`] makes a [`candidate`] of
+//!    each pod or gang. A victim is *stranded*, and costs more, if no other node is a [refuge](reschedulable).
+//! 3. The [`search`] finds the cheapest set of candidates that lets the pod run.
+
+mod best;
+mod budgets;
+mod candidate;
+mod candidates;
+mod cost;
+mod knapsack;
+mod lower_bound;
+mod node_order;
+mod reschedulable;
+mod rules;
+mod search;
+mod victim;
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use self::{
+    best::BestSoFar,
+    budgets::Allowances,
+    candidate::{Candidate, Pricing},
+    candidates::Candidates,
+    cost::{Cost, Tier},
+    lower_bound::BoundQuery,
+    node_order::NodeOrders,
+    reschedulable::Reschedulable,
+    search::{Found, VictimSearch},
+};
+pub use self::{
+    cost::work_lost,
+    rules::{Eligibility, Rules},
+    victim::{Victim, is_still_fair},
+};
+use crate::{
+    Time,
+    plugins::filter::{ClusterEvent, NodeView, PreparedFilters, Refusal},
+    schedule::diagnosis::Tally,
+    snapshot::{NodeId, NodeState, PodId},
+};
+
+/// Room that will be free this soon anyway needs no victim.
+pub const SOON: Duration = Duration::from_secs(60);
+/// Search steps for all nodes together.
+const MAX_STEPS: usize = 25 * search::MAX_STEPS;
+
+const NOT_HELPFUL: Refusal =
+    Refusal::unresolvable("Preemption is not helpful for scheduling", ClusterEvent::empty());
+const NO_VICTIMS: Refusal =
+    Refusal::unresolvable("No preemption victims found for incoming pod", ClusterEvent::empty());
+const FORBIDDEN: Refusal = Refusal::unresolvable(
+    "Victims are protected by a disruption budget, a gang or a limit",
+    ClusterEvent::PROTECTION
+        .union(ClusterEvent::ROOM)
+        .union(ClusterEvent::DEPARTURE)
+        .union(ClusterEvent::TOPOLOGY),
+);
+
+#[derive(Debug)]
+pub struct NodePlan {
+    pub node: NodeId,
+    /// Empty if pods that are leaving anyway make the room.
+    pub victims: Vec<Victim>,
+    /// Until the room is free.
+    pub wait: Duration,
+}
+
+#[derive(Clone)]
+pub struct NoPlan {
+    /// How many nodes gave each reason.
+    pub reasons: String,
+    pub requeue_on: ClusterEvent,
+    /// When a pod that is protected for now becomes a possible victim.
+    pub retry: Option<Time>,
+}
+
+impl NoPlan {
+    /// For a gang whose members each have a plan, but not all at once.
+    pub fn of_gang() -> Self {
+        let reasons = "one member would have to evict a pod that another needs.".into();
+        Self { reasons, requeue_on: ClusterEvent::all(), retry: None }
+    }
+}
+
+/// What is kept from one plan to the next. It saves time, and changes no plan.
+#[derive(Default)]
+pub struct Memory {
+    node_orders: NodeOrders,
+    reschedulable: Reschedulable,
+}
+
+impl Memory {
+    /// With `keep` false, every plan is worked out afresh.
+    pub fn new(keep: bool) -> Self {
+        Self { node_orders: NodeOrders::new(keep), reschedulable: Reschedulable::new(keep) }
+    }
+}
+
+/// `preferred` wins a tie. The preemptor is going to wait for `max_wait` in any case.
+pub fn plan(
+    filters: &PreparedFilters,
+    rules: Rules,
+    preferred: Option<NodeId>,
+    max_wait: Duration,
+    Memory { node_orders, reschedulable }: &mut Memory,
+) -> Result<NodePlan, NoPlan> {
+    let mut planner = Planner::new(filters, rules, reschedulable, max_wait.max(SOON));
+    let plan = planner.best(node_orders, preferred)?;
+    if plan.victims.is_empty() || plan.wait <= planner.horizon {
+        return Ok(plan);
+    }
+    // The wait is long either way, so whatever leaves within it needs no victim either.
+    planner.horizon = plan.wait;
+    Ok(planner.best(node_orders, preferred).unwrap_or(plan))
+}
+
+struct Planner<'a> {
+    filters: &'a PreparedFilters<'a>,
+    rules: Rules<'a>,
+    candidates: Candidates<'a>,
+    pricing: Pricing<'a>,
+    /// Pods that leave within this time count as gone.
+    horizon: Duration,
+    /// The search steps that are left.
+    steps: usize,
+    /// The earliest end of a protection that it has come across.
+    retry: Option<Time>,
+}
+
+/// The pods that a plan for one node can do without.
+#[derive(Default)]
+struct Removable {
+    /// They leave within the horizon, and cost nothing.
+    soon: Vec<PodId>,
+    /// Until the last of those has gone.
+    soon_wait: Duration,
+    /// They would have to be evicted, or awaited for longer.
+    costly: Vec<PodId>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(
+        filters: &'a PreparedFilters<'a>,
+        rules: Rules<'a>,
+        reschedulable: &'a mut Reschedulable,
+        horizon: Duration,
+    ) -> Self {
+        let (snapshot, preemptor_size) = (filters.snapshot, filters.pod.shape.requests.size());
+        let pricing =
+            Pricing { allowances: Allowances::new(snapshot), settings: rules.settings, preemptor_size };
+        let candidates = Candidates::new(snapshot, rules, reschedulable);
+        Self { filters, rules, candidates, pricing, horizon, steps: MAX_STEPS, retry: None }
+    }
+
+    fn best(&mut self, node_orders: &mut NodeOrders, preferred: Option<NodeId>) -> Result<NodePlan, NoPlan> {
+        let snapshot = self.filters.snapshot;
+        let query = BoundQuery { snapshot, shape: &self.filters.pod.shape, rules: self.rules };
+        let node_order = node_orders.pass(&query);
+        let mut best = BestSoFar::new(snapshot, preferred);
+        if let Some(state) = preferred.and_then(|id| snapshot.existing_node(id)) {
+            self.consider(state, &mut best);
+        }
+        while let Some(id) = node_order.next(&query, self.candidates.reschedulable, |lower_bound, name| {
+            best.may_lose_to(lower_bound, name, self.steps)
+        }) {
+            if Some(id) != preferred {
+                self.consider(snapshot.node(id), &mut best);
+            }
+        }
+        match best.finish() {
+            Ok((node, found)) => Ok(self.plan_of(node, &found.taken)),
+            Err(refusals) => Err(self.no_plan(refusals)),
+        }
+    }
+
+    fn consider(&mut self, state: &NodeState, best: &mut BestSoFar) {
+        let to_beat = best.cost_to_beat(&state.node.name);
+        best.record(state.id, self.on_node(state, to_beat.as_ref()));
+    }
+
+    fn plan_of(&self, node: NodeId, taken: &[Candidate]) -> NodePlan {
+        let evicted: Vec<_> = taken.iter().filter(|candidate| candidate.evictions() > 0).collect();
+        let victim = |index: usize| {
+            let violations = self.pricing.violations(&evicted[..index], evicted[index]);
+            Victim::new(evicted[index].clone(), violations, self.filters.snapshot.node_ids().len())
+        };
+        let wait = taken.iter().map(|candidate| candidate.wait).fold(Duration::ZERO, Duration::max);
+        NodePlan { node, victims: (0..evicted.len()).map(victim).collect(), wait }
+    }
+
+    /// `refusals` are those of the nodes that have been searched.
+    fn no_plan(&mut self, mut refusals: FxHashMap<NodeId, Refusal>) -> NoPlan {
+        let mut tally = Tally::default();
+        for state in self.filters.snapshot.nodes() {
+            let refusal = refusals.remove(&state.id).or_else(|| self.on_node(state, None).err());
+            refusal.into_iter().for_each(|refusal| tally.add(refusal));
+        }
+        let reasons = tally.render(&self.filters.pod.shape);
+        NoPlan { reasons, requeue_on: tally.requeue_on() | ClusterEvent::VICTIMS, retry: self.retry }
+    }
+
+    /// The refusal means something only while there is no cost to beat.
+    fn on_node(&mut self, state: &NodeState, to_beat: Option<&Cost>) -> Result<Found, Refusal> {
+        let view = NodeView::new(self.filters.snapshot, state, self.filters.pod.priority());
+        if to_beat.is_none() {
+            NOT_HELPFUL.unless(self.filters.check(&view).err().is_none_or(|refusal| refusal.resolvable))?;
+        }
+        if state.node.outside_pool || !self.filters.pod.shape.requests.fit_within(&state.node.allocatable) {
+            return Err(NOT_HELPFUL);
+        }
+        let mut removable = Removable::default();
+        self.gather(&state.residents, to_beat, &mut removable);
+        let local = self.search(view, &removable, to_beat);
+
+        // Searched apart, because a pod on another node can also be what keeps a spread's minimum up.
+        let remote = self.filters.obstacles(&view);
+        if remote.is_empty() {
+            return local;
+        }
+        let to_beat = local.as_ref().ok().map(|found| &found.cost).or(to_beat);
+        self.gather(&remote, to_beat, &mut removable);
+        self.search(view, &removable, to_beat).or_else(|refusal| local.map_err(|_| refusal))
+    }
+
+    /// Adds the pods that could go, unless one alone costs more than `to_beat`.
+    fn gather(&mut self, pods: &[PodId], to_beat: Option<&Cost>, removable: &mut Removable) {
+        for &id in pods {
+            let state = self.filters.snapshot.pod(id);
+            let (tier, least_work) = match self.rules.eligibility_in(self.filters.snapshot, state) {
+                Eligibility::Stays => continue,
+                Eligibility::EvictableFrom(time) => {
+                    self.retry = Some(self.retry.map_or(time, |retry| retry.min(time)));
+                    continue;
+                }
+                Eligibility::LeavesIn(wait) if wait <= self.horizon => {
+                    removable.soon.push(id);
+                    removable.soon_wait = removable.soon_wait.max(wait);
+                    continue;
+                }
+                Eligibility::LeavesIn(_) => (Tier::of_leaving(&state.pod), 0),
+                Eligibility::Evictable => (
+                    Tier::of_victim(&state.pod, self.rules.now),
+                    cost::least_work_lost(state, self.rules.now),
+                ),
+            };
+            if to_beat.is_none_or(|best| best.could_be_beaten_with(tier, least_work)) {
+                removable.costly.push(id);
+            }
+        }
+    }
+
+    fn search(
+        &mut self,
+        view: NodeView,
+        removable: &Removable,
+        to_beat: Option<&Cost>,
+    ) -> Result<Found, Refusal> {
+        let (filters, Removable { soon, soon_wait, costly }) = (self.filters, removable);
+        NO_VICTIMS.unless(!soon.is_empty() || !costly.is_empty())?;
+        let everyone = [soon.as_slice(), costly].concat();
+        let view = view.without(soon);
+        filters.could_be_cleared(&view, &everyone)?;
+        if filters.check(&view).is_ok() {
+            let mut cost = Cost::default();
+            cost.add_wait(cost::work(1.0, *soon_wait));
+            NO_VICTIMS.unless(to_beat.is_none_or(|best| cost < *best))?;
+            return Ok(Found { cost, taken: Vec::new() });
+        }
+        let mut candidates = self.candidates.candidates(costly, view.state.id, &mut self.pricing.allowances);
+        VictimSearch::run(filters, view, &self.pricing, &mut candidates, to_beat.cloned(), &mut self.steps)
+            .ok_or_else(|| filters.check(&view.without(&everyone)).err().unwrap_or(FORBIDDEN))
+    }
+}

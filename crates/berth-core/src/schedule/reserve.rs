@@ -1,0 +1,85 @@
+//! Holds room for a unit that has waited long, so that smaller pods cannot take each piece as it
+//! comes free.
+
+use rustc_hash::FxHashMap;
+
+use super::{Assignment, SchedulingCycle, Task, filters};
+use crate::{
+    plugins::filter::PreparedFilters,
+    snapshot::{NodeId, NodeState, Place, PodId},
+};
+
+/// The share of the pool's nodes that may be held, beyond what the first unit to ask needs.
+const ONE_NODE_IN: usize = 10;
+
+impl SchedulingCycle<'_> {
+    /// Seats for the minimum on the nodes that are nearest to having room. None if the unit could not
+    /// fit even on emptied nodes, or too much is held already.
+    pub fn hold(mut self) -> Vec<Assignment> {
+        let held = self.snapshot.reserved_nodes(self.job.priority);
+        let limit = self.snapshot.nodes().filter(|state| !state.node.outside_pool).count() / ONE_NODE_IN;
+        if held > 0 && held + self.job.needed > limit {
+            return Vec::new();
+        }
+        self.assign_all(&[Self::nearest_to_fitting], self.job.needed);
+        let complete = self.is_complete();
+        let assignments = self.take_back();
+        if complete { assignments } else { Vec::new() }
+    }
+
+    fn nearest_to_fitting(&mut self, task: &Task) -> Option<Assignment> {
+        let filters = filters(self.snapshot, task.id)?;
+        let leaving = self.leaving_by_node();
+        let mut nearest = None;
+        for state in self.snapshot.nodes() {
+            let gone = leaving.get(&state.id).map_or(&[][..], Vec::as_slice);
+            let Some(shortfall) = shortfall(&filters, state, gone) else { continue };
+            // A tie goes to the node that it has already.
+            let distance = (shortfall, task.before.node() != Some(state.id));
+            if nearest.is_none_or(|(least, _)| distance < least) && self.may_hold(&filters, state) {
+                nearest = Some((distance, state.id));
+            }
+        }
+        nearest.map(|(_, node)| Assignment::new(task.id, node))
+    }
+
+    /// The pods that count as gone already.
+    fn leaving_by_node(&self) -> FxHashMap<NodeId, Vec<PodId>> {
+        let mut leaving = FxHashMap::<NodeId, Vec<PodId>>::default();
+        for (id, state) in self.snapshot.leaving() {
+            if let Some(node) = state.place.resident_on()
+                && self.may_end(id)
+                && self.rules.leaves_in(state).is_some()
+            {
+                leaving.entry(node).or_default().push(id);
+            }
+        }
+        leaving
+    }
+
+    fn may_hold(&self, filters: &PreparedFilters, state: &NodeState) -> bool {
+        // Holding a nominee's node would waste the evictions that were made for it.
+        let yields = |&id: &PodId| {
+            let nominee = self.snapshot.pod(id);
+            matches!(nominee.place, Place::Reserved(_)) && nominee.pod.priority() < self.job.priority
+        };
+        let ending = || state.residents.iter().copied().filter(|&id| self.may_end(id)).collect::<Vec<_>>();
+        state.nominees.iter().all(yields)
+            && filters.pod.shape.requests.fit_within(&state.node.allocatable)
+            && filters.could_be_cleared(&filters.view(state), &ending()).is_ok()
+    }
+
+    /// Whether waiting could free a pod's room: it does not belong to its node, or to the unit's own gang.
+    fn may_end(&self, id: PodId) -> bool {
+        let pod = &self.snapshot.pod(id).pod;
+        !pod.belongs_to_its_node() && (self.job.gang.is_none() || pod.gang_key() != self.job.gang)
+    }
+}
+
+/// The largest share, in millionths, of any request that a node lacks.
+fn shortfall(filters: &PreparedFilters, state: &NodeState, gone: &[PodId]) -> Option<i128> {
+    let view = filters.view(state).without(gone);
+    let lacking =
+        |(resource, request): (&str, i128)| (request - view.free(resource)).max(0) * 1_000_000 / request;
+    filters.pod.shape.requests.iter().map(lacking).max()
+}

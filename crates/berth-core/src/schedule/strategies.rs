@@ -1,0 +1,93 @@
+//! The ways to find one member a seat. Each looks, and leaves the sitting to its caller.
+
+use std::time::Duration;
+
+use super::{Assignment, SchedulingCycle, Task, filters};
+use crate::{
+    plugins::filter::NodeView,
+    schedule::{
+        preempt,
+        preempt::{Eligibility, Victim},
+    },
+};
+
+impl SchedulingCycle<'_> {
+    /// In free room on the node that it was nominated to, or held.
+    pub(super) fn at_home(&mut self, task: &Task) -> Option<Assignment> {
+        let home = self.snapshot.existing_node(task.before.node()?)?;
+        let filters = filters(self.snapshot, task.id)?.outside(&self.ruled_out);
+        let view = filters.view(home);
+        filters
+            .check(&view)
+            .is_ok()
+            .then(|| Assignment { needs: filters.needs(&view), ..Assignment::new(task.id, home.id) })
+    }
+
+    /// In free room on the best node.
+    pub(super) fn anywhere(&mut self, task: &Task) -> Option<Assignment> {
+        let filters = filters(self.snapshot, task.id)?.outside(&self.ruled_out);
+        let node = self.placer.best(&filters)?;
+        Some(Assignment {
+            needs: filters.needs(&filters.view(self.snapshot.node(node))),
+            ..Assignment::new(task.id, node)
+        })
+    }
+
+    /// A nomination stands while the pod would fit once the leaving pods and its victims have gone.
+    pub(super) fn still_waiting(&mut self, task: &Task) -> Option<Assignment> {
+        let home = self.snapshot.existing_node(task.before.nominated_to()?)?;
+        let filters = filters(self.snapshot, task.id)?.outside(&self.ruled_out);
+        let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim)).collect();
+        let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, home.id) };
+        if !preempt::is_still_fair(&assignment.victims, self.snapshot, self.job.priority) {
+            return None;
+        }
+        let view = filters.view(home);
+        let mut gone = self.leaving(&filters, &view, Duration::MAX);
+        let waits = gone.iter().filter_map(|&id| self.rules.leaves_in(self.snapshot.pod(id)));
+        let waits = waits.chain(assignment.victim_pods().map(|id| self.snapshot.pod(id).pod.grace_period));
+        let max_wait = waits.fold(self.max_wait, Duration::max);
+        gone.extend(assignment.victim_pods());
+        // Until its evictions are sent, a plan is judged as it was made: nothing has been left behind yet.
+        // What victims do leave behind, such as an attached volume, gets as long as a stuck victim.
+        let settling = task.planned.is_empty()
+            && self.rules.now < task.room_due + self.rules.settings.stuck_victim_timeout;
+        filters.check(&NodeView { settling, ..view.without(&gone) }).ok()?;
+        self.max_wait = max_wait;
+        Some(assignment)
+    }
+
+    /// In room that a new plan frees.
+    pub(super) fn by_plan(&mut self, task: &Task) -> Option<Assignment> {
+        let filters = filters(self.snapshot, task.id)
+            .filter(|filters| !filters.pod.shape.never_preempts)?
+            .outside(&self.ruled_out);
+        match preempt::plan(&filters, self.rules, task.before.node(), self.max_wait, self.memory) {
+            Ok(plan) => {
+                self.max_wait = self.max_wait.max(plan.wait);
+                Some(Assignment { victims: plan.victims, ..Assignment::new(task.id, plan.node) })
+            }
+            Err(no_plan) => {
+                self.no_plan = Some(no_plan);
+                None
+            }
+        }
+    }
+
+    /// What is left to evict of a victim that was chosen earlier. `None` if the rules now protect it.
+    fn still_evictable(&self, victim: &Victim) -> Option<Victim> {
+        let mut pods = Vec::new();
+        for &id in &victim.pods {
+            let Some(state) = self.snapshot.get_pod(id).filter(|state| state.place.resident_on().is_some())
+            else {
+                continue;
+            };
+            match self.rules.eligibility_in(self.snapshot, state) {
+                _ if state.leaves_for(self.rules.priority).is_some() => {}
+                Eligibility::Evictable => pods.push(id),
+                _ => return None,
+            }
+        }
+        (!pods.is_empty()).then(|| Victim { pods, ..victim.clone() })
+    }
+}

@@ -1,0 +1,92 @@
+//! What has to be true in the API server before a pod may be bound, such as that it has its volumes.
+//!
+//! Progress is read from the objects alone, so a write that is late, lost or repeated does no harm.
+
+use crate::{
+    model::{Key, Name},
+    protocol::Write,
+    snapshot::{Reservation, Snapshot},
+};
+
+/// Each names the version of the object that the choice was based on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PreBindStep {
+    /// Give this volume to the claim.
+    Volume { claim: Key, volume: Name, version: Name },
+    /// Have a volume made for the claim.
+    Provision { claim: Key, version: Name },
+    /// Allocate a ResourceClaim, and reserve it for the pod.
+    Devices(Reservation),
+}
+
+/// How far a need has come.
+pub enum Progress {
+    /// This is the next step.
+    Write(Box<Write>),
+    /// The next step is a controller's.
+    Wait,
+    Ready,
+    /// It cannot be met any more, for this reason.
+    Broken(String),
+}
+
+impl PreBindStep {
+    /// Keeps other pods from making a conflicting choice (1), or stops doing so (-1).
+    pub fn reserve(&self, snapshot: &mut Snapshot, node: &Name, sign: i32) {
+        match self {
+            PreBindStep::Volume { claim, volume, .. } => {
+                snapshot.storage.reserve(claim, node, Some(volume), sign)
+            }
+            PreBindStep::Provision { claim, .. } => snapshot.storage.reserve(claim, node, None, sign),
+            PreBindStep::Devices(reservation) if sign > 0 => snapshot.devices.claims.reserve(reservation),
+            PreBindStep::Devices(reservation) => snapshot.devices.claims.release(reservation),
+        }
+    }
+
+    pub fn progress(&self, snapshot: &Snapshot, node: &Name) -> Progress {
+        match self {
+            PreBindStep::Volume { claim, volume, version } => {
+                volume_progress(snapshot, claim, volume, version)
+            }
+            PreBindStep::Provision { claim, version } => provision_progress(snapshot, claim, node, version),
+            PreBindStep::Devices(reservation) => match snapshot.devices.claims.next_write(reservation) {
+                Ok(Some(write)) => Progress::Write(Box::new(Write::DeviceClaim(write))),
+                Ok(None) => Progress::Ready,
+                Err(why) => Progress::Broken(why),
+            },
+        }
+    }
+}
+
+fn volume_progress(snapshot: &Snapshot, key: &Key, name: &Name, version: &Name) -> Progress {
+    let (Some(claim), Some(volume)) = (snapshot.storage.claim(key), snapshot.storage.volume(name)) else {
+        return Progress::Broken(format!("claim {key} or volume {name} was deleted"));
+    };
+    match &volume.claim_ref {
+        _ if claim.bound => Progress::Ready,
+        Some((claimant, uid)) if claimant == key && *uid == claim.uid => Progress::Wait,
+        _ if volume.resource_version == *version => Progress::Write(Box::new(Write::BindVolume {
+            volume: name.clone(),
+            resource_version: version.clone(),
+            claim: key.clone(),
+            claim_uid: claim.uid.clone(),
+            prebound: volume.claim_ref.is_some(),
+        })),
+        _ => Progress::Broken(format!("volume {name} changed before claim {key} could have it")),
+    }
+}
+
+fn provision_progress(snapshot: &Snapshot, key: &Key, node: &Name, version: &Name) -> Progress {
+    match snapshot.storage.claim(key) {
+        None => Progress::Broken(format!("claim {key} was deleted")),
+        Some(claim) if claim.bound => Progress::Ready,
+        Some(claim) if claim.selected_node.as_ref() == Some(node) => Progress::Wait,
+        Some(claim) if claim.resource_version == *version => Progress::Write(Box::new(Write::SelectNode {
+            claim: key.clone(),
+            resource_version: version.clone(),
+            node: node.clone(),
+        })),
+        // Taking the annotation away is how a provisioner asks for another node.
+        Some(_) => Progress::Broken(format!("claim {key} is no longer being provisioned for node {node}")),
+    }
+}

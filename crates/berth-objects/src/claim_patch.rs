@@ -1,0 +1,48 @@
+//! The strategic merge patches that change a ResourceClaim.
+
+use berth_core::model::devices::{Allocation, ClaimEdit, ClaimWrite, ResourceClaim};
+use serde_json::{Value, json};
+
+/// Only the finalizer is outside the status.
+pub fn path(ClaimWrite { claim, edit, .. }: &ClaimWrite) -> String {
+    let subresource = if *edit == ClaimEdit::Protect { "" } else { "/status" };
+    format!(
+        "/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims/{}{subresource}",
+        claim.namespace, claim.name
+    )
+}
+
+/// Finalizers and consumers are merged into those that are there.
+pub fn body(write: &ClaimWrite) -> Value {
+    let mut patch = json!({"metadata": {"resourceVersion": write.resource_version}});
+    match &write.edit {
+        ClaimEdit::Protect => patch["metadata"]["finalizers"] = json!([ResourceClaim::FINALIZER]),
+        ClaimEdit::Reserve { consumer, allocation } => {
+            patch["status"]["reservedFor"] =
+                json!([{"resource": consumer.resource, "name": consumer.name, "uid": consumer.uid}]);
+            if let Some(allocation) = allocation {
+                patch["status"]["allocation"] = allocation_json(allocation);
+            }
+        }
+        ClaimEdit::Deallocate => {
+            patch["status"] = json!({"allocation": null, "reservedFor": null, "devices": null});
+        }
+    }
+    patch
+}
+
+fn allocation_json(allocation: &Allocation) -> Value {
+    let results = allocation.devices.iter().map(|(request, device)| {
+        json!({"request": request, "driver": device.pool.driver, "pool": device.pool.name, "device": device.name})
+    });
+    let config = allocation.config.iter().map(|config| {
+        let source = if config.from_class { "FromClass" } else { "FromClaim" };
+        json!({"source": source, "requests": config.requests, "opaque": config.opaque})
+    });
+    let mut json =
+        json!({"devices": {"results": Value::from_iter(results), "config": Value::from_iter(config)}});
+    if let Some(selector) = &allocation.node_selector {
+        json["nodeSelector"] = json!(selector);
+    }
+    json
+}

@@ -1,0 +1,213 @@
+//! ResourceClaims, and a pod's references to them.
+
+use std::sync::Arc;
+
+use berth_core::model::{
+    Key, Kind, Name, NodeSelector, Object, devices as model,
+    devices::{Consumer, DeviceId, PodClaim, PoolId},
+};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::{
+    DecodeError, Parts, Wire,
+    devices::{Config, Selector, expressions, first_used, qualify, unreadable},
+};
+
+pub type Claim = Parts<Spec, Status>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    devices: Devices,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Devices {
+    requests: Vec<Request>,
+    constraints: Vec<Constraint>,
+    config: Vec<Config>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request {
+    name: Name,
+    exactly: Option<Alternative>,
+    first_available: Vec<Alternative>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Alternative {
+    name: Name,
+    device_class_name: Name,
+    selectors: Vec<Selector>,
+    allocation_mode: Name,
+    count: usize,
+    admin_access: bool,
+    capacity: Option<IgnoredAny>,
+    derived_attributes: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Constraint {
+    requests: Vec<Name>,
+    match_attribute: Option<Name>,
+    distinct_attribute: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    allocation: Option<Allocation>,
+    reserved_for: Vec<Consumer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Allocation {
+    devices: Results,
+    node_selector: Option<NodeSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Results {
+    results: Vec<Allocated>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Allocated {
+    request: Name,
+    driver: Name,
+    pool: Name,
+    device: Name,
+    admin_access: Option<bool>,
+    binding_conditions: Vec<IgnoredAny>,
+}
+
+impl Wire for Claim {
+    fn into_model(self, _: Kind) -> Object {
+        let Self { metadata, spec: Spec { devices }, status } = self;
+        // Once a claim is allocated, what it asked for no longer matters.
+        let unsupported =
+            status.allocation.as_ref().map_or_else(|| devices.unsupported(), Allocation::unsupported);
+        let constraints = devices.constraints.into_iter().filter_map(|constraint| {
+            let attribute = qualify(&constraint.match_attribute?, "");
+            Some(model::Constraint { requests: constraint.requests, attribute })
+        });
+        let config = (devices.config.into_iter()).map(|Config { requests, opaque }| model::Config {
+            from_class: false,
+            requests,
+            opaque,
+        });
+        Object::ResourceClaim(Box::new(model::ResourceClaim {
+            key: metadata.key(),
+            owner: metadata.controller().map(|owner| owner.uid),
+            deleting: metadata.deletion_timestamp.is_some(),
+            protected: metadata.finalizers.iter().any(|name| name == model::ResourceClaim::FINALIZER),
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            requests: devices.requests.iter().map(Request::to_model).collect(),
+            constraints: constraints.collect(),
+            config: config.collect(),
+            allocation: status.allocation.map(Allocation::into_model),
+            reserved_for: status.reserved_for,
+            problem: unsupported
+                .map(|feature| format!("uses {feature}, which berth does not support").into()),
+        }))
+    }
+}
+
+impl Devices {
+    fn unsupported(&self) -> Option<&'static str> {
+        let any =
+            |test: fn(&Alternative) -> bool| self.requests.iter().flat_map(Request::alternatives).any(test);
+        first_used([
+            ("adminAccess", any(|request| request.admin_access)),
+            ("capacity requests", any(|request| request.capacity.is_some())),
+            ("derivedAttributes", any(|request| request.derived_attributes.is_some())),
+            (
+                "an unknown allocationMode",
+                any(|it| !matches!(&*it.allocation_mode, "" | "ExactCount" | "All")),
+            ),
+            (
+                "a request with neither exactly nor firstAvailable",
+                self.requests.iter().any(|request| request.alternatives().next().is_none()),
+            ),
+            ("distinctAttribute", self.constraints.iter().any(|it| it.distinct_attribute.is_some())),
+            ("an unknown constraint", self.constraints.iter().any(|it| it.match_attribute.is_none())),
+        ])
+    }
+}
+
+impl Request {
+    fn alternatives(&self) -> impl Iterator<Item = &Alternative> {
+        self.exactly.iter().chain(&self.first_available)
+    }
+
+    fn to_model(&self) -> Vec<model::Request> {
+        let alternatives = self.alternatives().map(|alternative| model::Request {
+            name: match alternative.name.as_str() {
+                "" => self.name.clone(),
+                name => format!("{}/{name}", self.name).into(),
+            },
+            class: alternative.device_class_name.clone(),
+            selectors: expressions(&alternative.selectors),
+            count: (alternative.allocation_mode != "All").then_some(alternative.count.max(1)),
+        });
+        alternatives.collect()
+    }
+}
+
+impl Allocation {
+    fn unsupported(&self) -> Option<&'static str> {
+        let mut results = self.devices.results.iter();
+        results.any(|result| !result.binding_conditions.is_empty()).then_some("bindingConditions")
+    }
+
+    fn into_model(self) -> Arc<model::Allocation> {
+        // Admin access takes a device from nobody.
+        let held = self.devices.results.into_iter().filter(|result| result.admin_access != Some(true));
+        let devices = held.map(|Allocated { request, driver, pool, device, .. }| {
+            (request, DeviceId { pool: PoolId { driver, name: pool }, name: device })
+        });
+        let node_selector = self.node_selector;
+        Arc::new(model::Allocation { devices: devices.collect(), config: Vec::new(), node_selector })
+    }
+}
+
+/// It serves no pod, and keeps the devices that it has.
+pub fn stand_in(key: &Key, object: &Value, error: &DecodeError) -> Object {
+    let devices = Results::deserialize(&object["status"]["allocation"]["devices"]).ok();
+    Object::ResourceClaim(Box::new(model::ResourceClaim {
+        key: key.clone(),
+        allocation: devices.map(|devices| Allocation { devices, node_selector: None }.into_model()),
+        problem: unreadable(error),
+        ..Default::default()
+    }))
+}
+
+/// An entry of a pod's `spec.resourceClaims` or `status.resourceClaimStatuses`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reference {
+    name: Name,
+    resource_claim_name: Option<Name>,
+}
+
+pub fn of_pod(entries: &[Reference], statuses: &[Reference]) -> Vec<PodClaim> {
+    let claim = |entry: &Reference| {
+        match (&entry.resource_claim_name, statuses.iter().find(|status| status.name == entry.name)) {
+            (Some(name), _) => Some(PodClaim::Named(name.clone())),
+            // A status without a name says that no claim is needed.
+            (None, Some(status)) => status.resource_claim_name.clone().map(PodClaim::Generated),
+            (None, None) => Some(PodClaim::Awaited(entry.name.clone())),
+        }
+    };
+    entries.iter().filter_map(claim).collect()
+}

@@ -1,0 +1,184 @@
+//! DeviceClasses and ResourceSlices.
+
+use std::collections::BTreeMap;
+
+use berth_core::model::{
+    Key, Kind, Name, NodeSelector, Object, devices as model,
+    devices::{Attribute, Opaque, PoolId, Reach},
+};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::{DecodeError, Meta, Wire};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Class {
+    metadata: Meta,
+    spec: ClassSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClassSpec {
+    selectors: Vec<Selector>,
+    config: Vec<Config>,
+}
+
+/// CEL is the only kind of selector, and one of any other kind fails to decode.
+#[derive(Deserialize)]
+pub struct Selector {
+    cel: Cel,
+}
+
+#[derive(Deserialize)]
+struct Cel {
+    expression: Name,
+}
+
+#[derive(Deserialize)]
+pub struct Config {
+    #[serde(default)]
+    pub requests: Vec<Name>,
+    pub opaque: Opaque,
+}
+
+pub fn expressions(selectors: &[Selector]) -> Vec<Name> {
+    selectors.iter().map(|selector| selector.cel.expression.clone()).collect()
+}
+
+impl Wire for Class {
+    fn into_model(self, _: Kind) -> Object {
+        let config = self.spec.config.into_iter().map(|config| config.opaque).collect();
+        let class = model::Class { selectors: expressions(&self.spec.selectors), config, problem: None };
+        Object::DeviceClass(self.metadata.name, class)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Slice {
+    metadata: Meta,
+    spec: SliceSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SliceSpec {
+    driver: Name,
+    pool: Pool,
+    node_name: Name,
+    node_selector: Option<NodeSelector>,
+    all_nodes: bool,
+    devices: Option<Vec<Device>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Pool {
+    name: Name,
+    generation: i64,
+    resource_slice_count: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Device {
+    name: Name,
+    attributes: BTreeMap<Name, WrittenAttribute>,
+    capacity: BTreeMap<Name, Capacity>,
+    taints: Vec<Taint>,
+    consumes_counters: Vec<IgnoredAny>,
+    allow_multiple_allocations: bool,
+    binds_to_node: bool,
+    binding_conditions: Vec<IgnoredAny>,
+    #[serde(alias = "nodeAllocatableResourceMappings")]
+    node_allocatable_resources: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct WrittenAttribute {
+    int: Option<i64>,
+    bool: Option<bool>,
+    string: Option<Name>,
+    version: Option<Name>,
+}
+
+#[derive(Deserialize)]
+struct Capacity {
+    /// A file may hold a bare number.
+    value: Value,
+}
+
+#[derive(Deserialize)]
+struct Taint {
+    effect: Name,
+}
+
+impl Wire for Slice {
+    fn into_model(self, _: Kind) -> Object {
+        let SliceSpec { driver, pool, node_name, node_selector, all_nodes, devices } = self.spec;
+        let slice = model::Slice {
+            devices: devices.into_iter().flatten().map(|device| device.into_model(&driver)).collect(),
+            pool: PoolId { driver, name: pool.name },
+            generation: pool.generation,
+            slice_count: pool.resource_slice_count,
+            reach: match node_selector {
+                _ if !node_name.is_empty() => Reach::Node(node_name),
+                Some(selector) => Reach::Selected(selector),
+                None if all_nodes => Reach::All,
+                None => Reach::Unknown,
+            },
+        };
+        Object::ResourceSlice(self.metadata.name, slice)
+    }
+}
+
+impl Device {
+    fn into_model(self, driver: &str) -> model::Device {
+        let written = self.attributes.len();
+        let attributes = self.attributes.into_iter().filter_map(|(name, value)| {
+            let text = value.string.map(Attribute::String).or(value.version.map(Attribute::Version));
+            let value = text.or(value.int.map(Attribute::Int)).or(value.bool.map(Attribute::Bool))?;
+            Some((qualify(&name, driver), value))
+        });
+        let attributes: BTreeMap<_, _> = attributes.collect();
+        let capacity = self.capacity.into_iter().map(|(name, Capacity { value })| {
+            (qualify(&name, driver), value.as_str().map_or_else(|| value.to_string().into(), Name::from))
+        });
+        let unsupported = first_used([
+            ("device taints", self.taints.iter().any(|taint| taint.effect != "None")),
+            ("consumesCounters", !self.consumes_counters.is_empty()),
+            ("allowMultipleAllocations", self.allow_multiple_allocations),
+            ("bindingConditions", !self.binding_conditions.is_empty()),
+            ("bindsToNode", self.binds_to_node),
+            ("nodeAllocatableResources", self.node_allocatable_resources.is_some()),
+            ("attributes of an unknown type", attributes.len() < written),
+        ]);
+        model::Device { name: self.name, attributes, capacity: capacity.collect(), unsupported }
+    }
+}
+
+/// Of features that berth does not support, each with whether the object uses it.
+pub fn first_used(features: impl IntoIterator<Item = (&'static str, bool)>) -> Option<&'static str> {
+    features.into_iter().find_map(|(feature, used)| used.then_some(feature))
+}
+
+/// A name without a domain is in the driver's.
+pub fn qualify(name: &str, driver: &str) -> (Name, Name) {
+    let (domain, name) = name.split_once('/').unwrap_or((driver, name));
+    (domain.into(), name.into())
+}
+
+pub fn unreadable(error: &DecodeError) -> Option<Name> {
+    Some(format!("cannot be read: {error}").into())
+}
+
+pub fn class_stand_in(key: &Key, error: &DecodeError) -> Object {
+    Object::DeviceClass(key.name.clone(), model::Class { problem: unreadable(error), ..Default::default() })
+}
+
+/// It offers nothing, and its pool is incomplete without it.
+pub fn slice_stand_in(key: &Key) -> Object {
+    Object::ResourceSlice(key.name.clone(), model::Slice::default())
+}

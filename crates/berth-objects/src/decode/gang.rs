@@ -1,0 +1,81 @@
+//! Gangs and marks against preemption, in the spellings that other schedulers have made common.
+
+use berth_core::model::{Gang, Kind, MinMembers, Name, Object};
+use serde::Deserialize;
+
+use super::{Meta, Wire};
+
+const UPSTREAM: &str = "scheduling.k8s.io";
+const COSCHEDULING: &str = "scheduling.x-k8s.io";
+const VOLCANO: &str = "scheduling.volcano.sh";
+
+/// The first spelling found wins. `scheduling_group` is `spec.schedulingGroup.podGroupName`.
+pub fn gang(meta: &Meta, scheduling_group: Option<&Name>) -> Option<Gang> {
+    let (label, annotations) = (|key| meta.labels.get(key), &meta.annotations);
+    let label_min = label("pod-group.scheduling.sigs.k8s.io/min-available");
+    // The name, the minimum if the pod states it, and else the API group of the PodGroup that has it.
+    let spellings = [
+        (scheduling_group, None, UPSTREAM),
+        (label("pod-group.scheduling.sigs.k8s.io/name"), label_min, COSCHEDULING),
+        (annotations.koordinator_gang.as_ref(), annotations.koordinator_min.as_ref(), COSCHEDULING),
+        (label("scheduling.x-k8s.io/pod-group"), label_min, COSCHEDULING),
+        (label("pod-group.scheduling.sigs.k8s.io"), label_min, COSCHEDULING),
+        (annotations.group_name.as_ref(), annotations.volcano_min.as_ref(), VOLCANO),
+        (annotations.volcano_group_name.as_ref(), annotations.volcano_min.as_ref(), VOLCANO),
+    ];
+    spellings.into_iter().find_map(|(name, min, api)| {
+        let name = name.filter(|name| !name.is_empty())?.clone();
+        let stated = |text: &Name| match text.trim().parse() {
+            Ok(min @ 1..) => MinMembers::Stated(min),
+            _ => MinMembers::Invalid(text.chars().take(40).collect()),
+        };
+        Some(Gang { name, min: min.map_or(MinMembers::InPodGroup(api), stated) })
+    })
+}
+
+pub fn do_not_preempt(meta: &Meta) -> bool {
+    let (label, annotations) = (|key| meta.labels.get(key), &meta.annotations);
+    let marks = [
+        (annotations.volcano_preemptable.as_ref(), "false"),
+        (annotations.yunikorn_allow_preemption.as_ref(), "false"),
+        (annotations.godel_can_be_preempted.as_ref(), "false"),
+        (label("volcano.sh/preemptable"), "false"),
+        (label("kai.scheduler/preemptibility"), "non-preemptible"),
+        (label("quota.scheduling.koordinator.sh/preemptible"), "false"),
+        (label("scheduling.koordinator.sh/disable-preemptible"), "true"),
+    ];
+    marks.into_iter().any(|(value, mark)| value.is_some_and(|value| value == mark))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PodGroup {
+    metadata: Meta,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    min_member: usize,
+    scheduling_policy: Policy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Policy {
+    gang: GangPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct GangPolicy {
+    min_count: usize,
+}
+
+impl Wire for PodGroup {
+    fn into_model(self, kind: Kind) -> Object {
+        let min = self.spec.min_member.max(self.spec.scheduling_policy.gang.min_count);
+        Object::PodGroup(kind, self.metadata.key(), min.max(1))
+    }
+}

@@ -1,0 +1,10 @@
+//! Kubernetes objects, with no client and no runtime. Internal to berth: this API may change in any release.
+//!
+//! [`kinds`] lists what berth reads, [`decode`] turns an object's JSON into the engine's model, [`manifest`] reads
+//! users' files, and [`raw`] reads and edits objects that stay JSON.
+
+pub mod claim_patch;
+pub mod decode;
+pub mod kinds;
+pub mod manifest;
+pub mod raw;

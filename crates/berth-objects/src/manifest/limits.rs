@@ -1,0 +1,96 @@
+//! The limits on a file, and the meter that holds it to them while it is read.
+
+use std::{
+    cell::{Cell, OnceCell},
+    io::{self, BufRead, Read},
+};
+
+pub const MAX_FILE_BYTES: u64 = 16 << 30;
+/// As written. The API server stores nothing above 1.5 MiB, but indentation multiplies that.
+pub const MAX_OBJECT_BYTES: u64 = 16 << 20;
+/// In one file, counting every document and every item of a list.
+pub const MAX_OBJECTS: u64 = 1_000_000;
+/// Of the values in a document, and of folders.
+pub const MAX_DEPTH: usize = 64;
+/// How many YAML events the aliases of one document may expand to.
+pub const MAX_ALIAS_EVENTS: usize = 1_000_000;
+/// By how much aliases may make a file's content outgrow its text.
+pub const MAX_ALIAS_BYTES: u64 = 16 << 20;
+
+pub fn check_file_size(bytes: u64) -> io::Result<()> {
+    if bytes > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("larger than the limit of {} GiB", MAX_FILE_BYTES >> 30)));
+    }
+    Ok(())
+}
+
+/// Shared between the text that a parser pulls from and the visitor that it pushes to.
+#[derive(Default)]
+pub struct Meter {
+    /// The line that the parser was last given text from.
+    pub line: Cell<u32>,
+    /// The limit that was passed, which ends the file.
+    pub breach: OnceCell<String>,
+    text_bytes: Cell<u64>,
+    object_start: Cell<u64>,
+    content_bytes: Cell<u64>,
+    objects: Cell<u64>,
+}
+
+impl Meter {
+    pub fn count_object(&self) -> Result<(), &str> {
+        self.object_start.set(self.text_bytes.get());
+        if add(&self.objects, 1) > MAX_OBJECTS {
+            return self.refuse(format!("more objects than the limit of {MAX_OBJECTS}"));
+        }
+        Ok(())
+    }
+
+    /// Content is what the parser hands on. Only aliases can make it larger than the text.
+    pub fn count_content(&self, bytes: usize) -> Result<(), &str> {
+        if add(&self.content_bytes, bytes) > self.text_bytes.get() + MAX_ALIAS_BYTES {
+            return self.refuse(format!("aliases add more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20));
+        }
+        Ok(())
+    }
+
+    fn count_text(&self, bytes: usize) -> Result<(), &str> {
+        if add(&self.text_bytes, bytes) > self.object_start.get() + MAX_OBJECT_BYTES {
+            return self
+                .refuse(format!("an object is larger than the limit of {} MiB", MAX_OBJECT_BYTES >> 20));
+        }
+        Ok(())
+    }
+
+    fn refuse(&self, why: String) -> Result<(), &str> {
+        Err(self.breach.get_or_init(|| why))
+    }
+
+    pub fn watch<R: BufRead>(&self, text: R, first_line: u32) -> Metered<'_, R> {
+        self.object_start.set(self.text_bytes.get());
+        Metered { meter: self, text, line: first_line }
+    }
+}
+
+fn add(total: &Cell<u64>, amount: usize) -> u64 {
+    total.set(total.get() + amount as u64);
+    total.get()
+}
+
+/// Gives out at most a line at a time, so that the meter knows where a parser is.
+pub struct Metered<'a, R> {
+    meter: &'a Meter,
+    text: R,
+    line: u32,
+}
+
+impl<R: BufRead> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.text.fill_buf()?.skip_until(b'\n')?.min(buffer.len());
+        self.text.read_exact(&mut buffer[..length])?;
+        self.meter.line.set(self.line);
+        self.line = self.line.saturating_add(buffer[..length].ends_with(b"\n").into());
+        self.meter.count_text(length).map_err(io::Error::other)?;
+        Ok(length)
+    }
+}

@@ -1,0 +1,141 @@
+//! Reads Kubernetes objects from files, folders and standard input, as plain JSON.
+//!
+//! A dump can be far larger than memory, so it is streamed: `documents` cuts the text, `parse` runs a
+//! parser over each part, `walk` builds one object at a time, and `reader` checks, slims and packs it.
+
+mod documents;
+mod limits;
+mod lines;
+mod packed;
+mod parse;
+mod reader;
+pub mod schema;
+mod unexpanded;
+mod walk;
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use berth_core::model::Name;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::{
+    limits::{MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS},
+    packed::Packed,
+    reader::{Keep, Reader},
+};
+use self::{lines::Lines, schema::snapshot};
+use crate::raw;
+
+/// What problems name in place of a file, for an object of a live cluster.
+pub const LIVE_ORIGIN: &str = "the cluster";
+
+/// An object, without its null fields, and where it came from.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub source: Source,
+    pub kind: Name,
+    pub object: Packed,
+}
+
+impl Manifest {
+    pub fn new(source: Source, object: &Value) -> Self {
+        Self { source, kind: raw::kind(object).into(), object: Packed::new(object) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub file: Arc<str>,
+    lines: Lines,
+}
+
+impl Source {
+    /// Blames the object from here. The message should start with the field at fault.
+    pub fn problem(&self, object: &Value, message: impl fmt::Display) -> Problem {
+        let message = message.to_string();
+        let line = self.lines.find(message.split_once(": ").map_or("", |(field, _)| field));
+        let object = format!("{} {}", raw::kind(object), raw::key(object)).trim().to_owned();
+        Problem {
+            object: Some(object).filter(|it| !it.is_empty()),
+            ..Problem::new(&self.file, line, message)
+        }
+    }
+}
+
+/// Why a file or an object was left out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    pub message: String,
+}
+
+impl Problem {
+    fn new(file: &str, line: Option<u32>, message: impl fmt::Display) -> Self {
+        Self { file: file.to_owned(), line, object: None, message: message.to_string() }
+    }
+
+    /// Each stage finds its own problems, but people mend a file from the top down.
+    pub fn sort(problems: &mut [Self]) {
+        problems.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.iter().try_for_each(|line| write!(f, ":{line}"))?;
+        self.object.iter().try_for_each(|object| write!(f, ": {object}"))?;
+        write!(f, ": {}", self.message)
+    }
+}
+
+/// The objects that could be read, in order, and what was wrong with the rest.
+#[derive(Debug, Default)]
+pub struct Input {
+    pub manifests: Vec<Manifest>,
+    pub problems: Vec<Problem>,
+    /// The objects whose pods a simulation would lack.
+    pub unexpanded: Vec<Problem>,
+}
+
+impl Input {
+    /// As a [`Reader`] that keeps what scheduling reads.
+    pub fn read(paths: &[PathBuf]) -> Self {
+        Reader::new(Keep::Slim).read(paths)
+    }
+
+    /// The same for text that is in memory.
+    pub fn parse(file: &str, text: &str) -> Self {
+        Reader::new(Keep::Slim).parse(file, text.as_bytes())
+    }
+
+    /// Adds an object that comes from no file, as it is. It must have its `kind`.
+    pub fn add_object(&mut self, origin: &str, object: Value) {
+        self.manifests.push(Manifest::new(Source { file: origin.into(), lines: Lines::default() }, &object));
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        self.manifests.append(&mut other.manifests);
+        self.problems.append(&mut other.problems);
+        self.unexpanded.append(&mut other.unexpanded);
+    }
+
+    /// The moment of the latest snapshot in the input.
+    pub fn taken_at(&self) -> Option<Timestamp> {
+        self.of_kind(snapshot::KIND).filter_map(|header| snapshot::taken_at(&header)).max()
+    }
+
+    pub fn of_kind(&self, kind: &str) -> impl Iterator<Item = Value> {
+        self.manifests.iter().filter(move |it| it.kind == kind).map(|manifest| manifest.object.unpack())
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Value> {
+        self.manifests.iter().map(|manifest| manifest.object.unpack())
+    }
+}

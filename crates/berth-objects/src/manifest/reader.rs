@@ -1,0 +1,134 @@
+//! Finds files, and turns each object in them into a manifest or a problem.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    Input, Manifest, Problem, Source,
+    limits::{MAX_DEPTH, check_file_size},
+    parse::{self, Fault},
+    schema, unexpanded,
+    walk::{Notes, Parsed},
+};
+use crate::raw;
+
+/// How much of each object is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    /// What scheduling reads.
+    Slim,
+    Whole,
+}
+
+pub struct Reader<'a> {
+    keep: Keep,
+    on_object: Box<dyn FnMut() + 'a>,
+    input: Input,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(keep: Keep) -> Self {
+        Self { keep, on_object: Box::new(|| ()), input: Input::default() }
+    }
+
+    pub fn with_progress(self, on_object: impl FnMut() + 'a) -> Self {
+        Self { on_object: Box::new(on_object), ..self }
+    }
+
+    /// Reads files, `-` for standard input, and the YAML and JSON files under folders.
+    pub fn read(mut self, paths: &[PathBuf]) -> Input {
+        for path in paths {
+            if path == Path::new("-") {
+                self.add_text("standard input", io::stdin().lock());
+            } else if path.is_dir() {
+                self.add_folder(path, 0);
+            } else {
+                self.add_file(path);
+            }
+        }
+        self.input
+    }
+
+    pub fn parse(mut self, file: &str, text: impl Read) -> Input {
+        self.add_text(file, text);
+        self.input
+    }
+
+    fn add_folder(&mut self, folder: &Path, depth: usize) {
+        let mut paths = match list(folder, depth) {
+            Ok(paths) => paths,
+            Err(error) => return self.unreadable(folder, &error),
+        };
+        paths.sort();
+        for path in paths {
+            let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+            // A link to a folder may lead back here.
+            if path.is_dir() && !path.is_symlink() {
+                self.add_folder(&path, depth + 1);
+            } else if ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
+                self.add_file(&path);
+            }
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) {
+        match File::open(path).and_then(|file| check_file_size(file.metadata()?.len()).map(|()| file)) {
+            Ok(file) => self.add_text(&path.to_string_lossy(), file),
+            Err(error) => self.unreadable(path, &error),
+        }
+    }
+
+    fn unreadable(&mut self, path: &Path, error: &io::Error) {
+        self.input.problems.push(Problem::new(&path.to_string_lossy(), None, error));
+    }
+
+    fn add_text(&mut self, name: &str, text: impl Read) {
+        let file = Arc::<str>::from(name);
+        parse::objects(text, &mut |found| match found {
+            Ok(parsed) => self.add_object(file.clone(), parsed),
+            Err(Fault { line, message }) => self.input.problems.push(Problem::new(name, Some(line), message)),
+        });
+    }
+
+    fn add_object(&mut self, file: Arc<str>, Parsed { mut object, notes }: Parsed) {
+        (self.on_object)();
+        let Notes { lines, duplicate } = notes;
+        let (mut source, problems) = (Source { file, lines }, &mut self.input.problems);
+        if let Some((path, line)) = duplicate {
+            let problem = source.problem(&object, format!("{path}: written twice"));
+            return problems.push(Problem { line: Some(line), ..problem });
+        }
+        if raw::kind(&object).is_empty() {
+            return problems
+                .push(source.problem(&object, "kind: missing, so this is not a Kubernetes object"));
+        }
+        if !raw::kind(&object).is_ascii() {
+            return problems.push(source.problem(&object, "kind: holds a character that is not ASCII"));
+        }
+        let typos = schema::typos(&object);
+        if !typos.is_empty() {
+            return problems.extend(typos.iter().map(|typo| source.problem(&object, typo)));
+        }
+        if self.keep == Keep::Slim {
+            if unexpanded::is_unexpanded(&object) {
+                self.input.unexpanded.push(source.problem(&object, unexpanded::ADVICE));
+            }
+            schema::slim(&mut object);
+            source.lines = source.lines.within(&object);
+        }
+        self.input.manifests.push(Manifest::new(source, &object));
+    }
+}
+
+fn list(folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
+    if depth > MAX_DEPTH {
+        return Err(io::Error::other(format!("folders are nested more than {MAX_DEPTH} deep")));
+    }
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    Ok(entries.iter().map(fs::DirEntry::path).collect())
+}

@@ -1,0 +1,145 @@
+//! Reads `fields.txt`, whose head explains the notation.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+static TYPES: LazyLock<BTreeMap<&str, Type>> = LazyLock::new(|| parse(include_str!("fields.txt")));
+
+#[derive(Default)]
+pub struct Type {
+    pub is_kind: bool,
+    pub unlisted: Unlisted,
+    pub fields: BTreeMap<&'static str, Field>,
+}
+
+/// What becomes of a field that the type does not list.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Unlisted {
+    #[default]
+    Compared,
+    Closed,
+    Unchecked,
+    Amounts,
+}
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub role: Role,
+    pub content: Content,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Kept,
+    /// `!name`: kept, and often indented wrongly.
+    OftenMisplaced,
+    /// `~name`: kept only beside another kept field.
+    Companion,
+    /// `-name`
+    Dropped,
+}
+
+#[derive(Clone, Copy)]
+pub enum Content {
+    Any,
+    /// `name:Type`
+    Typed(&'static str),
+    /// `name=A|B`
+    OneOf(Choices),
+    /// `name?A|B`: an item of a list that has another value is dropped.
+    Filter(Choices),
+}
+
+#[derive(Clone, Copy)]
+pub struct Choices(&'static str);
+
+impl Choices {
+    pub fn iter(self) -> impl Iterator<Item = &'static str> {
+        self.0.split('|')
+    }
+
+    pub fn contains(self, value: &str) -> bool {
+        self.iter().any(|choice| choice == value)
+    }
+}
+
+impl Field {
+    pub fn inner(&self) -> Option<&'static Type> {
+        if let Content::Typed(name) = self.content { named(name) } else { None }
+    }
+}
+
+pub fn named(name: &str) -> Option<&'static Type> {
+    TYPES.get(name)
+}
+
+pub fn kinds() -> impl Iterator<Item = &'static str> {
+    TYPES.iter().filter(|(_, it)| it.is_kind).map(|(name, _)| *name)
+}
+
+fn parse(text: &'static str) -> BTreeMap<&'static str, Type> {
+    let mut types = BTreeMap::<_, Type>::new();
+    let mut current = "";
+    for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if !line.starts_with(' ') {
+            let (name, mark) = line.split_once(' ').unwrap_or((line, ""));
+            let unlisted = match mark {
+                "closed" => Unlisted::Closed,
+                "unchecked" => Unlisted::Unchecked,
+                "amounts" => Unlisted::Amounts,
+                _ => Unlisted::Compared,
+            };
+            types.insert(name, Type { is_kind: mark == "kind", unlisted, ..Type::default() });
+            current = name;
+            continue;
+        }
+        for word in line.split_whitespace() {
+            let fields = match word.strip_prefix('+') {
+                Some(other) => types.get(other).map(|other| other.fields.clone()).unwrap_or_default(),
+                None => [field(word)].into(),
+            };
+            types.entry(current).or_default().fields.extend(fields);
+        }
+    }
+    types
+}
+
+fn field(word: &'static str) -> (&'static str, Field) {
+    let (role, word) = match word.split_at_checked(1) {
+        Some(("!", rest)) => (Role::OftenMisplaced, rest),
+        Some(("~", rest)) => (Role::Companion, rest),
+        Some(("-", rest)) => (Role::Dropped, rest),
+        _ => (Role::Kept, word),
+    };
+    let (name, rest) = word.split_at(word.find([':', '=', '?']).unwrap_or(word.len()));
+    let content = match rest.split_at_checked(1) {
+        Some((":", inner)) => Content::Typed(inner),
+        Some(("=", choices)) => Content::OneOf(Choices(choices)),
+        Some((_, choices)) => Content::Filter(Choices(choices)),
+        None => Content::Any,
+    };
+    (name, Field { role, content })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_type_is_defined_before_it_is_included_and_every_field_has_its_type() {
+        let text = include_str!("fields.txt");
+        for included in text.split(" +").skip(2).filter_map(|rest| rest.split_whitespace().next()) {
+            let defined = ["\n", " "].iter().filter_map(|end| text.find(&format!("\n{included}{end}"))).min();
+            assert!(defined.is_some() && defined < text.find(&format!("+{included}")), "{included}");
+        }
+        for (name, field) in TYPES.values().flat_map(|it| &it.fields) {
+            assert_eq!(matches!(field.content, Content::Typed(_)), field.inner().is_some(), "{name}");
+        }
+    }
+
+    #[test]
+    fn every_kind_that_is_listed_is_described() {
+        for collection in crate::kinds::collections() {
+            assert!(kinds().any(|kind| kind == collection.kind), "{}", collection.kind);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Finds fields and values that were meant to bear on scheduling, and would be passed over.
+//!
+//! A newer Kubernetes has fields that berth has never heard of. So an unknown field is a typo only if
+//! it looks like one, or if it is written by hand in one of the few types that hardly ever grow.
+
+use std::{
+    collections::VecDeque,
+    fmt::{self, Write},
+};
+
+use serde_json::Value;
+
+use super::{
+    fields::{self, Choices, Content, Role, Type, Unlisted},
+    snapshot, spelling,
+};
+use crate::{kinds, raw};
+
+/// For each object. More would only bury the first.
+const MAX_TYPOS: usize = 20;
+/// A stray field was far more likely meant for `containers`.
+const UNLIKELY_HOMES: [&str; 2] = ["initContainers", "overhead"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Typo {
+    /// Such as `spec.containers[0].resource`.
+    pub path: String,
+    pub message: String,
+}
+
+impl fmt::Display for Typo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.message)
+    }
+}
+
+/// Call it before [`slim`](super::slim), which drops the evidence.
+pub fn typos(object: &Value) -> Vec<Typo> {
+    if let Some((path, message)) = wrong_type(object) {
+        return vec![Typo { path: path.into(), message }];
+    }
+    let is_stored = ["uid", "resourceVersion"].iter().all(|field| object["metadata"][field].is_string());
+    let mut walk = Walk { is_stored, path: String::new(), levels: Vec::new(), typos: Vec::new() };
+    super::type_of(object).into_iter().for_each(|of| walk.value(object, of));
+    walk.typos
+}
+
+/// A fault in `kind` or `apiVersion`, which would have the whole object ignored.
+fn wrong_type(object: &Value) -> Option<(&'static str, String)> {
+    let kind = raw::kind(object);
+    if snapshot::is_header(object) {
+        return snapshot::fault(object);
+    }
+    if super::type_of(object).is_none() {
+        // ResourceClass was a real kind, and is two slips from ResourceClaim.
+        let is_suspect = !super::is_custom(object) && kind != "ResourceClass";
+        let meant = spelling::nearest(kind, fields::kinds()).filter(|meant| is_suspect && *meant != kind)?;
+        return Some(("kind", format!("unknown kind {kind:?}; did you mean {meant}?")));
+    }
+    let meant = kinds::collections().find(|it| it.kind == kind).filter(|_| !super::is_read(object))?;
+    Some((
+        "apiVersion",
+        format!("{} has no {kind}; did you mean {}?", object["apiVersion"], meant.api_version()),
+    ))
+}
+
+struct Walk {
+    /// An API server has accepted the object, so what resembles nothing is new and not wrong.
+    is_stored: bool,
+    path: String,
+    /// The objects that hold the present field: each one's type, and the length of its path.
+    levels: Vec<(&'static Type, usize)>,
+    typos: Vec<Typo>,
+}
+
+impl Walk {
+    fn value(&mut self, value: &Value, of: &'static Type) {
+        if of.unlisted == Unlisted::Unchecked {
+            return;
+        }
+        for (index, item) in raw::items(value).iter().enumerate() {
+            self.at(format_args!("[{index}]"), |walk| walk.value(item, of));
+        }
+        self.levels.push((of, self.path.len()));
+        let dot = if self.path.is_empty() { "" } else { "." };
+        for (name, value) in raw::entries(value).filter(|(_, value)| !value.is_null()) {
+            self.at(format_args!("{dot}{name}"), |walk| walk.field(name, value, of));
+        }
+        self.levels.pop();
+    }
+
+    fn at(&mut self, step: fmt::Arguments, visit: impl FnOnce(&mut Self)) {
+        if self.typos.len() < MAX_TYPOS {
+            let length = self.path.len();
+            _ = self.path.write_fmt(step);
+            visit(self);
+            self.path.truncate(length);
+        }
+    }
+
+    fn field(&mut self, name: &str, value: &Value, of: &'static Type) {
+        let message = match of.fields.get(name) {
+            None if of.unlisted == Unlisted::Amounts => self.unknown_resource(name, of),
+            None => self.unknown_field(name, value, of),
+            Some(field) => match (field.inner(), field.content) {
+                (Some(inner), _) => return self.value(value, inner),
+                (_, Content::OneOf(choices)) => std::iter::once(value)
+                    .chain(raw::items(value))
+                    .find_map(|it| self.bad_choice(it, choices)),
+                _ => None,
+            },
+        };
+        self.typos.extend(message.map(|message| Typo { path: self.path.clone(), message }));
+    }
+
+    fn unknown_field(&self, name: &str, value: &Value, of: &Type) -> Option<String> {
+        // Charts leave `resources: {}` in odd places, and nothing is lost with it.
+        if value.as_object().is_some_and(|it| it.is_empty()) || value.as_array().is_some_and(Vec::is_empty) {
+            return None;
+        }
+        if let Some(meant) = spelling::nearest(name, of.fields.keys().copied()) {
+            let matters = of.fields[meant].role != Role::Dropped;
+            return matters.then(|| format!("unknown field; did you mean {meant}?"));
+        }
+        if let Some(home) = self.home(name) {
+            return Some(format!("not read at this level; did you mean {home}?"));
+        }
+        let is_wrong = of.unlisted == Unlisted::Closed && !self.is_stored;
+        is_wrong.then(|| format!("unknown field; expected {}", alternatives(of.fields.keys().copied())))
+    }
+
+    /// The closest place where a field of this name belongs: further in, or else further out.
+    fn home(&self, name: &str) -> Option<String> {
+        self.levels.iter().rev().find_map(|&(of, length)| {
+            let mut places = VecDeque::from([(of, self.path[..length].to_owned())]);
+            while let Some((of, path)) = places.pop_front() {
+                if of.fields.get(name).is_some_and(|field| field.role == Role::OftenMisplaced) {
+                    return Some(format!("{path}.{name}").trim_start_matches('.').to_owned());
+                }
+                // Backwards, so that `requests` is suggested before `limits`.
+                for (step, field) in of.fields.iter().rev().filter(|(step, _)| !UNLIKELY_HOMES.contains(step))
+                {
+                    let index = if ["containers", "ports", "volumes"].contains(step) { "[]" } else { "" };
+                    places.extend(field.inner().map(|inner| (inner, format!("{path}.{step}{index}"))));
+                }
+            }
+            None
+        })
+    }
+
+    fn unknown_resource(&self, name: &str, of: &Type) -> Option<String> {
+        if self.is_stored || ["hugepages-", "attachable-volumes-"].iter().any(|it| name.starts_with(it)) {
+            return None;
+        }
+        let known = || of.fields.keys().copied();
+        let is_pod_level = !of.fields.contains_key("ephemeral-storage");
+        if is_pod_level
+            && spelling::resource(name, known()).is_none_or(|meant| !of.fields.contains_key(meant))
+        {
+            return Some(
+                "a pod's own resources hold only cpu, memory and huge pages; move it into a container".into(),
+            );
+        }
+        match spelling::resource(name, known()) {
+            Some(meant) => Some(format!("unknown resource; did you mean {meant}?")),
+            None if name.contains('/') => None,
+            None => {
+                Some(format!("unknown resource; expected a name with a domain, {}", alternatives(known())))
+            }
+        }
+    }
+
+    fn bad_choice(&self, value: &Value, choices: Choices) -> Option<String> {
+        let written = value.as_str().filter(|text| !text.is_empty() && !choices.contains(text))?;
+        match spelling::nearest(written, choices.iter()) {
+            Some(meant) => Some(format!("unknown value {value}; did you mean {meant}?")),
+            None if self.is_stored => None,
+            None => Some(format!("unknown value {value}; expected {}", alternatives(choices.iter()))),
+        }
+    }
+}
+
+fn alternatives<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    let list = words.collect::<Vec<_>>().join(", ");
+    list.rsplit_once(", ").map_or_else(|| list.clone(), |(first, last)| format!("{first} or {last}"))
+}

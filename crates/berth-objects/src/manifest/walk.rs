@@ -1,0 +1,259 @@
+//! Builds objects as a parser goes by. The items of a list are handed on one by one, so that only
+//! one is ever in memory, and each comes with the lines of its fields.
+
+use std::{fmt, mem};
+
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_saphyr::Spanned;
+
+use super::{
+    Packed,
+    limits::{MAX_DEPTH, Meter},
+    lines::{FieldPath, Lines},
+};
+use crate::raw;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+/// A document or an item, without its null fields: Kubernetes reads those as absent.
+pub struct Parsed {
+    pub object: Value,
+    pub notes: Notes,
+}
+
+#[derive(Default)]
+pub struct Notes {
+    pub lines: Lines,
+    /// The first key that is written twice, and the line of the second.
+    pub duplicate: Option<(String, u32)>,
+}
+
+/// What is known of the object that is being built.
+#[derive(Default)]
+struct Draft {
+    path: FieldPath,
+    notes: Notes,
+    /// Items without a kind, which wait for the list's own.
+    untyped: Vec<(Packed, Notes)>,
+}
+
+pub struct Walk<'a> {
+    format: Format,
+    first_line: u32,
+    /// That of the latest key.
+    line: u32,
+    meter: &'a Meter,
+    deliver: &'a mut dyn FnMut(Parsed),
+    draft: Draft,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        format: Format,
+        first_line: u32,
+        meter: &'a Meter,
+        deliver: &'a mut dyn FnMut(Parsed),
+    ) -> Self {
+        Self { format, first_line, line: first_line, meter, deliver, draft: Draft::default() }
+    }
+
+    pub fn line(&self) -> u32 {
+        self.line
+    }
+
+    pub fn line_in_file(&self, line_in_document: u64) -> u32 {
+        let lines_above = u64::from(self.first_line) - 1;
+        lines_above.saturating_add(line_in_document).try_into().unwrap_or(u32::MAX)
+    }
+
+    pub fn document<'de, D: Deserializer<'de>>(&mut self, parser: D) -> Result<(), D::Error> {
+        let parsed = Object { walk: self, depth: 1 }.deserialize(parser)?;
+        parsed.into_iter().for_each(&mut *self.deliver);
+        Ok(())
+    }
+
+    fn next_key<'de, A: MapAccess<'de>>(&mut self, map: &mut A) -> Result<Option<String>, A::Error> {
+        let found = match self.format {
+            Format::Json => map.next_key()?.map(|key| (key, self.meter.line.get())),
+            Format::Yaml => {
+                map.next_key()?.map(|key: Spanned<String>| (key.value, self.line_in_file(key.defined.line())))
+            }
+        };
+        let Some((key, line)) = found else { return Ok(None) };
+        self.line = line;
+        self.meter.count_content(key.len()).map_err(Error::custom)?;
+        Ok(Some(key))
+    }
+
+    /// The API server leaves the type out of the items of a typed list, such as `PodList`.
+    fn deliver_item(&mut self, mut item: Parsed, list: &Value) {
+        if let Some(kind) = raw::kind(list).strip_suffix("List").filter(|kind| !kind.is_empty()) {
+            raw::set_default(&mut item.object, "kind", kind);
+            raw::set_default(&mut item.object, "apiVersion", raw::text(&list["apiVersion"]));
+        }
+        (self.deliver)(item);
+    }
+}
+
+/// A document or an item. It yields nothing if it is empty, or a list whose items are delivered.
+struct Object<'w, 'a> {
+    walk: &'w mut Walk<'a>,
+    depth: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
+    type Value = Option<Parsed>;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
+        let Self { walk, depth } = self;
+        let outer = mem::take(&mut walk.draft);
+        let mut object = Element { walk, depth, role: Role::Object }.deserialize(parser)?;
+        let Draft { mut notes, untyped, .. } = mem::replace(&mut walk.draft, outer);
+        walk.meter.count_object().map_err(Error::custom)?;
+
+        let (kind, items) = (raw::kind(&object), &object["items"]);
+        let is_list = kind.ends_with("List") && items.is_array() || kind == "List" && items.is_null();
+        let untyped = untyped.into_iter().map(|(item, notes)| Parsed { object: item.unpack(), notes });
+        if is_list {
+            untyped.for_each(|item| walk.deliver_item(item, &object));
+        } else if let Some(Value::Array(items)) = object.get_mut("items") {
+            items.extend(untyped.map(|item| item.object));
+        }
+        // A value that has no keys has no line yet.
+        notes.lines.add("", walk.line);
+        let is_empty = object.is_null() || object.is_array() || object.as_object().is_some_and(Map::is_empty);
+        Ok((notes.duplicate.is_some() || !is_list && !is_empty).then_some(Parsed { object, notes }))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Role<'l> {
+    Object,
+    /// The `items` of what may be a list, of which this much has been read.
+    Items(&'l Value),
+    Field,
+}
+
+/// Any value in the parser's tree.
+struct Element<'w, 'a> {
+    walk: &'w mut Walk<'a>,
+    depth: usize,
+    role: Role<'w>,
+}
+
+impl Element<'_, '_> {
+    fn inner_depth<E: Error>(&self) -> Result<usize, E> {
+        if self.depth > MAX_DEPTH {
+            return Err(E::custom(format!("nested deeper than the limit of {MAX_DEPTH} levels")));
+        }
+        Ok(self.depth + 1)
+    }
+
+    /// kubectl writes `items` before `kind`, so an item with a kind of its own cannot wait for the list's.
+    fn deliver_items<'de, A: SeqAccess<'de>>(self, mut items: A, list: &Value) -> Result<Value, A::Error> {
+        let depth = self.inner_depth()?;
+        let is_described = list.is_null() || list.get("kind").and(list.get("apiVersion")).is_some();
+        while let Some(item) = items.next_element_seed(Object { walk: self.walk, depth })? {
+            match item {
+                Some(item) if is_described || !raw::kind(&item.object).is_empty() => {
+                    self.walk.deliver_item(item, list);
+                }
+                Some(Parsed { object, notes }) => self.walk.draft.untyped.push((Packed::new(&object), notes)),
+                None => {}
+            }
+        }
+        Ok(Value::Array(Vec::new()))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Element<'_, '_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        let meter = self.walk.meter;
+        let value = parser.deserialize_any(self)?;
+        meter.count_content(1 + raw::text(&value).len()).map_err(Error::custom)?;
+        Ok(value)
+    }
+}
+
+macro_rules! visit_scalars {
+    ($($method:ident($scalar:ty)),*) => {$(
+        fn $method<E>(self, scalar: $scalar) -> Result<Value, E> {
+            Ok(scalar.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Element<'_, '_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value that JSON can hold")
+    }
+
+    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_str(&str));
+
+    /// kubectl sends `replicas: 2.0` as 2.
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        let whole = number as i64;
+        Ok(if whole as f64 == number { whole.into() } else { number.into() })
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Value, A::Error> {
+        match self.role {
+            Role::Object => return self.deliver_items(sequence, &Value::Null),
+            Role::Items(list) => return self.deliver_items(sequence, list),
+            Role::Field => {}
+        }
+        let (depth, mut items) = (self.inner_depth()?, Vec::new());
+        loop {
+            self.walk.draft.path.enter_item(items.len());
+            let item = sequence.next_element_seed(Element { walk: self.walk, depth, role: Role::Field })?;
+            self.walk.draft.path.leave();
+            match item {
+                Some(Value::Null) => {}
+                Some(item) => items.push(item),
+                None => return Ok(items.into()),
+            }
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let (depth, mut fields) = (self.inner_depth()?, Map::new());
+        while let Some(key) = self.walk.next_key(&mut map)? {
+            let Walk { draft: Draft { path, notes, .. }, line, .. } = self.walk;
+            // An object, or an item of an array, has no key of its own to give it a line.
+            if fields.is_empty() && (path.as_str().is_empty() || path.as_str().ends_with(']')) {
+                notes.lines.add(path.as_str(), *line);
+            }
+            path.enter_field(&key);
+            notes.lines.add(path.as_str(), *line);
+            if fields.contains_key(&key) {
+                notes.duplicate.get_or_insert_with(|| (path.as_str().to_owned(), *line));
+            }
+            let may_be_list = || fields.get("kind").is_none_or(|kind| raw::text(kind).ends_with("List"));
+            let holds_items = matches!(self.role, Role::Object) && key == "items" && may_be_list();
+            let list = holds_items.then(|| Value::Object(fields.clone()));
+            let role = list.as_ref().map_or(Role::Field, Role::Items);
+            let value = map.next_value_seed(Element { walk: self.walk, depth, role })?;
+            self.walk.draft.path.leave();
+            fields.insert(key, value);
+        }
+        fields.retain(|_, field| !field.is_null());
+        Ok(fields.into())
+    }
+}

@@ -1,0 +1,201 @@
+//! `berth cycle`: its flags, and its exit status.
+
+mod journal;
+mod report;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Error, Result, ensure};
+use berth_cycle::{
+    Rules,
+    live::{BadRequest, Cycle},
+    provider::{ClusterApi, Hook, Provider},
+    rules::{Amount, Mode},
+};
+use berth_kube::{Client, connect};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use humantime::parse_duration;
+use serde::Serialize;
+use serde_json::json;
+
+use self::journal::Lines;
+use crate::{
+    config,
+    input::kubeconfig,
+    output::{terminal, terminal::Output},
+    server::http,
+};
+
+const EXAMPLES: &str = "Examples:
+  berth cycle --selector pool=a --max-surge 25% --plan
+  berth cycle --selector pool=a --max-surge 25% --cluster-api
+  berth cycle --selector pool=gpu --mode reimage --hook ./my-cloud
+  berth cycle --selector pool=a --abort";
+
+/// Replace or re-image the nodes of a pool, within a surge and an unavailability budget
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("action").args(["hook", "cluster_api", "plan", "abort"]).multiple(true).required(true))]
+pub struct Args {
+    /// The labels of all the pool's nodes, written as for kubectl
+    #[arg(short = 'l', long)]
+    selector: String,
+    /// Start new machines, or re-image those that there are
+    #[arg(long, default_value = "replace", value_parser = modes())]
+    mode: Mode,
+    /// Nodes beyond the pool's size [default: 1; none with reimage]
+    #[arg(long, value_name = "N|N%")]
+    max_surge: Option<Amount>,
+    /// Nodes out of service, counting those that are already [default: 0; 1 with reimage]
+    #[arg(long, value_name = "N|N%")]
+    max_unavailable: Option<Amount>,
+    /// Show the waves, where pods would land and what would block, and change nothing
+    #[arg(long)]
+    plan: bool,
+    /// Take this pool's cordons and taints off, and forget its cycle
+    #[arg(long, conflicts_with = "plan")]
+    abort: bool,
+    /// The form of the report
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+    /// The scheduler's configuration file, so that forecasts place pods as it does
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    kubeconfig: kubeconfig::Flags,
+
+    /// For one node's drain, and for its pods to have somewhere to go
+    #[arg(long, value_name = "DURATION", default_value = "60m", value_parser = parse_duration, help_heading = "Draining")]
+    drain_timeout: Duration,
+    /// After the drain timeout, delete the pods that are left and go on
+    #[arg(long, help_heading = "Draining")]
+    force: bool,
+    /// Evict pods that have an emptyDir volume, whose data is lost
+    #[arg(long, help_heading = "Draining")]
+    delete_emptydir_data: bool,
+    /// Evict pods that no controller will replace
+    #[arg(long, help_heading = "Draining")]
+    delete_unmanaged: bool,
+    /// How long after the cycle's start extended-duration and do-not-disrupt pods are waited for
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_duration, help_heading = "Draining")]
+    do_not_disrupt_timeout: Duration,
+
+    /// Run `PROGRAM resize SIZE`, `PROGRAM remove NODE` and `PROGRAM reimage NODE`
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "cluster_api", help_heading = "Provider")]
+    hook: Option<PathBuf>,
+    /// For one run of the hook
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, help_heading = "Provider")]
+    hook_timeout: Duration,
+    /// Scale the nodes' MachineDeployment, and mark Machines for deletion
+    #[arg(long, help_heading = "Provider")]
+    cluster_api: bool,
+    /// For the cluster that holds the Machines [default: the nodes' own]
+    #[arg(long, value_name = "FILE", requires = "cluster_api", help_heading = "Provider")]
+    management_kubeconfig: Option<PathBuf>,
+    /// For a node to register, turn Ready, leave or come back
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_duration, help_heading = "Provider")]
+    node_timeout: Duration,
+}
+
+fn modes() -> impl TypedValueParser<Value = Mode> {
+    PossibleValuesParser::new(["replace", "reimage"])
+        .map(|mode| if mode == "replace" { Mode::Replace } else { Mode::Reimage })
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let rules = args.rules()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    runtime.block_on(cycle(&args, rules))
+}
+
+async fn cycle(args: &Args, rules: Rules) -> Result<ExitCode> {
+    let read = |path: &PathBuf| config::read(path).with_context(|| path.display().to_string());
+    let config = args.config.as_ref().map(read).transpose()?.unwrap_or_default();
+    let client = args.kubeconfig.connect().await?;
+    let (cycle, mut lines) = (Cycle::new(client.clone(), &args.selector, config), Lines::new());
+    if args.plan {
+        let plan = cycle.plan(rules, &mut lines).await?;
+        drop(lines);
+        args.report(&plan, report::plan(&plan))?;
+        return Ok(ExitCode::from(u8::from(plan.is_blocked())));
+    }
+    if args.abort {
+        let aborted = cycle.abort(&mut lines).await;
+        drop(lines);
+        return match aborted {
+            Ok(aborted) => args.report(&aborted, report::aborted(&aborted)).map(|()| ExitCode::SUCCESS),
+            Err(error) => args.fail(error),
+        };
+    }
+    let provider = args.provider(client).await?;
+    let rules = Rules { doubt: provider.doubt(), ..rules };
+    let nodes = cycle.run(rules, provider, &mut lines, http::stop_signal()?).await;
+    drop(lines);
+    match nodes {
+        Ok(nodes) => {
+            let text = vec![format!(
+                "The cycle is done, and the pool has {}.",
+                terminal::count(nodes.len(), "node")
+            )];
+            args.report(&json!({"result": "done", "nodes": nodes}), text).map(|()| ExitCode::SUCCESS)
+        }
+        Err(error) => args.fail(error),
+    }
+}
+
+impl Args {
+    fn rules(&self) -> Result<Rules> {
+        // An unset shell variable must not select every node.
+        ensure!(!self.selector.trim().is_empty(), "--selector: expected the labels of a pool");
+        self.selector.parse::<config::Selector>().map_err(Error::msg).context("--selector")?;
+        ensure!(
+            !(self.cluster_api && self.mode == Mode::Reimage),
+            "Cluster API cannot re-image a Machine; use --mode replace, or a --hook"
+        );
+        ensure!(
+            self.force || !self.drain_timeout.is_zero(),
+            "--drain-timeout 0s would fail every drain without --force"
+        );
+        ensure!(
+            !self.hook_timeout.is_zero() && !self.node_timeout.is_zero(),
+            "--hook-timeout and --node-timeout cannot be 0"
+        );
+        Ok(Rules {
+            drain_timeout: self.drain_timeout,
+            node_timeout: self.node_timeout,
+            do_not_disrupt_timeout: self.do_not_disrupt_timeout,
+            force: self.force,
+            delete_emptydir_data: self.delete_emptydir_data,
+            delete_unmanaged: self.delete_unmanaged,
+            ..Rules::new(self.mode, self.max_surge, self.max_unavailable).map_err(Error::msg)?
+        })
+    }
+
+    async fn provider(&self, own_cluster: Client) -> Result<Provider> {
+        Ok(match (&self.hook, &self.management_kubeconfig) {
+            (Some(program), _) => Provider::Hook(Hook::new(program, self.hook_timeout).map_err(Error::msg)?),
+            (None, None) => Provider::ClusterApi(ClusterApi::new(own_cluster)),
+            (None, Some(path)) => {
+                let connection =
+                    connect::connect(Some(path), None).await.context("--management-kubeconfig")?;
+                Provider::ClusterApi(ClusterApi::new(connection.client))
+            }
+        })
+    }
+
+    fn report(&self, json: &impl Serialize, text: Vec<String>) -> Result<()> {
+        Ok(terminal::print(|out| match self.output {
+            Output::Json => terminal::write_json(out, json),
+            Output::Text => text.iter().try_for_each(|line| writeln!(out, "{}", terminal::plain(line))),
+        })?)
+    }
+
+    fn fail(&self, error: Error) -> Result<ExitCode> {
+        if error.is::<BadRequest>() {
+            return Err(error);
+        }
+        terminal::complain(&format_args!("{error:#}"));
+        self.report(&json!({"result": "failed", "error": format!("{error:#}")}), Vec::new())?;
+        Ok(ExitCode::FAILURE)
+    }
+}

@@ -1,0 +1,146 @@
+//! What a name stands for, if not for a pod that the engine knows.
+
+use anyhow::{Result, bail};
+use berth_core::{
+    model::{Key, Pod},
+    snapshot::Snapshot,
+};
+use berth_objects::{manifest::Problem, raw};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::output::terminal::plain;
+
+const MAX_HINTS: usize = 3;
+/// The names that kubectl takes for each kind of workload.
+const WORKLOADS: [&[&str]; 7] = [
+    &["Deployment", "deployments", "deploy"],
+    &["StatefulSet", "statefulsets", "sts"],
+    &["DaemonSet", "daemonsets", "ds"],
+    &["ReplicaSet", "replicasets", "rs"],
+    &["ReplicationController", "replicationcontrollers", "rc"],
+    &["Job", "jobs"],
+    &["PodGroup", "podgroups", "gang"],
+];
+
+/// Why the engine has no pod of this name to explain.
+#[derive(Serialize)]
+#[serde(tag = "verdict", rename_all = "camelCase")]
+pub enum Absence {
+    /// It has succeeded, has failed, or was deleted before it had a node.
+    Finished {
+        phase: String,
+    },
+    Unreadable {
+        reason: String,
+    },
+    Workload {
+        kind: String,
+        pods: usize,
+        pending: Vec<String>,
+    },
+}
+
+/// What the engine does not keep of a pod.
+pub struct Stored {
+    pub gates: Vec<String>,
+    phase: String,
+}
+
+impl Stored {
+    pub fn of(pod: &Value) -> Self {
+        let phase = if raw::is_finished(pod) { raw::text(&pod["status"]["phase"]) } else { "Deleted" };
+        Self { gates: raw::gates(pod).map(String::from).collect(), phase: phase.into() }
+    }
+}
+
+/// What the user has named.
+pub struct Target {
+    pub key: Key,
+    /// `None` if it was not said.
+    kind: Option<&'static str>,
+}
+
+impl Target {
+    /// What comes before a slash is a kind, as for kubectl, or else a namespace, as in berth's reports.
+    pub fn parse(text: &str, namespace: &str) -> Self {
+        let Some((prefix, name)) = text.split_once('/') else {
+            return Self { key: Key::new(namespace, text), kind: None };
+        };
+        let word = prefix.split('.').next().unwrap_or(prefix);
+        let mut kinds = WORKLOADS.into_iter().chain([&["Pod", "pods", "po"][..]]);
+        match kinds.find(|names| names.iter().any(|name| name.eq_ignore_ascii_case(word))) {
+            Some(names) => Self { key: Key::new(namespace, name), kind: Some(names[0]) },
+            None => Self { key: Key::new(prefix, name), kind: None },
+        }
+    }
+
+    /// `None` if the engine can explain it, and an error if there is nothing of that name.
+    pub fn absence(
+        &self,
+        snapshot: &Snapshot,
+        stored: Option<&Stored>,
+        problems: &[Problem],
+    ) -> Result<Option<Absence>> {
+        if self.may_be("Pod") {
+            if snapshot.pod_id(&self.key).is_some() {
+                return Ok(None);
+            }
+            if let Some(Stored { phase, .. }) = stored {
+                return Ok(Some(Absence::Finished { phase: phase.clone() }));
+            }
+            let object = Some(format!("Pod {}", self.key));
+            if let Some(problem) = problems.iter().find(|problem| problem.object == object) {
+                return Ok(Some(Absence::Unreadable { reason: problem.message.clone() }));
+            }
+        }
+        let pods = || snapshot.pods().map(|(_, state)| &state.pod);
+        let here = pods().filter(|pod| pod.key.namespace == self.key.namespace);
+        let owned: Vec<_> = here.filter_map(|pod| Some((self.owns(pod)?, pod))).collect();
+        let Some(&(kind, _)) = owned.first() else {
+            bail!(plain(&self.not_found(&pods().collect::<Vec<_>>())))
+        };
+        let pending = owned.iter().filter(|(_, pod)| pod.node_name.is_none());
+        let mut pending: Vec<_> = pending.map(|(_, pod)| pod.key.to_string()).collect();
+        pending.sort();
+        Ok(Some(Absence::Workload { kind: kind.into(), pods: owned.len(), pending }))
+    }
+
+    fn may_be(&self, kind: &str) -> bool {
+        self.kind.is_none_or(|own| own == kind)
+    }
+
+    /// The kind of the pod's workload that has this name.
+    fn owns<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        let controller = pod.controller.as_ref().map(|owner| (owner.kind.as_str(), owner.name.as_str()));
+        let hash = pod.labels.get(raw::TEMPLATE_HASH).map(|hash| hash.as_str());
+        let deployment =
+            controller.and_then(|(kind, name)| Some(("Deployment", raw::deployment_name(kind, name, hash)?)));
+        let gang = pod.gang.as_ref().map(|gang| ("PodGroup", gang.name.as_str()));
+        let mut workloads = [controller, deployment, gang].into_iter().flatten();
+        workloads.find(|&(kind, name)| name == self.key.name && self.may_be(kind)).map(|(kind, _)| kind)
+    }
+
+    fn not_found(&self, pods: &[&Pod]) -> String {
+        let Key { namespace, name } = &self.key;
+        let some = |mut hints: Vec<&str>| {
+            hints.sort_unstable();
+            hints.dedup();
+            hints.into_iter().take(MAX_HINTS).map(String::from).collect::<Vec<_>>()
+        };
+        let namesakes = pods
+            .iter()
+            .filter(|pod| (pod.key.name == *name && self.may_be("Pod")) || self.owns(pod).is_some());
+        let elsewhere = some(namesakes.map(|pod| pod.key.namespace.as_str()).collect());
+        let pending = pods.iter().filter(|pod| pod.node_name.is_none() && pod.key.namespace == *namespace);
+        let pending = some(pending.map(|pod| pod.key.name.as_str()).collect());
+        let hint = match (elsewhere.is_empty(), pending.is_empty()) {
+            (false, _) => format!("; try -n {}", elsewhere.join(" or -n ")),
+            (true, false) => format!("; pending pods there include {}", pending.join(", ")),
+            (true, true) => String::new(),
+        };
+        let what =
+            self.kind.filter(|&kind| kind != "Pod").map_or("pod".into(), |kind| format!("pod of {kind}"));
+        format!("found no {what} \"{name}\" in namespace \"{namespace}\"{hint}")
+    }
+}

@@ -1,0 +1,176 @@
+//! `berth gateway`: its flags, its start, and its stop.
+
+use std::{
+    net::SocketAddr, num::NonZero, path::PathBuf, pin::pin, process::ExitCode, thread::available_parallelism,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use berth_gateway::{
+    control::{self, Control},
+    proxy::{self, Threads},
+    settings::Defaults,
+};
+use berth_kube::{
+    access,
+    election::{Elector, Mandate},
+};
+use humantime::parse_duration;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::oneshot,
+    time::sleep,
+};
+
+use crate::{
+    config,
+    input::kubeconfig,
+    output::logging,
+    server::{endpoints, endpoints::Readiness, http, metrics::Factory},
+};
+
+const LEASE: &str = "berth-gateway";
+/// The kernel may allow less.
+const BACKLOG: u32 = 4096;
+
+/// Proxy requests to annotated Deployments, and scale those on their concurrency, down to zero
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth gateway --proxy-listen 127.0.0.1:8080\n  \
+                        curl -H 'Host: model.default' 127.0.0.1:8080")]
+pub struct Args {
+    /// Where to take requests, as HTTP/1.1 or h2c
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    proxy_listen: SocketAddr,
+    /// Where to serve /metrics, /livez and /readyz
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10263")]
+    listen: SocketAddr,
+    /// A configuration file, whose key `gateway` holds the defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How many threads serve requests [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Without it, two gateways would each allow the whole hard limit
+    #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, require_equals = true,
+          default_missing_value = "true", action = clap::ArgAction::Set)]
+    leader_elect: bool,
+    /// After SIGTERM, how long to take new connections while traffic moves to another gateway
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
+    shutdown_delay: Duration,
+    /// After that, how long requests may take to finish
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    drain_timeout: Duration,
+    #[command(flatten)]
+    cluster: kubeconfig::Flags,
+    #[command(flatten)]
+    logging: logging::Flags,
+}
+
+struct Gateway {
+    control: Control,
+    readiness: Readiness,
+    elector: Option<Elector>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let defaults = config::gateway(args.config.as_deref())?;
+    args.logging.install();
+    // The proxy has threads of its own. With two here, a long list does not hold up new connections.
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?
+        .block_on(serve(&args, defaults))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
+    let mut signal = pin!(http::stop_signal()?);
+    let listener = listen(args.proxy_listen)
+        .with_context(|| format!("cannot listen on {} (choose another --proxy-listen)", args.proxy_listen))?;
+    let threads = args.threads.and_then(|count| NonZero::new(count.into()));
+    let threads = Threads::start(threads.or(available_parallelism().ok()).unwrap_or(NonZero::<usize>::MIN))?;
+    let mut gateway = tokio::select! {
+        started = start(args, &defaults) => started?,
+        () = &mut signal => return Ok(()),
+    };
+    // Until the routes are known, connections wait in the kernel's backlog.
+    if gateway.run_until(&mut signal, Control::has_synced).await.is_none() {
+        tracing::info!(proxy = %listener.local_addr()?, "serving");
+        let ((close, closed), routes) = (oneshot::channel::<()>(), gateway.control.routes.clone());
+        let proxy = tokio::spawn(proxy::serve(
+            listener,
+            threads,
+            routes,
+            defaults,
+            async { _ = closed.await },
+            args.drain_timeout,
+        ));
+        gateway.run_until(signal, |_| false).await;
+
+        tracing::info!("stopping");
+        gateway.control.is_stopping = true;
+        if let Some(elector) = &mut gateway.elector {
+            elector.announce_leaving().await;
+        }
+        gateway.run_until(sleep(args.shutdown_delay), |_| false).await;
+        drop(close);
+        // The Lease is kept meanwhile, since these requests still hold their slots.
+        gateway.run_until(proxy, |_| false).await;
+    }
+    if let Some(elector) = &mut gateway.elector {
+        elector.release(None).await;
+    }
+    Ok(())
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+async fn start(args: &Args, defaults: &Defaults) -> Result<Gateway> {
+    let client = args.cluster.connect().await?;
+    let allowed = access::require(&client, &control::permissions()).await;
+    allowed.map_err(|error| anyhow!(error.to_string().replace("manifests/", "manifests/gateway/")))?;
+    let (Factory(registry), readiness) = (Factory::new()?, Readiness::default());
+    let listener = http::listen(args.listen).await?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
+    tokio::spawn(endpoints::serve(listener, registry.clone(), readiness.clone()));
+    let elector = match args.leader_elect {
+        true => Some(Elector::stand(client.clone(), LEASE).await?),
+        false => None,
+    };
+    let mandate = elector.as_ref().map_or_else(Mandate::uncontested, Elector::mandate);
+    Ok(Gateway { control: Control::start(client, defaults, mandate, &registry).await?, readiness, elector })
+}
+
+impl Gateway {
+    /// Scales and campaigns until the event, whose result it returns, or until the state is reached.
+    async fn run_until<T>(
+        &mut self,
+        event: impl Future<Output = T>,
+        state: fn(&Control) -> bool,
+    ) -> Option<T> {
+        let Self { control, readiness, elector } = self;
+        let controlling = async {
+            while !state(control) {
+                control.turn().await;
+                readiness.set(control.is_ready());
+            }
+        };
+        let campaigning = async {
+            match elector {
+                Some(elector) => elector.campaign().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            result = event => Some(result),
+            () = controlling => None,
+            never = campaigning => match never {},
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! One module for each subcommand, with its `Args` and its `run`.
+
+pub mod cycle;
+pub mod explain;
+pub mod gateway;
+pub mod requests;
+pub mod run;
+pub mod scale;
+pub mod simulate;
+pub mod snapshot;
+pub mod webhook;

@@ -1,0 +1,115 @@
+//! `berth scale`: sets or shows how the gateway scales one Deployment.
+//!
+//! `change` works out the annotations, `api` reads and writes them, and `report` tells the result.
+
+mod api;
+mod change;
+mod report;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+use berth_gateway::{deployment::Deployment, settings::Defaults};
+use serde_json::Value;
+
+use self::{api::Target, change::Change, report::Report};
+use crate::{
+    config,
+    input::kubeconfig,
+    output::{terminal, terminal::Output},
+};
+
+/// Controllers write to a busy Deployment too, so a conflict is no reason to give up at once.
+const TRIES: usize = 5;
+
+const EXAMPLES: &str = "Examples:
+  berth scale llm --scale-min 0 --scale-max 4 --concurrency-limit 8
+  berth scale deployment/llm -n serving -o json
+
+The exit status is 1 if the gateway does not serve the Deployment, or if an annotation is invalid.";
+
+/// Set or show how `berth gateway` scales a Deployment
+///
+/// It writes only the Deployment's own annotations, so no replica restarts. With no setting, it changes nothing.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// NAME or deployment/NAME
+    #[arg(value_name = "NAME", value_parser = deployment_name)]
+    name: String,
+
+    /// The Deployment's namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = object_name)]
+    namespace: Option<String>,
+
+    /// The gateway's configuration file, for its defaults [default: the built-in ones]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// The form of the report
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+
+    #[command(flatten)]
+    cluster: kubeconfig::Flags,
+
+    #[command(flatten, next_help_heading = "Settings")]
+    change: Change,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let defaults = config::gateway(args.config.as_deref())?;
+    let report = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let client = args.cluster.connect().await?;
+        let target = Target::new(client, args.namespace.as_deref(), &args.name);
+        let deployment = apply(&target, &args.change, &defaults).await.with_context(|| target.to_string())?;
+        let autoscaler = target.autoscaler().await.unwrap_or_else(|error| {
+            terminal::warn(&format_args!("cannot tell whether an HPA scales it: {error:#}"));
+            None
+        });
+        anyhow::Ok(Report::new(&deployment, autoscaler, &defaults))
+    })?;
+    terminal::print(|out| match args.output {
+        Output::Text => report.write(out),
+        Output::Json => terminal::write_json(out, &report),
+    })?;
+    Ok(if report.is_in_force() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The Deployment as it is afterwards.
+async fn apply(target: &Target, change: &Change, defaults: &Defaults) -> Result<Value> {
+    for _ in 0..TRIES {
+        let deployment = target.get().await?;
+        ensure!(
+            !Deployment::read(&deployment, defaults).is_knatives,
+            "a Knative Revision owns it, and Knative scales it; use `kn service update`"
+        );
+        let Some(patch) = change.patch(&deployment, defaults)? else { return Ok(deployment) };
+        if let Some(patched) = target.patch(&patch).await? {
+            return Ok(patched);
+        }
+    }
+    bail!("something else changed it {TRIES} times in a row, so nothing was written; try again")
+}
+
+fn deployment_name(text: &str) -> Result<String> {
+    match text.split_once('/') {
+        None => object_name(text),
+        Some(("deploy" | "deployment" | "deployments" | "deployment.apps" | "deployments.apps", name)) => {
+            object_name(name)
+        }
+        Some(_) => {
+            bail!("only Deployments are scaled: write NAME or deployment/NAME, and the namespace with -n")
+        }
+    }
+}
+
+/// A name becomes a part of a URL.
+fn object_name(text: &str) -> Result<String> {
+    let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    ensure!(
+        text.starts_with(is_plain) && text.chars().all(|it| is_plain(it) || "-.".contains(it)),
+        "a name has only lower-case letters, digits, '-' and '.', and starts with a letter or a digit"
+    );
+    Ok(text.to_owned())
+}

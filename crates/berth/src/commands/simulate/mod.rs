@@ -1,0 +1,162 @@
+//! `berth simulate`: the engine on manifests, or on a copy of a live cluster.
+//!
+//! `recorder` turns what happens into a `report`, which `story` tells as text and `page` as HTML.
+
+mod outage;
+mod page;
+mod recorder;
+mod report;
+mod story;
+mod words;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use berth_core::Config;
+use berth_objects::manifest::{Input, Keep};
+use berth_sim::cluster::{Change, Cluster};
+
+use self::{page::Picture, recorder::Recorder, report::Report, story::Story};
+use crate::{
+    config,
+    input::{kubeconfig, source},
+    output::{terminal, terminal::Output},
+};
+
+const EXAMPLES: &str = "Examples:
+  berth simulate manifests/examples/gpu-cluster.yaml --html report.html
+  helm template ./chart | berth simulate --cluster --check -
+  berth simulate --cluster --without-node topology.kubernetes.io/zone=a";
+
+/// Schedule manifests on a virtual cluster, and tell what happens
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(mut_arg("kubeconfig", |arg| arg.requires("cluster")), mut_arg("context", |arg| arg.requires("cluster")))]
+pub struct Args {
+    /// Manifests or dumps: files, folders, or - for standard input
+    #[arg(required_unless_present = "cluster", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Apply the files to a copy of the live cluster, which is only read
+    #[arg(long)]
+    cluster: bool,
+
+    #[command(flatten)]
+    kubeconfig: kubeconfig::Flags,
+
+    /// For manifests that name no namespace [default: the context's]
+    #[arg(short, long, requires = "cluster", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    namespace: Option<String>,
+
+    /// Lose this node, or all with these labels; may be repeated
+    #[arg(long, value_name = "NAME|SELECTOR")]
+    without_node: Vec<String>,
+
+    /// Exit with 1 if any pod would wait, be evicted or be lost
+    #[arg(long)]
+    check: bool,
+
+    /// Also write the report as one self-contained page
+    #[arg(long, value_name = "FILE", value_parser = page_path)]
+    html: Option<PathBuf>,
+
+    /// The form of the report
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+
+    #[command(flatten)]
+    config: config::Flags,
+}
+
+/// `--html a.yaml b.yaml` is an easy slip, and would overwrite a manifest.
+fn page_path(text: &str) -> Result<PathBuf, &'static str> {
+    let is_manifest = [".yaml", ".yml", ".json"].iter().any(|end| text.to_ascii_lowercase().ends_with(end));
+    if is_manifest {
+        Err("expected the name of the page to write, such as report.html")
+    } else {
+        Ok(text.into())
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (report, page) = simulate(&args)?;
+    terminal::print(|out| match args.output {
+        Output::Text => Story { out }.tell(&report),
+        Output::Json => terminal::write_json(out, &report),
+    })?;
+    if let Some((path, page)) = args.html.as_ref().zip(page) {
+        std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(verdict(&report, args.check))
+}
+
+/// The report, and its page if one is wanted.
+fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
+    let config = Config { adopt_all: true, ..args.config.load()? };
+    let files = crate::input::files::read(&args.files, Keep::Slim);
+    let skipped = files.unexpanded.clone();
+    skipped.iter().for_each(terminal::warn);
+    let (input, change) = start_and_change(args, files)?;
+    let (mut cluster, mut problems) = Cluster::load(config.clone(), input);
+    problems.iter().for_each(terminal::complain);
+    let has = |kind| cluster.store.scan(kind).next().is_some();
+    anyhow::ensure!(
+        has("Node") || has("Pod") || change.is_some(),
+        "found no nodes, pods or workloads that can be simulated"
+    );
+
+    cluster.replace_victims();
+    cluster.deliver_all();
+    let lost_nodes = outage::nodes(cluster.snapshot(), &args.without_node)?;
+    let before = args.html.is_some().then(|| Picture::of(cluster.snapshot()));
+    let mut recorder = Recorder::new(&cluster, &config);
+    if change.is_some() || !lost_nodes.is_empty() {
+        if args.cluster {
+            // The pods that are pending now came before the change.
+            cluster.settle();
+        }
+        recorder.note_who_waits(&cluster);
+    }
+    if let Some(change) = change {
+        problems.extend(cluster.apply(change).into_iter().inspect(terminal::complain));
+    }
+    cluster.lose_nodes(&lost_nodes);
+    cluster.run_to_end();
+
+    let report = Report { lost_nodes, problems, skipped, ..recorder.finish(&cluster) };
+    if report.nodes.is_empty() && report.lost_nodes.is_empty() && !args.cluster {
+        terminal::warn(&"the input has no nodes, so every pod waits; add --cluster, or Node manifests");
+    }
+    let page = before.map(|before| page::render(&report, [&before, &Picture::of(cluster.snapshot())]));
+    Ok((report, page))
+}
+
+/// Files are the cluster, unless there is a live one. Then they are a change to it.
+fn start_and_change(args: &Args, files: Input) -> anyhow::Result<(Input, Option<Change>)> {
+    if !args.cluster {
+        return Ok((files, None));
+    }
+    let live = source::read_cluster(&args.kubeconfig)?;
+    let change = Change::new(files, args.namespace.as_ref().unwrap_or(&live.namespace), &live.input);
+    Ok((live.input, (!args.files.is_empty()).then_some(change)))
+}
+
+fn verdict(report: &Report, check: bool) -> ExitCode {
+    let objections = if check { report.objections() } else { Vec::new() };
+    if !objections.is_empty() {
+        _ = writeln!(io::stderr(), "check failed: {}", terminal::plain(&objections.join("; ")));
+    }
+    let is_blind = check && !report.skipped.is_empty();
+    if is_blind {
+        terminal::complain(&"--check cannot vouch for pods that are not simulated");
+    }
+    if is_blind || !report.problems.is_empty() {
+        ExitCode::from(crate::BAD_INPUT)
+    } else {
+        ExitCode::from(u8::from(!objections.is_empty()))
+    }
+}

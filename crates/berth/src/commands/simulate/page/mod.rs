@@ -1,0 +1,99 @@
+//! `--html`: the report as one page, which runs nothing and loads nothing.
+
+mod html;
+mod nodes;
+mod picture;
+mod tiers;
+mod timeline;
+
+pub use self::picture::Picture;
+use self::{
+    html::{Html, html},
+    tiers::Tiers,
+};
+use super::{
+    report::{Report, Waiting},
+    words,
+};
+use crate::output::terminal::count;
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
+/// Of each section.
+const MAX_ROWS: usize = 50;
+
+/// The pictures are of the start and of the end.
+pub fn render(report: &Report, pictures: [&Picture; 2]) -> String {
+    let tiers = Tiers::new(report, pictures);
+    let (before, now): (Vec<_>, Vec<_>) = report.waiting.iter().partition(|it| it.already_waiting);
+    let sections = [
+        left_out(report),
+        nodes::gpus(pictures),
+        nodes::nodes(pictures, &tiers),
+        timeline::timeline(&report.steps, &tiers),
+        waiting("Who waits", &now),
+        waiting("Who was already waiting", &before),
+    ];
+    let page = html!(
+        r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>berth simulate</title><style>{}</style></head>
+<body><header><div><h1>berth simulate</h1><small>{}</small></div>{}</header>{}</body></html>
+"#,
+        POLICY,
+        Html(include_str!("style.css").into()),
+        words::opening(report),
+        totals(report),
+        sections.into_iter().collect::<Html>(),
+    );
+    page.0
+}
+
+fn totals(Report { summary, .. }: &Report) -> Html {
+    let totals = [
+        (summary.placed, "placed", "good"),
+        (summary.evicted, "evicted", "bad"),
+        (summary.lost, "lost", "bad"),
+        (summary.waiting - summary.already_waiting, "waiting", "warn"),
+        (summary.already_waiting, "already waiting", ""),
+    ];
+    (totals.into_iter().filter(|(number, ..)| *number > 0))
+        .map(|(number, fate, class)| {
+            html!(r#"<p class="total"><b class="{}">{}</b>{}</p>"#, class, number, fate)
+        })
+        .collect()
+}
+
+fn left_out(report: &Report) -> Html {
+    let all: Vec<_> = report.problems.iter().chain(&report.skipped).collect();
+    let lines: Html =
+        all.iter().take(MAX_ROWS).map(|problem| html!(r#"<p class="bad">{}</p>"#, problem)).collect();
+    section("Left out", (!all.is_empty()).then(|| html!("{}{}", lines, more(all.len(), "problem"))))
+}
+
+fn waiting(title: &str, waiting: &[&Waiting]) -> Html {
+    let groups = words::grouped(waiting, |&it| &it.reason);
+    let rows = groups.iter().take(MAX_ROWS).map(|group| {
+        let pods = words::first_few(group.iter().map(|it| words::pod(&it.pod)));
+        let sentences = words::sentences(&group[0].reason).into_iter();
+        html!(
+            "<p><b>{}</b>{}</p>",
+            pods,
+            sentences.map(|it| html!("<br><small>{}</small>", it)).collect::<Html>()
+        )
+    });
+    let body = html!("{}{}", rows.collect::<Html>(), more(groups.len(), "reason"));
+    section(title, (!groups.is_empty()).then_some(body))
+}
+
+fn section(title: &str, body: Option<Html>) -> Html {
+    body.map(|body| html!("\n<section><h2>{}</h2>{}</section>", title, body)).unwrap_or_default()
+}
+
+fn more(total: usize, noun: &str) -> Html {
+    match total.saturating_sub(MAX_ROWS) {
+        0 => Html::default(),
+        rest => html!("<p><small>and {} (-o json has all)</small></p>", count(rest, &format!("more {noun}"))),
+    }
+}

@@ -1,0 +1,164 @@
+//! Each node as a bar of pods, before and after, and the GPUs of each model.
+
+use std::collections::BTreeSet;
+
+use berth_core::{
+    model::{Amount, CPU, MEMORY, Name, Resources},
+    plugins::gpu::GpuUse,
+};
+
+use super::{
+    MAX_ROWS,
+    html::{Html, Percent, html},
+    picture::{Load, Picture, Resident},
+    section,
+    tiers::Tiers,
+};
+use crate::{
+    commands::simulate::words::{amount, short},
+    output::terminal::count,
+};
+
+/// Stands for GPUs of all kinds together.
+const GPUS: &str = "GPUs";
+
+struct Row<'a> {
+    name: &'a Name,
+    /// Before and after. `None` while the node is not there.
+    loads: [Option<&'a Load>; 2],
+}
+
+/// What one block of a bar stands for.
+#[derive(Clone, Copy, PartialEq)]
+enum Block {
+    Pod,
+    Priority,
+}
+
+/// The nodes that change come first. Past the first rows, a bar has one block for each priority.
+pub fn nodes(pictures: [&Picture; 2], tiers: &Tiers) -> Html {
+    let names: BTreeSet<_> = pictures.iter().flat_map(|picture| picture.nodes.keys()).collect();
+    let mut rows: Vec<_> =
+        names.into_iter().map(|name| Row { name, loads: pictures.map(|it| it.nodes.get(name)) }).collect();
+    rows.sort_by_cached_key(|row| !row.changes());
+    let (first, rest) = rows.split_at(rows.len().min(MAX_ROWS));
+    let fold = |rows: &[Row]| {
+        let bars: Html = rows.iter().map(|row| row.draw(tiers, Block::Priority)).collect();
+        let noun = if rows[0].changes() { "more changed node" } else { "unchanged node" };
+        let (from, to) = (rows[0].name, rows[rows.len() - 1].name);
+        html!("<details><summary>{}: {} to {}</summary>{}</details>", count(rows.len(), noun), from, to, bars)
+    };
+    let folds = rest
+        .chunk_by(|a, b| a.changes() == b.changes())
+        .flat_map(|rows| rows.chunks(10 * MAX_ROWS))
+        .map(fold);
+    let body = html!(
+        r#"<p class="legend">{}<span><i class="free"></i>free</span><span><i class="stranded"></i>stranded GPUs</span></p>{}{}{}"#,
+        tiers.legend(),
+        header(),
+        first.iter().map(|row| row.draw(tiers, Block::Pod)).collect::<Html>(),
+        folds.collect::<Html>(),
+    );
+    section("Nodes", (!rows.is_empty()).then_some(body))
+}
+
+pub fn gpus(pictures: [&Picture; 2]) -> Html {
+    let kinds: BTreeSet<_> = pictures.iter().flat_map(|picture| picture.gpus.keys()).collect();
+    let side = |gpus: Option<&GpuUse>| {
+        let GpuUse { allocated, free, stranded } = gpus.copied().unwrap_or_default();
+        let width = |part: Amount| Percent(part as f64, (allocated + free) as f64);
+        html!(
+            r#"<div><div class="bar thin"><i class="used" style="width:{}"></i><i class="stranded" style="width:{}"></i></div><small>{} in use, {} free, {} of them stranded</small></div>"#,
+            width(allocated),
+            width(stranded),
+            allocated,
+            free,
+            stranded
+        )
+    };
+    let rows = kinds.iter().map(|&kind| {
+        let sides = pictures.iter().map(|picture| side(picture.gpus.get(kind))).collect();
+        row(&kind.0, &kind.1, sides)
+    });
+    section("GPUs", (!kinds.is_empty()).then(|| html!("{}{}", header(), rows.collect::<Html>())))
+}
+
+fn header() -> Html {
+    html!(r#"<div class="row"><span></span><small>Before</small><small>After</small></div>"#)
+}
+
+fn row(name: &str, note: &str, sides: Html) -> Html {
+    html!(
+        r#"<div class="row"><div title="{}"><b>{}</b> <small>{}</small></div>{}</div>"#,
+        name,
+        name,
+        note,
+        sides
+    )
+}
+
+impl Row<'_> {
+    fn changes(&self) -> bool {
+        self.loads[0].map(|load| &load.pods) != self.loads[1].map(|load| &load.pods)
+    }
+
+    fn draw(&self, tiers: &Tiers, per: Block) -> Html {
+        let Some(load) = self.loads[1].or(self.loads[0]) else { return Html::default() };
+        let fullness =
+            |resource| load.requested.get(resource) as f64 / load.allocatable.get(resource).max(1) as f64;
+        // A bar shows one resource: GPUs, or else the fuller of CPU and memory.
+        let resource = match load.allocatable.gpus() {
+            0 if fullness(MEMORY) > fullness(CPU) => MEMORY,
+            0 => CPU,
+            _ => GPUS,
+        };
+        let unit = load.model.as_deref().filter(|_| resource == GPUS).unwrap_or(resource);
+        let note = format!("{} {unit}", amount(resource, measure(&load.allocatable, resource)));
+        let sides = self.loads.iter().zip(["not there yet", "lost"]).map(|(load, absence)| match load {
+            Some(load) => bar(load, resource, tiers, per),
+            None => html!(r#"<div class="bar absent">{}</div>"#, absence),
+        });
+        row(self.name, &note, sides.collect())
+    }
+}
+
+fn measure(resources: &Resources, resource: &str) -> Amount {
+    if resource == GPUS { resources.gpus() } else { resources.get(resource) }
+}
+
+fn bar(load: &Load, resource: &str, tiers: &Tiers, per: Block) -> Html {
+    let total = measure(&load.allocatable, resource).max(measure(&load.requested, resource));
+    let width = |part: Amount| Percent(part as f64, total as f64);
+    let block = |pods: &[Resident]| {
+        let size: Amount = pods.iter().map(|pod| measure(&pod.shape.requests, resource)).sum();
+        let priority = pods[0].shape.priority;
+        let name =
+            if let [pod] = pods { short(&pod.key.to_string()).to_owned() } else { count(pods.len(), "pod") };
+        // A narrower block has no room for text.
+        let label = if size * 12 >= total { name.as_str() } else { "" };
+        (size > 0).then(|| {
+            html!(
+                r#"<i class="{}" style="width:{}" title="{}, priority {}: {} {}">{}</i>"#,
+                tiers.class(priority.into()),
+                width(size),
+                name,
+                priority,
+                amount(resource, size),
+                resource,
+                label
+            )
+        })
+    };
+    let blocks = load
+        .pods
+        .chunk_by(|a, b| per == Block::Priority && a.shape.priority == b.shape.priority)
+        .filter_map(block);
+    let stranded = (load.stranded > 0).then(|| {
+        html!(
+            r#"<i class="stranded" style="width:{}" title="{} stranded"></i>"#,
+            width(load.stranded),
+            load.stranded
+        )
+    });
+    html!(r#"<div class="bar">{}</div>"#, blocks.chain(stranded).collect::<Html>())
+}

@@ -1,0 +1,55 @@
+//! Who is on which node at one moment.
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+use berth_core::{
+    model::{Amount, Key, Name, Resources, Shape},
+    plugins::{gpu, gpu::GpuUse},
+    snapshot::{NodeState, Snapshot},
+};
+
+pub struct Picture {
+    pub nodes: BTreeMap<Name, Load>,
+    /// By model and resource.
+    pub gpus: BTreeMap<(Name, Name), GpuUse>,
+}
+
+pub struct Load {
+    pub model: Option<Name>,
+    pub allocatable: Resources,
+    pub requested: Resources,
+    pub stranded: Amount,
+    /// From the highest priority down.
+    pub pods: Vec<Resident>,
+}
+
+#[derive(PartialEq)]
+pub struct Resident {
+    pub key: Key,
+    pub shape: Arc<Shape>,
+}
+
+impl Picture {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let load = |state: &NodeState| {
+            let pods = state.residents.iter().map(|&id| &snapshot.pod(id).pod);
+            let mut pods: Vec<_> =
+                pods.map(|pod| Resident { key: pod.key.clone(), shape: pod.shape.clone() }).collect();
+            pods.sort_by(|a, b| {
+                (Reverse(a.shape.priority), &a.key).cmp(&(Reverse(b.shape.priority), &b.key))
+            });
+            Load {
+                model: gpu::model(&state.node.labels).cloned(),
+                allocatable: state.node.allocatable.clone(),
+                requested: state.requested.clone(),
+                stranded: 0,
+                pods,
+            }
+        };
+        let mut nodes: BTreeMap<_, _> = snapshot.nodes().map(|it| (it.node.name.clone(), load(it))).collect();
+        for (node, _, gpus) in gpu::by_node(snapshot) {
+            nodes.entry(node.name.clone()).and_modify(|load| load.stranded += gpus.stranded);
+        }
+        Self { nodes, gpus: gpu::report(snapshot) }
+    }
+}

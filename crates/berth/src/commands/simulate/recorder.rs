@@ -1,0 +1,231 @@
+//! Remembers how a cluster began, and then replays its log into a report. Only the pods that
+//! something happens to are read from the store.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use berth_core::{
+    Config, EngineEvent,
+    model::{Name, Pod, Resources},
+    plugins::gpu,
+    protocol::EvictionReason,
+    snapshot::NodeState,
+};
+use berth_objects::raw;
+use berth_sim::{
+    check::requests::{self, Amounts},
+    cluster::{Cluster, Entry},
+};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::report::{Charged, Event, NodeUse, Report, Step, Summary, Waiting};
+
+pub struct Recorder {
+    start: Timestamp,
+    /// Each node's use at the point that the replay has reached.
+    nodes: HashMap<String, NodeUse>,
+    /// By UID.
+    already_waiting: HashSet<Name>,
+    /// The node that each pod was last nominated to, by UID.
+    nominations: HashMap<String, String>,
+    summary: Summary,
+    charged: Vec<Charged>,
+    steps: Vec<Step>,
+}
+
+impl Recorder {
+    /// For a cluster whose engine has seen every object, and decided nothing.
+    pub fn new(cluster: &Cluster, config: &Config) -> Self {
+        let running = pods(cluster).filter(|pod| pod.node_name.is_some()).count();
+        let has_rules = |pod: &&Pod| {
+            config.profile(&pod.shape.scheduler_name).is_some_and(|it| it.request_rules.is_some())
+        };
+        let ruled = pods(cluster).filter(has_rules).filter_map(|pod| cluster.pod(&pod.key.to_string()));
+        Self {
+            start: cluster.store.now(),
+            nodes: cluster.snapshot().nodes().map(node_use).map(|node| (node.name.clone(), node)).collect(),
+            already_waiting: HashSet::new(),
+            nominations: HashMap::new(),
+            summary: Summary { running, pending: pending(cluster).count(), ..Summary::default() },
+            charged: ruled.filter_map(|pod| charged(cluster, &pod)).collect(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// Notes the pods that a scheduler has given up on so far, which no later change is to blame for.
+    pub fn note_who_waits(&mut self, cluster: &Cluster) {
+        let is_stuck = |pod: &&Pod| {
+            pod.gated || (pod.status.condition.is_some() && pod.status.nominated_node_name.is_none())
+        };
+        self.already_waiting = pending(cluster).filter(is_stuck).map(|pod| pod.uid.clone()).collect();
+    }
+
+    pub fn finish(mut self, cluster: &Cluster) -> Report {
+        // Names recur, and the store has only the last pod of each.
+        let departed: HashMap<_, _> = (cluster.log.iter())
+            .filter_map(|(_, entry)| match entry {
+                Entry::Left(pod) | Entry::Retired { pod, .. } => Some((raw::uid(pod), pod)),
+                _ => None,
+            })
+            .collect();
+        let find = |pod: &berth_core::protocol::PodRef| {
+            departed
+                .get(pod.uid.as_str())
+                .map(|&pod| pod.clone())
+                .or_else(|| cluster.pod(&pod.key.to_string()))
+        };
+        for (time, entry) in &cluster.log {
+            for (pod, event) in self.events(cluster, entry, &find).unwrap_or_default() {
+                self.record(cluster, *time, &pod, event);
+            }
+        }
+
+        let wait = |pod: &Pod| {
+            let already_waiting = self.already_waiting.contains(&pod.uid);
+            let pod = cluster.pod(&pod.key.to_string())?;
+            Some(Waiting { pod: (&*pod).into(), reason: reason(&pod), already_waiting })
+        };
+        let mut waiting: Vec<_> = pending(cluster).filter_map(wait).collect();
+        waiting.sort_by(|a, b| a.pod.pod.cmp(&b.pod.pod));
+        self.charged.sort_by(|a, b| a.pod.cmp(&b.pod));
+        let already_waiting = waiting.iter().filter(|it| it.already_waiting).count();
+        Report {
+            summary: Summary { waiting: waiting.len(), already_waiting, ..self.summary },
+            charged: self.charged,
+            steps: self.steps,
+            waiting,
+            nodes: cluster.snapshot().nodes().map(node_use).collect(),
+            lost_nodes: Vec::new(),
+            problems: Vec::new(),
+            skipped: Vec::new(),
+        }
+    }
+
+    /// What the report tells of a log entry, each event with the pod that it concerns.
+    fn events(
+        &mut self,
+        cluster: &Cluster,
+        entry: &Entry,
+        find: &impl Fn(&berth_core::protocol::PodRef) -> Option<Arc<Value>>,
+    ) -> Option<Vec<(Arc<Value>, Event)>> {
+        let node_of = |pod| raw::node_name(pod).map(str::to_owned);
+        let event = match entry {
+            Entry::Engine(EngineEvent::Bound { pod, node, .. }) => {
+                (find(pod)?, Event::Placed { node: node.to_string() })
+            }
+            Entry::Engine(EngineEvent::Preempting { nominees, .. }) => {
+                let nominate = |(pod, node): &(_, Name)| {
+                    let pod = find(pod)?;
+                    let lacks = self.lacks(node, requested(cluster, &pod)).unwrap_or_default();
+                    Some((pod, Event::Nominated { node: node.to_string(), lacks }))
+                };
+                return nominees.iter().map(nominate).collect();
+            }
+            Entry::Engine(EngineEvent::Evicted(eviction)) => {
+                let berth_core::protocol::Eviction { victim, preemptor, node, why, reason, .. } = &**eviction;
+                let (victim, preemptor) = (find(victim)?, preemptor.key.to_string());
+                let grace_seconds = raw::grace_seconds(&victim);
+                let (node, why, disbanding) =
+                    (node.to_string(), why.to_string(), *reason == EvictionReason::PartialGang);
+                (victim, Event::Evicted { node, preemptor, grace_seconds, why, disbanding })
+            }
+            Entry::Engine(_) => return None,
+            Entry::Left(pod) => {
+                let node = node_of(pod).filter(|node| cluster.snapshot().node_named(node).is_some())?;
+                (pod.clone(), Event::Left { node })
+            }
+            Entry::Lost(pod) => {
+                (pod.clone(), Event::Lost { node: node_of(pod)?, returns: raw::controller(pod).is_some() })
+            }
+            Entry::Retired { pod, why } => (
+                pod.clone(),
+                Event::Deleted { node: node_of(pod), grace_seconds: raw::grace_seconds(pod), why },
+            ),
+            Entry::Created { pod, replaces } => {
+                self.charged.extend(charged(cluster, pod));
+                self.summary.pending += usize::from(replaces.is_none() && raw::is_pending(pod));
+                (pod.clone(), Event::Recreated { replaces: replaces.clone()? })
+            }
+        };
+        Some(vec![event])
+    }
+
+    fn record(&mut self, cluster: &Cluster, time: Timestamp, pod: &Value, event: Event) {
+        match &event {
+            Event::Placed { node } => {
+                self.summary.placed += 1;
+                self.charge(node, requested(cluster, pod), 1);
+            }
+            Event::Left { node } => self.charge(node, requested(cluster, pod), -1),
+            // A plan that is made again names the same nodes again.
+            Event::Nominated { node, .. } if self.nominations.get(raw::uid(pod)) == Some(node) => return,
+            Event::Nominated { node, .. } => {
+                _ = self.nominations.insert(raw::uid(pod).to_owned(), node.clone())
+            }
+            Event::Evicted { .. } => self.summary.evicted += 1,
+            Event::Lost { returns: false, .. } => self.summary.lost += 1,
+            _ => {}
+        }
+        self.steps.push(Step { second: time.duration_since(self.start).as_secs(), pod: pod.into(), event });
+    }
+
+    /// `sign` is 1 for a pod that comes, and -1 for one that goes.
+    fn charge(&mut self, node: &str, requests: Amounts, sign: i128) {
+        let Some(node) = self.nodes.get_mut(node) else { return };
+        for (resource, amount) in requests {
+            *node.requested.entry(resource).or_default() += sign * amount;
+        }
+    }
+
+    /// By how much the node's free room falls short of the requests.
+    fn lacks(&self, node: &str, mut requests: Amounts) -> Option<Amounts> {
+        let node = self.nodes.get(node)?;
+        requests.retain(|resource, amount| {
+            let [total, used] = [&node.allocatable, &node.requested].map(|of| of.get(resource).unwrap_or(&0));
+            *amount -= (total - used).max(0);
+            *amount > 0
+        });
+        Some(requests)
+    }
+}
+
+fn pods(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
+    cluster.snapshot().pods().map(|(_, state)| &state.pod)
+}
+
+fn pending(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
+    pods(cluster).filter(|pod| pod.node_name.is_none() && pod.deletion.is_none())
+}
+
+/// `None` unless the request rules raise what the pod asks for.
+fn charged(cluster: &Cluster, pod: &Value) -> Option<Charged> {
+    let mut requests = requests::effective(&cluster.decoder.charged(pod).ok()??);
+    requests.remove("pods");
+    Some(Charged { pod: raw::key(pod), requests })
+}
+
+fn requested(cluster: &Cluster, pod: &Value) -> Amounts {
+    requests::effective(cluster.decoder.charged(pod).ok().flatten().as_ref().unwrap_or(pod))
+}
+
+fn node_use(state: &NodeState) -> NodeUse {
+    let amounts = |of: &Resources| of.iter().map(|(name, amount)| (name.to_owned(), amount)).collect();
+    NodeUse {
+        name: state.node.name.to_string(),
+        gpu_model: gpu::model(&state.node.labels).filter(|_| state.has_gpus()).map(ToString::to_string),
+        requested: amounts(&state.requested),
+        allocatable: amounts(&state.node.allocatable),
+    }
+}
+
+fn reason(pod: &Value) -> String {
+    let gates: Vec<_> = raw::gates(pod).collect();
+    if gates.is_empty() {
+        raw::text(&raw::condition(pod, "PodScheduled")["message"]).to_owned()
+    } else {
+        format!("held by scheduling gates: {}", gates.join(", "))
+    }
+}

@@ -1,0 +1,5 @@
+//! Where the commands get their objects: from files, or from a cluster.
+
+pub mod files;
+pub mod kubeconfig;
+pub mod source;

@@ -1,0 +1,4 @@
+//! What the commands print and log.
+
+pub mod logging;
+pub mod terminal;

@@ -1,0 +1,115 @@
+//! What the commands that print reports have in common.
+
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, IsTerminal, Write},
+    sync::LazyLock,
+};
+
+pub use berth_core::model::escape_controls as plain;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+static COLOUR: LazyLock<bool> = LazyLock::new(|| {
+    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+});
+
+/// The form of a report.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+/// The numbers are the terminal's own codes.
+#[derive(Clone, Copy)]
+pub enum Style {
+    Bold = 1,
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+/// Plain text, styled if standard output is a terminal.
+pub fn paint(style: Style, text: &str) -> String {
+    if *COLOUR { format!("\x1b[{}m{}\x1b[0m", style as u8, plain(text)) } else { plain(text) }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Lists the first few of `total` names, and tells how many more there are.
+pub fn list(first: impl Iterator<Item = String>, total: usize) -> String {
+    let first: Vec<_> = first.collect();
+    match total.saturating_sub(first.len()) {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
+/// Writes to standard output. A reader that leaves early, as `head` does, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
+/// One document of a stream.
+pub fn write_yaml(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    write!(out, "---\n{}", serde_saphyr::to_string(value).map_err(io::Error::other)?)
+}
+
+pub fn warn(warning: &impl Display) {
+    _ = writeln!(io::stderr(), "warning: {}", plain(&warning.to_string()));
+}
+
+pub fn complain(error: &impl Display) {
+    // With standard error closed, the exit status still tells.
+    _ = writeln!(io::stderr(), "error: {}", plain(&error.to_string()));
+}
+
+/// A count on standard error, if that is a terminal. It is cleared when this is dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(doing: &str) -> Self {
+        let style = ProgressStyle::with_template("{msg}: {human_pos} ({elapsed})");
+        let bar =
+            ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        Self(bar.with_message(plain(doing)).with_finish(ProgressFinish::AndClear))
+    }
+
+    /// A bar that stays below the lines that are printed through it.
+    pub fn bar() -> Self {
+        let style = ProgressStyle::with_template("{bar:20} {pos}/{len} ({elapsed}) {wide_msg}");
+        let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        Self(bar.with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn set(&self, done: usize, total: usize, doing: &str) {
+        self.0.set_length(total as u64);
+        self.0.set_position(done as u64);
+        self.0.set_message(plain(doing));
+    }
+
+    pub fn line(&self, line: &str) {
+        self.0.suspend(|| _ = writeln!(io::stderr(), "{}", plain(line)));
+    }
+
+    pub fn is_shown(&self) -> bool {
+        !self.0.is_hidden()
+    }
+
+    pub fn add(&self, done: usize) {
+        self.0.inc(done as u64);
+    }
+}

@@ -1,0 +1,5 @@
+//! What the long-running commands serve over HTTP.
+
+pub mod endpoints;
+pub mod http;
+pub mod metrics;
