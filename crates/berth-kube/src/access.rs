@@ -79,7 +79,8 @@ pub async fn required_kinds(client: &Client) -> Vec<Resource> {
 pub async fn try_to_follow(client: &Client, resources: &[Resource]) -> Result<(), Error> {
     let mut denied = Vec::new();
     for resource in resources {
-        let queries = ["limit=1", "watch=true&timeoutSeconds=1"];
+        // Without a version, the server can take 3 s to bring its cache up to date before it answers a watch.
+        let queries = ["limit=1", "watch=true&timeoutSeconds=1&resourceVersion=0"];
         for (permission, query) in Permission::to_follow(resource).into_iter().zip(queries) {
             let request = http::Request::get(format!("{}?{query}", Collection::from(resource).path()))
                 .body(Body::empty());
