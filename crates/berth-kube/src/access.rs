@@ -7,12 +7,14 @@ use berth_objects::{
     decode::{RESOURCES, Resource},
     kinds::Collection,
 };
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
-};
-use kube::{Api, Client, api::PostParams, client::Body};
+use http::Request;
+use serde_json::{Value, json};
 
-use crate::{PATIENCE, describe, discovery::is_served};
+use crate::{
+    PATIENCE,
+    api::{self, Api, within},
+    discovery::is_served,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {
@@ -42,32 +44,37 @@ impl fmt::Display for Permission {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "permission denied: these credentials may not {0}; bind them to a ClusterRole that allows it, \
-         such as the one in manifests/rbac.yaml"
+        "permission denied: these credentials may not {missing}; bind them to a ClusterRole that allows it, \
+         such as the one in {manifest}"
     )]
-    Denied(String),
+    Denied { missing: String, manifest: &'static str },
     #[error("cannot check permissions: {0}; check the credentials in the kubeconfig")]
-    Unanswered(String),
+    Unanswered(#[from] api::Error),
 }
 
-/// Asks the server about each permission, and names all that are missing.
-pub async fn require(client: &Client, permissions: &BTreeSet<Permission>) -> Result<(), Error> {
-    let api = Api::<SelfSubjectAccessReview>::all(client.clone());
+/// The manifest that grants the scheduler's permissions.
+pub const SCHEDULER_RBAC: &str = "manifests/rbac.yaml";
+
+/// Asks the server about each permission. The error names all that are missing, and the `manifest` that grants them.
+pub async fn require(
+    api: &Api,
+    permissions: &BTreeSet<Permission>,
+    manifest: &'static str,
+) -> Result<(), Error> {
     let mut denied = Vec::new();
     for permission in permissions {
-        if !answer(is_allowed(&api, permission)).await? {
+        if !is_allowed(api, permission).await? {
             denied.push(permission.to_string());
         }
     }
-    verdict(&denied)
+    verdict(&denied, manifest)
 }
 
 /// The kinds that berth cannot do without, among those that the server has.
-pub async fn required_kinds(client: &Client) -> Vec<Resource> {
+pub async fn required_kinds(api: &Api) -> Vec<Resource> {
     let mut kinds = Vec::new();
     for resource in RESOURCES {
-        if !resource.optional && is_served(&crate::api::Api::new(client.clone()), resource).await != Ok(false)
-        {
+        if !resource.optional && is_served(api, resource).await != Ok(false) {
             kinds.push(*resource);
         }
     }
@@ -76,45 +83,39 @@ pub async fn required_kinds(client: &Client) -> Vec<Resource> {
 
 /// Checks the right to list and watch by trying both. An access review would be a POST, and
 /// `berth run --shadow` sends none.
-pub async fn try_to_follow(client: &Client, resources: &[Resource]) -> Result<(), Error> {
+pub async fn try_to_follow(api: &Api, resources: &[Resource]) -> Result<(), Error> {
     let mut denied = Vec::new();
     for resource in resources {
-        // Without a version, the server can take 3 s to bring its cache up to date before it answers a watch.
-        let queries = ["limit=1", "watch=true&timeoutSeconds=1&resourceVersion=0"];
+        let queries = ["limit=1", "watch=true&timeoutSeconds=1"];
         for (permission, query) in Permission::to_follow(resource).into_iter().zip(queries) {
-            let request = http::Request::get(format!("{}?{query}", Collection::from(resource).path()))
-                .body(Body::empty());
-            let request = request.map_err(|error| Error::Unanswered(describe(&error)))?;
-            if answer(client.send(request)).await?.status() == http::StatusCode::FORBIDDEN {
-                denied.push(permission.to_string());
+            let request =
+                Request::get(format!("{}?{query}", Collection::from(resource).path())).body(Vec::new());
+            let request = request.map_err(|error| api::Error::no_answer(&error))?;
+            match within(PATIENCE, api.open(request)).await? {
+                Err(error) if error.code() == Some(403) => denied.push(permission.to_string()),
+                Err(error @ api::Error::NoAnswer(_)) => return Err(error.into()),
+                _ => {}
             }
         }
     }
-    verdict(&denied)
+    verdict(&denied, SCHEDULER_RBAC)
 }
 
-async fn answer<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    match tokio::time::timeout(PATIENCE, call).await {
-        Ok(result) => result.map_err(|error| Error::Unanswered(describe(&error))),
-        Err(_) => Err(Error::Unanswered(format!("no answer in {PATIENCE:?}"))),
-    }
+fn verdict(denied: &[String], manifest: &'static str) -> Result<(), Error> {
+    if denied.is_empty() { Ok(()) } else { Err(Error::Denied { missing: denied.join(", "), manifest }) }
 }
 
-fn verdict(denied: &[String]) -> Result<(), Error> {
-    if denied.is_empty() { Ok(()) } else { Err(Error::Denied(denied.join(", "))) }
-}
-
-async fn is_allowed(api: &Api<SelfSubjectAccessReview>, permission: &Permission) -> kube::Result<bool> {
-    let mut parts = permission.resource.split('/').map(str::to_owned);
-    let attributes = ResourceAttributes {
-        verb: Some(permission.verb.into()),
-        group: Some(permission.group.into()),
-        resource: parts.next(),
-        subresource: parts.next(),
-        ..Default::default()
-    };
-    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
-    let review =
-        api.create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() }).await?;
-    Ok(review.status.is_some_and(|status| status.allowed))
+async fn is_allowed(
+    api: &Api,
+    Permission { verb, group, resource }: &Permission,
+) -> Result<bool, api::Error> {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
+    let review = json!({
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectAccessReview",
+        "spec": {"resourceAttributes": attributes},
+    });
+    let reply = api.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
+    Ok(api::parse::<Value>(&reply)?["status"]["allowed"] == true)
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use berth_core::model::Name;
 use http::{
     Method, Request, Response,
     header::{CONTENT_TYPE, RETRY_AFTER},
@@ -9,8 +10,9 @@ use http::{
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
 use kube::{Client, client::Body};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
 use crate::{PATIENCE, describe, without_echo};
 
@@ -18,8 +20,20 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 /// The API server asks for at most 32 s. A proxy could ask for anything.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const JSON: &str = "application/json";
+
+/// A client of the API server. By default it sends each request once, and waits 15 s for the reply.
 #[derive(Clone)]
-pub struct Api(Client);
+pub struct Api {
+    pub(crate) client: Client,
+    timeout: Duration,
+    /// How long a request is repeated for while its failures are transient.
+    longest_outage: Duration,
+    /// How many times a request is repeated in any case, if the server says that it is busy.
+    retries_if_busy: u32,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -63,37 +77,123 @@ pub struct ListMeta {
     pub resource_version: String,
 }
 
+/// The fields of an object's `metadata` that identify it and its version.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: Name,
+    pub name: Name,
+    pub resource_version: String,
+}
+
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self(client)
+        Self { client, timeout: PATIENCE, longest_outage: Duration::ZERO, retries_if_busy: 0 }
     }
 
-    /// Sends a small request, and returns the body of a successful reply.
-    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Bytes, Error> {
-        // Only a strategic patch merges conditions by their type.
-        let content = if method == Method::PATCH {
-            "application/strategic-merge-patch+json"
-        } else {
-            "application/json"
-        };
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content);
-        let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes());
-        self.exchange(request.map_err(|error| Error::no_answer(&error))?, PATIENCE).await
+    /// A client that waits this long for each reply.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
     }
 
-    /// Returns the body of a successful reply.
-    pub async fn exchange(&self, request: Request<Vec<u8>>, limit: Duration) -> Result<Bytes, Error> {
-        within(limit, async { read(self.open(request).await?).await }).await?
+    /// A client that repeats a request after a [transient](Error::is_transient) failure, for up to this long.
+    /// Use it only for requests that are safe to repeat.
+    pub fn retrying_for(&self, longest_outage: Duration) -> Self {
+        Self { longest_outage, ..self.clone() }
+    }
+
+    pub(crate) fn retrying_if_busy(&self, retries_if_busy: u32) -> Self {
+        Self { retries_if_busy, ..self.clone() }
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod that berth runs in.
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// Returns `None` if there is no such object.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Error> {
+        found(self.read(path).await)?.map(|reply| parse(&reply)).transpose()
+    }
+
+    /// Returns the body of the reply, as `create`, `replace` and the patches do. [`parse`] decodes it.
+    pub async fn read(&self, path: &str) -> Result<Bytes, Error> {
+        self.send(Method::GET, path, JSON, None).await
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Bytes, Error> {
+        self.send(Method::POST, collection, JSON, Some(object)).await
+    }
+
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<Bytes, Error> {
+        self.send(Method::PUT, path, JSON, Some(object)).await
+    }
+
+    /// Applies a JSON merge patch (RFC 7386), which replaces lists whole.
+    pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Bytes, Error> {
+        self.send(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await
+    }
+
+    /// Applies a strategic merge patch, which merges lists such as conditions by key. Custom resources have none.
+    pub async fn strategic_patch(&self, path: &str, patch: &Value) -> Result<Bytes, Error> {
+        self.send(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await
+    }
+
+    pub async fn delete(&self, path: &str, options: Option<&Value>) -> Result<(), Error> {
+        self.send(Method::DELETE, path, JSON, options).await.map(drop)
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<Bytes, Error> {
+        let (started, mut retries, mut pause) = (Instant::now(), 0, FIRST_PAUSE);
+        loop {
+            let request = Request::builder().method(&method).uri(path).header(CONTENT_TYPE, content_type);
+            let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes());
+            let request = request.map_err(|error| Error::no_answer(&error))?;
+            let exchange = async { read(self.open(request).await?).await };
+            let error = match within(self.timeout, exchange).await.flatten() {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            let may_retry = started.elapsed() < self.longest_outage
+                || (error.status().is_some() && retries < self.retries_if_busy);
+            if !(may_retry && error.is_transient()) {
+                return Err(error);
+            }
+            sleep(error.pause(pause)).await;
+            (retries, pause) = (retries + 1, (pause * 3).min(LONGEST_PAUSE));
+        }
     }
 
     /// Returns the unread body of a successful reply. The caller sets the deadline.
-    pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Error> {
+    pub(crate) async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Error> {
         let response =
-            self.0.send(request.map(Body::from)).await.map_err(|error| Error::no_answer(&error))?;
+            self.client.send(request.map(Body::from)).await.map_err(|error| Error::no_answer(&error))?;
         match response.status().is_success() {
             true => Ok(response.into_body()),
             false => Err(Error::Status(Box::new(Status::of(response).await))),
         }
+    }
+}
+
+/// Decodes a reply, which must be a JSON object: `null` taken for an empty list would make a node seem drained.
+pub fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Error> {
+    if !reply.trim_ascii_start().starts_with(b"{") {
+        return Err(Error::NoAnswer("the reply is not a JSON object".into()));
+    }
+    serde_json::from_slice(reply).map_err(|error| Error::no_answer(&error))
+}
+
+/// Turns "not found" into `None`.
+pub fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
     }
 }
 
@@ -125,11 +225,6 @@ impl Status {
     pub fn has_cause(&self, reason: &str) -> bool {
         self.details.causes.iter().any(|cause| cause.reason == reason)
     }
-
-    /// Whether the Eviction API has refused because of a disruption budget. Its code is then that of overload.
-    pub fn is_budget_refusal(&self) -> bool {
-        self.has_cause("DisruptionBudget")
-    }
 }
 
 impl Error {
@@ -143,6 +238,32 @@ impl Error {
 
     pub fn code(&self) -> Option<u16> {
         self.status().map(|status| status.code)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Whether the Eviction API has refused because of a disruption budget. It does so with 429, as if overloaded.
+    pub fn is_budget_refusal(&self) -> bool {
+        self.status().is_some_and(|status| status.has_cause("DisruptionBudget"))
+    }
+
+    /// Whether the server was unreachable, overloaded or failing, so that the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code(), None | Some(429 | 500..)) && !self.is_budget_refusal()
+    }
+
+    /// The server's own message, or else why there is none.
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Status(status) => &status.message,
+            Self::NoAnswer(cause) => cause,
+        }
     }
 
     /// How long to wait before trying again: as the server has asked, and at least `backoff`.

@@ -6,11 +6,10 @@ use berth_core::{
     namespace_queue::NamespaceQueue,
     protocol::{Eviction, EvictionReason, PodRef},
 };
-use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::writer::Writer;
+use crate::writer::{Writer, step};
 
 const MAX_QUEUED: usize = 50_000;
 const MAX_TRIES: u8 = 3;
@@ -83,9 +82,9 @@ impl Event {
     pub async fn post(mut self, writer: &Writer, host: &str) -> Result<(), Self> {
         let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", self.regarding.key.namespace);
         self.tries += 1;
-        match writer.call(Method::POST, path, &self.to_json(host)).await {
+        match step(writer.api.create(&path, &self.to_json(host)).await).await {
             // A conflict is an earlier try that did land.
-            Ok(()) | Err(Outcome::Conflict) => Ok(()),
+            Ok(_) | Err(Outcome::Conflict) => Ok(()),
             Err(outcome) => {
                 tracing::debug!(pod = %self.regarding.key, ?outcome, "cannot post an event");
                 Err(self)

@@ -1,107 +1,34 @@
-//! The calls that evict a pod, and those that fence its node.
+//! The two ways to remove a pod. Either gives the pod its own grace period, and spares a newer pod of the same name.
 //!
-//! A fence is a taint that keeps other schedulers out of the room that an eviction frees.
+//! Neither request is repeated here, because the caller must first decide whether the pod should still go.
 
-use berth_core::{
-    Outcome,
-    model::{FENCE_TAINT, Name, escape_controls},
-    protocol::{Eviction, EvictionReason, PodRef},
-};
-use http::Method;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use crate::writer::{Step, Writer, now, pod_path};
+use crate::api::{Api, Error};
 
-/// A node's heartbeats can come between reading its taints and writing them.
-const FENCE_TRIES: usize = 4;
-
-impl Writer {
-    pub(crate) async fn evict(&self, eviction: &Eviction) -> Step {
-        match eviction.within_budget {
-            true => self.post_eviction(&eviction.victim).await,
-            false => self.mark_and_delete(eviction).await,
-        }
-    }
-
-    /// The Eviction API refuses to break a budget, and sets the victim's condition itself.
-    async fn post_eviction(&self, victim: &PodRef) -> Step {
-        let request = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": victim.key.name},
-            "deleteOptions": delete_options(victim),
-        });
-        match self.call(Method::POST, pod_path(victim, "/eviction"), &request).await {
-            // The server also says "conflict" if the budget kept changing, so the pod may still be there.
-            Err(Outcome::Conflict) => {
-                Err(Outcome::Refused("the pod or its disruption budget changed".into()))
-            }
-            other => other,
-        }
-    }
-
-    /// As kube-scheduler preempts, whatever the budgets say.
-    async fn mark_and_delete(&self, eviction: &Eviction) -> Step {
-        let Eviction { victim, preemptor, .. } = eviction;
-        let why = if eviction.reason == EvictionReason::PartialGang {
-            &eviction.why
-        } else {
-            "preempting to accommodate a higher priority pod"
-        };
-        let condition = json!({
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": escape_controls(&format!("{}: {why}", preemptor.scheduler_name)),
-            "observedGeneration": victim.generation,
-            "lastTransitionTime": now(),
-        });
-        let patch = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}});
-        self.call(Method::PATCH, pod_path(victim, "/status"), &patch).await.map_err(
-            |outcome| match outcome {
-                // Whatever became of the condition, the pod has not been deleted.
-                Outcome::Unknown(error) => Outcome::Throttled(error),
-                other => other,
-            },
-        )?;
-        self.call(Method::DELETE, pod_path(victim, ""), &delete_options(victim)).await
-    }
-
-    /// Taints are one list, so it is written back only onto the version that it was read from.
-    pub(crate) async fn fence(&self, node: &Name, instance: &Name, up: bool) -> Step {
-        let path = format!("/api/v1/nodes/{node}");
-        for _ in 0..FENCE_TRIES {
-            let reply = self.request(Method::GET, path.clone(), None).await?;
-            let node: Value =
-                serde_json::from_slice(&reply).map_err(|error| Outcome::Refused(error.to_string()))?;
-            let before = node["spec"]["taints"].as_array().map_or(&[][..], Vec::as_slice);
-            let taints = with_fence(before, instance, up);
-            if taints == before {
-                return Ok(());
-            }
-            let version = &node["metadata"]["resourceVersion"];
-            let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"taints": taints}});
-            match self.call(Method::PATCH, path.clone(), &patch).await {
-                Err(Outcome::Conflict) => {}
-                other => return other,
-            }
-        }
-        Err(Outcome::Conflict)
-    }
+/// Asks the Eviction API, which refuses to break a disruption budget: see [`Error::is_budget_refusal`].
+pub async fn evict(api: &Api, namespace: &str, name: &str, uid: &str) -> Result<(), Error> {
+    let eviction = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": name},
+        "deleteOptions": delete_options(uid),
+    });
+    let path = format!("{}/eviction", pod_path(namespace, name));
+    api.retrying_for(Duration::ZERO).create(&path, &eviction).await.map(drop)
 }
 
-/// With no grace period given, the pod gets its own.
-fn delete_options(victim: &PodRef) -> Value {
-    json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}})
+/// Deletes the pod, whatever its disruption budgets say.
+pub async fn delete(api: &Api, namespace: &str, name: &str, uid: &str) -> Result<(), Error> {
+    api.retrying_for(Duration::ZERO).delete(&pod_path(namespace, name), Some(&delete_options(uid))).await
 }
 
-/// A node can have only one fence. Another instance's keeps pods off just as well, and is left alone.
-fn with_fence(taints: &[Value], instance: &str, up: bool) -> Vec<Value> {
-    let mut taints = taints.to_vec();
-    if !up {
-        taints.retain(|taint| taint["key"] != FENCE_TAINT || taint["value"] != instance);
-    } else if taints.iter().all(|taint| taint["key"] != FENCE_TAINT) {
-        taints.push(json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"}));
-    }
-    taints
+pub fn pod_path(namespace: &str, name: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/pods/{name}")
+}
+
+fn delete_options(uid: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}})
 }

@@ -186,10 +186,10 @@ impl Informer {
         if !self.resource.optional {
             return Ok(Availability::Readable);
         }
-        match access::try_to_follow(&self.client, &[self.resource]).await {
+        match access::try_to_follow(&Api::new(self.client.clone()), &[self.resource]).await {
             Ok(()) => Ok(Availability::Readable),
-            Err(denied @ access::Error::Denied(_)) => Ok(Availability::Denied(denied)),
-            Err(error) => Err(Error::NoAnswer(error.to_string())),
+            Err(denied @ access::Error::Denied { .. }) => Ok(Availability::Denied(denied)),
+            Err(access::Error::Unanswered(error)) => Err(error),
         }
     }
 }

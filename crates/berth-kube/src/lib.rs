@@ -13,9 +13,10 @@ pub mod connect;
 mod discovery;
 pub mod election;
 pub mod events;
-mod eviction;
+pub mod eviction;
 pub mod informer;
 pub mod listing;
+pub mod store;
 mod transport;
 pub mod watch;
 pub mod writer;
@@ -24,7 +25,7 @@ use std::time::Duration;
 
 pub use kube::Client;
 
-pub use self::transport::impatient;
+pub use self::{api::Api, transport::impatient};
 
 /// How long the API server has to answer one small request.
 const PATIENCE: Duration = Duration::from_secs(15);

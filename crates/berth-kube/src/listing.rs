@@ -5,7 +5,7 @@ use std::time::Duration;
 use berth_objects::kinds::Collection;
 use kube::api::ListParams;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use crate::{
     api,
@@ -16,8 +16,8 @@ const PAGE_SIZE: u32 = 500;
 /// Five million objects of one kind. A server that goes on for longer is going in circles.
 const MAX_PAGES: usize = 10_000;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
-/// The least pause before each further try at a page, while the server is busy.
-const RETRY_MILLIS: [u64; 4] = [50, 150, 400, 900];
+/// A page that fails costs the whole list, which is the last thing that a busy server needs.
+const RETRIES_IF_BUSY: u32 = 4;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -29,14 +29,37 @@ pub enum Error {
     Failed(String),
 }
 
-/// A list under way.
+/// The objects of a list that the server is to send. An empty selector selects all.
+#[derive(Clone, Copy)]
+pub enum Selector<'a> {
+    All,
+    Labels(&'a str),
+    Fields(&'a str),
+}
+
+/// Every object of the collection at `path` that the selector selects, as of one moment.
+pub async fn list(api: &Api, path: &str, selector: Selector<'_>) -> Result<Vec<Value>, api::Error> {
+    let (mut pager, mut objects) = (Pager::new(api, path.into(), selector), Vec::new());
+    while let Some(page) = pager.next::<Value>().await? {
+        objects.extend(page);
+    }
+    Ok(objects)
+}
+
+/// A list of a whole kind, for a caller that wants manifests and can bear pages from different moments.
 pub struct Pages {
-    api: Api,
+    pager: Pager,
     collection: Collection,
-    /// Where the next page starts. `None` after the last.
-    token: Option<String>,
+}
+
+/// A list under way. All its pages are of one moment, so it fails if the server no longer has that version.
+pub(crate) struct Pager {
+    api: Api,
+    path: String,
+    params: ListParams,
     pages: usize,
-    resource_version: String,
+    is_done: bool,
+    pub resource_version: String,
 }
 
 #[derive(Deserialize)]
@@ -48,21 +71,21 @@ struct Page<T> {
 
 impl Pages {
     pub fn new(api: Api, collection: Collection) -> Self {
-        Self { api, collection, token: Some(String::new()), pages: 0, resource_version: String::new() }
+        Self { pager: Pager::new(&api, collection.path(), Selector::All), collection }
     }
 
     /// The next objects, each with its `kind` and `apiVersion`. If the list expires, the rest is as it is then.
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
-        let mut page = self.page::<Value>().await;
+        let mut page = self.pager.next::<Value>().await;
         let offered =
             page.as_ref().err().and_then(api::Error::status).map(|status| &status.metadata.r#continue);
         if let Some(token) = offered.filter(|token| !token.is_empty()) {
-            self.token = Some(token.clone());
-            page = self.page().await;
+            self.pager.params.continue_token = Some(token.clone());
+            page = self.pager.next().await;
         }
         let mut items = page.map_err(|error| match error.code() {
-            Some(404) if self.pages == 0 => Error::Unserved,
-            Some(403) if self.pages == 0 => Error::Forbidden,
+            Some(404) if self.pager.pages == 0 => Error::Unserved,
+            Some(403) if self.pager.pages == 0 => Error::Forbidden,
             _ => Error::Failed(error.to_string()),
         })?;
         for item in items.iter_mut().flatten().filter_map(Value::as_object_mut) {
@@ -71,50 +94,39 @@ impl Pages {
         }
         Ok(items)
     }
+}
 
-    /// The next objects as they were sent. All pages are of one moment, so a list that expires fails.
-    pub(crate) async fn next_raw(&mut self) -> Result<Option<Vec<Box<RawValue>>>, api::Error> {
-        self.page().await
+impl Pager {
+    pub fn new(api: &Api, path: String, selector: Selector<'_>) -> Self {
+        let params = ListParams::default().limit(PAGE_SIZE);
+        let params = match selector {
+            Selector::All => params,
+            Selector::Labels(labels) => params.labels(labels),
+            Selector::Fields(fields) => params.fields(fields),
+        };
+        let api = api.with_timeout(PAGE_TIMEOUT).retrying_if_busy(RETRIES_IF_BUSY);
+        Self { api, path, params, pages: 0, is_done: false, resource_version: String::new() }
     }
 
-    /// The version that the pages so far are of.
-    pub(crate) fn resource_version(&self) -> &str {
-        &self.resource_version
-    }
-
-    async fn page<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, api::Error> {
-        let Some(token) = &self.token else { return Ok(None) };
+    /// Returns `None` after the last page.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, api::Error> {
+        if self.is_done {
+            return Ok(None);
+        }
         if self.pages == MAX_PAGES {
             return Err(api::Error::NoAnswer(format!("the list has more than {MAX_PAGES} pages")));
         }
-        let page = serde_json::from_slice::<Page<T>>(&self.get(token).await?).ok();
+        let request = kube::core::Request::new(&self.path).list(&self.params);
+        let uri = request.map_err(|error| api::Error::no_answer(&error))?.uri().to_string();
+        let page = api::parse::<Page<T>>(&self.api.read(&uri).await?).ok();
         let Some(Page { metadata, items, .. }) = page.filter(|page| page.kind.ends_with("List")) else {
             return Err(api::Error::NoAnswer("the answer is not a list of objects".into()));
         };
         self.pages += 1;
-        self.token = Some(metadata.r#continue).filter(|token| !token.is_empty());
+        self.is_done = metadata.r#continue.is_empty();
+        self.params.continue_token = Some(metadata.r#continue);
         self.resource_version = metadata.resource_version;
         Ok(Some(items.unwrap_or_default()))
-    }
-
-    /// Tries a few times while the server is busy, since a failed page costs the whole list.
-    async fn get(&self, token: &str) -> Result<hyper::body::Bytes, api::Error> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        params.continue_token = (!token.is_empty()).then(|| token.to_owned());
-        let mut pauses = RETRY_MILLIS.into_iter().map(Duration::from_millis);
-        loop {
-            let request = kube::core::Request::new(self.collection.path()).list(&params);
-            let result = self
-                .api
-                .exchange(request.map_err(|error| api::Error::no_answer(&error))?, PAGE_TIMEOUT)
-                .await;
-            match (&result, pauses.next()) {
-                (Err(error), Some(pause)) if matches!(error.code(), Some(429 | 500..)) => {
-                    tokio::time::sleep(error.pause(pause)).await
-                }
-                _ => return result,
-            }
-        }
     }
 }
 

@@ -20,8 +20,8 @@ use tokio_util::{
 };
 
 use crate::{
-    api::{Api, Error, Status, within},
-    listing::Pages,
+    api::{Api, Error, Metadata, Status, within},
+    listing::{Pager, Selector},
     without_echo,
 };
 
@@ -67,7 +67,7 @@ pub struct Watch {
 
 enum State {
     Unlisted,
-    Listing { pages: Box<Pages>, page: std::vec::IntoIter<Box<RawValue>>, keys: HashSet<Key> },
+    Listing { pages: Box<Pager>, page: std::vec::IntoIter<Box<RawValue>>, keys: HashSet<Key> },
     Closed,
     Open { lines: BoxStream<'static, Result<String, LinesCodecError>>, since: Instant, events: usize },
 }
@@ -80,15 +80,7 @@ struct WatchEvent {
 
 #[derive(Deserialize)]
 struct Head {
-    metadata: Identity,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Identity {
-    namespace: Name,
-    name: Name,
-    resource_version: String,
+    metadata: Metadata,
 }
 
 impl Watch {
@@ -139,7 +131,7 @@ impl Watch {
         let silence = Duration::from_secs(seconds.into()) + OVERDUE;
         match &mut self.state {
             State::Unlisted => {
-                let pages = Box::new(Pages::new(self.api.clone(), self.collection));
+                let pages = Box::new(Pager::new(&self.api, self.collection.path(), Selector::All));
                 self.state = State::Listing { pages, page: Vec::new().into_iter(), keys: HashSet::new() };
                 Ok(Some(Event::Listing))
             }
@@ -149,12 +141,12 @@ impl Watch {
                     keys.insert(key.clone());
                     return Ok(Some(Event::Applied(key, object)));
                 }
-                if let Some(objects) = pages.next_raw().await? {
+                if let Some(objects) = pages.next().await? {
                     *page = objects.into_iter();
                     return Ok(None);
                 }
                 let listed = Event::Listed(std::mem::take(keys));
-                (self.version, self.catch_up_rounds) = (pages.resource_version().to_owned(), 0);
+                (self.version, self.catch_up_rounds) = (pages.resource_version.clone(), 0);
                 self.state = State::Closed;
                 Ok(Some(listed))
             }

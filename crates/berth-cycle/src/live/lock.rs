@@ -25,7 +25,7 @@ impl Lock {
     pub async fn take(api: &Api, name: &str, journal: &mut dyn Journal) -> Result<Self> {
         let namespace = api.0.default_namespace();
         let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}");
-        let elector = Elector::stand(api.0.clone(), name).await;
+        let elector = Elector::stand(&berth_kube::Api::new(api.0.clone()), name).await;
         let mut elector =
             elector.map_err(|error| anyhow!("cannot take the Lease {namespace}/{name}: {}", error.cause))?;
         let (started, mut first_seen) = (Instant::now(), None);

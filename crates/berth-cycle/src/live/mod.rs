@@ -182,9 +182,15 @@ impl Cycle {
         let wanted = [("get", "nodes"), ("patch", "nodes"), ("get", "pods"), ("create", "pods/eviction")];
         let wanted = wanted.into_iter().chain(rules.force.then_some(("delete", "pods")));
         let permissions = wanted.map(|(verb, resource)| Permission::new(verb, "", resource)).collect();
-        match access::require(&self.api.0, &permissions).await {
-            Err(denied @ access::Error::Denied(_)) => {
-                bail!(BadRequest(denied.to_string().replace("manifests/", "manifests/cycle/")))
+        match access::require(
+            &berth_kube::Api::new(self.api.0.clone()),
+            &permissions,
+            "manifests/cycle/rbac.yaml",
+        )
+        .await
+        {
+            Err(denied @ access::Error::Denied { .. }) => {
+                bail!(BadRequest(denied.to_string()))
             }
             other => Ok(other?),
         }

@@ -52,6 +52,11 @@ impl Mandate {
         standing.lead.filter(|lead| standing.term == self.term && lead.until.is_none_or(|until| now < until))
     }
 
+    /// Whether this process may write at this moment.
+    pub fn leads(&self) -> bool {
+        self.lead(Instant::now()).is_some()
+    }
+
     /// Whether another leads, and is about to stop.
     pub fn is_heir(&self) -> bool {
         self.standing.borrow().is_heir

@@ -14,7 +14,7 @@ use std::{
 use k8s_openapi::{
     api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
 };
-use kube::{Api, Client, ResourceExt, api::PostParams};
+use kube::{Api, ResourceExt, api::PostParams};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -62,7 +62,8 @@ pub struct Elector {
 
 impl Elector {
     /// Stands for the Lease in the client's namespace. The first round is over when this returns.
-    pub async fn stand(client: Client, name: &str) -> Result<Self, Error> {
+    pub async fn stand(api: &crate::Api, name: &str) -> Result<Self, Error> {
+        let client = api.client.clone();
         let lease = format!("{}/{name}", client.default_namespace());
         let identity = format!("{}_{:016x}", host_name(), RandomState::new().hash_one(std::process::id()));
         tracing::info!(lease, identity, "standing for election");

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use berth_gateway::{
     control::{self, Control},
     proxy::{self, Threads},
@@ -133,14 +133,14 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 
 async fn start(args: &Args, defaults: &Defaults) -> Result<Gateway> {
     let client = args.cluster.connect().await?;
-    let allowed = access::require(&client, &control::permissions()).await;
-    allowed.map_err(|error| anyhow!(error.to_string().replace("manifests/", "manifests/gateway/")))?;
+    let api = berth_kube::Api::new(client.clone());
+    access::require(&api, &control::permissions(), "manifests/gateway/rbac.yaml").await?;
     let (Factory(registry), readiness) = (Factory::new()?, Readiness::default());
     let listener = http::listen(args.listen).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
     tokio::spawn(endpoints::serve(listener, registry.clone(), readiness.clone()));
     let elector = match args.leader_elect {
-        true => Some(Elector::stand(client.clone(), LEASE).await?),
+        true => Some(Elector::stand(&api, LEASE).await?),
         false => None,
     };
     let mandate = elector.as_ref().map_or_else(Mandate::uncontested, Elector::mandate);

@@ -18,7 +18,7 @@ use std::{collections::BTreeSet, net::SocketAddr, pin::pin, process::ExitCode, t
 use anyhow::{Result, ensure};
 use berth_core::{Config, Engine, engine::LATEST_LANDING};
 use berth_kube::{
-    Client, access,
+    Api, access,
     access::Permission,
     connect::Connection,
     election::{Elector, Mandate},
@@ -147,8 +147,8 @@ async fn start(
     readiness: &Readiness,
 ) -> Result<(Connection, Option<Elector>)> {
     let connection = args.cluster.connection().await?;
-    let client = &connection.client;
-    access::require(client, &permissions(client, config).await).await?;
+    let api = &Api::new(connection.client.clone());
+    access::require(api, &permissions(api, config).await, access::SCHEDULER_RBAC).await?;
 
     let listener = http::listen(args.listen).await?;
     let profiles: Vec<_> = config.profiles.iter().map(|profile| profile.scheduler_name.as_str()).collect();
@@ -157,15 +157,15 @@ async fn start(
     tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
 
     let elector = match args.leader_elect {
-        true => Some(Elector::stand(client.clone(), &config.instance()).await?),
+        true => Some(Elector::stand(api, &config.instance()).await?),
         false => None,
     };
     Ok((connection, elector))
 }
 
-async fn permissions(client: &Client, config: &Config) -> BTreeSet<Permission> {
+async fn permissions(api: &Api, config: &Config) -> BTreeSet<Permission> {
     let mut permissions: BTreeSet<_> =
-        access::required_kinds(client).await.iter().flat_map(Permission::to_follow).collect();
+        access::required_kinds(api).await.iter().flat_map(Permission::to_follow).collect();
     permissions.extend(writer::PERMISSIONS);
     let preempting =
         config.profiles.iter().map(|profile| &profile.preemption).filter(|settings| settings.enabled);

@@ -32,7 +32,8 @@ pub async fn serve(args: &Args, config: Config) -> Result<()> {
 
 async fn follow(args: &Args, config: Config) -> Result<Infallible> {
     let client = args.cluster.connect().await?;
-    access::try_to_follow(&client, &access::required_kinds(&client).await).await?;
+    let api = berth_kube::Api::new(client.clone());
+    access::try_to_follow(&api, &access::required_kinds(&api).await).await?;
     let listener = http::listen(args.listen).await?;
     tracing::info!(listen = %listener.local_addr()?, "starting as a shadow, which writes nothing");
     let (metrics, readiness, clock) = (Metrics::new()?, Readiness::default(), Clock::start());

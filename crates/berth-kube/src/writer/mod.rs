@@ -1,5 +1,7 @@
 //! Carries out the engine's writes, and tells how each ended. Whether to try again is up to the engine.
 
+mod eviction;
+
 use std::time::Duration;
 
 use berth_core::{
@@ -9,8 +11,6 @@ use berth_core::{
     protocol::PodRef,
 };
 use berth_objects::claim_patch;
-use http::Method;
-use hyper::body::Bytes;
 use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
@@ -43,11 +43,11 @@ const LEAST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Writer {
-    api: Api,
+    pub(crate) api: Api,
 }
 
 /// Every outcome but `Done` is an error, so that the steps of a write chain with `?`.
-pub(crate) type Step = Result<(), Outcome>;
+type Step = Result<(), Outcome>;
 
 impl Writer {
     pub fn new(client: Client) -> Self {
@@ -67,7 +67,7 @@ impl Writer {
                 self.select_node(claim, resource_version, node).await
             }
             Write::DeviceClaim(write) => {
-                self.call(Method::PATCH, claim_patch::path(write), &claim_patch::body(write)).await
+                self.patch(claim_patch::path(write), &claim_patch::body(write)).await
             }
             Write::Evict(eviction) => self.evict(eviction).await,
             Write::Fence { node, instance, up } => self.fence(node, instance, *up).await,
@@ -82,7 +82,7 @@ impl Writer {
             "metadata": {"name": pod.key.name, "uid": pod.uid},
             "target": {"kind": "Node", "name": node},
         });
-        self.call(Method::POST, pod_path(pod, "/binding"), &binding).await
+        step(self.api.create(&pod_path(pod, "/binding"), &binding).await).await.map(drop)
     }
 
     async fn set_status(&self, pod: &PodRef, version: &Name, status: &Status, transition: bool) -> Step {
@@ -103,7 +103,7 @@ impl Writer {
             }
             patch["status"]["conditions"] = json!([condition]);
         }
-        self.call(Method::PATCH, pod_path(pod, "/status"), &patch).await
+        self.patch(pod_path(pod, "/status"), &patch).await
     }
 
     async fn bind_volume(
@@ -125,30 +125,25 @@ impl Writer {
         if !prebound {
             patch["metadata"]["annotations"] = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
         }
-        self.call(Method::PATCH, format!("/api/v1/persistentvolumes/{volume}"), &patch).await
+        self.patch(format!("/api/v1/persistentvolumes/{volume}"), &patch).await
     }
 
     async fn select_node(&self, claim: &Key, version: &Name, node: &Name) -> Step {
         let annotations = json!({"volume.kubernetes.io/selected-node": node});
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
         let path = format!("/api/v1/namespaces/{}/persistentvolumeclaims/{}", claim.namespace, claim.name);
-        self.call(Method::PATCH, path, &patch).await
+        self.patch(path, &patch).await
     }
 
-    pub(crate) async fn call(&self, method: Method, path: String, body: &Value) -> Step {
-        self.request(method, path, Some(body)).await.map(drop)
+    async fn patch(&self, path: String, patch: &Value) -> Step {
+        step(self.api.strategic_patch(&path, patch).await).await.map(drop)
     }
+}
 
-    pub(crate) async fn request(
-        &self,
-        method: Method,
-        path: String,
-        body: Option<&Value>,
-    ) -> Result<Bytes, Outcome> {
-        match self.api.call(method, &path, body).await {
-            Ok(reply) => Ok(reply),
-            Err(error) => Err(failure(error).await),
-        }
+pub(crate) async fn step<T>(result: Result<T, api::Error>) -> Result<T, Outcome> {
+    match result {
+        Ok(reply) => Ok(reply),
+        Err(error) => Err(failure(error).await),
     }
 }
 
@@ -163,7 +158,7 @@ async fn failure(error: api::Error) -> Outcome {
         422 if status.details.causes.iter().any(|cause| cause.field == "metadata.uid") => {
             return Outcome::Conflict;
         }
-        429 if !status.is_budget_refusal() => (Outcome::Throttled(status.message.clone()), LEAST_PAUSE),
+        429 if !error.is_budget_refusal() => (Outcome::Throttled(status.message.clone()), LEAST_PAUSE),
         400..500 => return Outcome::Refused(status.message.clone()),
         _ => (Outcome::Unknown(error.to_string()), Duration::ZERO),
     };
@@ -171,10 +166,10 @@ async fn failure(error: api::Error) -> Outcome {
     outcome
 }
 
-pub(crate) fn pod_path(pod: &PodRef, subresource: &str) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}{subresource}", pod.key.namespace, pod.key.name)
+fn pod_path(pod: &PodRef, subresource: &str) -> String {
+    crate::eviction::pod_path(&pod.key.namespace, &pod.key.name) + subresource
 }
 
-pub(crate) fn now() -> Value {
+fn now() -> Value {
     format!("{:.0}", Timestamp::now()).into()
 }
