@@ -12,7 +12,7 @@ spec:
     rules:
       - action: Ignore
         onPodConditions: [{type: DisruptionTarget, status: "True"}]
-      # Bad usage, which another try does not cure.
+      # Bad usage, which another try does not cure. An API server that is down gives 3, and is tried again.
       - action: FailJob
         onExitCodes: {operator: In, values: [2]}
   template:

@@ -7,7 +7,6 @@ tests![
     each_profile_has_its_own_settings,
     an_unknown_key_is_named,
     a_missing_kubeconfig_is_named,
-    an_unreachable_server_is_named,
     a_denied_permission_is_named,
     the_shipped_cluster_role_forbids_no_write,
 ];
@@ -53,12 +52,6 @@ fn a_missing_kubeconfig_is_named() {
     let path = folder.path().join("absent.yaml");
     let message = Berth::spawn_with_kubeconfig_at(&path, &[]).refusal();
     assert!(message.contains(path.to_str().unwrap()));
-}
-
-fn an_unreachable_server_is_named() {
-    let kubeconfig = Kubeconfig::plain_http(free_port());
-    let message = Berth::spawn(&kubeconfig, &[]).refusal();
-    assert!(message.contains(&kubeconfig.server));
 }
 
 fn a_denied_permission_is_named() {

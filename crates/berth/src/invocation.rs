@@ -1,10 +1,10 @@
 //! What kubectl's users expect of a command line.
 
-use std::{ffi::OsString, path::Path, process::ExitCode};
+use std::{ffi::OsString, path::Path};
 
 use clap_complete::Shell;
 
-use crate::output::terminal;
+use crate::{exit::Exit, output::terminal};
 
 const PLUGIN: &str = "kubectl-berth";
 /// kubectl takes these before the subcommand too.
@@ -20,12 +20,12 @@ pub struct Completion {
 pub fn print_completion(
     Completion { shell }: Completion,
     mut command: clap::Command,
-) -> anyhow::Result<ExitCode> {
+) -> anyhow::Result<Exit> {
     // The generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "berth", &mut script);
     terminal::print(|out| out.write_all(&script))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Success)
 }
 
 /// What the user has typed to run this program.

@@ -4,6 +4,7 @@
 
 mod commands;
 mod config;
+mod exit;
 #[cfg(test)]
 mod fuzz;
 mod input;
@@ -15,10 +16,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{commands::*, output::terminal};
-
-/// The exit status for bad usage or input.
-const BAD_INPUT: u8 = 2;
+use crate::{commands::*, exit::Exit, output::terminal};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -56,8 +54,9 @@ fn main() -> ExitCode {
         Command::Scale(args) => scale::run(args),
         Command::Completion(args) => invocation::print_completion(args, Cli::command()),
     };
-    result.unwrap_or_else(|error| {
+    let exit = result.unwrap_or_else(|error| {
         terminal::complain(&format_args!("{error:#}"));
-        ExitCode::from(BAD_INPUT)
-    })
+        Exit::of(&error)
+    });
+    exit.into()
 }

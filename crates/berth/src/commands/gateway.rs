@@ -1,8 +1,7 @@
 //! `berth gateway`: its flags, its start, and its stop.
 
 use std::{
-    net::SocketAddr, num::NonZero, path::PathBuf, pin::pin, process::ExitCode, thread::available_parallelism,
-    time::Duration,
+    net::SocketAddr, num::NonZero, path::PathBuf, pin::pin, thread::available_parallelism, time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -24,6 +23,7 @@ use tokio::{
 
 use crate::{
     config,
+    exit::Exit,
     input::kubeconfig,
     output::logging,
     server::{endpoints, endpoints::Readiness, http, metrics::Factory},
@@ -72,7 +72,7 @@ struct Gateway {
     elector: Option<Elector>,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Exit> {
     let defaults = config::gateway(args.config.as_deref())?;
     args.logging.install();
     // The proxy has threads of its own. With two here, a long list does not hold up new connections.
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .enable_all()
         .build()?
         .block_on(serve(&args, defaults))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Success)
 }
 
 async fn serve(args: &Args, defaults: Defaults) -> Result<()> {

@@ -3,7 +3,6 @@
 use std::{
     io::{self, Write},
     path::PathBuf,
-    process::ExitCode,
 };
 
 use anyhow::{Result, ensure};
@@ -11,6 +10,7 @@ use berth_objects::manifest::{Keep, schema, schema::snapshot};
 use serde_json::Value;
 
 use crate::{
+    exit::Exit,
     input::{files, kubeconfig, source::Source},
     output::terminal,
 };
@@ -46,11 +46,11 @@ enum Output {
     Json,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Exit> {
     if args.files.is_empty() {
         let source = Source::connect(&args.cluster)?;
         print(args.output, |writer| source.read(|object| Ok(writer.add(&object)?)))?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Exit::Success);
     }
     let input = files::read(&args.files, Keep::Slim);
     input.problems.iter().for_each(terminal::complain);
@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         writer.add(&snapshot::header(input.taken_at()))?;
         Ok(objects.try_for_each(|object| writer.add(&object))?)
     })?;
-    Ok(if input.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(crate::BAD_INPUT) })
+    Ok(if input.problems.is_empty() { Exit::Success } else { Exit::BadInput })
 }
 
 /// If `fill` fails for any reason but the output itself, the snapshot is marked as unfinished.

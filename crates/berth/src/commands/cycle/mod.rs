@@ -3,7 +3,7 @@
 mod journal;
 mod report;
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Error, Result, ensure};
 use berth_cycle::{
@@ -21,6 +21,7 @@ use serde_json::json;
 use self::journal::Lines;
 use crate::{
     config,
+    exit::Exit,
     input::kubeconfig,
     output::{terminal, terminal::Output},
     server::http,
@@ -102,13 +103,13 @@ fn modes() -> impl TypedValueParser<Value = Mode> {
         .map(|mode| if mode == "replace" { Mode::Replace } else { Mode::Reimage })
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Exit> {
     let rules = args.rules()?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     runtime.block_on(cycle(&args, rules))
 }
 
-async fn cycle(args: &Args, rules: Rules) -> Result<ExitCode> {
+async fn cycle(args: &Args, rules: Rules) -> Result<Exit> {
     let read = |path: &PathBuf| config::read(path).with_context(|| path.display().to_string());
     let config = args.config.as_ref().map(read).transpose()?.unwrap_or_default();
     let client = args.kubeconfig.connect().await?;
@@ -117,13 +118,13 @@ async fn cycle(args: &Args, rules: Rules) -> Result<ExitCode> {
         let plan = cycle.plan(rules, &mut lines).await?;
         drop(lines);
         args.report(&plan, report::plan(&plan))?;
-        return Ok(ExitCode::from(u8::from(plan.is_blocked())));
+        return Ok(Exit::failure_if(plan.is_blocked()));
     }
     if args.abort {
         let aborted = cycle.abort(&mut lines).await;
         drop(lines);
         return match aborted {
-            Ok(aborted) => args.report(&aborted, report::aborted(&aborted)).map(|()| ExitCode::SUCCESS),
+            Ok(aborted) => args.report(&aborted, report::aborted(&aborted)).map(|()| Exit::Success),
             Err(error) => args.fail(error),
         };
     }
@@ -137,7 +138,7 @@ async fn cycle(args: &Args, rules: Rules) -> Result<ExitCode> {
                 "The cycle is done, and the pool has {}.",
                 terminal::count(nodes.len(), "node")
             )];
-            args.report(&json!({"result": "done", "nodes": nodes}), text).map(|()| ExitCode::SUCCESS)
+            args.report(&json!({"result": "done", "nodes": nodes}), text).map(|()| Exit::Success)
         }
         Err(error) => args.fail(error),
     }
@@ -190,12 +191,12 @@ impl Args {
         })?)
     }
 
-    fn fail(&self, error: Error) -> Result<ExitCode> {
+    fn fail(&self, error: Error) -> Result<Exit> {
         if error.is::<BadRequest>() {
             return Err(error);
         }
         terminal::complain(&format_args!("{error:#}"));
         self.report(&json!({"result": "failed", "error": format!("{error:#}")}), Vec::new())?;
-        Ok(ExitCode::FAILURE)
+        Ok(Exit::Failure)
     }
 }

@@ -6,7 +6,7 @@ mod lookup;
 mod phrases;
 mod text;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use berth_core::explain::{self, Explanation};
@@ -17,6 +17,7 @@ use serde::Serialize;
 use self::lookup::{Absence, Target};
 use crate::{
     config,
+    exit::Exit,
     input::{files, kubeconfig, source},
     output::{terminal, terminal::Output},
 };
@@ -72,7 +73,7 @@ enum Answer {
     Absent(Absence),
 }
 
-pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     // `-f` takes any number of files, and so also a pod's name that follows them.
     let may_trail = args.files.len() > 1;
     let trailing = || args.files.pop_if(|last| may_trail && !last.exists())?.to_str().map(String::from);
@@ -106,5 +107,5 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     })?;
     // One bad object is no reason to fail. With a whole file missing, the answer may be about another cluster.
     let lacks_file = report.problems.iter().any(|problem| problem.object.is_none());
-    Ok(if lacks_file { ExitCode::from(crate::BAD_INPUT) } else { ExitCode::SUCCESS })
+    Ok(if lacks_file { Exit::BadInput } else { Exit::Success })
 }

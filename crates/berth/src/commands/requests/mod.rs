@@ -3,7 +3,7 @@
 mod report;
 mod table;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use berth_core::config::RequestRules;
 use berth_objects::manifest::{Keep, Packed};
@@ -11,7 +11,7 @@ use berth_requests::{BUILTIN, Rules};
 use serde::Serialize;
 
 use self::report::Report;
-use crate::{config::RulesFlags, input::files, output::terminal};
+use crate::{config::RulesFlags, exit::Exit, input::files, output::terminal};
 
 const EXAMPLES: &str = "Examples:
   berth requests manifests/examples/requests.yaml
@@ -59,13 +59,13 @@ struct List<'a> {
     report: &'a Report,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut settings = RequestRules::default();
     args.rules.apply([&mut settings])?;
     let text = settings.tables.as_deref().unwrap_or(BUILTIN);
     if args.print_rules {
         terminal::print(|out| out.write_all(text.as_bytes()))?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Exit::Success);
     }
 
     let rules = Rules::parse(text)?;
@@ -85,5 +85,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     })?;
     let is_refused = report.summary.refused > 0;
-    Ok(ExitCode::from(if report.problems.is_empty() { u8::from(is_refused) } else { crate::BAD_INPUT }))
+    Ok(if report.problems.is_empty() { Exit::failure_if(is_refused) } else { Exit::BadInput })
 }

@@ -13,7 +13,7 @@ mod shadow;
 mod startup_hold;
 mod window;
 
-use std::{collections::BTreeSet, net::SocketAddr, pin::pin, process::ExitCode, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, pin::pin, time::Duration};
 
 use anyhow::{Result, ensure};
 use berth_core::{Config, Engine, engine::LATEST_LANDING};
@@ -33,6 +33,7 @@ use self::{
 };
 use crate::{
     config,
+    exit::Exit,
     input::kubeconfig,
     output::logging,
     server::{
@@ -65,7 +66,7 @@ pub struct Args {
     logging: logging::Flags,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Exit> {
     ensure!(
         args.startup_hold <= LATEST_LANDING,
         "--startup-hold: no bind lands later than {LATEST_LANDING:?}"
@@ -83,7 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         true => runtime.block_on(shadow::serve(&args, config))?,
         false => runtime.block_on(serve(&args, config, batching))?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Success)
 }
 
 async fn serve(args: &Args, config: Config, batching: Batching) -> Result<()> {

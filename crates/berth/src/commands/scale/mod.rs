@@ -6,7 +6,7 @@ mod api;
 mod change;
 mod report;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use berth_gateway::{deployment::Deployment, settings::Defaults};
@@ -15,6 +15,7 @@ use serde_json::Value;
 use self::{api::Target, change::Change, report::Report};
 use crate::{
     config,
+    exit::Exit,
     input::kubeconfig,
     output::{terminal, terminal::Output},
 };
@@ -57,7 +58,7 @@ pub struct Args {
     change: Change,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Exit> {
     let defaults = config::gateway(args.config.as_deref())?;
     let report = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let client = args.cluster.connect().await?;
@@ -73,7 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Output::Text => report.write(out),
         Output::Json => terminal::write_json(out, &report),
     })?;
-    Ok(if report.is_in_force() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if report.is_in_force() { Exit::Success } else { Exit::Failure })
 }
 
 /// The Deployment as it is afterwards.

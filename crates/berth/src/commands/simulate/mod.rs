@@ -12,7 +12,6 @@ mod words;
 use std::{
     io::{self, Write},
     path::PathBuf,
-    process::ExitCode,
 };
 
 use anyhow::Context;
@@ -23,6 +22,7 @@ use berth_sim::cluster::{Change, Cluster};
 use self::{page::Picture, recorder::Recorder, report::Report, story::Story};
 use crate::{
     config,
+    exit::Exit,
     input::{kubeconfig, source},
     output::{terminal, terminal::Output},
 };
@@ -82,7 +82,7 @@ fn page_path(text: &str) -> Result<PathBuf, &'static str> {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (report, page) = simulate(&args)?;
     terminal::print(|out| match args.output {
         Output::Text => Story { out }.tell(&report),
@@ -145,7 +145,7 @@ fn start_and_change(args: &Args, files: Input) -> anyhow::Result<(Input, Option<
     Ok((live.input, (!args.files.is_empty()).then_some(change)))
 }
 
-fn verdict(report: &Report, check: bool) -> ExitCode {
+fn verdict(report: &Report, check: bool) -> Exit {
     let objections = if check { report.objections() } else { Vec::new() };
     if !objections.is_empty() {
         _ = writeln!(io::stderr(), "check failed: {}", terminal::plain(&objections.join("; ")));
@@ -155,8 +155,8 @@ fn verdict(report: &Report, check: bool) -> ExitCode {
         terminal::complain(&"--check cannot vouch for pods that are not simulated");
     }
     if is_blind || !report.problems.is_empty() {
-        ExitCode::from(crate::BAD_INPUT)
+        Exit::BadInput
     } else {
-        ExitCode::from(u8::from(!objections.is_empty()))
+        Exit::failure_if(!objections.is_empty())
     }
 }

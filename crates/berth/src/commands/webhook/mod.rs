@@ -6,14 +6,14 @@ mod review;
 mod routes;
 mod tls;
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use tokio::sync::watch;
 
 pub use self::review::Reviewer;
 use self::{routes::Routes, tls::Identity};
-use crate::{input::kubeconfig, output::logging, server::http};
+use crate::{exit::Exit, input::kubeconfig, output::logging, server::http};
 
 /// This also ends idle connections. The API server drops its own after 90 seconds, and has to be first: it
 /// does not repeat a request that crossed with our close.
@@ -50,11 +50,11 @@ pub struct Args {
     logging: logging::Flags,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<Exit> {
     let reviewer = Reviewer::new(&args.profiles.load()?)?;
     args.logging.install();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(&args, reviewer))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(Exit::Success)
 }
 
 async fn serve(args: &Args, reviewer: Reviewer) -> Result<()> {
