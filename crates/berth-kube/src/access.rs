@@ -3,10 +3,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use berth_objects::{
-    decode::{RESOURCES, Resource},
-    kinds::Collection,
-};
+use berth_objects::kinds::{self, Collection};
 use http::Request;
 use serde_json::{Value, json};
 
@@ -29,7 +26,7 @@ impl Permission {
         Self { verb, group, resource }
     }
 
-    pub fn to_follow(resource: &Resource) -> [Self; 2] {
+    pub fn to_follow(resource: &Collection) -> [Self; 2] {
         ["list", "watch"].map(|verb| Self::new(verb, resource.group, resource.plural))
     }
 }
@@ -71,11 +68,11 @@ pub async fn require(
 }
 
 /// The kinds that berth cannot do without, among those that the server has.
-pub async fn required_kinds(api: &Api) -> Vec<Resource> {
+pub async fn required_kinds(api: &Api) -> Vec<Collection> {
     let mut kinds = Vec::new();
-    for resource in RESOURCES {
-        if !resource.optional && is_served(api, resource).await != Ok(false) {
-            kinds.push(*resource);
+    for (_, resource) in kinds::watched() {
+        if !resource.optional && is_served(api, &resource).await != Ok(false) {
+            kinds.push(resource);
         }
     }
     kinds
@@ -83,13 +80,12 @@ pub async fn required_kinds(api: &Api) -> Vec<Resource> {
 
 /// Checks the right to list and watch by trying both. An access review would be a POST, and
 /// `berth run --shadow` sends none.
-pub async fn try_to_follow(api: &Api, resources: &[Resource]) -> Result<(), Error> {
+pub async fn try_to_follow(api: &Api, resources: &[Collection]) -> Result<(), Error> {
     let mut denied = Vec::new();
     for resource in resources {
         let queries = ["limit=1", "watch=true&timeoutSeconds=1"];
         for (permission, query) in Permission::to_follow(resource).into_iter().zip(queries) {
-            let request =
-                Request::get(format!("{}?{query}", Collection::from(resource).path())).body(Vec::new());
+            let request = Request::get(format!("{}?{query}", resource.path())).body(Vec::new());
             let request = request.map_err(|error| api::Error::no_answer(&error))?;
             match within(PATIENCE, api.open(request)).await? {
                 Err(error) if error.code() == Some(403) => denied.push(permission.to_string()),

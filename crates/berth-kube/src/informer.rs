@@ -8,7 +8,8 @@ use berth_core::{
 };
 use berth_objects::{
     decode,
-    decode::{Decoder, RESOURCES, Resource},
+    decode::Decoder,
+    kinds::{self, Collection},
 };
 use kube::Client;
 use tokio::{
@@ -50,15 +51,17 @@ pub struct Informers {
 impl Informers {
     pub fn start(client: &Client, decoder: Decoder) -> Self {
         let ((sender, updates), decoder) = (mpsc::channel(BACKLOG), Arc::new(decoder));
-        let tasks = RESOURCES.iter().map(|&resource| {
-            Informer { client: client.clone(), resource, decoder: decoder.clone(), updates: sender.clone() }
-                .run()
+        let tasks = kinds::watched().map(|(kind, resource)| {
+            Informer {
+                client: client.clone(),
+                kind,
+                resource,
+                decoder: decoder.clone(),
+                updates: sender.clone(),
+            }
+            .run()
         });
-        Self {
-            updates,
-            stale: RESOURCES.iter().map(|resource| resource.kind).collect(),
-            _tasks: tasks.collect(),
-        }
+        Self { updates, stale: kinds::watched().map(|(kind, _)| kind).collect(), _tasks: tasks.collect() }
     }
 
     pub async fn next(&mut self) -> Update {
@@ -97,7 +100,8 @@ fn watch_seconds(kind: Kind) -> u32 {
 /// Follows one kind. Its methods return `None` once nobody listens.
 struct Informer {
     client: Client,
-    resource: Resource,
+    kind: Kind,
+    resource: Collection,
     decoder: Arc<Decoder>,
     updates: Sender<Update>,
 }
@@ -118,9 +122,8 @@ impl Informer {
 
     /// Ends with an error that says that the kind has gone, or may no longer be read.
     async fn follow(&self, backoff: &mut Duration) -> Option<Error> {
-        let kind = self.resource.kind;
-        let mut watch =
-            Watch::new(Api::new(self.client.clone()), (&self.resource).into(), watch_seconds(kind));
+        let kind = self.kind;
+        let mut watch = Watch::new(Api::new(self.client.clone()), self.resource, watch_seconds(kind));
         loop {
             let update = match watch.next().await {
                 Event::Failed(error) if matches!(error.code(), Some(403 | 404)) => return Some(error),
@@ -143,13 +146,13 @@ impl Informer {
     }
 
     async fn report(&self, error: &Error) -> Option<()> {
-        let (kind, error) = (self.resource.name, error.to_string());
+        let (kind, error) = (self.resource.kind, error.to_string());
         tracing::warn!(kind, error, "watch failed; scheduling pauses until it is back");
-        self.updates.send(Update::Failed(self.resource.kind)).await.ok()
+        self.updates.send(Update::Failed(self.kind)).await.ok()
     }
 
     fn decode(&self, key: Key, json: &str) -> Change {
-        let Resource { kind, name, .. } = self.resource;
+        let (kind, name) = (self.kind, self.resource.kind);
         let object = self.decoder.object(kind, json).map(Some).unwrap_or_else(|error| {
             tracing::warn!(kind = name, object = %key, error = error.to_string(), "cannot read an object");
             decode::stand_in(kind, json, &error)
@@ -165,7 +168,7 @@ impl Informer {
                 Ok(Availability::Readable) => return Some(Ok(())),
                 Ok(Availability::Denied(error)) if !warned => {
                     warned = true;
-                    tracing::warn!(kind = self.resource.name, %error, "going on as if there were none of this kind");
+                    tracing::warn!(kind = self.resource.kind, %error, "going on as if there were none of this kind");
                 }
                 Ok(_) => {}
                 // A kind that was absent a moment ago is no reason to stop scheduling.
@@ -173,7 +176,7 @@ impl Informer {
                 Err(error) => return Some(Err(error)),
             }
             absent = true;
-            self.updates.send(Update::Change(Change::Unserved(self.resource.kind))).await.ok()?;
+            self.updates.send(Update::Change(Change::Unserved(self.kind))).await.ok()?;
             sleep(REDISCOVERY).await;
         }
     }

@@ -1,41 +1,127 @@
-//! The kinds of object that berth reads.
+//! The table of the kinds that berth reads. Watches, permission checks, snapshots and the simulator all go by it.
+//!
+//! Tests fail until the RBAC manifests and `manifest/schema/fields.txt` cover a new row.
 
-use crate::decode::{RESOURCES, Resource};
+use berth_core::model::{Kind, LabelSelector, Labels};
+
+use crate::wire::{
+    Decode, Parts, StandIn, Wire, budget, decode, device_claims, devices, gang, node, pod, selector, storage,
+    volume,
+};
 
 /// All the objects of one kind, and where the API serves them.
 #[derive(Clone, Copy, Debug)]
 pub struct Collection {
+    /// What an object has in its `kind` field.
     pub kind: &'static str,
     pub group: &'static str,
     pub version: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
+    /// Whether the scheduler runs without permission to read this kind, as if the server did not serve it.
+    pub optional: bool,
+    /// `None` for a kind that the scheduler does not watch.
+    pub(crate) watched: Option<Watched>,
 }
 
-pub const fn v1(kind: &'static str, group: &'static str, plural: &'static str) -> Collection {
-    Collection { kind, group, version: "v1", plural, namespaced: true }
+/// How the objects of a watched kind reach the engine.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Watched {
+    pub kind: Kind,
+    pub decode: Decode,
+    /// Without a stand-in, an object that cannot be decoded counts as absent.
+    pub stand_in: Option<StandIn>,
 }
 
-/// The kinds that bear on scheduling though the engine does not follow them.
-const INDIRECT: [Collection; 4] = [
-    v1("ResourceClaimTemplate", "resource.k8s.io", "resourceclaimtemplates"),
-    Collection { namespaced: false, ..v1("PriorityClass", "scheduling.k8s.io", "priorityclasses") },
+const STORAGE: &str = "storage.k8s.io";
+const DRA: &str = "resource.k8s.io";
+
+static TABLE: &[Collection] = &[
+    v1("Node", "", "nodes").cluster_scoped().watch::<node::Node>(Kind::Node),
+    v1("Pod", "", "pods").watch::<pod::Pod>(Kind::Pod),
+    v1("PodDisruptionBudget", "policy", "poddisruptionbudgets")
+        .watch::<budget::Pdb>(Kind::PodDisruptionBudget),
+    v1("Namespace", "", "namespaces").cluster_scoped().watch::<selector::Namespace>(Kind::Namespace),
+    v1("Service", "", "services").watch_selector::<selector::Selecting<Labels>>(),
+    v1("ReplicationController", "", "replicationcontrollers").watch_selector::<selector::Selecting<Labels>>(),
+    v1("ReplicaSet", "apps", "replicasets").watch_selector::<selector::Selecting<LabelSelector>>(),
+    v1("StatefulSet", "apps", "statefulsets").watch_selector::<selector::Selecting<LabelSelector>>(),
+    v1("DaemonSet", "apps", "daemonsets").optional().watch::<Parts<pod::DaemonSet>>(Kind::DaemonSet),
+    v1("PersistentVolumeClaim", "", "persistentvolumeclaims")
+        .watch::<volume::VolumeOrClaim>(Kind::PersistentVolumeClaim),
+    v1("PersistentVolume", "", "persistentvolumes")
+        .cluster_scoped()
+        .watch::<volume::VolumeOrClaim>(Kind::PersistentVolume),
+    v1("StorageClass", STORAGE, "storageclasses")
+        .cluster_scoped()
+        .watch::<storage::StorageClass>(Kind::StorageClass),
+    v1("CSINode", STORAGE, "csinodes").cluster_scoped().watch::<Parts<storage::CsiNode>>(Kind::CsiNode),
+    v1("CSIDriver", STORAGE, "csidrivers")
+        .cluster_scoped()
+        .watch::<Parts<storage::CsiDriver>>(Kind::CsiDriver),
+    v1("CSIStorageCapacity", STORAGE, "csistoragecapacities")
+        .watch::<storage::Capacity>(Kind::CsiStorageCapacity),
+    v1("VolumeAttachment", STORAGE, "volumeattachments")
+        .cluster_scoped()
+        .watch::<Parts<storage::Attachment>>(Kind::VolumeAttachment),
+    pod_groups("scheduling.x-k8s.io", "v1alpha1"),
+    pod_groups("scheduling.volcano.sh", "v1beta1"),
+    pod_groups("scheduling.k8s.io", "v1beta1"),
+    pod_groups("scheduling.k8s.io", "v1alpha2"),
+    v1("DeviceClass", DRA, "deviceclasses").cluster_scoped().watch::<devices::Class>(Kind::DeviceClass),
+    v1("ResourceSlice", DRA, "resourceslices").cluster_scoped().watch::<devices::Slice>(Kind::ResourceSlice),
+    v1("ResourceClaim", DRA, "resourceclaims").watch::<device_claims::Claim>(Kind::ResourceClaim),
+    // Only a simulation reads these, to do the work of admission and of the controllers.
+    v1("ResourceClaimTemplate", DRA, "resourceclaimtemplates"),
+    v1("PriorityClass", "scheduling.k8s.io", "priorityclasses").cluster_scoped(),
     v1("Deployment", "apps", "deployments"),
     v1("Job", "batch", "jobs"),
 ];
 
-/// Every kind that a simulation reads.
+/// Every kind that a simulation reads and a snapshot holds.
 pub fn collections() -> impl Iterator<Item = Collection> {
-    RESOURCES.iter().map(Collection::from).chain(INDIRECT)
+    TABLE.iter().copied()
 }
 
-impl From<&Resource> for Collection {
-    fn from(&Resource { name, group, version, plural, namespaced, .. }: &Resource) -> Self {
-        Self { kind: name, group, version, plural, namespaced }
-    }
+/// The kinds that the scheduler watches, each with the engine's name for it.
+pub fn watched() -> impl Iterator<Item = (Kind, Collection)> {
+    collections().filter_map(|collection| Some((collection.watched?.kind, collection)))
+}
+
+/// A namespaced collection in version `v1` of its group.
+pub const fn v1(kind: &'static str, group: &'static str, plural: &'static str) -> Collection {
+    Collection { kind, group, version: "v1", plural, namespaced: true, optional: false, watched: None }
+}
+
+const fn pod_groups(group: &'static str, version: &'static str) -> Collection {
+    v1("PodGroup", group, "podgroups")
+        .version(version)
+        .optional()
+        .watch::<gang::PodGroup>(Kind::PodGroup(group, version))
 }
 
 impl Collection {
+    pub const fn cluster_scoped(self) -> Self {
+        Self { namespaced: false, ..self }
+    }
+
+    pub const fn version(self, version: &'static str) -> Self {
+        Self { version, ..self }
+    }
+
+    const fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    const fn watch<W: Wire>(self, kind: Kind) -> Self {
+        Self { watched: Some(Watched { kind, decode: decode::<W>, stand_in: W::STAND_IN }), ..self }
+    }
+
+    /// Watches a kind of which the engine needs only the pod selector.
+    const fn watch_selector<W: Wire>(self) -> Self {
+        self.watch::<W>(Kind::Selector(self.kind))
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -45,7 +131,7 @@ impl Collection {
         format!("/{root}/{}/{}", self.api_version(), self.plural)
     }
 
-    /// As RBAC and kubectl write it, such as `jobs.batch`.
+    /// The name that RBAC errors and kubectl use, such as `jobs.batch`.
     pub fn resource(&self) -> String {
         format!("{}.{}", self.plural, self.group).trim_end_matches('.').to_owned()
     }

@@ -8,3 +8,4 @@ pub mod decode;
 pub mod kinds;
 pub mod manifest;
 pub mod raw;
+mod wire;

@@ -7,7 +7,7 @@ use berth_core::{
     model::{self, Kind},
     snapshot::Place,
 };
-use berth_objects::{decode, decode::RESOURCES};
+use berth_objects::{decode, kinds};
 use serde_json::Value;
 
 use super::Judgement;
@@ -22,13 +22,11 @@ pub struct Subject {
 impl Subject {
     pub fn read(api: &Api) -> Self {
         let mut objects = Vec::new();
-        for resource in RESOURCES {
-            let root =
-                if resource.group.is_empty() { "api".into() } else { format!("apis/{}", resource.group) };
-            let query = if resource.kind == Kind::Pod { "?fieldSelector=spec.nodeName!=" } else { "" };
-            let path = format!("/{root}/{}/{}{query}", resource.version, resource.plural);
+        for (kind, collection) in kinds::watched() {
+            let query = if kind == Kind::Pod { "?fieldSelector=spec.nodeName!=" } else { "" };
+            let path = collection.path() + query;
             let Some(list) = api.try_call("GET", &path, &Value::Null) else { continue };
-            objects.extend(list.items("/items").map(|item| decoded(resource.kind, item)));
+            objects.extend(list.items("/items").map(|item| decoded(kind, item)));
         }
         Self { objects, nodes: api.list("/api/v1/nodes") }
     }

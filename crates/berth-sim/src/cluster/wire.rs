@@ -7,7 +7,7 @@ use berth_core::{
     model::{Key, Kind, Status},
     protocol::{Eviction, PodRef},
 };
-use berth_objects::{decode, raw};
+use berth_objects::{decode, kinds, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -22,8 +22,8 @@ use crate::storage;
 pub fn validate(object: &Value) -> Result<(), String> {
     let Some(kind) = kind(&raw::full_kind(object)) else {
         // Either the engine does not follow the kind, or it is a PodGroup of an unknown API.
-        let known = decode::RESOURCES.iter().filter(|resource| resource.name == raw::kind(object));
-        let versions: Vec<_> = known.map(api_version).collect();
+        let known = kinds::watched().filter(|(_, it)| it.kind == raw::kind(object));
+        let versions: Vec<_> = known.map(|(_, it)| it.api_version()).collect();
         return if versions.is_empty() {
             Ok(())
         } else {
@@ -62,16 +62,12 @@ fn key(object: &Value) -> Key {
     Key::new(raw::namespace(object), raw::name(object))
 }
 
-fn api_version(resource: &decode::Resource) -> String {
-    format!("{}/{}", resource.group, resource.version)
-}
-
 /// Takes a [`raw::full_kind`].
 fn kind(full_kind: &str) -> Option<Kind> {
     let (name, version) =
         full_kind.split_once('.').map_or((full_kind, None), |(name, rest)| (name, Some(rest)));
-    let mut named = decode::RESOURCES.iter().filter(|resource| resource.name == name);
-    named.find(|resource| version.is_none_or(|version| version == api_version(resource))).map(|it| it.kind)
+    let mut named = kinds::watched().filter(|(_, it)| it.kind == name);
+    named.find(|(_, it)| version.is_none_or(|version| version == it.api_version())).map(|(kind, _)| kind)
 }
 
 pub fn timestamp(time: Time) -> Timestamp {

@@ -28,7 +28,7 @@ pub fn sidecar(name: &str, requests: &str) -> Value {
 
 pub fn object(kind: &str, name: &str, body: Value) -> Value {
     let mut object = body.with("kind", kind).with("metadata.name", name);
-    if berth_objects::decode::RESOURCES.iter().any(|known| known.name == kind && known.namespaced) {
+    if berth_objects::kinds::watched().any(|(_, known)| known.kind == kind && known.namespaced) {
         raw::set(&mut object, "metadata.namespace", "default");
     }
     admit::apply_defaults(&mut object);

@@ -2,8 +2,8 @@
 
 use berth_core::Config;
 use berth_objects::{
-    decode::{Decoder, RESOURCES},
-    kinds::collections,
+    decode::Decoder,
+    kinds::{collections, watched},
     manifest::schema::{slim, snapshot, typos},
     raw,
 };
@@ -27,8 +27,8 @@ fn slimmed(object: &Value) -> Value {
 #[track_caller]
 fn assert_nothing_is_lost(decoder: &Decoder, object: &Value) {
     assert_eq!(typos(object), [], "{object}");
-    for resource in RESOURCES.iter().filter(|resource| resource.name == raw::kind(object)) {
-        let decode = |object: &Value| decoder.object(resource.kind, &object.to_string()).unwrap();
+    for (kind, _) in watched().filter(|(_, it)| it.kind == raw::kind(object)) {
+        let decode = |object: &Value| decoder.object(kind, &object.to_string()).unwrap();
         assert_eq!(decode(&slimmed(object)), decode(object));
     }
 }
@@ -64,7 +64,7 @@ fn slimmed_random_nodes_and_pods_decode_as_the_whole_ones() {
 
 #[test]
 fn every_annotation_that_the_decoder_reads_is_kept() {
-    let source = include_str!("../../../berth-objects/src/decode/meta.rs");
+    let source = include_str!("../../../berth-objects/src/wire/meta.rs");
     let keys: Vec<_> =
         source.split("rename = \"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
     assert!(keys.contains(&"volcano.sh/preemptable"));

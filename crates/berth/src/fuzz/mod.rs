@@ -13,7 +13,8 @@ use std::{
 use berth_core::{Config, model::Quantity};
 use berth_objects::{
     decode,
-    decode::{Decoder, RESOURCES},
+    decode::Decoder,
+    kinds,
     manifest::{Input, schema},
     raw,
 };
@@ -102,7 +103,8 @@ fn damaged_file(text: &str) -> impl Fn(&mut Mutator) -> String {
 #[test]
 fn objects_from_an_api_server() {
     let (objects, decoder) = (documents(EVERY_KIND), Decoder::new(&Config::default()));
-    let kind = |object: &Value| RESOURCES.iter().find(|it| it.name == raw::kind(object)).map(|it| it.kind);
+    let kind =
+        |object: &Value| kinds::watched().find(|(_, it)| it.kind == raw::kind(object)).map(|(kind, _)| kind);
     let mut good: Vec<_> = objects.into_iter().filter_map(|object| Some((kind(&object)?, object))).collect();
     good.extend(pods().into_iter().map(|pod| (berth_core::model::Kind::Pod, pod)));
     let make = |it: &mut Mutator| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::model::Kind;
-use berth_objects::decode::RESOURCES;
+use berth_objects::kinds;
 use prometheus::{IntCounter, IntGauge, Result};
 
 use super::scheduling_gate::GateState;
@@ -21,13 +21,13 @@ impl HealthMetrics {
         let stale = new.gauges("berth_watch_stale", "1 while a watch is not in sync, or lags.", &["kind"])?;
         let failures =
             new.counters("berth_watch_failures_total", "Lists and watches that failed.", &["kind"])?;
-        let watches = RESOURCES.iter().map(|resource| {
+        let watches = kinds::watched().map(|(kind, resource)| {
             // Several APIs have a PodGroup.
-            let label = match resource.name == "PodGroup" {
-                true => [format!("{}.{}.{}", resource.name, resource.version, resource.group)],
-                false => [resource.name.to_owned()],
+            let label = match resource.kind == "PodGroup" {
+                true => [format!("{}.{}.{}", resource.kind, resource.version, resource.group)],
+                false => [resource.kind.to_owned()],
             };
-            (resource.kind, (stale.with_label_values(&label), failures.with_label_values(&label)))
+            (kind, (stale.with_label_values(&label), failures.with_label_values(&label)))
         });
         Ok(Self { leading: leading.with_label_values(&[lease]), watches: watches.collect() })
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
-    DecodeError, Parts, Wire,
+    DecodeError, Parts, StandIn, Wire,
     devices::{Config, Selector, expressions, first_used, qualify, unreadable},
 };
 
@@ -91,6 +91,8 @@ struct Allocated {
 }
 
 impl Wire for Claim {
+    const STAND_IN: Option<StandIn> = Some(stand_in);
+
     fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec: Spec { devices }, status } = self;
         // Once a claim is allocated, what it asked for no longer matters.
@@ -182,7 +184,7 @@ impl Allocation {
 }
 
 /// It serves no pod, and keeps the devices that it has.
-pub fn stand_in(key: &Key, object: &Value, error: &DecodeError) -> Object {
+fn stand_in(key: &Key, object: &Value, error: &DecodeError) -> Object {
     let devices = Results::deserialize(&object["status"]["allocation"]["devices"]).ok();
     Object::ResourceClaim(Box::new(model::ResourceClaim {
         key: key.clone(),

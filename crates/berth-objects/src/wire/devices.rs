@@ -9,7 +9,7 @@ use berth_core::model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{DecodeError, Meta, Wire};
+use super::{DecodeError, Meta, StandIn, Wire};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -48,6 +48,8 @@ pub fn expressions(selectors: &[Selector]) -> Vec<Name> {
 }
 
 impl Wire for Class {
+    const STAND_IN: Option<StandIn> = Some(class_stand_in);
+
     fn into_model(self, _: Kind) -> Object {
         let config = self.spec.config.into_iter().map(|config| config.opaque).collect();
         let class = model::Class { selectors: expressions(&self.spec.selectors), config, problem: None };
@@ -116,6 +118,8 @@ struct Taint {
 }
 
 impl Wire for Slice {
+    const STAND_IN: Option<StandIn> = Some(slice_stand_in);
+
     fn into_model(self, _: Kind) -> Object {
         let SliceSpec { driver, pool, node_name, node_selector, all_nodes, devices } = self.spec;
         let slice = model::Slice {
@@ -174,11 +178,11 @@ pub fn unreadable(error: &DecodeError) -> Option<Name> {
     Some(format!("cannot be read: {error}").into())
 }
 
-pub fn class_stand_in(key: &Key, error: &DecodeError) -> Object {
+fn class_stand_in(key: &Key, _: &Value, error: &DecodeError) -> Object {
     Object::DeviceClass(key.name.clone(), model::Class { problem: unreadable(error), ..Default::default() })
 }
 
 /// It offers nothing, and its pool is incomplete without it.
-pub fn slice_stand_in(key: &Key) -> Object {
+fn slice_stand_in(key: &Key, _: &Value, _: &DecodeError) -> Object {
     Object::ResourceSlice(key.name.clone(), model::Slice::default())
 }

@@ -8,13 +8,14 @@ use berth_core::model::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::{
-    DecodeError, Parts, Wire,
+    DecodeError, Parts, StandIn, Wire,
     affinity::{self, Affinity, SpreadConstraint},
     device_claims, gang,
     meta::time,
-    non_empty,
+    non_empty, text_at,
     volume_source::Source,
 };
 
@@ -120,6 +121,8 @@ impl Wire for Parts<DaemonSet> {
 }
 
 impl Wire for Pod {
+    const STAND_IN: Option<StandIn> = Some(stand_in);
+
     fn into_model(self, _: Kind) -> Object {
         Object::Pod(Box::new(self.into_pod()))
     }
@@ -274,14 +277,10 @@ fn phase(text: &str) -> Phase {
 }
 
 /// `text` reads a string by its JSON pointer.
-pub fn stand_in(
-    key: &Key,
-    status: &serde_json::Value,
-    text: impl Fn(&'static str) -> Name,
-    error: &DecodeError,
-) -> Object {
+fn stand_in(key: &Key, pod: &Value, error: &DecodeError) -> Object {
+    let text = |pointer| text_at(pod, pointer);
     // Without its conditions, the pod would be told why it waits over and over.
-    let conditions = Vec::deserialize(&status["conditions"]).unwrap_or_default();
+    let conditions = Vec::deserialize(&pod["status"]["conditions"]).unwrap_or_default();
     Object::Pod(Box::new(model::Pod {
         key: key.clone(),
         uid: text("/metadata/uid"),

@@ -2,8 +2,9 @@
 
 use berth_core::model::{self, Key, Kind, Object, ResourceList, Taint};
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Parts, Wire};
+use super::{DecodeError, Parts, StandIn, Wire};
 
 pub type Node = Parts<Spec, Status>;
 
@@ -29,6 +30,8 @@ struct Image {
 }
 
 impl Wire for Node {
+    const STAND_IN: Option<StandIn> = Some(stand_in);
+
     fn into_model(self, _: Kind) -> Object {
         let mut images = Vec::new();
         for Image { names, size_bytes } in self.status.images {
@@ -49,7 +52,7 @@ impl Wire for Node {
 }
 
 /// Its labels are unknown, so it may be another instance's.
-pub fn stand_in(key: &Key) -> Object {
+fn stand_in(key: &Key, _: &Value, _: &DecodeError) -> Object {
     Object::Node(model::Node {
         name: key.name.clone(),
         unschedulable: true,

@@ -10,14 +10,37 @@ use berth_core::{
     Config,
     config::RequestRules,
     model::{
-        DaemonSetAllowance, Kind, NodeSelectorTerm, Object, Operator, Pod, Quantity, Requirement, Shape,
+        DaemonSetAllowance, Key, Kind, NodeSelectorTerm, Object, Operator, Pod, Quantity, Requirement, Shape,
     },
 };
 use berth_requests::{CLASS, Rules, Workload};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::DecodeError;
+pub use crate::wire::DecodeError;
+use crate::{
+    kinds::{self, Watched},
+    wire::text_at,
+};
+
+/// Decodes an object as it is written. A [`Decoder`] also applies the configuration to it.
+pub fn object(kind: Kind, json: &str) -> Result<Object, DecodeError> {
+    let unwatched = || DecodeError { field: "kind".into(), problem: format!("{kind:?} is not watched") };
+    (row(kind).ok_or_else(unwatched)?.decode)(kind, json)
+}
+
+/// The safe substitute for an object that cannot be decoded, such as a node that takes no pods or a budget
+/// that allows no eviction. `None` if the object should count as absent.
+pub fn stand_in(kind: Kind, json: &str, error: &DecodeError) -> Option<Object> {
+    let build = row(kind)?.stand_in?;
+    let object: Value = serde_json::from_str(json).ok()?;
+    let key = Key::new(text_at(&object, "/metadata/namespace"), text_at(&object, "/metadata/name"));
+    Some(build(&key, &object, error))
+}
+
+fn row(kind: Kind) -> Option<Watched> {
+    kinds::collections().filter_map(|collection| collection.watched).find(|watched| watched.kind == kind)
+}
 
 /// Decodes objects for the profiles of one configuration.
 pub struct Decoder {
@@ -32,7 +55,7 @@ impl Decoder {
     }
 
     pub fn object(&self, kind: Kind, json: &str) -> Result<Object, DecodeError> {
-        let mut object = super::object(kind, json)?;
+        let mut object = self::object(kind, json)?;
         match &mut object {
             Object::Node(node) => node.outside_pool = !self.config.node_selector.matches(&node.labels),
             Object::Pod(pod) => self.apply_request_rules(pod, json)?,
@@ -47,7 +70,7 @@ impl Decoder {
             .map_err(|error| DecodeError { field: ".".into(), problem: error.to_string() })?;
         match self.charged(&raw) {
             Ok(Some(charged)) => {
-                if let Object::Pod(charged) = super::object(Kind::Pod, &charged.to_string())? {
+                if let Object::Pod(charged) = object(Kind::Pod, &charged.to_string())? {
                     *pod = *charged;
                 }
             }

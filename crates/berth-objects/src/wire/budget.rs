@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use berth_core::model::{self, Key, Kind, LabelSelector, Name, Object};
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
-use super::{Parts, Wire};
+use super::{DecodeError, Parts, StandIn, Wire};
 
 pub type Pdb = Parts<Spec, Status>;
 
@@ -27,6 +28,8 @@ pub struct Status {
 }
 
 impl Wire for Pdb {
+    const STAND_IN: Option<StandIn> = Some(stand_in);
+
     fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec, status } = self;
         // A status that lags behind the spec allows nothing, as in the Eviction API.
@@ -44,7 +47,7 @@ impl Wire for Pdb {
 }
 
 /// It covers every pod of its namespace, and allows no disruption.
-pub fn stand_in(key: &Key) -> Object {
+fn stand_in(key: &Key, _: &Value, _: &DecodeError) -> Object {
     let budget = model::Pdb { selector: Some(LabelSelector::default()), ..Default::default() };
     Object::PodDisruptionBudget(key.clone(), budget)
 }

@@ -1,0 +1,72 @@
+//! The JSON layout of each watched kind, and its conversion to the engine's model.
+//!
+//! These structs name only the fields that scheduling reads, and serde skips the rest.
+
+mod affinity;
+pub mod budget;
+pub mod device_claims;
+pub mod devices;
+pub mod gang;
+mod meta;
+pub mod node;
+pub mod pod;
+pub mod selector;
+pub mod storage;
+pub mod volume;
+mod volume_source;
+
+use berth_core::model::{Key, Kind, Name, Object};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use self::meta::Meta;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct DecodeError {
+    pub field: String,
+    pub problem: String,
+}
+
+pub type Decode = fn(Kind, &str) -> Result<Object, DecodeError>;
+/// Builds a safe substitute for an object that cannot be decoded.
+pub type StandIn = fn(&Key, &Value, &DecodeError) -> Object;
+
+/// The layout of most kinds.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Parts<Spec: Default, Status: Default = IgnoredAny> {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+/// An object as the API writes it.
+pub trait Wire: for<'de> Deserialize<'de> {
+    const STAND_IN: Option<StandIn> = None;
+
+    fn into_model(self, kind: Kind) -> Object;
+}
+
+pub fn decode<W: Wire>(kind: Kind, json: &str) -> Result<Object, DecodeError> {
+    serde_json::from_str(json).or_else(|_| parse_with_path(json)).map(|wire: W| wire.into_model(kind))
+}
+
+/// Tracking the path is slow, so it is done only for an object that has failed.
+fn parse_with_path<W: Wire>(json: &str) -> Result<W, DecodeError> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+        let problem = error.inner().to_string();
+        // The position is within JSON that the user has never seen.
+        let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(text, _)| text).to_owned();
+        DecodeError { field: error.path().to_string(), problem }
+    })
+}
+
+fn non_empty(name: Name) -> Option<Name> {
+    (!name.is_empty()).then_some(name)
+}
+
+/// The string at a JSON pointer, or an empty one.
+pub fn text_at(object: &Value, pointer: &str) -> Name {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().into()
+}
