@@ -1,4 +1,4 @@
-//! The gateway's decisions, with no server. `tests/e2e/gateway` has it on a real one.
+//! The gateway's decisions, with no server. `crates/berth-e2e/tests/e2e/gateway` has it on a real one.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
