@@ -5,8 +5,8 @@
 use berth_core::model::{Kind, LabelSelector, Labels};
 
 use crate::wire::{
-    Decode, Parts, StandIn, Wire, budget, decode, device_claims, devices, gang, node, pod, selector, storage,
-    volume,
+    Decode, Parts, StandIn, Wire, budget, decode, device_claims, devices, node, pod, pod_group, selector,
+    storage, volume,
 };
 
 /// All the objects of one kind, and where the API serves them.
@@ -31,6 +31,8 @@ pub(crate) struct Watched {
     pub decode: Decode,
     /// Without a stand-in, an object that cannot be decoded counts as absent.
     pub stand_in: Option<StandIn>,
+    #[cfg(test)]
+    pub probe: fn(&[&str]) -> crate::wire::probe::Found,
 }
 
 const STORAGE: &str = "storage.k8s.io";
@@ -48,10 +50,10 @@ static TABLE: &[Collection] = &[
     v1("StatefulSet", "apps", "statefulsets").watch_selector::<selector::Selecting<LabelSelector>>(),
     v1("DaemonSet", "apps", "daemonsets").optional().watch::<Parts<pod::DaemonSet>>(Kind::DaemonSet),
     v1("PersistentVolumeClaim", "", "persistentvolumeclaims")
-        .watch::<volume::VolumeOrClaim>(Kind::PersistentVolumeClaim),
+        .watch::<volume::Pvc>(Kind::PersistentVolumeClaim),
     v1("PersistentVolume", "", "persistentvolumes")
         .cluster_scoped()
-        .watch::<volume::VolumeOrClaim>(Kind::PersistentVolume),
+        .watch::<volume::PersistentVolume>(Kind::PersistentVolume),
     v1("StorageClass", STORAGE, "storageclasses")
         .cluster_scoped()
         .watch::<storage::StorageClass>(Kind::StorageClass),
@@ -97,7 +99,7 @@ const fn pod_groups(group: &'static str, version: &'static str) -> Collection {
     v1("PodGroup", group, "podgroups")
         .version(version)
         .optional()
-        .watch::<gang::PodGroup>(Kind::PodGroup(group, version))
+        .watch::<pod_group::PodGroup>(Kind::PodGroup(group, version))
 }
 
 impl Collection {
@@ -114,7 +116,14 @@ impl Collection {
     }
 
     const fn watch<W: Wire>(self, kind: Kind) -> Self {
-        Self { watched: Some(Watched { kind, decode: decode::<W>, stand_in: W::STAND_IN }), ..self }
+        let watched = Watched {
+            kind,
+            decode: decode::<W>,
+            stand_in: W::STAND_IN,
+            #[cfg(test)]
+            probe: crate::wire::probe::probe::<W>,
+        };
+        Self { watched: Some(watched), ..self }
     }
 
     /// Watches a kind of which the engine needs only the pod selector.

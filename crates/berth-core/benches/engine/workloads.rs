@@ -88,7 +88,8 @@ fn urgent_and_distinct(serial: usize) -> Pod {
 }
 
 fn member(serial: usize) -> Pod {
-    let gang = Gang { name: format!("gang-{}", serial / GANG).into(), min: MinMembers::Stated(GANG) };
+    let gang =
+        Gang { name: format!("gang-{}", serial / GANG).into(), min: MinMembers::Stated(GANG), role: None };
     Pod { gang: Some(Box::new(gang)), ..plain(serial) }
 }
 

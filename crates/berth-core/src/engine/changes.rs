@@ -20,7 +20,9 @@ impl Engine {
             Change::Applied(Object::Node(node)) => self.apply_node(node, now),
             Change::Applied(Object::Pod(pod)) => self.apply_pod(*pod, now),
             Change::Applied(Object::PodDisruptionBudget(key, budget)) => self.set_budget(&key, Some(budget)),
-            Change::Applied(Object::PodGroup(kind, key, min)) => self.set_pod_group(kind, &key, Some(min)),
+            Change::Applied(Object::PodGroup(kind, key, group)) => {
+                self.set_pod_group(kind, &key, Some(group))
+            }
             Change::Applied(Object::Namespace(name, labels)) => self.set_namespace(&name, Some(labels)),
             Change::Applied(Object::Selector(kind, key, Some(selector))) => {
                 _ = self.snapshot.selectors.insert((kind, key), selector)

@@ -331,7 +331,8 @@ mod tests {
     /// An approved plan to evict two pods: each by itself, or as a gang that has this minimum.
     fn approved(gang_minimum: Option<usize>) -> Fixture {
         let (mut evictor, mut out, mut snapshot) = (Evictor::default(), Output::default(), one_node(4));
-        let gang = gang_minimum.map(|min| Box::new(Gang { name: "g".into(), min: MinMembers::Stated(min) }));
+        let gang = gang_minimum
+            .map(|min| Box::new(Gang { name: "g".into(), min: MinMembers::Stated(min), role: None }));
         let victims = ["x", "y"]
             .map(|name| add(&mut snapshot, Pod { gang: gang.clone(), ..pod(name, 2) }, Place::Bound(NODE)));
         let preemptor = add(&mut snapshot, pod("p", 4), Place::Nominated(NODE));

@@ -6,7 +6,7 @@ use super::{Engine, Timer};
 use crate::{
     Time,
     config::Profile,
-    model::{Key, Kind},
+    model::{Key, Kind, PodGroup},
     plugins::filter::ClusterEvent,
     protocol::EvictionReason,
     schedule::{Job, preempt, preempt::Victim},
@@ -18,7 +18,7 @@ impl Engine {
     pub(super) fn job_of(&mut self, id: PodId) -> (Job, Option<String>) {
         let pod = &self.snapshot.pod(id).pod;
         let (mut ids, mut needed, mut gang, mut problem) = (vec![id], 1, None, None);
-        match (pod.gang_key(), self.snapshot.min_members(pod)) {
+        match (pod.gang_key(), self.snapshot.min_to_start(pod)) {
             (_, Err(unknown)) => problem = Some(unknown),
             (Some(key), Ok(min)) if min > 1 => {
                 // While a gang is being created, its members need no counting one by one.
@@ -88,13 +88,13 @@ impl Engine {
         self.defer_parked(ClusterEvent::PROTECTION, |_| true);
     }
 
-    pub(super) fn set_pod_group(&mut self, kind: Kind, key: &Key, min: Option<usize>) {
+    pub(super) fn set_pod_group(&mut self, kind: Kind, key: &Key, group: Option<PodGroup>) {
         let groups = &mut self.snapshot.gangs.groups;
-        let before = match min {
-            Some(min) => groups.insert((key.clone(), kind), min),
+        let before = match &group {
+            Some(group) => groups.insert((key.clone(), kind), group.clone()),
             None => groups.remove(&(key.clone(), kind)),
         };
-        if before != min {
+        if before != group {
             self.gang_changed(Some(key.clone()));
         }
     }

@@ -9,6 +9,7 @@ mod node;
 mod node_selector;
 mod pdb;
 mod pod;
+mod pod_group;
 mod quantity;
 mod relations;
 mod requests;
@@ -23,6 +24,7 @@ pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
 pub use pdb::Pdb;
 pub use pod::{Condition, DaemonSetAllowance, Gang, HostPort, MinMembers, Owner, Phase, Pod, Shape, Status};
+pub use pod_group::PodGroup;
 pub use quantity::{Quantity, QuantityError};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList};
@@ -99,8 +101,7 @@ pub enum Object {
     Node(Node),
     Pod(Box<Pod>),
     PodDisruptionBudget(Key, Pdb),
-    /// With its minimum number of members.
-    PodGroup(Kind, Key, usize),
+    PodGroup(Kind, Key, PodGroup),
     Namespace(Name, Labels),
     /// A Service or a controller, of which only the pod selector matters.
     Selector(Kind, Key, Option<LabelSelector>),

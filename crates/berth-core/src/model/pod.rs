@@ -216,6 +216,8 @@ pub struct HostPort {
 pub struct Gang {
     pub name: Name,
     pub min: MinMembers,
+    /// The pod's role in the gang, such as `master`, which Volcano calls its task.
+    pub role: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

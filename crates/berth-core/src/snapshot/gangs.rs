@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{PodId, Snapshot, list};
-use crate::model::{Key, Kind, MinMembers, Pod};
+use crate::model::{Key, Kind, MinMembers, Name, Pod, PodGroup};
 
 #[derive(Default)]
 pub struct Gangs {
@@ -14,8 +14,7 @@ pub struct Gangs {
     succeeded: FxHashMap<Key, FxHashSet<Key>>,
     /// The gang of each of those.
     succeeded_in: FxHashMap<Key, Key>,
-    /// The minimum of each PodGroup.
-    pub groups: BTreeMap<(Key, Kind), usize>,
+    pub groups: BTreeMap<(Key, Kind), PodGroup>,
 }
 
 impl Gangs {
@@ -79,13 +78,56 @@ impl Snapshot {
             MinMembers::Invalid(text) => {
                 Err(format!("the minimum size of gang {key} is {text:?}, not a positive number"))
             }
-            MinMembers::InPodGroup(api) => (self.gangs.groups)
-                .range((key.clone(), Kind::PodGroup(api, ""))..=(key.clone(), Kind::PodGroup(api, "~")))
-                .next_back()
-                .map(|(_, &min)| min)
+            MinMembers::InPodGroup(api) => self.pod_group(&key, Some(api))
+                .map(|group| group.min_members)
                 .ok_or_else(|| {
                     format!("the minimum size of gang {key} is unknown: its PodGroup was not found, or berth may not read it")
                 }),
         }
+    }
+
+    /// The minimum of a pod's gang, or why the pod must wait: the minimum is unknown, or the PodGroup states a
+    /// requirement that berth could break. Victims are protected by [`Self::min_members`] in either case.
+    pub fn min_to_start(&self, pod: &Pod) -> Result<usize, String> {
+        let min = self.min_members(pod)?;
+        let Some((gang, key)) = pod.gang.as_ref().zip(pod.gang_key()) else { return Ok(min) };
+        let api = if let MinMembers::InPodGroup(api) = gang.min { Some(api) } else { None };
+        match self.pod_group(&key, api).and_then(|group| self.field_at_risk(&key, group, min)) {
+            Some(field) => Err(format!("berth does not support {field} of PodGroup {key}")),
+            None => Ok(min),
+        }
+    }
+
+    /// The PodGroup of this name in the given API group, or in any.
+    fn pod_group(&self, key: &Key, api: Option<&'static str>) -> Option<&PodGroup> {
+        let (first, last) = (Kind::PodGroup(api.unwrap_or(""), ""), Kind::PodGroup(api.unwrap_or("~"), "~"));
+        self.gangs
+            .groups
+            .range((key.clone(), first)..=(key.clone(), last))
+            .next_back()
+            .map(|(_, group)| group)
+    }
+
+    /// The field that berth could violate by starting whichever `min` members fit.
+    fn field_at_risk(&self, key: &Key, group: &PodGroup, min: usize) -> Option<&'static str> {
+        let depends_on_members = group.unsupported_above_min.is_some() || !group.role_minimums.is_empty();
+        if group.unsupported.is_some() || !depends_on_members || self.gang_size(key) < min {
+            return group.unsupported;
+        }
+        let members = self.gang_members(key).map(|id| &self.pod(id).pod).filter(|pod| pod.deletion.is_none());
+        let roles: Vec<_> =
+            members.map(|pod| pod.gang.as_ref().and_then(|gang| gang.role.as_ref())).collect();
+        let has_surplus = roles.len() > min;
+        if has_surplus && group.unsupported_above_min.is_some() {
+            return group.unsupported_above_min;
+        }
+        let could_be_left_out = |(role, needed): &(Name, usize)| {
+            // A pod that names no role is taken on trust only if every pod has to start anyway.
+            let others =
+                roles.iter().filter(|other| other.map_or(has_surplus, |other| other != role)).count();
+            min.saturating_sub(others) < *needed
+        };
+        let has_started = self.running_members(key).count() + self.succeeded_members(key) >= min;
+        (!has_started && group.role_minimums.iter().any(could_be_left_out)).then_some("spec.minTaskMember")
     }
 }

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::{
     DecodeError, Parts, StandIn, Wire,
-    devices::{Config, Selector, expressions, first_used, qualify, unreadable},
+    devices::{Config, Selector, expressions, qualify, unreadable},
+    first_used,
 };
 
 pub type Claim = Parts<Spec, Status>;

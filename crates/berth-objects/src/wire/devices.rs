@@ -9,7 +9,7 @@ use berth_core::model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{DecodeError, Meta, StandIn, Wire};
+use super::{DecodeError, Meta, StandIn, Wire, first_used};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -161,11 +161,6 @@ impl Device {
         ]);
         model::Device { name: self.name, attributes, capacity: capacity.collect(), unsupported }
     }
-}
-
-/// Of features that berth does not support, each with whether the object uses it.
-pub fn first_used(features: impl IntoIterator<Item = (&'static str, bool)>) -> Option<&'static str> {
-    features.into_iter().find_map(|(feature, used)| used.then_some(feature))
 }
 
 /// A name without a domain is in the driver's.

@@ -1,9 +1,8 @@
 //! Gangs and marks against preemption, in the spellings that other schedulers have made common.
 
-use berth_core::model::{Gang, Kind, MinMembers, Name, Object};
-use serde::Deserialize;
+use berth_core::model::{Gang, MinMembers, Name};
 
-use super::{Meta, Wire};
+use super::Meta;
 
 const UPSTREAM: &str = "scheduling.k8s.io";
 const COSCHEDULING: &str = "scheduling.x-k8s.io";
@@ -29,7 +28,8 @@ pub fn gang(meta: &Meta, scheduling_group: Option<&Name>) -> Option<Gang> {
             Ok(min @ 1..) => MinMembers::Stated(min),
             _ => MinMembers::Invalid(text.chars().take(40).collect()),
         };
-        Some(Gang { name, min: min.map_or(MinMembers::InPodGroup(api), stated) })
+        let role = annotations.volcano_task.as_ref().or(label("volcano.sh/task-spec")).cloned();
+        Some(Gang { name, min: min.map_or(MinMembers::InPodGroup(api), stated), role })
     })
 }
 
@@ -45,37 +45,4 @@ pub fn do_not_preempt(meta: &Meta) -> bool {
         (label("scheduling.koordinator.sh/disable-preemptible"), "true"),
     ];
     marks.into_iter().any(|(value, mark)| value.is_some_and(|value| value == mark))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct PodGroup {
-    metadata: Meta,
-    spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    min_member: usize,
-    scheduling_policy: Policy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Policy {
-    gang: GangPolicy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct GangPolicy {
-    min_count: usize,
-}
-
-impl Wire for PodGroup {
-    fn into_model(self, kind: Kind) -> Object {
-        let min = self.spec.min_member.max(self.spec.scheduling_policy.gang.min_count);
-        Object::PodGroup(kind, self.metadata.key(), min.max(1))
-    }
 }

@@ -43,6 +43,8 @@ pub struct Annotations {
     pub volcano_group_name: Option<Name>,
     #[serde(rename = "scheduling.volcano.sh/group-min-member")]
     pub volcano_min: Option<Name>,
+    #[serde(rename = "volcano.sh/task-spec")]
+    pub volcano_task: Option<Name>,
     #[serde(rename = "gang.scheduling.koordinator.sh/name")]
     pub koordinator_gang: Option<Name>,
     #[serde(rename = "gang.scheduling.koordinator.sh/min-available")]

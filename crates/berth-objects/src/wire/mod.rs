@@ -6,10 +6,13 @@ mod affinity;
 pub mod budget;
 pub mod device_claims;
 pub mod devices;
-pub mod gang;
+mod gang;
 mod meta;
 pub mod node;
 pub mod pod;
+pub mod pod_group;
+#[cfg(test)]
+pub mod probe;
 pub mod selector;
 pub mod storage;
 pub mod volume;
@@ -60,6 +63,11 @@ fn parse_with_path<W: Wire>(json: &str) -> Result<W, DecodeError> {
         let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(text, _)| text).to_owned();
         DecodeError { field: error.path().to_string(), problem }
     })
+}
+
+/// The first feature that is in use, given each feature's name and whether the object uses it.
+fn first_used(features: impl IntoIterator<Item = (&'static str, bool)>) -> Option<&'static str> {
+    features.into_iter().find_map(|(feature, used)| used.then_some(feature))
 }
 
 fn non_empty(name: Name) -> Option<Name> {

@@ -22,28 +22,30 @@ pub fn csi_driver(provisioner: &str) -> &str {
     }
 }
 
+/// An entry of a pod's `spec.volumes`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Source {
     name: Name,
-    persistent_volume_claim: Option<Box<Details>>,
+    persistent_volume_claim: Disk,
     ephemeral: Option<IgnoredAny>,
-    csi: Option<Box<Details>>,
-    aws_elastic_block_store: Option<Box<Details>>,
-    gce_persistent_disk: Option<Box<Details>>,
-    azure_disk: Option<Box<Details>>,
-    cinder: Option<Box<Details>>,
-    portworx_volume: Option<Box<Details>>,
-    vsphere_volume: Option<Box<Details>>,
-    iscsi: Option<Box<Details>>,
-    rbd: Option<Box<Details>>,
+    aws_elastic_block_store: Disk,
+    gce_persistent_disk: Disk,
+    azure_disk: Disk,
+    cinder: Disk,
+    portworx_volume: Disk,
+    vsphere_volume: Disk,
+    iscsi: Disk,
+    rbd: Disk,
 }
 
-/// The fields of all the sources together. Each has its own word for a volume's identity.
+pub type Disk = Option<Box<Details>>;
+
+/// The fields of all the sources together. Each source has its own name for the field that identifies a volume.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Details {
-    #[serde(alias = "claimName", alias = "volumeHandle", alias = "volumeID", alias = "pdName")]
+pub struct Details {
+    #[serde(rename = "claimName", alias = "volumeHandle", alias = "volumeID", alias = "pdName")]
     #[serde(alias = "diskURI", alias = "volumePath", alias = "iqn", alias = "image")]
     id: Name,
     driver: Name,
@@ -52,14 +54,16 @@ struct Details {
     pool: Name,
 }
 
-impl Source {
-    /// For a PersistentVolume.
-    pub fn handle(&self) -> Option<Handle> {
-        let csi = self.csi.as_ref().map(|csi| Handle { driver: csi.driver.clone(), id: csi.id.clone() });
-        csi.or_else(|| self.in_tree_handle())
+/// The CSI driver and ID of a volume. The in-tree sources are EBS, GCE, Azure, Cinder, Portworx and vSphere, in order.
+pub fn handle(csi: &Disk, in_tree: [&Disk; 6]) -> Option<Handle> {
+    if let Some(csi) = csi {
+        return Some(Handle { driver: csi.driver.clone(), id: csi.id.clone() });
     }
+    let mut sources = [EBS, GCE, AZURE, CINDER, PORTWORX, VSPHERE].into_iter().zip(in_tree);
+    sources.find_map(|(driver, disk)| Some(Handle { driver: driver.into(), id: disk.as_ref()?.id.clone() }))
+}
 
-    /// For a pod's volume.
+impl Source {
     pub fn volumes(&self, pod: &Name) -> impl Iterator<Item = Volume> + use<> {
         let named = self
             .persistent_volume_claim
@@ -68,21 +72,15 @@ impl Source {
         let ephemeral = self
             .ephemeral
             .map(|_| Volume::Claim { name: format!("{pod}-{}", self.name).into(), ephemeral: true });
-        [named, ephemeral, self.disk(), self.in_tree_handle().map(Volume::Attachable)].into_iter().flatten()
-    }
-
-    fn in_tree_handle(&self) -> Option<Handle> {
-        let sources = [
-            (EBS, &self.aws_elastic_block_store),
-            (GCE, &self.gce_persistent_disk),
-            (AZURE, &self.azure_disk),
-            (CINDER, &self.cinder),
-            (PORTWORX, &self.portworx_volume),
-            (VSPHERE, &self.vsphere_volume),
+        let in_tree = [
+            &self.aws_elastic_block_store,
+            &self.gce_persistent_disk,
+            &self.azure_disk,
+            &self.cinder,
+            &self.portworx_volume,
+            &self.vsphere_volume,
         ];
-        sources
-            .into_iter()
-            .find_map(|(driver, disk)| Some(Handle { driver: driver.into(), id: disk.as_ref()?.id.clone() }))
+        [named, ephemeral, self.disk(), handle(&None, in_tree).map(Volume::Attachable)].into_iter().flatten()
     }
 
     /// A disk that two pods on one node may not both write to.

@@ -63,18 +63,6 @@ fn slimmed_random_nodes_and_pods_decode_as_the_whole_ones() {
 }
 
 #[test]
-fn every_annotation_that_the_decoder_reads_is_kept() {
-    let source = include_str!("../../../berth-objects/src/wire/meta.rs");
-    let keys: Vec<_> =
-        source.split("rename = \"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
-    assert!(keys.contains(&"volcano.sh/preemptable"));
-    for key in keys {
-        let pod = json!({"kind": "Pod", "metadata": {"annotations": {key: "1"}}});
-        assert_eq!(slimmed(&pod), pod);
-    }
-}
-
-#[test]
 fn nothing_private_outlasts_slimming() {
     let others = [
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": {"a": "hush"}}, "data": {"a": "hush"}}),

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "test helpers fail by panicking")]
 
 mod page;
+mod pod_groups;
 mod what_if;
 
 use std::{

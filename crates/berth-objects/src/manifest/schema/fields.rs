@@ -123,6 +123,7 @@ fn field(word: &'static str) -> (&'static str, Field) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::wire::probe::{Found, probe};
 
     #[test]
     fn every_type_is_defined_before_it_is_included_and_every_field_has_its_type() {
@@ -141,5 +142,65 @@ mod tests {
         for collection in crate::kinds::collections() {
             assert!(kinds().any(|kind| kind == collection.kind), "{}", collection.kind);
         }
+    }
+
+    /// The fields that the decoder's structs name and that a snapshot leaves out on purpose.
+    fn is_left_out(of: &str, field: &str) -> bool {
+        match (of, field) {
+            // Messages are free text and may be private. No decision of a simulation depends on them.
+            ("PodStatus" | "PodCondition", "message") => true,
+            // A driver's parameters may hold anything, and the engine only copies them.
+            ("Opaque", "parameters") => true,
+            // One struct reads several types here, and the API has these fields only in the others.
+            ("Template", "status") | ("Disk", "claimName") => true,
+            ("NodePreference", "podAffinityTerm") | ("PodPreference", "preference") => true,
+            ("ClaimSource", field) => field != "claimName",
+            _ => false,
+        }
+    }
+
+    /// Collects the paths at and below `path` that the decoder reads and that the type `of` does not keep.
+    fn find_lost(probe: fn(&[&str]) -> Found, path: &[&str], of: &str, lost: &mut Vec<String>) {
+        let schema = named(of).unwrap();
+        let read = match probe(path) {
+            Found::Struct(fields) => fields,
+            Found::Map if schema.unlisted != Unlisted::Amounts => return lost.push(path.join(".") + ".*"),
+            Found::Map | Found::Leaf => return,
+        };
+        for name in read.iter().filter(|name| !is_left_out(of, name)) {
+            let path = [path, &[name]].concat();
+            match schema.fields.get(name).filter(|field| field.role != Role::Dropped).map(|it| it.content) {
+                Some(Content::Typed(inner)) => find_lost(probe, &path, inner, lost),
+                Some(_) => {}
+                // `Parts` skips the status of a kind that has no use for it.
+                None if path == ["status"] && matches!(probe(&path), Found::Leaf) => {}
+                None => lost.push(path.join(".")),
+            }
+        }
+    }
+
+    #[test]
+    fn every_field_that_the_decoder_reads_is_kept() {
+        for (_, collection) in crate::kinds::watched() {
+            let mut lost = Vec::new();
+            find_lost(collection.watched.unwrap().probe, &[], collection.kind, &mut lost);
+            assert_eq!(lost, [""; 0], "fields.txt drops these fields of a {}", collection.kind);
+        }
+    }
+
+    #[test]
+    fn a_field_that_is_read_and_not_kept_is_found_at_any_depth() {
+        #[derive(serde::Deserialize)]
+        #[expect(dead_code, reason = "only the names of the fields matter")]
+        struct Nested {
+            spec: Option<Box<Nested>>,
+            containers: Vec<Nested>,
+            command: String,
+        }
+        let mut lost = Vec::new();
+        find_lost(probe::<Nested>, &[], "Pod", &mut lost);
+        assert!(
+            lost.contains(&"spec.containers.command".into()) && !lost.contains(&"spec.containers".into())
+        );
     }
 }
