@@ -1,10 +1,8 @@
-//! A cluster with no cluster. Internal to berth: this API may change in any release.
+//! A simulated Kubernetes cluster for the engine to run on. Internal to berth: this API may change in any release.
 //!
-//! [`manifest`] reads files, [`admit`] turns them into what an API server would store, [`cluster`]
-//! runs the engine on that, and [`check`] judges its decisions without sharing any of its logic.
-//! All of them hold objects as plain JSON, which [`raw`] reads and edits.
+//! [`admit`] turns manifests into the objects that an API server would store, and [`cluster`] runs the engine
+//! on those objects.
 
 pub mod admit;
-pub mod check;
 pub mod cluster;
-pub mod storage;
+mod typed;

@@ -9,12 +9,12 @@ use std::{
     sync::Arc,
 };
 
-use berth_objects::raw;
-use berth_sim::check::{
-    History,
+use berth_check::{
+    CheckResult, History,
     Invariant::{FairVictim, Fenced, NeededVictim},
-    Policy, Verdict, World, gangs,
+    Policy, World, gangs,
 };
+use berth_objects::raw;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -75,9 +75,9 @@ impl Referee {
     }
 
     /// Whether berth would be right to do nothing more, with its default settings.
-    pub fn check_rest(&self) -> Verdict {
+    pub fn check_rest(&self) -> CheckResult {
         let world = self.world();
-        for pod in world.pods.iter().filter(|pod| pod["spec"]["schedulerName"] == "berth") {
+        for pod in world.pods().filter(|pod| pod["spec"]["schedulerName"] == "berth") {
             world.check_wait(pod, true)?;
         }
         self.fenced.iter().try_for_each(|name| Fenced.broken(&self.nodes[name], "is still fenced"))
@@ -127,7 +127,7 @@ impl Referee {
         self.record(verdict);
     }
 
-    fn judge(&mut self, before: &Object, pod: &Object) -> Verdict {
+    fn judge(&mut self, before: &Object, pod: &Object) -> CheckResult {
         if self.deleted_by_test.contains(pod.uid()) {
             return Ok(());
         }
@@ -142,7 +142,7 @@ impl Referee {
         change.and(history.observe(before)).and(history.observe(pod))
     }
 
-    fn judge_bind(&self, pod: &Object, node: &str) -> Verdict {
+    fn judge_bind(&self, pod: &Object, node: &str) -> CheckResult {
         let mut pod = pod.0.clone();
         raw::unset(&mut pod, "spec.affinity.podAffinity");
         raw::unset(&mut pod, "spec.topologySpreadConstraints");
@@ -151,7 +151,7 @@ impl Referee {
         let former = self.waiting.get(raw::uid(&pod)).into_iter().flat_map(|wait| &wait.former_nodes);
         let mut was_right_for = |former: &Value| {
             world.nodes.retain(|other| raw::name(other) != node);
-            world.nodes.push(former.clone());
+            world.nodes.push(former.clone().into());
             world.check_bind(&pod, node).is_ok()
         };
         if former.filter(|former| raw::name(former) == node).any(&mut was_right_for) {
@@ -161,7 +161,7 @@ impl Referee {
         }
     }
 
-    fn judge_eviction(&mut self, victim: &Object, terminating: &Object) -> Verdict {
+    fn judge_eviction(&mut self, victim: &Object, terminating: &Object) -> CheckResult {
         self.victims.push(victim.name().to_owned());
         if victim.node_name().and_then(|name| self.nodes.get(name)).is_some_and(is_being_drained) {
             return Ok(());
@@ -204,16 +204,17 @@ impl Referee {
     }
 
     /// Only once the nominees run is it known that these were all their victims.
-    fn judge_finished_plan(&mut self) -> Verdict {
+    fn judge_finished_plan(&mut self) -> CheckResult {
         let is_finished = |plan: &mut Plan| {
             plan.nominees.iter().all(|nominee| !self.waiting.contains_key(nominee.uid()))
                 && plan.victims.iter().all(|victim| !self.pods.contains_key(victim.uid()))
         };
         let Some(Plan { before, nominees, victims }) = self.plan.take_if(is_finished) else { return Ok(()) };
         self.disturb();
-        let seats: Vec<_> = nominees.iter().filter_map(|pod| Some((&pod.0, pod.nominated_node()?))).collect();
+        let assignments: Vec<_> =
+            nominees.iter().filter_map(|pod| Some((&pod.0, pod.nominated_node()?))).collect();
         let is_victim = |pod: &&Value| victims.iter().any(|victim| victim.uid() == raw::uid(pod));
-        before.check_victims(&seats, &Vec::from_iter(before.pods.iter().filter(is_victim)))
+        before.check_victims(&assignments, &Vec::from_iter(before.pods().filter(is_victim)))
     }
 
     fn disturb(&mut self) {
@@ -221,7 +222,7 @@ impl Referee {
         self.waiting.values_mut().for_each(|wait| wait.disturbed = true);
     }
 
-    fn record(&mut self, verdict: Verdict) {
+    fn record(&mut self, verdict: CheckResult) {
         self.faults.extend(verdict.err().map(|violation| violation.to_string()));
     }
 
@@ -247,8 +248,8 @@ impl Referee {
         pods: impl Iterator<Item = &'a Object>,
     ) -> World {
         World {
-            nodes: nodes.cloned().collect(),
-            pods: pods.map(|pod| pod.0.clone()).collect(),
+            nodes: nodes.cloned().map(Arc::new).collect(),
+            pods: pods.map(|pod| pod.0.clone().into()).collect(),
             objects: self.objects.values().cloned().collect(),
             now: Timestamp::now(),
             // Each test has settings of its own, so these are the most lenient.

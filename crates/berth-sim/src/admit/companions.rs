@@ -4,9 +4,8 @@ use berth_objects::raw;
 use serde_json::{Value, json};
 
 use super::defaults;
-use crate::storage;
 
-/// For a Deployment whose ReplicaSet is not in the input. Its pods that are there tell the hash.
+/// Makes the ReplicaSet of a Deployment whose own is not in the input. `hash` comes from its existing pods.
 pub fn replica_set(deployment: &Value, hash: Option<&str>) -> Value {
     let hash = hash.unwrap_or("simulated");
     let name = format!("{}-{hash}", raw::name(deployment));
@@ -36,5 +35,19 @@ pub fn mount(pod: &mut Value, template: &Value) -> Value {
     volumes.retain(|volume| volume["name"] != raw::name(template));
     volumes.push(json!({"name": raw::name(template), "persistentVolumeClaim": {"claimName": name}}));
     raw::set(pod, "spec.volumes", volumes);
-    storage::claim_from(template, raw::namespace(pod), &name)
+    claim_from_template(template, raw::namespace(pod), &name)
+}
+
+/// Makes a PersistentVolumeClaim from the template in a StatefulSet or an ephemeral volume.
+pub fn claim_from_template(template: &Value, namespace: &str, name: &str) -> Value {
+    let mut claim = json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": template["spec"].as_object().cloned().unwrap_or_default(),
+    });
+    if let Some(annotations) = template["metadata"].get("annotations") {
+        raw::set(&mut claim, "metadata.annotations", annotations.clone());
+    }
+    claim
 }

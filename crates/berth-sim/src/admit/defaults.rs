@@ -1,4 +1,4 @@
-//! The API server's defaults, as far as scheduling reads them.
+//! The API server's defaults for the fields that scheduling reads. Upstream: `pkg/apis/core/v1/defaults.go`.
 
 use berth_objects::raw;
 use serde_json::Value;
@@ -12,13 +12,13 @@ pub fn apply(object: &mut Value) {
             let name = raw::name(object).to_owned();
             raw::set_entry(object, "metadata.labels", "kubernetes.io/metadata.name", name);
         }
-        // Not a default, but what the volume controller makes of a new volume at once.
+        // This is no API default: the volume controller sets it as soon as it sees a new volume.
         "PersistentVolume" => raw::set_default(object, "status.phase", "Available"),
         _ => {}
     }
 }
 
-/// Made from the name, so that the same input gives the same run.
+/// Derives the UID from the name, so that the same input gives the same run.
 pub(super) fn uid(object: &mut Value) {
     let uid = format!("{}:{}", raw::full_kind(object), raw::key(object));
     raw::set_default(object, "metadata.uid", uid);
@@ -73,7 +73,8 @@ fn limits_to_requests(holder: &mut Value, except: &[String]) {
     }
 }
 
-/// A bad amount that is only a default's copy is not in the file, so its original is named instead.
+/// Defaulting copies limits to requests, and capacity to allocatable. An error in such a copy is reworded to
+/// name the field that the user wrote.
 pub fn blame_original(object: &Value, message: &str) -> Option<String> {
     [("requests", "limits"), ("allocatable", "capacity")].into_iter().find_map(|(copy, original)| {
         let (path, rest) = message.split_once(&format!(".{copy}."))?;
@@ -88,5 +89,14 @@ fn open_host_port(port: &mut Value) {
         && (port["hostPort"].is_null() || port["hostPort"] == 0)
     {
         raw::set(port, "hostPort", number);
+    }
+}
+
+/// Reads an optional `int32` field at a dotted path.
+pub fn integer(object: &Value, path: &str) -> Result<Option<i32>, String> {
+    match path.split('.').fold(object, |value, field| &value[field]) {
+        Value::Null => Ok(None),
+        value => (value.as_i64().and_then(|number| number.try_into().ok()).map(Some))
+            .ok_or_else(|| format!("{path}: expected a 32-bit whole number, found {value}")),
     }
 }

@@ -1,12 +1,12 @@
 //! Turns manifests into the objects that a cluster would hold: the API server's defaults are
 //! filled in, and workloads become pods.
 //!
-//! PriorityClasses are read first, since pods need them. Then the `census` counts the workloads and the pods
+//! PriorityClasses are read first, since pods need them. Then the `inventory` counts the workloads and the pods
 //! that they already have, and `workload` makes the pods that are missing.
 
-mod census;
 mod companions;
 mod defaults;
+mod inventory;
 mod label_keys;
 mod priority;
 mod workload;
@@ -21,35 +21,38 @@ use berth_objects::{
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub(crate) use self::workload::is_workload;
-use self::{census::Census, priority::Classes};
+pub(crate) use self::{
+    companions::claim_from_template,
+    workload::{is_workload, workload_id, workload_of},
+};
 pub use self::{defaults::apply as apply_defaults, workload::MAX_PODS};
+use self::{inventory::Inventory, priority::Classes};
 
 pub struct Admitted {
-    /// For a cluster to store, in this order.
+    /// In the order in which a cluster must store them.
     pub objects: Vec<Packed>,
-    /// The last moment that they show, so that the pods of a dump can keep their ages.
+    /// The latest timestamp in the objects. The clock starts there, so that a dump's pods keep their ages.
     pub latest: Timestamp,
     pub problems: Vec<Problem>,
 }
 
-/// `validate` is asked about each object, and once about each workload's template. Its message should
+/// `validate` is called for each object, and once for each workload's template. Its message should
 /// start with the field at fault.
 ///
 /// Objects are unpacked one at a time, since a dump's would not fit in memory all at once.
 pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Admitted {
     let Input { manifests, problems, .. } = input;
-    let mut gate = Gate { seen: HashSet::new(), latest: Timestamp::UNIX_EPOCH, problems };
+    let mut admission = Admission { seen: HashSet::new(), latest: Timestamp::UNIX_EPOCH, problems };
     let (class_manifests, rest): (Vec<_>, Vec<_>) =
         manifests.into_iter().partition(|it| it.kind == "PriorityClass");
     let (workloads, mut rest): (Vec<_>, Vec<_>) =
         rest.into_iter().partition(|it| workload::is_workload(&it.kind));
-    // Either of these kinds would have the store go through all the pods that came before it.
+    // These kinds come first, because storing one scans every pod that is stored already.
     rest.sort_by_key(|it| !matches!(it.kind.as_str(), "PodDisruptionBudget" | "ResourceClaimTemplate"));
 
     let mut classes = Classes::default();
     for manifest in class_manifests {
-        gate.pass(&manifest, |class| classes.learn(class));
+        admission.pass(&manifest, |class| classes.learn(class));
     }
     // What the API server does to an object before it stores it.
     let complete = |object: &mut Value| {
@@ -60,59 +63,60 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
         validate(object).map_err(|message| defaults::blame_original(object, &message).unwrap_or(message))
     };
 
-    let mut census = Census::default();
+    let mut inventory = Inventory::default();
     let mut admitted_workloads = Vec::new();
     for manifest in workloads {
-        let Some((workload, packed)) = gate.pass(&manifest, |_| Ok(())) else { continue };
-        census.count_workload(&workload, &packed);
+        let Some((workload, packed)) = admission.pass(&manifest, |_| Ok(())) else { continue };
+        inventory.count_workload(&workload, &packed);
         admitted_workloads.push((manifest.source, packed));
     }
     let mut objects = Vec::new();
     for manifest in rest {
-        let Some((object, packed)) = gate.pass(&manifest, complete) else { continue };
-        census.count(&object, &packed);
+        let Some((object, packed)) = admission.pass(&manifest, complete) else { continue };
+        inventory.count(&object);
         objects.push(packed);
     }
-    let mut controllers = workload::Controllers::new(census);
+    let mut controllers = workload::Controllers::new(inventory);
     for (source, packed) in admitted_workloads {
         let workload = packed.unpack();
         let made = controllers.objects(&workload, &complete);
-        objects.extend(gate.judge(&source, &workload, made).into_iter().flatten());
+        objects.extend(admission.or_report(&source, &workload, made).into_iter().flatten());
     }
-    Problem::sort(&mut gate.problems);
-    Admitted { objects, latest: gate.latest, problems: gate.problems }
+    Problem::sort(&mut admission.problems);
+    Admitted { objects, latest: admission.latest, problems: admission.problems }
 }
 
-/// What every object goes through, whatever its kind.
-struct Gate {
+/// The admission steps that are common to all kinds.
+struct Admission {
     /// Two entries for each object so far: its name and its UID.
     seen: HashSet<String>,
     latest: Timestamp,
     problems: Vec<Problem>,
 }
 
-impl Gate {
-    /// The object, if it bears on scheduling, has an identity of its own and passes `check`.
+impl Admission {
+    /// Returns the object if it bears on scheduling, has a unique name and UID, and passes `check`.
     fn pass(
         &mut self,
         manifest: &Manifest,
         check: impl FnOnce(&mut Value) -> Result<(), String>,
     ) -> Option<(Value, Packed)> {
         let mut object = Some(manifest.object.unpack()).filter(schema::is_read)?;
-        let verdict = identify(&mut object, &mut self.seen).and_then(|()| check(&mut object));
-        self.judge(&manifest.source, &object, verdict)?;
-        self.latest = moments(&object).fold(self.latest, Timestamp::max);
+        let result = identify(&mut object, &mut self.seen).and_then(|()| check(&mut object));
+        self.or_report(&manifest.source, &object, result)?;
+        self.latest = timestamps(&object).fold(self.latest, Timestamp::max);
         let packed = Packed::new(&object);
         Some((object, packed))
     }
 
-    fn judge<T>(&mut self, source: &Source, object: &Value, verdict: Result<T, String>) -> Option<T> {
-        verdict.map_err(|message| self.problems.push(source.problem(object, message))).ok()
+    /// Turns an error into a problem.
+    fn or_report<T>(&mut self, source: &Source, object: &Value, result: Result<T, String>) -> Option<T> {
+        result.map_err(|message| self.problems.push(source.problem(object, message))).ok()
     }
 }
 
-/// When the object was created, was started, and was asked to go.
-fn moments(object: &Value) -> impl Iterator<Item = Timestamp> {
+/// When the object was created, was started, and had its deletion requested.
+fn timestamps(object: &Value) -> impl Iterator<Item = Timestamp> {
     let grace = object["metadata"]["deletionGracePeriodSeconds"].as_i64();
     let grace = SignedDuration::from_secs(grace.unwrap_or_else(|| raw::grace_seconds(object)).max(0));
     let deleted = raw::deletion_time(object).and_then(|due| due.checked_sub(grace).ok());
@@ -147,13 +151,4 @@ fn identify(object: &mut Value, seen: &mut HashSet<String>) -> Result<(), String
         return Err("metadata.uid: another object has the same one".into());
     }
     Ok(())
-}
-
-/// A whole number that fits the API's `int32`, if the field is there.
-fn integer(object: &Value, path: &str) -> Result<Option<i32>, String> {
-    match path.split('.').fold(object, |value, field| &value[field]) {
-        Value::Null => Ok(None),
-        value => (value.as_i64().and_then(|number| number.try_into().ok()).map(Some))
-            .ok_or_else(|| format!("{path}: expected a 32-bit whole number, found {value}")),
-    }
 }

@@ -1,11 +1,12 @@
-//! The Priority admission plugin: from a class's name to a pod's priority and preemption policy.
+//! The Priority admission plugin: sets a pod's priority and preemption policy from its PriorityClass.
+//! Upstream: `plugin/pkg/admission/priority/admission.go`.
 
 use std::collections::HashMap;
 
 use berth_objects::raw;
 use serde_json::Value;
 
-use super::integer;
+use super::defaults::integer;
 
 const PREEMPT: &str = "PreemptLowerPriority";
 

@@ -4,10 +4,11 @@ use berth_objects::{manifest::Packed, raw};
 use serde_json::{Value, json};
 
 use super::{
-    census::{Census, Present, id},
-    companions, defaults, integer,
+    companions,
+    defaults::{self, integer},
+    inventory::{ActivePods, Inventory, id},
 };
-use crate::check::node_rules;
+use crate::typed;
 
 /// How many pods all workloads together may add: the most that Kubernetes supports in a cluster.
 pub const MAX_PODS: usize = 150_000;
@@ -23,38 +24,51 @@ const DAEMON_TOLERATIONS: [(&str, &str); 6] = [
 ];
 
 pub fn is_workload(kind: &str) -> bool {
-    matches!(kind, "Deployment" | "DaemonSet" | "Job") || is_followed(kind)
+    matches!(kind, "Deployment" | "DaemonSet" | "Job") || is_watched(kind)
 }
 
-/// The engine spreads the pods of these kinds by their selectors.
-fn is_followed(kind: &str) -> bool {
+/// The engine watches these kinds, because default topology spreading uses their selectors.
+fn is_watched(kind: &str) -> bool {
     matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController")
+}
+
+/// Identifies the workload behind a pod's controller, as `KIND NAMESPACE/NAME`.
+pub fn workload_id(namespace: &str, kind: &str, name: &str, hash: Option<&str>) -> String {
+    match raw::deployment_name(kind, name, hash) {
+        Some(deployment) => format!("Deployment {namespace}/{deployment}"),
+        None => format!("{kind} {namespace}/{name}"),
+    }
+}
+
+pub fn workload_of(pod: &Value) -> Option<String> {
+    let (owner, hash) = (raw::controller(pod)?, raw::labels(pod)[raw::TEMPLATE_HASH].as_str());
+    Some(workload_id(raw::namespace(pod), raw::kind(owner), raw::text(&owner["name"]), hash))
 }
 
 /// Defaults and validates an object.
 type Complete<'a> = &'a dyn Fn(&mut Value) -> Result<(), String>;
 
 pub struct Controllers {
-    census: Census,
-    /// How many more the workloads may add.
+    inventory: Inventory,
+    /// How many more pods and claims the workloads may add.
     pods_left: usize,
     claims_left: usize,
 }
 
 impl Controllers {
-    pub fn new(census: Census) -> Self {
-        Self { census, pods_left: MAX_PODS, claims_left: MAX_PODS }
+    pub fn new(inventory: Inventory) -> Self {
+        Self { inventory, pods_left: MAX_PODS, claims_left: MAX_PODS }
     }
 
-    /// All that the workload adds to a cluster.
+    /// The pods, claims and controller that the workload adds to a cluster.
     pub fn objects(&mut self, workload: &Value, complete: Complete) -> Result<Vec<Packed>, String> {
-        let present = self.census.present.remove(&id(workload)).unwrap_or_default();
-        // The pods' owner, and whether it is for this function to add it to the cluster.
+        let present = self.inventory.present.remove(&id(workload)).unwrap_or_default();
+        // The pods' owner, and whether it is among the objects returned.
         let (mut controller, is_added) =
-            match (raw::kind(workload), self.census.replica_sets.get(&id(workload))) {
+            match (raw::kind(workload), self.inventory.replica_sets.get(&id(workload))) {
                 ("Deployment", Some((_, replica_set))) => (replica_set.unpack(), false),
                 ("Deployment", None) => (companions::replica_set(workload, present.hash.as_deref()), true),
-                (kind, _) => (workload.clone(), is_followed(kind)),
+                (kind, _) => (workload.clone(), is_watched(kind)),
             };
         if is_added {
             complete(&mut controller)?;
@@ -97,7 +111,7 @@ impl Controllers {
             let mut claim = companions::mount(pod, template);
             complete(&mut claim)
                 .map_err(|message| format!("spec.volumeClaimTemplates[{index}].{message}"))?;
-            claims.extend(self.census.claims.insert(raw::key(&claim)).then(|| Packed::new(&claim)));
+            claims.extend(self.inventory.claims.insert(raw::key(&claim)).then(|| Packed::new(&claim)));
         }
         Ok(claims)
     }
@@ -106,15 +120,16 @@ impl Controllers {
         &mut self,
         workload: &Value,
         controller: &Value,
-        present: &Present,
+        present: &ActivePods,
         complete: Complete,
     ) -> Result<Vec<Packed>, String> {
-        if self.census.manager(&id(workload)).is_some() {
+        if self.inventory.manager(&id(workload)).is_some() {
             return Ok(Vec::new());
         }
         let mut template = template(workload, controller)?;
         let is_daemon = raw::kind(workload) == "DaemonSet";
-        let (field, wanted) = if is_daemon { ("spec", self.census.nodes.len()) } else { wanted(workload)? };
+        let (field, wanted) =
+            if is_daemon { ("spec", self.inventory.nodes.len()) } else { wanted(workload)? };
         let missing = wanted.saturating_sub(present.count);
         if missing == 0 {
             return Ok(Vec::new());
@@ -130,7 +145,7 @@ impl Controllers {
     }
 
     /// A pod for each node that the template may run on, and that has none yet.
-    fn daemons(&self, mut template: Value, present: &Present) -> Vec<Packed> {
+    fn daemons(&self, mut template: Value, present: &ActivePods) -> Vec<Packed> {
         let mut tolerations = raw::items(&template["spec"]["tolerations"]).to_vec();
         let network =
             (template["spec"]["hostNetwork"] == true).then_some(("network-unavailable", "NoSchedule"));
@@ -144,17 +159,18 @@ impl Controllers {
             raw::pin(&mut pod, name);
             Packed::new(&pod)
         };
-        (self.census.nodes.iter())
-            .filter(|(name, _)| !present.nodes.contains(name))
-            .filter(|(_, node)| node_rules::obstacle(&template, &node.unpack()).is_none())
-            .map(|(name, _)| pin(name))
+        let Some(shape) = typed::pod(&template).map(|pod| pod.shape) else { return Vec::new() };
+        (self.inventory.nodes.iter())
+            .filter(|node| !present.nodes.contains(node.name.as_str()))
+            .filter(|node| shape.selects(node) && shape.tolerates_hard_taints(node))
+            .map(|node| pin(&node.name))
             .collect()
     }
 
-    /// Numbers the pod as a StatefulSet would, passing over the names in use.
+    /// Numbers the pod as a StatefulSet would, skipping the names in use.
     fn name(&mut self, pod: &mut Value, prefix: &str, ordinals: impl Iterator<Item = usize>) {
         let mut names = ordinals.map(|ordinal| format!("{prefix}-{ordinal}"));
-        let free = names.find(|name| self.census.pods.insert(format!("{}/{name}", raw::namespace(pod))));
+        let free = names.find(|name| self.inventory.pods.insert(format!("{}/{name}", raw::namespace(pod))));
         raw::set(pod, "metadata.name", free);
         raw::unset(pod, "metadata.uid");
         defaults::uid(pod);

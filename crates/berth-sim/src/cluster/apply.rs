@@ -1,4 +1,4 @@
-//! Applies a change, and has each workload's controller go from the pods that it has to those it wants.
+//! Applies a change to a running cluster, and reconciles the pods of each workload that it updates.
 
 use std::{
     cmp::Reverse,
@@ -15,10 +15,11 @@ use serde_json::Value;
 use super::{
     Cluster,
     change::{Change, Update, id},
-    rollout::{NEW_TEMPLATE, Rollout},
-    validate,
+    controllers::NEW_TEMPLATE,
+    rollout::Rollout,
+    wire::validate,
 };
-use crate::admit;
+use crate::admit::{self, workload_id, workload_of};
 
 const SURPLUS: &str = "its workload has fewer replicas";
 
@@ -41,7 +42,7 @@ impl Cluster {
         admitted.problems
     }
 
-    /// Stores all but the pods of workloads that exist already. Those are returned, by workload.
+    /// Stores the admitted objects, except the pods of existing workloads, which it returns by workload.
     fn store_new_objects(
         &mut self,
         objects: &[Packed],
@@ -51,7 +52,7 @@ impl Cluster {
         let mut wanted = HashMap::<_, Vec<_>>::new();
         for mut object in objects.iter().map(Packed::unpack) {
             if raw::kind(&object) == "Pod" {
-                // Admission makes a UID from the name, which a pod that is there may have too.
+                // Admission derives the UID from the name, so an existing pod may have the same UID.
                 let uid = format!("{}+", raw::uid(&object));
                 raw::set(&mut object, "metadata.uid", uid);
                 match workload_of(&object).filter(|workload| updates.contains_key(workload)) {
@@ -67,7 +68,7 @@ impl Cluster {
         wanted
     }
 
-    /// The keys of the active pods, in the order in which a controller gives them up.
+    /// The keys of each workload's active pods, in the order in which a scale-down deletes them.
     fn pods_by_workload(&self, updates: &HashMap<String, Update>) -> HashMap<String, Vec<String>> {
         let workload = |pod: &Pod| {
             let (owner, hash) =
@@ -86,6 +87,7 @@ impl Cluster {
     }
 
     fn update(&mut self, update: &Update, present: Vec<String>, wanted: Vec<Value>) {
+        self.store.scale(raw::namespace(&update.workload), &id(&update.workload), wanted.len());
         match raw::kind(&update.workload) {
             "StatefulSet" => self.update_slots(update, &present, wanted, raw::key),
             "DaemonSet" => {
@@ -103,7 +105,7 @@ impl Cluster {
         }
     }
 
-    /// For a workload with one pod in each slot, which is a name or a node.
+    /// Updates a workload that has one pod in each slot: a name for a StatefulSet, a node for a DaemonSet.
     fn update_slots(
         &mut self,
         update: &Update,
@@ -123,22 +125,9 @@ impl Cluster {
                 None => _ = self.create(pod, None),
             }
         }
-        // A daemon stays on a node that is tainted after it came.
+        // A DaemonSet pod stays on a node that was tainted after the pod was created.
         if update.new_template || raw::kind(&update.workload) == "StatefulSet" {
             present.values().for_each(|pod| self.retire(&raw::key(pod), SURPLUS));
         }
-    }
-}
-
-fn workload_of(pod: &Value) -> Option<String> {
-    let (owner, hash) = (raw::controller(pod)?, raw::labels(pod)[raw::TEMPLATE_HASH].as_str());
-    Some(workload_id(raw::namespace(pod), raw::kind(owner), raw::text(&owner["name"]), hash))
-}
-
-/// The [`id`] of the workload behind a pod's controller.
-fn workload_id(namespace: &str, kind: &str, name: &str, hash: Option<&str>) -> String {
-    match raw::deployment_name(kind, name, hash) {
-        Some(deployment) => format!("Deployment {namespace}/{deployment}"),
-        None => format!("{kind} {namespace}/{name}"),
     }
 }

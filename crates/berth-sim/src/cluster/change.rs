@@ -2,15 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use berth_core::model::{Kind, Name, Object};
+use berth_core::model::Name;
 use berth_objects::{
-    decode,
     manifest::{Input, LIVE_ORIGIN, Packed, schema},
     raw,
 };
 use serde_json::{Value, json};
 
-use crate::admit;
+use crate::{admit, typed};
 
 /// Manifests that are ready for [`Cluster::apply`](super::Cluster::apply).
 pub struct Change {
@@ -32,7 +31,7 @@ pub(super) fn id(object: &Value) -> String {
 }
 
 impl Change {
-    /// `namespace` is for the manifests that name none.
+    /// `namespace` is the default for manifests that have none.
     pub fn new(files: Input, namespace: &str, live: &Input) -> Self {
         let mut change = Self { input: files, given: HashSet::new(), updates: HashMap::new() };
         change.keep_relevant(namespace);
@@ -54,7 +53,7 @@ impl Change {
         });
     }
 
-    /// Lays each manifest over the live object of its name, and notes the workloads that this updates.
+    /// Merges each manifest into the live object of its name, and notes the workloads that this updates.
     fn merge_with_live(&mut self, kinds: &HashSet<Name>, live: &Input) {
         let Self { input: Input { manifests, problems, .. }, given, updates } = self;
         let candidates = kinds.iter().flat_map(|kind| live.of_kind(kind));
@@ -73,7 +72,7 @@ impl Change {
                 return false;
             }
             updates.extend(is_workload.then(|| (id(old), Update { workload, new_template })));
-            // Next to nothing of a pod can change.
+            // A pod's spec is almost wholly immutable, so its manifest is dropped.
             raw::kind(old) != "Pod"
         });
     }
@@ -136,8 +135,7 @@ fn has_same_template(old: &Value, new: &Value) -> bool {
         let mut pod = json!({"kind": "Pod", "metadata": {"namespace": "any", "name": "any"}});
         overlay(&mut pod, &workload["spec"]["template"]);
         admit::apply_defaults(&mut pod);
-        let Ok(Object::Pod(model)) = decode::object(Kind::Pod, &pod.to_string()) else { return None };
-        Some((model, raw::text(&pod["spec"]["priorityClassName"]).to_owned()))
+        Some((typed::pod(&pod)?, raw::text(&pod["spec"]["priorityClassName"]).to_owned()))
     };
     decoded(old).zip(decoded(new)).is_some_and(|((old, old_class), (new, new_class))| {
         old.schedules_like(&new)

@@ -8,30 +8,44 @@ use std::{
 use berth_objects::raw;
 use serde_json::{Value, json};
 
-use super::{Cluster, Entry, rollout::Rollout};
+use super::{
+    Cluster,
+    observer::Entry,
+    rollout::{Rollout, Step},
+};
 
-/// Evictions go down in priority, so they end. Gangs that are disbanded need not, hence this limit.
-const MAX_RETURNS: u32 = 10;
+/// Evictions can go on for ever, as when a gang is evicted each time that it half starts. After this many
+/// evictions of one pod and its replacements, the next ends in [`Entry::EvictionLoop`].
+const MAX_EVICTIONS: u32 = 10;
+
+pub const NEW_TEMPLATE: &str = "its template changed";
 
 #[derive(Default)]
 pub struct Controllers {
     pub(super) replace_victims: bool,
-    /// Evicted, and replaced once the engine has heard so.
+    /// Evicted pods. They are replaced once the engine has the eviction's outcome.
     pub(super) victims: Vec<Arc<Value>>,
-    /// Pods that cannot be made until another has gone, by the UID of that one.
-    heirs: HashMap<String, Value>,
-    /// By the UID of a replacement: the name of the first pod of its line, and how many have followed.
-    lines: HashMap<String, (String, u32)>,
+    /// Replacements that cannot be created until their predecessors have gone, by the predecessor's UID.
+    successors: HashMap<String, Value>,
+    /// By the UID of a replacement.
+    lineages: HashMap<String, Lineage>,
     pub(super) rollouts: Vec<Rollout>,
 }
 
+/// The history of a pod and its replacements.
+struct Lineage {
+    first_name: String,
+    replacements: u32,
+    evictions: u32,
+}
+
 impl Cluster {
-    /// From now on, victims that have controllers come back and look for room.
+    /// From now on, controllers replace their evicted pods.
     pub fn replace_victims(&mut self) {
         self.controllers.replace_victims = true;
     }
 
-    /// Takes these nodes away at once, with all that runs on them.
+    /// Removes these nodes at once, with their pods.
     pub fn lose_nodes(&mut self, names: &[String]) {
         self.deliver_all();
         let snapshot = self.engine.snapshot();
@@ -42,7 +56,9 @@ impl Cluster {
         });
         let mut keys: Vec<_> = may_be_there.map(|pod| pod.key.to_string()).collect();
         keys.sort();
-        names.iter().for_each(|name| self.store.remove("Node", name));
+        for name in names {
+            self.store.remove("Node", name);
+        }
         for key in keys {
             let Some(pod) = self.pod(&key) else { continue };
             if !raw::home(&pod).is_some_and(|node| lost.contains(node)) {
@@ -56,9 +72,9 @@ impl Cluster {
         }
     }
 
-    /// Whether the Eviction API would turn this pod's eviction down.
+    /// Whether the Eviction API would refuse to evict this pod.
     pub fn refuses_eviction(&self, key: &str) -> bool {
-        self.store.get("Pod", key).is_some_and(|pod| super::budgets::refusal(&self.store, pod).is_some())
+        self.store.get("Pod", key).is_some_and(|pod| self.store.budgets.refusal(pod).is_some())
     }
 
     /// Removes a pod, whatever its budget and grace period, and has its controller make another.
@@ -69,49 +85,57 @@ impl Cluster {
         }
     }
 
-    /// Has the controller of a pod that has just been deleted make another, if it has one.
-    pub(super) fn replace(&mut self, pod: &Value) {
+    pub(super) fn replace_victim(&mut self, pod: Arc<Value>) {
+        let lineage = self.controllers.lineages.get(raw::uid(&pod));
+        let evictions = lineage.map_or(0, |lineage| lineage.evictions) + 1;
+        if evictions > MAX_EVICTIONS {
+            self.record(Entry::EvictionLoop { pod, evictions });
+        } else if let Some(lineage) = self.replace(&pod) {
+            lineage.evictions = evictions;
+        }
+    }
+
+    /// Replaces a pod that has just been deleted, if it has a controller.
+    fn replace(&mut self, pod: &Value) -> Option<&mut Lineage> {
         let is_rolled = self.controllers.rollouts.iter_mut().any(|rollout| rollout.forget(&raw::key(pod)));
         if is_rolled || raw::controller(pod).is_none() || raw::is_mirror(pod) {
-            return;
+            return None;
         }
-        let line = self.controllers.lines.remove(raw::uid(pod));
-        let (first, returns) = line.unwrap_or_else(|| (raw::name(pod).to_owned(), 0));
-        if returns == MAX_RETURNS {
-            return;
-        }
-        let mut heir = blank_copy(pod);
-        raw::set(&mut heir, "metadata.uid", format!("{}~", raw::uid(pod)));
-        // Operators, like StatefulSets, mostly give their pods fixed names.
-        let gets_new_name =
-            matches!(raw::controller_kind(pod), "ReplicaSet" | "ReplicationController" | "Job");
-        if gets_new_name {
-            raw::set(&mut heir, "metadata.name", format!("{first}~{}", returns + 1));
-        }
-        self.controllers.lines.insert(raw::uid(&heir).to_owned(), (first, returns + 1));
-        if gets_new_name {
-            self.create(heir, Some(pod));
+        let first = || Lineage { first_name: raw::name(pod).to_owned(), replacements: 0, evictions: 0 };
+        let mut lineage = self.controllers.lineages.remove(raw::uid(pod)).unwrap_or_else(first);
+        lineage.replacements += 1;
+        let (mut successor, uid) = (blank_copy(pod), format!("{}~", raw::uid(pod)));
+        raw::set(&mut successor, "metadata.uid", uid.as_str());
+        // Other controllers, such as StatefulSets and most operators, give their pods fixed names.
+        if matches!(raw::controller_kind(pod), "ReplicaSet" | "ReplicationController" | "Job") {
+            let name = format!("{}~{}", lineage.first_name, lineage.replacements);
+            raw::set(&mut successor, "metadata.name", name);
+            self.create(successor, Some(pod));
         } else {
-            self.create_after(heir, pod);
+            self.create_after(successor, pod);
         }
+        Some(self.controllers.lineages.entry(uid).or_insert(lineage))
     }
 
-    /// Makes a pod as soon as the one that it succeeds has gone.
-    pub(super) fn create_after(&mut self, heir: Value, old: &Value) {
+    /// Creates a pod as soon as its predecessor has gone.
+    pub(super) fn create_after(&mut self, successor: Value, old: &Value) {
         if self.pod(&raw::key(old)).is_some() {
-            self.controllers.heirs.insert(raw::uid(old).to_owned(), heir);
+            self.controllers.successors.insert(raw::uid(old).to_owned(), successor);
         } else {
-            self.create(heir, Some(old));
+            self.create(successor, Some(old));
         }
     }
 
-    /// Makes the pod that was waiting for this one to go, unless it is a daemon whose node has gone too.
+    /// Creates the pod's successor, if one is waiting, unless it is a DaemonSet pod whose node has gone too.
     pub(super) fn pod_gone(&mut self, pod: &Value) {
-        let heir = self.controllers.heirs.remove(raw::uid(pod));
-        let has_home =
-            |heir: &Value| raw::home(heir).is_none_or(|node| self.store.get("Node", node).is_some());
-        if let Some(heir) = heir.filter(|heir| !raw::is_daemon(heir) || has_home(heir)) {
-            self.create(heir, Some(pod));
+        let successor = self.controllers.successors.remove(raw::uid(pod));
+        let has_home = |successor: &Value| {
+            raw::home(successor).is_none_or(|node| self.store.get("Node", node).is_some())
+        };
+        if let Some(successor) =
+            successor.filter(|successor| !raw::is_daemon(successor) || has_home(successor))
+        {
+            self.create(successor, Some(pod));
         }
     }
 
@@ -127,6 +151,24 @@ impl Cluster {
         key
     }
 
+    /// Takes each rollout as far as it can go. Returns whether any pod was created or deleted.
+    pub(super) fn advance_rollouts(&mut self) -> bool {
+        let (mut rollouts, mut advanced) = (std::mem::take(&mut self.controllers.rollouts), false);
+        for rollout in &mut rollouts {
+            rollout.observe(&self.store);
+            while let Some(step) = rollout.next_step(&self.store) {
+                advanced = true;
+                match step {
+                    Step::Delete(key) => self.retire(&key, NEW_TEMPLATE),
+                    Step::Create(pod) => rollout.starting.push(self.create(pod, None)),
+                }
+            }
+        }
+        rollouts.retain(|rollout| !rollout.is_finished());
+        self.controllers.rollouts = rollouts;
+        advanced
+    }
+
     /// Deletes a pod that its controller no longer wants.
     pub(super) fn retire(&mut self, key: &str, why: &'static str) {
         if let Some(pod) = self.pod(key).filter(|pod| raw::is_active(pod)) {
@@ -136,7 +178,7 @@ impl Cluster {
     }
 }
 
-/// The pod as its controller first made it. Its labels, and so its gang, stay.
+/// The pod as its controller first created it. It keeps its labels, and so its gang.
 fn blank_copy(pod: &Value) -> Value {
     let mut copy = pod.clone();
     for field in ["creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"] {
@@ -144,7 +186,9 @@ fn blank_copy(pod: &Value) -> Value {
     }
     raw::unset(&mut copy, "spec.nodeName");
     raw::set(&mut copy, "status", json!({"phase": "Pending"}));
-    if let Some(node) = raw::node_name(pod).filter(|_| raw::is_daemon(pod)) {
+    if raw::is_daemon(pod)
+        && let Some(node) = raw::node_name(pod)
+    {
         raw::pin(&mut copy, node);
     }
     copy

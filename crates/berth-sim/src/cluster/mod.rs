@@ -1,94 +1,106 @@
 //! The engine and a virtual API server, wired together on a virtual clock.
 //!
 //! - `store` is the API server and the kubelets, and `wire` translates between it and the engine.
-//! - `budgets`, `volumes`, `provisioner`, `device_claims`, `controllers` and `rollout` play Kubernetes'
+//! - `budgets`, `volumes`, `provisioner`, `device_claims`, `controllers` and `rollout` are Kubernetes'
 //!   controllers.
-//! - `load` fills a new cluster, and `change` and `apply` play `kubectl apply` on a running one.
-//! - In tests, `referee` puts each decision before the checker, with the help of `knowledge` and `fences`.
+//! - `timeline` holds the objects that are yet to arrive or end. `change` and `apply` are `kubectl apply`.
+//! - `observer` defines what callers learn about a run.
 
 mod apply;
 mod budgets;
 mod change;
 mod controllers;
 mod device_claims;
-mod fences;
-mod knowledge;
-mod load;
+mod objects;
+mod observer;
 mod provisioner;
-mod referee;
 mod rollout;
 mod store;
+mod timeline;
 mod volumes;
 mod wire;
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, iter, sync::Arc};
 
 use berth_core::{Config, Engine, EngineEvent, Outcome, Time, Write, WriteId, snapshot::Snapshot};
-use berth_objects::{decode::Decoder, raw};
+use berth_objects::{
+    decode::Decoder,
+    manifest::{Input, Problem},
+    raw,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub use self::{change::Change, store::Store, wire::validate};
-use self::{controllers::Controllers, referee::Referee, store::Event};
-use crate::check::Violation;
+use self::controllers::Controllers;
+pub use self::{
+    change::Change,
+    observer::{Entry, Observation, Observer, Sink},
+    store::{Store, WatchEvent},
+    timeline::{Timeline, TimelineEvent},
+    wire::{set_fence, timestamp, validate},
+};
+use crate::admit::{Admitted, admit};
 
-/// Some waits recur for ever, such as that for a volume which never comes.
+/// Some of the engine's timers recur for ever, such as the wait for a volume that never comes.
 const MAX_IDLE_WAITS: usize = 1000;
 
-/// Something that has happened.
-#[derive(Clone, Debug)]
-pub enum Entry {
-    Engine(EngineEvent),
-    /// A pod has left its node.
-    Left(Arc<Value>),
-    /// A pod has gone with its node.
-    Lost(Arc<Value>),
-    /// A pod has been added since the start, perhaps in place of the one with this key.
-    Created {
-        pod: Arc<Value>,
-        replaces: Option<String>,
-    },
-    /// A controller has deleted a pod.
-    Retired {
-        pod: Arc<Value>,
-        why: &'static str,
-    },
-}
-
-/// [`settle`](Self::settle) and the `run` methods play a perfect network. To play a bad one, call
+/// [`settle`](Self::settle) and the `run` methods simulate a perfect network. To simulate a bad one, call
 /// `deliver`, `step`, `send`, `land` and `answer` in any order.
 pub struct Cluster {
     pub store: Store,
+    pub timeline: Timeline,
+    /// Collects the entries while there is no `sink`. A long run sets a sink, so that its memory stays bounded.
     pub log: Vec<(Timestamp, Entry)>,
+    pub sink: Option<Sink>,
+    pub observer: Option<Box<dyn Observer>>,
     pub decoder: Decoder,
     config: Config,
     engine: Engine,
     outbox: VecDeque<(WriteId, Write)>,
-    /// The engine's writes stay with it, as when a driver has no room for them.
+    /// The engine keeps its writes, as it does while a driver's window is full.
     writes_paused: bool,
     controllers: Controllers,
-    referee: Option<Referee>,
+    /// Whether a pod has been bound, evicted or removed since the clock last moved.
+    progressed: bool,
 }
 
 impl Cluster {
     pub fn new(config: Config, now: Timestamp) -> Self {
-        let engine = Engine::new(config.clone());
         Self {
             store: Store::new(now),
+            timeline: Timeline::default(),
             log: Vec::new(),
+            sink: None,
+            observer: None,
             decoder: Decoder::new(&config),
+            engine: Engine::new(config.clone()),
             config,
-            engine,
             outbox: VecDeque::new(),
             writes_paused: false,
             controllers: Controllers::default(),
-            referee: None,
+            progressed: false,
         }
     }
 
-    /// A cluster whose every decision goes before the checker, which is too slow for a large one.
-    pub fn checked(config: Config, now: Timestamp) -> Self {
-        Self { referee: Some(Referee::new(&config)), ..Self::new(config, now) }
+    /// A cluster in which all that admission accepts arrives at the start, and nothing ends. The engine sees
+    /// the objects once their watch events are delivered.
+    pub fn load(config: Config, input: Input) -> (Self, Vec<Problem>) {
+        let taken_at = input.taken_at().unwrap_or_default();
+        let Admitted { objects, latest, problems } = admit(input, validate);
+        let start = latest.max(taken_at);
+        let mut cluster = Self::new(config, start);
+        for object in objects {
+            cluster.timeline.add(start, TimelineEvent::Arrive(object));
+        }
+        cluster.timeline.play(&mut cluster.store);
+        (cluster, problems)
+    }
+
+    /// Delivers every event, and returns the engine, which has decided nothing yet, and the time.
+    pub fn into_engine(mut self) -> (Engine, Time) {
+        self.deliver_all();
+        let now = self.time();
+        (self.engine, now)
     }
 
     /// The cluster as the engine has seen it so far.
@@ -100,15 +112,10 @@ impl Cluster {
         self.store.get("Pod", key).cloned().map(Arc::new)
     }
 
-    /// The first invariant that was broken.
-    pub fn violation(&self) -> Option<&Violation> {
-        self.referee.as_ref()?.violation.as_ref()
-    }
-
-    /// Shows the engine the next watch event, if there is one.
+    /// Gives the engine the next watch event. Returns false if there is none.
     pub fn deliver(&mut self) -> bool {
         let Some(event) = self.store.next_event() else { return false };
-        self.show(event);
+        self.deliver_event(event);
         true
     }
 
@@ -116,45 +123,66 @@ impl Cluster {
         while self.deliver() {}
     }
 
-    /// Has the watch of one kind expire. The list that replaces it tells of no deletion.
+    /// Expires the watch of one kind. The engine has to infer deletions from the list that follows.
     pub fn relist(&mut self, kind: &str) {
         let objects = self.store.expire_watch(kind);
         let Some(end) = wire::listed(kind, &objects) else { return };
-        self.referee.iter_mut().for_each(|referee| referee.knowledge.forget(kind));
-        objects.into_iter().for_each(|object| self.show(Event { object, deleted: false }));
+        self.notify(Observation::Relisting(kind));
+        for object in objects {
+            self.deliver_event(WatchEvent { object, deleted: false });
+        }
         self.engine.handle_change(end, self.time());
-        self.drain_engine();
+        self.poll_engine();
     }
 
-    fn show(&mut self, event: Event) {
+    fn deliver_event(&mut self, event: WatchEvent) {
         if let Some(change) = wire::change(&event, &self.decoder) {
             self.engine.handle_change(change, self.time());
         }
-        if let Some(referee) = &mut self.referee {
-            referee.told(&event, &self.decoder, self.store.now());
-        }
+        self.notify(Observation::Delivered(&event));
         if event.deleted && raw::node_name(&event.object).is_some() {
             self.record(Entry::Left(event.object.clone()));
             self.pod_gone(&event.object);
         }
-        self.drain_engine();
+        self.poll_engine();
     }
 
-    /// Lets the engine take one decision, if it has one to take.
+    /// Lets the engine take one decision. Returns false if it has none to take.
     pub fn step(&mut self) -> bool {
-        self.judged(|engine, now| engine.step(now))
+        self.drive(Engine::step)
     }
 
-    /// Takes the engine's most pressing write.
+    /// Calls the engine, and then collects its writes and events.
+    pub fn drive<T>(&mut self, call: impl FnOnce(&mut Engine, Time) -> T) -> T {
+        let (queued, now) = (self.outbox.len(), self.time());
+        self.notify(Observation::Polling);
+        let result = call(&mut self.engine, now);
+        self.outbox.extend(iter::from_fn(|| self.engine.poll_write(|_| !self.writes_paused, now)));
+        let events: Vec<_> = iter::from_fn(|| self.engine.poll_event()).collect();
+        if let Some(observer) = &mut self.observer {
+            let writes = self.outbox.range(queued..).map(|(_, write)| write).collect();
+            observer.observe(Observation::Polled(&events, writes), self.engine.snapshot(), self.store.now());
+        }
+        for event in events {
+            self.record(Entry::Engine(event));
+        }
+        result
+    }
+
+    fn poll_engine(&mut self) {
+        self.drive(|_, _| ());
+    }
+
+    /// Takes the engine's most urgent write.
     pub fn send(&mut self) -> Option<(WriteId, Write)> {
         let now = self.time();
         self.outbox.pop_front().or_else(|| self.engine.poll_report(|_| !self.writes_paused, now))
     }
 
-    /// Takes no writes from the engine until this is called with false.
+    /// Stops or resumes taking writes from the engine.
     pub fn pause_writes(&mut self, paused: bool) {
         self.writes_paused = paused;
-        self.drain_engine();
+        self.poll_engine();
     }
 
     /// Lets a write reach the API server.
@@ -166,32 +194,29 @@ impl Cluster {
             _ => None,
         };
         let outcome = wire::apply(&mut self.store, write);
-        if let Some(victim) = victim.filter(|victim| outcome == Outcome::Done && raw::is_active(victim)) {
-            self.controllers.victims.push(victim);
-        }
-        if let Some(referee) = self.referee.as_mut().filter(|_| outcome == Outcome::Done) {
-            referee.knowledge.landed(write);
+        if outcome == Outcome::Done {
+            self.controllers.victims.extend(victim.filter(|victim| raw::is_active(victim)));
+            self.notify(Observation::Landed(write));
         }
         outcome
     }
 
     /// Tells the engine how a write has ended.
     pub fn answer(&mut self, id: WriteId, write: &Write, outcome: Outcome) {
-        if let Some(referee) = &mut self.referee {
-            referee.answered(write, &outcome, self.store.now());
-        }
+        self.notify(Observation::Answered(write, &outcome));
         self.engine.handle_outcome(id, outcome, self.time());
-        self.drain_engine();
-        std::mem::take(&mut self.controllers.victims).iter().for_each(|victim| self.replace(victim));
+        self.poll_engine();
+        for victim in std::mem::take(&mut self.controllers.victims) {
+            self.replace_victim(victim);
+        }
     }
 
-    /// Replaces the engine with one that knows only what it can list. Writes of the old engine that
-    /// have not landed must be dropped: the checker has no view of them.
+    /// Replaces the engine with a new one, which lists every object. The old engine's outbox is lost.
     pub fn restart(&mut self) {
         self.deliver_all();
         self.engine = Engine::new(self.config.clone());
         self.outbox.clear();
-        self.referee.iter_mut().for_each(|referee| referee.restart(self.store.now()));
+        self.notify(Observation::Restarted);
         self.store.replay();
         // A driver sends nothing until its watches are in sync.
         let was_paused = std::mem::replace(&mut self.writes_paused, true);
@@ -201,116 +226,80 @@ impl Cluster {
 
     /// Does all that can be done without time passing.
     pub fn settle(&mut self) {
-        let mut rounds = 0;
         self.deliver_all();
-        self.drain_engine();
-        while self.violation().is_none() {
+        self.poll_engine();
+        loop {
             self.deliver_all();
             if self.outbox.is_empty() && self.step() {
-                rounds += 1;
-                self.referee.iter_mut().for_each(|referee| referee.check_progress(rounds));
                 continue;
             }
-            let Some((id, write)) = self.send() else {
-                if self.advance_rollouts() {
-                    continue;
-                }
+            if let Some((id, write)) = self.send() {
+                let outcome = self.land(&write);
+                self.answer(id, &write, outcome);
+            } else if !self.advance_rollouts() {
                 return;
-            };
-            let outcome = self.land(&write);
-            self.answer(id, &write, outcome);
+            }
         }
     }
 
-    /// Lets time pass, and stops at each departure and each of the engine's deadlines.
+    /// Lets time pass, stopping at each of the engine's deadlines.
     pub fn run_for(&mut self, span: SignedDuration) {
         let end = self.after(span);
-        self.settle();
-        while self.store.now() < end && self.violation().is_none() {
-            let deadline = self.engine.next_deadline().map(wire::timestamp);
-            let next = deadline.into_iter().chain(self.store.next_departure()).fold(end, Timestamp::min);
-            self.store.advance_to(next);
-            self.settle();
+        self.run_to(self.store.now());
+        while self.store.now() < end {
+            self.run_to(self.next_stop(self.engine.next_deadline()).map_or(end, |next| next.min(end)));
         }
     }
 
-    /// Runs until no pod is terminating and the engine waits for no time to come. The clock jumps from
-    /// one such moment to the next, so that a grace period of years takes no longer than any other.
+    /// Runs until the timeline is empty, no pod is terminating and the engine has no timer left. The clock
+    /// jumps from one stop to the next, so a grace period of years takes no longer than any other.
     pub fn run_to_end(&mut self) {
         self.run_to(self.store.now());
         loop {
-            self.run_through_waits();
-            // The periodic retry brings the messages of waiting pods up to date.
+            let mut idle_waits = 0;
+            while let Some(next) =
+                self.next_stop(if idle_waits < MAX_IDLE_WAITS { self.engine.next_awaited() } else { None })
+            {
+                idle_waits = if self.run_to(next) { 0 } else { idle_waits + 1 };
+            }
+            // The engine's periodic retry brings the messages of waiting pods up to date.
             if !self.run_to(self.after(SignedDuration::from_mins(5))) {
                 return;
             }
         }
     }
 
-    /// Stops at each departure and at each time that the engine awaits, until none is left.
-    fn run_through_waits(&mut self) {
-        let mut idle_waits = 0;
-        loop {
-            let awaited = self.engine.next_awaited().filter(|_| idle_waits < MAX_IDLE_WAITS);
-            let moments = awaited.map(wire::timestamp).into_iter().chain(self.store.next_departure());
-            let Some(next) = moments.min() else { return };
-            idle_waits = if self.run_to(next) { 0 } else { idle_waits + 1 };
-        }
+    /// The earliest of the engine's deadline, the end of a grace period and the timeline's next event.
+    fn next_stop(&self, deadline: Option<Time>) -> Option<Timestamp> {
+        [deadline.map(timestamp), self.store.next_departure(), self.timeline.next_time()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
-    /// Whether any pod was bound, evicted or gone by then.
+    /// Moves the clock and settles. Returns whether the timeline moved on, or a pod was bound, evicted or removed.
     fn run_to(&mut self, time: Timestamp) -> bool {
-        let logged = self.log.len();
         self.store.advance_to(time);
+        self.progressed = self.timeline.play(&mut self.store);
         self.settle();
-        (self.log[logged..].iter()).any(|(_, entry)| {
-            matches!(
-                entry,
-                Entry::Left(_) | Entry::Engine(EngineEvent::Bound { .. } | EngineEvent::Evicted(_))
-            )
-        })
-    }
-
-    /// Has the checker judge who still waits. For a settled cluster with no back-off running.
-    pub fn check_rest(&mut self) {
-        self.referee
-            .iter_mut()
-            .for_each(|referee| referee.check_rest(self.engine.snapshot(), self.store.now()));
-    }
-
-    /// Makes a new engine plan everything again, and has the checker confirm that nothing changes.
-    pub fn check_fixed_point(&mut self) {
-        self.referee.iter_mut().for_each(|referee| referee.freeze(self.engine.snapshot(), self.store.now()));
-        self.restart();
-        self.settle();
-        self.referee.iter_mut().for_each(|referee| referee.frozen = false);
+        self.progressed
     }
 
     fn record(&mut self, entry: Entry) {
-        self.log.push((self.store.now(), entry));
+        self.progressed |= matches!(
+            entry,
+            Entry::Left(_) | Entry::Engine(EngineEvent::Bound { .. } | EngineEvent::Evicted(_))
+        );
+        match &mut self.sink {
+            Some(sink) => sink(self.store.now(), entry),
+            None => self.log.push((self.store.now(), entry)),
+        }
     }
 
-    fn drain_engine(&mut self) {
-        self.judged(|_, _| ());
-    }
-
-    /// Lets the engine act, and then moves its writes to the outbox and its notes to the log. The referee
-    /// judges what is new in both.
-    fn judged<T>(&mut self, act: impl FnOnce(&mut Engine, Time) -> T) -> T {
-        let (logged, queued, time, now) = (self.log.len(), self.outbox.len(), self.time(), self.store.now());
-        if let Some(referee) = &mut self.referee {
-            referee.knowledge.before_step(self.engine.snapshot());
+    fn notify(&mut self, observation: Observation) {
+        if let Some(observer) = &mut self.observer {
+            observer.observe(observation, self.engine.snapshot(), self.store.now());
         }
-        let result = act(&mut self.engine, time);
-        self.outbox.extend(std::iter::from_fn(|| self.engine.poll_write(|_| !self.writes_paused, time)));
-        self.log
-            .extend(std::iter::from_fn(|| self.engine.poll_event()).map(|note| (now, Entry::Engine(note))));
-        if let Some(referee) = &mut self.referee {
-            let entries = self.log[logged..].iter().map(|(_, entry)| entry);
-            let writes = self.outbox.range(queued..).map(|(_, write)| write);
-            referee.after_step(self.engine.snapshot(), now, entries, writes);
-        }
-        result
     }
 
     fn time(&self) -> Time {

@@ -1,28 +1,34 @@
 //! A provisioner for every StorageClass that names one. It never runs out of space.
 
+use berth_core::model::{Pvc, StorageClass, ZONE};
 use berth_objects::raw;
 use serde_json::{Value, json};
 
-use super::Store;
-use crate::storage;
+use super::objects::Objects;
 
-/// `node` is the selected node, or null.
-pub fn provision(store: &Store, class: &Value, claim: &Value, node: &Value) -> Option<Value> {
-    storage::provisioner(class)?;
-    let name = format!("pvc-{}", raw::uid(claim));
+/// Makes a volume for the claim. `node` is the claim's selected node.
+pub fn provision(
+    objects: &Objects,
+    class: &StorageClass,
+    claim: &Value,
+    pvc: &Pvc,
+    node: Option<&Value>,
+) -> Option<Value> {
+    class.provisioner.as_ref()?;
+    let name = format!("pvc-{}", pvc.uid);
     let mut volume = json!({
         "apiVersion": "v1",
-        "kind": storage::VOLUME,
+        "kind": "PersistentVolume",
         "metadata": {"name": name, "uid": name},
         "spec": {
-            "storageClassName": raw::name(class),
+            "storageClassName": pvc.traits.class,
             "capacity": {"storage": claim["spec"]["resources"]["requests"].get("storage").unwrap_or(&json!(0))},
-            "accessModes": raw::items(&claim["spec"]["accessModes"]),
-            "volumeMode": raw::text_or(&claim["spec"]["volumeMode"], "Filesystem"),
-            "csi": {"driver": storage::driver(class), "volumeHandle": name},
+            "accessModes": pvc.traits.access_modes,
+            "volumeMode": if pvc.traits.block { "Block" } else { "Filesystem" },
+            "csi": {"driver": class.driver, "volumeHandle": name},
         },
     });
-    let expressions = topology(store, class, node);
+    let expressions = topology(objects, class, node);
     if !expressions.is_empty() {
         let terms = json!([{"matchExpressions": expressions}]);
         raw::set(&mut volume, "spec.nodeAffinity.required.nodeSelectorTerms", terms);
@@ -30,20 +36,19 @@ pub fn provision(store: &Store, class: &Value, claim: &Value, node: &Value) -> O
     Some(volume)
 }
 
-/// Where the volume can be reached from: the node's own domain, or else the first that is allowed.
-fn topology(store: &Store, class: &Value, node: &Value) -> Vec<Value> {
-    let allowed = raw::items(&class["allowedTopologies"][0]["matchLabelExpressions"]);
-    let pin =
-        |key: &Value, value: Option<&Value>| Some(json!({"key": key, "operator": "In", "values": [value?]}));
-    if node.is_null() {
-        return allowed.iter().filter_map(|it| pin(it.get("key")?, it["values"].get(0))).collect();
-    }
-    let drivers =
-        store.get("CSINode", raw::name(node)).map_or(&[][..], |it| raw::items(&it["spec"]["drivers"]));
-    let keys = match drivers.iter().find(|driver| driver["name"] == storage::driver(class)) {
-        Some(driver) => raw::items(&driver["topologyKeys"]).to_vec(),
-        None if allowed.is_empty() => vec!["topology.kubernetes.io/zone".into()],
-        None => allowed.iter().map(|expression| expression["key"].clone()).collect(),
+/// Where the volume can be reached from: the node's own domain, or with no node the first allowed domain.
+fn topology(objects: &Objects, class: &StorageClass, node: Option<&Value>) -> Vec<Value> {
+    let allowed = class.allowed_topologies.first().map_or(&[][..], |selector| &selector.0);
+    let require = |key: &str, value: &str| json!({"key": key, "operator": "In", "values": [value]});
+    let Some(node) = node else {
+        return allowed.iter().filter_map(|it| Some(require(&it.key, it.values.first()?))).collect();
     };
-    keys.iter().filter_map(|key| pin(key, raw::labels(node).get(raw::text(key)))).collect()
+    let drivers =
+        objects.get("CSINode", raw::name(node)).map_or(&[][..], |it| raw::items(&it["spec"]["drivers"]));
+    let keys: Vec<_> = match drivers.iter().find(|driver| driver["name"] == class.driver.as_str()) {
+        Some(driver) => raw::items(&driver["topologyKeys"]).iter().map(raw::text).collect(),
+        None if allowed.is_empty() => vec![ZONE],
+        None => allowed.iter().map(|requirement| requirement.key.as_str()).collect(),
+    };
+    keys.into_iter().filter_map(|key| Some(require(key, raw::labels(node)[key].as_str()?))).collect()
 }

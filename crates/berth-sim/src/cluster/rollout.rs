@@ -1,25 +1,31 @@
-//! A Deployment's change of template. It stalls, as a real one does, if the new pods find no room.
+//! The rollout of a Deployment's new template. Like a real one, it stalls if the new pods find no room.
+//! Upstream: `pkg/controller/deployment/rolling.go` and `recreate.go`.
 
 use std::collections::VecDeque;
 
 use berth_objects::raw;
 use serde_json::Value;
 
-use super::Cluster;
+use super::objects::Objects;
 
-pub const NEW_TEMPLATE: &str = "its template changed";
+pub enum Step {
+    Delete(String),
+    Create(Value),
+}
 
 pub struct Rollout {
-    /// The keys of the pods to delete, first to go first, and of those that are terminating.
+    /// The keys of the old pods, in the order in which they are deleted.
     old: VecDeque<String>,
+    /// With `Recreate`, the keys of the deleted pods that are still terminating.
     leaving: Vec<String>,
-    /// The new pods that are still to be made, the keys of those without a node, and how many have one.
+    /// The new pods that are yet to be created.
     unmade: VecDeque<Value>,
-    starting: Vec<String>,
+    /// The keys of the new pods that were pending at the last look.
+    pub starting: Vec<String>,
     started: usize,
     /// How many pods there may be at once, old and new. `None` for the `Recreate` strategy.
     most: Option<usize>,
-    /// An old pod that runs may go only while more than this many run.
+    /// A running old pod may be deleted only while more than this many pods run.
     least_available: usize,
 }
 
@@ -43,27 +49,31 @@ impl Rollout {
         }
     }
 
-    /// Counts the new pods that have started, then deletes and makes as many as the limits allow.
-    fn advance(&mut self, cluster: &mut Cluster) {
-        let is_waiting =
-            |cluster: &Cluster, key: &str| cluster.pod(key).is_some_and(|pod| raw::is_pending(&pod));
-        self.started += self.starting.extract_if(.., |key| !is_waiting(cluster, key)).count();
-        while let Some(key) = self.old.front().cloned()
-            && (self.old.len() + self.started > self.least_available || is_waiting(cluster, &key))
-        {
-            cluster.retire(&key, NEW_TEMPLATE);
-            self.leaving.extend(self.old.pop_front().filter(|_| self.most.is_none()));
-        }
-        self.leaving.retain(|key| cluster.pod(key).is_some());
-        while self.leaving.is_empty()
-            && self.most.is_none_or(|most| self.old.len() + self.starting.len() + self.started < most)
-            && let Some(pod) = self.unmade.pop_front()
-        {
-            self.starting.push(cluster.create(pod, None));
-        }
+    /// Counts the new pods that have started, and forgets the old pods that have gone.
+    pub fn observe(&mut self, objects: &Objects) {
+        let has_started = |key: &mut String| !objects.get("Pod", key).is_some_and(raw::is_pending);
+        self.started += self.starting.extract_if(.., has_started).count();
+        self.leaving.retain(|key| objects.get("Pod", key).is_some());
     }
 
-    /// Counts an old pod that is gone for another reason. This rollout makes its replacement.
+    /// The next deletion or creation that the limits allow.
+    pub fn next_step(&mut self, objects: &Objects) -> Option<Step> {
+        let has_spare = self.old.len() + self.started > self.least_available;
+        let may_go = |key: &mut String| has_spare || objects.get("Pod", key).is_some_and(raw::is_pending);
+        if let Some(key) = self.old.pop_front_if(may_go) {
+            self.leaving.extend(self.most.is_none().then(|| key.clone()));
+            return Some(Step::Delete(key));
+        }
+        let pods = self.old.len() + self.starting.len() + self.started;
+        let may_create = self.leaving.is_empty() && self.most.is_none_or(|most| pods < most);
+        self.unmade.pop_front_if(|_| may_create).map(Step::Create)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.old.is_empty() && self.unmade.is_empty()
+    }
+
+    /// Drops an old pod that has gone for another reason. Returns true if it was this rollout's to replace.
     pub fn forget(&mut self, key: &str) -> bool {
         self.old.iter().position(|old| old == key).and_then(|index| self.old.remove(index)).is_some()
     }
@@ -79,17 +89,6 @@ fn hundredths(limit: &Value, replicas: usize) -> usize {
         number => number.as_u64().and_then(|pods| Some((100, pods.try_into().ok()?))),
     };
     amount.map_or(0, |(percent, pods): (usize, usize)| percent.saturating_mul(pods))
-}
-
-impl Cluster {
-    /// Returns whether any pod was made or deleted.
-    pub(super) fn advance_rollouts(&mut self) -> bool {
-        let (mut rollouts, logged) = (std::mem::take(&mut self.controllers.rollouts), self.log.len());
-        rollouts.iter_mut().for_each(|rollout| rollout.advance(self));
-        rollouts.retain(|rollout| !rollout.old.is_empty() || !rollout.unmade.is_empty());
-        self.controllers.rollouts = rollouts;
-        self.log.len() > logged
-    }
 }
 
 #[cfg(test)]

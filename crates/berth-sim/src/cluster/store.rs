@@ -1,8 +1,8 @@
 //! The API server and the kubelets: raw objects, and the watch events that their changes cause.
 
 use std::{
-    cell::OnceCell,
-    collections::{BTreeMap, BTreeSet, HashSet, VecDeque},
+    collections::{BTreeSet, HashSet, VecDeque},
+    ops::Deref,
     sync::Arc,
 };
 
@@ -13,48 +13,38 @@ use serde_json::{Value, json};
 use super::{
     budgets::Budgets,
     device_claims,
+    objects::Objects,
     volumes::{self, Volumes},
 };
 use crate::admit;
 
-/// What a watch delivers. A pod that fails arrives as deleted.
-#[derive(Clone, Debug)]
-pub struct Event {
+/// A pod that fails arrives as deleted, because the engine's watch filters failed pods out.
+pub struct WatchEvent {
     pub object: Arc<Value>,
     pub deleted: bool,
 }
 
-/// An object stays packed until it is asked for, which most pods of a large cluster never are.
-#[derive(Debug)]
-struct Stored {
-    packed: Packed,
-    unpacked: OnceCell<Arc<Value>>,
-}
-
-impl Stored {
-    fn value(&self) -> &Arc<Value> {
-        self.unpacked.get_or_init(|| Arc::new(self.packed.unpack()))
-    }
-
-    fn into_value(self) -> Arc<Value> {
-        self.value().clone()
-    }
-}
-
-#[derive(Debug)]
+/// Dereferences to its objects, for reading. Every write goes through the store, so that controllers see it.
 pub struct Store {
     now: Timestamp,
     revision: u64,
-    /// By [`raw::full_kind`], then by [`raw::key`].
-    objects: BTreeMap<String, BTreeMap<String, Stored>>,
-    budgets: Budgets,
-    pub(super) volumes: Volumes,
+    objects: Objects,
+    pub(super) budgets: Budgets,
+    volumes: Volumes,
     /// When each terminating pod will be gone.
     departures: BTreeSet<(Timestamp, String)>,
     /// The keys of the pods that never finish terminating.
     hung: HashSet<String>,
-    /// Each object as it was then, and whether it was removed.
+    /// The undelivered watch events: a version of an object, and whether the object was removed.
     events: VecDeque<(Packed, bool)>,
+}
+
+impl Deref for Store {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
 }
 
 impl Store {
@@ -62,7 +52,7 @@ impl Store {
         Self {
             now,
             revision: 0,
-            objects: BTreeMap::new(),
+            objects: Objects::default(),
             budgets: Budgets::default(),
             volumes: Volumes::default(),
             departures: BTreeSet::new(),
@@ -75,29 +65,13 @@ impl Store {
         self.now
     }
 
-    pub fn get(&self, kind: &str, key: &str) -> Option<&Value> {
-        Some(self.objects.get(kind)?.get(key)?.value())
-    }
-
-    /// Leaves every object of the kind unpacked. For a large cluster's pods, use [`scan`](Self::scan).
-    pub fn list(&self, kind: &str) -> impl Iterator<Item = &Arc<Value>> + use<'_> {
-        self.stored(kind).map(Stored::value)
-    }
-
-    /// Unpacks a copy of each object in turn.
-    pub fn scan(&self, kind: &str) -> impl Iterator<Item = Value> + use<'_> {
-        self.stored(kind).map(|stored| stored.packed.unpack())
-    }
-
-    fn stored(&self, kind: &str) -> impl Iterator<Item = &Stored> + use<'_> {
-        self.objects.get(kind).into_iter().flat_map(BTreeMap::values)
-    }
-
-    pub(super) fn next_event(&mut self) -> Option<Event> {
-        volumes::reconcile(self);
+    pub(super) fn next_event(&mut self) -> Option<WatchEvent> {
+        while let Some(writes) = self.volumes.reconcile(&self.objects) {
+            self.apply_all(writes);
+        }
         let (object, removed) = self.events.pop_front()?;
         let object = Arc::new(object.unpack());
-        Some(Event { deleted: removed || !is_watched(&object), object })
+        Some(WatchEvent { deleted: removed || !is_watched(&object), object })
     }
 
     /// Stops or resumes the binding and provisioning of volumes.
@@ -114,14 +88,34 @@ impl Store {
             self.start(&mut object);
         }
         if raw::kind(&object) == "PodDisruptionBudget" {
-            let pods = self.objects.get("Pod").into_iter().flat_map(BTreeMap::values);
-            self.budgets.track(&mut object, pods.map(|pod| pod.packed.unpack()));
+            self.budgets.track(&mut object, self.objects.scan("Pod"));
         }
-        device_claims::generate(self, &mut object);
+        self.apply_all(device_claims::generate(self, &mut object));
         let is_template = raw::kind(&object) == "ResourceClaimTemplate";
         self.save(object);
         if is_template {
-            device_claims::template_added(self);
+            // Some pods may have been created before their template.
+            let is_waiting = |pod: &Value| device_claims::ungenerated(pod).next().is_some();
+            self.apply_all(self.scan("Pod").filter(is_waiting).collect());
+        }
+    }
+
+    fn apply_all(&mut self, objects: Vec<Value>) {
+        for object in objects {
+            self.apply(object);
+        }
+    }
+
+    /// Tells the disruption controller how many pods a workload wants.
+    pub(super) fn scale(&mut self, namespace: &str, workload: &str, replicas: usize) {
+        for budget in self.budgets.scaled(namespace, workload, replicas as i64) {
+            self.save(budget);
+        }
+    }
+
+    pub(super) fn release_claim(&mut self, key: &str) {
+        if let Some(claim) = device_claims::release(self, key) {
+            self.apply(claim);
         }
     }
 
@@ -133,7 +127,7 @@ impl Store {
         }
     }
 
-    /// The kubelet's part.
+    /// Starts a pod, as its kubelet would.
     fn start(&self, pod: &mut Value) {
         raw::set(pod, "status.phase", "Running");
         raw::set_default(pod, "status.startTime", self.now.to_string());
@@ -144,28 +138,29 @@ impl Store {
 
     /// Removes an object at once, as a forced deletion does.
     pub fn remove(&mut self, kind: &str, key: &str) {
-        let Some(stored) = self.objects.get_mut(kind).and_then(|objects| objects.remove(key)) else { return };
-        self.events.push_back((stored.packed.clone(), true));
-        let object = stored.into_value();
+        let Some(object) = self.objects.take(kind, key) else { return };
+        self.events.push_back((Packed::new(&object), true));
         match kind {
             "Pod" => {
                 self.pod_changed(Some(&object), None);
-                volumes::pod_removed(self, &object);
+                for claim in volumes::ephemeral_claims(&object) {
+                    self.remove_if_owned(volumes::PVC, &raw::key(&claim), &object);
+                }
             }
             "PodDisruptionBudget" => self.budgets.forget(&object),
-            "PersistentVolume" => self.volumes.removed(&object),
+            volumes::PV => self.volumes.removed(&object),
             _ => {}
         }
     }
 
-    /// Collects an object that was made for a pod, as the garbage collector does once the pod has gone.
-    pub(super) fn remove_if_owned(&mut self, kind: &str, key: &str, pod: &Value) {
+    /// Removes an object that was made for a pod, as the garbage collector does once the pod has gone.
+    fn remove_if_owned(&mut self, kind: &str, key: &str, pod: &Value) {
         if self.get(kind, key).is_some_and(|object| raw::is_controlled_by(object, pod)) {
             self.remove(kind, key);
         }
     }
 
-    /// Deletes a pod with its own grace period, all of which it uses.
+    /// Deletes a pod gracefully. It stays for the whole of its grace period.
     pub fn terminate(&mut self, key: &str) {
         let Some(mut pod) = self.get("Pod", key).filter(|pod| raw::is_active(pod)).cloned() else { return };
         let grace = raw::grace_seconds(&pod).max(0);
@@ -178,7 +173,7 @@ impl Store {
         self.save(pod);
     }
 
-    /// Makes a pod outstay any grace period, as on a node that has lost its kubelet.
+    /// Keeps a pod terminating for ever, as on a node that has lost its kubelet.
     pub fn hang(&mut self, key: &str) {
         self.departures.retain(|(_, other)| other != key);
         self.hung.insert(key.to_owned());
@@ -199,12 +194,11 @@ impl Store {
 
     /// Queues an event for every object that a new watch would list.
     pub(super) fn replay(&mut self) {
-        let listed = self.objects.values().flat_map(BTreeMap::values).map(|stored| &stored.packed);
-        let watched = listed.filter(|object| is_watched(&object.unpack()));
+        let watched = self.objects.all().filter(|object| is_watched(&object.unpack()));
         self.events.extend(watched.map(|object| (object.clone(), false)));
     }
 
-    /// Loses the kind's events that are still to be delivered, and lists it instead.
+    /// Drops the kind's undelivered events, and returns what a new list would.
     pub(super) fn expire_watch(&mut self, kind: &str) -> Vec<Arc<Value>> {
         self.events.retain(|(object, _)| raw::kind(&object.unpack()) != kind);
         self.list(kind).filter(|object| is_watched(object)).cloned().collect()
@@ -218,9 +212,9 @@ impl Store {
         self.revision += 1;
         raw::set(&mut object, "metadata.resourceVersion", self.revision.to_string());
         self.volumes.saved(&object);
-        let stored = Stored { packed: Packed::new(&object), unpacked: OnceCell::new() };
-        self.events.push_back((stored.packed.clone(), false));
-        let old = self.objects.entry(kind).or_default().insert(key, stored).map(Stored::into_value);
+        let packed = Packed::new(&object);
+        self.events.push_back((packed.clone(), false));
+        let old = self.objects.insert(&object, packed);
         if raw::kind(&object) == "Pod" {
             self.pod_changed(old.as_deref(), Some(&object));
         }
@@ -232,8 +226,13 @@ impl Store {
             self.departures.remove(&departure);
         }
         self.departures.extend(new.and_then(departure).filter(|(_, key)| !self.hung.contains(key)));
-        if let Some(pod) = old.filter(|_| new.is_none_or(raw::is_finished)) {
-            device_claims::pod_left(self, pod);
+        if let Some(pod) = old
+            && new.is_none_or(raw::is_finished)
+        {
+            for key in raw::device_claim_keys(pod) {
+                self.release_claim(&key);
+                self.remove_if_owned(device_claims::CLAIM, &key, pod);
+            }
         }
         for budget in self.budgets.pod_changed(old, new) {
             self.save(budget);

@@ -1,10 +1,10 @@
-//! Between the store's raw objects and the engine's protocol.
+//! Translates between the store's JSON objects and the engine's changes and writes.
 
 use std::sync::Arc;
 
 use berth_core::{
     Change, Outcome, Time, Write,
-    model::{Key, Kind, Status},
+    model::{FENCE_TAINT, Key, Kind, Status},
     protocol::{Eviction, PodRef},
 };
 use berth_objects::{decode, kinds, raw};
@@ -12,13 +12,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    budgets, device_claims, fences,
-    store::{Event, Store},
+    budgets, device_claims,
+    store::{Store, WatchEvent},
     volumes,
 };
-use crate::storage;
 
-/// Whether the object may enter a cluster. The message starts with the field at fault.
+/// Checks that an API server would accept the object. The message starts with the field at fault.
 pub fn validate(object: &Value) -> Result<(), String> {
     let Some(kind) = kind(&raw::full_kind(object)) else {
         // Either the engine does not follow the kind, or it is a PodGroup of an unknown API.
@@ -51,7 +50,7 @@ fn validate_pod(pod: &Value) -> Result<(), String> {
 }
 
 fn validate_budget(spec: &Value) -> Result<(), String> {
-    let is_bad = |field: &&str| spec.get(field).is_some_and(|amount| budgets::share(amount, 0).is_none());
+    let is_bad = |field: &&str| spec.get(field).is_some_and(|amount| budgets::pod_count(amount, 0).is_none());
     match ["minAvailable", "maxUnavailable"].into_iter().find(is_bad) {
         Some(field) => Err(format!("spec.{field}: expected a number of pods or a percentage")),
         None => Ok(()),
@@ -75,7 +74,7 @@ pub fn timestamp(time: Time) -> Timestamp {
 }
 
 /// `None` for an object that [`validate`] would have refused.
-pub fn change(Event { object, deleted }: &Event, decoder: &decode::Decoder) -> Option<Change> {
+pub fn change(WatchEvent { object, deleted }: &WatchEvent, decoder: &decode::Decoder) -> Option<Change> {
     let kind = kind(&raw::full_kind(object))?;
     if *deleted {
         return Some(Change::Deleted { kind, key: key(object) });
@@ -83,7 +82,7 @@ pub fn change(Event { object, deleted }: &Event, decoder: &decode::Decoder) -> O
     decoder.object(kind, &object.to_string()).ok().map(Change::Applied)
 }
 
-/// The end of a list of these objects.
+/// The change that tells the engine that a list has ended, and that it held these objects.
 pub fn listed(name: &str, objects: &[Arc<Value>]) -> Option<Change> {
     Some(Change::Listed { kind: kind(name)?, keys: objects.iter().map(|object| key(object)).collect() })
 }
@@ -106,29 +105,52 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
             edit_pod(store, pod, is_at(resource_version), |pod| set_status(pod, status, now))
         }
         Write::Fence { node, instance, up } => {
-            edit(store, "Node", node, |_| true, |node| fences::set(node, instance, *up))
+            edit(store, "Node", node, |_| true, |node| set_fence(node, instance, *up))
         }
         Write::Evict(eviction) => evict(store, eviction),
         Write::BindVolume { volume, resource_version, claim, claim_uid, .. } => {
             let holder = json!({"namespace": claim.namespace, "name": claim.name, "uid": claim_uid});
-            edit(store, storage::VOLUME, volume, is_at(resource_version), |volume| {
+            edit(store, volumes::PV, volume, is_at(resource_version), |volume| {
                 raw::set(volume, "spec.claimRef", holder)
             })
         }
         Write::SelectNode { claim, resource_version, node } => {
-            edit(store, storage::CLAIM, &claim.to_string(), is_at(resource_version), |claim| {
-                raw::set_entry(claim, "metadata.annotations", storage::SELECTED_NODE, node.as_str());
+            edit(store, volumes::PVC, &claim.to_string(), is_at(resource_version), |claim| {
+                raw::set_entry(
+                    claim,
+                    "metadata.annotations",
+                    "volume.kubernetes.io/selected-node",
+                    node.as_str(),
+                );
             })
         }
-        Write::DeviceClaim(write) => device_claims::apply(store, write),
+        Write::DeviceClaim(write) => {
+            let key = write.claim.to_string();
+            let patch = |claim: &mut Value| device_claims::patch(claim, write);
+            let outcome = edit(store, device_claims::CLAIM, &key, is_at(&write.resource_version), patch);
+            if outcome == Outcome::Done {
+                // The pod may have gone while the write was in flight.
+                store.release_claim(&key);
+            }
+            outcome
+        }
     }
+}
+
+/// Adds an instance's fence taint to a node, or removes it.
+pub fn set_fence(node: &mut Value, instance: &str, up: bool) {
+    let fence = json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"});
+    let mut taints = raw::items(&node["spec"]["taints"]).to_vec();
+    taints.retain(|taint| *taint != fence);
+    taints.extend(up.then_some(fence));
+    raw::set(node, "spec.taints", taints);
 }
 
 fn evict(store: &mut Store, Eviction { victim, within_budget, .. }: &Eviction) -> Outcome {
     let key = victim.key.to_string();
     if *within_budget
         && let Some(pod) = store.get("Pod", &key).filter(|pod| raw::uid(pod) == victim.uid)
-        && let Some(refusal) = budgets::refusal(store, pod)
+        && let Some(refusal) = store.budgets.refusal(pod)
     {
         return Outcome::Refused(refusal.into());
     }

@@ -144,7 +144,7 @@ fn a_stateful_sets_pods_get_the_claims_that_they_lack_in_the_default_class() {
     let states = cluster.store.list("Pod").map(|pod| {
         let name = raw::text(&pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"]);
         let claim = cluster.store.get("PersistentVolumeClaim", &format!("default/{name}")).unwrap();
-        (name, berth_sim::storage::class_name(claim), berth_sim::storage::is_bound(claim))
+        (name, raw::text(&claim["spec"]["storageClassName"]), claim["status"]["phase"] == "Bound")
     });
     assert_eq!(states.collect::<Vec<_>>(), [("data-db-0", "old", false), ("data-db-1", "usual", true)]);
 }

@@ -35,6 +35,35 @@ fn after(live: Value, manifest: Value) -> String {
     pods.join(" ")
 }
 
+/// A budget's `expectedPods` and `disruptionsAllowed` after a change to a Deployment of four pods of 1 CPU.
+fn budget_after(manifest: Value) -> [Value; 2] {
+    let input = |objects: Value| Input::parse("test", &objects.to_string());
+    let pdb = budget("w", "app=w").with("spec.maxUnavailable", 1);
+    let live = input(json!([node("a", "cpu=8"), workload("Deployment", 4, "cpu=1"), pdb]));
+    let change = Change::new(input(manifest), "default", &live);
+    let (mut cluster, _) = Cluster::load(Config { adopt_all: true, ..Config::default() }, live);
+    cluster.settle();
+    assert_eq!(cluster.apply(change), []);
+    cluster.run_to_end();
+    let status = &cluster.store.get("PodDisruptionBudget", "default/w").unwrap()["status"];
+    ["expectedPods", "disruptionsAllowed"].map(|field| status[field].clone())
+}
+
+#[test]
+fn a_budget_expects_the_replicas_of_a_scaled_workload() {
+    assert_eq!(budget_after(workload("Deployment", 2, "cpu=1")), [2, 1]);
+    assert_eq!(budget_after(workload("Deployment", 6, "cpu=1")), [6, 1]);
+}
+
+#[test]
+fn a_budget_does_not_expect_the_surge_of_a_rollout() {
+    let rollout =
+        |requests| workload("Deployment", 4, requests).with("spec.strategy.rollingUpdate.maxUnavailable", 0);
+    assert_eq!(budget_after(rollout("cpu=500m")), [4, 1]);
+    // This rollout stalls, with four old pods running and one new pod pending.
+    assert_eq!(budget_after(rollout("cpu=9")), [4, 1]);
+}
+
 #[test]
 fn replicas_are_added_and_removed() {
     for kind in ["Deployment", "StatefulSet", "ReplicaSet", "Job"] {

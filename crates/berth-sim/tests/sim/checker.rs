@@ -1,9 +1,9 @@
 //! The checker accepts a clean example, and notices each way of breaking it.
 
-use berth_sim::check::{
-    HOLDS, History,
+use berth_check::{
+    CheckResult, History,
     Invariant::{self, *},
-    Policy, Verdict, World, quantity, requests,
+    Policy, RESERVED, World, quantity, requests,
 };
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use crate::{build::*, relations::*};
 
 fn world(node: Value, pods: &[&Value]) -> World {
-    let pods = pods.iter().copied().cloned().collect();
+    let pods = pods.iter().copied().cloned().map(Into::into).collect();
     World {
         objects: Vec::new(),
-        nodes: vec![node],
+        nodes: vec![node.into()],
         pods,
         now: at(0),
         policy: Policy { stuck_after: SignedDuration::from_mins(5), ..Policy::default() },
@@ -25,7 +25,7 @@ fn four_cpus(pods: &[&Value]) -> World {
     world(node("a", "cpu=4"), pods)
 }
 
-fn broken(verdict: Verdict) -> Option<Invariant> {
+fn broken(verdict: CheckResult) -> Option<Invariant> {
     verdict.err().map(|violation| violation.invariant)
 }
 
@@ -123,7 +123,7 @@ fn a_plan_must_be_fair_sufficient_and_minimal() {
     assert_eq!(judge(needs("cpu=2").nominated("a"), &slow, &[&y]), Some(NothingTwice));
 
     let mut roomy = four_cpus(&[&x, &y]);
-    roomy.nodes.push(node("b", "cpu=2"));
+    roomy.nodes.push(node("b", "cpu=2").into());
     assert_eq!(broken(roomy.check_plan(&[(&needs("cpu=2"), "a")], &[&y])), Some(NeededVictim));
 }
 
@@ -151,7 +151,7 @@ fn a_plan_keeps_to_strict_budgets_and_the_limit_on_remote_victims() {
     let p = pod("p", "cpu=1").priority(5).avoids(term("zone", "app=db"));
     let judge = |seat, max_remote_victims, strict_budgets, desired: i32| {
         let mut world = four_cpus(&[&foe]);
-        world.nodes = ["a", "b"].map(|name| node(name, "cpu=4").labels("zone=x")).into();
+        world.nodes = ["a", "b"].map(|name| node(name, "cpu=4").labels("zone=x").into()).into();
         world.objects.push(budget("db", "app=db").with("status.desiredHealthy", desired).into());
         world.policy = Policy { max_remote_victims, strict_budgets, ..world.policy };
         broken(world.check_plan(&[(&p, seat)], &[&foe]))
@@ -165,12 +165,12 @@ fn a_plan_keeps_to_strict_budgets_and_the_limit_on_remote_victims() {
 
 #[test]
 fn held_room_is_kept_and_must_be_of_use() {
-    let holder = |requests| pod("large", requests).with("metadata.annotations", json!({HOLDS: "a"}));
+    let holder = |requests| pod("large", requests).with("metadata.annotations", json!({RESERVED: "a"}));
     let (large, huge, resident) = (holder("cpu=4"), holder("cpu=5"), pod("x", "cpu=1").on("a"));
     let world = four_cpus(&[&large, &resident]);
     assert_eq!(broken(world.check_bind(&pod("p", "cpu=1"), "a")), Some(NominationHolds));
     assert_eq!(broken(world.check_wait(&large, true)), None);
-    assert_eq!(broken(world.check_wait(&huge, true)), Some(UsefulHold));
+    assert_eq!(broken(world.check_wait(&huge, true)), Some(UsefulReservation));
 }
 
 #[test]

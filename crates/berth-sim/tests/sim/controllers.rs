@@ -62,3 +62,12 @@ fn a_gang_comes_back_whole_or_not_at_all() {
         .add(node("c", "cpu=1"))
         .expect("x~1=b y~1=c");
 }
+
+#[test]
+fn a_pod_is_replaced_however_often_its_node_is_drained() {
+    let mut cluster = with_controllers([node("a", "cpu=1"), owned("StatefulSet", pod("db", "cpu=1"))]);
+    for _ in 0..12 {
+        cluster.0.evict_at_once("default/db");
+        cluster.wait(0).expect("db=a");
+    }
+}

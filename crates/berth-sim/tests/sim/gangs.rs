@@ -1,10 +1,8 @@
 //! Gangs start whole, and stop whole.
 
+use berth_check::{Invariant::WholeGang, Policy, World};
 use berth_core::{EngineEvent, Write, protocol::EvictionReason};
-use berth_sim::{
-    check::{Invariant::WholeGang, Policy, World},
-    cluster::{Entry, validate},
-};
+use berth_sim::cluster::{Entry, validate};
 use serde_json::{Value, json};
 
 use crate::{build::*, relations::*, scenario::Scenario};
@@ -168,13 +166,20 @@ fn a_run_to_the_end_waits_for_the_gang_timeout_and_no_longer() {
 fn the_checker_notices_a_split_gang() {
     let pods = [member("g0", 2).on("a"), member("g1", 2).on("b"), pod("h0", "").member("h", 2)];
     let nodes = vec![node("a", "cpu=4"), node("b", "cpu=4")];
-    let world =
-        World { nodes, pods: pods.to_vec(), objects: Vec::new(), now: at(0), policy: Policy::default() };
+    let world = World {
+        nodes: nodes.into_iter().map(Into::into).collect(),
+        pods: pods.clone().map(Into::into).into(),
+        objects: Vec::new(),
+        now: at(0),
+        policy: Policy::default(),
+    };
     let ([g0, g1, h0], p) = (&pods, pod("p", "cpu=4").priority(5));
     assert_eq!(world.check_plan(&[(&p, "a")], &[g0, g1]), Ok(()));
-    for verdict in
-        [world.check_plan(&[(&p, "a")], &[g0]), world.check_start(&[h0]), world.check_disbanding(g1, &[g0])]
-    {
+    for verdict in [
+        world.check_plan(&[(&p, "a")], &[g0]),
+        world.check_start(&[h0]),
+        world.check_partial_gang_eviction(g1, &[g0]),
+    ] {
         assert_eq!(verdict.unwrap_err().invariant, WholeGang);
     }
 }

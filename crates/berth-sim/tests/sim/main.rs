@@ -3,6 +3,7 @@
 
 mod admission;
 mod applying;
+mod auditor;
 mod autopilot;
 mod backlog;
 mod build;
@@ -36,4 +37,5 @@ mod shadow;
 mod sharing;
 mod storage;
 mod store;
+mod timeline;
 mod volumes;

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
+use berth_check::requests::shortage;
 use berth_core::{Config, EngineEvent};
 use berth_objects::raw;
-use berth_sim::{check::requests::shortage, cluster::Cluster};
+use berth_sim::cluster::Cluster;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 

@@ -7,7 +7,7 @@ use berth_core::{
 use berth_sim::cluster::Cluster;
 use serde_json::Value;
 
-use crate::{build::*, relations::*, scenario::Scenario};
+use crate::{auditor::Audited, build::*, relations::*, scenario::Scenario};
 
 fn ours(name: &str) -> Value {
     node(name, "cpu=4").labels("pool=ours zone=1")
@@ -17,10 +17,9 @@ fn theirs(name: &str) -> Value {
     node(name, "cpu=4").labels("pool=theirs zone=1")
 }
 
-/// The checker knows nothing of pools, so these stories state each outcome.
 fn pool(objects: impl IntoIterator<Item = Value>) -> Scenario {
     let node_selector = LabelSelector(vec![Requirement::equals(&"pool".into(), &"ours".into())]);
-    let mut cluster = Scenario(Cluster::new(Config { node_selector, ..Config::default() }, at(0)));
+    let mut cluster = Scenario(Cluster::audited(Config { node_selector, ..Config::default() }, at(0)));
     cluster.stage(objects).wait(0);
     cluster
 }

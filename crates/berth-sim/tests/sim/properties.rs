@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::{
+    auditor::Audited,
     build::*,
     random::{Dice, seeds},
     storage::classes,
@@ -93,7 +94,7 @@ struct Run {
 impl Run {
     fn new(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
-        let cluster = Cluster::checked(dice.config(), at(0));
+        let cluster = Cluster::audited(dice.config(), at(0));
         let (requests, replies, trace) = Default::default();
         let mut run =
             Self { seed, dice, cluster, created: 0, requests, replies, caught_up: at(0), trace, traced: 0 };

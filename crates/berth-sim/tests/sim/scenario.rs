@@ -7,7 +7,7 @@ use berth_sim::cluster::{Cluster, Entry};
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::build::at;
+use crate::{auditor::Audited, build::at};
 
 pub struct Scenario(pub Cluster);
 
@@ -22,7 +22,7 @@ impl Scenario {
     }
 
     pub fn with_config(config: Config, objects: impl IntoIterator<Item = Value>) -> Self {
-        let mut scenario = Self(Cluster::checked(config, at(0)));
+        let mut scenario = Self(Cluster::audited(config, at(0)));
         scenario.act(|cluster| objects.into_iter().for_each(|object| cluster.store.apply(object)));
         scenario
     }

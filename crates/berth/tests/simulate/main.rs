@@ -104,3 +104,44 @@ fn a_closed_pipe_ends_quietly() {
     drop(child.stdout.take());
     assert_eq!(finish(child, &[NODE]), (0, String::new(), String::new()));
 }
+
+#[test]
+fn a_pod_that_is_evicted_an_eleventh_time_is_an_error() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let profile = json!({"schedulerName": "berth", "preemption": {"maxEvictionsPerMinute": 2}});
+    let settings = json!({"apiVersion": "berth.dev/v1", "kind": "Configuration", "profiles": [profile]});
+    std::fs::write(config.path(), settings.to_string()).unwrap();
+    // Urgent pods take the nodes in order, one a minute. The ReplicaSet's pod always moves to the next of them.
+    let simulate = |nodes: i32| {
+        let pod = |name: String, cpu: i32, mut spec: Value| {
+            spec["containers"] = json!([{"resources": {"requests": {"cpu": cpu}}}]);
+            json!({"kind": "Pod", "metadata": {"name": name}, "spec": spec})
+        };
+        let (mut objects, mut preferences) = (Vec::new(), Vec::new());
+        for index in 0..nodes {
+            let name = format!("n{index}");
+            let host = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [name]});
+            preferences.push(json!({"weight": 100 - 9 * index, "preference": {"matchExpressions": [host]}}));
+            let urgent = json!({"priority": 100 - index, "nodeSelector": {"kubernetes.io/hostname": name}});
+            objects.extend([
+                json!({"kind": "Node", "metadata": {"name": name}, "status": {"capacity": {"cpu": 2}}}),
+                pod(format!("bare{index}"), 1, json!({"nodeName": name})),
+                pod(format!("urgent{index}"), 2, urgent),
+            ]);
+        }
+        let affinity =
+            json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferences}});
+        let mut web = pod("web".into(), 1, json!({"nodeName": "n0", "affinity": affinity}));
+        web["metadata"]["ownerReferences"] =
+            json!([{"kind": "ReplicaSet", "name": "web", "controller": true}]);
+        objects.push(web);
+        finish(
+            start(&["--config", config.path().to_str().unwrap(), "-"]),
+            &[&Value::from(objects).to_string()],
+        )
+    };
+    let (status, report, errors) = simulate(10);
+    assert_eq!((status, errors.as_str(), report.contains("web~10")), (0, "", true), "{report}");
+    let (status, _, errors) = simulate(11);
+    assert!(status == 2 && errors.contains("Pod default/web~10: evicted 11 times"), "{errors}");
+}

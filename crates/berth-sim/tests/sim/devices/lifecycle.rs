@@ -1,7 +1,8 @@
 //! Claims over time: templates, sharing, preemption and deallocation.
 
+use berth_check::devices::fault;
 use berth_core::{EngineEvent, Outcome, Write};
-use berth_sim::{check::devices::fault, cluster::Entry};
+use berth_sim::cluster::Entry;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::*;

@@ -127,7 +127,9 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
     cluster.lose_nodes(&lost_nodes);
     cluster.run_to_end();
 
-    let report = Report { lost_nodes, problems, skipped, ..recorder.finish(&cluster) };
+    let report = recorder.finish(&cluster);
+    problems.extend(report.problems.iter().cloned().inspect(terminal::complain));
+    let report = Report { lost_nodes, problems, skipped, ..report };
     if report.nodes.is_empty() && report.lost_nodes.is_empty() && !args.cluster {
         terminal::warn(&"the input has no nodes, so every pod waits; add --cluster, or Node manifests");
     }

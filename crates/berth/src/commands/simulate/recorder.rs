@@ -8,20 +8,17 @@ use std::{
 
 use berth_core::{
     Config, EngineEvent,
-    model::{Name, Pod, Resources},
+    model::{Kind, Name, Object, Pod, Resources},
     plugins::gpu,
     protocol::EvictionReason,
     snapshot::NodeState,
 };
-use berth_objects::raw;
-use berth_sim::{
-    check::requests::{self, Amounts},
-    cluster::{Cluster, Entry},
-};
+use berth_objects::{manifest::Problem, raw};
+use berth_sim::cluster::{Cluster, Entry};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::report::{Charged, Event, NodeUse, Report, Step, Summary, Waiting};
+use super::report::{Amounts, Charged, Event, NodeUse, Report, Step, Summary, Waiting};
 
 pub struct Recorder {
     start: Timestamp,
@@ -34,6 +31,7 @@ pub struct Recorder {
     summary: Summary,
     charged: Vec<Charged>,
     steps: Vec<Step>,
+    problems: Vec<Problem>,
 }
 
 impl Recorder {
@@ -52,6 +50,7 @@ impl Recorder {
             summary: Summary { running, pending: pending(cluster).count(), ..Summary::default() },
             charged: ruled.filter_map(|pod| charged(cluster, &pod)).collect(),
             steps: Vec::new(),
+            problems: Vec::new(),
         }
     }
 
@@ -99,7 +98,7 @@ impl Recorder {
             waiting,
             nodes: cluster.snapshot().nodes().map(node_use).collect(),
             lost_nodes: Vec::new(),
-            problems: Vec::new(),
+            problems: self.problems,
             skipped: Vec::new(),
         }
     }
@@ -133,6 +132,17 @@ impl Recorder {
                 (victim, Event::Evicted { node, preemptor, grace_seconds, why, disbanding })
             }
             Entry::Engine(_) => return None,
+            Entry::EvictionLoop { pod, evictions } => {
+                self.problems.push(Problem {
+                    file: "simulation".into(),
+                    line: None,
+                    object: Some(format!("Pod {}", raw::key(pod))),
+                    message: format!(
+                        "evicted {evictions} times, counting the pods that it replaced, so it is not recreated again"
+                    ),
+                });
+                return None;
+            }
             Entry::Left(pod) => {
                 let node = node_of(pod).filter(|node| cluster.snapshot().node_named(node).is_some())?;
                 (pod.clone(), Event::Left { node })
@@ -202,17 +212,25 @@ fn pending(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
 
 /// `None` unless the request rules raise what the pod asks for.
 fn charged(cluster: &Cluster, pod: &Value) -> Option<Charged> {
-    let mut requests = requests::effective(&cluster.decoder.charged(pod).ok()??);
+    cluster.decoder.charged(pod).ok()??;
+    let mut requests = requested(cluster, pod);
     requests.remove("pods");
     Some(Charged { pod: raw::key(pod), requests })
 }
 
+/// What the engine charges a node for the pod, with the request rules applied.
 fn requested(cluster: &Cluster, pod: &Value) -> Amounts {
-    requests::effective(cluster.decoder.charged(pod).ok().flatten().as_ref().unwrap_or(pod))
+    match cluster.decoder.object(Kind::Pod, &pod.to_string()) {
+        Ok(Object::Pod(pod)) => amounts(&pod.shape.requests),
+        _ => Amounts::new(),
+    }
+}
+
+fn amounts(resources: &Resources) -> Amounts {
+    resources.iter().map(|(name, amount)| (name.to_owned(), amount)).collect()
 }
 
 fn node_use(state: &NodeState) -> NodeUse {
-    let amounts = |of: &Resources| of.iter().map(|(name, amount)| (name.to_owned(), amount)).collect();
     NodeUse {
         name: state.node.name.to_string(),
         gpu_model: gpu::model(&state.node.labels).filter(|_| state.has_gpus()).map(ToString::to_string),

@@ -1,11 +1,15 @@
 //! What a simulation found, as data. `-o json` prints exactly this.
 
+use std::collections::BTreeMap;
+
 use berth_objects::{manifest::Problem, raw};
-use berth_sim::check::requests::Amounts;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::output::terminal::count;
+
+/// By resource name: millicores of CPU, and bytes or units of any other resource.
+pub type Amounts = BTreeMap<String, i128>;
 
 #[derive(Serialize)]
 pub struct Report {

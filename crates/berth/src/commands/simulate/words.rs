@@ -2,9 +2,7 @@
 
 use std::{collections::HashMap, hash::Hash};
 
-use berth_sim::check::requests::Amounts;
-
-use super::report::{PodRef, Report};
+use super::report::{Amounts, PodRef, Report};
 use crate::output::terminal::{count, list};
 
 /// The items with the same key together, in order of first appearance.

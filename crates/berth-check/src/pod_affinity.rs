@@ -1,11 +1,10 @@
 //! Required affinity and anti-affinity between pods.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{Placed, World, selector};
+use crate::{Placed, World, raw, selector};
 
-pub(super) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
+pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
     if !has_company(world, pod, node, others) {
         return Some("has a pod affinity that is not met".into());
     }
@@ -36,7 +35,7 @@ fn terms<'a>(pod: &'a Value, kind: &str) -> &'a [Value] {
 }
 
 /// The node's value for the `topologyKey` of a term or a constraint.
-pub(super) fn domain<'a>(term: &Value, node: &'a Value) -> Option<&'a str> {
+pub(crate) fn domain<'a>(term: &Value, node: &'a Value) -> Option<&'a str> {
     raw::labels(node)[raw::text(&term["topologyKey"])].as_str()
 }
 

@@ -1,9 +1,11 @@
 //! Reading PersistentVolumes, their claims and their classes.
 
-use berth_objects::raw::{items, name, text};
 use serde_json::Value;
 
-use crate::check::quantity;
+use crate::{
+    quantity,
+    raw::{items, name, text},
+};
 
 pub const CLAIM: &str = "PersistentVolumeClaim";
 pub const VOLUME: &str = "PersistentVolume";
@@ -66,18 +68,4 @@ pub fn provisioner(class: &Value) -> Option<&str> {
 pub fn driver(class: &Value) -> &str {
     let provisioner = text(&class["provisioner"]);
     IN_TREE.iter().find(|plugin| plugin[0] == provisioner).map_or(provisioner, |plugin| plugin[1])
-}
-
-/// The claim that a StatefulSet's or an ephemeral volume's template stands for.
-pub fn claim_from(template: &Value, namespace: &str, name: &str) -> Value {
-    let mut claim = serde_json::json!({
-        "apiVersion": "v1",
-        "kind": CLAIM,
-        "metadata": {"namespace": namespace, "name": name},
-        "spec": template["spec"].as_object().cloned().unwrap_or_default(),
-    });
-    if let Some(annotations) = template["metadata"].get("annotations") {
-        berth_objects::raw::set(&mut claim, "metadata.annotations", annotations.clone());
-    }
-    claim
 }

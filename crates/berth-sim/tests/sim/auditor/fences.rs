@@ -1,43 +1,33 @@
-//! Fences as taints on raw nodes, and the referee's view of them: one is up before another scheduler's pod
-//! is evicted.
+//! Checks that a node is fenced before another scheduler's pod is evicted from it, and no longer than needed.
 
 use std::collections::{HashMap, HashSet};
 
 use berth_core::{Config, Outcome, model::FENCE_TAINT};
 use berth_objects::raw;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::knowledge::Places;
-use crate::check::{Invariant::Fenced, Seat, Verdict, World};
+use berth_check::{Assignment, CheckResult, Invariant::Fenced, World};
 
 /// After this many failed writes, evictions may go ahead with no fence.
 const TRIES: usize = 3;
-/// How long other schedulers may take to see a fence, and how long one may outlast its purpose.
+/// How long other schedulers may take to see a fence.
 const WATCH_DELAY: SignedDuration = SignedDuration::from_secs(1);
+/// How long a fence may stay up after it is last needed.
 const LINGER: SignedDuration = SignedDuration::from_secs(2);
 
-fn taint(instance: &str) -> Value {
-    json!({"key": FENCE_TAINT, "value": instance, "effect": "NoSchedule"})
-}
-
 pub fn is_up(node: &Value, instance: &str) -> bool {
-    raw::items(&node["spec"]["taints"]).contains(&taint(instance))
-}
-
-pub fn set(node: &mut Value, instance: &str, up: bool) {
-    let mut taints = raw::items(&node["spec"]["taints"]).to_vec();
-    taints.retain(|other| *other != taint(instance));
-    taints.extend(up.then(|| taint(instance)));
-    raw::set(node, "spec.taints", taints);
+    let is_fence = |taint: &Value| taint["key"] == FENCE_TAINT && taint["value"] == instance;
+    raw::items(&node["spec"]["taints"]).iter().any(is_fence)
 }
 
 #[derive(Default)]
 pub struct Fences {
-    /// The nodes that are fenced, by the latest that the watch or a reply has said, and since when.
+    /// When each fence went up, according to the latest watch event or reply.
     up: HashMap<String, Timestamp>,
-    /// The nodes that a pod is assumed on, is nominated to or has reserved, and when each other one last was.
+    /// The nodes that a pod is assumed on, is nominated to or has reserved.
     claimed: HashSet<String>,
+    /// When each node was last among `claimed`.
     released: HashMap<String, Timestamp>,
     failures: HashMap<String, usize>,
     /// By UID, when each pod was first nominated.
@@ -58,14 +48,15 @@ impl Fences {
         self.released.extend(self.up.keys().map(|node| (node.clone(), now)));
     }
 
-    pub fn claimed(&mut self, places: Places, now: Timestamp) {
-        let before = std::mem::replace(&mut self.claimed, places.into_values().collect());
+    pub fn claimed(&mut self, nodes: HashSet<String>, now: Timestamp) {
+        let before = std::mem::replace(&mut self.claimed, nodes);
         self.released.extend(before.into_iter().map(|node| (node, now)));
     }
 
-    pub fn may_stay(&self, node: &str, now: Timestamp) -> bool {
-        self.claimed.contains(node)
-            || self.released.get(node).is_some_and(|&time| now.duration_since(time) < LINGER)
+    pub fn is_needless(&self, node: &str, now: Timestamp) -> bool {
+        self.up.contains_key(node)
+            && !self.claimed.contains(node)
+            && self.released.get(node).is_none_or(|&time| now.duration_since(time) >= LINGER)
     }
 
     /// Whether the node has been fenced for long enough for every scheduler to know.
@@ -88,9 +79,9 @@ impl Fences {
         &self,
         config: &Config,
         world: &World,
-        (pod, node): Seat,
+        (pod, node): Assignment,
         victims: &[&Value],
-    ) -> Verdict {
+    ) -> CheckResult {
         let profile = |pod: &Value| config.profile(raw::text(&pod["spec"]["schedulerName"]));
         let Some(timeout) = profile(pod).and_then(|profile| profile.preemption.fence_timeout) else {
             return Ok(());
@@ -107,7 +98,7 @@ impl Fences {
         let may_evict = self.up.contains_key(node)
             || self.failures.get(node).is_some_and(|failures| *failures >= TRIES)
             || self.nominated.get(raw::uid(pod)).is_some_and(expired)
-            || world.pods.iter().any(|other| outranks(other) || kueue_would_fail(other));
+            || world.pods().any(|other| outranks(other) || kueue_would_fail(other));
         let is_exposed = |victim: &Value| raw::node_name(victim) == Some(node) && profile(victim).is_none();
         match victims.iter().find(|victim| !may_evict && is_exposed(victim)) {
             Some(victim) => Fenced.broken(victim, format!("is evicted before {node} is fenced")),

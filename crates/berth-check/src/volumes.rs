@@ -1,10 +1,8 @@
 //! Whether a pod's PersistentVolumeClaims have, or can get, volumes that a node reaches.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{World, node_rules, quantity, selector};
-use crate::storage;
+use crate::{World, node_rules, quantity, raw, selector, storage};
 
 const ZONE_LABELS: [(&str, &str); 2] = [
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
@@ -13,7 +11,7 @@ const ZONE_LABELS: [(&str, &str); 2] = [
 
 impl World {
     /// The claims of the pod that exist.
-    pub(super) fn volume_claims<'a>(&'a self, pod: &'a Value) -> impl Iterator<Item = &'a Value> {
+    pub(crate) fn volume_claims<'a>(&'a self, pod: &'a Value) -> impl Iterator<Item = &'a Value> {
         storage::claim_names(pod)
             .filter_map(|(name, _)| self.find(storage::CLAIM, raw::namespace(pod), &name))
     }
@@ -22,23 +20,23 @@ impl World {
         self.volume_claims(pod).any(|claim| !storage::is_bound(claim))
     }
 
-    pub(super) fn volume_of(&self, claim: &Value) -> Option<&Value> {
+    pub(crate) fn volume_of(&self, claim: &Value) -> Option<&Value> {
         self.find(storage::VOLUME, "", storage::volume_name(claim)?)
     }
 
-    pub(super) fn class_of(&self, claim: &Value) -> Option<&Value> {
+    pub(crate) fn class_of(&self, claim: &Value) -> Option<&Value> {
         self.find("StorageClass", "", storage::class_name(claim))
     }
 }
 
-pub(super) fn obstacle(world: &World, pod: &Value, node: &Value) -> Option<String> {
+pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value) -> Option<String> {
     let mut unbound = Vec::new();
     for (name, source) in storage::claim_names(pod) {
         let is_ephemeral = source.get("ephemeral").is_some();
         let claim = world.find(storage::CLAIM, raw::namespace(pod), &name).filter(|claim| {
             raw::deletion_time(claim).is_none()
                 && claim["status"]["phase"] != "Lost"
-                && (!is_ephemeral || raw::is_controlled_by(claim, pod))
+                && (!is_ephemeral || raw::controller(claim)["uid"] == raw::uid(pod))
         });
         let Some(claim) = claim else { return Some(format!("has no usable claim {name}")) };
         let is_near = |volume| reaches(node, volume) && (is_ephemeral || shares_zone(node, volume));
@@ -77,7 +75,7 @@ fn can_bind<'a>(world: &'a World, claim: &Value, node: &Value, taken: &mut Vec<&
 }
 
 /// What even a volume that was chosen by hand must have.
-pub fn suits(volume: &Value, claim: &Value) -> bool {
+fn suits(volume: &Value, claim: &Value) -> bool {
     let same = |field, default| {
         raw::text_or(&volume["spec"][field], default) == raw::text_or(&claim["spec"][field], default)
     };
@@ -88,14 +86,14 @@ pub fn suits(volume: &Value, claim: &Value) -> bool {
         && raw::deletion_time(volume).is_none()
 }
 
-pub fn is_reserved_for(volume: &Value, claim: &Value) -> bool {
+fn is_reserved_for(volume: &Value, claim: &Value) -> bool {
     let holder = &volume["spec"]["claimRef"];
     (holder["namespace"] == raw::namespace(claim) && holder["name"] == raw::name(claim))
         && ["", raw::uid(claim)].contains(&raw::text(&holder["uid"]))
         && suits(volume, claim)
 }
 
-pub fn is_free_for(volume: &Value, claim: &Value) -> bool {
+fn is_free_for(volume: &Value, claim: &Value) -> bool {
     let (offered, wanted) = (&volume["spec"], &claim["spec"]);
     offered["claimRef"].is_null()
         && volume["status"]["phase"] == "Available"

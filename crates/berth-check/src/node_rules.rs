@@ -1,9 +1,8 @@
 //! The constraints that depend on the pod and the node alone, which no eviction can cure.
 
-use berth_objects::raw;
 use serde_json::{Value, json};
 
-use super::selector;
+use crate::{raw, selector};
 
 pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
     let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
@@ -16,7 +15,7 @@ pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
 }
 
 /// The node selector and the required node affinity alone.
-pub(super) fn mismatch(pod: &Value, node: &Value) -> Option<String> {
+pub(crate) fn mismatch(pod: &Value, node: &Value) -> Option<String> {
     if !selector::has_all(&pod["spec"]["nodeSelector"], raw::labels(node)) {
         return Some("has a node selector that does not match".into());
     }
@@ -24,12 +23,12 @@ pub(super) fn mismatch(pod: &Value, node: &Value) -> Option<String> {
 }
 
 /// An absent node selector selects every node.
-pub(super) fn selects(selector: &Value, node: &Value) -> bool {
+pub(crate) fn selects(selector: &Value, node: &Value) -> bool {
     selector.is_null()
         || raw::items(&selector["nodeSelectorTerms"]).iter().any(|term| term_matches(term, node))
 }
 
-pub(super) fn tolerates_taints(pod: &Value, node: &Value) -> bool {
+pub(crate) fn tolerates_taints(pod: &Value, node: &Value) -> bool {
     !raw::items(&node["spec"]["taints"]).iter().any(|taint| repels(taint, pod))
 }
 

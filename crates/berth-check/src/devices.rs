@@ -3,10 +3,9 @@
 //! The checker evaluates no CEL, so it cannot tell whether a pod with claims could have run sooner or
 //! with fewer victims.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::node_rules;
+use crate::{node_rules, raw};
 
 pub fn has_claims(pod: &Value) -> bool {
     !raw::items(&pod["spec"]["resourceClaims"]).is_empty()
@@ -21,7 +20,9 @@ pub fn fault(pod: &Value, node: &Value, claims: &[&Value], slices: &[&Value]) ->
     {
         return Some("one of its claims has not been made".into());
     }
-    raw::device_claim_keys(pod).find_map(|key| {
+    let entries = raw::items(&pod["spec"]["resourceClaims"]).iter().chain(statuses);
+    entries.filter_map(|entry| entry["resourceClaimName"].as_str()).find_map(|name| {
+        let key = format!("{}/{name}", raw::namespace(pod));
         let fault = match claims.iter().find(|claim| raw::key(claim) == key) {
             Some(claim) => claim_fault(claim, pod, node, claims, slices)?,
             None => "does not exist",

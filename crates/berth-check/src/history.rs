@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{
+use crate::{
+    CheckResult,
     Invariant::{FairVictim, FixedPoint, NothingTwice},
-    Verdict,
+    raw,
 };
 
 /// The last version of each pod, by UID.
@@ -16,7 +16,7 @@ pub struct History(HashMap<String, Value>);
 
 impl History {
     /// Takes each version that the API server stores, in order.
-    pub fn observe(&mut self, pod: &Value) -> Verdict {
+    pub fn observe(&mut self, pod: &Value) -> CheckResult {
         let Some(before) = self.0.insert(raw::uid(pod).to_owned(), pod.clone()) else { return Ok(()) };
         if raw::node_name(&before).is_some_and(|node| raw::node_name(pod) != Some(node)) {
             return NothingTwice.broken(pod, "changed its node");
@@ -25,8 +25,9 @@ impl History {
             return NothingTwice.broken(pod, "is bound, and marked as not scheduled");
         }
         let preempted = raw::condition(pod, "DisruptionTarget")["status"] == "True";
+        let grace = pod["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30);
         match pod["metadata"]["deletionGracePeriodSeconds"].as_i64() {
-            Some(given) if preempted && raw::is_active(&before) && given < raw::grace_seconds(pod) => {
+            Some(given) if preempted && raw::is_active(&before) && given < grace => {
                 FairVictim.broken(pod, format!("got {given}s of its grace period"))
             }
             _ => Ok(()),
@@ -34,7 +35,7 @@ impl History {
     }
 
     /// Judges a pod after further planning on a cluster that had come to rest.
-    pub fn check_unchanged(&self, pod: &Value) -> Verdict {
+    pub fn check_unchanged(&self, pod: &Value) -> CheckResult {
         let decided = |pod: &Value| {
             let owned = |node: Option<&str>| node.map(str::to_owned);
             (owned(raw::node_name(pod)), owned(raw::nominated_node(pod)), raw::is_active(pod))

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{Placed, World};
-use crate::storage;
+use crate::{Placed, World, raw, storage};
 
 /// A CSI driver, and what it calls a volume.
 type Handle<'a> = (&'a str, String);
 
-pub(super) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
+pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
     let neighbours = || others.iter().filter(|other| other.is_on(node)).map(|other| other.pod);
     if neighbours().flat_map(sources).any(|theirs| sources(pod).iter().any(|ours| clash(ours, theirs))) {
         return Some("needs a disk that is in use".into());

@@ -1,9 +1,8 @@
 //! What keeps a pod from being a victim.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{World, gangs, selector};
+use crate::{World, gangs, raw, selector};
 
 const MARKS: [(&str, &str, &str); 7] = [
     ("annotations", "volcano.sh/preemptable", "false"),
@@ -30,7 +29,7 @@ pub fn upholds(budget: &Value, pod: &Value) -> bool {
 
 impl World {
     /// Why `preemptor` may not evict this pod.
-    pub(super) fn immunity(&self, victim: &Value, preemptor: &Value) -> Option<&'static str> {
+    pub(crate) fn immunity(&self, victim: &Value, preemptor: &Value) -> Option<&'static str> {
         let policy = &self.policy;
         let is_marked = MARKS.iter().any(|(place, key, value)| victim["metadata"][place][key] == *value);
         let started = raw::time(&victim["status"]["startTime"]);
@@ -40,6 +39,7 @@ impl World {
             (raw::priority(preemptor) < policy.fillers_below, "that pod only fills holes"),
             (raw::priority(victim) >= raw::priority(preemptor), "its priority is no lower"),
             (raw::is_mirror(victim), "it is a mirror pod"),
+            (self.is_outside_pool(victim), "its node is outside the pool"),
             (gangs::together(victim, preemptor), "they are of one gang"),
             (policy.honor_do_not_preempt && is_marked, "it is marked against preemption"),
             (self.now.duration_since(started).abs() < policy.min_runtime, "it has only just started"),
@@ -48,9 +48,9 @@ impl World {
     }
 
     /// A budget that the victim upholds, and that these evictions together would overspend.
-    pub(super) fn broken_budget(&self, victim: &Value, victims: &[&Value]) -> Option<&Value> {
+    pub(crate) fn broken_budget(&self, victim: &Value, victims: &[&Value]) -> Option<&Value> {
         self.all("PodDisruptionBudget").filter(|budget| upholds(budget, victim)).find(|budget| {
-            let left = self.pods.iter().filter(|pod| upholds(budget, pod) && !victims.contains(pod));
+            let left = self.pods().filter(|pod| upholds(budget, pod) && !victims.contains(pod));
             Some(left.count() as i64) < budget["status"]["desiredHealthy"].as_i64()
         })
     }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::quantity;
+use crate::{quantity, raw};
 
 /// By resource, in the units of [`quantity::count`].
 pub type Amounts = BTreeMap<String, i128>;

@@ -1,16 +1,16 @@
 //! Whether a scheduler that has gone quiet was right to.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{
-    Invariant::{NoLostWakeUp, UnsupportedWaits, UsefulHold, WholeGang},
-    Verdict, World, allowance, devices, held_node, node_rules, protection, requests, unsupported,
+use crate::{
+    CheckResult,
+    Invariant::{NoLostWakeUp, UnsupportedWaits, UsefulReservation, WholeGang},
+    World, allowance, devices, node_rules, protection, raw, requests, reserved_node, unsupported,
 };
 
 impl World {
     /// Judges one of the scheduler's pods, once all events and outcomes have been delivered.
-    pub fn check_wait(&self, pod: &Value, may_preempt: bool) -> Verdict {
+    pub fn check_wait(&self, pod: &Value, may_preempt: bool) -> CheckResult {
         if !raw::is_pending(pod) || raw::is_gated(pod) || devices::has_claims(pod) {
             return Ok(());
         }
@@ -22,17 +22,17 @@ impl World {
             }
             return Ok(());
         }
-        self.check_hold(pod)?;
+        self.check_reservation(pod)?;
         if self.missing(pod) > 1 {
             return self.check_gang_wait(pod);
         }
-        if let Some(node) = self.nodes.iter().find(|node| self.fits_without(pod, node, |_| false)) {
+        if let Some(node) = self.nodes().find(|node| self.fits_without(pod, node, |_| false)) {
             return NoLostWakeUp.broken(pod, format!("waits, but fits on {}", raw::name(node)));
         }
         if let Some(name) = raw::nominated_node(pod) {
             // A nominee may wait for volumes to be detached.
             let mut detached = self.clone();
-            detached.objects.retain(|object| raw::kind(object) != "VolumeAttachment");
+            detached.objects.retain(|object| object["kind"] != "VolumeAttachment");
             if !self.node(name).is_some_and(|node| detached.will_fit(pod, node, &[])) {
                 return NoLostWakeUp.broken(pod, format!("keeps a nomination to {name} that cannot succeed"));
             }
@@ -42,7 +42,7 @@ impl World {
         let is_provided_for =
             self.missing(pod) == 1 && self.members(pod).any(|it| raw::nominated_node(it).is_some());
         let should_preempt = may_preempt && !is_provided_for;
-        match self.nodes.iter().find(|node| should_preempt && self.could_preempt(pod, node)) {
+        match self.nodes().find(|node| should_preempt && self.could_preempt(pod, node)) {
             Some(node) => {
                 NoLostWakeUp.broken(pod, format!("waits, but could preempt on {}", raw::name(node)))
             }
@@ -51,22 +51,23 @@ impl World {
     }
 
     /// The pod could run on the node that it holds, once all but the pods that never end have gone.
-    fn check_hold(&self, pod: &Value) -> Verdict {
-        let Some(node) = held_node(pod).and_then(|name| self.node(name)) else { return Ok(()) };
+    fn check_reservation(&self, pod: &Value) -> CheckResult {
+        let Some(node) = reserved_node(pod).and_then(|name| self.node(name)) else { return Ok(()) };
         let lasts = |other: &&Value| raw::is_mirror(other) || raw::is_daemon(other);
         let lasting: Vec<_> = self.residents(node).filter(lasts).collect();
         let obstacle = node_rules::obstacle(pod, node)
             .or_else(|| requests::shortage(pod, node, &lasting))
             .or_else(|| allowance::obstacle(pod, node, &lasting))
+            .or_else(|| (!self.is_in_pool(node)).then(|| "that is outside the pool".into()))
             .or_else(|| (raw::priority(pod) < self.policy.fillers_below).then(|| "is a filler".into()));
         obstacle.map_or(Ok(()), |obstacle| {
-            UsefulHold.broken(pod, format!("holds {}, but {obstacle}", raw::name(node)))
+            UsefulReservation.broken(pod, format!("holds {}, but {obstacle}", raw::name(node)))
         })
     }
 
     /// For a gang that lacks several members. Whether it fits is judged only where the order of seating
     /// cannot matter: for members that are alike, and that care for nothing but their own node.
-    fn check_gang_wait(&self, pod: &Value) -> Verdict {
+    fn check_gang_wait(&self, pod: &Value) -> CheckResult {
         let missing = self.missing(pod);
         let is_ours = |other: &&Value| other["spec"]["schedulerName"] == pod["spec"]["schedulerName"];
         let waiting: Vec<_> = self
@@ -74,7 +75,7 @@ impl World {
             .filter(is_ours)
             .filter(|it| raw::is_pending(it) && !raw::is_gated(it))
             .collect();
-        let claiming = waiting.iter().filter_map(|it| raw::nominated_node(it).or(held_node(it))).count();
+        let claiming = waiting.iter().filter_map(|it| raw::nominated_node(it).or(reserved_node(it))).count();
         if (1..missing).contains(&claiming) {
             return WholeGang.broken(pod, format!("is in a gang that claims room for only {claiming}"));
         }
@@ -87,11 +88,11 @@ impl World {
             return Ok(());
         }
         let mut world = self.clone();
-        world.pods.retain(|other| !waiting.contains(&other));
+        world.pods.retain(|other| !waiting.contains(&other.as_ref()));
         for member in &waiting[..missing] {
-            let room = self.nodes.iter().find(|node| world.fits_without(member, node, |_| false));
+            let room = self.nodes().find(|node| world.fits_without(member, node, |_| false));
             let Some(node) = room else { return Ok(()) };
-            world.seat(member, raw::name(node));
+            world.assume(member, raw::name(node));
         }
         NoLostWakeUp.broken(pod, "waits, but its gang fits")
     }

@@ -1,7 +1,8 @@
 //! Label selectors, and the requirements that node selectors share with them.
 
-use berth_objects::raw;
 use serde_json::Value;
+
+use crate::raw;
 
 /// An absent selector matches nothing, and an empty one everything.
 pub fn matches(selector: &Value, labels: &Value) -> bool {
@@ -10,12 +11,12 @@ pub fn matches(selector: &Value, labels: &Value) -> bool {
         && raw::items(&selector["matchExpressions"]).iter().all(|requirement| meets(requirement, labels))
 }
 
-pub(super) fn has_all(wanted: &Value, labels: &Value) -> bool {
+pub(crate) fn has_all(wanted: &Value, labels: &Value) -> bool {
     raw::entries(wanted).all(|(key, value)| labels[key] == *value)
 }
 
 /// A malformed requirement is met by nothing.
-pub(super) fn meets(requirement: &Value, labels: &Value) -> bool {
+pub(crate) fn meets(requirement: &Value, labels: &Value) -> bool {
     let label = labels.get(raw::text(&requirement["key"]));
     let values = raw::items(&requirement["values"]);
     let listed = label.is_some_and(|label| values.contains(label));

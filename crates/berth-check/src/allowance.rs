@@ -1,9 +1,8 @@
 //! The room that a node keeps for its DaemonSet pods.
 
-use berth_objects::raw;
 use serde_json::{Value, json};
 
-use super::{ALLOWANCES, requests};
+use crate::{ALLOWANCES, raw, requests};
 
 /// The pod must also fit if one pod that takes the whole allowance stands in for the DaemonSet pods.
 pub fn obstacle(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {
@@ -11,7 +10,7 @@ pub fn obstacle(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<Stri
     let allowance =
         pod["metadata"]["annotations"][ALLOWANCES].get(accelerator).filter(|_| !raw::is_daemon(pod))?;
     let mut rest = node.clone();
-    raw::set(&mut rest, "status.allocatable.pods", i64::MAX);
+    rest["status"]["allocatable"]["pods"] = i64::MAX.into();
     let stand_in = json!({"spec": {"containers": [{"resources": {"requests": allowance}}]}});
     let others = neighbours.iter().copied().filter(|other| !raw::is_daemon(other));
     let shortage = requests::shortage(pod, &rest, &Vec::from_iter(others.chain([&stand_in])))?;

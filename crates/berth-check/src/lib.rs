@@ -13,26 +13,27 @@ pub mod devices;
 pub mod gangs;
 mod history;
 mod host_ports;
-pub mod node_rules;
+mod node_rules;
 mod plan;
 mod pod_affinity;
-pub mod protection;
+mod protection;
 pub mod quantity;
+mod raw;
 pub mod requests;
 mod rest;
-pub mod selector;
+mod selector;
 mod spread;
+mod storage;
 mod unsupported;
 mod volume_sharing;
-pub mod volumes;
+mod volumes;
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
-use berth_objects::raw;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub use self::{history::History, plan::Seat};
+pub use self::{history::History, plan::Assignment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invariant {
@@ -55,23 +56,28 @@ pub enum Invariant {
     /// A gang starts with its minimum or not at all, and keeps its minimum or goes whole.
     WholeGang,
     /// Room is held only for a pod that could use it.
-    UsefulHold,
+    UsefulReservation,
     /// A node is fenced before other schedulers' pods are evicted from it, and only for a nominee.
     Fenced,
     /// No pod is bound at once to room that another scheduler's pending pod could take in its place.
     NoRace,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{invariant:?}: {pod} {detail}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
     pub invariant: Invariant,
     pub pod: String,
     pub detail: String,
 }
 
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {} {}", self.invariant, self.pod, self.detail)
+    }
+}
+
 impl Invariant {
-    pub fn broken(self, pod: &Value, detail: impl Into<String>) -> Verdict {
+    pub fn broken(self, pod: &Value, detail: impl Into<String>) -> CheckResult {
         Err(self.violation(pod, detail))
     }
 
@@ -81,10 +87,10 @@ impl Invariant {
 }
 
 /// Annotates a pod whose `deletionTimestamp` is only intended so far. Its eviction may yet fail.
-pub const DOOMED: &str = "berth.dev/doomed";
+pub const EVICTION_PENDING: &str = "berth.dev/doomed";
 
 /// Annotates a pending pod with the node on which room is held for it.
-pub const HOLDS: &str = "berth.dev/holds";
+pub const RESERVED: &str = "berth.dev/holds";
 
 /// Annotates a pod with why its profile's request rules refuse it.
 pub const REFUSED: &str = "berth.dev/refused";
@@ -95,13 +101,13 @@ pub const ALLOWANCES: &str = "berth.dev/daemon-set-allowances";
 /// Of the pods that leave other nodes, how many are tried both gone and not yet gone.
 const MAX_DISTANT_LEAVERS: usize = 10;
 
-pub type Verdict = Result<(), Violation>;
+pub type CheckResult = Result<(), Violation>;
 
 /// The cluster at one moment. Writes in flight belong in it as if they had been applied.
 #[derive(Clone, Debug)]
 pub struct World {
-    pub nodes: Vec<Value>,
-    pub pods: Vec<Value>,
+    pub nodes: Vec<Arc<Value>>,
+    pub pods: Vec<Arc<Value>>,
     /// Objects of every other kind.
     pub objects: Vec<Arc<Value>>,
     pub now: Timestamp,
@@ -118,6 +124,8 @@ pub struct Policy {
     pub max_remote_victims: usize,
     pub strict_budgets: bool,
     pub honor_do_not_preempt: bool,
+    /// The label selector of the nodes on which it may bind and evict. `None` for all nodes.
+    pub pool: Option<Value>,
 }
 
 /// A pod with the node that it is on, or is nominated to.
@@ -135,8 +143,16 @@ impl Placed<'_> {
 }
 
 impl World {
+    pub fn nodes(&self) -> impl Iterator<Item = &Value> {
+        self.nodes.iter().map(Arc::as_ref)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Value> {
+        self.pods.iter().map(Arc::as_ref)
+    }
+
     fn all(&self, kind: &str) -> impl Iterator<Item = &Value> {
-        self.objects.iter().map(Arc::as_ref).filter(move |object| raw::kind(object) == kind)
+        self.objects.iter().map(Arc::as_ref).filter(move |object| object["kind"] == kind)
     }
 
     fn find(&self, kind: &str, namespace: &str, name: &str) -> Option<&Value> {
@@ -144,18 +160,18 @@ impl World {
     }
 
     fn node(&self, name: &str) -> Option<&Value> {
-        self.nodes.iter().find(|node| raw::name(node) == name)
+        self.nodes().find(|node| raw::name(node) == name)
     }
 
     /// The pods that take up room on the node, terminating ones included.
     fn residents<'a>(&'a self, node: &'a Value) -> impl Iterator<Item = &'a Value> {
-        self.pods.iter().filter(|pod| raw::node_name(pod) == Some(raw::name(node)) && !raw::is_finished(pod))
+        self.pods().filter(|pod| raw::node_name(pod) == Some(raw::name(node)) && !raw::is_finished(pod))
     }
 
     /// Every pod but this one to which `place` gives a node.
     fn others(&self, pod: &Value, place: impl Fn(&Value) -> Option<&str>) -> Vec<Placed<'_>> {
         let uid = raw::uid(pod);
-        (self.pods.iter().filter_map(|other| Some((other, place(other)?))))
+        (self.pods().filter_map(|other| Some((other, place(other)?))))
             .filter(|(other, _)| !raw::is_finished(other) && raw::uid(other) != uid)
             .map(|(pod, node)| Placed { pod, node: self.node(node).unwrap_or(&Value::Null) })
             .collect()
@@ -174,11 +190,20 @@ impl World {
             .or_else(|| pod_affinity::obstacle(self, pod, node, others))
     }
 
+    fn is_in_pool(&self, node: &Value) -> bool {
+        self.policy.pool.as_ref().is_none_or(|pool| selector::matches(pool, raw::labels(node)))
+    }
+
+    /// Whether the pod is on a node that exists and is not in the pool.
+    fn is_outside_pool(&self, pod: &Value) -> bool {
+        raw::node_name(pod).and_then(|name| self.node(name)).is_some_and(|node| !self.is_in_pool(node))
+    }
+
     /// Adds a copy of the pod on the node.
-    fn seat(&mut self, pod: &Value, node: &str) {
+    fn assume(&mut self, pod: &Value, node: &str) {
         let mut pod = pod.clone();
-        raw::set(&mut pod, "spec.nodeName", node);
-        self.pods.push(pod);
+        pod["spec"]["nodeName"] = node.into();
+        self.pods.push(pod.into());
     }
 
     /// Whether the pod fits once the victims and the node's leaving pods have gone. It can pick its
@@ -206,7 +231,7 @@ impl World {
     /// The same for the residents of any node. The pod must fit both with and without the nominees
     /// that it does not outrank, since they may never come.
     fn fits_after(&self, pod: &Value, node: &Value, gone: impl Fn(&Placed) -> bool) -> bool {
-        if node_rules::obstacle(pod, node).is_some() {
+        if !self.is_in_pool(node) || node_rules::obstacle(pod, node).is_some() {
             return false;
         }
         let mut staying = self.others(pod, raw::node_name);
@@ -214,7 +239,7 @@ impl World {
         if self.obstacle(pod, node, &staying).is_some() {
             return false;
         }
-        let mut nominees = self.others(pod, |other| raw::nominated_node(other).or(held_node(other)));
+        let mut nominees = self.others(pod, |other| raw::nominated_node(other).or(reserved_node(other)));
         nominees.retain(|nominee| raw::priority(nominee.pod) >= raw::priority(pod));
         nominees.is_empty() || self.obstacle(pod, node, &[staying, nominees].concat()).is_none()
     }
@@ -233,6 +258,6 @@ impl World {
     }
 }
 
-fn held_node(pod: &Value) -> Option<&str> {
-    pod["metadata"]["annotations"][HOLDS].as_str()
+fn reserved_node(pod: &Value) -> Option<&str> {
+    pod["metadata"]["annotations"][RESERVED].as_str()
 }

@@ -1,10 +1,12 @@
-//! What the workload controllers need to know of the other objects, which are too many to hold whole.
+//! A summary of the input for the workload controllers. The objects themselves are too large to keep unpacked.
 
 use std::collections::{HashMap, HashSet};
 
-use berth_core::model::Name;
+use berth_core::model::{Name, Node};
 use berth_objects::{manifest::Packed, raw};
 use serde_json::Value;
+
+use crate::typed;
 
 /// Namespace, kind and name.
 pub type Id = (Name, Name, Name);
@@ -20,28 +22,28 @@ fn owner(object: &Value) -> Option<Id> {
 
 /// The active pods of one workload.
 #[derive(Default)]
-pub struct Present {
+pub struct ActivePods {
     pub count: usize,
-    /// The template hash of the first of them that has one.
+    /// The first `pod-template-hash` among the pods.
     pub hash: Option<String>,
-    /// For a DaemonSet, the nodes that they are on or are meant for.
+    /// For a DaemonSet, the nodes that the pods are bound or pinned to.
     pub nodes: HashSet<String>,
 }
 
 #[derive(Default)]
-pub struct Census {
+pub struct Inventory {
     /// Each workload, and its owner.
     workloads: HashMap<Id, Option<Id>>,
     /// Each Deployment's largest ReplicaSet, and its size.
     pub replica_sets: HashMap<Id, (Option<i64>, Packed)>,
-    pub present: HashMap<Id, Present>,
-    pub nodes: Vec<(String, Packed)>,
-    /// The keys that are in use.
+    pub present: HashMap<Id, ActivePods>,
+    pub nodes: Vec<Node>,
+    /// The keys of the pods and of the PersistentVolumeClaims that exist.
     pub pods: HashSet<String>,
     pub claims: HashSet<String>,
 }
 
-impl Census {
+impl Inventory {
     /// Every workload must be counted before any pod.
     pub fn count_workload(&mut self, workload: &Value, packed: &Packed) {
         self.workloads.insert(id(workload), owner(workload));
@@ -53,16 +55,16 @@ impl Census {
         }
     }
 
-    pub fn count(&mut self, object: &Value, packed: &Packed) {
+    pub fn count(&mut self, object: &Value) {
         match raw::kind(object) {
-            "Node" => self.nodes.push((raw::name(object).to_owned(), packed.clone())),
+            "Node" => self.nodes.extend(typed::node(object)),
             "Pod" => self.count_pod(object),
-            crate::storage::CLAIM => _ = self.claims.insert(raw::key(object)),
+            "PersistentVolumeClaim" => _ = self.claims.insert(raw::key(object)),
             _ => {}
         }
     }
 
-    /// The workload in the input that speaks for this one, as a Deployment does for its ReplicaSets.
+    /// The workload's owner, if that is in the input too, as a ReplicaSet's Deployment may be.
     pub fn manager(&self, workload: &Id) -> Option<&Id> {
         self.workloads.get(workload)?.as_ref().filter(|owner| self.workloads.contains_key(*owner))
     }
@@ -73,7 +75,7 @@ impl Census {
         let hash = raw::labels(pod)[raw::TEMPLATE_HASH].as_str();
         let deployment = || deployment_of(&owner, hash).filter(|id| self.workloads.contains_key(id));
         let workload = self.manager(&owner).cloned().or_else(deployment).unwrap_or(owner);
-        let node = raw::home(pod).filter(|_| workload.1 == "DaemonSet");
+        let node = if workload.1 == "DaemonSet" { raw::home(pod) } else { None };
         let present = self.present.entry(workload).or_default();
         present.count += 1;
         present.hash = present.hash.take().or_else(|| hash.map(str::to_owned));

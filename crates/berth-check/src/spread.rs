@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{DOOMED, Placed, World, node_rules, pod_affinity::domain, selector};
+use crate::{EVICTION_PENDING, Placed, World, node_rules, pod_affinity::domain, raw, selector};
 
-pub(super) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
+pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
     constraints(pod).find_map(|constraint| {
         let key = &constraint["topologyKey"];
         let Some(home) = domain(constraint, node) else {
@@ -45,11 +44,11 @@ fn counts<'a>(
         && own_keys(constraint, pod).count() == 0;
     let is_peer = |other: &Value| {
         raw::namespace(other) == raw::namespace(pod)
-            && (raw::is_active(other) || other["metadata"]["annotations"][DOOMED] == true)
+            && (raw::is_active(other) || other["metadata"]["annotations"][EVICTION_PENDING] == true)
             && selects(constraint, pod, other)
     };
     let mut counts = BTreeMap::new();
-    for node in world.nodes.iter().filter(is_eligible) {
+    for node in world.nodes().filter(is_eligible) {
         let peers = others.iter().filter(|other| !is_empty && other.is_on(node) && is_peer(other.pod));
         *counts.entry(domain(constraint, node).unwrap_or_default()).or_default() += peers.count() as i64;
     }

@@ -1,9 +1,10 @@
 //! Two pods cannot listen on the same port of a node.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-pub(super) fn obstacle(pod: &Value, neighbours: &[&Value]) -> Option<String> {
+use crate::raw;
+
+pub(crate) fn obstacle(pod: &Value, neighbours: &[&Value]) -> Option<String> {
     let taken = || neighbours.iter().flat_map(|other| ports(other));
     let port = ports(pod).find(|port| taken().any(|other| clash(port, other)))?;
     Some(format!("needs the host port {}, which is taken", port["hostPort"]))

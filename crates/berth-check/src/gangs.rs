@@ -1,9 +1,8 @@
 //! Gangs: who belongs to one, and that it starts and stops as a whole.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{Invariant::WholeGang, Verdict, World};
+use crate::{CheckResult, Invariant::WholeGang, World, raw};
 
 const MIN_LABEL: &str = "pod-group.scheduling.sigs.k8s.io/min-available";
 const KOORDINATOR_MIN: &str = "gang.scheduling.koordinator.sh/min-available";
@@ -42,13 +41,13 @@ pub fn together(pod: &Value, other: &Value) -> bool {
     gang(pod).map_or_else(|| raw::uid(pod) == raw::uid(other), |ours| gang(other) == Some(ours))
 }
 
-pub(super) fn is_running(pod: &Value) -> bool {
+pub(crate) fn is_running(pod: &Value) -> bool {
     raw::node_name(pod).is_some() && raw::is_active(pod)
 }
 
 impl World {
     /// One for a pod with no gang, and `None` if it is unknown.
-    pub(super) fn minimum(&self, pod: &Value) -> Option<usize> {
+    pub(crate) fn minimum(&self, pod: &Value) -> Option<usize> {
         let Some((name, stated, api_group)) = membership(pod) else { return Some(1) };
         if let Some(stated) = stated {
             return raw::text(stated).trim().parse().ok().filter(|min| *min > 0);
@@ -62,9 +61,9 @@ impl World {
         Some(min.unwrap_or(1).max(1) as usize)
     }
 
-    pub(super) fn members<'a>(&'a self, pod: &'a Value) -> impl Iterator<Item = &'a Value> {
+    pub fn members<'a>(&'a self, pod: &'a Value) -> impl Iterator<Item = &'a Value> {
         let ours = gang(pod);
-        let fellows = self.pods.iter().filter(move |other| ours.is_some() && gang(other) == ours);
+        let fellows = self.pods().filter(move |other| ours.is_some() && gang(other) == ours);
         fellows.chain(ours.is_none().then_some(pod))
     }
 
@@ -73,7 +72,7 @@ impl World {
     }
 
     /// How many more members the pod's gang needs. `usize::MAX` if its minimum is unknown.
-    pub(super) fn missing(&self, pod: &Value) -> usize {
+    pub(crate) fn missing(&self, pod: &Value) -> usize {
         self.minimum(pod).map_or(usize::MAX, |min| min.saturating_sub(self.started(pod)))
     }
 
@@ -83,7 +82,7 @@ impl World {
     }
 
     /// Judges the pods that one decision gives a node, or nominates, against the world before it.
-    pub fn check_start(&self, pods: &[&Value]) -> Verdict {
+    pub fn check_start(&self, pods: &[&Value]) -> CheckResult {
         pods.iter().try_for_each(|pod| {
             let company = pods.iter().filter(|other| together(pod, other)).count();
             if company < self.missing(pod) {
@@ -94,13 +93,13 @@ impl World {
     }
 
     /// Whether these evictions leave the victim's gang with less than its minimum.
-    pub(super) fn breaks_gang(&self, victim: &Value, victims: &[&Value]) -> bool {
+    pub(crate) fn breaks_gang(&self, victim: &Value, victims: &[&Value]) -> bool {
         let lost = victims.iter().filter(|other| together(victim, other)).count();
         self.minimum(victim).is_none_or(|min| min > 1 && self.started(victim) < min + lost)
     }
 
     /// A gang that had its minimum keeps it, or goes whole.
-    pub(super) fn check_victim_gang(&self, victim: &Value, victims: &[&Value]) -> Verdict {
+    pub(crate) fn check_victim_gang(&self, victim: &Value, victims: &[&Value]) -> CheckResult {
         let survivor = self.members(victim).find(|member| is_running(member) && !victims.contains(member));
         match survivor.filter(|_| self.missing(victim) == 0 && self.breaks_gang(victim, victims)) {
             Some(survivor) => WholeGang.broken(survivor, "is left running in a gang below its minimum"),
@@ -109,7 +108,7 @@ impl World {
     }
 
     /// Judges the eviction of a half-started gang, of which `pod` is a waiting member.
-    pub fn check_disbanding(&self, pod: &Value, victims: &[&Value]) -> Verdict {
+    pub fn check_partial_gang_eviction(&self, pod: &Value, victims: &[&Value]) -> CheckResult {
         let waiting = self.members(pod).filter(|member| raw::is_pending(member)).count();
         if !(1..=waiting).contains(&self.missing(pod)) {
             return WholeGang.broken(pod, "disbands a gang that has its minimum, or lacks pods for it");
@@ -117,7 +116,10 @@ impl World {
         let is_own = |victim: &Value| {
             together(pod, victim) && victim["spec"]["schedulerName"] == pod["spec"]["schedulerName"]
         };
-        match victims.iter().find(|victim| !is_own(victim) || !is_running(victim)) {
+        match victims
+            .iter()
+            .find(|victim| !is_own(victim) || !is_running(victim) || self.is_outside_pool(victim))
+        {
             Some(victim) => WholeGang.broken(victim, "is not a running member for this scheduler to evict"),
             None => Ok(()),
         }

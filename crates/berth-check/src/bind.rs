@@ -1,16 +1,16 @@
 //! Whether a bind is right.
 
-use berth_objects::raw;
 use serde_json::Value;
 
-use super::{
+use crate::{
+    CheckResult,
     Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits},
-    Verdict, World, devices, unsupported,
+    World, devices, raw, unsupported,
 };
 
 impl World {
     /// Judges a bind against the world just before it.
-    pub fn check_bind(&self, pod: &Value, node_name: &str) -> Verdict {
+    pub fn check_bind(&self, pod: &Value, node_name: &str) -> CheckResult {
         let node = self.check_candidate(pod, node_name)?;
         if self.awaits_volume(pod) {
             return BindFits.broken(pod, "is bound before its volumes are");
@@ -33,17 +33,15 @@ impl World {
         pod: &Value,
         node_name: &str,
         is_foreign: impl Fn(&Value) -> bool,
-    ) -> Verdict {
+    ) -> CheckResult {
         let node = self.check_candidate(pod, node_name)?;
         let mut after = self.clone();
-        after.seat(pod, node_name);
+        after.assume(pod, node_name);
         let fits = |world: &World, other: &Value| {
             world.obstacle(other, node, &world.others(other, raw::node_name)).is_none()
         };
-        let mut waiting = self
-            .pods
-            .iter()
-            .filter(|other| raw::is_pending(other) && !raw::is_gated(other) && is_foreign(other));
+        let mut waiting =
+            self.pods().filter(|other| raw::is_pending(other) && !raw::is_gated(other) && is_foreign(other));
         // Volumes that look free may be promised to pods that are waiting for them.
         match waiting.find(|other| !self.awaits_volume(other) && fits(self, other) && !fits(&after, other)) {
             Some(other) => NoRace.broken(pod, format!("races {} for {node_name}", raw::key(other))),
@@ -52,7 +50,7 @@ impl World {
     }
 
     /// What binding and preempting both require: a pod that may be scheduled, and a node that exists.
-    pub(super) fn check_candidate(&self, pod: &Value, node: &str) -> Result<&Value, super::Violation> {
+    pub(crate) fn check_candidate(&self, pod: &Value, node: &str) -> Result<&Value, crate::Violation> {
         if let Some(bound) = raw::node_name(pod) {
             NothingTwice.broken(pod, format!("is already on {bound}"))?;
         }
@@ -62,6 +60,7 @@ impl World {
         if let Some(word) = unsupported::constraint(pod) {
             UnsupportedWaits.broken(pod, format!("is scheduled in spite of its {word} constraint"))?;
         }
-        self.node(node).ok_or_else(|| BindFits.violation(pod, format!("goes to the unknown node {node}")))
+        let found = self.node(node).filter(|node| self.is_in_pool(node));
+        found.ok_or_else(|| BindFits.violation(pod, format!("goes to {node}, which is no node of the pool")))
     }
 }
