@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::deployment::Deployment;
 
-/// More might not fit in their ConfigMap.
-const MAX_CLAIMS: usize = 3000;
+/// More hosts might not fit in the ConfigMap.
+const MAX_OWNED_HOSTS: usize = 3000;
 
-/// The namespace that holds each annotated host, for as long as one of its Deployments asks for it. This is
+/// The namespace that owns each annotated host, for as long as one of its Deployments asks for it. This is
 /// stored, because no field of a Deployment tells who asked first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Claims {
+pub struct HostOwners {
     api_version: Version,
     hosts: BTreeMap<String, String>,
 }
@@ -28,23 +28,23 @@ enum Version {
 #[derive(Default)]
 pub struct Table<'a> {
     pub routes: BTreeMap<String, &'a Deployment>,
-    /// The hosts that Deployments have asked for in vain.
+    /// The hosts that Deployments have asked for and not been given.
     pub refused: Vec<(&'a Deployment, String)>,
 }
 
-impl Claims {
-    /// Takes every Deployment that is served. Each has its `.svc` name by right. It has `name.namespace` too,
-    /// unless another namespace claimed that host before its own existed.
-    pub fn settle<'a>(
+impl HostOwners {
+    /// Gives each host to one of `deployments`, which are all that are served. Each always gets its `.svc` name.
+    /// It also gets `name.namespace`, unless another namespace owned that host before its own namespace existed.
+    pub fn assign<'a>(
         &mut self,
         mut deployments: Vec<&'a Deployment>,
         is_namespace: impl Fn(&str) -> bool,
     ) -> Table<'a> {
         deployments.sort_by_key(|it| (&it.created, &it.namespace, &it.name));
-        let wishes = || deployments.iter().flat_map(|&it| it.hosts.iter().map(move |host| (it, host)));
-        let is_held = |(it, host): &(&Deployment, &String)| self.hosts.get(*host) == Some(&it.namespace);
+        let requested = || deployments.iter().flat_map(|&it| it.hosts.iter().map(move |host| (it, host)));
+        let is_owned = |(it, host): &(&Deployment, &String)| self.hosts.get(*host) == Some(&it.namespace);
         self.hosts =
-            wishes().filter(is_held).map(|(it, host)| (host.clone(), it.namespace.clone())).collect();
+            requested().filter(is_owned).map(|(it, host)| (host.clone(), it.namespace.clone())).collect();
 
         let mut table = Table::default();
         for &deployment in &deployments {
@@ -52,22 +52,24 @@ impl Claims {
             table.routes.insert(format!("{name}.{namespace}.svc"), deployment);
             let Some(host) = deployment.own_host() else { continue };
             match self.hosts.get(&host) {
-                Some(holder) if holder != namespace => table.refused.push((deployment, host)),
+                Some(owner) if owner != namespace => table.refused.push((deployment, host)),
                 _ => _ = table.routes.insert(host, deployment),
             }
         }
-        for (deployment, host) in wishes() {
-            let is_anothers = host
+        for (deployment, host) in requested() {
+            let names_another_namespace = host
                 .split_once('.')
                 .is_some_and(|(_, rest)| rest != deployment.namespace && is_namespace(rest));
-            let is_free = !is_anothers && !table.routes.contains_key(host) && !self.hosts.contains_key(host);
-            if is_free && self.hosts.len() < MAX_CLAIMS {
+            let is_free = !names_another_namespace
+                && !table.routes.contains_key(host)
+                && !self.hosts.contains_key(host);
+            if is_free && self.hosts.len() < MAX_OWNED_HOSTS {
                 self.hosts.insert(host.clone(), deployment.namespace.clone());
             }
             if self.hosts.get(host) == Some(&deployment.namespace) {
                 table.routes.entry(host.clone()).or_insert(deployment);
             }
-            if table.routes.get(host).is_none_or(|holder| holder.uid != deployment.uid) {
+            if table.routes.get(host).is_none_or(|owner| owner.uid != deployment.uid) {
                 table.refused.push((deployment, host.clone()));
             }
         }

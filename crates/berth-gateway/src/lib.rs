@@ -1,23 +1,28 @@
 //! A reverse proxy that scales Deployments on the requests that it counts, down to zero.
 //!
 //! ```text
-//! clients ─► proxy ─► Workload (throttle: queue and slots) ─► pods
+//! clients ─► proxy ─► Workload (throttle: queue and slots) ─► upstream ─► pods
 //!                        │ load            ▲ pods, settings
 //!                        ▼                 │
-//!                     control (scaler, shrink, hosts) ◄─► API server
+//!                     control (scaler, scale_down, hosts) ◄─► API server
 //! ```
 //!
-//! [`scaler`], [`shrink`], [`throttle`] and [`hosts`] decide, with no I/O and no clock.
+//! [`scaler`], [`scale_down`], [`throttle`] and [`hosts`] decide, with no I/O and no clock.
 //!
 //! Internal to berth: this API may change in any release.
 
+mod activity;
 pub mod control;
 pub mod deployment;
 pub mod hosts;
+pub mod listener;
 mod metrics;
+pub mod objects;
 pub mod proxy;
+mod refusal;
+pub mod scale_down;
 pub mod scaler;
 pub mod settings;
-pub mod shrink;
 pub mod throttle;
+mod upstream;
 mod workload;

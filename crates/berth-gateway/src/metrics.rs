@@ -22,7 +22,7 @@ pub struct Metrics {
     cold_starts: HistogramVec,
 }
 
-/// One Deployment's.
+/// The metrics of one Deployment.
 pub struct Series {
     gauges: Vec<IntGauge>,
     requests: [IntCounter; CODES.len()],

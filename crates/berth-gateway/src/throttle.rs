@@ -8,7 +8,7 @@ use std::{
 use crate::scaler::Load;
 
 /// How long a pod that has refused a connection is avoided, if there is another.
-const SHUNNED: Duration = Duration::from_secs(1);
+const EJECTION_TIME: Duration = Duration::from_secs(1);
 
 /// `P` stands for a pod, and `W` wakes a request that waits.
 ///
@@ -16,11 +16,11 @@ const SHUNNED: Duration = Duration::from_secs(1);
 /// [`release`](Self::release)s it, and [`leave`](Self::leave)s. After anything that may have freed a slot,
 /// call [`next_in_line`](Self::next_in_line) until it yields nothing.
 pub struct Throttle<P, W> {
-    /// For each pod. 0 is none.
+    /// The most requests that one pod is sent at once. 0 means no limit.
     pub limit: usize,
     pub queue_length: usize,
     pub replicas: Vec<Replica<P>>,
-    /// By the order of arrival.
+    /// The waiting requests, by their place in the order of arrival.
     queue: BTreeMap<u64, W>,
     arrivals: u64,
     meter: Meter,
@@ -30,15 +30,16 @@ pub struct Replica<P> {
     pub pod: P,
     pub in_flight: usize,
     pub is_ready: bool,
-    /// It is about to be scaled away.
-    pub is_withheld: bool,
+    /// It gets no new request, because it is about to be scaled away.
+    pub is_draining: bool,
     refused_at: Option<Instant>,
 }
 
+/// Sums the concurrency over time.
 struct Meter {
-    present: usize,
+    concurrency: usize,
     changed: Instant,
-    /// Of the present reading.
+    /// When the present reading began.
     began: Instant,
     request_seconds: f64,
     arrivals_before: u64,
@@ -46,33 +47,34 @@ struct Meter {
 
 impl<P> Replica<P> {
     pub fn new(pod: P) -> Self {
-        Self { pod, in_flight: 0, is_ready: false, is_withheld: false, refused_at: None }
+        Self { pod, in_flight: 0, is_ready: false, is_draining: false, refused_at: None }
     }
 
-    fn is_open(&self) -> bool {
-        self.is_ready && !self.is_withheld
+    fn is_available(&self) -> bool {
+        self.is_ready && !self.is_draining
     }
 
-    fn is_shunned(&self, now: Instant) -> bool {
-        self.refused_at.is_some_and(|at| now < at + SHUNNED)
+    fn is_ejected(&self, now: Instant) -> bool {
+        self.refused_at.is_some_and(|at| now < at + EJECTION_TIME)
     }
 }
 
 impl<P: Clone + PartialEq, W> Throttle<P, W> {
     pub fn new(now: Instant) -> Self {
-        let meter = Meter { present: 0, changed: now, began: now, request_seconds: 0.0, arrivals_before: 0 };
+        let meter =
+            Meter { concurrency: 0, changed: now, began: now, request_seconds: 0.0, arrivals_before: 0 };
         Self { limit: 0, queue_length: 0, replicas: Vec::new(), queue: BTreeMap::new(), arrivals: 0, meter }
     }
 
     /// Returns the request's place in line.
     pub fn arrive(&mut self, now: Instant) -> u64 {
         self.meter.catch_up(now);
-        self.meter.present += 1;
+        self.meter.concurrency += 1;
         self.arrivals += 1;
         self.arrivals
     }
 
-    /// A slot, unless an earlier request waits.
+    /// Takes a slot, unless an earlier request waits.
     pub fn take(&mut self, place: u64, now: Instant) -> Option<P> {
         if self.queue.first_key_value().is_some_and(|(&first, _)| first < place) {
             return None;
@@ -80,7 +82,7 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
         self.least_busy(place, now)
     }
 
-    /// False if the queue is full. A request that had a slot before keeps its place, and is never turned away.
+    /// Returns false if the queue is full. A request that had a slot before keeps its place, and is never refused.
     pub fn wait(&mut self, place: u64, waker: W, has_had_slot: bool) -> bool {
         let has_room = has_had_slot || self.queue.len() < self.queue_length;
         if has_room {
@@ -95,24 +97,26 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
     }
 
     pub fn release(&mut self, pod: &P) {
-        self.replica(pod)
-            .into_iter()
-            .for_each(|replica| replica.in_flight = replica.in_flight.saturating_sub(1));
+        if let Some(replica) = self.replica(pod) {
+            replica.in_flight = replica.in_flight.saturating_sub(1);
+        }
     }
 
-    /// A pod has not taken a connection. Returns whether no pod is left that might.
+    /// Notes that a pod has refused a connection. Returns whether every available pod has done so lately.
     pub fn refused(&mut self, pod: &P, now: Instant) -> bool {
-        self.replica(pod).into_iter().for_each(|replica| replica.refused_at = Some(now));
-        self.has_open_replica() && self.all_are_shunned(now)
+        if let Some(replica) = self.replica(pod) {
+            replica.refused_at = Some(now);
+        }
+        self.has_available_replica() && self.all_are_ejected(now)
     }
 
     pub fn leave(&mut self, place: u64, now: Instant) {
         self.queue.remove(&place);
         self.meter.catch_up(now);
-        self.meter.present = self.meter.present.saturating_sub(1);
+        self.meter.concurrency = self.meter.concurrency.saturating_sub(1);
     }
 
-    pub fn turn_the_queue_away(&mut self) {
+    pub fn reject_waiting(&mut self) {
         self.queue.clear();
     }
 
@@ -120,15 +124,15 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
         self.queue.len()
     }
 
-    pub fn present(&self) -> usize {
-        self.meter.present
+    pub fn concurrency(&self) -> usize {
+        self.meter.concurrency
     }
 
-    pub fn has_open_replica(&self) -> bool {
-        self.replicas.iter().any(Replica::is_open)
+    pub fn has_available_replica(&self) -> bool {
+        self.replicas.iter().any(Replica::is_available)
     }
 
-    /// Since the last call.
+    /// The load since the last call.
     pub fn take_load(&mut self, now: Instant) -> Load {
         let meter = &mut self.meter;
         meter.catch_up(now);
@@ -139,12 +143,12 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
         Load { concurrency, per_second: arrivals as f64 / seconds }
     }
 
-    /// Among equals, each request starts at another.
+    /// Takes a slot of the least busy pod. Ties go round robin.
     fn least_busy(&mut self, place: u64, now: Instant) -> Option<P> {
-        let (count, is_desperate) = (self.replicas.len(), self.all_are_shunned(now));
+        let (count, all_ejected) = (self.replicas.len(), self.all_are_ejected(now));
         let has_slot = |replica: &Replica<P>| {
-            replica.is_open()
-                && (is_desperate || !replica.is_shunned(now))
+            replica.is_available()
+                && (all_ejected || !replica.is_ejected(now))
                 && (self.limit == 0 || replica.in_flight < self.limit)
         };
         let in_turn = (0..count).map(|step| (place as usize % count + step) % count);
@@ -155,8 +159,8 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
         Some(self.replicas[index].pod.clone())
     }
 
-    fn all_are_shunned(&self, now: Instant) -> bool {
-        self.replicas.iter().filter(|replica| replica.is_open()).all(|replica| replica.is_shunned(now))
+    fn all_are_ejected(&self, now: Instant) -> bool {
+        self.replicas.iter().filter(|replica| replica.is_available()).all(|replica| replica.is_ejected(now))
     }
 
     fn replica(&mut self, pod: &P) -> Option<&mut Replica<P>> {
@@ -166,7 +170,7 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
 
 impl Meter {
     fn catch_up(&mut self, now: Instant) {
-        self.request_seconds += self.present as f64 * now.duration_since(self.changed).as_secs_f64();
+        self.request_seconds += self.concurrency as f64 * now.duration_since(self.changed).as_secs_f64();
         self.changed = self.changed.max(now);
     }
 }

@@ -1,27 +1,38 @@
-//! What the proxy's threads and the control loop share of one Deployment.
+//! The state that the proxy's threads and the control loop share: the routes, and each Deployment's throttle.
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use berth_kube::election::Mandate;
+use berth_kube::election::Leadership;
 use http::StatusCode;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, oneshot};
 
-use crate::{
-    metrics::Series,
-    proxy::{Endpoint, Refusal},
-    throttle::Throttle,
-};
+use crate::{hosts, metrics::Series, refusal::Refusal, throttle::Throttle, upstream::Endpoint};
+
+/// The workload for each host. The control loop writes them.
+#[derive(Default)]
+pub struct Routes(pub(crate) RwLock<FxHashMap<String, Arc<Workload>>>);
+
+impl Routes {
+    pub(crate) fn find(&self, host: &str) -> Option<Arc<Workload>> {
+        if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            return self.find(&host.to_ascii_lowercase());
+        }
+        let routes = self.0.read();
+        hosts::names(host).find_map(|name| routes.get(name)).cloned()
+    }
+}
 
 pub struct Workload {
     state: Mutex<State>,
     pub series: Series,
-    mandate: Mandate,
+    leadership: Leadership,
     /// Tells the control loop that a request has found no replica.
-    alarm: Arc<Notify>,
+    cold_start: Arc<Notify>,
 }
 
 pub struct State {
@@ -32,9 +43,9 @@ pub struct State {
     cold_since: Option<Instant>,
 }
 
-/// A request, from its arrival until this is dropped.
-pub struct Visit {
-    pub workload: Arc<Workload>,
+/// Counts a request from its arrival until it is dropped, and holds its place in the queue or its slot.
+pub struct Admission {
+    workload: Arc<Workload>,
     pub deadline: Instant,
     place: u64,
     slot: Slot,
@@ -47,13 +58,13 @@ enum Slot {
 }
 
 impl Workload {
-    pub fn new(series: Series, mandate: Mandate, alarm: Arc<Notify>) -> Self {
+    pub fn new(series: Series, leadership: Leadership, cold_start: Arc<Notify>) -> Self {
         let state =
             State { throttle: Throttle::new(Instant::now()), request_timeout: None, cold_since: None };
-        Self { state: Mutex::new(state), series, mandate, alarm }
+        Self { state: Mutex::new(state), series, leadership, cold_start }
     }
 
-    /// No request gets or leaves a slot meanwhile. Slots that the change has freed are then handed out.
+    /// Changes the state while no request can take or release a slot, and then hands out the slots that are free.
     pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
@@ -61,27 +72,33 @@ impl Workload {
         result
     }
 
-    pub fn visit(self: Arc<Self>) -> Result<Visit, Refusal> {
+    pub fn fill_slots(&self) {
+        self.change(|_| {});
+    }
+
+    pub fn admit(self: Arc<Self>) -> Result<Admission, Refusal> {
         let now = Instant::now();
         let mut state = self.state.lock();
         let timeout = state.request_timeout.ok_or(Refusal::MISCONFIGURED)?;
         let place = state.throttle.arrive(now);
-        let slot = self.seek(&mut state, place, false, now);
+        let slot = self.take_or_wait(&mut state, place, false, now);
         drop(state);
-        Ok(Visit { workload: self, deadline: now + timeout, place, slot })
+        Ok(Admission { workload: self, deadline: now + timeout, place, slot })
     }
 
-    fn seek(&self, state: &mut State, place: u64, has_had_slot: bool, now: Instant) -> Slot {
-        if let Some(pod) = self.may_fill(state, now).then(|| state.throttle.take(place, now)).flatten() {
+    fn take_or_wait(&self, state: &mut State, place: u64, has_had_slot: bool, now: Instant) -> Slot {
+        if self.may_fill(state, now)
+            && let Some(pod) = state.throttle.take(place, now)
+        {
             return Slot::Held(pod);
         }
         let (waker, awaited) = oneshot::channel();
         if !state.throttle.wait(place, waker, has_had_slot) {
             return Slot::None;
         }
-        if state.cold_since.is_none() && !state.throttle.has_open_replica() {
+        if state.cold_since.is_none() && !state.throttle.has_available_replica() {
             state.cold_since = Some(now);
-            self.alarm.notify_one();
+            self.cold_start.notify_one();
         }
         Slot::Awaited(awaited)
     }
@@ -105,30 +122,30 @@ impl Workload {
 
     /// Two gateways cannot see each other's requests, so a hard limit holds only if one alone fills the slots.
     fn may_fill(&self, state: &State, now: Instant) -> bool {
-        state.throttle.limit == 0 || self.mandate.next().lead(now).is_some()
+        state.throttle.limit == 0 || self.leadership.lead(now).is_some()
     }
 }
 
-impl Visit {
+impl Admission {
     /// Waits for a slot.
     pub async fn pod(&mut self) -> Result<Endpoint, Refusal> {
         let pod = match &mut self.slot {
             Slot::None => return Err(Refusal::QUEUE_IS_FULL),
             Slot::Held(pod) => return Ok(pod.clone()),
-            Slot::Awaited(awaited) => awaited.await.map_err(|_| Refusal::TURNED_AWAY)?,
+            Slot::Awaited(awaited) => awaited.await.map_err(|_| Refusal::REJECTED_FROM_QUEUE)?,
         };
         self.slot = Slot::Held(pod.clone());
         Ok(pod)
     }
 
-    /// Gives back the slot of a pod that could not be reached, and seeks another. Returns whether every pod
+    /// Gives back the slot of a pod that could not be reached, and asks for another. Returns whether every pod
     /// has failed.
     pub fn try_again(&mut self) -> bool {
         let (now, mut state) = (Instant::now(), self.workload.state.lock());
         let Slot::Held(pod) = &self.slot else { return false };
         state.throttle.release(pod);
         let all_have_failed = state.throttle.refused(pod, now);
-        self.slot = self.workload.seek(&mut state, self.place, true, now);
+        self.slot = self.workload.take_or_wait(&mut state, self.place, true, now);
         self.workload.hand_out(state, now);
         all_have_failed
     }
@@ -142,13 +159,17 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for Admission {
     fn drop(&mut self) {
         let (now, mut state) = (Instant::now(), self.workload.state.lock());
-        // Slots are sent under the lock, so none can be on its way.
+        // Slots are sent under the lock, so one that was sent has arrived by now.
         match &mut self.slot {
             Slot::None => {}
-            Slot::Awaited(awaited) => awaited.try_recv().iter().for_each(|pod| state.throttle.release(pod)),
+            Slot::Awaited(awaited) => {
+                if let Ok(pod) = awaited.try_recv() {
+                    state.throttle.release(&pod)
+                }
+            }
             Slot::Held(pod) => state.throttle.release(pod),
         }
         state.throttle.leave(self.place, now);

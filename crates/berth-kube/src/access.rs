@@ -1,5 +1,4 @@
-//! Asks at the start for every permission that berth will need, so that all that are missing make one
-//! message and not a stream of failures later.
+//! Checks at the start every permission that berth will need, so that one message names all that are missing.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -8,7 +7,6 @@ use http::Request;
 use serde_json::{Value, json};
 
 use crate::{
-    PATIENCE,
     api::{self, Api, within},
     discovery::is_served,
 };
@@ -17,7 +15,7 @@ use crate::{
 pub struct Permission {
     pub verb: &'static str,
     pub group: &'static str,
-    /// With its subresource, as RBAC writes it.
+    /// The resource with its subresource, as RBAC writes it.
     pub resource: &'static str,
 }
 
@@ -45,7 +43,7 @@ pub enum Error {
          such as the one in {manifest}"
     )]
     Denied { missing: String, manifest: &'static str },
-    #[error("cannot check permissions: {0}; check the credentials in the kubeconfig")]
+    #[error("cannot check the permissions of these credentials")]
     Unanswered(#[from] api::Error),
 }
 
@@ -83,11 +81,12 @@ pub async fn required_kinds(api: &Api) -> Vec<Collection> {
 pub async fn try_to_follow(api: &Api, resources: &[Collection]) -> Result<(), Error> {
     let mut denied = Vec::new();
     for resource in resources {
-        let queries = ["limit=1", "watch=true&timeoutSeconds=1"];
+        // Without a version, the server can take 3 s to bring its cache up to date before it answers a watch.
+        let queries = ["limit=1", "watch=true&timeoutSeconds=1&resourceVersion=0"];
         for (permission, query) in Permission::to_follow(resource).into_iter().zip(queries) {
             let request = Request::get(format!("{}?{query}", resource.path())).body(Vec::new());
             let request = request.map_err(|error| api::Error::no_answer(&error))?;
-            match within(PATIENCE, api.open(request)).await? {
+            match within(api::DEFAULT_TIMEOUT, api.open(request)).await? {
                 Err(error) if error.code() == Some(403) => denied.push(permission.to_string()),
                 Err(error @ api::Error::NoAnswer(_)) => return Err(error.into()),
                 _ => {}

@@ -14,12 +14,16 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::{PATIENCE, describe, without_echo};
+use crate::{describe, without_echo};
 
+/// How long the API server has to answer one small request.
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 256 << 20;
 /// The API server asks for at most 32 s. A proxy could ask for anything.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
+/// The pause after a 429 that names none.
+const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const JSON: &str = "application/json";
@@ -27,7 +31,7 @@ const JSON: &str = "application/json";
 /// A client of the API server. By default it sends each request once, and waits 15 s for the reply.
 #[derive(Clone)]
 pub struct Api {
-    pub(crate) client: Client,
+    client: Client,
     timeout: Duration,
     /// How long a request is repeated for while its failures are transient.
     longest_outage: Duration,
@@ -88,7 +92,7 @@ pub struct Metadata {
 
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self { client, timeout: PATIENCE, longest_outage: Duration::ZERO, retries_if_busy: 0 }
+        Self { client, timeout: DEFAULT_TIMEOUT, longest_outage: Duration::ZERO, retries_if_busy: 0 }
     }
 
     /// A client that waits this long for each reply.
@@ -266,7 +270,13 @@ impl Error {
         }
     }
 
-    /// How long to wait before trying again: as the server has asked, and at least `backoff`.
+    /// How long a caller that has no backoff of its own should leave the server alone.
+    pub fn requested_pause(&self) -> Duration {
+        let is_overloaded = self.code() == Some(429) && !self.is_budget_refusal();
+        self.pause(if is_overloaded { DEFAULT_RETRY_AFTER } else { Duration::ZERO })
+    }
+
+    /// How long to wait before trying again: as long as `Retry-After` says, and at least `backoff`.
     pub fn pause(&self, backoff: Duration) -> Duration {
         self.status().and_then(|status| status.retry_after).unwrap_or_default().max(backoff)
     }

@@ -5,11 +5,12 @@ use std::path::Path;
 use http::{HeaderValue, header::USER_AGENT};
 use kube::{
     Client, Config,
-    client::ClientBuilder,
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::{PATIENCE, describe, election::Mandate, transport::WhileLeading};
+use serde::de::IgnoredAny;
+
+use crate::{Api, api, describe, election::Leadership, transport};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -37,26 +38,26 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// A second client, which sends nothing at a moment when the mandate gives no lead.
-    pub fn client_for(&self, mandate: Mandate) -> Result<Client, Error> {
-        let builder = ClientBuilder::try_from((self.config.clone(), WhileLeading(mandate)));
-        builder.map(ClientBuilder::build).map_err(|error| Error::Kubeconfig(describe(&error)))
+    /// A second client, which sends nothing at a moment when this process does not lead.
+    pub fn while_leading(&self, leadership: Leadership) -> Result<Api, Error> {
+        client(&self.config, Some(leadership)).map(Api::new)
     }
 }
 
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection, Error> {
     let mut config = config(kubeconfig, context).await?;
-    // The engine decides what is tried again. A hidden retry would hold a stale decision for minutes.
-    config.default_retry = false;
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION")))));
     let server = config.cluster_url.to_string();
-    let client = Client::try_from(config.clone()).map_err(|error| Error::Kubeconfig(describe(&error)))?;
-    match tokio::time::timeout(PATIENCE, client.apiserver_version()).await {
-        Ok(Ok(_)) => Ok(Connection { client, config }),
-        Ok(Err(kube::Error::Api(status))) if status.code == 401 => Err(Error::Unauthorized(server)),
-        Ok(Err(error)) => Err(Error::Unreachable { server, cause: describe(&error) }),
-        Err(_) => Err(Error::Unreachable { server, cause: format!("no answer in {PATIENCE:?}") }),
+    let client = client(&config, None)?;
+    match Api::new(client.clone()).read("/version").await.and_then(|reply| api::parse(&reply)) {
+        Ok(IgnoredAny) => Ok(Connection { client, config }),
+        Err(error) if error.code() == Some(401) => Err(Error::Unauthorized(server)),
+        Err(error) => Err(Error::Unreachable { server, cause: error.to_string() }),
     }
+}
+
+fn client(config: &Config, leadership: Option<Leadership>) -> Result<Client, Error> {
+    transport::client(config, leadership).map_err(|error| Error::Kubeconfig(describe(&*error)))
 }
 
 async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {

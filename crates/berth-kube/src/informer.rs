@@ -11,7 +11,6 @@ use berth_objects::{
     decode::Decoder,
     kinds::{self, Collection},
 };
-use kube::Client;
 use tokio::{
     sync::mpsc::{self, Receiver, Sender},
     task::JoinSet,
@@ -34,7 +33,7 @@ const REDISCOVERY: Duration = Duration::from_secs(30);
 pub enum Update {
     /// What is known of this kind cannot be trusted until it is listed, resumed or found to be unserved.
     Failed(Kind),
-    /// Nor can it while a list is under way.
+    /// A list is under way, and what is known of this kind cannot be trusted until it ends.
     Listing(Kind),
     /// A watch that had failed has caught up.
     Resumed(Kind),
@@ -49,17 +48,11 @@ pub struct Informers {
 }
 
 impl Informers {
-    pub fn start(client: &Client, decoder: Decoder) -> Self {
+    pub fn start(api: &Api, decoder: Decoder) -> Self {
         let ((sender, updates), decoder) = (mpsc::channel(BACKLOG), Arc::new(decoder));
         let tasks = kinds::watched().map(|(kind, resource)| {
-            Informer {
-                client: client.clone(),
-                kind,
-                resource,
-                decoder: decoder.clone(),
-                updates: sender.clone(),
-            }
-            .run()
+            Informer { api: api.clone(), kind, resource, decoder: decoder.clone(), updates: sender.clone() }
+                .run()
         });
         Self { updates, stale: kinds::watched().map(|(kind, _)| kind).collect(), _tasks: tasks.collect() }
     }
@@ -75,7 +68,7 @@ impl Informers {
         self.updates.try_recv().ok().map(|update| self.track(update))
     }
 
-    /// The kinds of which the updates so far give no whole picture.
+    /// The kinds whose objects are not all known, or not up to date, after the updates so far.
     pub fn stale(&self) -> &BTreeSet<Kind> {
         &self.stale
     }
@@ -97,9 +90,9 @@ fn watch_seconds(kind: Kind) -> u32 {
     if matches!(kind, Kind::Pod | Kind::Node) { 5 } else { 60 }
 }
 
-/// Follows one kind. Its methods return `None` once nobody listens.
+/// Follows one kind. Its methods return `None` once the receiver has been dropped.
 struct Informer {
-    client: Client,
+    api: Api,
     kind: Kind,
     resource: Collection,
     decoder: Arc<Decoder>,
@@ -120,10 +113,10 @@ impl Informer {
         }
     }
 
-    /// Ends with an error that says that the kind has gone, or may no longer be read.
+    /// Sends the updates of a watch until the kind has gone or may no longer be read, and returns that error.
     async fn follow(&self, backoff: &mut Duration) -> Option<Error> {
         let kind = self.kind;
-        let mut watch = Watch::new(Api::new(self.client.clone()), self.resource, watch_seconds(kind));
+        let mut watch = Watch::new(self.api.clone(), self.resource, watch_seconds(kind));
         loop {
             let update = match watch.next().await {
                 Event::Failed(error) if matches!(error.code(), Some(403 | 404)) => return Some(error),
@@ -133,7 +126,7 @@ impl Informer {
                 }
                 Event::Listing => Update::Listing(kind),
                 Event::Listed(keys) => {
-                    // Not back to the shortest pause: a watch may be refused straight after every list.
+                    // The backoff is not reset fully, because a watch may be refused straight after every list.
                     *backoff = (*backoff).min(FIRST_RETRY * 4);
                     Update::Change(Change::Listed { kind, keys })
                 }
@@ -160,7 +153,7 @@ impl Informer {
         object.map_or(Change::Deleted { kind, key }, Change::Applied)
     }
 
-    /// Meanwhile the engine is told that there are none of the kind.
+    /// Waits until the kind is served and may be read. Until then the engine is told that it has no objects.
     async fn wait_until_readable(&self) -> Option<Result<(), Error>> {
         let (mut warned, mut absent) = (false, false);
         loop {
@@ -183,13 +176,13 @@ impl Informer {
 
     /// Anyone may install a CRD that berth's role does not cover, and that must not pause all scheduling.
     async fn availability(&self) -> Result<Availability, Error> {
-        if !is_served(&Api::new(self.client.clone()), &self.resource).await? {
+        if !is_served(&self.api, &self.resource).await? {
             return Ok(Availability::Unserved);
         }
         if !self.resource.optional {
             return Ok(Availability::Readable);
         }
-        match access::try_to_follow(&Api::new(self.client.clone()), &[self.resource]).await {
+        match access::try_to_follow(&self.api, &[self.resource]).await {
             Ok(()) => Ok(Availability::Readable),
             Err(denied @ access::Error::Denied { .. }) => Ok(Availability::Denied(denied)),
             Err(access::Error::Unanswered(error)) => Err(error),

@@ -1,14 +1,16 @@
 //! berth's side of the Kubernetes API.
 //!
-//! At the start, [`connect`] finds the server, [`access`] checks permissions and [`election`] wins the
-//! right to write. Then [`informer`] brings objects in through [`decode`], and [`writer`] and [`events`]
-//! take decisions out. [`listing`] reads a cluster just once, and [`ca_bundle`] serves the webhook.
+//! Every request goes through one client, [`Api`], which [`connect`] makes. [`listing`] reads a collection once,
+//! and [`watch`] follows it. [`access`] checks permissions, [`election`] elects a leader, [`events`] posts
+//! events, [`eviction`] removes pods, and [`store`] keeps a record in a ConfigMap.
+//!
+//! Two modules are the scheduler's alone: [`informer`] turns watches into changes for the engine, and [`writer`]
+//! carries out the engine's writes.
 //!
 //! Internal to berth: this API may change in any release.
 
 pub mod access;
 pub mod api;
-pub mod ca_bundle;
 pub mod connect;
 mod discovery;
 pub mod election;
@@ -21,16 +23,11 @@ mod transport;
 pub mod watch;
 pub mod writer;
 
-use std::time::Duration;
-
 pub use kube::Client;
 
-pub use self::{api::Api, transport::impatient};
+pub use self::api::Api;
 
-/// How long the API server has to answer one small request.
-const PATIENCE: Duration = Duration::from_secs(15);
-
-/// In a pod, the pod's name.
+/// The name of this machine, which in a pod is the pod's name.
 pub fn host_name() -> String {
     std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into())
 }

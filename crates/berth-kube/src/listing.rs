@@ -13,7 +13,7 @@ use crate::{
 };
 
 const PAGE_SIZE: u32 = 500;
-/// Five million objects of one kind. A server that goes on for longer is going in circles.
+/// Five million objects of one kind. A longer list is taken for a server that repeats itself.
 const MAX_PAGES: usize = 10_000;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// A page that fails costs the whole list, which is the last thing that a busy server needs.
@@ -29,7 +29,7 @@ pub enum Error {
     Failed(String),
 }
 
-/// The objects of a list that the server is to send. An empty selector selects all.
+/// Which objects the server is to list. An empty selector selects all.
 #[derive(Clone, Copy)]
 pub enum Selector<'a> {
     All,
@@ -74,7 +74,7 @@ impl Pages {
         Self { pager: Pager::new(&api, collection.path(), Selector::All), collection }
     }
 
-    /// The next objects, each with its `kind` and `apiVersion`. If the list expires, the rest is as it is then.
+    /// The next objects, each with its `kind` and `apiVersion`. If the list expires, it goes on from a later version.
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
         let mut page = self.pager.next::<Value>().await;
         let offered =

@@ -29,11 +29,11 @@ use crate::{
 const OVERDUE: Duration = Duration::from_secs(4);
 pub(crate) const FIRST_RETRY: Duration = Duration::from_millis(250);
 pub(crate) const LONGEST_RETRY: Duration = Duration::from_secs(10);
-/// Far above the largest object that etcd stores.
+/// This is far above the largest object that etcd stores.
 const MAX_EVENT_BYTES: usize = 64 << 20;
 
-/// Nothing marks the end of what a resumed watch has missed. So it is renewed every second, and has caught up
-/// once a second has brought fewer events than this, or after that many seconds.
+/// The server does not say when a resumed watch has replayed all that it missed. So the watch is renewed every
+/// second, and counts as caught up once a second brings fewer events than this, or after `MAX_CATCH_UP_ROUNDS`.
 const CAUGHT_UP_BELOW: usize = 1000;
 const MAX_CATCH_UP_ROUNDS: u32 = 10;
 
@@ -60,8 +60,9 @@ pub struct Watch {
     version: String,
     /// How many more rounds a resumed watch may take to catch up.
     catch_up_rounds: u32,
-    /// The pause before the next request, and that after the next failure.
+    /// How long to wait before the next request.
     pause: Duration,
+    /// How long to wait after the next failure.
     backoff: Duration,
 }
 
@@ -98,7 +99,7 @@ impl Watch {
         }
     }
 
-    /// An event may be lost if this is cancelled.
+    /// Waits for the next event. An event may be lost if this is cancelled.
     pub async fn next(&mut self) -> Event {
         loop {
             if !self.pause.is_zero() {
@@ -166,23 +167,23 @@ impl Watch {
                     self.take_line(&line.map_err(|error| Error::no_answer(&error))?)
                 }
                 None => {
-                    let (ran_its_time, events) = (since.elapsed() >= 2 * FIRST_RETRY, *events);
-                    Ok(self.end_round(ran_its_time, events))
+                    let (ran_to_timeout, events) = (since.elapsed() >= 2 * FIRST_RETRY, *events);
+                    Ok(self.end_round(ran_to_timeout, events))
                 }
             },
         }
     }
 
-    /// The server has closed the watch in good order.
-    fn end_round(&mut self, ran_its_time: bool, events: usize) -> Option<Event> {
+    /// Handles a watch that the server has closed without an error.
+    fn end_round(&mut self, ran_to_timeout: bool, events: usize) -> Option<Event> {
         self.state = State::Closed;
-        if ran_its_time {
+        if ran_to_timeout {
             self.backoff = FIRST_RETRY;
         } else if events == 0 {
             self.pause = FIRST_RETRY;
         }
         let rounds_left = self.catch_up_rounds.checked_sub(1)?;
-        self.catch_up_rounds = if ran_its_time && events < CAUGHT_UP_BELOW { 0 } else { rounds_left };
+        self.catch_up_rounds = if ran_to_timeout && events < CAUGHT_UP_BELOW { 0 } else { rounds_left };
         (self.catch_up_rounds == 0).then_some(Event::Resumed)
     }
 

@@ -1,12 +1,16 @@
-//! What the watches have shown, and who belongs to whom.
+//! The watched objects, indexed by their owners.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::watches::{Body, Kind, Object, Pod, Update, child_key};
+use berth_core::model::Key;
+
+use super::watches::{self, Body, Kind, Object, Pod, Update, parent_key};
 use crate::deployment::Deployment;
 
 pub struct Cluster {
+    /// By UID.
     objects: HashMap<String, Object>,
+    uids: HashMap<(Kind, Key), String>,
     /// UIDs, by [`Object::parent`].
     children: HashMap<String, BTreeSet<String>>,
     stale: HashSet<Kind>,
@@ -14,7 +18,7 @@ pub struct Cluster {
     pub changed: BTreeSet<String>,
 }
 
-pub struct Member<'a> {
+pub struct OwnedPod<'a> {
     pub uid: &'a str,
     pub replica_set: &'a str,
     pub pod: &'a Pod,
@@ -22,24 +26,32 @@ pub struct Member<'a> {
 
 impl Cluster {
     pub fn new() -> Self {
-        let stale = Kind::ALL.into();
-        Self { objects: HashMap::new(), children: HashMap::new(), stale, changed: BTreeSet::new() }
+        let stale = watches::collections().map(|collection| collection.kind).collect();
+        Self {
+            objects: HashMap::new(),
+            uids: HashMap::new(),
+            children: HashMap::new(),
+            stale,
+            changed: BTreeSet::new(),
+        }
     }
 
     pub fn is_in_sync(&self) -> bool {
         self.stale.is_empty()
     }
 
-    pub fn take(&mut self, update: Update) {
+    pub fn apply(&mut self, kind: Kind, update: Update) {
         match update {
-            Update::Object(uid, object) => self.set(uid, object),
-            Update::Failed(kind) => _ = self.stale.insert(kind),
-            Update::Listed(kind, listed) => {
+            Update::Object(key, object) => self.set((kind, key), object),
+            Update::Stale => _ = self.stale.insert(kind),
+            Update::Resumed => _ = self.stale.remove(kind),
+            Update::Listed(listed) => {
                 let gone =
-                    self.objects.iter().filter(|(uid, object)| object.kind == kind && !listed.contains(*uid));
-                let gone: Vec<_> = gone.map(|(uid, _)| uid.clone()).collect();
-                gone.into_iter().for_each(|uid| self.set(uid, None));
-                self.stale.remove(&kind);
+                    self.uids.keys().filter(|(its_kind, key)| *its_kind == kind && !listed.contains(key));
+                for id in gone.cloned().collect::<Vec<_>>() {
+                    self.set(id, None);
+                }
+                self.stale.remove(kind);
             }
         }
     }
@@ -52,24 +64,31 @@ impl Cluster {
     }
 
     pub fn has_namespace(&self, name: &str) -> bool {
-        self.children.contains_key(name)
+        self.uids.contains_key(&("Namespace", Key::cluster_wide(name)))
     }
 
-    pub fn pods_of(&self, deployment: &Deployment) -> Vec<Member<'_>> {
-        let mut members = Vec::new();
+    /// Whether both pods are known, and belong to different ReplicaSets.
+    pub fn are_of_different_replica_sets(&self, namespace: &str, pods: [&str; 2]) -> bool {
+        let owner =
+            |name| Some(&self.objects.get(self.uids.get(&("Pod", Key::new(namespace, name)))?)?.parent);
+        matches!(pods.map(owner), [Some(one), Some(other)] if one != other)
+    }
+
+    pub fn pods_of(&self, deployment: &Deployment) -> Vec<OwnedPod<'_>> {
+        let mut pods = Vec::new();
         for (replica_set, _) in self.children_of(deployment, &deployment.uid) {
             for (uid, body) in self.children_of(deployment, replica_set) {
                 if let Body::Pod(pod) = body {
-                    members.push(Member { uid, replica_set, pod });
+                    pods.push(OwnedPod { uid, replica_set, pod });
                 }
             }
         }
-        members
+        pods
     }
 
     pub fn autoscaler_of(&self, deployment: &Deployment) -> Option<&str> {
         self.children_of(deployment, &deployment.name).find_map(|(_, body)| match body {
-            Body::Autoscaler(name) => Some(name.as_str()),
+            Body::Autoscaler { name } => Some(name.as_str()),
             _ => None,
         })
     }
@@ -79,34 +98,78 @@ impl Cluster {
         within: &Deployment,
         parent: &str,
     ) -> impl Iterator<Item = (&str, &Body)> + use<'_> {
-        let uids = self.children.get(&child_key(&within.namespace, parent)).into_iter().flatten();
+        let uids = self.children.get(&parent_key(&within.namespace, parent)).into_iter().flatten();
         uids.filter_map(|uid| Some((uid.as_str(), &self.objects.get(uid)?.body)))
     }
 
-    fn set(&mut self, uid: String, object: Option<Object>) {
-        if self.objects.get(&uid) == object.as_ref() {
+    fn set(&mut self, id: (Kind, Key), object: Option<Object>) {
+        if self.uids.get(&id).and_then(|uid| self.objects.get(uid)) == object.as_ref() {
             return;
         }
-        self.note_change(&uid);
-        if let Some(Object { parent, .. }) = self.objects.remove(&uid)
-            && let Some(siblings) = self.children.get_mut(&parent)
-            && siblings.remove(&uid)
-            && siblings.is_empty()
-        {
-            self.children.remove(&parent);
+        if let Some(uid) = self.uids.remove(&id) {
+            self.remove(&uid);
         }
         if let Some(object) = object {
+            let uid = object.uid.clone();
             self.children.entry(object.parent.clone()).or_default().insert(uid.clone());
             self.objects.insert(uid.clone(), object);
             self.note_change(&uid);
+            self.uids.insert(id, uid);
+        }
+    }
+
+    fn remove(&mut self, uid: &str) {
+        self.note_change(uid);
+        if let Some(Object { parent, .. }) = self.objects.remove(uid)
+            && let Some(siblings) = self.children.get_mut(&parent)
+            && siblings.remove(uid)
+            && siblings.is_empty()
+        {
+            self.children.remove(&parent);
         }
     }
 
     fn note_change(&mut self, uid: &str) {
         let parent = |uid: &&str| Some(self.objects.get(*uid)?.parent.split_once('/')?.1);
-        // A pod, its ReplicaSet, and that one's Deployment.
+        // The chain of owners is at most a pod, its ReplicaSet and its Deployment.
         let deployment =
             std::iter::successors(Some(uid), parent).take(3).find(|uid| self.deployment(uid).is_some());
         self.changed.extend(deployment.map(str::to_owned));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn add_pod(cluster: &mut Cluster, name: &str, uid: &str, replica_set: &str) {
+        let owner = json!({"kind": "ReplicaSet", "uid": replica_set, "controller": true});
+        let pod =
+            json!({"metadata": {"namespace": "ns", "name": name, "uid": uid, "ownerReferences": [owner]}});
+        let object = watches::read("Pod", &pod.to_string(), &Default::default()).unwrap();
+        cluster.apply("Pod", Update::Object(Key::new("ns", name), object));
+    }
+
+    #[test]
+    fn a_rollout_is_known_by_the_pods_owners_whatever_their_names() {
+        let mut cluster = Cluster::new();
+        for (name, replica_set) in [("gateway-a-1", "old"), ("gateway-b-2", "old"), ("gateway-a-3", "new")] {
+            add_pod(&mut cluster, name, name, replica_set);
+        }
+        let differs = |other| cluster.are_of_different_replica_sets("ns", ["gateway-a-1", other]);
+        assert_eq!(["gateway-b-2", "gateway-a-3", "some-laptop"].map(differs), [false, true, false]);
+    }
+
+    #[test]
+    fn a_list_replaces_a_recreated_object_and_drops_a_missing_one() {
+        let mut cluster = Cluster::new();
+        for (name, uid) in [("recreated", "first"), ("missing", "other"), ("recreated", "second")] {
+            add_pod(&mut cluster, name, uid, "set");
+        }
+        cluster.apply("Pod", Update::Listed([Key::new("ns", "recreated")].into()));
+        assert_eq!(Vec::from_iter(cluster.objects.keys()), ["second"]);
+        assert_eq!(Vec::from_iter(&cluster.children["ns/set"]), ["second"]);
     }
 }

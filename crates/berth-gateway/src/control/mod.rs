@@ -1,4 +1,4 @@
-//! The control loop: watches and load in; routes, replicas and events out.
+//! The control loop. It reads the watches and the load, and writes routes, replica counts and events.
 
 mod cluster;
 mod served;
@@ -6,111 +6,138 @@ mod watches;
 mod writes;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-use berth_kube::{Client, access::Permission, election::Mandate};
+use anyhow::{Context, Result};
+use berth_core::model::Name;
+use berth_kube::{
+    Api,
+    access::Permission,
+    api,
+    election::Leadership,
+    events::{Event, EventQueue},
+    host_name,
+    store::Store,
+};
 use prometheus::Registry;
 use tokio::{
     sync::{Notify, mpsc},
     task::JoinSet,
-    time::{Interval, MissedTickBehavior, interval},
+    time::{Interval, MissedTickBehavior, interval, sleep},
 };
 
 use self::{
     cluster::Cluster,
     served::{Role, Served},
     watches::{Kind, Update},
-    writes::{Writer, Writes},
+    writes::Writes,
 };
-use crate::{hosts::Claims, metrics::Metrics, proxy::Routes, settings::Defaults, workload::Workload};
+use crate::{
+    hosts::HostOwners,
+    metrics::Metrics,
+    settings::Defaults,
+    workload::{Routes, Workload},
+};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Updates that may wait before the watches stop reading.
 const BACKLOG: usize = 1024;
 /// Events wait while this many writes are in flight.
 const BUSY: usize = 32;
-/// Long enough for a dead leader's Lease to expire.
+/// How long a gateway keeps its queues after it last led or was about to. A dead leader's Lease expires within it.
 const LONGEST_TAKEOVER: Duration = Duration::from_secs(20);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+const HOSTS_CONFIG_MAP: &str = "berth-gateway-hosts";
+const HOSTS_KEY: &str = "hosts.json";
 
 pub struct Control {
     pub routes: Arc<Routes>,
-    /// It scales nothing down from then on, since its successor may have requests.
+    /// A stopping gateway scales nothing down, since its successor may have requests.
     pub is_stopping: bool,
     cluster: Cluster,
     /// By UID.
     served: HashMap<String, Served>,
     has_synced: bool,
-    claims: Claims,
-    /// `None` after a write that may or may not have landed.
-    stored_claims: Option<Claims>,
-    is_storing_claims: bool,
-    mandate: Mandate,
-    /// When it last led, or was about to.
+    owners: HostOwners,
+    /// What the ConfigMap holds. `None` after a write that may or may not have landed.
+    stored_owners: Option<HostOwners>,
+    is_storing_owners: bool,
+    leadership: Leadership,
+    /// When this gateway was last the leader or its successor.
     last_in_line: Instant,
     metrics: Metrics,
-    writer: Writer,
-    updates: mpsc::Receiver<Update>,
-    alarm: Arc<Notify>,
+    api: Api,
+    host: Arc<str>,
+    events: EventQueue,
+    /// The namespaces that have an event in flight. Each has one at most, so that none holds up another.
+    posting: HashSet<Name>,
+    updates: mpsc::Receiver<(Kind, Update)>,
+    cold_start: Arc<Notify>,
     ticks: Interval,
     writes: JoinSet<Written>,
-    _watches: JoinSet<Option<()>>,
+    _watches: JoinSet<()>,
 }
 
+/// How a write has ended.
 enum Written {
-    /// With the replicas that it now has, if they were written.
-    Deployment(String, Result<Option<u32>>),
-    Claims(Claims, Result<()>),
-    Event(Result<()>),
+    Deployment {
+        uid: String,
+        writes: Writes,
+        has_succeeded: bool,
+    },
+    /// The owners that are now stored, if the write succeeded.
+    Owners(Option<HostOwners>),
+    /// The event's namespace, and the event again if it was not stored.
+    Event(Name, Result<(), Event>),
 }
 
-/// Those across the cluster.
+/// The permissions that the gateway needs in all namespaces.
 pub fn permissions() -> BTreeSet<Permission> {
-    let reads = Kind::ALL
-        .map(Kind::address)
-        .into_iter()
-        .flat_map(|[group, _, plural]| ["list", "watch"].map(|verb| Permission::new(verb, group, plural)));
+    let reads = watches::collections().flat_map(|collection| Permission::to_follow(&collection));
     let writes = [
-        ("patch", "apps", "deployments/scale"),
-        ("patch", "", "pods"),
-        ("create", "events.k8s.io", "events"),
+        Permission::new("patch", "apps", "deployments/scale"),
+        Permission::new("patch", "", "pods"),
+        Permission::new("create", "events.k8s.io", "events"),
     ];
-    reads.chain(writes.map(|(verb, group, resource)| Permission::new(verb, group, resource))).collect()
+    reads.chain(writes).collect()
 }
 
 impl Control {
     pub async fn start(
-        client: Client,
+        api: &Api,
         defaults: &Defaults,
-        mandate: Mandate,
+        leadership: Leadership,
         registry: &Registry,
     ) -> Result<Self> {
-        let (writer, (sender, updates)) = (Writer(client.clone()), mpsc::channel(BACKLOG));
-        let claims = writer.load_claims().await?;
-        let follow = |kind| watches::follow(client.clone(), kind, defaults.clone(), sender.clone());
+        let (api, (sender, updates)) = (api.with_timeout(WRITE_TIMEOUT), mpsc::channel(BACKLOG));
+        let owners = load_owners(&api).await.with_context(|| format!("ConfigMap {HOSTS_CONFIG_MAP}"))?;
+        let follow = |collection| watches::follow(api.clone(), collection, defaults.clone(), sender.clone());
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
+            _watches: watches::collections().map(follow).collect(),
             routes: Arc::default(),
             is_stopping: false,
             cluster: Cluster::new(),
             served: HashMap::new(),
             has_synced: false,
-            stored_claims: Some(claims.clone()),
-            is_storing_claims: false,
-            claims,
-            mandate,
+            stored_owners: Some(owners.clone()),
+            is_storing_owners: false,
+            owners,
+            leadership: leadership.in_any_term(),
             last_in_line: Instant::now(),
             metrics: Metrics::new(registry)?,
-            writer,
+            api,
+            host: host_name().into(),
+            events: EventQueue::default(),
+            posting: HashSet::new(),
             updates,
-            alarm: Arc::default(),
+            cold_start: Arc::default(),
             ticks,
             writes: JoinSet::new(),
-            _watches: Kind::ALL.into_iter().map(follow).collect(),
         })
     }
 
@@ -122,21 +149,37 @@ impl Control {
     /// Whether requests should be sent to this gateway. A leader that cannot renew its Lease stays ready: no
     /// other can take over while the API server is away, and workloads with no hard limit are still served.
     pub fn is_ready(&self) -> bool {
-        self.has_synced && self.mandate.is_in_line()
+        self.has_synced && (self.leadership.is_last_known_leader() || self.is_successor())
+    }
+
+    /// Whether another gateway leads and is about to stop: it has said so, or its pod is of another ReplicaSet,
+    /// which a rollout stops once this one is ready.
+    fn is_successor(&self) -> bool {
+        self.leadership.other_leader().is_some_and(|leader| {
+            leader.is_leaving
+                || self
+                    .cluster
+                    .are_of_different_replica_sets(self.api.namespace(), [&leader.host, &self.host])
+        })
     }
 
     /// Waits for one thing to happen, and handles it. It can be cancelled without loss.
     pub async fn turn(&mut self) {
         tokio::select! {
-            Some(update) = self.updates.recv() => {
-                self.cluster.take(update);
+            Some((kind, update)) = self.updates.recv() => {
+                self.cluster.apply(kind, update);
                 self.take_changes();
             }
             Some(Ok(written)) = self.writes.join_next() => self.take_outcome(written),
-            () = self.alarm.notified() => self.served.keys().cloned().collect::<Vec<_>>().iter().for_each(|uid| self.wake(uid)),
-            () = self.mandate.changed() => self.served.values().for_each(|served| served.workload.change(|_| {})),
+            () = self.cold_start.notified() => self.uids().iter().for_each(|uid| self.wake(uid)),
+            () = self.leadership.changed() => self.served.values().for_each(|served| served.workload.fill_slots()),
             _ = self.ticks.tick() => self.decide(),
         }
+        self.post_events();
+    }
+
+    fn uids(&self) -> Vec<String> {
+        self.served.keys().cloned().collect()
     }
 
     fn take_changes(&mut self) {
@@ -150,7 +193,7 @@ impl Control {
         for Served { deployment, workload, .. } in gone.iter().filter_map(|uid| self.served.remove(uid)) {
             self.metrics.forget(&deployment.namespace, &deployment.name);
             workload.change(|state| {
-                state.throttle.turn_the_queue_away();
+                state.throttle.reject_waiting();
                 state.throttle.replicas.clear();
             });
             reroutes = true;
@@ -161,8 +204,13 @@ impl Control {
                 self.served.get(&uid).is_none_or(|served| served.deployment.hosts != deployment.hosts);
             let served = self.served.entry(uid.clone()).or_insert_with(|| {
                 let series = self.metrics.series(&deployment.namespace, &deployment.name);
-                let workload = Workload::new(series, self.mandate.clone(), self.alarm.clone());
-                Served::new(deployment, workload, self.has_synced || deployment.is_untouched, Instant::now())
+                let workload = Workload::new(series, self.leadership.clone(), self.cold_start.clone());
+                Served::new(
+                    deployment,
+                    workload,
+                    self.has_synced || deployment.is_first_generation,
+                    Instant::now(),
+                )
             });
             served.update(deployment, &self.cluster);
             self.wake(&uid);
@@ -175,7 +223,7 @@ impl Control {
 
     fn route(&mut self) {
         let deployments = self.served.values().map(|served| &served.deployment).collect();
-        let table = self.claims.settle(deployments, |name| self.cluster.has_namespace(name));
+        let table = self.owners.assign(deployments, |name| self.cluster.has_namespace(name));
         let workload = |uid: &String| Some(self.served.get(uid)?.workload.clone());
         *self.routes.0.write() = table
             .routes
@@ -187,17 +235,19 @@ impl Control {
         for (uid, host) in refused {
             self.served.entry(uid).and_modify(|served| served.refused_hosts.push(host));
         }
-        self.store_claims();
+        self.store_owners();
     }
 
-    fn store_claims(&mut self) {
-        let leads = self.mandate.next().lead(Instant::now()).is_some();
-        if leads && !self.is_storing_claims && self.stored_claims.as_ref() != Some(&self.claims) {
-            self.is_storing_claims = true;
-            let (writer, claims) = (self.writer.clone(), self.claims.clone());
+    fn store_owners(&mut self) {
+        if self.leadership.leads()
+            && !self.is_storing_owners
+            && self.stored_owners.as_ref() != Some(&self.owners)
+        {
+            self.is_storing_owners = true;
+            let (store, owners) = (hosts_store(&self.api), self.owners.clone());
             self.writes.spawn(async move {
-                let stored = writer.store_claims(&claims).await;
-                Written::Claims(claims, stored)
+                let stored = store.overwrite(&serde_json::to_string(&owners).unwrap_or_default()).await;
+                Written::Owners(succeeded(HOSTS_CONFIG_MAP, stored).await.then_some(owners))
             });
         }
     }
@@ -210,31 +260,28 @@ impl Control {
 
     fn decide(&mut self) {
         let (now, role) = (Instant::now(), self.role());
-        for uid in self.served.keys().cloned().collect::<Vec<_>>() {
+        for uid in self.uids() {
             let Some(served) = self.served.get_mut(&uid) else { continue };
             let writes = served.decide(&self.cluster, role, now);
-            if role == Role::Leader && self.writes.len() < BUSY {
-                for warning in served.take_warnings(&self.cluster, now) {
-                    let (writer, deployment) = (self.writer.clone(), served.deployment.clone());
-                    self.writes
-                        .spawn(async move { Written::Event(writer.warn(&deployment, &warning).await) });
+            if role == Role::Leader {
+                for event in served.take_warnings(&self.cluster, now) {
+                    self.queue(event);
                 }
             }
             self.write(&uid, writes);
         }
-        self.store_claims();
+        self.store_owners();
     }
 
     fn role(&mut self) -> Role {
-        let (now, mandate) = (Instant::now(), self.mandate.next());
-        let leads = mandate.lead(now).is_some();
+        let (now, leads) = (Instant::now(), self.leadership.leads());
         self.metrics.leader.set(leads.into());
-        if leads || mandate.is_heir() {
+        if leads || self.is_successor() {
             self.last_in_line = now;
         }
         match leads {
             true if self.cluster.is_in_sync() && !self.is_stopping => Role::Leader,
-            _ if now < self.last_in_line + LONGEST_TAKEOVER => Role::Helper,
+            _ if now < self.last_in_line + LONGEST_TAKEOVER => Role::ScaleUpOnly,
             _ => Role::Standby,
         }
     }
@@ -243,36 +290,64 @@ impl Control {
         let Some(served) = self.served.get_mut(uid).filter(|served| !served.is_writing) else { return };
         if writes != Writes::default() {
             served.is_writing = true;
-            let (writer, deployment) = (self.writer.clone(), served.deployment.clone());
+            let (api, deployment) = (self.api.clone(), served.deployment.clone());
             self.writes.spawn(async move {
-                let written = writer.write(&deployment, &writes).await;
-                Written::Deployment(deployment.uid, written.map(|()| writes.scale_to))
+                let object = format!("{}/{}", deployment.namespace, deployment.name);
+                let has_succeeded = succeeded(&object, writes.apply(&api, &deployment).await).await;
+                Written::Deployment { uid: deployment.uid, writes, has_succeeded }
             });
         }
     }
 
-    fn take_outcome(&mut self, written: Written) {
-        let outcome = match written {
-            Written::Deployment(uid, outcome) => {
-                self.served.entry(uid.clone()).and_modify(|served| served.is_writing = false);
-                outcome.map(|replicas| {
-                    let served = self.served.get_mut(&uid);
-                    served
-                        .zip(replicas)
-                        .into_iter()
-                        .for_each(|(served, replicas)| served.deployment.replicas = replicas);
-                    // A request may have come while it was being scaled to zero.
-                    self.wake(&uid);
-                })
-            }
-            Written::Claims(claims, outcome) => {
-                (self.stored_claims, self.is_storing_claims) = (outcome.is_ok().then_some(claims), false);
-                outcome
-            }
-            Written::Event(outcome) => outcome,
-        };
-        if let Err(error) = outcome {
-            tracing::warn!(error = format!("{error:#}"), "cannot write");
+    fn queue(&mut self, event: Event) {
+        if !self.events.push(event) {
+            tracing::warn!("dropped an event that could not be posted");
         }
     }
+
+    fn post_events(&mut self) {
+        while self.writes.len() < BUSY
+            && let Some(event) = self.events.pop(|namespace| !self.posting.contains(namespace))
+        {
+            let (api, host, namespace) = (self.api.clone(), self.host.clone(), event.namespace().clone());
+            self.posting.insert(namespace.clone());
+            self.writes.spawn(async move { Written::Event(namespace, event.post(&api, &host).await) });
+        }
+    }
+
+    fn take_outcome(&mut self, written: Written) {
+        match written {
+            Written::Deployment { uid, writes, has_succeeded } => {
+                let Some(served) = self.served.get_mut(&uid) else { return };
+                served.is_writing = false;
+                if has_succeeded {
+                    served.deployment.replicas = writes.scale_to.unwrap_or(served.deployment.replicas);
+                    // A request may have come while the Deployment was being scaled to zero.
+                    self.wake(&uid);
+                }
+            }
+            Written::Owners(stored) => (self.stored_owners, self.is_storing_owners) = (stored, false),
+            Written::Event(namespace, outcome) => {
+                self.posting.remove(&namespace);
+                outcome.unwrap_or_else(|event| self.queue(event));
+            }
+        }
+    }
+}
+
+fn hosts_store(api: &Api) -> Store {
+    Store::new(api.clone(), HOSTS_CONFIG_MAP, HOSTS_KEY)
+}
+
+async fn load_owners(api: &Api) -> Result<HostOwners> {
+    let owners = hosts_store(api).load().await?.map(serde_json::from_str).transpose();
+    Ok(owners.context(HOSTS_KEY)?.unwrap_or_default())
+}
+
+/// Logs a failed write, and takes any pause that the server has asked for before the write can be repeated.
+async fn succeeded(object: &str, result: Result<(), api::Error>) -> bool {
+    let Err(error) = result else { return true };
+    tracing::warn!(object, error = error.to_string(), "cannot write");
+    sleep(error.requested_pause()).await;
+    false
 }

@@ -7,46 +7,58 @@ use std::{
     time::{Duration, Instant},
 };
 
+use berth_core::model::Key;
+use berth_kube::events::{Class, Event, Reference};
+
 use super::{
-    cluster::{Cluster, Member},
-    writes::{Warning, Writes},
+    cluster::{Cluster, OwnedPod},
+    writes::Writes,
 };
 use crate::{
-    deployment::{Deployment, Port},
+    deployment::{Deployment, target_port},
     metrics::Sample,
-    proxy::Endpoint,
+    scale_down,
     scaler::{Replicas, Scaler},
     settings::Settings,
-    shrink,
     throttle::Replica,
+    upstream::Endpoint,
     workload::{State, Workload},
 };
 
-/// How long the pods of a scale-down stay withheld. By then they are terminating, unless it was undone in time.
+/// How long the pods of a scale-down go on draining. By then they are terminating, unless it was undone in time.
 const DELETION_DELAY: Duration = Duration::from_secs(5);
-/// An event expires after an hour.
-const REMINDER: Duration = Duration::from_secs(50 * 60);
+/// How often a warning is repeated. By default the API server keeps an event for an hour.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(50 * 60);
+
+const INVALID_ANNOTATION: Class = warning("InvalidAnnotation");
+const SCALED_ELSEWHERE: Class = warning("ScaledElsewhere");
+const HOST_TAKEN: Class = warning("HostTaken");
+
+const fn warning(reason: &'static str) -> Class {
+    Class { r#type: "Warning", reason, action: "Scaling", api_version: "apps/v1", kind: "Deployment" }
+}
 
 pub struct Served {
     /// Its `replicas` are those that we wrote last, until the watch shows a change.
     pub deployment: Deployment,
     pub workload: Arc<Workload>,
     pub refused_hosts: Vec<String>,
-    /// One batch is in flight at a time, so that none overtakes another.
+    /// One batch of writes is in flight at a time, so that none overtakes another.
     pub is_writing: bool,
-    /// The last that were valid.
+    /// The last settings that were valid.
     settings: Option<Settings>,
     scaler: Scaler,
-    shrunk_at: Option<Instant>,
-    warned: BTreeMap<Warning, Instant>,
+    scaled_down_at: Option<Instant>,
+    /// When each warning that still applies was last given, by its class and its note.
+    warned: BTreeMap<(&'static Class, String), Instant>,
 }
 
 /// What this gateway may do at the moment.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Leader,
-    /// It only scales up, for requests of its own.
-    Helper,
+    /// It leads but is stopping or out of sync, or it may lead soon. It scales up for requests of its own.
+    ScaleUpOnly,
     /// It is not about to lead, so a request that waits for a limited slot would wait in vain.
     Standby,
 }
@@ -60,7 +72,7 @@ impl Served {
             is_writing: false,
             settings: None,
             scaler: Scaler::new(is_new, now),
-            shrunk_at: None,
+            scaled_down_at: None,
             warned: BTreeMap::new(),
         }
     }
@@ -77,52 +89,37 @@ impl Served {
         });
     }
 
-    /// For a request that has found no replica.
+    /// Scales up from zero at once if a request is waiting.
     pub fn wake(&self, cluster: &Cluster) -> Writes {
-        let settings =
-            self.settings.as_ref().filter(|_| self.deployment.replicas == 0 && self.rival(cluster).is_none());
-        let is_wanted = |_: &&Settings| self.workload.change(|state| state.throttle.waiting() > 0);
-        Writes { scale_to: settings.filter(is_wanted).map(Scaler::waking_scale), marks: Vec::new() }
+        let is_needed = self.deployment.replicas == 0
+            && self.other_autoscaler(cluster).is_none()
+            && self.workload.change(|state| state.throttle.waiting() > 0);
+        match &self.settings {
+            Some(settings) if is_needed => {
+                Writes { scale_to: Some(Scaler::waking_scale(settings)), ..Writes::default() }
+            }
+            _ => Writes::default(),
+        }
     }
 
-    /// Once a second.
+    /// Decides the number of replicas. It is called once a second.
     pub fn decide(&mut self, cluster: &Cluster, role: Role, now: Instant) -> Writes {
-        let (workload, members) = (self.workload.clone(), cluster.pods_of(&self.deployment));
-        let is_ours = self.rival(cluster).is_none();
-        let Some(settings) = &self.settings else { return Writes::default() };
-        let ready = members.iter().filter(|member| member.pod.is_ready).count() as u32;
+        let (workload, pods) = (self.workload.clone(), cluster.pods_of(&self.deployment));
+        let is_scaled_elsewhere = self.other_autoscaler(cluster).is_some();
+        let ready = pods.iter().filter(|owned| owned.pod.is_ready).count() as u32;
         let replicas = Replicas { wanted: self.deployment.replicas, ready };
         if role != Role::Leader {
-            self.scaler.doubt(now);
+            self.scaler.defer_scale_down(now);
         }
-        // Under one lock, so that a pod that is found idle gets no request before it is withheld.
+        // All this is under one lock, so that a pod that is found idle gets no request before it is draining.
         workload.change(|state| {
-            let throttle = &mut state.throttle;
-            let load = throttle.take_load(now);
+            let Some(settings) = &self.settings else { return Writes::default() };
+            let load = state.throttle.take_load(now);
             let desired = self.scaler.decide(settings, load, replicas, now);
-            let desired = if is_ours { desired } else { replicas.wanted };
-            let (concurrency, queue_length) = (throttle.present(), throttle.waiting());
-            let is_panicking = self.scaler.is_panicking();
-            workload.series.set(Sample { concurrency, queue_length, desired, ready, is_panicking });
-            throttle
-                .replicas
-                .retain(|replica| replica.is_ready || replica.in_flight > 0 || replica.is_withheld);
-            throttle.replicas.iter().for_each(|replica| replica.pod.close_idle());
-            if role == Role::Standby && throttle.limit > 0 {
-                throttle.turn_the_queue_away();
-            }
-
-            let mut writes = Writes::default();
-            self.shrunk_at.take_if(|at| now >= *at + DELETION_DELAY);
-            if self.shrunk_at.is_none() && !self.is_writing {
-                let least = if role == Role::Leader { desired.min(replicas.wanted) } else { replicas.wanted };
-                let step = step_down(state, &members, replicas.wanted, least);
-                self.shrunk_at = step.scale_to.map(|_| now);
-                writes = Writes {
-                    scale_to: step.scale_to,
-                    marks: if role == Role::Leader { step.marks } else { Vec::new() },
-                };
-            }
+            let desired = if is_scaled_elsewhere { replicas.wanted } else { desired };
+            self.sample(state, desired, ready);
+            tidy(state, role);
+            let mut writes = self.scale_down(state, &pods, desired, role, now);
             if desired > replicas.wanted && (role == Role::Leader || load.concurrency > 0.0) {
                 writes.scale_to = Some(desired);
             }
@@ -130,30 +127,72 @@ impl Served {
         })
     }
 
-    /// Those that have not been given lately.
-    pub fn take_warnings(&mut self, cluster: &Cluster, now: Instant) -> Vec<Warning> {
-        let outcome =
-            if self.settings.is_some() { "the last valid settings stay" } else { "it is not served" };
-        let invalid = self.deployment.settings.as_ref().err().map(|problem| format!("{problem}; {outcome}"));
-        let rival = self
-            .rival(cluster)
-            .map(|rival| format!("{rival} scales this Deployment, so the gateway does not"));
-        let hosts = self
-            .refused_hosts
-            .iter()
-            .map(|host| format!("the host {host} belongs to another Deployment or namespace"));
-        let notes = (invalid.map(|note| ("InvalidAnnotation", note)).into_iter())
-            .chain(rival.map(|note| ("ScaledElsewhere", note)))
-            .chain(hosts.map(|note| ("HostTaken", note)));
-        let current: BTreeSet<_> = notes.map(|(reason, note)| Warning { reason, note }).collect();
-        self.warned.retain(|warning, at| current.contains(warning) && now < *at + REMINDER);
-        let fresh: Vec<_> =
-            current.into_iter().filter(|warning| !self.warned.contains_key(warning)).collect();
-        self.warned.extend(fresh.iter().map(|warning| (warning.clone(), now)));
-        fresh
+    fn sample(&self, State { throttle, .. }: &State, desired: u32, ready: u32) {
+        let (concurrency, queue_length) = (throttle.concurrency(), throttle.waiting());
+        let is_panicking = self.scaler.is_panicking();
+        self.workload.series.set(Sample { concurrency, queue_length, desired, ready, is_panicking });
     }
 
-    fn rival(&self, cluster: &Cluster) -> Option<String> {
+    /// Takes the next step down, unless the last is still under way. A gateway that does not lead only puts
+    /// draining pods back into use.
+    fn scale_down(
+        &mut self,
+        state: &mut State,
+        pods: &[OwnedPod],
+        desired: u32,
+        role: Role,
+        now: Instant,
+    ) -> Writes {
+        self.scaled_down_at.take_if(|at| now >= *at + DELETION_DELAY);
+        if self.scaled_down_at.is_some() || self.is_writing {
+            return Writes::default();
+        }
+        let wanted = self.deployment.replicas;
+        if role != Role::Leader {
+            step_down(state, pods, wanted, wanted);
+            return Writes::default();
+        }
+        let step = step_down(state, pods, wanted, desired.min(wanted));
+        self.scaled_down_at = step.scale_to.map(|_| now);
+        Writes { scale_to: step.scale_to, low_costs: step.low_costs }
+    }
+
+    /// Logs the warnings that have not been given lately, and returns them as events.
+    pub fn take_warnings(&mut self, cluster: &Cluster, now: Instant) -> Vec<Event> {
+        let mut current = self.warnings(cluster);
+        self.warned.retain(|warning, at| now < *at + REPEAT_INTERVAL && current.remove(warning));
+        let Deployment { namespace, name, uid, .. } = &self.deployment;
+        let mut events = Vec::new();
+        for (class, note) in current {
+            tracing::warn!(namespace, deployment = name, reason = class.reason, note);
+            let regarding = Reference { key: Key::new(namespace, name), uid: uid.into() };
+            events.push(Event::new(class, "berth-gateway".into(), regarding, &note));
+            self.warned.insert((class, note), now);
+        }
+        events
+    }
+
+    fn warnings(&self, cluster: &Cluster) -> BTreeSet<(&'static Class, String)> {
+        let mut warnings = BTreeSet::new();
+        if let Err(problem) = &self.deployment.settings {
+            let outcome =
+                if self.settings.is_some() { "the last valid settings stay" } else { "it is not served" };
+            warnings.insert((&INVALID_ANNOTATION, format!("{problem}; {outcome}")));
+        }
+        if let Some(other) = self.other_autoscaler(cluster) {
+            warnings.insert((
+                &SCALED_ELSEWHERE,
+                format!("{other} scales this Deployment, so the gateway does not"),
+            ));
+        }
+        for host in &self.refused_hosts {
+            warnings
+                .insert((&HOST_TAKEN, format!("the host {host} belongs to another Deployment or namespace")));
+        }
+        warnings
+    }
+
+    fn other_autoscaler(&self, cluster: &Cluster) -> Option<String> {
         let class = self.settings.as_ref().and_then(|settings| settings.foreign_class.as_ref());
         let autoscaler =
             cluster.autoscaler_of(&self.deployment).map(|name| format!("the HorizontalPodAutoscaler {name}"));
@@ -161,19 +200,30 @@ impl Served {
     }
 }
 
+/// Drops the replicas, the connections and the waiting requests that are of no further use.
+fn tidy(State { throttle, .. }: &mut State, role: Role) {
+    throttle.replicas.retain(|replica| replica.is_ready || replica.in_flight > 0 || replica.is_draining);
+    throttle.replicas.iter().for_each(|replica| replica.pod.close_idle());
+    if role == Role::Standby && throttle.limit > 0 {
+        throttle.reject_waiting();
+    }
+}
+
 /// A pod that is no longer Ready stays while it has requests, so that they count if it recovers.
-fn set_replicas(state: &mut State, members: &[Member], settings: &Settings) {
+fn set_replicas(state: &mut State, pods: &[OwnedPod], settings: &Settings) {
     let replicas = &mut state.throttle.replicas;
     replicas.iter_mut().for_each(|replica| replica.is_ready = false);
-    for Member { uid, pod, .. } in members {
-        let Some((address, port)) = pod.address.zip(Port::chosen(&pod.ports, settings)) else { continue };
-        let (address, speaks_h2c) = (SocketAddr::new(address, port.number), port.speaks_h2c(settings));
-        let is_it = |it: &Replica<Endpoint>| {
+    for OwnedPod { uid, pod, .. } in pods {
+        let Some((ip, (port, speaks_h2c))) = pod.address.zip(target_port(&pod.ports, settings)) else {
+            continue;
+        };
+        let address = SocketAddr::new(ip, port);
+        let is_same = |it: &Replica<Endpoint>| {
             it.pod.uid == *uid && (it.pod.address, it.pod.speaks_h2c) == (address, speaks_h2c)
         };
-        let index = replicas.iter().position(is_it).unwrap_or_else(|| {
+        let index = replicas.iter().position(is_same).unwrap_or_else(|| {
             let mut replica = Replica::new(Endpoint::new(uid.to_string(), address, speaks_h2c));
-            replica.is_withheld = pod.is_marked;
+            replica.is_draining = pod.has_low_cost;
             replicas.push(replica);
             replicas.len() - 1
         });
@@ -181,29 +231,26 @@ fn set_replicas(state: &mut State, members: &[Member], settings: &Settings) {
     }
 }
 
-fn step_down(state: &mut State, members: &[Member], wanted: u32, desired: u32) -> shrink::Step {
+fn step_down(state: &mut State, pods: &[OwnedPod], wanted: u32, desired: u32) -> scale_down::Step {
     let replicas = &mut state.throttle.replicas;
-    let has_marks = members.iter().any(|member| member.pod.is_marked);
-    if desired == wanted && !has_marks && replicas.iter().all(|replica| !replica.is_withheld) {
-        return shrink::Step::default();
+    let has_low_costs = pods.iter().any(|owned| owned.pod.has_low_cost);
+    if desired == wanted && !has_low_costs && replicas.iter().all(|replica| !replica.is_draining) {
+        return scale_down::Step::default();
     }
-    let describe = |Member { uid, replica_set, pod }: &Member| {
+    let describe = |OwnedPod { uid, replica_set, pod }: &OwnedPod| {
         let own = || replicas.iter().filter(|replica| replica.pod.uid == *uid);
-        shrink::Pod {
+        scale_down::Pod {
             name: pod.name.clone(),
             replica_set: replica_set.to_string(),
             is_ready: pod.is_ready,
             in_flight: own().map(|replica| replica.in_flight).sum(),
-            is_withheld: own().any(|replica| replica.is_withheld),
-            is_marked: pod.is_marked,
+            is_draining: own().any(|replica| replica.is_draining),
+            has_low_cost: pod.has_low_cost,
         }
     };
-    let step = shrink::step(members.iter().map(describe).collect(), wanted, desired);
-    let withheld: BTreeSet<_> = members
-        .iter()
-        .filter(|member| step.withheld.contains(&member.pod.name))
-        .map(|member| member.uid)
-        .collect();
-    replicas.iter_mut().for_each(|replica| replica.is_withheld = withheld.contains(replica.pod.uid.as_str()));
+    let step = scale_down::step(pods.iter().map(describe).collect(), wanted, desired);
+    let draining: BTreeSet<_> =
+        pods.iter().filter(|owned| step.draining.contains(&owned.pod.name)).map(|owned| owned.uid).collect();
+    replicas.iter_mut().for_each(|replica| replica.is_draining = draining.contains(replica.pod.uid.as_str()));
     step
 }

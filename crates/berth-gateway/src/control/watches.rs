@@ -1,69 +1,53 @@
-//! Follows Deployments, ReplicaSets, pods, HPAs and namespaces, and keeps of each what the gateway reads.
+//! Watches Deployments, ReplicaSets, pods, HPAs and namespaces, and keeps of each object what the gateway needs.
 
-use std::{collections::HashSet, net::IpAddr, time::Duration};
+use std::{collections::HashSet, net::IpAddr};
 
-use berth_kube::{Client, describe, impatient};
-use futures::StreamExt;
-use kube::{
-    Api, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-    runtime::watcher::{self, Event},
+use berth_core::model::Key;
+use berth_kube::{
+    Api,
+    watch::{Event, Watch},
 };
-use tokio::{sync::mpsc::Sender, time::sleep};
+use berth_objects::kinds::{self, Collection};
+use serde_json::from_str;
+use tokio::sync::mpsc::Sender;
 
 use crate::{
-    deployment::{Deployment, Port, items, text},
+    deployment::Deployment,
+    objects::{self, HorizontalPodAutoscaler, Metadata, PartialObject, Port},
     settings::Defaults,
 };
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-/// Nearly the lowest, and one that nobody else is likely to have set.
-pub const MARK: &str = "-2147483642";
+/// Nearly the lowest cost, and one that nobody else is likely to have set.
+pub const LOW_COST: &str = "-2147483642";
 
 const WATCH_SECONDS: u32 = 20;
-const OVERDUE: Duration = Duration::from_secs(5);
-/// Whole objects are held for as long as their page is.
-const PAGE_SIZE: u32 = 100;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Deployment,
-    ReplicaSet,
-    Pod,
-    HorizontalPodAutoscaler,
-    Namespace,
-}
+/// What an object has in its `kind` field.
+pub type Kind = &'static str;
 
-impl Kind {
-    pub const ALL: [Self; 5] =
-        [Self::Deployment, Self::ReplicaSet, Self::Pod, Self::HorizontalPodAutoscaler, Self::Namespace];
-
-    /// Its group, version and plural.
-    pub fn address(self) -> [&'static str; 3] {
-        match self {
-            Self::Deployment => ["apps", "v1", "deployments"],
-            Self::ReplicaSet => ["apps", "v1", "replicasets"],
-            Self::Namespace => ["", "v1", "namespaces"],
-            Self::Pod => ["", "v1", "pods"],
-            Self::HorizontalPodAutoscaler => ["autoscaling", "v2", "horizontalpodautoscalers"],
-        }
-    }
+pub fn collections() -> impl Iterator<Item = Collection> {
+    let shared = kinds::collections()
+        .filter(|it| matches!(it.kind, "Deployment" | "ReplicaSet" | "Pod" | "Namespace"));
+    shared.chain([
+        kinds::v1("HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers").version("v2")
+    ])
 }
 
 pub enum Update {
-    /// By UID. `None` if it has gone, or is of no interest.
-    Object(String, Option<Object>),
-    /// Any other object of the kind has gone.
-    Listed(Kind, HashSet<String>),
-    Failed(Kind),
+    /// `None` if the object has gone, or is of no interest.
+    Object(Key, Option<Object>),
+    /// What is known of the kind cannot be trusted until the next `Listed` or `Resumed`.
+    Stale,
+    /// A list has ended with these objects. Any other of the kind has gone.
+    Listed(HashSet<Key>),
+    Resumed,
 }
 
 #[derive(PartialEq)]
 pub struct Object {
-    pub kind: Kind,
-    /// Its controller's [`child_key`], or the one of the Deployment that an HPA scales.
+    pub uid: String,
+    /// The [`parent_key`] of its controller, or of the Deployment that an HPA scales.
     pub parent: String,
     pub body: Body,
 }
@@ -73,8 +57,7 @@ pub enum Body {
     Deployment(Box<Deployment>),
     ReplicaSet,
     Pod(Pod),
-    /// By its name.
-    Autoscaler(String),
+    Autoscaler { name: String },
     Namespace,
 }
 
@@ -84,91 +67,83 @@ pub struct Pod {
     pub address: Option<IpAddr>,
     pub ports: Vec<Port>,
     pub is_ready: bool,
-    pub is_marked: bool,
+    pub has_low_cost: bool,
 }
 
 /// An owner reference can name any UID, so it counts only within its own namespace.
-pub fn child_key(namespace: &str, uid_or_name: &str) -> String {
+pub fn parent_key(namespace: &str, uid_or_name: &str) -> String {
     format!("{namespace}/{uid_or_name}")
 }
 
-/// Runs until nobody listens. After a failure it lists afresh, which proves that nothing was missed.
-pub async fn follow(client: Client, kind: Kind, defaults: Defaults, updates: Sender<Update>) -> Option<()> {
-    let [group, version, plural] = kind.address();
-    let resource = ApiResource::from_gvk_with_plural(
-        &GroupVersionKind::gvk(group, version, &format!("{kind:?}")),
-        plural,
-    );
-    let client = impatient(client, Duration::from_secs(WATCH_SECONDS.into()) + OVERDUE);
-    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
-    let mut retry = FIRST_RETRY;
+/// Sends the updates of one kind until the receiver is dropped.
+pub async fn follow(api: Api, collection: Collection, defaults: Defaults, updates: Sender<(Kind, Update)>) {
+    let (kind, mut watch) = (collection.kind, Watch::new(api, collection, WATCH_SECONDS));
     loop {
-        let mut events = watcher::watcher(Api::all_with(client.clone(), &resource), config.clone()).boxed();
-        let mut listed = HashSet::new();
-        let error = loop {
-            let update = match events.next().await? {
-                Ok(Event::<DynamicObject>::Init) => {
-                    listed.clear();
-                    continue;
-                }
-                Ok(Event::InitApply(object)) => {
-                    listed.extend(object.uid());
-                    Update::Object(object.uid().unwrap_or_default(), read(kind, &object, &defaults))
-                }
-                Ok(Event::InitDone) => {
-                    retry = retry.min(4 * FIRST_RETRY);
-                    Update::Listed(kind, std::mem::take(&mut listed))
-                }
-                Ok(Event::Apply(object)) => {
-                    Update::Object(object.uid().unwrap_or_default(), read(kind, &object, &defaults))
-                }
-                Ok(Event::Delete(object)) => Update::Object(object.uid().unwrap_or_default(), None),
-                Err(error) => break describe(&error),
-            };
-            updates.send(update).await.ok()?;
+        let update = match watch.next().await {
+            Event::Applied(key, json) => {
+                let object = read(kind, json.get(), &defaults).unwrap_or_else(|error| {
+                    tracing::warn!(kind, object = %key, error = error.to_string(), "cannot read an object");
+                    None
+                });
+                Update::Object(key, object)
+            }
+            Event::Deleted(key) => Update::Object(key, None),
+            Event::Listing => Update::Stale,
+            Event::Listed(keys) => Update::Listed(keys),
+            Event::Resumed => Update::Resumed,
+            Event::Failed(error) => {
+                tracing::warn!(
+                    kind,
+                    error = error.to_string(),
+                    "watch failed; nothing is scaled down until it is back"
+                );
+                Update::Stale
+            }
         };
-        tracing::warn!(?kind, error, "watch failed; nothing is scaled down until it is back");
-        updates.send(Update::Failed(kind)).await.ok()?;
-        sleep(retry).await;
-        retry = (2 * retry).min(LONGEST_RETRY);
+        if updates.send((kind, update)).await.is_err() {
+            return;
+        }
     }
 }
 
-fn read(kind: Kind, object: &DynamicObject, defaults: &Defaults) -> Option<Object> {
-    let controller = |wanted: &str| {
-        let mut owners = object.owner_references().iter();
-        owners
-            .find(|owner| owner.controller == Some(true) && owner.kind == wanted)
-            .map(|owner| owner.uid.as_str())
+/// Returns `None` for an object that is of no interest.
+pub fn read(kind: Kind, json: &str, defaults: &Defaults) -> serde_json::Result<Option<Object>> {
+    let object = |metadata: &Metadata, parent: Option<&str>, body| {
+        Some(Object { uid: metadata.uid.clone(), parent: parent_key(&metadata.namespace, parent?), body })
     };
-    let (parent, body) = match kind {
-        Kind::Deployment => {
-            let deployment = Deployment::read(&serde_json::to_value(object).ok()?, defaults);
-            ("", Body::Deployment(deployment.is_served.then_some(deployment)?.into()))
+    Ok(match kind {
+        "Deployment" => {
+            let read: objects::Deployment = from_str(json)?;
+            let deployment = Deployment::read(&read, defaults);
+            object(&read.metadata, deployment.is_served.then_some(""), Body::Deployment(deployment.into()))
         }
-        // So that it is found by its name.
-        Kind::Namespace => return Some(Object { kind, parent: object.name_any(), body: Body::Namespace }),
-        Kind::ReplicaSet => (controller("Deployment")?, Body::ReplicaSet),
-        Kind::Pod => (controller("ReplicaSet")?, Body::Pod(read_pod(object)?)),
-        Kind::HorizontalPodAutoscaler => {
-            let target = Some(&object.data["spec"]["scaleTargetRef"])
-                .filter(|target| target["kind"] == "Deployment")?;
-            (text(&target["name"]), Body::Autoscaler(object.name_any()))
+        "ReplicaSet" => {
+            let PartialObject { metadata } = from_str(json)?;
+            object(&metadata, metadata.controller("Deployment"), Body::ReplicaSet)
         }
-    };
-    Some(Object { kind, parent: child_key(&object.namespace()?, parent), body })
+        "Pod" => {
+            let pod: objects::Pod = from_str(json)?;
+            replica(&pod)
+                .and_then(|it| object(&pod.metadata, pod.metadata.controller("ReplicaSet"), Body::Pod(it)))
+        }
+        "HorizontalPodAutoscaler" => {
+            let read: HorizontalPodAutoscaler = from_str(json)?;
+            object(&read.metadata, read.deployment(), Body::Autoscaler { name: read.metadata.name.clone() })
+        }
+        "Namespace" => object(&from_str::<PartialObject>(json)?.metadata, Some(""), Body::Namespace),
+        _ => None,
+    })
 }
 
-/// One that is terminating or has finished is no replica any more.
-fn read_pod(pod: &DynamicObject) -> Option<Pod> {
-    let status = &pod.data["status"];
-    let is_over = pod.metadata.deletion_timestamp.is_some()
-        || ["Succeeded", "Failed"].contains(&text(&status["phase"]));
+/// A pod that is terminating or has finished is no longer a replica.
+fn replica(objects::Pod { metadata, spec, status }: &objects::Pod) -> Option<Pod> {
+    let is_over =
+        metadata.deletion_timestamp.is_some() || matches!(status.phase.as_str(), "Succeeded" | "Failed");
     (!is_over).then(|| Pod {
-        name: pod.name_any(),
-        address: text(&status["podIP"]).parse().ok(),
-        ports: Port::all(&pod.data["spec"]),
-        is_ready: items(&status["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True"),
-        is_marked: pod.annotations().get(DELETION_COST).is_some_and(|cost| cost == MARK),
+        name: metadata.name.clone(),
+        address: status.pod_ip.parse().ok(),
+        ports: spec.tcp_ports(),
+        is_ready: status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True"),
+        has_low_cost: metadata.annotations.get(DELETION_COST).is_some_and(|cost| cost == LOW_COST),
     })
 }

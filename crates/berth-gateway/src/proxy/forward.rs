@@ -1,4 +1,4 @@
-//! One request: its route, its slot, its replica, and the way back.
+//! Routes one request, waits for a slot, sends the request to a replica, and returns the response.
 
 use std::{
     sync::Arc,
@@ -22,21 +22,33 @@ use tokio::{
 use tokio_util::io::InspectReader;
 
 use super::{
-    Refusal,
-    activity::Presence,
-    body::{Exchange, Relay},
-    headers,
-    server::{Client, MAX_HEADER_BYTES},
-    upstream::{Connection, Failure},
+    headers::{self, Peer},
+    response::{Exchange, ResponseBody},
 };
-use crate::workload::Visit;
+use crate::{
+    activity::{Activity, InFlight, RequestBody, Timeouts},
+    listener::Permit,
+    refusal::Refusal,
+    upstream::{Connection, Failure},
+    workload::{Admission, Routes},
+};
 
-/// A pod with no readiness probe is Ready a little before it listens.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
+pub const MAX_HEADER_BYTES: u32 = 64 << 10;
+/// How long refused connections are retried. A pod with no readiness probe is Ready a little before it listens.
+const CONNECT_RETRY_TIME: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-pub type Answer = Response<Either<Relay, String>>;
+pub type Answer = Response<Either<ResponseBody, String>>;
+
+/// A client's connection. A tunnel keeps this alive after hyper is done with the connection.
+pub struct Client {
+    pub routes: Arc<Routes>,
+    pub peer: Peer,
+    pub activity: Arc<Activity>,
+    pub timeouts: Timeouts,
+    pub permit: Permit,
+}
 
 pub async fn answer(client: Arc<Client>, request: Request<Incoming>) -> Answer {
     let is_http1 = request.version() < Version::HTTP_2;
@@ -46,14 +58,14 @@ pub async fn answer(client: Arc<Client>, request: Request<Incoming>) -> Answer {
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         response
     });
-    if is_http1 && client.is_stopping() {
+    if is_http1 && client.permit.is_stopping() {
         response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
     }
     response
 }
 
 async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<Answer, Refusal> {
-    let presence = Presence::new(client.activity.clone());
+    let in_flight = InFlight::new(client.activity.clone());
     // hyper refuses a head that is incomplete at the limit, but one read can take it past that.
     if headers::size(&request) > MAX_HEADER_BYTES as usize {
         return Err(Refusal::HEAD_TOO_LARGE);
@@ -63,22 +75,22 @@ async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<A
     }
     let host = headers::host(&request).ok_or(Refusal::BAD_HOST)?;
     let workload = host.to_str().ok().and_then(|host| client.routes.find(host));
-    let mut visit = workload.ok_or(Refusal::UNKNOWN_HOST)?.visit()?;
+    let mut admission = workload.ok_or(Refusal::UNKNOWN_HOST)?.admit()?;
 
     let protocol = headers::upgrade(&request);
     let client_side = protocol.is_some().then(|| upgrade::on(&mut request));
     headers::forward(request.headers_mut(), &host, &client.peer, protocol);
-    let request = request.map(|body| Relay::of_request(body, client.activity.clone()));
-    let sent = timeout_at(visit.deadline.into(), send(&mut visit, request, &host)).await;
+    let request = request.map(|body| RequestBody::new(body, client.activity.clone()));
+    let sent = timeout_at(admission.deadline.into(), send(&mut admission, request, &host)).await;
     let sent = sent.unwrap_or(Err(Refusal::TIMED_OUT));
-    visit.count(sent.as_ref().map_or_else(|refusal| refusal.0, |(response, _)| response.status()));
+    admission.count(sent.as_ref().map_or_else(|refusal| refusal.0, |(response, _)| response.status()));
     let (mut response, connection) = sent?;
 
-    let exchange = Exchange { visit, connection, presence: presence.answered() };
+    let exchange = Exchange { admission, connection, in_flight: in_flight.answered() };
     *response.version_mut() = Version::HTTP_11;
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         headers::strip_hop_by_hop(response.headers_mut());
-        return Ok(response.map(|body| Either::Left(Relay::of_response(body, exchange))));
+        return Ok(response.map(|body| Either::Left(ResponseBody::new(body, exchange))));
     }
     let (client_side, protocol) =
         client_side.zip(response.headers().get(UPGRADE).cloned()).ok_or(Refusal::UPSTREAM_FAILED)?;
@@ -88,16 +100,16 @@ async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<A
     Ok(response.map(|_| Either::Right(String::new())))
 }
 
-/// Tries other pods for as long as nothing has been sent.
+/// Sends the request, and tries other pods for as long as no byte of it has been sent.
 async fn send(
-    visit: &mut Visit,
-    mut request: Request<Relay>,
+    admission: &mut Admission,
+    mut request: Request<RequestBody>,
     host: &HeaderValue,
 ) -> Result<(Response<Incoming>, Option<Connection>), Refusal> {
     let (is_grpc, upgrades) = (headers::is_grpc(&request), request.headers().contains_key(UPGRADE));
     let (mut failing_since, mut pause) = (None, FIRST_PAUSE);
     loop {
-        let pod = visit.pod().await?;
+        let pod = admission.pod().await?;
         let sent = if is_grpc || (pod.speaks_h2c && !upgrades) {
             headers::to_http2(&mut request, host).ok_or(Refusal::BAD_HOST)?;
             Box::pin(pod.send_http2(request)).await.map(|response| (response, None))
@@ -113,9 +125,9 @@ async fn send(
                 return Err(Refusal::UPSTREAM_FAILED);
             }
         };
-        if !visit.try_again() {
+        if !admission.try_again() {
             failing_since = None;
-        } else if failing_since.get_or_insert_with(Instant::now).elapsed() < CONNECT_PATIENCE {
+        } else if failing_since.get_or_insert_with(Instant::now).elapsed() < CONNECT_RETRY_TIME {
             sleep(pause).await;
             pause = (pause * 3 / 2).min(LONGEST_PAUSE);
         } else {
@@ -125,15 +137,15 @@ async fn send(
     }
 }
 
-/// It keeps its slot, and a gateway that is stopping, until it ends.
+/// Copies bytes both ways after an upgrade. Until it ends, it holds its slot, and a stopping gateway waits for it.
 async fn tunnel(client: Arc<Client>, [near, far]: [OnUpgrade; 2], _exchange: Exchange) {
     let copying = async {
-        let watched = |side| InspectReader::new(TokioIo::new(side), |_| client.activity.moved());
+        let watched = |side| InspectReader::new(TokioIo::new(side), |_| client.activity.note_progress());
         let (mut near, mut far) = (watched(near.await?), watched(far.await?));
         anyhow::Ok(copy_bidirectional(&mut near, &mut far).await?)
     };
     tokio::select! {
         _ = copying => {}
-        () = client.activity.stalled(client.patience) => {}
+        () = client.activity.stalled(client.timeouts) => {}
     }
 }

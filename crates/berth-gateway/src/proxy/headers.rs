@@ -39,22 +39,25 @@ impl Peer {
     }
 }
 
-/// About as many bytes as its target and headers took.
+/// Roughly the number of bytes in the request's target and headers.
 pub fn size<B>(request: &Request<B>) -> usize {
     let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
     target + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
 }
 
-/// An authority in the request's target wins. With two `Host`s, a replica might read the one that we did not.
+/// The authority in the request's target, or else its `Host`. Two `Host` headers are refused, because a replica
+/// might read the one that the gateway did not.
 pub fn host<B>(request: &Request<B>) -> Option<HeaderValue> {
     if let Some(authority) = request.uri().authority() {
         return authority.as_str().try_into().ok();
     }
     let mut hosts = request.headers().get_all(HOST).iter();
-    hosts.next().filter(|_| hosts.next().is_none()).cloned()
+    let (first, second) = (hosts.next(), hosts.next());
+    if second.is_none() { first.cloned() } else { None }
 }
 
-/// The protocol that the client asks to switch to. Not h2c, whose later requests nobody would count.
+/// The protocol that the client asks to switch to. An upgrade to h2c is ignored, because the requests
+/// inside it would not be counted.
 pub fn upgrade<B>(request: &Request<B>) -> Option<HeaderValue> {
     let (headers, protocol) = (request.headers(), request.headers().get(UPGRADE)?);
     let is_asked = request.version() == Version::HTTP_11 && lists(headers, &CONNECTION, "upgrade");
@@ -68,16 +71,18 @@ pub fn is_grpc<B>(request: &Request<B>) -> bool {
     request.version() == Version::HTTP_2 && request.headers().get(CONTENT_TYPE).is_some_and(is_grpc)
 }
 
-/// All that does not depend on the replica's protocol.
+/// Makes the changes to a request's headers that do not depend on the replica's protocol.
 pub fn forward(headers: &mut HeaderMap, host: &HeaderValue, peer: &Peer, upgrade: Option<HeaderValue>) {
     let takes_trailers = lists(headers, &TE, "trailers");
     strip_hop_by_hop(headers);
-    // The server has answered it by the time that the body is read.
+    // hyper sends `100 Continue` itself when the body is first read.
     headers.remove(EXPECT);
     if takes_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    upgrade.into_iter().for_each(|protocol| ask_to_upgrade(headers, protocol));
+    if let Some(protocol) = upgrade {
+        ask_to_upgrade(headers, protocol);
+    }
     headers.entry(&FORWARDED_HOST).or_insert_with(|| host.clone());
     headers.entry(&FORWARDED_PROTO).or_insert(HeaderValue::from_static("http"));
     headers.append(&FORWARDED_FOR, peer.value.clone());
@@ -87,7 +92,9 @@ pub fn forward(headers: &mut HeaderMap, host: &HeaderValue, peer: &Peer, upgrade
             IpAddr::V4(address) => format!("for={address}"),
             IpAddr::V6(address) => format!("for=\"[{address}]\""),
         };
-        element.try_into().into_iter().for_each(|element| _ = headers.append(FORWARDED, element));
+        if let Ok(element) = element.try_into() {
+            headers.append(FORWARDED, element);
+        }
         join(headers, &FORWARDED, b", ");
     }
 }
@@ -105,7 +112,7 @@ pub fn to_http1(request: &mut Request<impl Body>, host: &HeaderValue) {
     }
 }
 
-/// `None` if the host is no authority.
+/// Returns `None` if the host is not a valid authority.
 pub fn to_http2<B>(request: &mut Request<B>, host: &HeaderValue) -> Option<()> {
     let target = Uri::builder().scheme("http").authority(host.as_bytes()).path_and_query(path(request.uri()));
     *request.uri_mut() = target.build().ok()?;
@@ -124,7 +131,9 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
         let named = tokens(headers, &CONNECTION).filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
         found.extend(named.filter_map(|token| HeaderName::from_bytes(token).ok()));
     }
-    found.into_iter().for_each(|name| _ = headers.remove(name));
+    for name in found {
+        headers.remove(name);
+    }
 }
 
 pub fn ask_to_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {
@@ -148,7 +157,7 @@ fn lists(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
     tokens(headers, name).any(|listed| listed.eq_ignore_ascii_case(token.as_bytes()))
 }
 
-/// Makes one line of a header that has several.
+/// Joins a header's lines into one.
 fn join(headers: &mut HeaderMap, name: &HeaderName, separator: &[u8]) {
     if let Entry::Occupied(mut lines) = headers.entry(name)
         && lines.iter().nth(1).is_some()

@@ -7,7 +7,7 @@ use tokio::{
     sync::oneshot,
 };
 
-/// They end, with all their tasks, when this is dropped.
+/// The threads end, with all their tasks, when this is dropped.
 pub struct Threads {
     runtimes: Vec<(Handle, oneshot::Sender<()>)>,
     turn: usize,
@@ -25,7 +25,7 @@ impl Threads {
         Ok(Self { runtimes: (0..count.get()).map(start).collect::<io::Result<_>>()?, turn: 0 })
     }
 
-    /// On each thread in turn.
+    /// Spawns the task on the next thread, round robin.
     pub fn spawn(&mut self, task: impl Future<Output: Send> + Send + 'static) {
         self.turn = (self.turn + 1) % self.runtimes.len();
         self.runtimes[self.turn].0.spawn(task);

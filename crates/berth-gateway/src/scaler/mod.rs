@@ -1,4 +1,5 @@
-//! How many replicas a load needs, by the rules of Knative's autoscaler.
+//! How many replicas a load needs, by the rules of Knative's autoscaler (`pkg/autoscaler/scaling` in Knative
+//! Serving).
 
 mod window;
 
@@ -10,15 +11,15 @@ use std::{
 use self::window::Window;
 use crate::settings::{Metric, Settings};
 
-/// How long the initial scale is insisted on, if that many pods never turn Ready.
+/// How long the initial scale is kept as a floor, if that many pods never turn Ready.
 const PROGRESS_DEADLINE: Duration = Duration::from_secs(600);
-/// So that 7 requests at 70% of 10 need one replica, whatever floating point makes of it.
+/// Absorbs floating-point error, so that 7 requests at 70% of a target of 10 need one replica.
 const ROUNDING: f64 = 1e-9;
 
-/// Since the last decision. Requests that wait count too.
+/// The load since the last decision. Requests that wait count too.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
-    /// Averaged over the time.
+    /// The requests in flight, averaged over the time.
     pub concurrency: f64,
     pub per_second: f64,
 }
@@ -35,12 +36,12 @@ pub struct Scaler {
     concurrency: Window,
     per_second: Window,
     last_decision: Instant,
-    /// Since when it has seen all the load.
-    informed_since: Instant,
-    /// Until the initial scale is reached, when that is given up.
+    /// Since when this gateway has seen all the load.
+    observed_since: Instant,
+    /// The deadline for reaching the initial scale. `None` once it has been reached or given up.
     initial_until: Option<Instant>,
     panic: Option<Panic>,
-    /// The decisions within the scale-down delay that no later one has matched, so the highest comes first.
+    /// The decisions within the scale-down delay that are higher than every later one, the highest first.
     delayed: VecDeque<(Instant, u32)>,
     idle_since: Option<Instant>,
 }
@@ -51,13 +52,13 @@ struct Panic {
 }
 
 impl Scaler {
-    /// The initial scale is for a Deployment that `is_new`, and not for one that a restart finds asleep.
+    /// The initial scale is for a Deployment that `is_new`, and not for one that a restarted gateway finds at zero.
     pub fn new(is_new: bool, now: Instant) -> Self {
         Self {
             concurrency: Window::default(),
             per_second: Window::default(),
             last_decision: now,
-            informed_since: now,
+            observed_since: now,
             initial_until: is_new.then(|| now + PROGRESS_DEADLINE),
             panic: None,
             delayed: VecDeque::new(),
@@ -65,16 +66,16 @@ impl Scaler {
         }
     }
 
-    /// Another gateway may have had requests until now, so nothing is shrunk for a stable window.
-    pub fn doubt(&mut self, now: Instant) {
-        self.informed_since = now;
+    /// Allows no scale-down for a stable window from now, as when another gateway may have had requests.
+    pub fn defer_scale_down(&mut self, now: Instant) {
+        self.observed_since = now;
     }
 
     pub fn is_panicking(&self) -> bool {
         self.panic.is_some()
     }
 
-    /// For a request that finds no replica. It does not wait for a decision.
+    /// The replicas to scale to at once when a request finds none.
     pub fn waking_scale(settings: &Settings) -> u32 {
         settings.clamp(settings.activation_scale)
     }
@@ -92,8 +93,8 @@ impl Scaler {
         let desired = self.with_delay(settings, desired, now);
         let desired = self.with_last_pod(settings, desired, replicas, now);
         let desired = desired.max(self.initial_floor(settings, replicas, now));
-        let is_informed = now.duration_since(self.informed_since) >= settings.window;
-        settings.clamp(if is_informed { desired } else { desired.max(replicas.wanted) })
+        let has_observed_a_window = now.duration_since(self.observed_since) >= settings.window;
+        settings.clamp(if has_observed_a_window { desired } else { desired.max(replicas.wanted) })
     }
 
     /// The replicas that the stable window and the panic window call for.
@@ -110,7 +111,7 @@ impl Scaler {
                 true => window.weighted_average(seconds),
                 false => window.average(seconds),
             };
-            // A long request needs its replica, though it is no arrival.
+            // A long request needs its replica, even if the metric counts only arrivals.
             let is_in_use = self.concurrency.average(seconds) > 0.0;
             ((average / settings.target() - ROUNDING).ceil() as u32).max(is_in_use.into())
         })
@@ -141,7 +142,7 @@ impl Scaler {
         self.delayed.front().map_or(desired, |&(_, highest)| highest)
     }
 
-    /// The grace period and the retention period run side by side.
+    /// Keeps the last pod for the longer of the grace period and the retention period.
     fn with_last_pod(&mut self, settings: &Settings, desired: u32, replicas: Replicas, now: Instant) -> u32 {
         if desired > 0 || !settings.enable_scale_to_zero {
             self.idle_since = None;
@@ -157,7 +158,7 @@ impl Scaler {
         let is_over = |until: &mut Instant| replicas.ready >= initial || now >= *until;
         if self.initial_until.take_if(is_over).is_some() && settings.initial_scale.is_some() {
             // The pods get a stable window in which to be used.
-            self.doubt(now);
+            self.defer_scale_down(now);
         }
         self.initial_until.map_or(0, |_| initial)
     }

@@ -2,18 +2,20 @@
 
 use std::collections::VecDeque;
 
-/// The newest comes first.
+/// One load for each second, the newest first.
 #[derive(Default)]
 pub struct Window(VecDeque<f64>);
 
 impl Window {
-    /// Adds this many seconds of one load, and keeps `length`.
+    /// Adds this many seconds of one load, and keeps the newest `length` seconds.
     pub fn record(&mut self, load: f64, seconds: usize, length: usize) {
         // A series begins with its first load, so that a burst is not averaged with the silence before it.
         if self.0.iter().all(|&earlier| earlier == 0.0) {
             self.0.clear();
         }
-        (0..seconds.min(length)).for_each(|_| self.0.push_front(load));
+        for _ in 0..seconds.min(length) {
+            self.0.push_front(load);
+        }
         self.0.truncate(length);
     }
 

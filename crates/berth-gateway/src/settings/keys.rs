@@ -8,8 +8,9 @@ use super::{
 const HOUR: u64 = 3600;
 
 pub struct Key {
+    /// Its key in the configuration file.
     pub in_file: Option<&'static str>,
-    /// The current spelling first. One with no slash is Knative's.
+    /// Its annotations, the current spelling first. A name with no slash takes Knative's prefix.
     names: &'static [&'static str],
     /// The error says what was expected.
     pub set: fn(&mut Settings, &str) -> Result<(), String>,
@@ -21,6 +22,12 @@ impl Key {
             .iter()
             .map(|name| if name.contains('/') { name.to_string() } else { format!("{PREFIX}{name}") })
     }
+}
+
+/// The annotations for a setting, the current spelling first. `name` is that spelling without its prefix.
+pub fn spellings(name: &str) -> impl Iterator<Item = String> {
+    let is_named = |key: &&Key| key.names.first().and_then(|first| first.rsplit('/').next()) == Some(name);
+    KEYS.iter().find(is_named).into_iter().flat_map(Key::annotations)
 }
 
 /// `key in the file, [annotations], field = how its text is read`
@@ -85,7 +92,7 @@ pub const KEYS: &[Key] = &[
     key!(Some("idle-timeout"), [], idle_timeout = |text| duration(text, 1, 24 * HOUR)),
 ];
 
-/// Another class has metrics of its own.
+/// Another class of autoscaler has metrics of its own, so its metric is not checked.
 fn set_metric(settings: &mut Settings, text: &str) -> Result<(), String> {
     if settings.foreign_class.is_none() {
         settings.metric = one_of(text, &[("concurrency", Metric::Concurrency), ("rps", Metric::Rps)])?;
@@ -93,7 +100,7 @@ fn set_metric(settings: &mut Settings, text: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// They are not kept here, since a Deployment holds on to its hosts while another annotation is wrong.
+/// Hosts are only checked here. They are kept outside the settings, so that they outlast an invalid annotation.
 fn check_hosts(_: &mut Settings, text: &str) -> Result<(), String> {
     let hosts: Vec<_> = text.split(',').filter(|name| !name.trim().is_empty()).map(host).collect();
     if hosts.len() > MAX_HOSTS || hosts.contains(&None) {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use self::keys::KEYS;
-pub use self::values::host;
+pub use self::{keys::spellings, values::host};
 
 pub const PREFIX: &str = "autoscaling.knative.dev/";
 pub const HARD_LIMIT: &str = "berth.dev/container-concurrency";
@@ -26,9 +26,9 @@ pub enum Metric {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "kebab-case")]
 pub struct Settings {
-    /// Its `class` asks for another autoscaler.
+    /// The `class` annotation, if it names an autoscaler other than Knative's KPA.
     pub foreign_class: Option<String>,
     pub metric: Metric,
     pub target: Option<f64>,
@@ -37,38 +37,38 @@ pub struct Settings {
     #[serde(skip)]
     pub default_rps_target: f64,
     pub target_utilization_percentage: f64,
-    /// The hard limit for each replica. 0 is none.
+    /// The hard limit for each replica. 0 means no limit.
     pub container_concurrency: usize,
 
     pub min_scale: u32,
-    /// 0 is no limit.
+    /// 0 means no limit.
     pub max_scale: u32,
-    /// With none, a Deployment starts with its own `replicas`, whose default is Knative's too.
+    /// If unset, a Deployment starts with its own `replicas`, whose default of 1 is Knative's too.
     pub initial_scale: Option<u32>,
     pub activation_scale: u32,
 
-    #[serde(serialize_with = "written")]
+    #[serde(serialize_with = "as_text")]
     pub window: Duration,
     pub weighs_recent_seconds: bool,
     pub panic_window_percentage: f64,
     pub panic_threshold_percentage: f64,
     pub max_scale_up_rate: f64,
     pub max_scale_down_rate: f64,
-    #[serde(serialize_with = "written")]
+    #[serde(serialize_with = "as_text")]
     pub scale_down_delay: Duration,
     pub enable_scale_to_zero: bool,
-    #[serde(serialize_with = "written")]
+    #[serde(serialize_with = "as_text")]
     pub scale_to_zero_grace_period: Duration,
-    #[serde(serialize_with = "written")]
+    #[serde(serialize_with = "as_text")]
     pub scale_to_zero_pod_retention_period: Duration,
 
-    /// A number or a name. With none, the first container port.
+    /// A port's number or name. If unset, the first container port is used.
     pub port: Option<String>,
-    /// With none, the port's name tells.
+    /// Whether the replicas speak h2c. If unset, the port's name decides.
     pub h2c: Option<bool>,
     pub queue_length: usize,
-    /// For the wait in the queue and the response's head together.
-    #[serde(serialize_with = "written")]
+    /// The limit on the wait in the queue and the response's head together.
+    #[serde(serialize_with = "as_text")]
     pub request_timeout: Duration,
     #[serde(skip)]
     pub header_timeout: Duration,
@@ -76,7 +76,7 @@ pub struct Settings {
     pub idle_timeout: Duration,
 }
 
-fn written<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+fn as_text<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&humantime::format_duration(*span))
 }
 
@@ -115,7 +115,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// An annotation of an earlier place wins, in whichever spelling. The error names the annotation.
+    /// Applies annotations to the defaults. An earlier map in `places` wins, in whichever spelling. The error
+    /// names the annotation.
     pub fn annotated(defaults: &Defaults, places: &[&Annotations]) -> Result<Self, String> {
         let mut settings = defaults.0.clone();
         for key in KEYS {

@@ -1,4 +1,4 @@
-//! The forms of a setting's text. Each error says what was expected.
+//! Parsers for a setting's text. Each error says what was expected.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     chosen.ok_or_else(|| choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" or "))
 }
 
-/// As requests are matched. The `.svc` names belong to the Deployments that they name.
+/// Normalizes a host as requests are matched. A `.svc` name is refused, since it belongs to the Deployment it names.
 pub fn host(text: &str) -> Option<String> {
     let host = text.trim().trim_end_matches('.').to_ascii_lowercase();
     let is_label = |label: &str| {

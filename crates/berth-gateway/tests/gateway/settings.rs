@@ -26,8 +26,12 @@ pub fn object(own: &str, of_template: &str) -> Value {
     })
 }
 
+pub fn parse(object: Value, defaults: &Defaults) -> Deployment {
+    Deployment::read(&serde_json::from_value(object).unwrap(), defaults)
+}
+
 fn read(own: &str, of_template: &str) -> Result<Settings, String> {
-    Deployment::read(&object(own, of_template), &Defaults::default()).settings
+    parse(object(own, of_template), &Defaults::default()).settings
 }
 
 pub fn settings(own: &str) -> Settings {
@@ -87,7 +91,7 @@ fn a_bad_annotation_is_named_with_what_was_expected() {
 fn annotations_override_the_files_defaults() {
     let file = json!({"enable-scale-to-zero": false, "stable-window": "1m30s", "min-scale": "2",
                       "container-concurrency-target-percentage": 0.5});
-    let read = Deployment::read(&object("min-scale=1", ""), &defaults(file).unwrap()).settings.unwrap();
+    let read = parse(object("min-scale=1", ""), &defaults(file).unwrap()).settings.unwrap();
     assert_eq!((read.enable_scale_to_zero, read.window), (false, Duration::from_secs(90)));
     assert_eq!((read.min_scale, read.target()), (1, 50.0));
 }
@@ -100,7 +104,7 @@ fn a_key_that_the_file_gets_wrong_is_named() {
 
 #[test]
 fn only_an_annotated_deployment_that_is_not_knatives_is_served() {
-    let is_served = |object| Deployment::read(&object, &Defaults::default()).is_served;
+    let is_served = |object| parse(object, &Defaults::default()).is_served;
     assert!(is_served(object("", "target=1")));
     assert!(!is_served(object("berth.dev/hosts=a.test", "")));
     let mut revision = object("target=1", "");

@@ -51,7 +51,7 @@ fn slots_go_in_order_of_arrival_within_the_limit_and_none_is_left_idle() {
             }
             let on = |pod| requests.values().filter(|&&its| its == pod).count();
             assert!(requests.values().is_sorted_by_key(Option::is_none), "seed {seed}: one has overtaken");
-            assert!(on(None) <= 5 && throttle.present() == requests.len(), "seed {seed}");
+            assert!(on(None) <= 5 && throttle.concurrency() == requests.len(), "seed {seed}");
             for Replica { pod, is_ready, .. } in &throttle.replicas {
                 assert!(
                     on(Some(*pod)) == limit || (on(Some(*pod)) < limit && (on(None) == 0 || !is_ready)),

@@ -1,86 +1,99 @@
 //! Leader election on a Lease. Every write names the version that it replaces, so only one can win.
 //!
-//! The [`Elector`] makes the calls, `candidate` decides when the Lease may be taken, and a [`Mandate`]
+//! The [`Elector`] makes the calls, `candidate` decides when the Lease may be taken, and a [`Leadership`]
 //! tells the rest of the process whether it may write.
 
 mod candidate;
-mod mandate;
+mod leadership;
+mod lease;
 
 use std::{
     hash::{BuildHasher, RandomState},
     time::{Duration, Instant},
 };
 
-use k8s_openapi::{
-    api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
-};
-use kube::{Api, ResourceExt, api::PostParams};
+use jiff::Timestamp;
+use serde_json::json;
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
 
-pub use self::mandate::{Lead, Mandate};
+pub use self::leadership::{Lead, Leadership, OtherLeader};
 use self::{
-    candidate::{Candidate, LEASE_DURATION, Move, holder},
-    mandate::Standing,
+    candidate::{Action, Candidate, LEASE_DURATION},
+    leadership::LeaderState,
+    lease::Lease,
 };
-use crate::{describe, host_name};
+use crate::{
+    api::{self, Api, within},
+    host_name,
+};
 
 /// How long a leader may write after it has sent a renewal. The rest of the lease duration is for its
 /// last writes to land.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
-/// How often a standby looks, and how soon a failed call is repeated.
+/// How often a standby reads the Lease, and how soon a failed call is repeated.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(4);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Holds [`Lead::handover`] on a Lease that has been released.
+/// The annotation that holds [`Lead::handover`] on a Lease that has been released.
 const HANDOVER: &str = "berth.dev/pods-seen";
-/// On a Lease whose holder will soon release it.
+/// The annotation on a Lease whose holder will soon release it.
 const LEAVING: &str = "berth.dev/leaving";
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "cannot elect a leader on Lease {lease}: {cause}; berth must be allowed to get, create and update it, \
-     or run alone with --leader-elect=false"
+    "cannot elect a leader on Lease {lease} (berth must be allowed to get, create and update it, or run alone \
+     with --leader-elect=false)"
 )]
 pub struct Error {
     lease: String,
-    pub cause: String,
+    #[source]
+    pub cause: api::Error,
 }
 
 pub struct Elector {
-    api: Api<Lease>,
+    api: Api,
     name: String,
     candidate: Candidate,
-    /// As our last write left it, which saves reading it before a renewal.
+    /// The Lease as our last write left it, which saves reading it before a renewal.
     held: Option<Lease>,
     is_leaving: bool,
-    standing: watch::Sender<Standing>,
+    state: watch::Sender<LeaderState>,
+}
+
+/// Does the work while the elector, if there is one, renews the Lease or waits for it.
+pub async fn campaigning<T>(elector: Option<&mut Elector>, work: impl Future<Output = T>) -> T {
+    let Some(elector) = elector else { return work.await };
+    tokio::select! {
+        biased;
+        never = elector.campaign() => match never {},
+        result = work => result,
+    }
 }
 
 impl Elector {
-    /// Stands for the Lease in the client's namespace. The first round is over when this returns.
-    pub async fn stand(api: &crate::Api, name: &str) -> Result<Self, Error> {
-        let client = api.client.clone();
-        let lease = format!("{}/{name}", client.default_namespace());
+    /// Joins the election on a Lease in the client's namespace. The first round is over when this returns.
+    pub async fn join(api: &Api, name: &str) -> Result<Self, Error> {
+        let lease = format!("{}/{name}", api.namespace());
         let identity = format!("{}_{:016x}", host_name(), RandomState::new().hash_one(std::process::id()));
         tracing::info!(lease, identity, "standing for election");
         let mut elector = Self {
-            api: Api::default_namespaced(client),
+            api: api.clone(),
             name: name.into(),
             candidate: Candidate::new(identity),
             held: None,
             is_leaving: false,
-            standing: watch::Sender::default(),
+            state: watch::Sender::default(),
         };
         elector.round().await.map_err(|cause| Error { lease, cause })?;
         Ok(elector)
     }
 
-    pub fn mandate(&self) -> Mandate {
-        Mandate::new(self.standing.subscribe())
+    pub fn leadership(&self) -> Leadership {
+        Leadership::new(self.state.subscribe())
     }
 
     /// Renews the Lease, or waits for it. Never returns, and can be cancelled at any await.
@@ -89,29 +102,29 @@ impl Elector {
         loop {
             sleep(if self.held.is_some() { RENEW_INTERVAL } else { RETRY_INTERVAL }).await;
             let result = self.round().await;
-            if let Some(error) = result.as_ref().err().filter(|_| !failing) {
-                tracing::warn!(error, "cannot reach the Lease");
+            if !failing && let Err(error) = &result {
+                tracing::warn!(error = error.message(), "cannot reach the Lease");
             }
             failing = result.is_err();
         }
     }
 
-    /// Tells standbys to get ready, while it goes on leading.
+    /// Tells standbys to get ready, while this process goes on leading.
     pub async fn announce_leaving(&mut self) {
         self.is_leaving = true;
-        // The next renewal says it too.
+        // If this write fails, the next renewal carries the announcement.
         _ = self.round().await;
     }
 
     /// Lets a standby take over without waiting for the Lease to expire.
     pub async fn release(&mut self, handover: Option<u64>) {
-        if self.standing.borrow().lead.is_none() {
+        if self.state.borrow().lead.is_none() {
             return;
         }
         let release = async {
             // A renewal that was cancelled may land between the read and the write.
             while let Err(error) = self.try_release(handover).await {
-                tracing::debug!(error = describe(&error), "cannot release the Lease");
+                tracing::debug!(%error, "cannot release the Lease");
                 sleep(RETRY_INTERVAL).await;
             }
         };
@@ -120,97 +133,103 @@ impl Elector {
         }
     }
 
-    async fn try_release(&self, handover: Option<u64>) -> kube::Result<()> {
-        let lease = self.api.get_opt(&self.name).await?;
-        if let Some(mut lease) = lease.filter(|lease| holder(lease) == Some(&self.candidate.identity)) {
-            lease.spec.get_or_insert_default().holder_identity = None;
-            lease.annotations_mut().extend(handover.map(|version| (HANDOVER.into(), version.to_string())));
+    async fn try_release(&self, handover: Option<u64>) -> Result<(), api::Error> {
+        let lease = self.read().await?;
+        if let Some(mut lease) = lease.filter(|lease| lease.holder() == Some(&self.candidate.identity)) {
+            lease.spec.holder_identity = None;
+            lease.metadata.annotations.extend(handover.map(|version| (HANDOVER.into(), version.to_string())));
             self.write(&lease).await?;
             tracing::info!("released the Lease");
         }
         Ok(())
     }
 
-    /// One look at the Lease, and one write if it is ours or may be taken.
-    async fn round(&mut self) -> Result<(), String> {
-        match timeout(ROUND_TIMEOUT, self.try_round()).await {
-            Ok(Ok(())) => Ok(()),
+    /// Reads the Lease, and writes it if it is ours or may be taken.
+    async fn round(&mut self) -> Result<(), api::Error> {
+        match within(ROUND_TIMEOUT, self.try_round()).await? {
             // Somebody else wrote first. The next round shows who.
-            Ok(Err(kube::Error::Api(status))) if status.code == 409 => Ok(()),
-            Ok(Err(kube::Error::Api(status))) => Err(status.message),
-            Ok(Err(error)) => Err(describe(&error)),
-            Err(_) => Err(format!("no answer in {ROUND_TIMEOUT:?}")),
+            Err(error) if error.is_conflict() => Ok(()),
+            result => result,
         }
     }
 
-    async fn try_round(&mut self) -> kube::Result<()> {
+    async fn try_round(&mut self) -> Result<(), api::Error> {
         let lease = match self.held.take() {
             Some(lease) => Some(lease),
-            None => self.api.get_opt(&self.name).await?,
+            None => self.read().await?,
         };
-        // Taken before the write, so that our lead ends before any rival can think the Lease expired.
+        // The time is taken before the write, so that our lead ends before any standby can think the Lease expired.
         let sent = Instant::now();
-        let next = self.candidate.consider(lease.as_ref(), sent);
-        if next != Move::Renew {
+        let action = self.candidate.consider(lease.as_ref(), sent);
+        if action != Action::Renew {
             self.step_down();
         }
-        if next == Move::Wait {
-            let is_heir = lease.as_ref().is_some_and(is_on_the_way_out);
-            self.standing
-                .send_if_modified(|standing| std::mem::replace(&mut standing.is_heir, is_heir) != is_heir);
+        if action == Action::Wait {
+            let other = lease.as_ref().and_then(other_leader);
+            self.state.send_if_modified(|state| {
+                std::mem::replace(&mut state.other_leader, other) != state.other_leader
+            });
             return Ok(());
         }
         let mut lease = lease.unwrap_or_default();
-        let handover = lease.annotations_mut().remove(HANDOVER).and_then(|version| version.parse().ok());
-        self.sign(&mut lease, next);
+        let handover = lease.metadata.annotations.remove(HANDOVER).and_then(|version| version.parse().ok());
+        self.sign(&mut lease, action);
         self.held = Some(self.write(&lease).await?);
-        self.standing.send_modify(|standing| {
-            let lead = standing.lead.get_or_insert_with(|| {
+        self.state.send_modify(|state| {
+            let lead = state.lead.get_or_insert_with(|| {
                 tracing::info!("leading");
                 Lead { since: Instant::now(), until: None, handover }
             });
             lead.until = Some(sent + RENEW_DEADLINE);
-            standing.is_heir = false;
+            state.other_leader = None;
         });
         Ok(())
     }
 
     /// Ends the term, if this process was leading.
     fn step_down(&self) {
-        self.standing.send_if_modified(|standing| {
-            let was_leading = standing.lead.take().is_some();
-            standing.term += u64::from(was_leading);
+        self.state.send_if_modified(|state| {
+            let was_leading = state.lead.take().is_some();
+            state.term += u64::from(was_leading);
             was_leading
         });
     }
 
-    fn sign(&self, lease: &mut Lease, next: Move) {
-        lease.metadata.name = Some(self.name.clone());
-        lease.annotations_mut().remove(LEAVING);
-        lease.annotations_mut().extend(self.is_leaving.then(|| (LEAVING.into(), "true".into())));
-        let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
-        if next == Move::Take {
+    fn sign(&self, Lease { metadata, spec }: &mut Lease, action: Action) {
+        metadata.name = self.name.clone();
+        match self.is_leaving {
+            true => metadata.annotations.insert(LEAVING.into(), "true".into()),
+            false => metadata.annotations.remove(LEAVING),
+        };
+        spec.lease_duration_seconds = LEASE_DURATION.as_secs().try_into().ok();
+        spec.renew_time = Some(format!("{:.6}", Timestamp::now()));
+        if action == Action::Take {
             spec.holder_identity = Some(self.candidate.identity.clone());
-            spec.acquire_time = Some(now.clone());
+            spec.acquire_time = spec.renew_time.clone();
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
-        spec.lease_duration_seconds = LEASE_DURATION.as_secs().try_into().ok();
-        spec.renew_time = Some(now);
     }
 
-    async fn write(&self, lease: &Lease) -> kube::Result<Lease> {
-        match lease.metadata.resource_version {
-            Some(_) => self.api.replace(&self.name, &PostParams::default(), lease).await,
-            None => self.api.create(&PostParams::default(), lease).await,
-        }
+    async fn read(&self) -> Result<Option<Lease>, api::Error> {
+        self.api.get(&format!("{}/{}", self.leases(), self.name)).await
+    }
+
+    async fn write(&self, lease: &Lease) -> Result<Lease, api::Error> {
+        let (leases, object) = (self.leases(), json!(lease));
+        api::parse(&match lease.metadata.resource_version {
+            Some(_) => self.api.replace(&format!("{leases}/{}", self.name), &object).await?,
+            None => self.api.create(&leases, &object).await?,
+        })
+    }
+
+    fn leases(&self) -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.api.namespace())
     }
 }
 
-/// Whether the holder is stopping, or is a pod of another ReplicaSet, which a rollout stops once we are ready.
-fn is_on_the_way_out(lease: &Lease) -> bool {
-    let replica_set = |pod: &str| pod.rsplit_once('-').map(|(prefix, _)| prefix.to_owned());
-    let holder =
-        holder(lease).and_then(|identity| identity.rsplit_once('_')).and_then(|(pod, _)| replica_set(pod));
-    lease.annotations().contains_key(LEAVING)
-        || holder.zip(replica_set(&host_name())).is_some_and(|(a, b)| a != b)
+/// An identity is a host name, an underscore and a random number, as [`Elector::join`] makes it.
+fn other_leader(lease: &Lease) -> Option<OtherLeader> {
+    let identity = lease.holder()?;
+    let host = identity.rsplit_once('_').map_or(identity, |(host, _)| host);
+    Some(OtherLeader { host: host.into(), is_leaving: lease.metadata.annotations.contains_key(LEAVING) })
 }

@@ -34,7 +34,8 @@ impl Writer {
         }
     }
 
-    /// As kube-scheduler preempts, whatever the budgets say.
+    /// Sets `DisruptionTarget` and deletes the pod, whatever its budgets say, as kube-scheduler does in
+    /// `pkg/scheduler/framework/preemption`.
     async fn mark_and_delete(&self, eviction: &Eviction) -> Step {
         let Eviction { victim, preemptor, .. } = eviction;
         let why = if eviction.reason == EvictionReason::PartialGang {
@@ -59,7 +60,7 @@ impl Writer {
         step(delete(&self.api, &victim.key.namespace, &victim.key.name, &victim.uid).await).await
     }
 
-    /// Taints are one list, so it is written back only onto the version that it was read from.
+    /// A patch replaces a node's taints whole, so it names the version that they were read from.
     pub(super) async fn fence(&self, node: &Name, instance: &Name, up: bool) -> Step {
         let path = format!("/api/v1/nodes/{node}");
         for _ in 0..FENCE_TRIES {

@@ -2,8 +2,6 @@
 
 mod eviction;
 
-use std::time::Duration;
-
 use berth_core::{
     Outcome, Write,
     config::Preemption,
@@ -12,12 +10,11 @@ use berth_core::{
 };
 use berth_objects::claim_patch;
 use jiff::Timestamp;
-use kube::Client;
 use serde_json::{Value, json};
 
 use crate::{access::Permission, api, api::Api};
 
-/// What every scheduler needs in order to write.
+/// The permissions that every profile needs in order to write.
 pub const PERMISSIONS: &[Permission] = &[
     Permission::new("create", "", "pods/binding"),
     Permission::new("patch", "", "pods/status"),
@@ -28,32 +25,28 @@ pub const PERMISSIONS: &[Permission] = &[
     Permission::new("create", "events.k8s.io", "events"),
 ];
 
-/// What a profile that preempts needs besides.
+/// The further permissions of a profile that preempts.
 pub fn preemption_permissions(settings: &Preemption) -> Vec<Permission> {
     let evict = match settings.strict_budgets {
         true => Permission::new("create", "", "pods/eviction"),
         false => Permission::new("delete", "", "pods"),
     };
-    let fence = ["get", "patch"].map(|verb| Permission::new(verb, "", "nodes"));
-    fence.into_iter().filter(|_| settings.fence_timeout.is_some()).chain([evict]).collect()
+    let mut permissions = vec![evict];
+    if settings.fence_timeout.is_some() {
+        permissions.extend(["get", "patch"].map(|verb| Permission::new(verb, "", "nodes")));
+    }
+    permissions
 }
-
-/// The pause after a 429 that names none.
-const LEAST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Writer {
-    pub(crate) api: Api,
+    pub api: Api,
 }
 
 /// Every outcome but `Done` is an error, so that the steps of a write chain with `?`.
 type Step = Result<(), Outcome>;
 
 impl Writer {
-    pub fn new(client: Client) -> Self {
-        Self { api: Api::new(client) }
-    }
-
     pub async fn apply(&self, write: &Write) -> Outcome {
         let result = match write {
             Write::Bind { pod, node } => self.bind(pod, node).await,
@@ -140,29 +133,29 @@ impl Writer {
     }
 }
 
-pub(crate) async fn step<T>(result: Result<T, api::Error>) -> Result<T, Outcome> {
+async fn step<T>(result: Result<T, api::Error>) -> Result<T, Outcome> {
     match result {
         Ok(reply) => Ok(reply),
         Err(error) => Err(failure(error).await),
     }
 }
 
-/// What a failed request means to the engine. If the server asks for a pause, this takes it first: keeping its
-/// place among the requests in flight meanwhile is what slows the whole writer down.
+/// Turns a failed request into an outcome for the engine. If the server asks for a pause, this sleeps first: the
+/// request keeps its place among those in flight meanwhile, which slows the whole writer down.
 async fn failure(error: api::Error) -> Outcome {
     let Some(status) = error.status() else { return Outcome::Unknown(error.to_string()) };
-    let (outcome, least_pause) = match status.code {
+    let outcome = match status.code {
         404 => return Outcome::Gone,
         409 => return Outcome::Conflict,
-        // How a patch fails its UID precondition.
+        // A patch whose UID precondition fails is refused as a change to an immutable field.
         422 if status.details.causes.iter().any(|cause| cause.field == "metadata.uid") => {
             return Outcome::Conflict;
         }
-        429 if !error.is_budget_refusal() => (Outcome::Throttled(status.message.clone()), LEAST_PAUSE),
+        429 if !error.is_budget_refusal() => Outcome::Throttled(status.message.clone()),
         400..500 => return Outcome::Refused(status.message.clone()),
-        _ => (Outcome::Unknown(error.to_string()), Duration::ZERO),
+        _ => Outcome::Unknown(error.to_string()),
     };
-    tokio::time::sleep(error.pause(least_pause)).await;
+    tokio::time::sleep(error.requested_pause()).await;
     outcome
 }
 

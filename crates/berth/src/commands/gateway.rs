@@ -12,7 +12,7 @@ use berth_gateway::{
 };
 use berth_kube::{
     access,
-    election::{Elector, Mandate},
+    election::{Elector, Leadership, campaigning},
 };
 use humantime::parse_duration;
 use tokio::{
@@ -30,7 +30,7 @@ use crate::{
 };
 
 const LEASE: &str = "berth-gateway";
-/// The kernel may allow less.
+/// The listen backlog, which the kernel may cap.
 const BACKLOG: u32 = 4096;
 
 /// Proxy requests to annotated Deployments, and scale those on their concurrency, down to zero
@@ -133,44 +133,40 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 
 async fn start(args: &Args, defaults: &Defaults) -> Result<Gateway> {
     let client = args.cluster.connect().await?;
-    let api = berth_kube::Api::new(client.clone());
+    let api = berth_kube::Api::new(client);
     access::require(&api, &control::permissions(), "manifests/gateway/rbac.yaml").await?;
     let (Factory(registry), readiness) = (Factory::new()?, Readiness::default());
     let listener = http::listen(args.listen).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
     tokio::spawn(endpoints::serve(listener, registry.clone(), readiness.clone()));
     let elector = match args.leader_elect {
-        true => Some(Elector::stand(&api, LEASE).await?),
+        true => Some(Elector::join(&api, LEASE).await?),
         false => None,
     };
-    let mandate = elector.as_ref().map_or_else(Mandate::uncontested, Elector::mandate);
-    Ok(Gateway { control: Control::start(client, defaults, mandate, &registry).await?, readiness, elector })
+    let leadership = elector.as_ref().map_or_else(Leadership::uncontested, Elector::leadership);
+    Ok(Gateway { control: Control::start(&api, defaults, leadership, &registry).await?, readiness, elector })
 }
 
 impl Gateway {
-    /// Scales and campaigns until the event, whose result it returns, or until the state is reached.
+    /// Runs the control loop and the election until `event`, whose result it returns, or until `is_done`.
     async fn run_until<T>(
         &mut self,
         event: impl Future<Output = T>,
-        state: fn(&Control) -> bool,
+        is_done: fn(&Control) -> bool,
     ) -> Option<T> {
         let Self { control, readiness, elector } = self;
         let controlling = async {
-            while !state(control) {
+            while !is_done(control) {
                 control.turn().await;
                 readiness.set(control.is_ready());
             }
         };
-        let campaigning = async {
-            match elector {
-                Some(elector) => elector.campaign().await,
-                None => std::future::pending().await,
+        let work = async {
+            tokio::select! {
+                result = event => Some(result),
+                () = controlling => None,
             }
         };
-        tokio::select! {
-            result = event => Some(result),
-            () = controlling => None,
-            never = campaigning => match never {},
-        }
+        campaigning(elector.as_mut(), work).await
     }
 }

@@ -3,6 +3,7 @@
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use berth_gateway::listener::{self, Permit};
 use hyper::{
     Request, Response, StatusCode,
     body::Incoming,
@@ -15,19 +16,14 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     signal::unix::{SignalKind, signal},
-    sync::watch,
-    task::JoinSet,
-    time::{sleep, timeout},
+    time::timeout,
 };
-use tracing::{debug, info, warn};
+use tracing::{debug, info};
 
-/// More wait in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS: u32 = 512;
 const MAX_HEADER_BYTES: usize = 32 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-/// Running out of file descriptors must not become a busy loop.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub trait Routes: Send + Sync + 'static {
     fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Response<String>> + Send;
@@ -54,45 +50,28 @@ pub async fn serve<H, S>(
     handshake: impl Fn(TcpStream) -> H,
     routes: impl Routes,
     header_timeout: Duration,
-    mut stop: impl Future<Output = ()> + Unpin,
+    stop: impl Future<Output = ()>,
 ) where
     H: Future<Output = io::Result<S>> + Send + 'static,
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let (routes, stopping) = (Arc::new(routes), watch::Sender::new(()));
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, _)) => {
-                    _ = stream.set_nodelay(true);
-                    let (routes, stopping) = (routes.clone(), stopping.subscribe());
-                    connections.spawn(converse(handshake(stream), routes, header_timeout, stopping));
-                }
-                Err(error) => {
-                    warn!(%error, "cannot accept a connection");
-                    sleep(ACCEPT_PAUSE).await;
-                }
-            },
-            Some(ended) = connections.join_next() => if let Ok(Err(error)) = ended {
-                debug!(%error, "a connection failed");
-            },
-            () = &mut stop => break,
-        }
-    }
-    info!("stopping");
-    drop((listener, stopping));
-    let drain = async { while connections.join_next().await.is_some() {} };
-    if timeout(DRAIN_TIMEOUT, drain).await.is_err() {
-        warn!("left requests unanswered");
-    }
+    let routes = Arc::new(routes);
+    let stop = async {
+        stop.await;
+        info!("stopping");
+    };
+    let spawn = move |stream, _, permit| {
+        let connection = converse(handshake(stream), routes.clone(), header_timeout, permit);
+        tokio::spawn(async { connection.await.inspect_err(|error| debug!(%error, "a connection failed")) });
+    };
+    listener::accept(listener, MAX_CONNECTIONS, stop, DRAIN_TIMEOUT, spawn).await;
 }
 
 async fn converse(
     handshake: impl Future<Output = io::Result<impl AsyncRead + AsyncWrite + Unpin>>,
     routes: Arc<impl Routes>,
     header_timeout: Duration,
-    mut stopping: watch::Receiver<()>,
+    permit: Permit,
 ) -> Result<()> {
     let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
     let service = service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request).await) });
@@ -105,7 +84,7 @@ async fn converse(
     );
     tokio::select! {
         ended = &mut connection => return Ok(ended?),
-        _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
+        () = permit.stopping() => connection.as_mut().graceful_shutdown(),
     }
     Ok(connection.await?)
 }

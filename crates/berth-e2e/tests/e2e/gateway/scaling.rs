@@ -1,5 +1,7 @@
 //! Replicas that come and go under requests.
 
+use std::time::{Duration, Instant};
+
 use serde_json::Value;
 
 use super::{client::Crowd, site::*};
@@ -10,6 +12,7 @@ tests![
     load_adds_replicas_and_the_idle_ones_go_first,
     a_rollout_and_a_deleted_replica_drop_no_request,
     a_restart_shrinks_nothing,
+    a_refused_watch_is_resumed_with_no_list_after_the_pause_that_was_asked_for,
     a_deployment_that_cannot_be_scaled_is_reported_and_affects_no_other,
 ];
 
@@ -114,6 +117,30 @@ fn a_restart_shrinks_nothing() {
     gateway.reports("web", "concurrency", 1);
     consistently("web keeps its replicas", || site.replicas(&web) == 3);
     gateway.reports("web", "desired_replicas", 3);
+}
+
+fn a_refused_watch_is_resumed_with_no_list_after_the_pause_that_was_asked_for() {
+    const PAUSE: u64 = 3;
+    let site = Site::new();
+    let web = site.fixed("web", 1, json!({}));
+    let (proxy, gateway) = site.gateway_behind_a_proxy();
+    gateway.reports("web", "ready_replicas", 1);
+    proxy.stall_watches("deployments");
+    site.annotate(&web, json!({MIN_SCALE: "2", MAX_SCALE: "2"}));
+
+    let ((sender, tries), mut faults) =
+        (std::sync::mpsc::channel(), [Fault::Overload(PAUSE), Fault::Disconnect].into_iter());
+    proxy.spoil(move |request| {
+        request.find("/deployments?&watch=true")?;
+        _ = sender.send(Instant::now());
+        faults.next()
+    });
+    proxy.cut_watches("deployments");
+    // Only a leader whose watches are all in sync raises the replicas of an idle Deployment.
+    gateway.reports("web", "ready_replicas", 2);
+    let tries: Vec<_> = tries.try_iter().collect();
+    assert!(tries[1] - tries[0] >= Duration::from_secs(PAUSE));
+    assert_eq!(proxy.lists("deployments"), 1);
 }
 
 fn a_deployment_that_cannot_be_scaled_is_reported_and_affects_no_other() {

@@ -85,6 +85,14 @@ impl Site {
         Gateway { berth, port }
     }
 
+    /// Starts a gateway that reaches the API server through a proxy, and waits until it is ready.
+    pub fn gateway_behind_a_proxy(&self) -> (Proxy, Gateway) {
+        let (proxy, port) = (Proxy::to(&self.account), free_port());
+        let file = json!({"apiVersion": "berth.dev/v1", "kind": "Configuration"});
+        let berth = Berth::spawn_gateway(&proxy.kubeconfig, &file.to_string(), port).ready();
+        (proxy, Gateway { berth, port })
+    }
+
     /// Starts a gateway without waiting for it.
     pub fn standby(&self, settings: Value) -> Gateway {
         let port = free_port();

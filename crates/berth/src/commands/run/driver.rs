@@ -59,7 +59,7 @@ impl<'a> Driver<'a> {
     /// Runs until another instance has taken the lead from this one. It can be cancelled at any await
     /// without loss.
     pub async fn schedule(&mut self) {
-        while !self.gate.mandate.has_ended() {
+        while !self.gate.leadership.has_ended() {
             self.take_arrivals();
             self.review_gate();
             self.window.in_flight.note_time(Instant::now());
@@ -88,7 +88,7 @@ impl<'a> Driver<'a> {
     /// version of pods that a successor must have seen, unless a bind is still unaccounted for.
     pub async fn settle(&mut self) -> Option<u64> {
         self.readiness.set(false);
-        self.gate.mandate.lead(Instant::now())?;
+        self.gate.leadership.lead(Instant::now())?;
         let settling = async {
             self.engine.stop();
             self.finish().await;
@@ -110,7 +110,7 @@ impl<'a> Driver<'a> {
 
     pub async fn flush_events(&mut self) {
         let flushing = async {
-            while self.window.events_waiting() > 0 && self.gate.mandate.lead(Instant::now()).is_some() {
+            while self.window.events_waiting() > 0 && self.gate.leadership.leads() {
                 self.window.post_events();
                 self.window.ended().await;
             }
@@ -143,7 +143,7 @@ impl<'a> Driver<'a> {
             ended = self.window.ended() => if let Some((id, outcome)) = ended {
                 self.engine.handle_outcome(id, outcome, self.clock.now());
             },
-            () = self.gate.mandate.changed() => {}
+            () = self.gate.leadership.changed() => {}
         }
     }
 
@@ -183,7 +183,11 @@ impl<'a> Driver<'a> {
         }
         self.gate_state = gate_state;
         self.readiness.set(gate_state.is_ready() && !self.engine.is_stopping());
-        self.metrics.health.sample(self.gate.mandate.lead(now).is_some(), self.informers.stale(), gate_state);
+        self.metrics.health.sample(
+            self.gate.leadership.lead(now).is_some(),
+            self.informers.stale(),
+            gate_state,
+        );
     }
 
     fn time_to_sleep(&mut self) -> Duration {

@@ -21,7 +21,7 @@ use berth_kube::{
     Api, access,
     access::Permission,
     connect::Connection,
-    election::{Elector, Mandate},
+    election::{Elector, Leadership, campaigning},
     informer::Informers,
     writer,
     writer::Writer,
@@ -94,14 +94,14 @@ async fn serve(args: &Args, config: Config, batching: Batching) -> Result<()> {
         started = start(args, &config, &metrics, &readiness) => started?,
         () = &mut stop => return Ok(()),
     };
-    let mut mandate = elector.as_ref().map_or_else(Mandate::uncontested, Elector::mandate);
+    let mut leadership = elector.as_ref().map_or_else(Leadership::uncontested, Elector::leadership);
     // Each term starts from fresh lists, since an engine's plans are void once another has led.
     loop {
-        let writer = Writer::new(connection.client_for(mandate.clone())?);
+        let writer = Writer { api: connection.while_leading(leadership.clone())? };
         let mut driver = Driver::new(
             Engine::new(config.clone()),
-            Informers::start(&connection.client, Decoder::new(&config)),
-            SchedulingGate::new(mandate.clone(), args.startup_hold),
+            Informers::start(&Api::new(connection.client.clone()), Decoder::new(&config)),
+            SchedulingGate::new(leadership.clone(), args.startup_hold),
             Window::new(writer, batching.clone(), metrics.events_dropped.clone()),
             &mut metrics,
             &readiness,
@@ -123,22 +123,13 @@ async fn serve(args: &Args, config: Config, batching: Batching) -> Result<()> {
                 return Ok(());
             }
         }
-        mandate = mandate.next();
+        leadership = leadership.next();
     }
 }
 
 enum End {
     Deposed,
     Stopped { handover: Option<u64> },
-}
-
-async fn campaigning(elector: Option<&mut Elector>, term: impl Future<Output = End>) -> End {
-    let Some(elector) = elector else { return term.await };
-    tokio::select! {
-        biased;
-        never = elector.campaign() => match never {},
-        end = term => end,
-    }
 }
 
 async fn start(
@@ -158,7 +149,7 @@ async fn start(
     tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
 
     let elector = match args.leader_elect {
-        true => Some(Elector::stand(api, &config.instance()).await?),
+        true => Some(Elector::join(api, &config.instance()).await?),
         false => None,
     };
     Ok((connection, elector))

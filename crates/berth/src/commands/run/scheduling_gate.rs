@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use berth_core::{Change, Engine, Time, model::Object};
-use berth_kube::election::Mandate;
+use berth_kube::election::Leadership;
 
 use super::startup_hold::{CATCH_UP, StartupHold};
 
@@ -38,15 +38,15 @@ enum Start {
 }
 
 pub struct SchedulingGate {
-    pub mandate: Mandate,
+    pub leadership: Leadership,
 
     start: Start,
     lags_until: Option<Instant>,
 }
 
 impl SchedulingGate {
-    pub fn new(mandate: Mandate, quiet: Duration) -> Self {
-        Self { mandate, start: Start::Waiting { quiet }, lags_until: None }
+    pub fn new(leadership: Leadership, quiet: Duration) -> Self {
+        Self { leadership, start: Start::Waiting { quiet }, lags_until: None }
     }
 
     /// To be called before the engine takes the change.
@@ -61,7 +61,7 @@ impl SchedulingGate {
 
     /// For watches that are in sync. `now` and `time` are one moment, on the process's clock and the engine's.
     pub fn gate_state(&mut self, engine: &Engine, now: Instant, time: Time) -> GateState {
-        let Some(lead) = self.mandate.lead(now) else { return GateState::Standby };
+        let Some(lead) = self.leadership.lead(now) else { return GateState::Standby };
         if let Start::Waiting { quiet } = self.start {
             // With no pod pending, there is no bind that could still land.
             self.start = match lead.handover.is_some() || engine.has_pending() {
@@ -87,11 +87,11 @@ impl SchedulingGate {
     /// Whether this instance leads, and has seen the whole cluster since. Before that, a fence may be needed by
     /// a pod that is yet to be listed.
     pub fn may_lift_fences(&self, now: Instant) -> bool {
-        !matches!(self.start, Start::Waiting { .. }) && self.mandate.lead(now).is_some()
+        !matches!(self.start, Start::Waiting { .. }) && self.leadership.lead(now).is_some()
     }
 
     pub fn has_led(&self, now: Instant) -> bool {
-        self.has_started() || self.mandate.lead(now).is_some()
+        self.has_started() || self.leadership.lead(now).is_some()
     }
 
     /// Whether the predecessor's binds are all accounted for.

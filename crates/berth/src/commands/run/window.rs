@@ -65,7 +65,8 @@ impl Window {
         {
             let ticket = self.in_flight.start(Class::Event, event.namespace().clone(), Instant::now());
             let (writer, host) = (self.writer.clone(), self.host.clone());
-            self.posts.spawn(self.batching.time(async move { (ticket, event.post(&writer, &host).await) }));
+            self.posts
+                .spawn(self.batching.time(async move { (ticket, event.post(&writer.api, &host).await) }));
         }
     }
 

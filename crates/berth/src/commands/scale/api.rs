@@ -2,71 +2,58 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
-use berth_kube::{Client, describe};
-use k8s_openapi::api::{apps::v1::Deployment, autoscaling::v1::HorizontalPodAutoscaler};
-use kube::api::{Api, ListParams, Patch, PatchParams};
+use berth_gateway::objects::{Deployment, HorizontalPodAutoscaler};
+use berth_kube::{
+    Api,
+    api::{Error, parse},
+    listing::{Selector, list},
+};
+use serde::Deserialize;
 use serde_json::Value;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const CONFLICT: u16 = 409;
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One Deployment.
+/// The Deployment that the command is about.
 pub struct Target {
-    client: Client,
+    api: Api,
     namespace: String,
     name: String,
 }
 
 impl Target {
-    pub fn new(client: Client, namespace: Option<&str>, name: &str) -> Self {
-        let namespace = namespace.unwrap_or(client.default_namespace()).to_owned();
-        Self { client, namespace, name: name.to_owned() }
+    pub fn new(api: &Api, namespace: Option<&str>, name: &str) -> Self {
+        let namespace = namespace.unwrap_or(api.namespace()).to_owned();
+        Self { api: api.with_timeout(TIMEOUT), namespace, name: name.to_owned() }
     }
 
-    pub async fn get(&self) -> Result<Value> {
-        let deployment = answer(self.deployments().get(&self.name)).await?.map_err(refusal)?;
-        Ok(serde_json::to_value(deployment)?)
+    pub async fn get(&self) -> Result<Deployment, Error> {
+        parse(&self.api.read(&self.path()).await?)
     }
 
-    /// `None` if the Deployment has changed since the version that the patch names.
-    pub async fn patch(&self, patch: &Value) -> Result<Option<Value>> {
-        let params = PatchParams { field_manager: Some("berth-scale".into()), ..PatchParams::default() };
-        match answer(self.deployments().patch(&self.name, &params, &Patch::Merge(patch))).await? {
-            Err(kube::Error::Api(status)) if status.code == CONFLICT => Ok(None),
-            patched => Ok(Some(serde_json::to_value(patched.map_err(refusal)?)?)),
+    /// Returns `None` if the Deployment has changed since the version that the patch names.
+    pub async fn patch(&self, patch: &Value) -> Result<Option<Deployment>, Error> {
+        match self.api.merge_patch(&format!("{}?fieldManager=berth-scale", self.path()), patch).await {
+            Err(error) if error.is_conflict() => Ok(None),
+            reply => parse(&reply?).map(Some),
         }
     }
 
-    /// The name of an HPA that scales it.
-    pub async fn autoscaler(&self) -> Result<Option<String>> {
-        let api = Api::<HorizontalPodAutoscaler>::namespaced(self.client.clone(), &self.namespace);
-        let autoscalers = answer(api.list(&ListParams::default())).await?.map_err(refusal)?;
-        Ok(autoscalers.into_iter().find_map(|autoscaler| {
-            let scaled = autoscaler.spec.scale_target_ref;
-            autoscaler.metadata.name.filter(|_| scaled.kind == "Deployment" && scaled.name == self.name)
-        }))
+    /// The name of an HPA that scales the Deployment.
+    pub async fn autoscaler(&self) -> Result<Option<String>, Error> {
+        let path = format!("/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers", self.namespace);
+        let objects = list(&self.api, &path, Selector::All).await?;
+        let mut autoscalers =
+            objects.iter().filter_map(|object| HorizontalPodAutoscaler::deserialize(object).ok());
+        Ok(autoscalers.find(|it| it.deployment() == Some(&self.name)).map(|it| it.metadata.name))
     }
 
-    fn deployments(&self) -> Api<Deployment> {
-        Api::namespaced(self.client.clone(), &self.namespace)
+    fn path(&self) -> String {
+        format!("/apis/apps/v1/namespaces/{}/deployments/{}", self.namespace, self.name)
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "Deployment {}/{}", self.namespace, self.name)
-    }
-}
-
-async fn answer<T>(call: impl Future<Output = T>) -> Result<T> {
-    let answer = tokio::time::timeout(PATIENCE, call).await.ok();
-    answer.with_context(|| format!("the API server gave no answer in {PATIENCE:?}"))
-}
-
-fn refusal(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!(status.message),
-        error => anyhow!(describe(&error)),
     }
 }

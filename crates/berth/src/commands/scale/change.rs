@@ -1,16 +1,19 @@
-//! From kn's flags to a patch of a Deployment's annotations.
+//! Turns the flags, which are those of Knative's `kn`, into a patch of a Deployment's annotations.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use berth_gateway::{
     deployment::Deployment,
-    settings::{Defaults, HARD_LIMIT, PREFIX},
+    objects,
+    settings::{Defaults, spellings},
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-/// Knative's default, so it only marks a Deployment as served.
+/// This is Knative's default class, so setting it only marks a Deployment as served.
 const CLASS: &str = "kpa.autoscaling.knative.dev";
 
-/// The gateway's own reader judges the values.
+/// The settings to change. Their values are validated by the gateway's own parser.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Change {
@@ -46,29 +49,22 @@ pub struct Change {
 impl Change {
     /// A merge patch for this version of the Deployment, after which it is served and valid. `None` if no
     /// flag is given.
-    pub fn patch(&self, deployment: &Value, defaults: &Defaults) -> Result<Option<Value>> {
-        let mut annotations = self.annotations();
-        if annotations.is_empty() {
+    pub fn patch(&self, deployment: &objects::Deployment, defaults: &Defaults) -> Result<Option<Value>> {
+        let mut changes = self.annotations();
+        if changes.is_empty() {
             return Ok(None);
         }
-        let version = &deployment["metadata"]["resourceVersion"];
-        let patch =
-            |annotations: &_| json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
-        let outcome = |annotations: &Map<_, _>| {
-            let mut patched = deployment.clone();
-            json_patch::merge(&mut patched, &patch(annotations));
-            Deployment::read(&patched, defaults)
-        };
-        if !outcome(&annotations).is_served {
-            annotations.insert(format!("{PREFIX}class"), CLASS.into());
+        if !Deployment::read(&patched(deployment, &changes), defaults).is_served {
+            set(&mut changes, "class", CLASS.into());
         }
-        outcome(&annotations).settings.map_err(|fault| anyhow!("{fault}; nothing was changed"))?;
-        Ok(Some(patch(&annotations)))
+        let outcome = Deployment::read(&patched(deployment, &changes), defaults);
+        outcome.settings.map_err(|fault| anyhow!("{fault}; nothing was changed"))?;
+        let version = &deployment.metadata.resource_version;
+        Ok(Some(json!({"metadata": {"resourceVersion": version, "annotations": changes}})))
     }
 
-    /// A null removes the older spelling.
-    fn annotations(&self) -> Map<String, Value> {
-        let mut annotations = Map::new();
+    fn annotations(&self) -> Changes {
+        let mut changes = Changes::new();
         for (name, value) in [
             ("min-scale", text(&self.scale_min)),
             ("max-scale", text(&self.scale_max)),
@@ -78,28 +74,36 @@ impl Change {
             ("target", text(&self.concurrency_target)),
             ("target-utilization-percentage", text(&self.scale_utilization)),
             ("window", text(&self.scale_window)),
+            ("container-concurrency", text(&self.concurrency_limit)),
         ] {
-            let Some(value) = value else { continue };
-            // First, because a name of one word is its own older spelling.
-            annotations.insert(format!("{PREFIX}{}", camel_case(name)), Value::Null);
-            annotations.insert(format!("{PREFIX}{name}"), value);
+            if let Some(value) = value {
+                set(&mut changes, name, value);
+            }
         }
-        annotations.extend(text(&self.concurrency_limit).map(|limit| (HARD_LIMIT.to_owned(), limit)));
-        annotations
+        changes
     }
 }
 
-fn text(flag: &Option<impl ToString>) -> Option<Value> {
-    flag.as_ref().map(|value| value.to_string().into())
+/// Annotations with their new values. `None` removes one.
+type Changes = BTreeMap<String, Option<String>>;
+
+/// Sets the current spelling of a setting, and removes the older ones.
+fn set(changes: &mut Changes, name: &str, value: String) {
+    let mut value = Some(value);
+    changes.extend(spellings(name).map(|annotation| (annotation, value.take())));
 }
 
-/// An annotation's older spelling: `minScale` for `min-scale`.
-pub fn camel_case(name: &str) -> String {
-    let mut words = name.split('-');
-    let mut camel = words.next().unwrap_or_default().to_owned();
-    for mut letters in words.map(str::chars) {
-        camel.extend(letters.next().map(|first| first.to_ascii_uppercase()));
-        camel.extend(letters);
+fn patched(deployment: &objects::Deployment, changes: &Changes) -> objects::Deployment {
+    let mut patched = deployment.clone();
+    for (name, value) in changes {
+        match value {
+            Some(value) => patched.metadata.annotations.insert(name.clone(), value.clone()),
+            None => patched.metadata.annotations.remove(name),
+        };
     }
-    camel
+    patched
+}
+
+fn text(flag: &Option<impl ToString>) -> Option<String> {
+    flag.as_ref().map(ToString::to_string)
 }

@@ -1,6 +1,6 @@
 //! `berth scale`: sets or shows how the gateway scales one Deployment.
 //!
-//! `change` works out the annotations, `api` reads and writes them, and `report` tells the result.
+//! `change` works out the annotations, `api` reads and writes them, and `report` shows the result.
 
 mod api;
 mod change;
@@ -9,8 +9,7 @@ mod report;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use berth_gateway::{deployment::Deployment, settings::Defaults};
-use serde_json::Value;
+use berth_gateway::{deployment::Deployment, objects, settings::Defaults};
 
 use self::{api::Target, change::Change, report::Report};
 use crate::{
@@ -62,7 +61,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let defaults = config::gateway(args.config.as_deref())?;
     let report = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let client = args.cluster.connect().await?;
-        let target = Target::new(client, args.namespace.as_deref(), &args.name);
+        let target = Target::new(&berth_kube::Api::new(client), args.namespace.as_deref(), &args.name);
         let deployment = apply(&target, &args.change, &defaults).await.with_context(|| target.to_string())?;
         let autoscaler = target.autoscaler().await.unwrap_or_else(|error| {
             terminal::warn(&format_args!("cannot tell whether an HPA scales it: {error:#}"));
@@ -77,12 +76,12 @@ pub fn run(args: Args) -> Result<Exit> {
     Ok(if report.is_in_force() { Exit::Success } else { Exit::Failure })
 }
 
-/// The Deployment as it is afterwards.
-async fn apply(target: &Target, change: &Change, defaults: &Defaults) -> Result<Value> {
+/// Makes the change, if there is one, and returns the Deployment as it is afterwards.
+async fn apply(target: &Target, change: &Change, defaults: &Defaults) -> Result<objects::Deployment> {
     for _ in 0..TRIES {
         let deployment = target.get().await?;
         ensure!(
-            !Deployment::read(&deployment, defaults).is_knatives,
+            !Deployment::read(&deployment, defaults).is_owned_by_knative,
             "a Knative Revision owns it, and Knative scales it; use `kn service update`"
         );
         let Some(patch) = change.patch(&deployment, defaults)? else { return Ok(deployment) };
@@ -105,7 +104,7 @@ fn deployment_name(text: &str) -> Result<String> {
     }
 }
 
-/// A name becomes a part of a URL.
+/// A name is checked because it becomes a part of a URL.
 fn object_name(text: &str) -> Result<String> {
     let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     ensure!(

@@ -7,12 +7,12 @@ use std::{
 
 use berth_gateway::{
     deployment::Deployment,
-    settings::{Annotations, Defaults, Settings},
+    objects,
+    settings::{Annotations, Defaults, Settings, spellings},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::change::camel_case;
 use crate::output::terminal::{Style, paint, plain};
 
 /// Annotations without their prefixes, in the order in which they are shown.
@@ -47,15 +47,15 @@ pub struct Report {
     deployment: String,
     served: bool,
     replicas: u32,
-    ready_replicas: u64,
-    /// Those that it asks for. The gateway refuses one that another namespace had first.
+    ready_replicas: u32,
+    /// The hosts that the Deployment asks for. The gateway refuses one that another namespace had first.
     hosts: Vec<String>,
     horizontal_pod_autoscaler: Option<String>,
     /// The class of another autoscaler.
     class: Option<String>,
     invalid: Option<String>,
     goal_per_replica: Option<f64>,
-    /// Empty unless it is served and valid.
+    /// Empty unless the Deployment is served and valid.
     settings: BTreeMap<&'static str, Setting>,
 }
 
@@ -67,7 +67,11 @@ struct Setting {
 }
 
 impl Report {
-    pub fn new(object: &Value, horizontal_pod_autoscaler: Option<String>, defaults: &Defaults) -> Self {
+    pub fn new(
+        object: &objects::Deployment,
+        horizontal_pod_autoscaler: Option<String>,
+        defaults: &Defaults,
+    ) -> Self {
         let deployment = Deployment::read(object, defaults);
         let outcome = deployment.is_served.then_some(deployment.settings.as_ref());
         let settings = outcome.and_then(Result::ok);
@@ -76,8 +80,8 @@ impl Report {
             deployment: format!("{}/{}", deployment.namespace, deployment.name),
             served: deployment.is_served,
             replicas: deployment.replicas,
-            ready_replicas: object["status"]["readyReplicas"].as_u64().unwrap_or(0),
-            hosts: hosts.filter(|_| deployment.is_served).collect(),
+            ready_replicas: object.status.ready_replicas,
+            hosts: if deployment.is_served { hosts.collect() } else { Vec::new() },
             horizontal_pod_autoscaler,
             class: settings.and_then(|settings| settings.foreign_class.clone()),
             invalid: outcome.and_then(Result::err).cloned(),
@@ -101,10 +105,10 @@ impl Report {
         }
         writeln!(out, "Hosts:     {}", plain(&self.hosts.join(", ")))?;
         let autoscaler = self.horizontal_pod_autoscaler.as_ref();
-        let rival = (autoscaler.map(|name| format!("the HorizontalPodAutoscaler {name}")))
+        let other = (autoscaler.map(|name| format!("the HorizontalPodAutoscaler {name}")))
             .or(self.class.as_ref().map(|class| format!("the class {class}")));
-        if let Some(rival) = rival {
-            writeln!(out, "Scaled by: {}; the gateway only proxies", paint(Style::Yellow, &rival))?;
+        if let Some(other) = other {
+            writeln!(out, "Scaled by: {}; the gateway only proxies", paint(Style::Yellow, &other))?;
         }
         if let Some(invalid) = &self.invalid {
             writeln!(out, "Invalid:   {}", paint(Style::Red, invalid))?;
@@ -130,15 +134,13 @@ impl Report {
 fn by_name(settings: &Settings, annotations: &Annotations) -> BTreeMap<&'static str, Setting> {
     let values = json!(settings);
     let setting = |name: &'static str| {
-        let older = camel_case(name);
-        let is_spelling = |key: &str| key.split_once('/').is_some_and(|(_, it)| it == name || it == older);
         let value = match name {
             "protocol" => json!(settings.h2c.map(|h2c| if h2c { "h2c" } else { "http1" })),
             "metric-aggregation-algorithm" if settings.weighs_recent_seconds => json!("weighted-exponential"),
             "metric-aggregation-algorithm" => json!("linear"),
-            _ => values[&older].clone(),
+            _ => values[name].clone(),
         };
-        (name, Setting { value, default: !annotations.keys().any(|key| is_spelling(key)) })
+        (name, Setting { value, default: !spellings(name).any(|key| annotations.contains_key(&key)) })
     };
     SHOWN.map(setting).into()
 }

@@ -1,5 +1,6 @@
 //! `berth webhook`: the request rules at admission.
 
+mod ca_bundle;
 mod profiles;
 mod record;
 mod review;

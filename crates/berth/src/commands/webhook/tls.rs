@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use berth_kube::{Client, ca_bundle};
+use berth_kube::{Api, Client};
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
@@ -16,6 +16,7 @@ use tokio::{sync::watch, time::sleep};
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
+use super::ca_bundle;
 use crate::config::read_text;
 
 /// How often the files, or the published bundle, are looked at.
@@ -70,8 +71,9 @@ pub async fn self_signed(
     let (sender, receiver) = watch::channel(Identity { acceptor: pair.acceptor()?, published: false });
     let subject = format!("MutatingWebhookConfiguration {configuration:?}");
 
+    let api = Api::new(client);
     // Only a denial is final. The configuration is often applied after the Deployment.
-    let mut outcome = ca_bundle::publish(&client, &configuration, &pair.certificate).await;
+    let mut outcome = ca_bundle::publish(&api, &configuration, &pair.certificate).await;
     ensure!(outcome != Err(ca_bundle::Error::Denied), "{subject}: {}", ca_bundle::Error::Denied);
     tokio::spawn(async move {
         let mut trouble = Trouble::new("cannot publish the certificate");
@@ -84,7 +86,7 @@ pub async fn self_signed(
                 trouble.report(outcome.map(drop).context(subject.clone()));
             }
             sleep(INTERVAL).await;
-            outcome = ca_bundle::publish(&client, &configuration, &pair.certificate).await;
+            outcome = ca_bundle::publish(&api, &configuration, &pair.certificate).await;
         }
     });
     Ok(receiver)

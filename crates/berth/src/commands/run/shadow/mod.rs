@@ -32,7 +32,7 @@ pub async fn serve(args: &Args, config: Config) -> Result<()> {
 
 async fn follow(args: &Args, config: Config) -> Result<Infallible> {
     let client = args.cluster.connect().await?;
-    let api = berth_kube::Api::new(client.clone());
+    let api = berth_kube::Api::new(client);
     access::try_to_follow(&api, &access::required_kinds(&api).await).await?;
     let listener = http::listen(args.listen).await?;
     tracing::info!(listen = %listener.local_addr()?, "starting as a shadow, which writes nothing");
@@ -40,8 +40,7 @@ async fn follow(args: &Args, config: Config) -> Result<Infallible> {
     tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
 
     // A shadow takes every scheduler's pods, so the decoder must apply the first profile's rules to them too.
-    let mut informers =
-        Informers::start(&client, Decoder::new(&Config { adopt_all: true, ..config.clone() }));
+    let mut informers = Informers::start(&api, Decoder::new(&Config { adopt_all: true, ..config.clone() }));
     let mut shadow = Shadow::new(config);
     loop {
         let (in_sync, started) = (informers.stale().is_empty(), Instant::now());

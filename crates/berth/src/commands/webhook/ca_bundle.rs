@@ -1,17 +1,13 @@
 //! Keeps a certificate in the `caBundle` of a MutatingWebhookConfiguration.
 //!
-//! Each replica has a certificate of its own, and a restart makes another, so the bundle is a queue: new
-//! certificates go last, and the first fall out. Nobody can tell whose are still in use. So a replica goes
-//! to the back again before it gets near the front, and only those that have gone ever fall out.
+//! Each replica has a certificate of its own, and a restart makes another. Nobody can tell which are still in
+//! use, so the bundle is a queue: new certificates go last, and the first fall out. A running replica moves its
+//! own to the back before it gets near the front, so only the certificates of stopped replicas fall out.
 
-use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
-use kube::{
-    Api, Client,
-    api::{Patch, PatchParams},
-};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use berth_kube::{Api, api};
+use serde::Deserialize;
 use serde_json::json;
-
-use crate::{PATIENCE, describe};
 
 /// More replicas than this would take turns to go to the back, for ever.
 const MAX_REPLICAS: usize = 8;
@@ -33,45 +29,56 @@ pub enum Error {
     Failed(String),
 }
 
-impl From<kube::Error> for Error {
-    fn from(error: kube::Error) -> Self {
-        match &error {
-            kube::Error::Api(status) if status.code == 403 => Self::Denied,
-            kube::Error::Api(status) if status.code == 404 => Self::Missing,
-            kube::Error::Api(status) if status.code == 409 => Self::Conflict,
-            _ => Self::Failed(describe(&error)),
+impl From<api::Error> for Error {
+    fn from(error: api::Error) -> Self {
+        match error.code() {
+            Some(403) => Self::Denied,
+            Some(404) => Self::Missing,
+            Some(409) => Self::Conflict,
+            _ => Self::Failed(error.to_string()),
         }
     }
 }
 
-/// Makes every webhook of the configuration trust a PEM certificate. True if that took a write.
-pub async fn publish(client: &Client, configuration: &str, certificate: &str) -> Result<bool, Error> {
-    let api = Api::all(client.clone());
-    let result = tokio::time::timeout(PATIENCE, update(&api, configuration, certificate)).await;
-    result.map_err(|_| Error::Failed(format!("no answer in {PATIENCE:?}")))?
+#[derive(Deserialize)]
+struct Configuration {
+    metadata: api::Metadata,
+    #[serde(default)]
+    webhooks: Vec<Webhook>,
 }
 
-async fn update(
-    api: &Api<MutatingWebhookConfiguration>,
-    name: &str,
-    certificate: &str,
-) -> Result<bool, Error> {
-    let current = api.get(name).await?;
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Webhook {
+    name: String,
+    client_config: ClientConfig,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClientConfig {
+    ca_bundle: String,
+}
+
+/// Makes every webhook of the configuration trust a PEM certificate. Returns whether that took a write.
+pub async fn publish(api: &Api, configuration: &str, certificate: &str) -> Result<bool, Error> {
+    let path = format!("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/{configuration}");
+    let current: Option<Configuration> = api.get(&path).await?;
+    let Configuration { metadata, webhooks } =
+        current.filter(|it| !it.webhooks.is_empty()).ok_or(Error::Missing)?;
     let mut changes = Vec::new();
-    for webhook in current.webhooks.filter(|webhooks| !webhooks.is_empty()).ok_or(Error::Missing)? {
-        let bundle = webhook.client_config.ca_bundle.unwrap_or_default();
-        if let Some(bundle) = including(&String::from_utf8_lossy(&bundle.0), certificate) {
-            changes
-                .push(json!({"name": webhook.name, "clientConfig": {"caBundle": ByteString(bundle.into())}}));
+    for Webhook { name, client_config } in webhooks {
+        let bundle = BASE64_STANDARD.decode(client_config.ca_bundle).unwrap_or_default();
+        if let Some(bundle) = including(&String::from_utf8_lossy(&bundle), certificate) {
+            changes.push(json!({"name": name, "clientConfig": {"caBundle": BASE64_STANDARD.encode(bundle)}}));
         }
     }
     if changes.is_empty() {
         return Ok(false);
     }
     // The precondition keeps two replicas from dropping each other's certificates.
-    let patch =
-        json!({"metadata": {"resourceVersion": current.metadata.resource_version}, "webhooks": changes});
-    api.patch(name, &PatchParams::default(), &Patch::Strategic(patch)).await?;
+    let patch = json!({"metadata": {"resourceVersion": metadata.resource_version}, "webhooks": changes});
+    api.strategic_patch(&path, &patch).await?;
     Ok(true)
 }
 

@@ -18,14 +18,15 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use tokio::{net::TcpStream, time::timeout};
 
-use super::body::Relay;
+use crate::activity::RequestBody;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_KEPT: usize = 1024;
-/// Shorter than servers keep an idle connection. A request that crosses their close could not be sent again.
+const MAX_POOLED: usize = 1024;
+/// This is shorter than servers' keep-alive timeouts, because a request that is sent just as the server closes
+/// the connection cannot safely be sent again.
 const LONGEST_IDLE: Duration = Duration::from_secs(1);
 
-pub type Connection = http1::SendRequest<Relay>;
+pub type Connection = http1::SendRequest<RequestBody>;
 
 #[derive(Clone)]
 pub struct Endpoint(Arc<Pod>);
@@ -34,27 +35,27 @@ pub struct Pod {
     pub uid: String,
     pub address: SocketAddr,
     pub speaks_h2c: bool,
-    /// The one that was used last comes last.
-    kept: Mutex<Vec<Kept>>,
-    /// Locked while it is being made, so that a burst makes one.
-    shared: tokio::sync::Mutex<Option<http2::SendRequest<Relay>>>,
+    /// Idle HTTP/1.1 connections, the most recently used last.
+    pool: Mutex<Vec<Pooled>>,
+    /// The HTTP/2 connection. It is locked while it is being opened, so that a burst of requests opens only one.
+    shared: tokio::sync::Mutex<Option<http2::SendRequest<RequestBody>>>,
 }
 
-struct Kept {
+struct Pooled {
     connection: Connection,
     thread: ThreadId,
     since: Instant,
 }
 
 pub enum Failure {
-    /// Not a byte of it has left, so another pod may have it.
-    Unsent(Box<Request<Relay>>),
+    /// No byte of the request was sent, so it may go to another pod.
+    Unsent(Box<Request<RequestBody>>),
     Sent(hyper::Error),
 }
 
 impl Endpoint {
     pub fn new(uid: String, address: SocketAddr, speaks_h2c: bool) -> Self {
-        Self(Arc::new(Pod { uid, address, speaks_h2c, kept: Mutex::default(), shared: Default::default() }))
+        Self(Arc::new(Pod { uid, address, speaks_h2c, pool: Mutex::default(), shared: Default::default() }))
     }
 }
 
@@ -75,14 +76,14 @@ impl PartialEq for Endpoint {
 impl Pod {
     pub async fn send_http1(
         &self,
-        mut request: Request<Relay>,
+        mut request: Request<RequestBody>,
     ) -> Result<(Response<Incoming>, Connection), Failure> {
         loop {
-            let kept = self.reuse();
-            let is_kept = kept.is_some();
-            let mut connection = match kept {
+            let pooled = self.reuse();
+            let is_pooled = pooled.is_some();
+            let mut connection = match pooled {
                 Some(connection) => connection,
-                // Boxed, since most requests never need its room.
+                // This future is boxed because it is large, and most requests never need it.
                 None => match Box::pin(self.connect_http1()).await {
                     Ok(connection) => connection,
                     Err(_) => return Err(Failure::Unsent(request.into())),
@@ -90,34 +91,34 @@ impl Pod {
             };
             match connection.try_send_request(request).await.map_err(Failure::from) {
                 Ok(response) => return Ok((response, connection)),
-                Err(Failure::Unsent(again)) if is_kept => request = *again,
+                Err(Failure::Unsent(again)) if is_pooled => request = *again,
                 Err(failure) => return Err(failure),
             }
         }
     }
 
-    pub async fn send_http2(&self, request: Request<Relay>) -> Result<Response<Incoming>, Failure> {
+    pub async fn send_http2(&self, request: Request<RequestBody>) -> Result<Response<Incoming>, Failure> {
         match timeout(CONNECT_TIMEOUT, self.connect_http2()).await {
             Ok(Ok(mut connection)) => Ok(connection.try_send_request(request).await?),
             _ => Err(Failure::Unsent(request.into())),
         }
     }
 
-    pub fn keep(&self, connection: Connection) {
-        let mut kept = self.kept.lock();
-        if kept.len() < MAX_KEPT {
-            kept.push(Kept { connection, thread: thread::current().id(), since: Instant::now() });
+    pub fn return_to_pool(&self, connection: Connection) {
+        let mut pool = self.pool.lock();
+        if pool.len() < MAX_POOLED {
+            pool.push(Pooled { connection, thread: thread::current().id(), since: Instant::now() });
         }
     }
 
     pub fn close_idle(&self) {
-        self.kept.lock().retain(Kept::is_fresh);
+        self.pool.lock().retain(Pooled::is_fresh);
     }
 
     fn reuse(&self) -> Option<Connection> {
-        let (here, mut kept) = (thread::current().id(), self.kept.lock());
-        let index = kept.iter().rposition(|kept| kept.thread == here && kept.connection.is_ready())?;
-        Some(kept.remove(index)).filter(Kept::is_fresh).map(|kept| kept.connection)
+        let (here, mut pool) = (thread::current().id(), self.pool.lock());
+        let index = pool.iter().rposition(|pooled| pooled.thread == here && pooled.connection.is_ready())?;
+        Some(pool.remove(index)).filter(Pooled::is_fresh).map(|pooled| pooled.connection)
     }
 
     async fn connect_http1(&self) -> anyhow::Result<Connection> {
@@ -126,7 +127,7 @@ impl Pod {
         Ok(sender)
     }
 
-    async fn connect_http2(&self) -> anyhow::Result<http2::SendRequest<Relay>> {
+    async fn connect_http2(&self) -> anyhow::Result<http2::SendRequest<RequestBody>> {
         let mut shared = self.shared.lock().await;
         if let Some(sender) = shared.as_ref().filter(|sender| !sender.is_closed()) {
             return Ok(sender.clone());
@@ -143,14 +144,14 @@ impl Pod {
     }
 }
 
-impl Kept {
+impl Pooled {
     fn is_fresh(&self) -> bool {
         self.since.elapsed() < LONGEST_IDLE && !self.connection.is_closed()
     }
 }
 
-impl From<TrySendError<Request<Relay>>> for Failure {
-    fn from(mut error: TrySendError<Request<Relay>>) -> Self {
+impl From<TrySendError<Request<RequestBody>>> for Failure {
+    fn from(mut error: TrySendError<Request<RequestBody>>) -> Self {
         error
             .take_message()
             .map_or_else(|| Self::Sent(error.into_error()), |request| Self::Unsent(request.into()))

@@ -1,0 +1,65 @@
+//! The scheduler's events, in kube-scheduler's words where it has the same event.
+
+use berth_core::{
+    EngineEvent,
+    protocol::{Eviction, EvictionReason, PodRef},
+};
+
+use super::{Class, Event, Reference};
+
+const SCHEDULED: Class = about_pod("Normal", "Scheduled", "Binding");
+const FAILED: Class = about_pod("Warning", "FailedScheduling", "Scheduling");
+const ROOM_LOST: Class = about_pod("Warning", "NominationLost", "Preempting");
+const REJECTED: Class = about_pod("Warning", "RejectedByKubelet", "Binding");
+const PREEMPTED: Class = about_pod("Normal", "Preempted", "Preempting");
+
+const fn about_pod(r#type: &'static str, reason: &'static str, action: &'static str) -> Class {
+    Class { r#type, reason, action, api_version: "v1", kind: "Pod" }
+}
+
+impl Event {
+    /// The Kubernetes event that an event of the engine calls for, if any.
+    pub fn of(event: EngineEvent) -> Option<Self> {
+        let (class, note, regarding, related) = match event {
+            EngineEvent::Bound { pod, node, .. } => {
+                (&SCHEDULED, format!("Successfully assigned {} to {node}", pod.key), pod, None)
+            }
+            EngineEvent::Reported { pod, condition } => (&FAILED, condition.message.into(), pod, None),
+            EngineEvent::Evicted(eviction) => {
+                (&PREEMPTED, eviction_note(&eviction), eviction.victim, Some(eviction.preemptor))
+            }
+            EngineEvent::RoomLost { pod, times } => {
+                let note = format!(
+                    "Pods were evicted for this one, but it did not get their room ({times} time(s) so far)"
+                );
+                (&ROOM_LOST, note, pod, None)
+            }
+            EngineEvent::Rejected { pod, node, why, ours: true } => {
+                let note = format!(
+                    "The kubelet of {node} did not admit the pod; another scheduler may have filled the same room ({why})"
+                );
+                (&REJECTED, note, pod, None)
+            }
+            _ => return None,
+        };
+        // A victim may be any scheduler's pod, so its event is reported by the preemptor's scheduler.
+        let controller = related.as_ref().unwrap_or(&regarding).scheduler_name.clone();
+        let reference = |PodRef { key, uid, .. }| Reference { key, uid };
+        let related = related.map(|pod| Box::new(reference(pod)));
+        Some(Self { related, ..Self::new(class, controller, reference(regarding), &note) })
+    }
+}
+
+/// A preemption's note starts as kube-scheduler's does, for the tools that parse that.
+fn eviction_note(Eviction { victim, preemptor, node, why, reason, .. }: &Eviction) -> String {
+    if *reason == EvictionReason::PartialGang {
+        return format!("Evicted from node {node}: {why}");
+    }
+    let PodRef { key, uid, priority, .. } = preemptor;
+    let who = if key.namespace == victim.key.namespace {
+        key.to_string()
+    } else {
+        "a pod of another namespace".into()
+    };
+    format!("Preempted by pod {uid} on node {node}: {who} (priority {priority}) needed the room; {why}")
+}
