@@ -1,26 +1,26 @@
-//! The pool as a cycle sees it, read from raw objects.
+//! The pool as a cycle sees it, and the marks that a cycle puts on its nodes.
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use berth_objects::raw;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::after;
+use crate::{after, objects};
 
-/// Names the record of the cycle that has claimed an old node.
-const CLAIM: &str = "berth.dev/cycle";
-/// Tells our cordon from somebody else's.
+/// The annotation on an old node that names the record of its cycle.
+pub(crate) const OWNER: &str = "berth.dev/cycle";
+/// The annotation that tells a cycle's cordon from somebody else's.
 const OUR_CORDON: &str = "berth.dev/cordoned";
 /// Steers pods away from old nodes. Cluster Autoscaler leaves this prefix out of the nodes that it plans.
 const TAINT: &str = "status-taint.cluster-autoscaler.kubernetes.io/berth-cycle";
+/// How long GKE Autopilot protects an extended-duration pod.
 const EXTENDED_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Debug, Default)]
 pub struct Pool {
     pub nodes: BTreeMap<String, Node>,
-    /// The size that the provider aims for, if it tells.
+    /// The size that the provider aims for, if it reports one.
     pub provider_size: Option<usize>,
 }
 
@@ -28,17 +28,14 @@ pub struct Pool {
 pub struct Node {
     pub name: String,
     pub uid: String,
-    pub provider_id: String,
-    /// Changes with every restart.
+    /// A value that changes whenever the node restarts.
     pub boot: String,
     pub ready: bool,
     pub cordoned: bool,
     pub marks: Marks,
-    /// The record of the cycle that its marks belong to.
-    pub claimed_by: Option<String>,
-    /// The pods that a drain has yet to see off, those that go along included. Read only during one.
+    /// The pods that a drain has yet to remove, including remote gang members. Empty outside a drain.
     pub pods: Vec<Pod>,
-    /// How many volumes are attached for no pod that stays. Read only during a drain.
+    /// How many volumes have yet to detach. Zero outside a drain.
     pub volumes: usize,
 }
 
@@ -51,34 +48,42 @@ pub enum Marks {
     Cordoned,
 }
 
-impl Node {
-    pub fn read(node: &Value) -> Self {
-        let (annotations, ready) = (&node["metadata"]["annotations"], raw::condition(node, "Ready"));
-        let boot =
-            raw::text_or(&node["status"]["nodeInfo"]["bootID"], raw::text(&ready["lastTransitionTime"]));
-        let claimed_by = annotations[CLAIM].as_str().map(str::to_owned);
+impl Pool {
+    pub fn of(nodes: &[objects::Node]) -> Self {
         Self {
-            name: raw::name(node).into(),
-            uid: raw::uid(node).into(),
-            provider_id: raw::text(&node["spec"]["providerID"]).into(),
-            boot: format!("{}/{boot}", raw::uid(node)),
-            ready: ready["status"] == "True",
-            cordoned: node["spec"]["unschedulable"] == true,
-            marks: match claimed_by {
-                None => Marks::None,
-                Some(_) if annotations[OUR_CORDON].is_null() => Marks::Tainted,
-                Some(_) => Marks::Cordoned,
+            nodes: nodes.iter().map(|node| (node.name().into(), Node::of(node))).collect(),
+            provider_size: None,
+        }
+    }
+}
+
+impl Node {
+    fn of(node: &objects::Node) -> Self {
+        let ready = node.status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let boot = match node.status.node_info.boot_id.as_str() {
+            "" => ready.and_then(|ready| ready.last_transition_time.as_deref()).unwrap_or_default(),
+            boot_id => boot_id,
+        };
+        Self {
+            name: node.name().into(),
+            uid: node.metadata.uid.clone(),
+            boot: format!("{}/{boot}", node.metadata.uid),
+            ready: ready.is_some_and(|ready| ready.status == "True"),
+            cordoned: node.spec.unschedulable,
+            marks: match (node.annotation(OWNER), node.annotation(OUR_CORDON)) {
+                (None, _) => Marks::None,
+                (Some(_), None) => Marks::Tainted,
+                (Some(_), Some(_)) => Marks::Cordoned,
             },
-            claimed_by,
             ..Self::default()
         }
     }
 
-    /// Somebody else's cordon stays theirs.
+    /// Sets the marks. A cordon that somebody else has set is neither removed nor taken over.
     pub fn mark(&mut self, marks: Marks) {
-        let is_anothers = self.cordoned && self.marks != Marks::Cordoned;
-        self.cordoned = is_anothers || marks == Marks::Cordoned;
-        self.marks = if is_anothers && marks == Marks::Cordoned { Marks::Tainted } else { marks };
+        let has_foreign_cordon = self.cordoned && self.marks != Marks::Cordoned;
+        self.cordoned = has_foreign_cordon || marks == Marks::Cordoned;
+        self.marks = if has_foreign_cordon && marks == Marks::Cordoned { Marks::Tainted } else { marks };
     }
 
     pub fn is_usable(&self) -> bool {
@@ -87,39 +92,19 @@ impl Node {
 }
 
 impl Marks {
-    /// Edits a raw node to have these marks of the cycle `claim`, and keeps everybody else's.
-    pub fn put_on(self, node: &mut Value, claim: &str) {
-        let mut marked = Node::read(node);
+    /// A merge patch that gives this version of the node these marks, and keeps its other taints.
+    pub fn patch(self, node: &objects::Node, owner: &str) -> Value {
+        let (mut marked, is_marked) = (Node::of(node), self != Self::None);
         marked.mark(self);
-        raw::set(node, "spec.unschedulable", marked.cordoned);
-        raw::set_entry(
-            node,
-            "metadata.annotations",
-            OUR_CORDON,
-            (marked.marks == Self::Cordoned).then_some("true"),
-        );
-        raw::set_entry(node, "metadata.annotations", CLAIM, (self != Self::None).then_some(claim));
-        let others =
-            raw::items(&node["spec"]["taints"]).iter().filter(|taint| taint["key"] != TAINT).cloned();
-        let ours = (self != Self::None).then(|| json!({"key": TAINT, "effect": "PreferNoSchedule"}));
-        let taints: Vec<_> = others.chain(ours).collect();
-        raw::set(node, "spec.taints", taints);
-        if let Some(Value::Object(annotations)) = node.pointer_mut("/metadata/annotations") {
-            annotations.retain(|_, value| !value.is_null());
-        }
-    }
-
-    /// The same as a merge patch, which applies only to this version of the node.
-    pub fn patch(self, node: &Value, claim: &str) -> Value {
-        let mut marked = node.clone();
-        self.put_on(&mut marked, claim);
-        let (annotations, spec) = (&marked["metadata"]["annotations"], &marked["spec"]);
+        let others = node.spec.taints.iter().filter(|taint| taint["key"] != TAINT).cloned();
+        let ours = is_marked.then(|| json!({"key": TAINT, "effect": "PreferNoSchedule"}));
+        let our_cordon = (marked.marks == Self::Cordoned).then_some("true");
         json!({
             "metadata": {
-                "resourceVersion": node["metadata"]["resourceVersion"],
-                "annotations": {CLAIM: annotations[CLAIM], OUR_CORDON: annotations[OUR_CORDON]},
+                "resourceVersion": node.metadata.resource_version,
+                "annotations": {OWNER: is_marked.then_some(owner), OUR_CORDON: our_cordon},
             },
-            "spec": {"unschedulable": spec["unschedulable"], "taints": spec["taints"]},
+            "spec": {"unschedulable": marked.cordoned, "taints": others.chain(ours).collect::<Value>()},
         })
     }
 }
@@ -143,50 +128,56 @@ impl fmt::Display for PodRef {
 pub struct Pod {
     pub id: PodRef,
     /// When its grace period ends, once it is terminating.
-    pub leaves: Option<Timestamp>,
+    pub deletion_time: Option<Timestamp>,
     pub has_empty_dir: bool,
     pub is_unmanaged: bool,
-    /// It has asked not to be disrupted before this.
+    /// The pod is annotated not to be disrupted before this time.
     pub protected_until: Option<Timestamp>,
-    /// When it was created, if it tolerates a cordon and so may have come to the node in spite of one.
-    pub immune_since: Option<Timestamp>,
+    /// The pod's creation time, if it tolerates a cordon and so may have been bound after the drain began.
+    pub tolerates_cordon_since: Option<Timestamp>,
 }
 
 impl Pod {
-    /// `None` for a pod that a drain leaves where it is.
-    pub fn read(pod: &Value) -> Option<Self> {
-        let controller = raw::controller(pod).map(raw::kind);
-        if raw::is_finished(pod) || raw::is_mirror(pod) || controller == Some("DaemonSet") {
+    /// Returns `None` for a pod that a drain leaves in place: a finished, mirror or DaemonSet pod.
+    pub fn evictable(pod: &objects::Pod) -> Option<Self> {
+        let metadata = &pod.metadata;
+        let controller = metadata.owner_references.iter().find(|owner| owner.controller == Some(true));
+        let is_daemon = controller.is_some_and(|owner| owner.kind.as_deref() == Some("DaemonSet"));
+        if pod.is_finished() || is_daemon || pod.annotation("kubernetes.io/config.mirror").is_some() {
             return None;
         }
-        let [namespace, name, uid] = [raw::namespace(pod), raw::name(pod), raw::uid(pod)].map(str::to_owned);
+        let [namespace, name, uid] = [&metadata.namespace, &metadata.name, &metadata.uid].map(String::clone);
         Some(Self {
             id: PodRef { namespace, name, uid },
-            leaves: raw::deletion_time(pod),
-            has_empty_dir: raw::items(&pod["spec"]["volumes"]).iter().any(|it| !it["emptyDir"].is_null()),
+            deletion_time: metadata.deletion_timestamp,
+            has_empty_dir: pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             is_unmanaged: controller.is_none(),
             protected_until: protected_until(pod),
-            immune_since: raw::time(&pod["metadata"]["creationTimestamp"]).filter(|_| tolerates_cordon(pod)),
+            tolerates_cordon_since: if tolerates_cordon(pod) { metadata.creation_timestamp } else { None },
         })
+    }
+
+    pub(crate) fn from_json(pod: &Value) -> Option<Self> {
+        Self::evictable(&objects::Pod::deserialize(pod).ok()?)
     }
 }
 
-fn tolerates_cordon(pod: &Value) -> bool {
-    raw::items(&pod["spec"]["tolerations"]).iter().any(|toleration| {
-        ["", "node.kubernetes.io/unschedulable"].contains(&raw::text(&toleration["key"]))
-            && ["", "NoSchedule"].contains(&raw::text(&toleration["effect"]))
+fn tolerates_cordon(pod: &objects::Pod) -> bool {
+    pod.spec.tolerations.iter().any(|toleration| {
+        matches!(toleration.key.as_str(), "" | "node.kubernetes.io/unschedulable")
+            && matches!(toleration.effect.as_str(), "" | "NoSchedule")
     })
 }
 
-fn protected_until(pod: &Value) -> Option<Timestamp> {
-    let annotation = |key| pod["metadata"]["annotations"][key].as_str();
-    let started = raw::time(&pod["status"]["startTime"]).or(raw::time(&pod["metadata"]["creationTimestamp"]));
-    let karpenter =
-        ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"].map(|key| match annotation(key)? {
+fn protected_until(pod: &objects::Pod) -> Option<Timestamp> {
+    let started = pod.status.start_time.or(pod.metadata.creation_timestamp);
+    let karpenter = ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"].map(|key| {
+        match pod.annotation(key)? {
             "true" => Some(Duration::MAX),
             span => humantime::parse_duration(span).ok(),
-        });
-    let extended = annotation("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false");
+        }
+    });
+    let extended = pod.annotation("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false");
     let span = karpenter.into_iter().flatten().chain(extended.then_some(EXTENDED_DURATION)).max()?;
     Some(after(started?, span))
 }

@@ -1,4 +1,4 @@
-//! All that a cycle remembers. It is stored before anything that it announces is done.
+//! The state of a cycle. Each step is stored here before it is taken, so that a cycle can be resumed.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ pub struct Record {
     pub selector: String,
     pub mode: Mode,
     pub started: Timestamp,
-    /// When the clocks last started: at the start, or at the resumption after a failure.
+    /// When the timeouts last started: at the start, or at the resumption after a failure.
     pub resumed: Timestamp,
     /// How many nodes the pool is to end with.
     pub size: usize,
@@ -29,11 +29,11 @@ pub struct Record {
     /// Nodes that the provider has been asked for, and that have not registered.
     pub ordered: Option<Order>,
     /// A call that may have begun, and is not known to have ended.
-    pub call: Option<Begun>,
-    /// Since when no wave could be started.
+    pub call: Option<PendingCall>,
+    /// The first time since the last wave that no node could be chosen.
     pub stalled_since: Option<Timestamp>,
     pub failure: Option<String>,
-    /// As `namespace/name`. The pool may have no node to ask when the cycle is resumed.
+    /// `namespace/name`. It is stored because a resumed cycle may have no node to look it up from.
     pub machine_deployment: Option<String>,
 }
 
@@ -55,7 +55,8 @@ pub enum Stage {
     Draining {
         since: Timestamp,
         /// The members of its gangs that run on other nodes.
-        along: Vec<PodRef>,
+        #[serde(rename = "along")]
+        remote_pods: Vec<PodRef>,
     },
     Detaching {
         since: Timestamp,
@@ -87,7 +88,7 @@ impl Stage {
         self.is_old() && *self != Self::Old
     }
 
-    /// `None` for a stage that the cycle does not wait on.
+    /// When the stage began, or `None` if it has no timeout.
     pub fn since(&mut self) -> Option<&mut Timestamp> {
         match self {
             Self::Old | Self::New => None,
@@ -109,12 +110,12 @@ pub struct Order {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Begun {
+pub struct PendingCall {
     pub call: Call,
     pub since: Timestamp,
 }
 
-/// What a provider is asked to do. Its sizes are absolute, and follow from the record.
+/// What a provider is asked to do. The size to ask for is [`Record::provider_size`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Call {
@@ -173,7 +174,9 @@ impl Record {
     }
 
     pub fn set_stage(&mut self, node: &str, stage: Stage) {
-        self.nodes.get_mut(node).into_iter().for_each(|member| member.stage = stage.clone());
+        if let Some(member) = self.nodes.get_mut(node) {
+            member.stage = stage;
+        }
     }
 
     pub fn ordered(&self) -> usize {
@@ -190,21 +193,25 @@ impl Record {
         self.count(|stage| !matches!(stage, Stage::Removing { .. })) + self.ordered()
     }
 
-    /// The new nodes, and those that are to come.
+    /// How many nodes are new or have been ordered.
     pub fn renewed(&self) -> usize {
         self.count(|stage| !stage.is_old()) + self.ordered()
     }
 
-    /// An operator who runs a failed cycle again means it to have its full time.
+    /// Restarts the timeouts if the cycle had failed, or it would fail again at once.
     pub fn resume(&mut self, now: Timestamp) {
         if self.failure.take().is_some() {
-            let stages = self.nodes.values_mut().filter_map(|member| member.stage.since());
-            stages.chain(self.ordered.as_mut().map(|order| &mut order.since)).for_each(|since| *since = now);
-            (self.resumed, self.stalled_since) = (now, None);
-            // The operator may have taken a node that would not start out of the pool, so the order is repeated.
-            if self.ordered() + self.count(|stage| matches!(stage, Stage::Joining { .. })) > 0 {
-                self.call.get_or_insert(Begun { call: Call::Resize, since: now });
-            }
+            self.restart_timeouts(now);
+        }
+    }
+
+    pub(crate) fn restart_timeouts(&mut self, now: Timestamp) {
+        let stages = self.nodes.values_mut().filter_map(|member| member.stage.since());
+        stages.chain(self.ordered.as_mut().map(|order| &mut order.since)).for_each(|since| *since = now);
+        (self.resumed, self.stalled_since) = (now, None);
+        // The operator may have removed a new node that would not start, so the resize is repeated.
+        if self.ordered() + self.count(|stage| matches!(stage, Stage::Joining { .. })) > 0 {
+            self.call.get_or_insert(PendingCall { call: Call::Resize, since: now });
         }
     }
 }

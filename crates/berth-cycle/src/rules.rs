@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-/// As in OKE. It counts from the start, or from the resumption of a cycle that has failed.
+/// The limit of Oracle's OKE. It counts from the start, or from the resumption of a cycle that has failed.
 pub const LONGEST_CYCLE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub enum Amount {
 }
 
 impl Amount {
-    /// Rounded up.
+    /// The number of nodes in a pool of this size. A percentage is rounded up.
     pub fn of(self, size: usize) -> usize {
         match self {
             Self::Nodes(nodes) => nodes.min(size),
@@ -59,21 +59,21 @@ pub struct Rules {
     pub max_surge: Amount,
     pub max_unavailable: Amount,
     pub drain_timeout: Duration,
-    /// For a node to appear, turn Ready, go or come back.
+    /// How long a node may take to register, turn Ready, leave or restart.
     pub node_timeout: Duration,
-    /// From the start of the cycle.
+    /// How long after the start of the cycle protected pods are waited for.
     pub do_not_disrupt_timeout: Duration,
-    /// How long a `remove` or `reimage` that was cut short could still take effect. `None` if the
+    /// How long a `remove` or `reimage` that was interrupted could still take effect. `None` if the
     /// provider's calls are safe to repeat at once.
-    pub doubt: Option<Duration>,
-    /// Goes on after the drain timeout, past budgets and a lack of room.
+    pub repeat_delay: Option<Duration>,
+    /// After the drain timeout, ignore disruption budgets and a lack of room.
     pub force: bool,
     pub delete_emptydir_data: bool,
     pub delete_unmanaged: bool,
 }
 
 impl Rules {
-    /// With OKE's defaults for what is not given.
+    /// Uses OKE's defaults for the budgets that are not given.
     pub fn new(mode: Mode, surge: Option<Amount>, unavailable: Option<Amount>) -> Result<Self, &'static str> {
         let replaces = mode == Mode::Replace;
         let max_surge = surge.unwrap_or(Amount::Nodes(replaces.into()));
@@ -91,7 +91,7 @@ impl Rules {
                 drain_timeout: Duration::from_secs(3600),
                 node_timeout: Duration::from_secs(1800),
                 do_not_disrupt_timeout: Duration::from_secs(7 * 24 * 3600),
-                doubt: None,
+                repeat_delay: None,
                 force: false,
                 delete_emptydir_data: false,
                 delete_unmanaged: false,

@@ -1,4 +1,4 @@
-//! The nodes that are drained together, and what can stand in a node's way.
+//! The nodes that are drained together, and what can keep a node out of a wave.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -10,24 +10,25 @@ use crate::{
     pool::{Pod, PodRef},
 };
 
-/// What the next wave may hold.
+/// The nodes that the next wave is chosen from, and how many it may have.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Room {
+pub struct Limits {
     /// The old nodes, each with whether it is usable.
     pub candidates: BTreeMap<String, bool>,
-    pub nodes: usize,
-    /// How many of them may be usable.
-    pub usable: usize,
+    pub max_nodes: usize,
+    /// How many of the wave's nodes may be usable ones.
+    pub max_usable: usize,
     /// The pool's nodes that are not usable, old or new.
     pub down: Vec<String>,
-    /// The cycle is forced, and has waited long enough.
-    pub insists: bool,
+    /// `--force` is set and `--drain-timeout` has passed, so budgets and a lack of room do not count.
+    pub forced: bool,
+    /// When the cycle started.
     pub started: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Wave {
-    /// Each with the members of its gangs that run on other nodes.
+    /// The nodes, each with the members of its gangs that run on other nodes.
     pub nodes: BTreeMap<String, Vec<PodRef>>,
     /// Why other nodes were passed over.
     pub obstacles: Vec<Obstacle>,
@@ -52,24 +53,27 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// What a pod itself has against its eviction, in a cycle that began at `started`.
+    /// The reasons in the pod itself not to evict it, in a cycle that began at `started`.
     pub fn of(pod: &Pod, rules: &Rules, started: Timestamp, now: Timestamp) -> Vec<Self> {
+        if pod.deletion_time.is_some() {
+            return Vec::new();
+        }
         let until = pod.protected_until.map(|until| until.min(after(started, rules.do_not_disrupt_timeout)));
         let reasons = [
             (pod.has_empty_dir && !rules.delete_emptydir_data).then_some(Self::EmptyDir),
             (pod.is_unmanaged && !rules.delete_unmanaged).then_some(Self::Unmanaged),
             until.filter(|&until| now < until).map(|until| Self::DoNotDisrupt { until }),
         ];
-        reasons.into_iter().flatten().filter(|_| pod.leaves.is_none()).collect()
+        reasons.into_iter().flatten().collect()
     }
 
-    /// Only a flag of its own gets past it.
-    pub fn needs_consent(&self) -> bool {
+    /// Whether only a flag of its own overrides this reason. `--force` does not.
+    pub fn needs_flag(&self) -> bool {
         matches!(self, Self::EmptyDir | Self::Unmanaged)
     }
 
-    /// Waiting is sure to get past it.
-    pub fn passes(&self) -> bool {
+    /// Whether this reason ends by itself at a known time.
+    pub fn expires(&self) -> bool {
         matches!(self, Self::DoNotDisrupt { .. })
     }
 }

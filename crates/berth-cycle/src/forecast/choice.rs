@@ -1,4 +1,4 @@
-//! Which nodes to drain next.
+//! Chooses the nodes of the next wave, for a run and for a plan alike.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,43 +10,66 @@ use super::{Forecast, Group};
 use crate::{
     Rules,
     pool::{Pod, PodRef},
-    wave::{Obstacle, Reason, Room, Wave},
+    wave::{Limits, Obstacle, Reason, Wave},
 };
 
-/// Each needs a new copy of the cluster.
+/// Each failed trial costs a new copy of the cluster.
 const MAX_FAILED_TRIALS: usize = 4;
 
+/// What keeps a node out of a wave.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Checks {
+    /// Its pods' own obstacles, and a trial drain that leaves a replacement pending.
+    All,
+    NoTrial,
+    /// Nothing but the limits. The obstacles of the chosen nodes are still reported.
+    ReportOnly,
+}
+
 impl Forecast {
-    /// The cheapest nodes whose pods may be evicted and have somewhere to go. `copy` makes a new forecast.
-    /// `doubted` are the nodes that have failed a trial lately: they come last, so that each gets its turn.
+    /// Chooses the cheapest nodes whose pods may be evicted and have somewhere to go. `deferred` collects the
+    /// nodes that have failed a trial drain. They are tried last, so that the other nodes get a trial too.
     pub fn choose(
-        mut copy: impl FnMut() -> Self,
-        room: &Room,
+        &self,
+        limits: &Limits,
         rules: &Rules,
-        doubted: &mut BTreeSet<String>,
+        deferred: &mut BTreeSet<String>,
         now: Timestamp,
     ) -> Wave {
-        let (mut trial, untouched) = (None, copy());
-        if room.candidates.keys().all(|node| doubted.contains(node)) {
-            doubted.clear();
+        if limits.candidates.keys().all(|node| deferred.contains(node)) {
+            deferred.clear();
         }
+        let (chosen, obstacles) = self.select(Checks::All, limits, rules, deferred, now);
+        Wave { nodes: self.remote_pods(&chosen), obstacles }
+    }
+
+    pub(crate) fn select(
+        &self,
+        checks: Checks,
+        limits: &Limits,
+        rules: &Rules,
+        deferred: &mut BTreeSet<String>,
+        now: Timestamp,
+    ) -> (Group, Vec<Obstacle>) {
         let (mut chosen, mut obstacles, mut failures) = (Group::new(), Vec::new(), 0);
-        let mut order = untouched.cheapest_first(room, now);
-        order.sort_by_key(|node| doubted.contains(node));
+        // A copy of the cluster in which the chosen nodes have been drained.
+        let mut trial = None;
+        let mut order = self.cheapest_first(limits, now);
+        order.sort_by_key(|node| deferred.contains(node));
         for node in order {
-            let Some(group) = untouched.group(&node, room, &chosen) else { continue };
-            let mut found = untouched.objections(&group, room, rules, now);
-            if found.is_empty() && !room.insists {
-                let forecast = trial.get_or_insert_with(&mut copy);
-                found = forecast.drain(&group).1;
-                if !found.is_empty() {
+            let Some(group) = self.group(&node, limits, &chosen) else { continue };
+            let mut found = self.obstacles(&group, limits, rules, now);
+            if found.is_empty() && checks == Checks::All && !limits.forced {
+                let mut copy = trial.take().unwrap_or_else(|| self.fork_without(&chosen));
+                found = copy.drain(&group).1;
+                if found.is_empty() {
+                    trial = Some(copy);
+                } else {
                     failures += 1;
-                    doubted.extend(group.keys().cloned());
-                    trial = (!chosen.is_empty()).then(&mut copy);
-                    trial.iter_mut().for_each(|forecast| _ = forecast.drain(&chosen));
+                    deferred.extend(group.keys().cloned());
                 }
             }
-            if found.is_empty() {
+            if found.is_empty() || checks == Checks::ReportOnly {
                 chosen.extend(group);
             }
             obstacles.extend(found);
@@ -54,11 +77,19 @@ impl Forecast {
                 break;
             }
         }
-        Wave { nodes: untouched.companions(&chosen), obstacles }
+        (chosen, obstacles)
     }
 
-    /// What the pods of these nodes have against their own eviction.
-    pub fn own_objections(
+    fn fork_without(&self, drained: &Group) -> Self {
+        let mut copy = self.fork();
+        if !drained.is_empty() {
+            copy.drain(drained);
+        }
+        copy
+    }
+
+    /// The obstacles that lie in these nodes' own pods, whatever the rest of the cluster is like.
+    pub fn pod_obstacles(
         &self,
         nodes: &[String],
         rules: &Rules,
@@ -66,63 +97,65 @@ impl Forecast {
         now: Timestamp,
     ) -> Vec<Obstacle> {
         let of_node =
-            |node: &String| objections_of(node, &self.pods(self.residents(node)), rules, started, now);
+            |node: &String| obstacles_of(node, &self.pods(self.evictable(node)), rules, started, now);
         nodes.iter().flat_map(of_node).collect()
     }
 
-    /// Nodes that are down come first, as they cost no availability, and those that a budget keeps come last.
-    /// The rest go by the work that their pods would lose.
-    pub(crate) fn cheapest_first(&self, room: &Room, now: Timestamp) -> Vec<String> {
+    /// Nodes that are down come first, as they cost no availability. Nodes with a pod whose disruption budget
+    /// is spent come last. The rest are sorted by the work that their pods would lose.
+    pub(crate) fn cheapest_first(&self, limits: &Limits, now: Timestamp) -> Vec<String> {
         let (snapshot, now) = (self.cluster.snapshot(), Time::from_millis(now.as_millisecond()));
-        let mut nodes: Vec<_> = room.candidates.keys().cloned().collect();
+        let mut nodes: Vec<_> = limits.candidates.keys().cloned().collect();
         nodes.sort_by_cached_key(|node| {
             let pods = self.with_gangs(node);
-            let is_kept =
+            let has_spent_budget =
                 |&id: &PodId| snapshot.budgets_of(self.model(id)).any(|(_, it)| it.disruptions_allowed < 1);
             let work =
                 pods.iter().map(|&id| work_lost(snapshot.pod(id), false, now)).fold(0, u64::saturating_add);
-            (room.candidates.get(node).copied(), pods.iter().any(is_kept), work)
+            (limits.candidates.get(node).copied(), pods.iter().any(has_spent_budget), work)
         });
         nodes
     }
 
-    /// A node, and the other old nodes of its gangs as far as there is room. `None` if it cannot join the wave.
-    pub(crate) fn group(&self, node: &str, room: &Room, chosen: &Group) -> Option<Group> {
+    /// The node, and as many of its gangs' other old nodes as the limits allow. `None` if it cannot join the wave.
+    fn group(&self, node: &str, limits: &Limits, chosen: &Group) -> Option<Group> {
         let fits = |nodes: &[&str]| {
             let all = || chosen.keys().map(String::as_str).chain(nodes.iter().copied());
-            all().count() <= room.nodes
-                && all().filter(|&node| room.candidates.get(node) == Some(&true)).count() <= room.usable
+            all().count() <= limits.max_nodes
+                && all().filter(|&node| limits.candidates.get(node) == Some(&true)).count()
+                    <= limits.max_usable
         };
         let mut nodes = vec![node];
         if chosen.contains_key(node) || !fits(&nodes) {
             return None;
         }
         for other in self.with_gangs(node).into_iter().filter_map(|id| self.model(id).node_name.as_deref()) {
-            if room.candidates.contains_key(other) && !chosen.contains_key(other) && !nodes.contains(&other) {
+            if limits.candidates.contains_key(other) && !chosen.contains_key(other) && !nodes.contains(&other)
+            {
                 nodes.push(other);
                 if !fits(&nodes) {
-                    // A wave of its own may have room for the whole gang.
-                    nodes.pop().filter(|_| chosen.is_empty())?;
+                    // The whole gang may fit in a later wave of its own.
+                    if !chosen.is_empty() {
+                        return None;
+                    }
+                    nodes.pop();
                 }
             }
         }
         Some(nodes.into_iter().map(|node| (node.to_owned(), self.pods(self.with_gangs(node)))).collect())
     }
 
-    /// Those of its pods, and those of budgets that would let only a part of a gang go.
-    pub(crate) fn objections(
-        &self,
-        group: &Group,
-        room: &Room,
-        rules: &Rules,
-        now: Timestamp,
-    ) -> Vec<Obstacle> {
+    /// The pods' own obstacles, and the disruption budgets that would let only a part of a gang be evicted.
+    fn obstacles(&self, group: &Group, limits: &Limits, rules: &Rules, now: Timestamp) -> Vec<Obstacle> {
         let mut found = Vec::new();
         for (node, pods) in group {
-            found.extend(objections_of(node, pods, rules, room.started, now));
+            found.extend(obstacles_of(node, pods, rules, limits.started, now));
+            if limits.forced {
+                continue;
+            }
             let mut spent = BTreeMap::new();
             let members = self.with_gangs(node).into_iter().map(|id| self.model(id));
-            for pod in members.filter(|pod| pod.gang.is_some() && pod.ready && !room.insists) {
+            for pod in members.filter(|pod| pod.gang.is_some() && pod.ready) {
                 for (key, budget) in self.cluster.snapshot().budgets_of(pod) {
                     let spent = spent.entry(key).or_insert(0);
                     *spent += 1;
@@ -136,21 +169,21 @@ impl Forecast {
         found
     }
 
-    /// For each node, its pods that run on a node outside the wave.
-    pub(crate) fn companions(&self, wave: &Group) -> BTreeMap<String, Vec<PodRef>> {
+    /// For each node of the wave, the members of its gangs that run outside the wave. Each is listed once.
+    fn remote_pods(&self, wave: &Group) -> BTreeMap<String, Vec<PodRef>> {
         let mut seen = BTreeSet::new();
-        let mut is_companion = |pod: &PodRef| {
-            let home = self.cluster.store.get("Pod", &pod.to_string()).and_then(raw::node_name);
-            home.is_some_and(|home| !wave.contains_key(home)) && seen.insert(pod.clone())
+        let mut is_remote = |pod: &PodRef| {
+            let node = self.cluster.store.get("Pod", &pod.to_string()).and_then(raw::node_name);
+            node.is_some_and(|node| !wave.contains_key(node)) && seen.insert(pod.clone())
         };
-        let mut along =
-            |pods: &[Pod]| pods.iter().map(|pod| pod.id.clone()).filter(&mut is_companion).collect();
-        wave.iter().map(|(node, pods)| (node.clone(), along(pods))).collect()
+        let mut remote =
+            |pods: &[Pod]| pods.iter().map(|pod| pod.id.clone()).filter(&mut is_remote).collect();
+        wave.iter().map(|(node, pods)| (node.clone(), remote(pods))).collect()
     }
 
-    /// A node's pods that a drain evicts, and all the running members of the gangs that this would break.
+    /// The pods that a drain of the node evicts, and all running members of the gangs that this would break.
     fn with_gangs(&self, node: &str) -> Vec<PodId> {
-        let (snapshot, mut pods) = (self.cluster.snapshot(), self.residents(node));
+        let (snapshot, mut pods) = (self.cluster.snapshot(), self.evictable(node));
         let gangs: BTreeMap<_, _> =
             pods.iter().filter_map(|&id| Some((self.model(id).gang_key()?, id))).collect();
         for (gang, member) in gangs {
@@ -165,7 +198,7 @@ impl Forecast {
     }
 }
 
-fn objections_of(
+fn obstacles_of(
     node: &str,
     pods: &[Pod],
     rules: &Rules,

@@ -6,30 +6,35 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::{Config, model::Pod as Model, snapshot::PodId};
 use berth_objects::{
+    kinds,
     manifest::{Input, Problem},
     raw,
 };
 use berth_sim::cluster::{Cluster, Entry};
 use jiff::SignedDuration;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+pub(crate) use self::choice::Checks;
 use crate::{
+    objects,
     pool::{Marks, Pod},
     wave::{Obstacle, Reason},
 };
 
-/// Long enough for a default grace period, and for a pod's first retries.
+/// How far a drain is simulated: long enough for a default grace period, and for a pod's first retries.
 const HORIZON: SignedDuration = SignedDuration::from_secs(35);
 
 pub struct Forecast {
     pub(crate) cluster: Cluster,
+    config: Config,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Move {
     pub pod: String,
     pub from: String,
-    /// `None` if it finds no node, or if nothing replaces it.
+    /// `None` if nothing replaces the pod, or if its replacement stays pending.
     pub to: Option<String>,
 }
 
@@ -37,68 +42,85 @@ pub struct Move {
 pub(crate) type Group = BTreeMap<String, Vec<Pod>>;
 
 impl Forecast {
-    /// Room that only a preemption could make does not count. The problems are objects that were left out.
+    /// Also returns the objects that could not be loaded. Preemption is off, so that only free room counts.
     pub fn new(mut config: Config, input: Input) -> (Self, Vec<Problem>) {
         config.adopt_all = true;
         config.node_selector = Default::default();
         for profile in &mut config.profiles {
             (profile.preemption.enabled, profile.reserve_after) = (false, None);
         }
-        let (mut cluster, problems) = Cluster::load(config, input);
-        // The pods that are pending now have the first call on free room.
+        let (mut cluster, problems) = Cluster::load(config.clone(), input);
+        // Pods that are pending already get the free room first.
         cluster.settle();
-        (Self { cluster }, problems)
+        (Self { cluster, config }, problems)
     }
 
-    /// Cordons the nodes and evicts their pods. The obstacles are those that then find no node.
+    /// A new forecast with the objects that this one has now.
+    pub(crate) fn fork(&self) -> Self {
+        let mut cluster = Cluster::new(self.config.clone(), self.cluster.store.now());
+        let full_kind =
+            |it: kinds::Collection| raw::full_kind(&json!({"kind": it.kind, "apiVersion": it.api_version()}));
+        let mut kinds: Vec<_> = kinds::collections().map(full_kind).collect();
+        // Pods come last, since the store goes through all pods for each budget that is added.
+        kinds.sort_by_key(|kind| kind == "Pod");
+        for object in kinds.iter().flat_map(|kind| self.cluster.store.scan(kind)) {
+            cluster.store.apply(object);
+        }
+        cluster.settle();
+        Self { cluster, config: self.config.clone() }
+    }
+
+    /// Cordons the nodes and evicts their pods. The obstacles are the pods whose replacements stay pending.
     pub(crate) fn drain(&mut self, group: &Group) -> (Vec<Move>, Vec<Obstacle>) {
         let mut pods: BTreeSet<_> = group.values().flatten().map(|pod| pod.id.to_string()).collect();
         for node in group.keys() {
             self.mark(node, Marks::Cordoned);
             // An earlier trial may have sent pods here.
-            pods.extend(self.pods(self.residents(node)).iter().map(|pod| pod.id.to_string()));
+            pods.extend(self.pods(self.evictable(node)).iter().map(|pod| pod.id.to_string()));
         }
-        let home = |key: &str| Some(raw::node_name(self.cluster.store.get("Pod", key)?)?.to_owned());
-        let evicted: Vec<_> = pods.into_iter().filter_map(|key| Some((home(&key)?, key))).collect();
+        let node_of = |key: &str| Some(raw::node_name(self.cluster.store.get("Pod", key)?)?.to_owned());
+        let evicted: Vec<_> = pods.into_iter().filter_map(|key| Some((node_of(&key)?, key))).collect();
         self.cluster.log.clear();
         evicted.iter().for_each(|(_, key)| self.cluster.evict_at_once(key));
         self.cluster.run_for(HORIZON);
 
-        let heirs = self.heirs();
-        let (mut moves, mut stranded) = (Vec::new(), Vec::new());
+        let replacements = self.replacements();
+        let (mut moves, mut obstacles) = (Vec::new(), Vec::new());
         for (from, pod) in evicted {
-            let heir = heirs.get(&pod).and_then(|heir| self.cluster.store.get("Pod", heir));
-            if let Some(heir) = heir.filter(|heir| raw::is_pending(heir)) {
-                let message = raw::text(&raw::condition(heir, "PodScheduled")["message"]);
-                let message = message.split(" preemption: ").next().unwrap_or_default().into();
-                stranded.push(Obstacle {
+            let replacement =
+                replacements.get(&pod).and_then(|replacement| self.cluster.store.get("Pod", replacement));
+            if let Some(replacement) = replacement.filter(|replacement| raw::is_pending(replacement)) {
+                let message = raw::text(&raw::condition(replacement, "PodScheduled")["message"]).into();
+                obstacles.push(Obstacle {
                     node: from.clone(),
                     pod: pod.clone(),
                     reason: Reason::NowhereToGo { message },
                 });
             }
-            moves.push(Move { pod, from, to: heir.and_then(raw::node_name).map(str::to_owned) });
+            moves.push(Move { pod, from, to: replacement.and_then(raw::node_name).map(str::to_owned) });
         }
-        (moves, stranded)
+        (moves, obstacles)
     }
 
     /// The pods that the last drain evicted, each with its replacement.
-    pub(crate) fn heirs(&self) -> BTreeMap<String, String> {
-        let heir = |(_, entry): &(_, Entry)| match entry {
+    pub(crate) fn replacements(&self) -> BTreeMap<String, String> {
+        let replacement = |(_, entry): &(_, Entry)| match entry {
             Entry::Created { pod, replaces } => Some((replaces.clone()?, raw::key(pod))),
             _ => None,
         };
-        self.cluster.log.iter().filter_map(heir).collect()
+        self.cluster.log.iter().filter_map(replacement).collect()
     }
 
     pub(crate) fn mark(&mut self, node: &str, marks: Marks) {
-        if let Some(mut node) = self.cluster.store.get("Node", node).cloned() {
-            marks.put_on(&mut node, "forecast");
+        if let Some(mut node) = self.cluster.store.get("Node", node).cloned()
+            && let Ok(object) = objects::Node::deserialize(&node)
+        {
+            json_patch::merge(&mut node, &marks.patch(&object, "forecast"));
             self.cluster.store.apply(node);
         }
     }
 
-    fn residents(&self, node: &str) -> Vec<PodId> {
+    fn evictable(&self, node: &str) -> Vec<PodId> {
         let all =
             self.cluster.snapshot().node_named(node).into_iter().flat_map(|state| &state.residents).copied();
         let is_evicted = |pod: &Model| !pod.is_daemon() && !pod.mirror && pod.deletion.is_none();
@@ -111,6 +133,6 @@ impl Forecast {
 
     fn pods(&self, ids: Vec<PodId>) -> Vec<Pod> {
         let raw = |id| self.cluster.store.get("Pod", &self.model(id).key.to_string());
-        ids.into_iter().filter_map(raw).filter_map(Pod::read).collect()
+        ids.into_iter().filter_map(raw).filter_map(Pod::from_json).collect()
     }
 }

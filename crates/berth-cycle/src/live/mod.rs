@@ -1,54 +1,42 @@
-//! A cycle on a real cluster: the three things that the command can do, each from start to end.
+//! Plans, runs or aborts a cycle on a real cluster.
 
-pub(crate) mod api;
 mod driver;
+mod journal;
 mod lock;
 mod reading;
 mod store;
 mod writing;
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 use berth_core::Config;
 use berth_kube::{
-    Client,
+    Api,
     access::{self, Permission},
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::{api::Api, driver::Driver, lock::Lock, store::Store};
+pub use self::journal::{Event, Journal};
+use self::{driver::Driver, lock::Lock, store::RecordStore};
 use crate::{
-    Forecast, Machine, Record, Rules,
+    Forecast, Record, Rules, StateMachine, client, objects,
     plan::{self, Plan},
     pool::Pool,
     provider::Provider,
-    record::{MAX_NODES, Stage},
+    record::{self, MAX_NODES, Stage},
     some_of,
 };
 
-pub enum Event<'a> {
-    /// Something that has been done, or has happened.
-    Step(String),
-    Warning(String),
-    Waiting(&'a [String]),
-    Progress {
-        renewed: usize,
-        size: usize,
-    },
-}
-
-pub trait Journal {
-    fn note(&mut self, event: Event);
-}
-
-/// The fault is in what the user asked for, and not in the cycle.
+/// An error in the flags or the permissions, as opposed to a cycle that has failed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BadRequest(pub String);
 
 pub struct Cycle {
     api: Api,
-    store: Store,
+    store: RecordStore,
     selector: String,
     config: Config,
 }
@@ -57,7 +45,7 @@ pub struct Cycle {
 #[serde(rename_all = "camelCase")]
 pub struct Aborted {
     pub unmarked: Vec<String>,
-    /// Nodes that the provider has been told to remove or re-image, which nothing can call back.
+    /// Nodes that the provider has been told to remove or re-image. That cannot be undone.
     pub with_provider: Vec<String>,
     /// How far above its size the pool is left; below, if negative.
     pub extra_nodes: isize,
@@ -65,19 +53,24 @@ pub struct Aborted {
 }
 
 impl Cycle {
-    pub fn new(client: Client, selector: &str, config: Config) -> Self {
-        let api = Api(client);
-        Self { store: Store::new(api.clone(), selector), api, selector: selector.into(), config }
+    pub fn new(api: &Api, selector: &str, config: Config) -> Self {
+        let api = client::with_retries(api);
+        Self {
+            store: RecordStore::new(&api, &record::name_for(selector)),
+            api,
+            selector: selector.into(),
+            config,
+        }
     }
 
-    /// Only reads.
+    /// Writes nothing to the cluster.
     pub async fn plan(mut self, rules: Rules, journal: &mut dyn Journal) -> Result<Plan> {
-        let (pool, record) = self.open(&rules).await?;
-        let forecast = self.forecast(journal).await?;
-        plan::make(forecast, pool, record, rules, Timestamp::now())
+        let stored = self.store.load().await?;
+        let (nodes, record) = self.open(stored, &rules).await?;
+        plan::make(self.forecast(journal).await?, &Pool::of(&nodes), &record, &rules, Timestamp::now())
     }
 
-    /// Returns the new nodes. `stop` is heeded between steps, so that no call to the provider is cut short.
+    /// Returns the new nodes. `stop` takes effect between steps, so that no call to the provider is interrupted.
     pub async fn run(
         mut self,
         rules: Rules,
@@ -86,11 +79,13 @@ impl Cycle {
         stop: impl Future<Output = ()>,
     ) -> Result<Vec<String>> {
         self.check_permissions(&rules).await?;
-        let mut lock = Lock::take(&self.api, &self.store.name, journal).await?;
+        let mut lock = Lock::take(&self.api, &record::name_for(&self.selector), journal).await?;
         let nodes = match self.prepare(rules, &mut provider, journal).await {
             Ok(machine) => {
-                let (cycle, doubted) = (&mut self, Default::default());
-                Driver { cycle, lock: &mut lock, journal, machine, provider, doubted }.run(stop).await
+                let (Self { api, store, config, .. }, deferred) = (self, Default::default());
+                Driver { api, store, config, lock: &mut lock, journal, machine, provider, deferred }
+                    .run(stop)
+                    .await
             }
             Err(error) => Err(error),
         };
@@ -99,13 +94,13 @@ impl Cycle {
     }
 
     pub async fn abort(mut self, journal: &mut dyn Journal) -> Result<Aborted> {
-        let lock = Lock::take(&self.api, &self.store.name, journal).await?;
-        let aborted = self.take_back(journal).await;
+        let lock = Lock::take(&self.api, &record::name_for(&self.selector), journal).await?;
+        let aborted = self.clean_up(journal).await;
         lock.release().await;
         aborted
     }
 
-    async fn take_back(&mut self, journal: &mut dyn Journal) -> Result<Aborted> {
+    async fn clean_up(&mut self, journal: &mut dyn Journal) -> Result<Aborted> {
         let mut aborted = Aborted::default();
         // A record that cannot be read must not keep nodes cordoned.
         match self.store.load().await {
@@ -117,81 +112,73 @@ impl Cycle {
             }
             Err(error) => journal.note(Event::Warning(format!("{error:#}"))),
         }
-        aborted.unmarked = self.api.unmark_all(&self.store.claim()).await?;
+        aborted.unmarked = writing::unmark_all(&self.api, &self.store.owner).await?;
         self.store.delete().await?;
         Ok(aborted)
     }
 
-    /// The stored record, or else a new one that is not stored yet.
-    async fn open(&mut self, rules: &Rules) -> Result<(Pool, Record)> {
-        let (stored, now) = (self.store.load().await?, Timestamp::now());
-        let pool = self.api.pool(&self.api.nodes(&self.selector).await?, None).await?;
-        pool.nodes.values().try_for_each(|node| writing::refuse_anothers(node, &self.store.claim()))?;
-        let mut record =
-            stored.unwrap_or_else(|| Record::new(&self.selector, rules.mode, pool.nodes.values(), now));
-        let problem = match record.size {
-            _ if record.mode != rules.mode => {
-                format!("a cycle with --mode {} is under way on this pool; resume or --abort it", record.mode)
-            }
-            0 if record.started == now => format!("--selector {:?}: no node has these labels", self.selector),
-            size if size > MAX_NODES => format!("--selector: {size} nodes, and a pool may have {MAX_NODES}"),
-            _ => {
-                record.resume(now);
-                return Ok((pool, record));
-            }
-        };
-        bail!(BadRequest(problem))
+    /// Lists the pool's nodes, and resumes the stored record or else makes a new one.
+    async fn open(&self, stored: Option<Record>, rules: &Rules) -> Result<(Vec<objects::Node>, Record)> {
+        let (now, nodes) = (Timestamp::now(), reading::nodes(&self.api, &self.selector).await?);
+        nodes.iter().try_for_each(|node| writing::check_owner(node, &self.store.owner))?;
+        if stored.is_none() && nodes.is_empty() {
+            bail!(BadRequest(format!("--selector {:?}: no node has these labels", self.selector)));
+        }
+        let mut record = stored
+            .unwrap_or_else(|| Record::new(&self.selector, rules.mode, Pool::of(&nodes).nodes.values(), now));
+        let Record { mode, size, .. } = record;
+        if mode != rules.mode {
+            bail!(BadRequest(format!(
+                "a cycle with --mode {mode} is under way on this pool; resume or --abort it"
+            )));
+        }
+        if size > MAX_NODES {
+            bail!(BadRequest(format!("--selector: {size} nodes, and a pool may have {MAX_NODES}")));
+        }
+        record.resume(now);
+        Ok((nodes, record))
     }
 
-    /// Everything that can be refused before a node is touched.
+    /// Makes every check that can refuse the cycle before a node is changed.
     async fn prepare(
         &mut self,
         rules: Rules,
         provider: &mut Provider,
         journal: &mut dyn Journal,
-    ) -> Result<Machine> {
-        let (_, mut record) = self.open(&rules).await?;
+    ) -> Result<StateMachine> {
+        let stored = self.store.load().await?;
+        let verb = if stored.is_some() { "resuming" } else { "starting" };
+        let (nodes, mut record) = self.open(stored, &rules).await?;
         let old = record.named(|stage| *stage == Stage::Old || stage.is_draining());
         let forecast = self.forecast(journal).await?;
-        let mut objections = forecast.own_objections(&old, &rules, record.started, Timestamp::now());
-        objections.retain(|obstacle| obstacle.reason.needs_consent());
-        objections.iter().for_each(|obstacle| journal.note(Event::Step(obstacle.to_string())));
-        ensure!(objections.is_empty(), "refused, and nothing was changed: {}", some_of(&objections));
-        provider.attach(&self.api.nodes(&self.selector).await?, &mut record).await?;
-        let verb = if self.store.has_record() { "resuming" } else { "starting" };
+        let mut obstacles = forecast.pod_obstacles(&old, &rules, record.started, Timestamp::now());
+        obstacles.retain(|obstacle| obstacle.reason.needs_flag());
+        obstacles.iter().for_each(|obstacle| journal.note(Event::Step(obstacle.to_string())));
+        ensure!(obstacles.is_empty(), "refused, and nothing was changed: {}", some_of(&obstacles));
+        provider.attach(&nodes, &mut record).await?;
         journal.note(Event::Step(format!(
             "{verb} the cycle of {} (mode {}, size {}, record {})",
-            self.selector,
-            record.mode,
-            record.size,
-            self.store.claim()
+            self.selector, record.mode, record.size, self.store.owner
         )));
-        Ok(Machine::new(record, rules))
+        Ok(StateMachine::new(record, rules))
     }
 
     async fn forecast(&self, journal: &mut dyn Journal) -> Result<Forecast> {
-        let (forecast, problems) = Forecast::new(self.config.clone(), self.api.cluster().await?);
-        problems
-            .iter()
-            .for_each(|problem| journal.note(Event::Warning(format!("left out of the forecast: {problem}"))));
+        let (forecast, problems) = Forecast::new(self.config.clone(), reading::cluster(&self.api).await?);
+        for problem in problems {
+            journal.note(Event::Warning(format!("left out of the forecast: {problem}")));
+        }
         Ok(forecast)
     }
 
-    /// Those to read are found out by reading, which also comes before any change.
+    /// Permissions to list need no check, because every kind is listed before anything is changed.
     async fn check_permissions(&self, rules: &Rules) -> Result<()> {
         let wanted = [("get", "nodes"), ("patch", "nodes"), ("get", "pods"), ("create", "pods/eviction")];
         let wanted = wanted.into_iter().chain(rules.force.then_some(("delete", "pods")));
         let permissions = wanted.map(|(verb, resource)| Permission::new(verb, "", resource)).collect();
-        match access::require(
-            &berth_kube::Api::new(self.api.0.clone()),
-            &permissions,
-            "manifests/cycle/rbac.yaml",
-        )
-        .await
-        {
-            Err(denied @ access::Error::Denied { .. }) => {
-                bail!(BadRequest(denied.to_string()))
-            }
+        let api = self.api.retrying_for(Duration::ZERO);
+        match access::require(&api, &permissions, "manifests/cycle/rbac.yaml").await {
+            Err(denied @ access::Error::Denied { .. }) => bail!(BadRequest(denied.to_string())),
             other => Ok(other?),
         }
     }

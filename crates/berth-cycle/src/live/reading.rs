@@ -3,133 +3,140 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use berth_core::model::{Kind, Labels, Object};
-use berth_kube::{listing, listing::Pages};
+use berth_core::model::{self, Kind, Labels};
+use berth_kube::{
+    Api,
+    eviction::pod_path,
+    listing::{self, Pages, Selector},
+};
 use berth_objects::{
     decode,
     manifest::{Input, LIVE_ORIGIN, schema},
     raw,
 };
 use jiff::Timestamp;
-use kube::api::ListParams;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::Api;
 use crate::{
     Record,
-    pool::{Node, Pod, PodRef, Pool},
+    client::{get, list},
+    objects::{self, Object},
+    pool::{Pod, PodRef, Pool},
     record::Stage,
 };
 
-pub fn pod_path(pod: &PodRef) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", pod.namespace, pod.name)
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PvcSpec {
+    volume_name: String,
 }
 
-impl Api {
-    pub async fn nodes(&self, selector: &str) -> Result<Vec<Value>> {
-        self.list("/api/v1/nodes", ListParams::default().labels(selector)).await
-    }
-
-    /// Adds to these nodes what their drains need. They were read first, so a cordon that they show is
-    /// older than the lists of pods.
-    pub async fn pool(&self, nodes: &[Value], record: Option<&Record>) -> Result<Pool> {
-        let mut pool = Pool::default();
-        for object in nodes {
-            let mut node = Node::read(object);
-            let stage = record.and_then(|record| record.nodes.get(&node.name)).map(|member| &member.stage);
-            if let Some(stage) = stage.filter(|stage| stage.is_draining()) {
-                let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.name));
-                let pods = self.list("/api/v1/pods", on_node).await?;
-                node.pods = pods.iter().filter_map(Pod::read).collect();
-                match stage {
-                    Stage::Draining { along, .. } => node.pods.extend(self.those_left(along).await?),
-                    _ => node.volumes = self.volumes(object, &pods).await?,
-                }
-            }
-            pool.nodes.insert(node.name.clone(), node);
-        }
-        Ok(pool)
-    }
-
-    async fn those_left(&self, pods: &[PodRef]) -> Result<Vec<Pod>> {
-        let mut left = Vec::new();
-        for pod in pods {
-            let found = self.get(&pod_path(pod)).await?;
-            left.extend(
-                found.as_ref().and_then(Pod::read).filter(|found| found.id == *pod && found.leaves.is_none()),
-            );
-        }
-        Ok(left)
-    }
-
-    /// A volume that a DaemonSet pod uses stays attached to the end.
-    async fn volumes(&self, node: &Value, pods: &[Value]) -> Result<usize> {
-        let mut staying = BTreeSet::new();
-        for pod in pods.iter().filter(|pod| !raw::is_finished(pod)) {
-            for volume in raw::items(&pod["spec"]["volumes"]) {
-                let generated = volume
-                    .get("ephemeral")
-                    .map(|_| format!("{}-{}", raw::name(pod), raw::text(&volume["name"])));
-                let named = volume["persistentVolumeClaim"]["claimName"].as_str().map(str::to_owned);
-                let Some(claim) = named.or(generated) else { continue };
-                let claims = format!("/api/v1/namespaces/{}/persistentvolumeclaims", raw::namespace(pod));
-                let named = ListParams::default().fields(&format!("metadata.name={}", escaped(&claim)));
-                let found = self.list(&claims, named).await?;
-                staying.extend(found.iter().map(|claim| raw::text(&claim["spec"]["volumeName"]).to_owned()));
-            }
-        }
-        let attachments =
-            self.list("/apis/storage.k8s.io/v1/volumeattachments", ListParams::default()).await?;
-        let is_awaited = |attachment: &&Value| {
-            raw::node_name(attachment) == Some(raw::name(node))
-                && !staying.contains(raw::text(&attachment["spec"]["source"]["persistentVolumeName"]))
-        };
-        let reported = raw::items(&node["status"]["volumesAttached"]).len().saturating_sub(staying.len());
-        Ok(attachments.iter().filter(is_awaited).count().max(reported))
-    }
-
-    /// The names of the disruption budgets that cover a pod.
-    pub async fn budgets_of(&self, pod: &PodRef) -> Result<Vec<String>> {
-        let found = self.get(&pod_path(pod)).await?.unwrap_or_default();
-        let labels: Labels = serde_json::from_value(raw::labels(&found).clone()).unwrap_or_default();
-        let path = format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets", pod.namespace);
-        let covering = |budget: &Value| match decode::object(Kind::PodDisruptionBudget, &budget.to_string()) {
-            Ok(Object::PodDisruptionBudget(key, budget)) => {
-                budget.selector?.matches(&labels).then(|| key.to_string())
-            }
-            _ => None,
-        };
-        Ok(self.list(&path, ListParams::default()).await?.iter().filter_map(covering).collect())
-    }
-
-    /// All that a forecast needs. Unlike `explain`, it does without no kind: evictions hang on the answer.
-    pub async fn cluster(&self) -> Result<Input> {
-        let mut input = Input::default();
-        input.add_object(LIVE_ORIGIN, schema::snapshot::header(Some(Timestamp::now())));
-        for collection in berth_objects::kinds::collections() {
-            let mut pages = Pages::new(berth_kube::api::Api::new(self.0.clone()), collection);
-            while let Some(page) = match pages.next().await {
-                Err(listing::Error::Unserved) => None,
-                other => other.with_context(|| format!("cannot list {}", collection.resource()))?,
-            } {
-                page.into_iter().for_each(|object| input.add_object(LIVE_ORIGIN, slim(object)));
-            }
-        }
-        Ok(input)
-    }
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AttachmentSpec {
+    node_name: String,
+    source: AttachmentSource,
 }
 
-/// Scheduling has no use for an emptyDir, but a drain has.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AttachmentSource {
+    persistent_volume_name: String,
+}
+
+pub async fn nodes(api: &Api, selector: &str) -> Result<Vec<objects::Node>> {
+    list(api, "/api/v1/nodes", Selector::Labels(selector)).await
+}
+
+/// Adds the pods and volumes of the nodes that are being drained. The nodes were read first, so a node that
+/// shows a cordon had it before its pods were listed.
+pub async fn pool(api: &Api, nodes: &[objects::Node], record: &Record) -> Result<Pool> {
+    let mut pool = Pool::of(nodes);
+    for object in nodes {
+        let stage =
+            record.nodes.get(object.name()).map(|member| &member.stage).filter(|stage| stage.is_draining());
+        let (Some(stage), Some(node)) = (stage, pool.nodes.get_mut(object.name())) else { continue };
+        let pods =
+            list(api, "/api/v1/pods", Selector::Fields(&format!("spec.nodeName={}", node.name))).await?;
+        node.pods = pods.iter().filter_map(Pod::evictable).collect();
+        match stage {
+            Stage::Draining { remote_pods, .. } => node.pods.extend(still_running(api, remote_pods).await?),
+            _ => node.volumes = volumes_to_detach(api, object, &pods).await?,
+        }
+    }
+    Ok(pool)
+}
+
+async fn still_running(api: &Api, pods: &[PodRef]) -> Result<Vec<Pod>> {
+    let mut running = Vec::new();
+    for id in pods {
+        let pod = get(api, &pod_path(&id.namespace, &id.name)).await?.as_ref().and_then(Pod::evictable);
+        running.extend(pod.filter(|pod| pod.id == *id && pod.deletion_time.is_none()));
+    }
+    Ok(running)
+}
+
+/// The volumes of pods that stay, such as a DaemonSet's, never detach and are not counted.
+async fn volumes_to_detach(api: &Api, node: &objects::Node, pods: &[objects::Pod]) -> Result<usize> {
+    let mut staying = BTreeSet::new();
+    for pod in pods.iter().filter(|pod| !pod.is_finished()) {
+        let path = format!("/api/v1/namespaces/{}/persistentvolumeclaims", pod.metadata.namespace);
+        for name in pod.pvc_names() {
+            // The API server does not validate a pod's claimName, so it is escaped and kept out of the path.
+            let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            let pvcs: Vec<Object<PvcSpec>> =
+                list(api, &path, Selector::Fields(&format!("metadata.name={name}"))).await?;
+            staying.extend(pvcs.into_iter().map(|pvc| pvc.spec.volume_name));
+        }
+    }
+    let attachments: Vec<Object<AttachmentSpec>> =
+        list(api, "/apis/storage.k8s.io/v1/volumeattachments", Selector::All).await?;
+    let must_detach = |spec: &AttachmentSpec| {
+        spec.node_name == node.name() && !staying.contains(&spec.source.persistent_volume_name)
+    };
+    let reported = node.status.volumes_attached.len().saturating_sub(staying.len());
+    Ok(attachments.iter().filter(|attachment| must_detach(&attachment.spec)).count().max(reported))
+}
+
+/// The names of the disruption budgets that cover a pod.
+pub async fn budgets_of(api: &Api, id: &PodRef) -> Result<Vec<String>> {
+    let pod: Value = get(api, &pod_path(&id.namespace, &id.name)).await?.unwrap_or_default();
+    let labels: Labels = serde_json::from_value(raw::labels(&pod).clone()).unwrap_or_default();
+    let path = format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets", id.namespace);
+    let covering = |budget: &Value| match decode::object(Kind::PodDisruptionBudget, &budget.to_string()) {
+        Ok(model::Object::PodDisruptionBudget(key, budget)) => {
+            budget.selector?.matches(&labels).then(|| key.to_string())
+        }
+        _ => None,
+    };
+    Ok(list(api, &path, Selector::All).await?.iter().filter_map(covering).collect())
+}
+
+/// Reads every kind for a forecast. Unlike in `explain`, a forbidden kind is an error, since evictions depend
+/// on the answer.
+pub async fn cluster(api: &Api) -> Result<Input> {
+    let mut input = Input::default();
+    input.add_object(LIVE_ORIGIN, schema::snapshot::header(Some(Timestamp::now())));
+    for collection in berth_objects::kinds::collections() {
+        let mut pages = Pages::new(api.clone(), collection);
+        while let Some(page) = match pages.next().await {
+            Err(listing::Error::Unserved) => None,
+            other => other.with_context(|| format!("cannot list {}", collection.resource()))?,
+        } {
+            page.into_iter().for_each(|object| input.add_object(LIVE_ORIGIN, slim(object)));
+        }
+    }
+    Ok(input)
+}
+
+/// Keeps the fields that scheduling reads, and also whether a pod has an emptyDir volume.
 fn slim(mut object: Value) -> Value {
-    let has_empty_dir = Pod::read(&object).is_some_and(|pod| pod.has_empty_dir);
+    let has_empty_dir =
+        raw::kind(&object) == "Pod" && Pod::from_json(&object).is_some_and(|pod| pod.has_empty_dir);
     schema::slim(&mut object);
-    if let Some(Value::Array(volumes)) = object.pointer_mut("/spec/volumes").filter(|_| has_empty_dir) {
+    if has_empty_dir && let Some(Value::Array(volumes)) = object.pointer_mut("/spec/volumes") {
         volumes.push(json!({"emptyDir": {}}));
     }
     object
-}
-
-/// A claim's name is not validated in a pod, so it could be anything.
-fn escaped(value: &str) -> String {
-    value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=")
 }

@@ -1,73 +1,69 @@
-//! What a cycle does to nodes and pods.
+//! What a cycle does to nodes and pods. `owner` is the cycle's record, as `namespace/name`.
 
-use anyhow::{Result, bail};
-use berth_objects::raw;
-use http::{Method, StatusCode};
-use serde_json::json;
+use anyhow::{Context, Result, bail};
+use berth_kube::{Api, api::found, eviction};
 
-use super::{api::Api, reading::pod_path};
+use super::reading;
 use crate::{
+    client::get,
     machine::Eviction,
-    pool::{Marks, Node},
+    objects,
+    pool::{Marks, OWNER},
+    wait::Refusal,
 };
 
-/// A node's heartbeats can come between reading it and writing it.
+/// The kubelet's status updates can come between reading a node and patching it.
 const MARK_TRIES: usize = 10;
 
-impl Api {
-    pub async fn mark(&self, name: &str, marks: Marks, claim: &str) -> Result<()> {
-        let path = format!("/api/v1/nodes/{name}");
-        for _ in 0..MARK_TRIES {
-            let Some(node) = self.get(&path).await? else { return Ok(()) };
-            refuse_anothers(&Node::read(&node), claim)?;
-            let reply = self.send(Method::PATCH, &path, &marks.patch(&node, claim)).await?;
-            if reply.status != StatusCode::CONFLICT {
-                return reply.found().map(drop);
-            }
+pub async fn mark(api: &Api, name: &str, marks: Marks, owner: &str) -> Result<()> {
+    let path = format!("/api/v1/nodes/{name}");
+    for _ in 0..MARK_TRIES {
+        let Some(node) = get(api, &path).await? else { return Ok(()) };
+        check_owner(&node, owner)?;
+        match found(api.merge_patch(&path, &marks.patch(&node, owner)).await) {
+            Err(error) if error.is_conflict() => {}
+            result => return result.map(drop).with_context(|| format!("PATCH {path}")),
         }
-        bail!("node {name} keeps changing while it is being marked")
     }
-
-    /// From every node, since one may have lost the pool's labels. Returns their names.
-    pub async fn unmark_all(&self, claim: &str) -> Result<Vec<String>> {
-        let nodes = self.nodes("").await?;
-        let ours = nodes.iter().filter(|node| Node::read(node).claimed_by.as_deref() == Some(claim));
-        let names: Vec<_> = ours.map(|node| raw::name(node).to_owned()).collect();
-        for name in &names {
-            self.mark(name, Marks::None, claim).await?;
-        }
-        Ok(names)
-    }
-
-    /// Returns why the pod stays, if it does. It gets its own grace period either way.
-    pub async fn evict(&self, Eviction { pod, forced }: &Eviction) -> Result<Option<String>> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options});
-        let reply = match forced {
-            true => self.send_once(Method::DELETE, &pod_path(pod), &options).await,
-            false => self.send_once(Method::POST, &format!("{}/eviction", pod_path(pod)), &eviction).await,
-        };
-        let reply = match reply {
-            Ok(reply) if reply.status.is_success() || reply.status == StatusCode::NOT_FOUND => {
-                return Ok(None);
-            }
-            Ok(reply) => reply,
-            Err(error) => return Ok(Some(format!("could not be evicted: {error:#}"))),
-        };
-        let budgets = self.budgets_of(pod).await?;
-        Ok(Some(match reply.message().to_lowercase().replace(' ', "").contains("disruptionbudget") {
-            true => format!("is kept by disruption budget {}", budgets.join(" and ")),
-            false => format!("could not be evicted: {}", reply.message()),
-        }))
-    }
+    bail!("node {name} keeps changing while it is being marked")
 }
 
-pub fn refuse_anothers(node: &Node, claim: &str) -> Result<()> {
-    match node.claimed_by.as_deref().filter(|&other| other != claim) {
-        Some(other) => bail!(
+/// Returns the names of the nodes. It looks at every node, since one may have lost the pool's labels.
+pub async fn unmark_all(api: &Api, owner: &str) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for node in reading::nodes(api, "").await? {
+        if node.annotation(OWNER) == Some(owner) {
+            mark(api, node.name(), Marks::None, owner).await?;
+            names.push(node.metadata.name);
+        }
+    }
+    Ok(names)
+}
+
+/// Returns why the pod stays, if it does.
+pub async fn evict(api: &Api, Eviction { pod, forced }: &Eviction) -> Result<Option<Refusal>> {
+    let result = match forced {
+        true => eviction::delete(api, &pod.namespace, &pod.name, &pod.uid).await,
+        false => eviction::evict(api, &pod.namespace, &pod.name, &pod.uid).await,
+    };
+    let Err(error) = found(result) else { return Ok(None) };
+    // The Eviction API refuses a pod that has two budgets with a plain 500, which names no cause.
+    if error.is_budget_refusal() || (!forced && error.code() == Some(500)) {
+        let budgets = reading::budgets_of(api, pod).await?;
+        if error.is_budget_refusal() || budgets.len() > 1 {
+            return Ok(Some(Refusal::Budgets(budgets)));
+        }
+    }
+    Ok(Some(Refusal::Other(error.message().into())))
+}
+
+/// Fails if another cycle has marked the node.
+pub fn check_owner(node: &objects::Node, owner: &str) -> Result<()> {
+    match node.annotation(OWNER) {
+        Some(other) if other != owner => bail!(
             "node {} belongs to another cycle, whose record is the ConfigMap {other}; finish or abort that one first",
-            node.name
+            node.name()
         ),
-        None => Ok(()),
+        _ => Ok(()),
     }
 }

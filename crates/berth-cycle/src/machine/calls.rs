@@ -1,13 +1,14 @@
-//! Calls to the provider. Each is in the record before it begins, so that none is ever repeated blindly.
+//! Calls to the provider. Each is in the record before it begins, so that a resumed cycle knows of it.
 
 use jiff::Timestamp;
 
-use super::{Machine, Turn};
+use super::{Actions, StateMachine};
 use crate::{
     after,
     pool::Pool,
-    record::{Begun, Call, Stage},
+    record::{Call, PendingCall, Stage},
     rules::Mode,
+    wait::Wait,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,20 +19,20 @@ pub struct Request {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+pub enum CallOutcome {
     Accepted,
-    /// The provider has said no.
+    /// The provider has refused the call.
     Refused,
-    /// It may have been accepted, or may be yet.
+    /// The call may have been accepted, or may still be.
     Unknown,
 }
 
-impl Machine {
-    pub fn call_ended(&mut self, ending: Ending) {
-        match (ending, &mut self.record.call) {
-            (Ending::Accepted, call) => *call = None,
-            // It may have had some effect all the same, so it stays. But there is none to wait for.
-            (Ending::Refused, Some(begun)) => begun.since = Timestamp::UNIX_EPOCH,
+impl StateMachine {
+    pub fn call_ended(&mut self, outcome: CallOutcome) {
+        match (outcome, &mut self.record.call) {
+            (CallOutcome::Accepted, call) => *call = None,
+            // A refused call may have had some effect, so it stays in the record. It can be repeated at once.
+            (CallOutcome::Refused, Some(pending)) => pending.since = Timestamp::UNIX_EPOCH,
             _ => {}
         }
     }
@@ -41,32 +42,28 @@ impl Machine {
         pool: &Pool,
         drained: Option<String>,
         now: Timestamp,
-        turn: &mut Turn,
+        actions: &mut Actions,
     ) {
         let call = match self.record.call.clone() {
-            Some(begun) => self.repeat(begun, pool, now, turn),
+            Some(pending) => self.repeat(pending, pool, now, actions),
             None if self.is_shrinking(pool) => None,
             None => drained.map(|node| self.retire(node, pool, now)).or_else(|| self.grow(now)),
         };
         if let Some(call) = call {
-            self.record.call = Some(Begun { call: call.clone(), since: now });
-            turn.call = Some(Request { call, size: self.record.provider_size() });
+            self.record.call = Some(PendingCall { call: call.clone(), since: now });
+            actions.call = Some(Request { call, size: self.record.provider_size() });
         }
     }
 
     /// Hands a drained node to the provider.
     fn retire(&mut self, node: String, pool: &Pool, now: Timestamp) -> Call {
         let boot = pool.nodes.get(&node).map(|node| node.boot.clone()).unwrap_or_default();
-        let stage = match self.record.mode {
-            Mode::Replace => Stage::Removing { since: now },
-            Mode::Reimage => Stage::Reimaging { since: now, boot },
+        let (stage, call) = match self.record.mode {
+            Mode::Replace => (Stage::Removing { since: now }, Call::Remove(node.clone())),
+            Mode::Reimage => (Stage::Reimaging { since: now, boot }, Call::Reimage(node.clone())),
         };
         self.record.set_stage(&node, stage);
-        self.call_for(node)
-    }
-
-    fn call_for(&self, node: String) -> Call {
-        if self.record.mode == Mode::Replace { Call::Remove(node) } else { Call::Reimage(node) }
+        call
     }
 
     /// Orders as many of the missing new nodes as the surge allows. A node counts until it has gone.
@@ -83,14 +80,14 @@ impl Machine {
         })
     }
 
-    /// For a call whose end nobody has seen. A size is safe to ask for twice. A second removal could shrink
-    /// the pool by a node that is not drained, so it waits until the first has plainly come to nothing.
+    /// Repeats a call whose outcome is unknown. A resize is safe to repeat. A second removal could shrink the
+    /// pool by a node that is not drained, so it waits until the first has clearly had no effect.
     fn repeat(
         &mut self,
-        Begun { call, since }: Begun,
+        PendingCall { call, since }: PendingCall,
         pool: &Pool,
         now: Timestamp,
-        turn: &mut Turn,
+        actions: &mut Actions,
     ) -> Option<Call> {
         let (Call::Remove(name) | Call::Reimage(name)) = &call else { return Some(call) };
         let is_untouched = match (self.record.nodes.get(name).map(|it| &it.stage), pool.nodes.get(name)) {
@@ -100,20 +97,19 @@ impl Machine {
         };
         if !is_untouched {
             self.record.call = None;
-            turn.waiting_for.push(format!("node {name}, whose interrupted call has taken effect"));
+            actions.waiting_for.push(Wait::CallInEffect(name.clone()));
             return None;
         }
-        // A node that is down may be on its way out, and gets as long as any removal.
-        let is_ready = pool.nodes.get(name).is_some_and(|node| node.ready);
-        let patience = |doubt| if is_ready { doubt } else { self.rules.node_timeout.max(doubt) };
-        if let Some(due) =
-            self.rules.doubt.map(|doubt| after(since, patience(doubt))).filter(|&due| now < due)
-        {
-            turn.waiting_for
-                .push(format!("an interrupted call for node {name} to take effect, until {due:.0}"));
-            return None;
+        if let Some(delay) = self.rules.repeat_delay {
+            // A node that is not Ready may be shutting down, so it gets as long as any removal.
+            let is_ready = pool.nodes.get(name).is_some_and(|node| node.ready);
+            let until = after(since, if is_ready { delay } else { delay.max(self.rules.node_timeout) });
+            if now < until {
+                actions.waiting_for.push(Wait::InterruptedCall { node: name.clone(), until });
+                return None;
+            }
         }
-        self.record.nodes.get_mut(name)?.stage.since().into_iter().for_each(|since| *since = now);
+        *self.record.nodes.get_mut(name)?.stage.since()? = now;
         Some(call)
     }
 }

@@ -1,18 +1,18 @@
 //! The decisions of a cycle, with no I/O and no clock.
 //!
-//! [`roster`] follows the nodes that come and go, [`drain`] empties a wave, and [`calls`] asks the
+//! [`membership`] follows the nodes that come and go, [`drain`] empties a wave, and [`calls`] asks the
 //! provider for one thing at a time.
 
 mod calls;
 mod drain;
-mod roster;
+mod membership;
 
 use std::collections::HashMap;
 
 use jiff::Timestamp;
 
 pub use self::{
-    calls::{Ending, Request},
+    calls::{CallOutcome, Request},
     drain::Eviction,
 };
 use crate::{
@@ -20,114 +20,110 @@ use crate::{
     pool::{Marks, Node, Pool},
     record::Stage,
     rules::LONGEST_CYCLE,
-    some_of,
-    wave::{Room, Wave},
+    wait::{Refusal, Stall, Wait},
+    wave::{Limits, Wave},
 };
 
 /// A driver repeats these steps:
 ///
 /// 1. Read the pool: its nodes first, and then the pods of those that are being drained.
-/// 2. Take a [`turn`](Self::turn), and store the record if that has changed it.
-/// 3. Do what the turn says, and report back through [`call_ended`](Self::call_ended),
+/// 2. Call [`reconcile`](Self::reconcile), and store the record if that has changed it.
+/// 3. Carry out the actions, and report back through [`call_ended`](Self::call_ended),
 ///    [`eviction_refused`](Self::eviction_refused) and [`begin`](Self::begin). Store the record again.
 ///
 /// A driver may die at any point. A new machine on the stored record goes on from there.
-pub struct Machine {
+pub struct StateMachine {
     pub record: Record,
     pub rules: Rules,
-    /// By the UID of the pod.
-    refusals: HashMap<String, drain::Refusal>,
+    /// The last refused eviction of each pod, by its UID.
+    refusals: HashMap<String, (Timestamp, Refusal)>,
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Turn {
+pub struct Actions {
     pub call: Option<Request>,
     pub marks: Vec<(String, Marks)>,
     pub evictions: Vec<Eviction>,
-    /// Nothing is under way, and the next wave is to be chosen.
-    pub room: Option<Room>,
-    pub waiting_for: Vec<String>,
+    /// Set if nothing is under way, and the driver is to choose the next wave.
+    pub next_wave: Option<Limits>,
+    pub waiting_for: Vec<Wait>,
     pub is_done: bool,
 }
 
-/// Why a cycle stops short. It can be resumed.
+/// Why a cycle has failed. It can still be resumed.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Failure(pub String);
 
-impl Machine {
+impl StateMachine {
     pub fn new(record: Record, rules: Rules) -> Self {
         Self { record, rules, refusals: HashMap::new() }
     }
 
-    pub fn turn(&mut self, pool: &Pool, now: Timestamp) -> Result<Turn, Failure> {
-        let mut turn = Turn::default();
-        self.follow_roster(pool, now);
+    pub fn reconcile(&mut self, pool: &Pool, now: Timestamp) -> Result<Actions, Failure> {
+        let mut actions = Actions::default();
+        self.update_membership(pool, now);
         if now >= after(self.record.resumed, LONGEST_CYCLE) {
             return Err(Failure("the cycle has not ended in 30 days".into()));
         }
-        let drained = self.drain(pool, now, &mut turn)?;
-        self.choose_call(pool, drained, now, &mut turn);
-        if turn.call.is_none() {
-            self.await_nodes(pool, now, &mut turn)?;
+        let drained = self.drain(pool, now, &mut actions)?;
+        self.choose_call(pool, drained, now, &mut actions);
+        if actions.call.is_none() {
+            self.await_nodes(pool, now, &mut actions)?;
         }
-        turn.marks = self.missing_marks(pool);
-        if turn.call.is_none() && turn.marks.is_empty() && turn.waiting_for.is_empty() {
-            turn.is_done = self.record.count(Stage::is_old) == 0;
-            turn.room = (!turn.is_done).then(|| self.room(pool, now));
+        actions.marks = self.missing_marks(pool);
+        if actions.call.is_none() && actions.marks.is_empty() && actions.waiting_for.is_empty() {
+            actions.is_done = self.record.count(Stage::is_old) == 0;
+            actions.next_wave = (!actions.is_done).then(|| self.limits(pool, now));
         }
-        Ok(turn)
+        Ok(actions)
     }
 
-    /// Starts the wave that was chosen for a turn's room. For an empty one, returns what the cycle waits for.
-    pub fn begin(&mut self, room: &Room, wave: Wave, now: Timestamp) -> Result<Option<String>, Failure> {
+    /// Starts the wave that was chosen within these limits. If it is empty, returns why.
+    pub fn begin(&mut self, limits: &Limits, wave: Wave, now: Timestamp) -> Result<Option<Stall>, Failure> {
         if !wave.nodes.is_empty() {
             self.record.stalled_since = None;
             self.refusals.clear();
-            for (node, along) in wave.nodes {
-                self.record.set_stage(&node, Stage::Draining { since: now, along });
+            for (node, remote_pods) in wave.nodes {
+                self.record.set_stage(&node, Stage::Draining { since: now, remote_pods });
             }
             return Ok(None);
         }
-        let why = if wave.obstacles.is_empty() {
-            format!(
-                "--max-unavailable is used up by nodes that are cordoned or not Ready: {}",
-                some_of(&room.down)
-            )
-        } else {
-            some_of(&wave.obstacles)
+        let will_expire = wave.obstacles.iter().any(|obstacle| obstacle.reason.expires());
+        let stall = match wave.obstacles.is_empty() {
+            true => Stall::Unavailable(limits.down.clone()),
+            false => Stall::Obstacles(wave.obstacles),
         };
-        let will_pass = wave.obstacles.iter().any(|obstacle| obstacle.reason.passes());
-        let has_tried_all = if self.rules.force { room.insists } else { self.is_stalled_for_too_long(now) };
-        if has_tried_all && !will_pass {
-            return Err(Failure(format!("no node could be drained within --drain-timeout: {why}")));
+        let has_tried_all = if self.rules.force { limits.forced } else { self.is_stalled_for_too_long(now) };
+        if has_tried_all && !will_expire {
+            return Err(Failure(format!("no node could be drained within --drain-timeout: {stall}")));
         }
         self.record.stalled_since.get_or_insert(now);
-        Ok(Some(why))
+        Ok(Some(stall))
     }
 
     fn is_stalled_for_too_long(&self, now: Timestamp) -> bool {
         self.record.stalled_since.is_some_and(|since| now >= after(since, self.rules.drain_timeout))
     }
 
-    fn room(&self, pool: &Pool, now: Timestamp) -> Room {
+    fn limits(&self, pool: &Pool, now: Timestamp) -> Limits {
         let size = self.record.size;
-        Room {
+        Limits {
             candidates: self.record.usability(pool),
-            nodes: (self.rules.most_nodes(size) - self.rules.fewest_usable(size)).max(1),
-            usable: self.usable(pool).saturating_sub(self.rules.fewest_usable(size)),
+            max_nodes: (self.rules.most_nodes(size) - self.rules.fewest_usable(size)).max(1),
+            max_usable: self.usable(pool).saturating_sub(self.rules.fewest_usable(size)),
             down: pool
                 .nodes
                 .values()
                 .filter(|node| !node.is_usable())
                 .map(|node| node.name.clone())
                 .collect(),
-            insists: self.rules.force && self.is_stalled_for_too_long(now),
+            forced: self.rules.force && self.is_stalled_for_too_long(now),
             started: self.record.started,
         }
     }
 
-    /// A node that we are about to cordon is usable no more.
+    /// Counts the usable nodes, leaving out those that the cycle is about to cordon.
     fn usable(&self, pool: &Pool) -> usize {
         let stays =
             |node: &&Node| self.record.nodes.get(&node.name).is_some_and(|it| !it.stage.is_cordoned());

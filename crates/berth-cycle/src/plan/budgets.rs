@@ -1,4 +1,4 @@
-//! Which evictions would be refused for good.
+//! Finds the evictions that a disruption budget would never allow.
 
 use berth_core::model::Key;
 
@@ -9,14 +9,14 @@ use crate::{
 };
 
 /// A budget that allows one disruption lets its pods go one after another, as their replacements turn Ready.
-/// One that allows none does not, and the Eviction API refuses a pod that has two.
+/// A budget that allows none blocks the drain. So do two budgets on one pod, which the Eviction API refuses.
 pub fn blockers(forecast: &Forecast, wave: &Group) -> Vec<Obstacle> {
     let snapshot = forecast.cluster.snapshot();
     let mut found = Vec::new();
     for (node, pod) in wave.iter().flat_map(|(node, pods)| pods.iter().map(move |pod| (node, &pod.id))) {
         let key = Key::new(pod.namespace.as_str(), pod.name.as_str());
-        if let Some(id) =
-            snapshot.pod_id(&key).filter(|_| forecast.cluster.refuses_eviction(&pod.to_string()))
+        if forecast.cluster.refuses_eviction(&pod.to_string())
+            && let Some(id) = snapshot.pod_id(&key)
         {
             let budgets =
                 snapshot.budgets_of(&snapshot.pod(id).pod).map(|(key, _)| key.to_string()).collect();

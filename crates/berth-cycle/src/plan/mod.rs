@@ -1,9 +1,9 @@
-//! `--plan`: the machine's whole cycle on a virtual cluster, where whatever it waits for happens at once.
+//! `--plan`: runs the whole cycle on a simulated cluster, where whatever it waits for happens at once.
 
 mod budgets;
 mod provider;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use berth_core::model::Resources;
@@ -12,17 +12,17 @@ use serde::Serialize;
 
 pub use crate::forecast::Move;
 use crate::{
-    Forecast, Machine, Record, Rules,
-    forecast::Group,
-    machine::Ending,
+    Forecast, Record, Rules, StateMachine,
+    forecast::{Checks, Group},
+    machine::CallOutcome,
     pool::Pool,
     record::Stage,
     rules::Mode,
-    wave::{Obstacle, Room, Wave},
+    wave::{Limits, Obstacle, Reason, Wave},
 };
 
-/// A node takes a handful of turns.
-const TURNS_PER_NODE: usize = 20;
+/// A bound on the simulation. A node needs only a handful of steps.
+const STEPS_PER_NODE: usize = 20;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,11 +33,11 @@ pub struct Plan {
     pub max_surge: usize,
     pub max_unavailable: usize,
     pub waves: Vec<PlannedWave>,
-    /// Each would fail the cycle, unless it is cleared in time or a flag allows it.
+    /// What would fail the cycle, unless it is cleared in time or a flag allows it.
     pub blockers: Vec<Obstacle>,
     /// The pods that would be waited for.
     pub waits: Vec<Obstacle>,
-    /// Why the plan stops short of the end.
+    /// Why the plan ends before every node is cycled.
     pub failure: Option<String>,
     pub capacity_now: Capacity,
     /// The least of each figure at any moment.
@@ -48,7 +48,7 @@ pub struct Plan {
 
 #[derive(Debug, Serialize)]
 pub struct PlannedWave {
-    /// Stand-ins for the nodes that are ordered before it.
+    /// Placeholder names for the nodes that are ordered before this wave.
     pub added: Vec<String>,
     pub drained: Vec<String>,
     pub moves: Vec<Move>,
@@ -70,40 +70,44 @@ impl Plan {
     }
 }
 
-struct Rehearsal {
+struct DryRun {
     forecast: Forecast,
-    machine: Machine,
+    machine: StateMachine,
     pool: Pool,
     plan: Plan,
-    /// The old nodes, last first, that new ones have yet to be modelled on.
-    models: Vec<provider::Model>,
+    checks: Checks,
+    /// See [`Forecast::choose`].
+    deferred: BTreeSet<String>,
+    /// The old nodes that new ones are copied from. The next is at the end.
+    templates: Vec<provider::Template>,
     added: Vec<String>,
-    /// The real name of each pod that has been replaced on the way.
+    /// The name in the real cluster of each replacement pod.
     real_names: BTreeMap<String, String>,
 }
 
-pub fn make(
-    forecast: Forecast,
-    pool: Pool,
-    record: Record,
-    rules: Rules,
-    mut now: Timestamp,
-) -> Result<Plan> {
-    let mut rehearsal = Rehearsal::new(forecast, pool, record, rules, now);
-    for _ in 0..TURNS_PER_NODE * (rehearsal.machine.record.nodes.len() + 1) {
-        match rehearsal.turn(now) {
-            Ok(false) => now = now.checked_add(SignedDuration::from_secs(1))?,
-            ended => return Ok(Plan { failure: ended.err(), ..rehearsal.plan }),
-        }
+pub fn make(forecast: Forecast, pool: &Pool, record: &Record, rules: &Rules, now: Timestamp) -> Result<Plan> {
+    let run =
+        |forecast, checks| DryRun::new(forecast, pool.clone(), record.clone(), rules, checks, now).run(now);
+    // Trial drains copy the cluster for each wave, and matter only if some pod has nowhere to go.
+    let plan = run(forecast.fork(), Checks::NoTrial)?;
+    match plan.blockers.iter().any(|blocker| matches!(blocker.reason, Reason::NowhereToGo { .. })) {
+        true => run(forecast, Checks::All),
+        false => Ok(plan),
     }
-    bail!("the plan does not come to an end")
 }
 
-impl Rehearsal {
-    fn new(forecast: Forecast, pool: Pool, mut record: Record, rules: Rules, now: Timestamp) -> Self {
-        // A cycle that is under way is planned from where it stands, with all its time still to come.
-        (record.call, record.failure) = (None, Some(String::new()));
-        record.resume(now);
+impl DryRun {
+    fn new(
+        forecast: Forecast,
+        pool: Pool,
+        mut record: Record,
+        rules: &Rules,
+        checks: Checks,
+        now: Timestamp,
+    ) -> Self {
+        // A cycle that is under way is planned from its current state, with fresh timeouts.
+        record.call = None;
+        record.restart_timeouts(now);
         for node in record.named(Stage::is_draining) {
             record.set_stage(&node, Stage::Old);
         }
@@ -122,20 +126,31 @@ impl Rehearsal {
             least_capacity: capacity,
             extra_nodes: 0,
         };
-        let models = provider::models(&forecast, &pool, &record, now);
-        let rules = Rules { node_timeout: crate::rules::LONGEST_CYCLE, ..rules };
-        let machine = Machine::new(record, rules);
-        Self { forecast, machine, pool, plan, models, added: Vec::new(), real_names: BTreeMap::new() }
+        let templates = provider::templates(&forecast, &pool, &record, now);
+        let machine =
+            StateMachine::new(record, Rules { node_timeout: crate::rules::LONGEST_CYCLE, ..rules.clone() });
+        let (deferred, added, real_names) = Default::default();
+        Self { forecast, machine, pool, plan, checks, deferred, templates, added, real_names }
     }
 
-    /// True once the cycle is done.
-    fn turn(&mut self, now: Timestamp) -> Result<bool, String> {
-        self.provide();
-        let turn = self.machine.turn(&self.pool, now).map_err(|failure| failure.0)?;
-        if turn.call.is_some() {
-            self.machine.call_ended(Ending::Accepted);
+    fn run(mut self, mut now: Timestamp) -> Result<Plan> {
+        for _ in 0..STEPS_PER_NODE * (self.machine.record.nodes.len() + 1) {
+            match self.step(now) {
+                Ok(false) => now = now.checked_add(SignedDuration::from_secs(1))?,
+                ended => return Ok(Plan { failure: ended.err(), ..self.plan }),
+            }
         }
-        for (name, marks) in turn.marks {
+        bail!("the plan does not come to an end")
+    }
+
+    /// Returns true once the cycle is done.
+    fn step(&mut self, now: Timestamp) -> Result<bool, String> {
+        self.provide();
+        let actions = self.machine.reconcile(&self.pool, now).map_err(|failure| failure.0)?;
+        if actions.call.is_some() {
+            self.machine.call_ended(CallOutcome::Accepted);
+        }
+        for (name, marks) in actions.marks {
             self.forecast.mark(&name, marks);
             if let Some(node) = self.pool.nodes.get_mut(&name) {
                 node.mark(marks);
@@ -143,49 +158,53 @@ impl Rehearsal {
         }
         self.forecast.cluster.settle();
         self.measure();
-        if let Some(room) = turn.room {
-            let wave = self.drain(&room, now);
-            if let Some(why) = self.machine.begin(&room, wave, now).map_err(|failure| failure.0)? {
-                return Err(why);
+        if let Some(limits) = actions.next_wave {
+            let wave = self.drain(&limits, now);
+            if let Some(stall) = self.machine.begin(&limits, wave, now).map_err(|failure| failure.0)? {
+                return Err(stall.to_string());
             }
         }
-        Ok(turn.is_done)
+        Ok(actions.is_done)
     }
 
-    /// Unlike a real cycle, it goes on past an obstacle, so as to show the rest.
-    fn drain(&mut self, room: &Room, now: Timestamp) -> Wave {
+    /// Chooses as a run does. Where a run would stall, it takes the cheapest nodes anyway and returns their
+    /// obstacles, so that the plan can show the rest.
+    fn choose(&mut self, limits: &Limits, now: Timestamp) -> (Group, Vec<Obstacle>) {
         let (forecast, rules) = (&self.forecast, &self.machine.rules);
-        let (mut chosen, mut obstacles) = (Group::new(), Vec::new());
-        let order = forecast.cheapest_first(room, now);
-        for heeds_objections in [true, false] {
-            for node in &order {
-                let Some(group) = forecast.group(node, room, &chosen) else { continue };
-                let found = forecast.objections(&group, room, rules, now);
-                if found.is_empty() || !heeds_objections {
-                    chosen.extend(group);
-                    obstacles.extend(found);
-                }
-            }
+        loop {
+            let tried = self.deferred.len();
+            let (chosen, _) = forecast.select(self.checks, limits, rules, &mut self.deferred, now);
             if !chosen.is_empty() {
-                break;
+                return (chosen, Vec::new());
+            }
+            if self.deferred.len() == tried {
+                return forecast.select(Checks::ReportOnly, limits, rules, &mut BTreeSet::new(), now);
             }
         }
+    }
+
+    fn drain(&mut self, limits: &Limits, now: Timestamp) -> Wave {
+        let (chosen, mut obstacles) = self.choose(limits, now);
         let nodes: BTreeMap<_, _> = chosen.keys().map(|node| (node.clone(), Vec::new())).collect();
-        obstacles.extend(budgets::blockers(forecast, &chosen));
-        let (mut moves, stranded) = self.forecast.drain(&chosen);
+        obstacles.extend(budgets::blockers(&self.forecast, &chosen));
+        let (mut moves, pending) = self.forecast.drain(&chosen);
 
         let real_name = |pod: &String| self.real_names.get(pod).unwrap_or(pod).clone();
-        for obstacle in obstacles.into_iter().chain(stranded) {
+        for obstacle in obstacles.into_iter().chain(pending) {
             let obstacle = Obstacle { pod: real_name(&obstacle.pod), ..obstacle };
-            let list = if obstacle.reason.passes() { &mut self.plan.waits } else { &mut self.plan.blockers };
+            let list = if obstacle.reason.expires() { &mut self.plan.waits } else { &mut self.plan.blockers };
             if !list.iter().any(|known| (&known.pod, &known.reason) == (&obstacle.pod, &obstacle.reason)) {
                 list.push(obstacle);
             }
         }
         moves.iter_mut().for_each(|it| it.pod = real_name(&it.pod));
-        let heirs: Vec<_> =
-            self.forecast.heirs().into_iter().map(|(pod, heir)| (heir, real_name(&pod))).collect();
-        self.real_names.extend(heirs);
+        let replacements: Vec<_> = self
+            .forecast
+            .replacements()
+            .into_iter()
+            .map(|(pod, replacement)| (replacement, real_name(&pod)))
+            .collect();
+        self.real_names.extend(replacements);
         if !nodes.is_empty() {
             let (added, drained) = (std::mem::take(&mut self.added), nodes.keys().cloned().collect());
             self.plan.waves.push(PlannedWave { added, drained, moves });

@@ -1,30 +1,31 @@
-//! A provider that does at once whatever the record waits for.
+//! A simulated provider, which adds, removes and restarts nodes at once.
 
 use berth_core::model::HOSTNAME;
 use berth_objects::raw;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Rehearsal;
+use super::DryRun;
 use crate::{
     Forecast, Record,
     pool::{Marks, Node, Pool},
     record::Stage,
-    wave::Room,
+    wave::Limits,
 };
 
-/// An old node, and what comes with a node like it: its drivers' objects, and its DaemonSet and mirror pods.
+/// An old node, with the objects that a node like it would get: its CSINode, its ResourceSlices, and its
+/// DaemonSet and mirror pods.
 #[derive(Clone)]
-pub struct Model {
+pub struct Template {
     node: Value,
-    belongings: Vec<Value>,
+    dependents: Vec<Value>,
 }
 
-/// Nobody knows what a provider will bring, so each new node is like the old one that is next to go.
-pub fn models(forecast: &Forecast, pool: &Pool, record: &Record, now: Timestamp) -> Vec<Model> {
+/// What a provider will add is unknown, so each new node is a copy of the old node that is drained next.
+pub fn templates(forecast: &Forecast, pool: &Pool, record: &Record, now: Timestamp) -> Vec<Template> {
     let (store, snapshot) = (&forecast.cluster.store, forecast.cluster.snapshot());
-    let room = Room { candidates: record.usability(pool), started: now, ..Room::default() };
-    let model = |name: &String| {
+    let limits = Limits { candidates: record.usability(pool), started: now, ..Limits::default() };
+    let template = |name: &String| {
         let residents = snapshot.node_named(name)?.residents.iter().map(|&id| &snapshot.pod(id).pod);
         let staying = residents.filter(|pod| pod.is_daemon() || pod.mirror);
         let pods = staying.filter_map(|pod| store.get("Pod", &pod.key.to_string()));
@@ -32,13 +33,13 @@ pub fn models(forecast: &Forecast, pool: &Pool, record: &Record, now: Timestamp)
             .list("ResourceSlice")
             .map(|slice| &**slice)
             .filter(|slice| raw::node_name(slice) == Some(name));
-        let belongings = pods.chain(slices).chain(store.get("CSINode", name)).cloned().collect();
-        Some(Model { node: store.get("Node", name)?.clone(), belongings })
+        let dependents = pods.chain(slices).chain(store.get("CSINode", name)).cloned().collect();
+        Some(Template { node: store.get("Node", name)?.clone(), dependents })
     };
-    forecast.cheapest_first(&room, now).iter().rev().filter_map(model).collect()
+    forecast.cheapest_first(&limits, now).iter().rev().filter_map(template).collect()
 }
 
-impl Rehearsal {
+impl DryRun {
     pub(super) fn provide(&mut self) {
         for (name, member) in self.machine.record.nodes.clone() {
             match member.stage {
@@ -56,7 +57,7 @@ impl Rehearsal {
     fn boot(&mut self, name: &str) {
         let store = &mut self.forecast.cluster.store;
         if let Some(mut node) = store.get("Node", name).cloned() {
-            drop_passing_taints(&mut node);
+            drop_condition_taints(&mut node);
             store.apply(node);
         }
         let node = self
@@ -68,19 +69,20 @@ impl Rehearsal {
     }
 
     fn add_node(&mut self) {
-        // No node can have such a name.
+        // The `#` keeps the name apart from any real node's.
         let number =
             self.plan.waves.iter().map(|wave| wave.added.len()).sum::<usize>() + self.added.len() + 1;
         let name = format!("new#{number}");
-        let model = if self.models.len() > 1 { self.models.pop() } else { self.models.last().cloned() };
-        if let Some(Model { mut node, belongings }) = model {
-            Marks::None.put_on(&mut node, "");
+        let template =
+            if self.templates.len() > 1 { self.templates.pop() } else { self.templates.last().cloned() };
+        if let Some(Template { mut node, dependents }) = template {
             raw::set(&mut node, "spec.unschedulable", false);
             raw::set_entry(&mut node, "metadata.labels", HOSTNAME, name.as_str());
-            drop_passing_taints(&mut node);
-            for object in [node].into_iter().chain(belongings) {
+            drop_condition_taints(&mut node);
+            for object in [node].into_iter().chain(dependents) {
                 self.forecast.cluster.store.apply(copy_for(&name, object));
             }
+            self.forecast.mark(&name, Marks::None);
         }
         let node = Node { name: name.clone(), uid: name.clone(), ready: true, ..Node::default() };
         self.pool.nodes.insert(name.clone(), node);
@@ -104,13 +106,13 @@ fn copy_for(node: &str, mut object: Value) -> Value {
     object
 }
 
-/// Those that tell of a node's condition, which a fresh one does not share.
-fn drop_passing_taints(node: &mut Value) {
-    let passes = |taint: &Value| {
+/// Drops the taints that reflect a node's conditions, which a fresh node would not have.
+fn drop_condition_taints(node: &mut Value) {
+    let is_condition = |taint: &Value| {
         let key = raw::text(&taint["key"]);
         key.starts_with("node.kubernetes.io/") || key.starts_with("node.cloudprovider.kubernetes.io/")
     };
     let taints: Vec<_> =
-        raw::items(&node["spec"]["taints"]).iter().filter(|taint| !passes(taint)).cloned().collect();
+        raw::items(&node["spec"]["taints"]).iter().filter(|taint| !is_condition(taint)).cloned().collect();
     raw::set(node, "spec.taints", taints);
 }

@@ -7,25 +7,23 @@ use std::{
     time::Duration,
 };
 
-use berth_objects::raw;
 use rustix::process::{Pid, Signal, kill_process_group};
-use serde_json::Value;
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::{Child, Command},
     time::timeout,
 };
 
-use super::Fault;
 use crate::{
-    machine::{Ending, Request},
+    machine::{CallOutcome, Failure, Request},
+    objects::Node,
     record::Call,
 };
 
-/// The end of its standard error, which is where the cause is.
+/// How much of the end of the hook's standard error goes into a failure's message.
 const KEPT_BYTES: usize = 4096;
-/// A process that the hook has left running may keep the pipe open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long the pipe is read after the hook has ended. A process that it left running may keep it open.
+const PIPE_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Hook {
     program: PathBuf,
@@ -51,47 +49,45 @@ impl Hook {
     pub(super) async fn call(
         &self,
         request: &Request,
-        node: Option<&Value>,
+        node: Option<&Node>,
         selector: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), (CallOutcome, Failure)> {
         let (verb, argument) = match &request.call {
             Call::Resize => ("resize", request.size.to_string()),
             Call::Remove(node) => ("remove", node.clone()),
             Call::Reimage(node) => ("reimage", node.clone()),
         };
-        let fault = |ending, what: String| Fault {
-            ending,
-            message: format!("{} {verb} {argument} {what}", self.program.display()),
+        let failure = |outcome, what| {
+            (outcome, Failure(format!("{} {verb} {argument} {what}", self.program.display())))
         };
-        let node = node.unwrap_or(&Value::Null);
         let mut command = Command::new(&self.program);
         command.args([verb, &argument]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        command.env("BERTH_SELECTOR", selector).env("BERTH_NODE", raw::name(node));
-        command.env("BERTH_PROVIDER_ID", raw::text(&node["spec"]["providerID"]));
-        // A group of its own: Ctrl-C does not cut it short, and a timeout ends all that it has started.
+        command.env("BERTH_SELECTOR", selector).env("BERTH_NODE", node.map_or("", Node::name));
+        command.env("BERTH_PROVIDER_ID", node.map_or("", |node| &node.spec.provider_id));
+        // In a process group of its own, Ctrl-C does not reach the hook, and a timeout kills its children too.
         let child = command.process_group(0).spawn();
         let child =
-            child.map_err(|error| fault(Ending::Refused, format!("could not be started: {error}")))?;
+            child.map_err(|error| failure(CallOutcome::Refused, format!("could not be started: {error}")))?;
 
         let (status, stderr) = self.supervise(child).await;
-        let said =
+        let output =
             String::from_utf8_lossy(&stderr).lines().map(str::trim_end).collect::<Vec<_>>().join(" | ");
-        let said = if said.is_empty() { said } else { format!(": {said}") };
+        let output = if output.is_empty() { output } else { format!(": {output}") };
         match status {
             Some(status) if status.success() => Ok(()),
             Some(status) if status.code().is_some() => {
-                Err(fault(Ending::Refused, format!("failed ({status}){said}")))
+                Err(failure(CallOutcome::Refused, format!("failed ({status}){output}")))
             }
-            Some(status) => Err(fault(Ending::Unknown, format!("was ended ({status}){said}"))),
-            None => Err(fault(Ending::Unknown, format!("did not end within --hook-timeout{said}"))),
+            Some(status) => Err(failure(CallOutcome::Unknown, format!("was ended ({status}){output}"))),
+            None => Err(failure(CallOutcome::Unknown, format!("did not end within --hook-timeout{output}"))),
         }
     }
 
-    /// The status is `None` if it had to be killed.
+    /// Returns the exit status, or `None` if the hook had to be killed, and the end of its standard error.
     async fn supervise(&self, mut child: Child) -> (Option<ExitStatus>, Vec<u8>) {
         let (mut pipe, mut stderr) = (child.stderr.take(), Vec::new());
         let listening = async {
-            keep_the_end(&mut pipe, &mut stderr).await;
+            read_tail(&mut pipe, &mut stderr).await;
             std::future::pending().await
         };
         let status = tokio::select! {
@@ -101,12 +97,12 @@ impl Hook {
         if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
             _ = kill_process_group(group, Signal::KILL);
         }
-        _ = timeout(LAST_WORDS, keep_the_end(&mut pipe, &mut stderr)).await;
+        _ = timeout(PIPE_TIMEOUT, read_tail(&mut pipe, &mut stderr)).await;
         (status, stderr)
     }
 }
 
-async fn keep_the_end(pipe: &mut Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+async fn read_tail(pipe: &mut Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
     let Some(pipe) = pipe else { return };
     let mut buffer = [0; KEPT_BYTES];
     while let Ok(read @ 1..) = pipe.read(&mut buffer).await {

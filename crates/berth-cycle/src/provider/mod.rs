@@ -1,4 +1,4 @@
-//! What adds, removes and re-images machines.
+//! The providers, which add, remove and re-image machines.
 
 mod cluster_api;
 mod hook;
@@ -6,13 +6,12 @@ mod hook;
 use std::time::Duration;
 
 use anyhow::Result;
-use berth_objects::raw;
-use serde_json::Value;
 
 pub use self::{cluster_api::ClusterApi, hook::Hook};
 use crate::{
-    Machine, Record,
-    machine::{Ending, Request},
+    Record, StateMachine,
+    machine::{CallOutcome, Failure, Request},
+    objects::Node,
     record::Call,
 };
 
@@ -21,15 +20,10 @@ pub enum Provider {
     ClusterApi(ClusterApi),
 }
 
-pub struct Fault {
-    pub ending: Ending,
-    pub message: String,
-}
-
 impl Provider {
-    /// See [`Rules::doubt`](crate::Rules::doubt). A hook outlives a berth that is killed, and the cloud then
-    /// needs time too.
-    pub fn doubt(&self) -> Option<Duration> {
+    /// See [`Rules::repeat_delay`](crate::Rules::repeat_delay). A hook keeps running if berth is killed, and the
+    /// cloud needs time after that.
+    pub fn repeat_delay(&self) -> Option<Duration> {
         match self {
             Self::Hook(hook) => Some(hook.timeout.saturating_mul(2)),
             Self::ClusterApi(_) => None,
@@ -37,7 +31,7 @@ impl Provider {
     }
 
     /// Checks that the provider can cycle these nodes.
-    pub(crate) async fn attach(&mut self, nodes: &[Value], record: &mut Record) -> Result<()> {
+    pub(crate) async fn attach(&mut self, nodes: &[Node], record: &mut Record) -> Result<()> {
         match self {
             Self::Hook(_) => Ok(()),
             Self::ClusterApi(provider) => provider.attach(nodes, record).await,
@@ -54,20 +48,18 @@ impl Provider {
     pub(crate) async fn call(
         &self,
         request: &Request,
-        nodes: &[Value],
-        machine: &Machine,
-    ) -> Result<(), Fault> {
+        nodes: &[Node],
+        machine: &StateMachine,
+    ) -> Result<(), (CallOutcome, Failure)> {
         let node = match &request.call {
             Call::Resize => None,
-            Call::Remove(name) | Call::Reimage(name) => nodes.iter().find(|node| raw::name(node) == name),
+            Call::Remove(name) | Call::Reimage(name) => nodes.iter().find(|node| node.name() == name),
         };
         match self {
             Self::Hook(hook) => hook.call(request, node, &machine.record.selector).await,
             Self::ClusterApi(provider) => {
-                (provider.call(request.size, node, &machine.rules).await).map_err(|error| Fault {
-                    ending: Ending::Unknown,
-                    message: format!("Cluster API: {error:#}"),
-                })
+                let result = provider.call(request.size, node, &machine.rules).await;
+                result.map_err(|error| (CallOutcome::Unknown, Failure(format!("Cluster API: {error:#}"))))
             }
         }
     }

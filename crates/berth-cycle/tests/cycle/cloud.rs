@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use berth_cycle::{
-    Machine, Record, Rules,
-    machine::{Ending, Failure, Request},
+    Record, Rules, StateMachine,
+    machine::{CallOutcome, Failure, Request},
     pool::{Marks, Node, Pod, PodRef, Pool},
     record::{Call, Stage},
     rules::Mode,
-    wave::{Room, Wave},
+    wait::Refusal,
+    wave::{Limits, Wave},
 };
 use jiff::Timestamp;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -30,7 +31,7 @@ pub struct Cloud {
     pub dice: SmallRng,
     pub now: Timestamp,
     pub pool: Pool,
-    pub machine: Machine,
+    pub machine: StateMachine,
     /// What the operator wants, and what the provider has been told.
     pub size: usize,
     pub target: usize,
@@ -49,7 +50,12 @@ struct Killed;
 
 pub fn rules(mode: Mode, surge: &str, unavailable: &str) -> Rules {
     let rules = Rules::new(mode, surge.parse().ok(), unavailable.parse().ok()).unwrap();
-    Rules { doubt: Some(2 * SLOWEST * TICK), drain_timeout: 120 * TICK, node_timeout: 120 * TICK, ..rules }
+    Rules {
+        repeat_delay: Some(2 * SLOWEST * TICK),
+        drain_timeout: 120 * TICK,
+        node_timeout: 120 * TICK,
+        ..rules
+    }
 }
 
 impl Cloud {
@@ -69,7 +75,7 @@ impl Cloud {
         let record = Record::new("pool=a", rules.mode, pool.nodes.values(), now);
         Self {
             stored: serde_json::to_string(&record).unwrap(),
-            machine: Machine::new(record, rules),
+            machine: StateMachine::new(record, rules),
             dice,
             now,
             pool,
@@ -113,7 +119,7 @@ impl Cloud {
                 Ok(ended) => return ended.map(drop),
                 Err(Killed) => {
                     self.machine =
-                        Machine::new(Record::parse(&self.stored).unwrap(), self.machine.rules.clone());
+                        StateMachine::new(Record::parse(&self.stored).unwrap(), self.machine.rules.clone());
                 }
             }
         }
@@ -121,7 +127,7 @@ impl Cloud {
     }
 
     fn turn(&mut self) -> Result<Result<bool, Failure>, Killed> {
-        let turn = match self.machine.turn(&self.pool, self.now) {
+        let turn = match self.machine.reconcile(&self.pool, self.now) {
             Ok(turn) => turn,
             Err(failure) => return Ok(Err(failure)),
         };
@@ -132,11 +138,7 @@ impl Cloud {
         }
         for eviction in turn.evictions {
             if !eviction.forced && (self.evictions_are_refused || self.dice.random_bool(0.3)) {
-                self.machine.eviction_refused(
-                    &eviction.pod,
-                    "is kept by disruption budget web".into(),
-                    self.now,
-                );
+                self.machine.eviction_refused(&eviction.pod, Refusal::Budgets(vec!["web".into()]), self.now);
             } else {
                 self.evict(eviction.pod);
             }
@@ -144,9 +146,9 @@ impl Cloud {
         if let Some(request) = turn.call {
             self.call(request);
             self.risk()?;
-            self.machine.call_ended(Ending::Accepted);
+            self.machine.call_ended(CallOutcome::Accepted);
         }
-        let begun = turn.room.map(|room| self.machine.begin(&room, any_wave(&room), self.now));
+        let begun = turn.next_wave.map(|limits| self.machine.begin(&limits, any_wave(&limits), self.now));
         self.store()?;
         Ok(begun.transpose().map(|_| turn.is_done))
     }
@@ -173,7 +175,7 @@ impl Cloud {
         for node in self.pool.nodes.values_mut() {
             for pod in node.pods.iter_mut().filter(|pod| pod.id == id) {
                 assert!(node.cordoned, "{id} is evicted from a node that is not cordoned");
-                pod.leaves = Some(leaves);
+                pod.deletion_time = Some(leaves);
             }
         }
     }
@@ -265,10 +267,10 @@ impl Cloud {
     }
 }
 
-/// As full as the room allows.
-fn any_wave(room: &Room) -> Wave {
+/// As full as the limits allow.
+fn any_wave(limits: &Limits) -> Wave {
     let nodes =
-        |usable| room.candidates.iter().filter(move |(_, it)| **it == usable).map(|(name, _)| name.clone());
-    let chosen = nodes(false).chain(nodes(true).take(room.usable)).take(room.nodes);
+        |usable| limits.candidates.iter().filter(move |(_, it)| **it == usable).map(|(name, _)| name.clone());
+    let chosen = nodes(false).chain(nodes(true).take(limits.max_usable)).take(limits.max_nodes);
     Wave { nodes: chosen.map(|name| (name, Vec::new())).collect(), obstacles: Vec::new() }
 }

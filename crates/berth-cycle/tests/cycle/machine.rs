@@ -84,7 +84,7 @@ fn a_protected_pod_that_arrives_late_is_not_evicted() {
     let until = cloud.now + Duration::from_secs(1000);
     cloud.node("old-0").pods[0].protected_until = Some(until);
     let ended = cloud.run_with(|cloud| {
-        assert!(cloud.now >= until || cloud.node("old-0").pods[0].leaves.is_none());
+        assert!(cloud.now >= until || cloud.node("old-0").pods[0].deletion_time.is_none());
     });
     assert_eq!(ended, Ok(()));
 }
@@ -92,18 +92,18 @@ fn a_protected_pod_that_arrives_late_is_not_evicted() {
 #[test]
 fn a_pod_that_tolerates_the_cordon_is_evicted_once_and_not_for_ever() {
     let mut cloud = replacing(1);
-    let mut pod = Pod { immune_since: Some(cloud.now), ..Pod::default() };
+    let mut pod = Pod { tolerates_cordon_since: Some(cloud.now), ..Pod::default() };
     cloud.node("old-0").mark(Marks::Cordoned);
     (cloud.node("old-0").pods, cloud.node("old-0").volumes) = (vec![pod.clone()], 0);
-    cloud.machine.record.set_stage("old-0", Stage::Draining { since: cloud.now, along: Vec::new() });
+    cloud.machine.record.set_stage("old-0", Stage::Draining { since: cloud.now, remote_pods: Vec::new() });
     cloud.machine.rules.max_unavailable = Amount::Nodes(1);
     cloud.machine.rules.max_surge = Amount::Nodes(0);
-    assert_eq!(cloud.machine.turn(&cloud.pool, cloud.now).unwrap().evictions.len(), 1);
+    assert_eq!(cloud.machine.reconcile(&cloud.pool, cloud.now).unwrap().evictions.len(), 1);
 
-    pod.immune_since = Some(cloud.now + TICK);
+    pod.tolerates_cordon_since = Some(cloud.now + TICK);
     cloud.node("old-0").pods = vec![pod];
     let [first, second] =
-        [2, 4].map(|ticks| cloud.machine.turn(&cloud.pool, cloud.now + ticks * TICK).unwrap());
+        [2, 4].map(|ticks| cloud.machine.reconcile(&cloud.pool, cloud.now + ticks * TICK).unwrap());
     assert_eq!((first.evictions, second.call.unwrap().call), (Vec::new(), Call::Remove("old-0".into())));
 }
 
@@ -120,7 +120,7 @@ fn a_provider_that_tells_its_size_keeps_a_node_that_it_replaces_by_itself() {
     let mut cloud = replacing(3);
     cloud.pool.nodes.remove("old-0");
     cloud.pool.provider_size = Some(3);
-    cloud.machine.turn(&cloud.pool, cloud.now).unwrap();
+    cloud.machine.reconcile(&cloud.pool, cloud.now).unwrap();
     assert_eq!(cloud.machine.record.size, 3);
 }
 
@@ -128,6 +128,6 @@ fn a_provider_that_tells_its_size_keeps_a_node_that_it_replaces_by_itself() {
 fn a_cycle_fails_after_thirty_days() {
     let mut cloud = replacing(1);
     let day = Duration::from_secs(24 * 3600);
-    assert!(cloud.machine.turn(&cloud.pool, cloud.now + 29 * day).is_ok());
-    assert!(cloud.machine.turn(&cloud.pool, cloud.now + 30 * day).unwrap_err().0.contains("30 days"));
+    assert!(cloud.machine.reconcile(&cloud.pool, cloud.now + 29 * day).is_ok());
+    assert!(cloud.machine.reconcile(&cloud.pool, cloud.now + 30 * day).unwrap_err().0.contains("30 days"));
 }

@@ -6,9 +6,9 @@ use berth_core::Config;
 use berth_cycle::{
     Forecast, Record, Rules,
     plan::{self, Plan},
-    pool::{Node, Pool},
+    pool::Pool,
     rules::Mode,
-    wave::{Reason, Room, Wave},
+    wave::{Limits, Reason, Wave},
 };
 use berth_objects::{manifest::Input, raw};
 use jiff::Timestamp;
@@ -75,8 +75,9 @@ fn forecast(nodes: &[&str], objects: &[Value]) -> Forecast {
 /// Of the old nodes a, b and c, beside a new one.
 fn choose(size: usize, objects: &[Value], rules: &Rules, at: Timestamp) -> Wave {
     let candidates = ["a", "b", "c"].map(|name| (name.into(), true)).into();
-    let room = Room { candidates, nodes: size, usable: size, started: now(), ..Room::default() };
-    Forecast::choose(|| forecast(&["a", "b", "c", "new"], objects), &room, rules, &mut BTreeSet::new(), at)
+    let limits =
+        Limits { candidates, max_nodes: size, max_usable: size, started: now(), ..Limits::default() };
+    forecast(&["a", "b", "c", "new"], objects).choose(&limits, rules, &mut BTreeSet::new(), at)
 }
 
 fn next(size: usize, objects: &[Value]) -> Vec<String> {
@@ -85,10 +86,9 @@ fn next(size: usize, objects: &[Value]) -> Vec<String> {
 
 fn plan(objects: &[Value], rules: Rules) -> Plan {
     let names = ["a", "b", "c"];
-    let nodes = names.map(|name| (name.to_owned(), Node::read(&node(name))));
-    let pool = Pool { nodes: nodes.into(), provider_size: None };
+    let pool = Pool::of(&names.map(|name| serde_json::from_value(node(name)).unwrap()));
     let record = Record::new("pool=a", rules.mode, pool.nodes.values(), now());
-    plan::make(forecast(&names, objects), pool, record, rules, now()).unwrap()
+    plan::make(forecast(&names, objects), &pool, &record, &rules, now()).unwrap()
 }
 
 fn moves(plan: &Plan) -> Vec<String> {
@@ -197,7 +197,18 @@ fn a_new_node_has_the_daemon_set_pods_of_an_old_one() {
         |node| with(pod(&format!("agent-{node}"), 2, node), "metadata.ownerReferences", owner.clone());
     let objects =
         [agent("a"), agent("b"), agent("c"), pod("one", 2, "a"), pod("two", 2, "b"), pod("three", 2, "c")];
+    // The budgets allow two nodes, but beside its agent the new node has room for one pod.
     let plan = plan(&objects, rules(Mode::Replace, "1", "1"));
-    assert_eq!(plan.waves[0].drained, ["a", "b"]);
-    assert_eq!(moves(&plan)[..2], ["default/one a>new#1", "default/two b>"]);
+    assert_eq!(plan.waves[0].drained, ["a"]);
+    assert_eq!((moves(&plan)[0].as_str(), plan.is_blocked()), ("default/one a>new#1", false));
+}
+
+#[test]
+fn a_plan_passes_over_the_nodes_that_a_run_would() {
+    let pinned = with(pod("pinned", 1, "a"), "spec.nodeSelector", json!({"kubernetes.io/hostname": "a"}));
+    let pods = [pinned, pod("other", 2, "b"), pod("third", 3, "c")];
+    let plan = plan(&pods, rules(Mode::Replace, "1", "0"));
+    assert_eq!(plan.waves[0].drained, next(1, &pods));
+    assert_eq!(plan.waves.iter().map(|wave| wave.drained.concat()).collect::<Vec<_>>(), ["b", "c", "a"]);
+    assert_eq!(plan.blockers.iter().map(|it| &it.pod).collect::<Vec<_>>(), ["default/pinned"]);
 }

@@ -1,15 +1,18 @@
 //! Progress on standard error: a bar on a terminal, and plain lines otherwise.
 
-use berth_cycle::live::{Event, Journal};
+use berth_cycle::{
+    live::{Event, Journal},
+    wait::Wait,
+};
 use jiff::Timestamp;
 
 use crate::output::terminal::Progress;
 
 pub struct Lines {
     bar: Progress,
-    /// How many old nodes are done with, and of how many.
+    /// How many nodes have been cycled, and the pool's size.
     counts: (usize, usize),
-    waiting_for: Vec<String>,
+    waiting_for: Vec<Wait>,
 }
 
 impl Lines {
@@ -28,9 +31,10 @@ impl Journal for Lines {
             Event::Step(text) => self.line(&text),
             Event::Warning(text) => self.line(&format!("warning: {text}")),
             Event::Waiting(all) => {
-                let fresh =
-                    all.iter().filter(|what| !self.bar.is_shown() && !self.waiting_for.contains(what));
-                fresh.for_each(|what| self.line(&format!("waiting for {what}")));
+                if !self.bar.is_shown() {
+                    let fresh = all.iter().filter(|what| !self.waiting_for.contains(what));
+                    fresh.for_each(|what| self.line(&format!("waiting for {what}")));
+                }
                 self.waiting_for = all.to_vec();
             }
             Event::Progress { renewed, size } => {

@@ -12,7 +12,7 @@ use berth_cycle::{
     provider::{ClusterApi, Hook, Provider},
     rules::{Amount, Mode},
 };
-use berth_kube::{Client, connect};
+use berth_kube::{Api, connect};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use humantime::parse_duration;
 use serde::Serialize;
@@ -41,7 +41,7 @@ pub struct Args {
     /// The labels of all the pool's nodes, written as for kubectl
     #[arg(short = 'l', long)]
     selector: String,
-    /// Start new machines, or re-image those that there are
+    /// Start new machines, or re-image the existing ones
     #[arg(long, default_value = "replace", value_parser = modes())]
     mode: Mode,
     /// Nodes beyond the pool's size [default: 1; none with reimage]
@@ -65,7 +65,7 @@ pub struct Args {
     #[command(flatten)]
     kubeconfig: kubeconfig::Flags,
 
-    /// For one node's drain, and for its pods to have somewhere to go
+    /// How long one node may take to drain, and its pods to have somewhere to go
     #[arg(long, value_name = "DURATION", default_value = "60m", value_parser = parse_duration, help_heading = "Draining")]
     drain_timeout: Duration,
     /// After the drain timeout, delete the pods that are left and go on
@@ -84,16 +84,16 @@ pub struct Args {
     /// Run `PROGRAM resize SIZE`, `PROGRAM remove NODE` and `PROGRAM reimage NODE`
     #[arg(long, value_name = "PROGRAM", conflicts_with = "cluster_api", help_heading = "Provider")]
     hook: Option<PathBuf>,
-    /// For one run of the hook
+    /// How long one run of the hook may take
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, help_heading = "Provider")]
     hook_timeout: Duration,
     /// Scale the nodes' MachineDeployment, and mark Machines for deletion
     #[arg(long, help_heading = "Provider")]
     cluster_api: bool,
-    /// For the cluster that holds the Machines [default: the nodes' own]
+    /// The kubeconfig of the cluster that holds the Machines [default: the nodes' own]
     #[arg(long, value_name = "FILE", requires = "cluster_api", help_heading = "Provider")]
     management_kubeconfig: Option<PathBuf>,
-    /// For a node to register, turn Ready, leave or come back
+    /// How long a node may take to register, turn Ready, leave or come back
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_duration, help_heading = "Provider")]
     node_timeout: Duration,
 }
@@ -112,8 +112,8 @@ pub fn run(args: Args) -> Result<Exit> {
 async fn cycle(args: &Args, rules: Rules) -> Result<Exit> {
     let read = |path: &PathBuf| config::read(path).with_context(|| path.display().to_string());
     let config = args.config.as_ref().map(read).transpose()?.unwrap_or_default();
-    let client = args.kubeconfig.connect().await?;
-    let (cycle, mut lines) = (Cycle::new(client.clone(), &args.selector, config), Lines::new());
+    let api = Api::new(args.kubeconfig.connect().await?);
+    let (cycle, mut lines) = (Cycle::new(&api, &args.selector, config), Lines::new());
     if args.plan {
         let plan = cycle.plan(rules, &mut lines).await?;
         drop(lines);
@@ -128,8 +128,8 @@ async fn cycle(args: &Args, rules: Rules) -> Result<Exit> {
             Err(error) => args.fail(error),
         };
     }
-    let provider = args.provider(client).await?;
-    let rules = Rules { doubt: provider.doubt(), ..rules };
+    let provider = args.provider(&api).await?;
+    let rules = Rules { repeat_delay: provider.repeat_delay(), ..rules };
     let nodes = cycle.run(rules, provider, &mut lines, http::stop_signal()?).await;
     drop(lines);
     match nodes {
@@ -172,14 +172,14 @@ impl Args {
         })
     }
 
-    async fn provider(&self, own_cluster: Client) -> Result<Provider> {
+    async fn provider(&self, own_cluster: &Api) -> Result<Provider> {
         Ok(match (&self.hook, &self.management_kubeconfig) {
             (Some(program), _) => Provider::Hook(Hook::new(program, self.hook_timeout).map_err(Error::msg)?),
             (None, None) => Provider::ClusterApi(ClusterApi::new(own_cluster)),
             (None, Some(path)) => {
                 let connection =
                     connect::connect(Some(path), None).await.context("--management-kubeconfig")?;
-                Provider::ClusterApi(ClusterApi::new(connection.client))
+                Provider::ClusterApi(ClusterApi::new(&Api::new(connection.client)))
             }
         })
     }

@@ -1,9 +1,8 @@
-//! A plan and an abort, in words.
+//! The text reports of `--plan` and `--abort`.
 
 use berth_cycle::{
     live::Aborted,
     plan::{Capacity, Move, Plan},
-    wave::Obstacle,
 };
 
 use crate::output::terminal::count;
@@ -38,8 +37,10 @@ pub fn plan(plan: &Plan) -> Vec<String> {
         format!("Paid for:     {} at a time, at the most", count(plan.extra_nodes, "extra node")),
     ]);
     for (heading, obstacles) in [("Would be waited for:", &plan.waits), ("Would block:", &plan.blockers)] {
-        lines.extend([String::new(), heading.into()].into_iter().filter(|_| !obstacles.is_empty()));
-        lines.extend(obstacles.iter().map(|obstacle: &Obstacle| format!("  {obstacle}")));
+        if !obstacles.is_empty() {
+            lines.extend([String::new(), heading.into()]);
+        }
+        lines.extend(obstacles.iter().map(|obstacle| format!("  {obstacle}")));
     }
     lines.extend(plan.failure.iter().flat_map(|why| [String::new(), format!("It would stop there: {why}")]));
     lines
@@ -66,7 +67,7 @@ pub fn aborted(aborted: &Aborted) -> Vec<String> {
             count(aborted.extra_nodes.unsigned_abs(), "node")
         ));
     }
-    let doomed = |node| format!("Node {node} was handed to the provider, which may still take it down.");
-    lines.extend(aborted.with_provider.iter().map(doomed));
+    let handed_over = |node| format!("Node {node} was handed to the provider, which may still take it down.");
+    lines.extend(aborted.with_provider.iter().map(handed_over));
     lines
 }

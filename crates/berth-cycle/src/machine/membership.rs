@@ -1,16 +1,17 @@
-//! Keeps the record in step with the nodes that come and go, whoever is behind that.
+//! Keeps the record in step with the nodes that come and go, whoever adds or removes them.
 
 use jiff::Timestamp;
 
-use super::{Failure, Machine, Turn};
+use super::{Actions, Failure, StateMachine};
 use crate::{
     after,
     pool::{Node, Pool},
-    record::{Member, Stage},
+    record::{Member, Order, Stage},
+    wait::Wait,
 };
 
-impl Machine {
-    pub(super) fn follow_roster(&mut self, pool: &Pool, now: Timestamp) {
+impl StateMachine {
+    pub(super) fn update_membership(&mut self, pool: &Pool, now: Timestamp) {
         for (name, member) in self.record.nodes.clone() {
             self.follow(&name, member, pool.nodes.get(&name));
         }
@@ -20,19 +21,19 @@ impl Machine {
             }
         }
         if let Some(wanted) = pool.provider_size.filter(|_| self.record.call.is_none()) {
-            // Somebody else has resized the pool. Nodes that it is to lose are noticed when they go.
+            // Somebody else has resized the pool. A scale-down is counted only once its nodes have gone.
             let ordered = (self.record.ordered() + wanted).saturating_sub(self.record.provider_size());
             self.record.size = (self.record.size + ordered).saturating_sub(self.record.ordered());
             self.record.set_ordered(ordered, now);
         }
-        // A new node is never given back, even if the pool has shrunk since it was ordered.
+        // The cycle never removes a new node, even if the pool has shrunk since it was ordered.
         self.record.size = self.record.size.max(self.record.renewed());
     }
 
     fn follow(&mut self, name: &str, Member { uid, stage }: Member, node: Option<&Node>) {
         let record = &mut self.record;
         match (stage, node) {
-            // It may leave the cluster for a while, and register again.
+            // A node that is being re-imaged may leave the cluster for a while, and register again.
             (Stage::Reimaging { boot, .. }, node) => {
                 if let Some(node) = node.filter(|node| node.ready && node.boot != boot) {
                     record.nodes.insert(name.into(), Member { uid: node.uid.clone(), stage: Stage::New });
@@ -47,7 +48,7 @@ impl Machine {
                 record.nodes.remove(name);
                 match stage {
                     Stage::Removing { .. } => {}
-                    // If this shrank the pool, an image that cannot start would shrink it to nothing.
+                    // The node still counts as ordered. Otherwise an image that cannot boot would empty the pool.
                     Stage::Joining { since } => record.set_ordered(record.ordered() + 1, since),
                     _ => record.size = record.size.saturating_sub(1),
                 }
@@ -58,7 +59,7 @@ impl Machine {
     fn admit(&mut self, node: &Node, pool: &Pool, now: Timestamp) {
         let record = &mut self.record;
         let reimaging = record.named(|stage| matches!(stage, Stage::Reimaging { .. }));
-        // Its wait runs from the order, or nodes that come and go would put the timeout off for ever.
+        // The timeout runs from the order, or nodes that keep registering and leaving would postpone it for ever.
         let since = record.ordered.map_or(now, |order| order.since);
         if record.ordered() > 0 {
             record.set_ordered(record.ordered() - 1, now);
@@ -71,33 +72,33 @@ impl Machine {
         record.nodes.insert(node.name.clone(), Member { uid: node.uid.clone(), stage });
     }
 
-    /// Says what the provider has yet to bring about, and fails if that takes too long.
-    pub(super) fn await_nodes(&self, pool: &Pool, now: Timestamp, turn: &mut Turn) -> Result<(), Failure> {
+    /// Lists the changes that the provider has yet to make, and fails if one outlasts `--node-timeout`.
+    pub(super) fn await_nodes(
+        &self,
+        pool: &Pool,
+        now: Timestamp,
+        actions: &mut Actions,
+    ) -> Result<(), Failure> {
         let mut awaited = Vec::new();
         for (name, member) in &self.record.nodes {
             awaited.extend(match member.stage {
-                Stage::Removing { since } => Some((since, format!("node {name} to leave the cluster"))),
-                Stage::Reimaging { since, .. } => {
-                    Some((since, format!("node {name} to restart and turn Ready")))
-                }
-                Stage::Joining { since } => Some((since, format!("new node {name} to turn Ready"))),
+                Stage::Removing { since } => Some((since, Wait::Removal(name.clone()))),
+                Stage::Reimaging { since, .. } => Some((since, Wait::Restart(name.clone()))),
+                Stage::Joining { since } => Some((since, Wait::Readiness(name.clone()))),
                 _ => None,
             });
         }
-        if let Some(order) = self.record.ordered {
-            let nodes =
-                if order.nodes == 1 { "a new node".into() } else { format!("{} new nodes", order.nodes) };
-            awaited
-                .push((order.since, format!("{nodes} to register with the labels {}", self.record.selector)));
+        if let Some(Order { nodes, since }) = self.record.ordered {
+            awaited.push((since, Wait::Registration { nodes, selector: self.record.selector.clone() }));
         }
         for (since, what) in awaited {
             if now >= after(since, self.rules.node_timeout) && self.record.call.is_none() {
                 return Err(Failure(format!("waited in vain, for all of --node-timeout, for {what}")));
             }
-            turn.waiting_for.push(what);
+            actions.waiting_for.push(what);
         }
         if self.is_shrinking(pool) {
-            turn.waiting_for.push("the nodes that somebody else is taking from the pool to go".into());
+            actions.waiting_for.push(Wait::ExternalScaleDown);
         }
         Ok(())
     }
