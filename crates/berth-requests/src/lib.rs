@@ -20,6 +20,7 @@ use self::pod::Pod;
 pub use self::{
     change::{Change, Rule},
     pod::CLASS,
+    record::chain_records,
     rules::{Error, Rules},
 };
 

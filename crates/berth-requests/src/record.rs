@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Change, Workload,
@@ -10,40 +10,45 @@ use crate::{
     resource::{Resource, show_millis},
 };
 
-type Spelled<'a> = BTreeMap<&'a str, String>;
+type Spelled = BTreeMap<String, String>;
 
-#[derive(Serialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Record<'a> {
-    input: Side<'a>,
-    output: Side<'a>,
-    compute_class_at_admission: &'a str,
+struct Record {
+    input: Side,
+    output: Side,
+    compute_class_at_admission: String,
     modified: bool,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Side<'a> {
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Side {
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    init_containers: Vec<Entry<'a>>,
-    containers: Vec<Entry<'a>>,
+    init_containers: Vec<Entry>,
+    containers: Vec<Entry>,
 }
 
-#[derive(Serialize)]
-struct Entry<'a> {
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+struct Entry {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    limits: Spelled<'a>,
+    limits: Spelled,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    requests: Spelled<'a>,
-    name: &'a str,
+    requests: Spelled,
+    name: String,
 }
 
-pub fn annotation<'a>(pod: &Pod<'a>) -> String {
-    let side = |spell: fn(&Resources<'a>) -> Spelled<'a>| {
+pub fn annotation(pod: &Pod) -> String {
+    let side = |spell: fn(&Resources) -> Spelled| {
         let entries = |list| {
             let containers = pod.containers.iter().filter(|it| it.list == list);
             containers
-                .map(|it| Entry { limits: spell(&it.limits), requests: spell(&it.requests), name: it.name })
+                .map(|it| Entry {
+                    limits: spell(&it.limits),
+                    requests: spell(&it.requests),
+                    name: it.name.into(),
+                })
                 .collect()
         };
         Side { init_containers: entries("initContainers"), containers: entries("containers") }
@@ -51,25 +56,48 @@ pub fn annotation<'a>(pod: &Pod<'a>) -> String {
     let record = Record {
         input: side(before),
         output: side(after),
-        compute_class_at_admission: pod.selected(CLASS).unwrap_or("Default"),
+        compute_class_at_admission: pod.selected(CLASS).unwrap_or("Default").into(),
         modified: true,
     };
     serde_json::to_string(&record).unwrap_or_default()
 }
 
-fn before<'a>(resources: &Resources<'a>) -> Spelled<'a> {
+/// Merges the records of two adjustments of one pod, as when a later webhook has added a container.
+///
+/// The second adjustment sees the first one's output as its input. So each container that is unchanged since
+/// `earlier` gets its input from there. Returns `None` if either is not a record: anyone can write the annotation.
+pub fn chain_records(earlier: &str, later: &str) -> Option<String> {
+    let earlier: Record = serde_json::from_str(earlier).ok()?;
+    let mut later: Record = serde_json::from_str(later).ok()?;
+    let [inputs, outputs]: [BTreeMap<_, _>; 2] = [&earlier.input, &earlier.output].map(|side| {
+        side.init_containers.iter().chain(&side.containers).map(|entry| (&entry.name, entry)).collect()
+    });
+    for entry in later.input.init_containers.iter_mut().chain(&mut later.input.containers) {
+        if outputs.get(&entry.name) == Some(&&*entry)
+            && let Some(&original) = inputs.get(&entry.name)
+        {
+            entry.clone_from(original);
+        }
+    }
+    serde_json::to_string(&later).ok()
+}
+
+fn before(resources: &Resources) -> Spelled {
     let spelled = resources.stated.iter().map(|(&name, &quantity)| {
         let sized = Resource::ALL.into_iter().find(|resource| resource.name() == name);
         let resource = sized.or(name.starts_with("hugepages-").then_some(Resource::Memory));
-        (name, resource.map_or_else(|| show_millis(quantity.millis()), |it| it.show(it.amount(quantity))))
+        (
+            name.into(),
+            resource.map_or_else(|| show_millis(quantity.millis()), |it| it.show(it.amount(quantity))),
+        )
     });
     spelled.collect()
 }
 
-fn after<'a>(resources: &Resources<'a>) -> Spelled<'a> {
+fn after(resources: &Resources) -> Spelled {
     let mut spelled = before(resources);
     for (resource, (amount, _)) in &resources.changed {
-        spelled.insert(resource.name(), resource.show(*amount));
+        spelled.insert(resource.name().into(), resource.show(*amount));
     }
     spelled
 }
@@ -88,4 +116,29 @@ pub fn warning(Workload { kind, namespace, name }: &Workload, changes: &[Change]
     let clauses: Vec<_> = clauses.into_iter().flatten().collect();
     (!clauses.is_empty())
         .then(|| format!("Autopilot updated {kind} {namespace}/{name}: {}", clauses.join(", and ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(input: &str, output: &str) -> String {
+        let side = |cpu| format!(r#"{{"containers":[{{"requests":{{"cpu":"{cpu}"}},"name":"app"}}]}}"#);
+        format!(
+            r#"{{"input":{},"output":{},"computeClassAtAdmission":"Default","modified":true}}"#,
+            side(input),
+            side(output)
+        )
+    }
+
+    #[test]
+    fn two_adjustments_read_as_one() {
+        assert_eq!(chain_records(&record("1", "2"), &record("2", "3")), Some(record("1", "3")));
+    }
+
+    #[test]
+    fn a_record_of_other_requests_is_not_believed() {
+        assert_eq!(chain_records(&record("1", "2"), &record("5", "6")), Some(record("5", "6")));
+        assert_eq!(chain_records("copied", &record("5", "6")), None);
+    }
 }

@@ -1,4 +1,4 @@
-//! What kubectl's users expect of a command line.
+//! kubectl's conventions: running as a plugin, flags before the subcommand, and shell completion.
 
 use std::{ffi::OsString, path::Path};
 
@@ -21,14 +21,14 @@ pub fn print_completion(
     Completion { shell }: Completion,
     mut command: clap::Command,
 ) -> anyhow::Result<Exit> {
-    // The generator would panic on a closed pipe.
+    // The script is buffered, because the generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "berth", &mut script);
     terminal::print(|out| out.write_all(&script))?;
     Ok(Exit::Success)
 }
 
-/// What the user has typed to run this program.
+/// The command as the user types it, for usage messages.
 pub fn name(arguments: &[OsString]) -> &'static str {
     let program = arguments.first().and_then(|path| Path::new(path).file_stem());
     if program.is_some_and(|program| program == PLUGIN) { "kubectl berth" } else { "berth" }

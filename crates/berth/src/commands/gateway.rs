@@ -135,7 +135,7 @@ async fn start(args: &Args, defaults: &Defaults) -> Result<Gateway> {
     let client = args.cluster.connect().await?;
     let api = berth_kube::Api::new(client);
     access::require(&api, &control::permissions(), "manifests/gateway/rbac.yaml").await?;
-    let (Factory(registry), readiness) = (Factory::new()?, Readiness::default());
+    let (Factory(registry), readiness) = (Factory::new(), Readiness::default());
     let listener = http::listen(args.listen).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
     tokio::spawn(endpoints::serve(listener, registry.clone(), readiness.clone()));

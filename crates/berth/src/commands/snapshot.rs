@@ -73,7 +73,7 @@ fn print(form: Output, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<(
             Err(Ok(unwritable)) => Err(unwritable),
             Err(Err(error)) => {
                 failure = Err(error);
-                writer.spoil()
+                writer.finish_incomplete()
             }
         }
     })?;
@@ -105,8 +105,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Half a cluster must not pass for a whole one later, when the exit status is forgotten.
-    fn spoil(mut self) -> io::Result<()> {
+    /// Marks the snapshot as unfinished, so that a replay does not take a part of a cluster for all of it.
+    fn finish_incomplete(mut self) -> io::Result<()> {
         self.add(&snapshot::unfinished())?;
         self.finish()
     }

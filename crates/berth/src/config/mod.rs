@@ -68,7 +68,7 @@ impl Flags {
     }
 }
 
-/// One profile only: two instances that were given different names must not share another.
+/// A configuration with one profile, so that two instances with different names share no default profile.
 fn only_profile(name: &str) -> Config {
     let mut config = Config::default();
     config.profiles = vec![config.profile(name).cloned().unwrap_or_else(|| Profile::named(name))];
@@ -87,7 +87,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-/// Relative paths in the text start from `folder`.
+/// Reads the gateway's defaults from a configuration file.
 pub fn gateway(path: Option<&Path>) -> Result<Defaults> {
     let Some(path) = path else { return Ok(Defaults::default()) };
     let document = read_text(path).and_then(|text| document(&text));
@@ -104,6 +104,7 @@ fn document(text: &str) -> Result<Document> {
     Ok(document)
 }
 
+/// Relative paths in the text start from `folder`.
 pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     let document = document(text)?;
 
@@ -120,7 +121,7 @@ pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
 
 fn check_names(config: &Config) -> Result<()> {
     for (index, Profile { scheduler_name: name, .. }) in config.profiles.iter().enumerate() {
-        // Events carry the name, and accept no more than this.
+        // The name becomes each event's reportingController, which the API server validates.
         let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
         let valid = (1..=63).contains(&name.len())
             && name.chars().all(plain)

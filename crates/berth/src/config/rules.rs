@@ -20,7 +20,7 @@ pub struct RulesFlags {
 }
 
 impl RulesFlags {
-    /// Overrides each of these with the flags that were given.
+    /// Overrides each of the settings with the flags that were given.
     pub fn apply<'a>(&self, settings: impl IntoIterator<Item = &'a mut RequestRules>) -> Result<()> {
         let tables = self.rules.as_deref().map(read_rules).transpose()?;
         for rules in settings {
@@ -31,7 +31,7 @@ impl RulesFlags {
     }
 }
 
-/// The text of a rules file that parses.
+/// Reads a rules file, and checks that it parses.
 pub fn read_rules(path: &Path) -> Result<String> {
     let check = |text: String| match berth_requests::Rules::parse(&text) {
         Ok(_) => Ok(text),

@@ -39,7 +39,10 @@ fn requirement(text: &str) -> Result<Requirement, String> {
         None => {
             let end = text.find(|c: char| c.is_whitespace() || "=!<>()".contains(c));
             let (key, rest) = text.split_at(end.unwrap_or(text.len()));
-            let (operator, values) = condition(rest.trim()).filter(|_| !key.is_empty()).ok_or(FORMS)?;
+            if key.is_empty() {
+                return Err(FORMS.into());
+            }
+            let (operator, values) = condition(rest.trim()).ok_or(FORMS)?;
             (key, operator, values)
         }
     };
@@ -50,14 +53,14 @@ fn requirement(text: &str) -> Result<Requirement, String> {
         if matches!(operator, Operator::Gt | Operator::Lt) && value.parse::<i64>().is_err() {
             return Err(format!("{value:?} is not an integer"));
         }
-        if !value.is_empty() && !is_name(value) {
+        if !value.is_empty() && !is_label_value(value) {
             return Err(format!("{value:?} is not a label value"));
         }
     }
     Ok(Requirement { key: key.into(), operator, values: values.into_iter().map(Into::into).collect() })
 }
 
-/// What follows the key.
+/// Parses the operator and the values that follow a key.
 fn condition(text: &str) -> Option<(Operator, Vec<&str>)> {
     use Operator::{Exists, Gt, In, Lt, NotIn};
     if text.is_empty() {
@@ -74,14 +77,16 @@ fn condition(text: &str) -> Option<(Operator, Vec<&str>)> {
 
 fn is_key(key: &str) -> bool {
     let is_dns_label =
-        |part: &str| is_name(part) && !part.contains(|c: char| c == '_' || c.is_ascii_uppercase());
+        |part: &str| is_label_value(part) && !part.contains(|c: char| c == '_' || c.is_ascii_uppercase());
     match key.split_once('/') {
-        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_name(name),
-        None => is_name(key),
+        Some((prefix, name)) => {
+            prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_label_value(name)
+        }
+        None => is_label_value(key),
     }
 }
 
-fn is_name(text: &str) -> bool {
+fn is_label_value(text: &str) -> bool {
     const INNER: [char; 3] = ['-', '_', '.'];
     (1..=63).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || INNER.contains(&c))

@@ -28,7 +28,7 @@ use crate::{commands::webhook::Reviewer, config};
 const EVERY_KIND: &str = include_str!("../../../berth-sim/tests/sim/every_kind.yaml");
 const WORKLOADS: &str = include_str!("../../../../manifests/examples/requests.yaml");
 
-/// `accepts` tells whether the case got past the parser. Some must, or little has been tested.
+/// `accepts` returns whether the parser accepted a case. Some cases must be accepted and some refused.
 fn fuzz<T: Debug>(cases: u64, make: impl Fn(&mut Mutator) -> T, accepts: impl Fn(&T) -> bool) {
     let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let only = variable("BERTH_SEED");

@@ -20,11 +20,11 @@ use crate::{
 
 pub struct Live {
     pub input: Input,
-    /// The context's.
+    /// The namespace of the kubeconfig's context.
     pub namespace: String,
 }
 
-/// The same objects as a snapshot that is taken now.
+/// Reads the objects that `berth snapshot` would write now.
 pub fn read_cluster(flags: &kubeconfig::Flags) -> Result<Live> {
     let (source, mut input) = (Source::connect(flags)?, Input::default());
     source.read(|object| {
@@ -45,7 +45,7 @@ impl Source {
         Ok(Self { client: runtime.block_on(flags.connect())?, runtime })
     }
 
-    /// Hands over a snapshot's header and then each object, slimmed. Only one page is held at a time.
+    /// Passes `take` a snapshot's header and then each slimmed object. Only one page is held at a time.
     pub fn read(&self, mut take: impl FnMut(Value) -> Result<()>) -> Result<()> {
         take(snapshot::header(Some(Timestamp::now())))?;
         berth_objects::kinds::collections().try_for_each(|collection| self.read_kind(collection, &mut take))
@@ -67,7 +67,7 @@ impl Source {
                 take(object)?;
             }
         };
-        // Cleared first, so that a warning starts on a line of its own.
+        // The counter is cleared first, so that a warning starts on a line of its own.
         drop(progress);
         match (failure, effect_of_lacking(collection.kind)) {
             (Error::Unserved, Some(_)) => {}
@@ -84,7 +84,7 @@ impl Source {
     }
 }
 
-/// What an answer lacks without this kind. `None` if there can be no answer.
+/// What goes wrong if this kind cannot be listed. `None` if the kind is required.
 fn effect_of_lacking(kind: &str) -> Option<&'static str> {
     Some(match kind {
         "Node" | "Pod" => return None,

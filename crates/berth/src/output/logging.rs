@@ -2,7 +2,8 @@
 
 use std::io::IsTerminal;
 
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -23,14 +24,14 @@ enum Format {
 
 impl Flags {
     pub fn install(&self) {
-        // Libraries stay silent: kube logs whole replies, and a pod's environment may hold secrets.
-        let filter = EnvFilter::new(format!("off,berth={}", self.log_level));
+        // Only berth's own crates log: kube logs whole replies, and a pod's environment may hold secrets.
+        let level = self.log_level.parse().unwrap_or(Level::INFO);
+        let filtered = tracing_subscriber::registry().with(Targets::new().with_target("berth", level));
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-        let logs =
-            tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+        let logs = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
         match self.log_format {
-            Format::Text => logs.with_ansi(colour).init(),
-            Format::Json => logs.json().flatten_event(true).init(),
+            Format::Text => filtered.with(logs.with_ansi(colour)).init(),
+            Format::Json => filtered.with(logs.json().flatten_event(true)).init(),
         }
     }
 }

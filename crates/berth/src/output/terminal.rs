@@ -1,4 +1,4 @@
-//! What the commands that print reports have in common.
+//! Reports on standard output, and messages and progress on standard error.
 
 use std::{
     fmt::Display,
@@ -21,7 +21,7 @@ pub enum Output {
     Json,
 }
 
-/// The numbers are the terminal's own codes.
+/// The discriminants are ANSI SGR codes.
 #[derive(Clone, Copy)]
 pub enum Style {
     Bold = 1,
@@ -31,7 +31,7 @@ pub enum Style {
     Yellow = 33,
 }
 
-/// Plain text, styled if standard output is a terminal.
+/// Escapes control characters, and applies the style if standard output is a terminal.
 pub fn paint(style: Style, text: &str) -> String {
     if *COLOUR { format!("\x1b[{}m{}\x1b[0m", style as u8, plain(text)) } else { plain(text) }
 }
@@ -63,7 +63,7 @@ pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()>
     writeln!(out)
 }
 
-/// One document of a stream.
+/// Writes one document of a YAML stream.
 pub fn write_yaml(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     write!(out, "---\n{}", serde_saphyr::to_string(value).map_err(io::Error::other)?)
 }
@@ -73,11 +73,11 @@ pub fn warn(warning: &impl Display) {
 }
 
 pub fn complain(error: &impl Display) {
-    // With standard error closed, the exit status still tells.
+    // If standard error is closed, the exit status still reports the failure.
     _ = writeln!(io::stderr(), "error: {}", plain(&error.to_string()));
 }
 
-/// A count on standard error, if that is a terminal. It is cleared when this is dropped.
+/// A counter that is shown if standard error is a terminal, and cleared when it is dropped.
 pub struct Progress(ProgressBar);
 
 impl Progress {

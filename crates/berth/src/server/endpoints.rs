@@ -16,6 +16,7 @@ use tokio::net::TcpListener;
 use crate::server::{
     http,
     http::{Routes, reply, text},
+    process,
 };
 
 /// Short, so that idle connections cannot keep the kubelet's probes out for long.
@@ -48,13 +49,13 @@ impl Routes for Endpoints {
         }
         match request.uri().path() {
             "/metrics" => match TextEncoder::new().encode_to_string(&self.registry.gather()) {
-                Ok(page) => reply(StatusCode::OK, TEXT_FORMAT, page),
+                Ok(page) => reply(StatusCode::OK, TEXT_FORMAT, page + &process::metrics()),
                 Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
             },
             "/readyz" if !self.readiness.0.load(Ordering::Relaxed) => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "not in sync with the API server")
             }
-            // The engine shares this thread, so an answer also shows that it is not stuck.
+            // The engine runs on this thread, so an answer also shows that the engine is not stuck.
             "/livez" | "/readyz" => text(StatusCode::OK, "ok"),
             _ => text(StatusCode::NOT_FOUND, "expected /metrics, /livez or /readyz"),
         }

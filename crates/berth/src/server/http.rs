@@ -1,4 +1,4 @@
-//! What the commands that run until they are stopped have in common: the signal, and a bounded HTTP server.
+//! The stop signal and the bounded HTTP server of the long-running commands.
 
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -20,6 +20,7 @@ use tokio::{
 };
 use tracing::{debug, info};
 
+/// Further connections wait in the kernel's backlog.
 const MAX_CONNECTIONS: u32 = 512;
 const MAX_HEADER_BYTES: usize = 32 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,7 +45,7 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
-/// Accepts connections, within limits, and lets them finish at a stop. `header_timeout` also ends idle ones.
+/// Serves until `stop`, and then lets open requests finish. `header_timeout` also closes idle connections.
 pub async fn serve<H, S>(
     listener: TcpListener,
     handshake: impl Fn(TcpStream) -> H,
@@ -61,13 +62,13 @@ pub async fn serve<H, S>(
         info!("stopping");
     };
     let spawn = move |stream, _, permit| {
-        let connection = converse(handshake(stream), routes.clone(), header_timeout, permit);
+        let connection = serve_connection(handshake(stream), routes.clone(), header_timeout, permit);
         tokio::spawn(async { connection.await.inspect_err(|error| debug!(%error, "a connection failed")) });
     };
     listener::accept(listener, MAX_CONNECTIONS, stop, DRAIN_TIMEOUT, spawn).await;
 }
 
-async fn converse(
+async fn serve_connection(
     handshake: impl Future<Output = io::Result<impl AsyncRead + AsyncWrite + Unpin>>,
     routes: Arc<impl Routes>,
     header_timeout: Duration,

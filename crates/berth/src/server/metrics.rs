@@ -12,11 +12,8 @@ pub struct Factory(pub Registry);
 pub type Buckets = (f64, usize);
 
 impl Factory {
-    pub fn new() -> Result<Self> {
-        let registry = Registry::new();
-        #[cfg(target_os = "linux")]
-        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
-        Ok(Self(registry))
+    pub fn new() -> Self {
+        Self(Registry::new())
     }
 
     pub fn add<M: Collector + Clone + 'static>(&self, metric: M) -> Result<M> {

@@ -3,3 +3,4 @@
 pub mod endpoints;
 pub mod http;
 pub mod metrics;
+mod process;

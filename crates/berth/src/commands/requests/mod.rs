@@ -71,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let rules = Rules::parse(text)?;
     let (objects, report) = Report::adjust(&rules, settings.bursting, files::read(&args.files, Keep::Whole));
     report.problems.iter().for_each(terminal::complain);
-    // A template that failed upstream in a pipe must not pass as a clean result.
+    // Empty input is an error, since it may come from a command that failed earlier in a pipe.
     anyhow::ensure!(!objects.is_empty(), "found no Kubernetes objects");
     if args.output != Output::Text {
         report.refusals().for_each(|refusal| terminal::complain(&refusal));

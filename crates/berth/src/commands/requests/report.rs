@@ -72,7 +72,7 @@ impl Report {
     }
 }
 
-/// A custom resource may share a name, such as `Job`, with a kind whose shape it does not have.
+/// A custom resource may have the name of a built-in kind, such as `Job`, and a different schema.
 fn template_pointer(object: &Value) -> Option<&'static str> {
     let is_custom = raw::text(&object["apiVersion"]).contains('.');
     berth_requests::template_pointer(raw::kind(object)).filter(|_| !is_custom)

@@ -8,7 +8,7 @@ use super::report::{Outcome, Report, Summary};
 use crate::output::terminal::{Style, count, paint, plain};
 
 const HEADINGS: [&str; 5] = ["CONTAINER", "FIELD", "BEFORE", "AFTER", "RULE"];
-/// A longer cell pushes only its own row aside.
+/// The widest that a column gets. A longer cell shifts only its own row.
 const WIDEST_COLUMN: usize = 63;
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {

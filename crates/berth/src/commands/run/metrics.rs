@@ -43,7 +43,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(config: &Config) -> Result<Self> {
-        let new = Factory::new()?;
+        let new = Factory::new();
         let pending = new.gauges("scheduler_pending_pods", "Pending pods, by queue.", &["queue"])?;
         let cached = new.gauges("scheduler_cache_size", "Objects in the snapshot.", &["type"])?;
         let metrics = Self {

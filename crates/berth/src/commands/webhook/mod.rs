@@ -2,7 +2,6 @@
 
 mod ca_bundle;
 mod profiles;
-mod record;
 mod review;
 mod routes;
 mod tls;
@@ -16,8 +15,8 @@ pub use self::review::Reviewer;
 use self::{routes::Routes, tls::Identity};
 use crate::{exit::Exit, input::kubeconfig, output::logging, server::http};
 
-/// This also ends idle connections. The API server drops its own after 90 seconds, and has to be first: it
-/// does not repeat a request that crossed with our close.
+/// This also closes idle connections, so it is longer than the API server's own 90 seconds. The API server
+/// does not repeat a request that it sent just as the webhook closed the connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(100);
 
 /// Apply Autopilot's request rules to pods as they are created

@@ -1,4 +1,4 @@
-//! The flags that say whose pods get which rules.
+//! The flags that choose the webhook's profiles and their request rules.
 
 use std::path::PathBuf;
 

@@ -1,16 +1,16 @@
-//! Answers an AdmissionReview. It reads and writes nothing else, so a dry run needs no care.
+//! Answers an AdmissionReview. It has no side effects, so a dry run is treated like any other request.
+//!
+//! kube's own review types are not used: they write the patch as an array of numbers, not as base64.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use berth_core::Config;
-use berth_requests::{Adjusted, RECORD_ANNOTATION, Rules, Workload, adjust};
+use berth_requests::{Adjusted, RECORD_ANNOTATION, Rules, Workload, adjust, chain_records};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::{debug, info};
-
-use super::record;
 
 #[derive(Deserialize)]
 struct Review {
@@ -41,7 +41,7 @@ struct Profile {
 }
 
 pub struct Reviewer {
-    /// Those with rules on, by scheduler name.
+    /// The profiles that have request rules, by scheduler name.
     profiles: BTreeMap<String, Profile>,
 }
 
@@ -72,10 +72,12 @@ impl Reviewer {
         Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
     }
 
-    /// The webhook configuration should send nothing else, but it is the user's to edit.
+    /// Only new pods are adjusted. The shipped configuration sends nothing else, but a user may edit it.
     fn profile_for(&self, Request { kind, operation, object, .. }: &Request) -> Option<&Profile> {
-        let new_pod = kind.group.is_empty() && kind.kind == "Pod" && operation == "CREATE";
-        self.profiles.get(object["spec"]["schedulerName"].as_str().filter(|_| new_pod)?)
+        if !(kind.group.is_empty() && kind.kind == "Pod" && operation == "CREATE") {
+            return None;
+        }
+        self.profiles.get(object["spec"]["schedulerName"].as_str()?)
     }
 }
 
@@ -94,7 +96,7 @@ fn decide(profile: &Profile, Request { namespace, object: pod, .. }: &Request) -
         };
     if let Some(record) = record {
         let earlier = pod["metadata"]["annotations"][RECORD_ANNOTATION].as_str();
-        let record = earlier.and_then(|earlier| record::chain(earlier, &record)).unwrap_or(record);
+        let record = earlier.and_then(|earlier| chain_records(earlier, &record)).unwrap_or(record);
         json_patch::merge(&mut template, &json!({"metadata": {"annotations": {RECORD_ANNOTATION: record}}}));
     }
     let patch = json_patch::diff(pod, &template);

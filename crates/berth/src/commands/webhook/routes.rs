@@ -20,7 +20,7 @@ use crate::server::{
 
 /// The API server takes objects of up to 3 MiB, and wraps them in a review.
 const MAX_BODY_BYTES: u32 = 4 << 20;
-/// For all the bodies that are being read.
+/// The limit on all the request bodies that are being read at once.
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -40,7 +40,7 @@ impl Routes {
         // A body of unknown length is counted as the largest.
         let size = body.size_hint().exact().map_or(Ok(MAX_BODY_BYTES), u32::try_from);
         let Ok(size @ ..=MAX_BODY_BYTES) = size else { return too_large() };
-        let _room = self.buffered.acquire_many(size).await;
+        let _permit = self.buffered.acquire_many(size).await;
         let body = match Limited::new(body, size as usize).collect().await {
             Ok(body) => body.to_bytes(),
             Err(error) if error.is::<LengthLimitError>() => return too_large(),

@@ -19,13 +19,13 @@ use tracing::{info, warn};
 use super::ca_bundle;
 use crate::config::read_text;
 
-/// How often the files, or the published bundle, are looked at.
+/// How often the files, or the published bundle, are checked.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Identity {
     pub acceptor: TlsAcceptor,
-    /// Whether the API server has been told of the certificate. With files, that is their owner's job.
+    /// Whether the certificate is in the caBundle. A certificate from files is assumed to be.
     pub published: bool,
 }
 
@@ -45,16 +45,16 @@ pub fn from_files(certificate: PathBuf, key: PathBuf) -> Result<watch::Receiver<
         Ok(())
     };
     tokio::spawn(async move {
-        let mut trouble = Trouble::new("keeping the old certificate");
+        let mut failures = FailureLog::new("keeping the old certificate");
         loop {
             sleep(INTERVAL).await;
-            trouble.report(reload());
+            failures.report(reload());
         }
     });
     Ok(receiver)
 }
 
-/// The key never leaves this process, so the certificate needs no renewal: it is of no use to anyone later.
+/// Makes a certificate and keeps it in the caBundle. It is never renewed, since its key ends with this process.
 pub async fn self_signed(
     names: &[String],
     client: Client,
@@ -76,14 +76,14 @@ pub async fn self_signed(
     let mut outcome = ca_bundle::publish(&api, &configuration, &pair.certificate).await;
     ensure!(outcome != Err(ca_bundle::Error::Denied), "{subject}: {}", ca_bundle::Error::Denied);
     tokio::spawn(async move {
-        let mut trouble = Trouble::new("cannot publish the certificate");
+        let mut failures = FailureLog::new("cannot publish the certificate");
         loop {
             sender.send_modify(|identity| identity.published |= outcome.is_ok());
             if outcome == Ok(true) {
                 info!(configuration, "published the certificate");
             }
             if outcome != Err(ca_bundle::Error::Conflict) {
-                trouble.report(outcome.map(drop).context(subject.clone()));
+                failures.report(outcome.map(drop).context(subject.clone()));
             }
             sleep(INTERVAL).await;
             outcome = ca_bundle::publish(&api, &configuration, &pair.certificate).await;
@@ -129,12 +129,12 @@ impl Pair {
 }
 
 /// Logs a failure once, however often it repeats.
-struct Trouble {
+struct FailureLog {
     consequence: &'static str,
     last: Option<String>,
 }
 
-impl Trouble {
+impl FailureLog {
     fn new(consequence: &'static str) -> Self {
         Self { consequence, last: None }
     }

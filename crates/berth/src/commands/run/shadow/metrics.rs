@@ -15,7 +15,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new() -> Result<Self> {
-        let new = Factory::new()?;
+        let new = Factory::new();
         let lost = Opts::new(
             "berth_shadow_work_lost_seconds_total",
             "Victims' cores or GPUs times the seconds that they had run.",
