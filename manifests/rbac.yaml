@@ -1,14 +1,15 @@
+# Rendered from chart/templates/rbac.yaml by scripts/render-manifests.
 # What `berth run` needs, and the service account that has it.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: berth
-  namespace: berth-system
+  name: "berth"
+  namespace: "berth-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: berth
+  name: "berth"
 rules:
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, services, replicationcontrollers]
@@ -59,17 +60,17 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: berth
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
+  name: "berth"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "berth" }
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: "berth", namespace: "berth-system" }
 ---
 # For leader election.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: berth
-  namespace: berth-system
+  name: "berth"
+  namespace: "berth-system"
 rules:
   # RBAC cannot limit `create` to a name.
   - apiGroups: [coordination.k8s.io]
@@ -78,14 +79,14 @@ rules:
   # The Lease has the scheduler name of the first profile.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [berth]
+    resourceNames: ["berth"]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: berth
-  namespace: berth-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth}
+  name: "berth"
+  namespace: "berth-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "berth" }
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: "berth", namespace: "berth-system" }

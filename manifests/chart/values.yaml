@@ -1,4 +1,4 @@
-# Objects are named after the release. As `berth` in `berth-system`, they equal the plain manifests.
+# Objects are named after the release. The plain manifests are the release `berth` in `berth-system`.
 
 image:
   repository: berth

@@ -22,7 +22,7 @@ spec:
       serviceAccountName: berth-cycle
       restartPolicy: Never
       nodeSelector: {kubernetes.io/os: linux}
-      # Off the pool, or it would evict itself.
+      # The pod must run outside the pool, or it would evict itself.
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:

@@ -1,35 +1,59 @@
+# Rendered from chart/templates/gateway.yaml by scripts/render-manifests.
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-gateway
+  namespace: "berth-system"
+spec:
+  type: ClusterIP
+  selector: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
+# A separate Service, so that a load balancer for the proxy does not publish the metrics.
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-gateway-metrics
+  namespace: "berth-system"
+  labels: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
+spec:
+  selector: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
+  ports:
+    - {name: metrics, port: 10263, targetPort: metrics}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: berth-gateway
-  namespace: berth-system
+  namespace: "berth-system"
 spec:
   # Only the leader is ready. More replicas are spares, and need maxUnavailable = replicas - 1.
   replicas: 1
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0 }
   selector:
-    matchLabels: {app.kubernetes.io/name: berth-gateway, app.kubernetes.io/instance: berth}
+    matchLabels: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: berth-gateway, app.kubernetes.io/instance: berth}
+      labels: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
     spec:
       serviceAccountName: berth-gateway
-      # So that a workload that it wakes never preempts it.
+      # A workload that the gateway scales up must never preempt the gateway.
       priorityClassName: berth-system
-      nodeSelector: {kubernetes.io/os: linux}
+      nodeSelector: {"kubernetes.io/os":"linux"}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {app.kubernetes.io/name: berth-gateway, app.kubernetes.io/instance: berth}
+            matchLabels: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
           matchLabelKeys: [pod-template-hash]
-      # The delay, the drain, and 15 s to hand over the Lease.
+      # --shutdown-delay, --drain-timeout, and 15 s to hand over the Lease.
       terminationGracePeriodSeconds: 330
       containers:
         - name: gateway
-          image: berth:0.1.0
+          image: "berth:0.1.0"
           args:
             - gateway
             - --proxy-listen=0.0.0.0:8080
@@ -46,7 +70,7 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 2
             failureThreshold: 120
-          # Quick, because a spare that takes the lead gets no traffic until it is seen to be ready.
+          # A short period, because a spare that takes the lead gets no traffic until it is seen to be ready.
           readinessProbe:
             httpGet: {port: metrics, path: /readyz}
             periodSeconds: 1
@@ -55,8 +79,7 @@ spec:
             httpGet: {port: metrics, path: /livez}
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            requests: {cpu: 200m, memory: 128Mi}
+          resources: {"requests":{"cpu":"200m","memory":"128Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true
@@ -68,27 +91,4 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
       volumes:
-        - {name: config, configMap: {name: berth-gateway-config}}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: berth-gateway
-  namespace: berth-system
-spec:
-  type: ClusterIP
-  selector: {app.kubernetes.io/name: berth-gateway, app.kubernetes.io/instance: berth}
-  ports:
-    - {name: http, port: 80, targetPort: http}
----
-# Apart, so that a load balancer for the proxy does not publish the metrics.
-apiVersion: v1
-kind: Service
-metadata:
-  name: berth-gateway-metrics
-  namespace: berth-system
-  labels: {app.kubernetes.io/name: berth-gateway, app.kubernetes.io/instance: berth}
-spec:
-  selector: {app.kubernetes.io/name: berth-gateway, app.kubernetes.io/instance: berth}
-  ports:
-    - {name: metrics, port: 10263, targetPort: metrics}
+        - {name: config, configMap: {name: berth-gateway-config }}

@@ -1,9 +1,10 @@
+# Rendered from chart/templates/gateway-identity.yaml by scripts/render-manifests.
 # What `berth gateway` needs, and the service account that has it.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: berth-gateway
-  namespace: berth-system
+  namespace: "berth-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -34,16 +35,16 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: berth-gateway
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-gateway}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-gateway }
 subjects:
-  - {kind: ServiceAccount, name: berth-gateway, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth-gateway, namespace: "berth-system" }
 ---
 # For the Lease, and the record of which namespace has which host. RBAC cannot limit `create` to a name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: berth-gateway
-  namespace: berth-system
+  namespace: "berth-system"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -64,7 +65,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: berth-gateway
-  namespace: berth-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-gateway}
+  namespace: "berth-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-gateway }
 subjects:
-  - {kind: ServiceAccount, name: berth-gateway, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth-gateway, namespace: "berth-system" }

@@ -1,3 +1,4 @@
+# Rendered from chart/templates/priority-classes.yaml by scripts/render-manifests.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

@@ -1,4 +1,4 @@
-{{/* The plain manifests beside the chart give the reasons for the settings. A test keeps the two equal. */}}
+{{/* The plain manifests are rendered from this chart: run scripts/render-manifests after a change. */}}
 
 {{- define "berth.labels" -}}
 {{ dict "app.kubernetes.io/name" "berth" "app.kubernetes.io/instance" .Release.Name | toJson }}
@@ -24,7 +24,7 @@
 {{- merge (dict "config.yaml" (toYaml $config)) .Values.files | toJson }}
 {{- end }}
 
-{{/* In a ConfigMap's name, it rolls the pods on a change, and keeps a bad file from the old ones. */}}
+{{/* This hash ends a ConfigMap's name, so a change rolls the pods and the old pods keep their old files. */}}
 {{- define "berth.filesHash" -}}
 {{ include "berth.files" . | sha256sum | trunc 10 }}
 {{- end }}

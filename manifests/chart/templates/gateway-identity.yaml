@@ -1,6 +1,7 @@
 {{- if .Values.gateway.enabled }}
 {{- $name := printf "%s-gateway" .Release.Name }}
 {{- $namespace := quote .Release.Namespace }}
+# What `berth gateway` needs, and the service account that has it.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -18,6 +19,7 @@ rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
     verbs: [patch]
+  # A patch sets the deletion cost of an idle pod, so that a scale-down takes that one.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
@@ -39,6 +41,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }} }
 ---
+# For the Lease, and the record of which namespace has which host. RBAC cannot limit `create` to a name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -18,6 +18,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
 spec:
+  # Only the leader is ready. More replicas are spares, and need maxUnavailable = replicas - 1.
   replicas: {{ int $gateway.replicas }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: {{ sub $gateway.replicas 1 }} }
@@ -28,6 +29,7 @@ spec:
       labels: {{ $labels }}
     spec:
       serviceAccountName: {{ $name }}
+      # A workload that the gateway scales up must never preempt the gateway.
       priorityClassName: {{ .Release.Name }}-system
       {{- include "berth.podSettings" . | nindent 6 }}
       topologySpreadConstraints:
@@ -37,6 +39,7 @@ spec:
           labelSelector:
             matchLabels: {{ $labels }}
           matchLabelKeys: [pod-template-hash]
+      # --shutdown-delay, --drain-timeout, and 15 s to hand over the Lease.
       terminationGracePeriodSeconds: {{ add $gateway.drainSeconds 30 }}
       containers:
         - name: gateway
@@ -46,6 +49,7 @@ spec:
             - --proxy-listen=0.0.0.0:8080
             - --listen=0.0.0.0:10263
             - --config=/etc/berth/config.yaml
+            # Keeps accepting until the Service has stopped sending connections here.
             - --shutdown-delay=15s
             - --drain-timeout={{ int $gateway.drainSeconds }}s
           ports:
@@ -56,6 +60,7 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 2
             failureThreshold: 120
+          # A short period, because a spare that takes the lead gets no traffic until it is seen to be ready.
           readinessProbe:
             httpGet: {port: metrics, path: /readyz}
             periodSeconds: 1
@@ -85,6 +90,7 @@ spec:
   ports:
     - {name: http, port: {{ int $gateway.service.port }}, targetPort: http}
 ---
+# A separate Service, so that a load balancer for the proxy does not publish the metrics.
 apiVersion: v1
 kind: Service
 metadata:

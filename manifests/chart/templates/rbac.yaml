@@ -1,6 +1,7 @@
 {{- $name := quote .Release.Name }}
 {{- $namespace := quote .Release.Namespace }}
 {{- $lease := (include "berth.profiles" . | fromJsonArray | first).schedulerName }}
+# What `berth run` needs, and the service account that has it.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -36,6 +37,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims]
     verbs: [list, watch]
+  # Kubernetes 1.36 and later also check resourceclaims/binding.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]
     verbs: [patch]
@@ -45,9 +47,11 @@ rules:
   - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [list, watch]
+  # For fences.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch]
+  # The rest is not needed with --disable-preemption.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
@@ -63,15 +67,18 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }} }
 ---
+# For leader election.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
 rules:
+  # RBAC cannot limit `create` to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # The Lease has the scheduler name of the first profile.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $lease }}]

@@ -9,6 +9,8 @@ metadata:
   namespace: {{ $namespace }}
 data: {{ include "berth.files" . }}
 ---
+# The highest value that is not reserved, so that no workload preempts berth. Some clusters admit
+# system-cluster-critical only in kube-system.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
@@ -16,6 +18,7 @@ metadata:
 value: 1000000000
 description: For berth's own pods.
 ---
+# kube-scheduler places these pods. One leads, and the other stands by.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,6 +26,7 @@ metadata:
   namespace: {{ $namespace }}
 spec:
   replicas: {{ int .Values.replicas }}
+  # An old pod stops only once a new one has read the whole cluster.
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -34,6 +38,7 @@ spec:
       serviceAccountName: {{ $name }}
       priorityClassName: {{ .Release.Name }}-system
       {{- include "berth.podSettings" . | nindent 6 }}
+      # A preference, so that one node is enough.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -41,6 +46,7 @@ spec:
           labelSelector:
             matchLabels: {{ $labels }}
           matchLabelKeys: [pod-template-hash]
+      # berth takes up to 10 s to settle its writes and hand over the Lease.
       terminationGracePeriodSeconds: 30
       containers:
         - name: scheduler
@@ -57,11 +63,13 @@ spec:
             {{- end }}
           ports:
             - {name: metrics, containerPort: 10261}
+          # berth listens once it has reached the API server and checked its permissions.
           startupProbe:
             httpGet: {port: metrics, path: /livez}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
+          # A standby is ready too.
           readinessProbe:
             httpGet: {port: metrics, path: /readyz}
             periodSeconds: 5
@@ -70,6 +78,7 @@ spec:
             httpGet: {port: metrics, path: /livez}
             timeoutSeconds: 5
             failureThreshold: 6
+          # No limits: memory grows with the cluster, and both replicas would hit a limit together.
           resources: {{ toJson .Values.resources }}
           {{- include "berth.containerSettings" . | nindent 10 }}
           volumeMounts:

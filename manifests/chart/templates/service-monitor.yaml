@@ -10,6 +10,7 @@ metadata:
   labels: {{ toJson . }}
   {{- end }}
 spec:
+  # The alerts and the dashboard select job="berth". The gateway is job="berth-gateway".
   jobLabel: app.kubernetes.io/name
   selector:
     matchLabels: {app.kubernetes.io/instance: {{ $name }} }

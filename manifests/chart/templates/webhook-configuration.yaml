@@ -23,13 +23,17 @@ webhooks:
       service: {namespace: {{ $namespace }}, name: {{ $name }}, path: /mutate}
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+    # The API server evaluates this itself, so no other pod depends on the webhook.
+    # List every profile that has requestRules.
     matchConditions:
       - name: profile-has-request-rules
         expression: has(object.spec.schedulerName) && object.spec.schedulerName in [{{ join ", " $adjusted }}]
+    # The webhook's own pods must start without it, even if a policy sets every pod's schedulerName.
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ $namespace }}]}
     failurePolicy: Fail
+    # Containers that later webhooks add count too.
     reinvocationPolicy: IfNeeded
     sideEffects: None
     timeoutSeconds: 10

@@ -8,6 +8,8 @@ metadata:
   namespace: {{ $namespace }}
 {{- if .Values.webhook.certManager }}
 ---
+# A long-lived authority signs the serving certificate. So a renewal leaves the caBundle as it is, and
+# replicas that have not seen the new files yet are still trusted.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
@@ -48,6 +50,7 @@ spec:
   issuerRef: {name: {{ $name }}-ca}
 {{- else }}
 ---
+# The webhook publishes its certificate in the caBundle.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

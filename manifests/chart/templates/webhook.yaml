@@ -11,6 +11,7 @@ metadata:
   namespace: {{ $namespace }}
 data: {{ include "berth.files" . }}
 ---
+# kube-scheduler places these pods, so they start without the webhook or berth.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -60,6 +61,7 @@ spec:
             httpGet: {scheme: HTTPS, port: https, path: /livez}
             failureThreshold: 6
           lifecycle:
+            # Keeps serving until the Service has stopped sending requests here.
             preStop:
               sleep: {seconds: 5}
           resources: {{ toJson .Values.webhook.resources }}

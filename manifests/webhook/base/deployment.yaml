@@ -1,30 +1,52 @@
+# Rendered from chart/templates/webhook.yaml by scripts/render-manifests.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth-webhook
+  namespace: "berth-system"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {"app.kubernetes.io/name":"berth-webhook"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-webhook
+  namespace: "berth-system"
+spec:
+  selector: {"app.kubernetes.io/name":"berth-webhook"}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
 # kube-scheduler places these pods, so they start without the webhook or berth.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: berth-webhook
-  namespace: berth-system
+  namespace: "berth-system"
 spec:
   replicas: 2
   selector:
-    matchLabels: {app.kubernetes.io/name: berth-webhook}
+    matchLabels: {"app.kubernetes.io/name":"berth-webhook"}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: berth-webhook}
+      labels: {"app.kubernetes.io/name":"berth-webhook"}
     spec:
       serviceAccountName: berth-webhook
       priorityClassName: berth-system
-      nodeSelector: {kubernetes.io/os: linux}
+      nodeSelector: {"kubernetes.io/os":"linux"}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {app.kubernetes.io/name: berth-webhook}
+            matchLabels: {"app.kubernetes.io/name":"berth-webhook"}
           matchLabelKeys: [pod-template-hash]
       containers:
         - name: webhook
-          image: berth:0.1.0
+          image: "berth:0.1.0"
           args:
             - webhook
             - --listen=0.0.0.0:10262
@@ -43,8 +65,7 @@ spec:
             # Keeps serving until the Service has stopped sending requests here.
             preStop:
               sleep: {seconds: 5}
-          resources:
-            requests: {cpu: 50m, memory: 64Mi}
+          resources: {"requests":{"cpu":"50m","memory":"64Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true
@@ -56,25 +77,4 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
       volumes:
-        - {name: config, configMap: {name: berth-config-webhook}}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: berth-webhook
-  namespace: berth-system
-spec:
-  selector: {app.kubernetes.io/name: berth-webhook}
-  ports:
-    - {name: https, port: 443, targetPort: https}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: berth-webhook
-  namespace: berth-system
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {app.kubernetes.io/name: berth-webhook}
+        - {name: config, configMap: {name: berth-config-webhook }}

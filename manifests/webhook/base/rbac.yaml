@@ -1,10 +1,11 @@
+# Rendered from chart/templates/webhook-identity.yaml by scripts/render-manifests.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: berth-webhook
-  namespace: berth-system
+  namespace: "berth-system"
 ---
-# To publish its certificate.
+# The webhook publishes its certificate in the caBundle.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,7 +13,7 @@ metadata:
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [berth]
+    resourceNames: ["berth"]
     verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -26,4 +27,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: berth-webhook
-    namespace: berth-system
+    namespace: "berth-system"

@@ -2,12 +2,13 @@
 
 pub mod render;
 
-use std::{fs, process::Command};
+use std::{env, fs, path::Path, process::Command};
 
 use self::render::{MANIFESTS, Rendered, chart, comparable, config_map, kustomize, output, plain, pod_spec};
 use crate::harness::*;
 
 tests![
+    the_plain_manifests_are_what_the_chart_renders,
     the_chart_equals_the_plain_manifests,
     the_server_accepts_the_manifests_and_their_pods_are_restricted,
     the_binary_takes_the_shipped_flags_and_configuration,
@@ -24,6 +25,22 @@ fn release(values: &str) -> Rendered {
     chart("berth", "berth-system", values).unwrap()
 }
 
+fn the_plain_manifests_are_what_the_chart_renders() {
+    let (rendered, helm) = (tempfile::tempdir().unwrap(), program("helm"));
+    let helm_folder = Path::new(helm.get_program()).parent().unwrap();
+    let path = format!("{}:{}", helm_folder.display(), env::var("PATH").unwrap());
+    output(Command::new(repo_path!("scripts/render-manifests")).arg(rendered.path()).env("PATH", path))
+        .unwrap();
+
+    let files = output(Command::new("find").args([".", "-type", "f"]).current_dir(&rendered)).unwrap();
+    assert!(files.contains("./scheduler.yaml"), "{files}");
+    for file in files.lines() {
+        let read = |root: &Path| fs::read_to_string(root.join(file)).unwrap();
+        assert_eq!(read(MANIFESTS.as_ref()), read(rendered.path()), "{file}: run scripts/render-manifests");
+    }
+}
+
+/// This covers what is not rendered: the kustomizations, their patches and the configuration files.
 fn the_chart_equals_the_plain_manifests() {
     let variants: [(&[&str], &str); 6] = [
         (&[], ""),
