@@ -5,6 +5,7 @@
 //! `tolerations` and `record` write the result.
 
 mod change;
+mod charge;
 mod field;
 mod pod;
 mod record;
@@ -19,6 +20,7 @@ use serde_json::Value;
 use self::pod::Pod;
 pub use self::{
     change::{Change, Rule},
+    charge::Charges,
     pod::CLASS,
     record::chain_records,
     rules::{Error, Rules},
@@ -83,12 +85,6 @@ pub fn adjust(
     );
     changes.extend(placement);
     Ok(Adjusted { template, changes, warnings, record })
-}
-
-/// Whether a Pod asks for extended duration and may have it.
-pub fn has_extended_duration(pod: &Value) -> bool {
-    let workload = Workload { kind: "Pod", namespace: "", name: "" };
-    Pod::read(&workload, pod).is_ok_and(|pod| pod.has_extended_duration())
 }
 
 /// The JSON pointer of a kind's pod template.

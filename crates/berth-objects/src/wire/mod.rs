@@ -6,6 +6,7 @@ mod affinity;
 pub mod budget;
 pub mod device_claims;
 pub mod devices;
+mod error;
 mod gang;
 mod meta;
 pub mod node;
@@ -22,14 +23,8 @@ use berth_core::model::{Key, Kind, Name, Object};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
+pub use self::error::DecodeError;
 use self::meta::Meta;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {problem}")]
-pub struct DecodeError {
-    pub field: String,
-    pub problem: String,
-}
 
 pub type Decode = fn(Kind, &str) -> Result<Object, DecodeError>;
 /// Builds a safe substitute for an object that cannot be decoded.
@@ -52,17 +47,8 @@ pub trait Wire: for<'de> Deserialize<'de> {
 }
 
 pub fn decode<W: Wire>(kind: Kind, json: &str) -> Result<Object, DecodeError> {
-    serde_json::from_str(json).or_else(|_| parse_with_path(json)).map(|wire: W| wire.into_model(kind))
-}
-
-/// Tracking the path is slow, so it is done only for an object that has failed.
-fn parse_with_path<W: Wire>(json: &str) -> Result<W, DecodeError> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-        let problem = error.inner().to_string();
-        // The position is within JSON that the user has never seen.
-        let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(text, _)| text).to_owned();
-        DecodeError { field: error.path().to_string(), problem }
-    })
+    let wire: W = serde_json::from_str(json).map_err(|error| DecodeError::new(json, &error))?;
+    Ok(wire.into_model(kind))
 }
 
 /// The first feature that is in use, given each feature's name and whether the object uses it.

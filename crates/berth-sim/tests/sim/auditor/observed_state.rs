@@ -223,7 +223,7 @@ fn nominate(pod: &mut Arc<Value>, node: Option<&str>) {
 /// The checker does not know the request rules. It is given their result, and checks what is done with that.
 fn with_request_rules(object: &Arc<Value>, decoder: &Decoder) -> Arc<Value> {
     let mut pod = object.clone();
-    match decoder.charged(object) {
+    match decoder.charges.charged(object) {
         Ok(Some(charged)) => pod = Arc::new(charged),
         Ok(None) => {}
         Err(why) => raw::set_entry(Arc::make_mut(&mut pod), "metadata.annotations", REFUSED, why),

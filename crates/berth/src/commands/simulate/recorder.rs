@@ -212,7 +212,7 @@ fn pending(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
 
 /// `None` unless the request rules raise what the pod asks for.
 fn charged(cluster: &Cluster, pod: &Value) -> Option<Charged> {
-    cluster.decoder.charged(pod).ok()??;
+    cluster.decoder.charges.charged(pod).ok()??;
     let mut requests = requested(cluster, pod);
     requests.remove("pods");
     Some(Charged { pod: raw::key(pod), requests })
