@@ -1,8 +1,8 @@
 # GKE Autopilot's rules for resource requests. Edit a copy and pass it as --rules.
 #
 # default   is per container. A resource with no default and no ratio stays unset.
-# minimum   binds the sum of the app containers, except ephemeral-storage, which is per container.
-# maximum   binds that sum, and each init container.
+# minimum   applies to the sum of the app containers, except ephemeral-storage, which is per container.
+# maximum   applies to that sum, and to each init container.
 # ratio     is GiB of memory per vCPU.
 # cpuStep and minimumWithoutBursting apply only where pods cannot burst.
 # separated replaces figures under workload separation, extended duration or pod anti-affinity.

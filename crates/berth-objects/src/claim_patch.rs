@@ -3,7 +3,7 @@
 use berth_core::model::devices::{Allocation, ClaimEdit, ClaimWrite, ResourceClaim};
 use serde_json::{Value, json};
 
-/// Only the finalizer is outside the status.
+/// The URL path of the patch. Every edit but adding the finalizer goes to the status subresource.
 pub fn path(ClaimWrite { claim, edit, .. }: &ClaimWrite) -> String {
     let subresource = if *edit == ClaimEdit::Protect { "" } else { "/status" };
     format!(
@@ -12,7 +12,7 @@ pub fn path(ClaimWrite { claim, edit, .. }: &ClaimWrite) -> String {
     )
 }
 
-/// Finalizers and consumers are merged into those that are there.
+/// The patch. The API server merges its finalizers and consumers with those that the claim has.
 pub fn body(write: &ClaimWrite) -> Value {
     let mut patch = json!({"metadata": {"resourceVersion": write.resource_version}});
     match &write.edit {

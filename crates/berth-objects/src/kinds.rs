@@ -44,10 +44,11 @@ static TABLE: &[Collection] = &[
     v1("PodDisruptionBudget", "policy", "poddisruptionbudgets")
         .watch::<budget::Pdb>(Kind::PodDisruptionBudget),
     v1("Namespace", "", "namespaces").cluster_scoped().watch::<selector::Namespace>(Kind::Namespace),
-    v1("Service", "", "services").watch_selector::<selector::Selecting<Labels>>(),
-    v1("ReplicationController", "", "replicationcontrollers").watch_selector::<selector::Selecting<Labels>>(),
-    v1("ReplicaSet", "apps", "replicasets").watch_selector::<selector::Selecting<LabelSelector>>(),
-    v1("StatefulSet", "apps", "statefulsets").watch_selector::<selector::Selecting<LabelSelector>>(),
+    v1("Service", "", "services").watch_selector::<selector::WithSelector<Labels>>(),
+    v1("ReplicationController", "", "replicationcontrollers")
+        .watch_selector::<selector::WithSelector<Labels>>(),
+    v1("ReplicaSet", "apps", "replicasets").watch_selector::<selector::WithSelector<LabelSelector>>(),
+    v1("StatefulSet", "apps", "statefulsets").watch_selector::<selector::WithSelector<LabelSelector>>(),
     v1("DaemonSet", "apps", "daemonsets").optional().watch::<Parts<pod::DaemonSet>>(Kind::DaemonSet),
     v1("PersistentVolumeClaim", "", "persistentvolumeclaims")
         .watch::<volume::Pvc>(Kind::PersistentVolumeClaim),
@@ -72,7 +73,7 @@ static TABLE: &[Collection] = &[
     pod_groups("scheduling.k8s.io", "v1alpha2"),
     v1("DeviceClass", DRA, "deviceclasses").cluster_scoped().watch::<devices::Class>(Kind::DeviceClass),
     v1("ResourceSlice", DRA, "resourceslices").cluster_scoped().watch::<devices::Slice>(Kind::ResourceSlice),
-    v1("ResourceClaim", DRA, "resourceclaims").watch::<device_claims::Claim>(Kind::ResourceClaim),
+    v1("ResourceClaim", DRA, "resourceclaims").watch::<device_claims::ResourceClaim>(Kind::ResourceClaim),
     // Only a simulation reads these, to do the work of admission and of the controllers.
     v1("ResourceClaimTemplate", DRA, "resourceclaimtemplates"),
     v1("PriorityClass", "scheduling.k8s.io", "priorityclasses").cluster_scoped(),

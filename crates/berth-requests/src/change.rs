@@ -1,4 +1,4 @@
-//! What changed and why, and the writing of new amounts into the template.
+//! Writes new amounts into the template, and records each change with its reasons.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub struct Change {
     pub field: String,
     pub before: Option<String>,
     pub after: String,
-    /// In the order in which they acted.
+    /// The rules that caused the change, in the order in which they applied.
     pub rules: Vec<Rule>,
 }
 
@@ -84,7 +84,7 @@ impl Serialize for Rule {
     }
 }
 
-/// Amounts that end as they began keep the user's spelling.
+/// Writes the amounts that changed. The others keep the user's spelling.
 pub(crate) fn write_resources(pod: &Pod, template: &mut Value) -> Vec<Change> {
     let mut changes = Vec::new();
     for container in &pod.containers {
@@ -95,7 +95,8 @@ pub(crate) fn write_resources(pod: &Pod, template: &mut Value) -> Vec<Change> {
                     continue;
                 }
                 let after = resource.show(*amount);
-                // `Pod::read` found each of these steps to be of the right type, or absent.
+                // Indexing cannot panic: `Pod::read` found each step of this path to be of the right type, or
+                // absent.
                 template["spec"][container.list][container.index]["resources"][side][resource.name()] =
                     after.as_str().into();
                 changes.push(Change {

@@ -1,4 +1,4 @@
-//! A place in a template that knows its path, so that a wrong type is refused by name.
+//! A value in a template together with its path, so that an error can name the field.
 
 use std::fmt::Display;
 
@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use crate::{Refusal, resource};
 
-/// Null reads as absent, and absent as empty.
+/// A null value reads as absent, and an absent one as empty.
 pub struct Field<'a> {
     pub value: &'a Value,
     pub path: String,
 }
 
 impl<'a> Field<'a> {
-    pub fn fault(&self, message: impl Display) -> Refusal {
+    pub fn invalid(&self, message: impl Display) -> Refusal {
         let path = self.path.strip_prefix('.').unwrap_or("the object");
         Refusal { messages: vec![format!("{path}: {message}")], malformed: true }
     }
@@ -46,15 +46,15 @@ impl<'a> Field<'a> {
 
     pub fn quantity(&self) -> Result<Quantity, Refusal> {
         if !self.value.is_string() && !self.value.is_number() {
-            return Err(self.fault("must be a quantity"));
+            return Err(self.invalid("must be a quantity"));
         }
-        let quantity = Quantity::deserialize(self.value).map_err(|error| self.fault(error))?;
-        resource::check_range(quantity).map_err(|error| self.fault(error))
+        let quantity = Quantity::deserialize(self.value).map_err(|error| self.invalid(error))?;
+        resource::check_range(quantity).map_err(|error| self.invalid(error))
     }
 
     fn typed<T>(&self, cast: fn(&'a Value) -> Option<T>, expected: &str) -> Result<Option<T>, Refusal> {
         match cast(self.value) {
-            None if !self.value.is_null() => Err(self.fault(format_args!("must be {expected}"))),
+            None if !self.value.is_null() => Err(self.invalid(format_args!("must be {expected}"))),
             value => Ok(value),
         }
     }

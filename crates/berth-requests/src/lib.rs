@@ -1,8 +1,8 @@
 //! GKE Autopilot's rules for resource requests: the tables are [`Rules`], and [`adjust`] applies them.
 //!
 //! `adjust` is pure, and applying it to its own result changes nothing. It works in steps: `pod` reads the
-//! template, `select` picks the figures that bind it, `size` does the arithmetic, and `change`,
-//! `tolerations` and `record` write the result.
+//! template, `select` picks its defaults, minimums and maximums, `size` does the arithmetic, and `change`,
+//! `tolerations` and `record` write the result. The scheduler applies the rules through [`Charges`].
 
 mod change;
 mod charge;
@@ -52,7 +52,7 @@ pub struct Adjusted {
 #[error("{}", messages.join(" "))]
 pub struct Refusal {
     pub messages: Vec<String>,
-    /// The template is not valid Kubernetes, whatever the rules.
+    /// Whether the template is invalid in Kubernetes, whatever the rules.
     pub malformed: bool,
 }
 

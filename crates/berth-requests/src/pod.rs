@@ -1,4 +1,4 @@
-//! What the rules need from a template. Whatever is written back later has its type checked here.
+//! Reads what the rules need from a template, and checks the type of every field that is written later.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,8 @@ pub struct Pod<'a> {
     pub containers: Vec<Container<'a>>,
     /// The index of the container that takes any increase.
     pub primary: usize,
-    /// The node labels asked for: by `nodeSelector` first, then by required affinity with `In`.
+    /// The node labels that the pod selects: from `nodeSelector` first, then from required affinity with
+    /// `In`.
     pub selectors: Vec<(&'a str, &'a str)>,
     pub tolerations: Vec<Toleration<'a>>,
     pub has_anti_affinity: bool,
@@ -110,7 +111,7 @@ fn containers<'a>(spec: &Field<'a>) -> Result<Vec<Container<'a>>, Refusal> {
             });
         }
         if containers.is_empty() {
-            return Err(field.fault("must hold at least one container"));
+            return Err(field.invalid("must hold at least one container"));
         }
     }
     Ok(containers)
@@ -143,7 +144,7 @@ pub struct Container<'a> {
     pub list: &'static str,
     pub index: usize,
     pub name: &'a str,
-    /// Runs for the pod's whole life, as sidecars do too.
+    /// Whether the container runs for the pod's whole life, which a sidecar does too.
     pub is_app: bool,
     pub requests: Resources<'a>,
     pub limits: Resources<'a>,
@@ -171,7 +172,7 @@ impl<'a> Resources<'a> {
         self.stated.get(resource.name()).map(|&quantity| resource.amount(quantity))
     }
 
-    /// The present amount. Zero counts as unset.
+    /// The amount after the changes so far. Zero counts as unset.
     pub fn get(&self, resource: Resource) -> Option<Amount> {
         let changed = self.changed.get(&resource).map(|(amount, _)| *amount);
         changed.or_else(|| self.before(resource)).filter(|&amount| amount > 0)

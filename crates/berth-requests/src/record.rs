@@ -1,4 +1,4 @@
-//! The annotation and the warning that tell of an adjustment, in Autopilot's forms.
+//! The annotation and the warning that report an adjustment, in Autopilot's formats.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::{
     resource::{Resource, show_millis},
 };
 
-type Spelled = BTreeMap<String, String>;
+type Formatted = BTreeMap<String, String>;
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,20 +33,20 @@ struct Side {
 #[serde(default)]
 struct Entry {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    limits: Spelled,
+    limits: Formatted,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    requests: Spelled,
+    requests: Formatted,
     name: String,
 }
 
 pub fn annotation(pod: &Pod) -> String {
-    let side = |spell: fn(&Resources) -> Spelled| {
+    let side = |format: fn(&Resources) -> Formatted| {
         let entries = |list| {
             let containers = pod.containers.iter().filter(|it| it.list == list);
             containers
                 .map(|it| Entry {
-                    limits: spell(&it.limits),
-                    requests: spell(&it.requests),
+                    limits: format(&it.limits),
+                    requests: format(&it.requests),
                     name: it.name.into(),
                 })
                 .collect()
@@ -82,8 +82,8 @@ pub fn chain_records(earlier: &str, later: &str) -> Option<String> {
     serde_json::to_string(&later).ok()
 }
 
-fn before(resources: &Resources) -> Spelled {
-    let spelled = resources.stated.iter().map(|(&name, &quantity)| {
+fn before(resources: &Resources) -> Formatted {
+    let formatted = resources.stated.iter().map(|(&name, &quantity)| {
         let sized = Resource::ALL.into_iter().find(|resource| resource.name() == name);
         let resource = sized.or(name.starts_with("hugepages-").then_some(Resource::Memory));
         (
@@ -91,15 +91,15 @@ fn before(resources: &Resources) -> Spelled {
             resource.map_or_else(|| show_millis(quantity.millis()), |it| it.show(it.amount(quantity))),
         )
     });
-    spelled.collect()
+    formatted.collect()
 }
 
-fn after(resources: &Resources) -> Spelled {
-    let mut spelled = before(resources);
+fn after(resources: &Resources) -> Formatted {
+    let mut formatted = before(resources);
     for (resource, (amount, _)) in &resources.changed {
-        spelled.insert(resource.name().into(), resource.show(*amount));
+        formatted.insert(resource.name().into(), resource.show(*amount));
     }
-    spelled
+    formatted
 }
 
 pub fn warning(Workload { kind, namespace, name }: &Workload, changes: &[Change]) -> Option<String> {

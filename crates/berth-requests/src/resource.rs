@@ -45,7 +45,7 @@ pub fn show_millis(millis: Amount) -> String {
     if millis % 1000 == 0 { (millis / 1000).to_string() } else { format!("{millis}m") }
 }
 
-/// The shortest exact spelling.
+/// Formats bytes with the unit that gives the shortest exact text.
 fn show_bytes(bytes: Amount) -> String {
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi"].into_iter().zip(1..).map(|(name, n)| (name, 1024i128.pow(n)));
     let decimal = ["", "k", "M", "G", "T", "P"].into_iter().zip(0..).map(|(name, n)| (name, 1000i128.pow(n)));
@@ -59,7 +59,7 @@ pub fn check_range(quantity: Quantity) -> Result<Quantity, &'static str> {
     in_range.then_some(quantity).ok_or("must be between 0 and 1Pi")
 }
 
-/// To a multiple of a positive step.
+/// Rounds up to a multiple of a positive step.
 pub fn round_up(amount: Amount, step: Amount) -> Amount {
     divide_up(amount, step) * step
 }

@@ -39,7 +39,7 @@ impl Rules {
         struct Versioned {
             version: u32,
         }
-        // First, since another version's keys would only confuse.
+        // The version is checked first, since errors about the keys of another version would only confuse.
         let Versioned { version } = from_yaml(text)?;
         if version != VERSION {
             return Err(Error(format!("version: this berth reads version {VERSION}, not {version}")));
@@ -47,7 +47,7 @@ impl Rules {
         from_yaml(text)
     }
 
-    /// By `gke-accelerator`: the CPU and memory that a node's DaemonSets may request together.
+    /// For each `gke-accelerator`, the CPU and memory that a node's DaemonSets may request together.
     pub fn daemon_set_allowances(&self) -> Vec<(String, Quantity, Quantity)> {
         let allowances = self.gpus.iter().filter_map(|(name, gpu)| Some((name, gpu.daemon_set_allowance?)));
         allowances.map(|(name, Allowance { cpu, memory })| (name.clone(), cpu.0, memory.0)).collect()
@@ -63,7 +63,7 @@ fn from_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Error> {
     serde_saphyr::from_str_with_options(text, options).map_err(|error| Error(error.to_string()))
 }
 
-/// The figures of a compute class, of a GPU type, or of DaemonSets.
+/// The defaults, minimums and maximums of a compute class, of a GPU type, or of DaemonSets.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Class {
@@ -72,7 +72,7 @@ pub struct Class {
     pub minimum_without_bursting: Row,
     pub maximum: Row,
     pub ratio: Option<Ratio>,
-    pub cpu_step: Option<Figure>,
+    pub cpu_step: Option<PositiveQuantity>,
     pub always_bursts: bool,
     pub always_local_ssd: bool,
     pub separated: Option<Overrides>,
@@ -102,12 +102,12 @@ pub struct Series {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Allowance {
-    pub cpu: Figure,
-    pub memory: Figure,
+    pub cpu: PositiveQuantity,
+    pub memory: PositiveQuantity,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Row(BTreeMap<Resource, Figure>);
+pub struct Row(BTreeMap<Resource, PositiveQuantity>);
 
 impl Row {
     pub fn amounts(&self) -> Amounts {
@@ -115,12 +115,12 @@ impl Row {
     }
 }
 
-/// A positive quantity.
+/// A quantity above zero and at most 1Pi.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "Quantity")]
-pub struct Figure(pub Quantity);
+pub struct PositiveQuantity(pub Quantity);
 
-impl TryFrom<Quantity> for Figure {
+impl TryFrom<Quantity> for PositiveQuantity {
     type Error = &'static str;
 
     fn try_from(quantity: Quantity) -> Result<Self, Self::Error> {
@@ -131,9 +131,9 @@ impl TryFrom<Quantity> for Figure {
     }
 }
 
-/// Thousandths of a GiB per vCPU.
+/// The allowed range of memory per CPU, in thousandths of a GiB per vCPU.
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "RatioEnds")]
+#[serde(try_from = "RatioRange")]
 pub struct Ratio {
     lowest: Amount,
     highest: Amount,
@@ -141,15 +141,15 @@ pub struct Ratio {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct RatioEnds {
-    lowest: Figure,
-    highest: Figure,
+struct RatioRange {
+    lowest: PositiveQuantity,
+    highest: PositiveQuantity,
 }
 
-impl TryFrom<RatioEnds> for Ratio {
+impl TryFrom<RatioRange> for Ratio {
     type Error = &'static str;
 
-    fn try_from(ends: RatioEnds) -> Result<Self, Self::Error> {
+    fn try_from(ends: RatioRange) -> Result<Self, Self::Error> {
         let (lowest, highest) = (ends.lowest.0.millis(), ends.highest.0.millis());
         let is_valid = lowest <= highest && highest <= 1_000_000;
         is_valid.then_some(Self { lowest, highest }).ok_or("ratio: needs lowest <= highest <= 1000")

@@ -1,4 +1,4 @@
-//! Picks the figures that bind one pod, and refuses hardware that the tables do not offer.
+//! Picks the bounds that apply to one pod, and refuses hardware that the tables do not offer.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -13,10 +13,10 @@ const CPU_PLATFORM: &str = "supported-cpu-platform.cloud.google.com/";
 const GPUS_ON_NODE: &str = "cloud.google.com/gke-accelerator-count";
 const LOCAL_SSD: &str = "cloud.google.com/gke-ephemeral-storage-local-ssd";
 const SERIES: &str = "cloud.google.com/machine-family";
-/// The class that a GPU pod may name. It has no figures of its own.
+/// The compute class that a GPU pod may name. The bounds come from the pod's GPU type.
 const GPU_CLASS: &str = "Accelerator";
 
-/// The figures that bind one pod.
+/// The defaults, minimums and maximums that apply to one pod.
 pub struct Bounds {
     pub default: Amounts,
     pub minimum: Amounts,
@@ -44,7 +44,7 @@ impl Bounds {
             separation: None,
             allowance_of: None,
             ratio: class.ratio,
-            cpu_step: class.cpu_step.filter(|_| !bursting).map(|step| step.0.millis()),
+            cpu_step: if bursting { None } else { class.cpu_step.map(|step| step.0.millis()) },
             bursting,
         }
     }
@@ -161,8 +161,8 @@ fn narrow_to_hardware(class: &Class, pod: &Pod, maximum: &mut Amounts) -> Result
     Ok(())
 }
 
-/// Why the pod keeps a node from being shared freely, which raises its minimums. Workload separation is
-/// to select a label of the user's own and to tolerate the taint that goes with it.
+/// The reason why the pod cannot share a node freely, which raises its minimums. A pod uses workload
+/// separation if it selects a label of the user's own and tolerates the matching taint.
 fn separation(rules: &Rules, pod: &Pod) -> Option<Rule> {
     let tolerations = pod.tolerations.iter().filter(|it| it.no_schedule);
     let tolerated: HashSet<_> = tolerations.filter_map(|it| Some((it.key, it.value?))).collect();

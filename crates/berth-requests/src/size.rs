@@ -43,7 +43,7 @@ fn fill_defaults(bounds: &Bounds, Container { requests, .. }: &mut Container) {
             requests.set(resource, default, Rule::Default);
         }
     }
-    // This minimum is for each container. Those of CPU and memory are for the whole pod.
+    // The minimum for ephemeral storage applies to each container. The others apply to the whole pod.
     if let Some(&minimum) = bounds.minimum.get(&EphemeralStorage)
         && requests.get(EphemeralStorage).unwrap_or(0) < minimum
     {
@@ -51,7 +51,8 @@ fn fill_defaults(bounds: &Bounds, Container { requests, .. }: &mut Container) {
     }
 }
 
-/// Returns the minimums that a pod with anti-affinity misses, since it is refused instead.
+/// Raises CPU and memory to their minimums. Autopilot refuses a pod with anti-affinity instead, so for such a
+/// pod this returns a message for each minimum that it misses.
 fn raise_to_minimums(bounds: &Bounds, pod: &mut Pod) -> Vec<String> {
     let mut messages = Vec::new();
     for resource in [Cpu, Memory] {
@@ -72,8 +73,8 @@ fn raise_to_minimums(bounds: &Bounds, pod: &mut Pod) -> Vec<String> {
 }
 
 fn keep_ratio_and_step(bounds: &Bounds, pod: &mut Pod) {
-    // Rounding memory up to a whole Mi overshoots an exact ratio. Answering that with more CPU
-    // would grow the pod each time the rules ran.
+    // Rounding memory up to a whole Mi can exceed an exact ratio. Adding CPU for that would grow the pod each
+    // time the rules ran.
     if let Some(ratio) = bounds.ratio
         && pod.total(Memory) > ratio.least_memory(pod.total(Cpu))
     {

@@ -1,4 +1,5 @@
-//! What a pod needs besides resources to run on the nodes that it selects.
+//! Adds the tolerations that a pod needs on the nodes that it selects, and caps the grace period on Spot
+//! nodes.
 
 use serde_json::{Value, json};
 
@@ -29,7 +30,7 @@ pub fn write(rules: &Rules, pod: &Pod, template: &mut Value) -> Vec<Change> {
     changes
 }
 
-/// Keys and values of `NoSchedule` taints. No value means any.
+/// The keys and values of the `NoSchedule` taints that the pod must tolerate. `None` stands for any value.
 fn wanted<'a>(rules: &'a Rules, pod: &Pod<'a>) -> Vec<(&'a str, Option<&'a str>, Rule)> {
     let (class, has_gpus) = (pod.selected(CLASS), pod.gpus() > 0);
     let is_ordinary = class.is_none() && !has_gpus;
@@ -38,7 +39,8 @@ fn wanted<'a>(rules: &'a Rules, pod: &Pod<'a>) -> Vec<(&'a str, Option<&'a str>,
         (CLASS, class, Rule::ComputeClass),
         (SPOT, pod.is_spot().then_some("true"), Rule::Spot),
     ];
-    let gpu = rules.gpu_taints.iter().filter(|_| has_gpus).map(|key| (key.as_str(), None, Rule::Gpu));
+    let gpu_taints = if has_gpus { &rules.gpu_taints[..] } else { &[] };
+    let gpu = gpu_taints.iter().map(|key| (key.as_str(), None, Rule::Gpu));
     selected.into_iter().filter(|(_, value, _)| value.is_some()).chain(gpu).collect()
 }
 

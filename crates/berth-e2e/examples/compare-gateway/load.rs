@@ -7,7 +7,7 @@ use crate::{
     servers::{HOST, Server},
 };
 
-/// It has no hook for each request, which would slow wrk down. Times are in microseconds.
+/// wrk's script. It has no hook for each request, which would slow wrk down. Times are in microseconds.
 const SCRIPT: &str = r#"
 function done(summary, latency)
   local e = summary.errors

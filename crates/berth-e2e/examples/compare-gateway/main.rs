@@ -38,7 +38,7 @@ struct Options {
     /// The connections that wrk keeps busy
     #[arg(long, default_value = "64")]
     connections: NonZeroU32,
-    /// Of each proxy [default: one for each core]
+    /// The worker threads of each proxy [default: one for each core]
     #[arg(long)]
     workers: Option<NonZeroU32>,
     #[arg(short, long, value_enum, default_value_t = Format::Markdown)]
@@ -68,7 +68,7 @@ fn compare(options: &Options) -> Report {
     let gateway = Server::gateway(&backend, workers, &options.berth, &control_plane);
     let servers = [gateway, nginx, backend];
 
-    // So that no round pays for opening connections to the backend.
+    // A warm-up run opens the connections to the backend, so that no round pays for them.
     servers.iter().for_each(|server| _ = Load { seconds: 1, ..load }.measure(server));
     let mut samples = servers.each_ref().map(|server| (server.name, Vec::new()));
     for round in 1..=options.rounds.get() {

@@ -23,7 +23,7 @@ pub struct Report {
 #[derive(Serialize)]
 struct Row {
     server: &'static str,
-    /// Medians, but the errors of all rounds.
+    /// The median of each figure, except that errors are summed over all rounds.
     summary: Sample,
     rounds: Vec<Sample>,
 }

@@ -57,7 +57,7 @@ impl Server {
         Self { name: "berth gateway", port, process: Process::start(&mut command), _files: None }.answering()
     }
 
-    /// With those of nginx's workers.
+    /// The CPU time of the server, including nginx's workers.
     pub fn cpu_seconds(&self) -> f64 {
         let id = self.process.id();
         let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
@@ -66,7 +66,7 @@ impl Server {
 
     fn start_nginx(name: &'static str, workers: u32, upstream: &str, location: &str) -> Self {
         let (port, files) = (free_port(), TempDir::with_prefix("berth-nginx-").unwrap());
-        // The built-in paths are root's.
+        // Only root may write to nginx's built-in paths.
         let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|module| format!("{module}_temp_path {module};"))
             .concat();
@@ -102,7 +102,7 @@ impl Server {
 }
 
 impl Drop for Server {
-    /// Killing nginx would leave its workers running.
+    /// Stops the server gracefully, since killing nginx would leave its workers running.
     fn drop(&mut self) {
         if self.process.exit_status().is_none() {
             self.process.signal("TERM");
@@ -111,7 +111,7 @@ impl Drop for Server {
     }
 }
 
-/// What the controllers and a kubelet would make of a Deployment whose one pod is the backend.
+/// Creates a Deployment whose one pod is the backend, as the controllers and a kubelet would leave it.
 fn create_workload(api: &Api, port: u16) {
     let mut pod = pod("backend", 1).label("app", "backend");
     pod.0["spec"]["containers"][0]["ports"] = json!([{"containerPort": port}]);

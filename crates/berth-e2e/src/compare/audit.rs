@@ -1,10 +1,10 @@
-//! Judges where the pods ended up, by plain counting. A fast but wrong run must not pass for a result.
+//! Checks the final placement by plain counting, so that a fast but wrong run is not reported as a result.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::workload::{Amounts, Pod, Workload, ZONES};
 
-/// By pod, its node. A pod that is pending or gone has none.
+/// The node of each pod. A pod that is pending or deleted has none.
 pub type Placement = [Option<usize>];
 
 pub fn victims<'a>(workload: &'a Workload, placement: &Placement) -> Vec<&'a Pod> {

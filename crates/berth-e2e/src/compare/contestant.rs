@@ -1,4 +1,5 @@
-//! Who is measured, and with which settings. All log in as the administrator, whom the server never throttles.
+//! The schedulers that are measured, and their settings. All log in as the administrator, whom the server
+//! never throttles.
 
 use std::{fmt, path::Path, process::Command};
 
@@ -9,7 +10,8 @@ use tempfile::NamedTempFile;
 
 use crate::harness::{ControlPlane, Process, free_port, program, save};
 
-/// Far above what the server can take. kube-scheduler's default of 50 would measure only its limiter.
+/// kube-scheduler's rate limit, set far above what the server can take. The default of 50 would measure only
+/// the limiter.
 const REQUESTS_PER_SECOND: u32 = 5_000;
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
@@ -29,7 +31,7 @@ pub struct Scheduler {
 }
 
 impl Contestant {
-    /// The ceiling has no process.
+    /// Starts the scheduler. `None` for the ceiling, which has no process.
     pub fn start(self, control_plane: &ControlPlane, berth: &Path) -> Option<Scheduler> {
         let kubeconfig = control_plane.admin.save();
         match self {
@@ -47,7 +49,7 @@ impl Contestant {
                         "kubeconfig": kubeconfig.path(), "qps": REQUESTS_PER_SECOND, "burst": REQUESTS_PER_SECOND,
                     },
                     "leaderElection": {"leaderElect": false},
-                    // The same name, so that the very same pods serve both.
+                    // kube-scheduler takes berth's name, so that the same pods serve both.
                     "profiles": [{"schedulerName": "berth"}],
                 });
                 let (file, mut command) = (save(&configuration.to_string()), program("kube-scheduler"));

@@ -17,7 +17,7 @@ use super::{
 use crate::harness::{Api, ControlPlane, PATIENCE, eventually};
 
 const POLL: Duration = Duration::from_millis(500);
-/// With no new event for this long, the missing ones are taken to be lost.
+/// After this long with no new event, the missing ones count as lost.
 const EVENTS_PATIENCE: Duration = Duration::from_secs(10);
 /// The share of a core below which the control plane has finished starting.
 const IDLE: f64 = 0.2;
@@ -83,7 +83,7 @@ pub fn measure(
     }
 }
 
-/// Stops the scheduler once its events have arrived, so that putting them off saves it nothing.
+/// Stops the scheduler once its events have arrived, so that the CPU time of delayed events is counted too.
 fn finish(mut scheduler: Scheduler, api: &Api, binds: usize) -> SchedulerFigures {
     let (mut events, mut grew) = (0, Instant::now());
     while grew.elapsed() < if events < binds { EVENTS_PATIENCE } else { 2 * POLL } {

@@ -1,4 +1,4 @@
-//! The options, and the order in which things are measured.
+//! Compares berth with kube-scheduler: the options, and the order of the measurements.
 
 pub mod audit;
 mod chart;
@@ -94,7 +94,8 @@ fn name(value: &impl ValueEnum) -> String {
     value.to_possible_value().unwrap().get_name().to_owned()
 }
 
-/// Runs a comparison that returns its faults: 1 if there are any, and 2 if it could not be made.
+/// Runs a comparison that returns its faults. The exit status is 1 if there are any, and 2 if it could not
+/// run.
 pub fn exit_status(compare: impl FnOnce() -> Vec<String> + UnwindSafe) -> ExitCode {
     match catch_unwind(compare) {
         Ok(faults) => {

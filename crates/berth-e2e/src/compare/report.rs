@@ -30,9 +30,9 @@ pub struct Section {
 #[serde(rename_all = "camelCase")]
 pub struct Figures {
     pub contestant: Contestant,
-    /// From the first bind to the last.
+    /// The rate between the first bind and the last.
     pub pods_per_second: f64,
-    /// From the scheduler's start, as is the next.
+    /// This time and the next count from the scheduler's start.
     pub first_bound_seconds: f64,
     pub all_bound_seconds: f64,
     pub scheduler: Option<SchedulerFigures>,

@@ -1,4 +1,5 @@
-//! The driver's own requests. It shares the cores with what it measures, so it decodes nothing meanwhile.
+//! The benchmark's own API requests. It shares the cores with the scheduler, so it decodes no objects during
+//! a measurement.
 
 use std::{
     pin::pin,
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 use super::workload::{Workload, index_of, node_name, pod_name};
 use crate::harness::{Api, RUNTIME};
 
-/// As many as berth has.
+/// The number of concurrent requests, which matches berth's.
 const IN_FLIGHT: usize = 32;
 const NODES: &str = "/api/v1/nodes";
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -33,7 +34,7 @@ pub fn create(api: &Api, workload: &Workload) {
     send_all(api, "PATCH", statuses);
 }
 
-/// Deals the waiting pods out over the nodes in turn.
+/// Binds the pending pods to the nodes, round robin.
 pub fn bind_in_turn(api: &Api, workload: &Workload) {
     let bindings = workload.waiting().map(|index| {
         let (pod, node) = (pod_name(index), node_name(index % workload.nodes));
@@ -49,7 +50,7 @@ fn send_all(api: &Api, method: &str, requests: impl Iterator<Item = (String, Val
     }));
 }
 
-/// The moment of each bind from now on: that is when a pod enters the set of those with a node.
+/// The time of each later bind, seen as a pod entering a watch of the pods that have a node.
 pub fn watch_binds(api: &Api) -> Receiver<Instant> {
     let mut version = api.get(&format!("{PODS}?limit=1")).version();
     let (client, (sender, receiver)) = (api.client.clone(), mpsc::channel());
@@ -77,7 +78,8 @@ async fn follow_binds(client: &kube::Client, version: u64, binds: &Sender<Instan
     event["object"]["metadata"]["resourceVersion"].as_str()?.parse().ok()
 }
 
-/// Whether the server has loaded the nodes and pods since its start. Until then it refuses such lists.
+/// Whether the server's watch cache has loaded the nodes and pods. Until then it refuses lists from the
+/// cache.
 pub fn is_warm(api: &Api) -> bool {
     let probe = |path| format!("{path}?resourceVersion=0&fieldSelector=metadata.name%3Dnone");
     [NODES, PODS].into_iter().all(|path| api.text(&probe(path)).0 == 200)
@@ -92,7 +94,7 @@ pub fn count_scheduled_events(api: &Api) -> usize {
     list::<IgnoredAny>(api, &format!("{EVENTS}?fieldSelector=reason%3DScheduled")).len()
 }
 
-/// By pod, its node.
+/// The node of each pod.
 pub fn placement(api: &Api, workload: &Workload) -> Vec<Option<usize>> {
     #[derive(Deserialize)]
     struct Pod {

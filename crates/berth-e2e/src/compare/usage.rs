@@ -10,7 +10,7 @@ pub fn cpu_seconds(process: u32) -> f64 {
     after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
 }
 
-/// The most that was ever resident.
+/// The peak resident memory.
 pub fn peak_mebibytes(process: u32) -> f64 {
     let status = read(process, "status");
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();

@@ -17,7 +17,7 @@ const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 const RESOURCES: [(&str, &str); 4] = [("cpu", "m"), ("memory", "Mi"), ("nvidia.com/gpu", ""), ("pods", "")];
 
-/// In the order and the units of `RESOURCES`.
+/// The amount of each resource, in the order and the units of `RESOURCES`.
 pub type Amounts = [u64; 4];
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
@@ -31,7 +31,7 @@ pub enum Kind {
     Preempt,
 }
 
-/// Nodes are all alike. Nodes and pods are named after their index.
+/// A cluster of identical nodes, and its pods. Nodes and pods are named after their index.
 pub struct Workload {
     pub nodes: usize,
     pub allocatable: Amounts,
@@ -43,7 +43,7 @@ pub struct Pod {
     pub requests: Amounts,
     pub priority: i32,
     pub service: Option<usize>,
-    /// Where it runs at the start.
+    /// The node that the pod runs on at the start.
     pub node: Option<usize>,
     pub hours_run: Option<f64>,
 }
@@ -92,7 +92,7 @@ impl Workload {
         quantities(self.allocatable).fold(node, |node, (resource, quantity)| node.offers(resource, &quantity))
     }
 
-    /// With no grace period a victim goes at once, so no kubelet is needed.
+    /// The pod's object. It has no grace period, so a victim is deleted at once and no kubelet is needed.
     pub fn pod_object(&self, index: usize) -> Object {
         let Pod { requests, priority, service, node, .. } = self.pods[index];
         let bare = pod(&pod_name(index), 0).priority(priority).grace(0);
@@ -121,7 +121,7 @@ impl Pod {
         gpus as f64 * self.hours_run.unwrap_or_default()
     }
 
-    /// What its kubelet would have reported, if its age matters.
+    /// The status that the pod's kubelet would have reported, if the pod's age matters.
     pub fn status(&self, now: Timestamp) -> Option<Value> {
         let started = format!("{:.0}", now - SignedDuration::from_secs_f64(self.hours_run? * 3600.0));
         let conditions = ["PodScheduled", "Ready"]

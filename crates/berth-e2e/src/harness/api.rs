@@ -73,7 +73,7 @@ impl Api {
         RUNTIME.block_on(self.exchange(method, path, body))
     }
 
-    /// As `send`, for many requests at once.
+    /// The asynchronous form of [`Self::send`], for many requests at once.
     pub async fn exchange(&self, method: &str, path: &str, body: &Value) -> (u16, String) {
         let content_type =
             if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
@@ -88,7 +88,7 @@ impl Api {
         reply.unwrap_or_else(|error| (0, format!("{error:#}")))
     }
 
-    /// Makes a call that succeeds, or finds no such object.
+    /// Makes a call, and returns `None` for a 404. Any other failure fails the test.
     #[track_caller]
     pub fn try_call(&self, method: &str, path: &str, body: &Value) -> Option<Object> {
         match self.send(method, path, body) {

@@ -11,7 +11,7 @@ use super::{
     wait::eventually,
 };
 
-/// Dropping it is a `kill -9`. Its log is shown if the test fails.
+/// A running berth, which is killed with SIGKILL when dropped. Its log is shown if the test fails.
 #[must_use = "berth is killed when this is dropped"]
 pub struct Berth {
     pub process: Process,
@@ -20,7 +20,8 @@ pub struct Berth {
 }
 
 impl Berth {
-    /// Starts berth without waiting for it. Leader election and the hold are off unless a flag speaks of them.
+    /// Starts berth without waiting for it. Leader election and the start-up hold are off unless `flags` sets
+    /// them.
     pub fn spawn(kubeconfig: &Kubeconfig, flags: &[&str]) -> Self {
         let file = kubeconfig.save();
         let mut berth = Self::spawn_with_kubeconfig_at(file.path(), flags);

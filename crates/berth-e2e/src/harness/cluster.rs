@@ -1,4 +1,4 @@
-//! An empty cluster, on loan to one test.
+//! An empty cluster that one test has to itself.
 
 use std::{
     cell::{RefCell, RefMut},
@@ -25,7 +25,7 @@ use super::{
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
-/// What schedulers and controllers leave behind, besides the objects that the test created.
+/// The collections in which schedulers and controllers create objects, which are emptied after each test.
 const BY_PRODUCTS: &[(&str, &str, &str)] = &[
     ("/apis/apps/v1", "default", "replicasets"),
     ("/apis/apps/v1", "default", "controllerrevisions"),
@@ -41,11 +41,11 @@ const BY_PRODUCTS: &[(&str, &str, &str)] = &[
 pub struct Cluster {
     pub api: Api,
     pub admin: Kubeconfig,
-    /// What berth runs as, so that every test also shows that its roles are enough.
+    /// berth's shipped service account, so that every test also shows that its roles are enough.
     pub scheduler: Kubeconfig,
     /// A user whom no role is bound to.
     pub nobody: Kubeconfig,
-    /// None where the nodes are real.
+    /// The fake kubelet, or `None` if the nodes are real.
     kubelet: Option<Kubelet>,
     recorder: Recorder,
     referee: RefCell<Referee>,
@@ -54,7 +54,7 @@ pub struct Cluster {
     control_plane: Option<ControlPlane>,
 }
 
-/// Setting the scene.
+/// Starting programs and changing objects.
 impl Cluster {
     pub fn with(objects: impl IntoIterator<Item = Object>) -> Self {
         let mut cluster = Self::on(ControlPlane::take());
@@ -181,7 +181,7 @@ impl Cluster {
     }
 }
 
-/// Looking, and waiting.
+/// Reading objects and waiting for them.
 impl Cluster {
     #[track_caller]
     pub fn pod(&self, name: &str) -> Object {
@@ -204,13 +204,16 @@ impl Cluster {
         std::mem::take(&mut self.referee().faults)
     }
 
-    /// Waits until no pod waits that berth could bind or preempt for, and no node is fenced.
+    /// Waits until berth has nothing left to do: no pending pod could be bound or could preempt, and no node
+    /// is fenced.
     #[track_caller]
     pub fn comes_to_rest(&self) {
         let mut last = Ok(());
         eventually("the cluster comes to rest", || {
             let verdict = self.referee().check_rest();
-            if let Some(violation) = verdict.as_ref().err().filter(|_| verdict != last) {
+            if let Err(violation) = &verdict
+                && verdict != last
+            {
                 report(&format!("not at rest: {violation}"));
             }
             last = verdict;
@@ -244,7 +247,7 @@ impl Cluster {
             assert_eq!(pod.node_name(), None, "{name} was bound");
             let condition = pod.condition("PodScheduled");
             let refused = condition["status"] == "False" && condition["reason"] == "Unschedulable";
-            condition["message"].as_str().filter(|_| refused).map(str::to_owned)
+            if refused { condition["message"].as_str().map(str::to_owned) } else { None }
         })
     }
 
@@ -259,7 +262,7 @@ impl Cluster {
         })
     }
 
-    /// Waits until berth has seen every pod so far, and then a while, in which the pod must not be bound.
+    /// Waits until berth has seen every pod so far, and then checks for a while that the pod is not bound.
     #[track_caller]
     pub fn stays_pending(&self, name: &str) {
         let probe = self.create(pod("probe", 0).selects("no-such-label", "true"));
@@ -293,10 +296,10 @@ impl Cluster {
         report(&format!("victims: {:?}\nfaults: {:?}", referee.victims, referee.faults));
     }
 
-    /// Returns whether the control plane is as good as new.
+    /// Deletes what the test left behind, and returns whether another test can use the control plane.
     fn empty(&self) -> bool {
         let created = self.created.take();
-        // With no controller to finalize it, a namespace never goes. A definition goes, but not at once.
+        // With no controller to finalize it, a namespace is never deleted, and deleting a CRD takes a while.
         let lingers = |path: &String| {
             let collection = path.rsplit('/').nth(1);
             matches!(collection, Some("namespaces" | "customresourcedefinitions"))

@@ -1,4 +1,4 @@
-//! etcd and kube-apiserver on loopback. They take seconds to start, so tests take turns with them.
+//! etcd and kube-apiserver on loopback. They take seconds to start, so tests reuse them, one test at a time.
 
 use std::{fs, path::Path, process::Command, sync::Mutex};
 
@@ -83,7 +83,7 @@ impl ControlPlane {
         self.apiserver.iter().chain([&self.etcd]).map(Process::id)
     }
 
-    /// With no admission of priorities, so that a pod can state its own.
+    /// Starts a control plane without the Priority admission plugin, so that a pod can set `spec.priority`.
     pub fn start() -> Self {
         Self::start_with(&["--disable-admission-plugins=Priority"])
     }
@@ -120,7 +120,7 @@ impl ControlPlane {
             .args(["--token-auth-file", &tokens, "--authorization-mode=RBAC"])
             .args(["--service-account-key-file", &certificate, "--service-account-signing-key-file", &key])
             .arg("--service-account-issuer=berth-e2e")
-            // These need controllers.
+            // These admission plugins depend on controllers, which most tests do not run.
             .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
             .args(apiserver_flags);
 

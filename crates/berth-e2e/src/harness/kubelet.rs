@@ -18,7 +18,7 @@ use super::{
     recorder::watch,
 };
 
-/// The thread runs until the sender is dropped.
+/// A thread that runs until the sender is dropped.
 pub struct Kubelet(Option<(Sender<()>, JoinHandle<()>)>);
 
 /// By UID, the path of each terminating pod and when its grace period ends.
@@ -63,7 +63,7 @@ fn observe(api: &Api, pod: &Object, stopping: &mut Stopping) {
     }
 }
 
-/// A conflict needs no retry: the change that caused it brings the pod here again.
+/// Marks the pod as running. A conflict needs no retry, since the conflicting change causes another call.
 fn start(api: &Api, pod: &Object) {
     let others = pod.items("/status/conditions").filter(|condition| condition["type"] != "Ready").cloned();
     let conditions: Vec<_> = others.chain([json!({"type": "Ready", "status": "True"})]).collect();

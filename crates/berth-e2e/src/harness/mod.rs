@@ -1,4 +1,4 @@
-//! What the tests are written with. Start at [`Cluster`].
+//! The harness of the end-to-end tests. Start at [`Cluster`].
 
 mod api;
 mod berth;

@@ -39,7 +39,7 @@ pub fn urgent(cpus: u32) -> Object {
     pod("urgent", cpus).priority(1000)
 }
 
-/// A Deployment of such pods, labelled `app=NAME`.
+/// A Deployment of this pod, labelled `app=NAME`.
 pub fn deployment(name: &str, replicas: u32, pod: Object) -> Object {
     let labels = json!({"app": name});
     let template = json!({"metadata": {"labels": labels}, "spec": pod["spec"]});
@@ -71,7 +71,7 @@ pub fn namespaced(api_version: &str, kind: &str, name: &str, spec: Value) -> Obj
     Object::new(api_version, kind, name).within("default").with("spec", spec)
 }
 
-/// Building.
+/// Building objects.
 impl Object {
     pub fn new(api_version: &str, kind: &str, name: &str) -> Self {
         Self(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}))
@@ -148,7 +148,7 @@ impl Object {
     }
 }
 
-/// Reading.
+/// Reading objects.
 impl Object {
     /// The string at a JSON pointer, unless it is absent or empty.
     pub fn text(&self, pointer: &str) -> Option<&str> {

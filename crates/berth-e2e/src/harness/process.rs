@@ -18,7 +18,7 @@ const REPORTED_LINES: usize = 60;
 pub struct Process {
     name: String,
     child: Child,
-    /// Kills the child when its input closes: that is, when the test binary dies without unwinding.
+    /// A process that kills the child if the test binary dies without unwinding, which closes its input.
     watchdog: Child,
     stderr: NamedTempFile,
 }
@@ -90,7 +90,7 @@ impl Process {
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().unwrap()?;
-        // The child's id is now free for another process to take.
+        // The watchdog must go too, since another process may now get the child's ID.
         kill(&mut self.watchdog);
         Some(status)
     }

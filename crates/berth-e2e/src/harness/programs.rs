@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-/// Unwinds a test that cannot run on this machine.
+/// The panic payload that ends a test because a program is not installed.
 pub struct Missing(pub &'static str);
 
 /// A command for the program. Where that is not installed, the running test is left out.
@@ -13,7 +13,7 @@ pub fn program(name: &'static str) -> Command {
     }
 }
 
-/// `tests/install-kubernetes` looks in the same places.
+/// The folders to search. `tests/install-kubernetes` looks in the same ones.
 fn folders() -> Vec<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));

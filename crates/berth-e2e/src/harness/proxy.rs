@@ -38,7 +38,7 @@ pub enum Fault {
 }
 
 pub struct Proxy {
-    /// Leads to the proxy, which logs in for its clients.
+    /// A kubeconfig for the proxy, which adds the credentials itself.
     pub kubeconfig: Kubeconfig,
     state: Arc<Mutex<State>>,
     server: JoinHandle<()>,
@@ -77,12 +77,14 @@ impl Proxy {
         Self { kubeconfig, state, server }
     }
 
-    /// Spoils the next request whose `METHOD /path?query` contains the pattern. Repeat it to spoil more.
+    /// Injects a fault into the next request whose `METHOD /path?query` contains the pattern. Call it again
+    /// for more requests.
     pub fn spoil_next(&self, pattern: &str, fault: Fault) {
         self.state.lock().unwrap().faults.push((pattern.to_owned(), fault));
     }
 
-    /// Asks the rule about every request from now on, as `METHOD /path?query`. It replaces any earlier one.
+    /// Lets a rule choose the fault for every later request, given its `METHOD /path?query`. It replaces any
+    /// earlier rule.
     pub fn spoil(&self, rule: impl FnMut(&str) -> Option<Fault> + Send + 'static) {
         self.state.lock().unwrap().rule = Some(Box::new(rule));
     }
@@ -116,7 +118,7 @@ impl Proxy {
         self.state.lock().unwrap().lists.iter().filter(|&listed| listed == resource).count()
     }
 
-    /// Leaves such requests unanswered until `release_lists`.
+    /// Leaves the requests that [`Self::lists`] counts unanswered until `release_lists`.
     pub fn hold_lists(&self, resource: &str) {
         self.state.lock().unwrap().held_lists.send_if_modified(|held| held.insert(resource.to_owned()));
     }
@@ -201,7 +203,7 @@ async fn serve(listener: TcpListener, upstream: kube::Client, state: Arc<Mutex<S
     }
 }
 
-/// An error closes the connection with no reply.
+/// Forwards one request. Returning an error closes the connection with no reply.
 async fn forward(
     request: Request<Incoming>,
     upstream: kube::Client,

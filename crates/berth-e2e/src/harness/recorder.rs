@@ -32,20 +32,20 @@ const KINDS: &[(&str, &[&str])] = &[
 pub struct Change {
     pub object: Object,
     pub deleted: bool,
-    /// All kinds are in one etcd, so their versions can be compared.
+    /// The `resourceVersion`. All kinds are in one etcd, so versions of different kinds can be compared.
     pub version: u64,
 }
 
 pub struct Recorder {
     api: Api,
-    /// With the path that lists the kind. Pods come first.
+    /// Each kind, with the path that lists it. Pods come first.
     tracks: Vec<(String, Arc<Mutex<Track>>)>,
     _watches: JoinSet<()>,
 }
 
 #[derive(Default)]
 struct Track {
-    /// By UID.
+    /// The objects that exist, by UID.
     current: HashMap<String, Object>,
     relisted: HashSet<String>,
     /// The latest version that a watch, as opposed to a list, has shown.
@@ -113,7 +113,8 @@ impl Track {
                 self.current.remove(object.uid());
                 self.changes.push(Change { version: object.version(), object, deleted: true });
             }
-            // A list does not say when an object went. The earliest time blames nobody wrongly.
+            // A list does not say when an object was deleted. Assuming the earliest possible time reports no
+            // false violation.
             Event::InitDone => {
                 for (_, object) in self.current.extract_if(|uid, _| !self.relisted.contains(uid)) {
                     let version = self.watched_to.max(object.version());

@@ -12,7 +12,7 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use super::{binary::berth_binary, control_plane::ControlPlane, programs::Missing};
 
-/// Each thread keeps a control plane of its own busy.
+/// Each thread needs a control plane of its own.
 const MAX_THREADS: usize = 4;
 
 pub struct Test {
@@ -22,7 +22,7 @@ pub struct Test {
 
 struct Ignored(String);
 
-/// Ends the running test as ignored, in CI too: it needs what no installation can give.
+/// Ends the running test as ignored, in CI too. Use it when installing programs would not help.
 pub fn ignore(reason: String) -> ! {
     panic::resume_unwind(Box::new(Ignored(reason)))
 }

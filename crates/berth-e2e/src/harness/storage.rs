@@ -1,4 +1,4 @@
-//! Storage objects, and the part of a CSI provisioner.
+//! Storage objects, and a fake CSI provisioner.
 
 use serde_json::{Value, json};
 

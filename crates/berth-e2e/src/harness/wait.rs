@@ -1,11 +1,11 @@
-//! Expectations about a system that takes its time.
+//! Assertions that poll.
 
 use std::{
     thread::sleep,
     time::{Duration, Instant},
 };
 
-/// Long enough for a loaded machine. Only a failing test waits it out.
+/// The timeout of every wait. It is long enough for a loaded machine, and only a failing test reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(50);
 

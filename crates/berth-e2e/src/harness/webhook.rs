@@ -1,4 +1,4 @@
-//! `berth webhook` as a child process, and what it takes to put a webhook behind the API server.
+//! `berth webhook` as a child process, and the objects that register a webhook with the API server.
 
 #![allow(deprecated, reason = "these builders choose the same provider as kube does")]
 
@@ -89,12 +89,12 @@ impl Webhook {
         fs::write(&self.files[1], text).unwrap();
     }
 
-    /// Whether a client that trusts only these certificates finds it ready.
+    /// Whether the webhook is ready, for a client that trusts only these certificates.
     pub fn is_ready_for(&self, bundle: &str) -> bool {
         self.status(bundle, "GET /readyz HTTP/1.1\r\n\r\n") == Some(200)
     }
 
-    /// The status of the reply to a request as it goes on the wire.
+    /// Sends raw HTTP, and returns the status of the reply.
     pub fn status(&self, bundle: &str, request: &str) -> Option<u16> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle.as_bytes()).flatten());

@@ -1,4 +1,4 @@
-//! Cuts a file at its `---` lines, so that a syntax error costs one document and not all the rest.
+//! Splits a file at its `---` lines, so that a syntax error loses one document and not the rest of the file.
 //! YAML allows such a line nowhere else, not even inside a string.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -10,13 +10,13 @@ use super::limits::check_file_size;
 /// Compact JSON is all one line, so a long line is taken in pieces.
 const PIECE_BYTES: u64 = 64 << 10;
 
-/// Reads as the current document's text, in UTF-8.
+/// A reader that yields the current document's text, in UTF-8.
 pub struct Documents<R> {
     file: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     bytes: u64,
     piece: Cursor<Vec<u8>>,
     line: u32,
-    /// The piece starts the next document.
+    /// Whether `piece` belongs to the next document.
     at_marker: bool,
 }
 
@@ -45,9 +45,9 @@ impl<R: Read> Documents<R> {
         self.bytes += self.file.by_ref().take(PIECE_BYTES).read_until(b'\n', piece)? as u64;
         check_file_size(self.bytes)?;
         check_text(piece, starts_line).map_err(io::Error::other)?;
-        let marker = marker_length(piece).filter(|_| starts_line);
+        let marker = if starts_line { marker_length(piece) } else { None };
         self.at_marker = marker.is_some();
-        // Blanks keep the columns of whatever follows the marker.
+        // Replacing the marker with blanks keeps the columns of whatever follows it.
         piece[..marker.unwrap_or(0)].fill(b' ');
         self.piece.set_position(0);
         Ok(())
@@ -63,7 +63,7 @@ impl<R: Read> Read for Documents<R> {
     }
 }
 
-/// The parsers pass over these faults, or report them with no cause.
+/// Checks the encoding and the line ends, since the parsers ignore such errors or report them with no cause.
 fn check_text(piece: &[u8], starts_line: bool) -> Result<(), &'static str> {
     // The pieces of a long line may start or end within a character.
     let is_garbled = starts_line && str::from_utf8(piece).is_err_and(|error| error.error_len().is_some());
@@ -76,7 +76,7 @@ fn check_text(piece: &[u8], starts_line: bool) -> Result<(), &'static str> {
     Ok(())
 }
 
-/// For a line that is a boundary between documents: `---`, `...` or a `%YAML` directive.
+/// The length of the marker, if the line separates documents: `---`, `...` or a `%YAML` directive.
 fn marker_length(line: &[u8]) -> Option<usize> {
     if line.starts_with(b"%YAML ") {
         return Some(line.trim_ascii_end().len());

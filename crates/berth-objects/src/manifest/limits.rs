@@ -1,4 +1,4 @@
-//! The limits on a file, and the meter that holds it to them while it is read.
+//! The limits on a file, and the counters that enforce them while it is read.
 
 use std::{
     cell::{Cell, OnceCell},
@@ -6,11 +6,12 @@ use std::{
 };
 
 pub const MAX_FILE_BYTES: u64 = 16 << 30;
-/// As written. The API server stores nothing above 1.5 MiB, but indentation multiplies that.
+/// The size of an object's text. The API server stores nothing above 1.5 MiB, but indentation multiplies
+/// that.
 pub const MAX_OBJECT_BYTES: u64 = 16 << 20;
-/// In one file, counting every document and every item of a list.
+/// The objects in one file, counting every document and every item of a list.
 pub const MAX_OBJECTS: u64 = 1_000_000;
-/// Of the values in a document, and of folders.
+/// The nesting of values in a document, and of folders.
 pub const MAX_DEPTH: usize = 64;
 /// How many YAML events the aliases of one document may expand to.
 pub const MAX_ALIAS_EVENTS: usize = 1_000_000;
@@ -24,13 +25,13 @@ pub fn check_file_size(bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Shared between the text that a parser pulls from and the visitor that it pushes to.
+/// Counts the text that a parser reads and the values that it produces.
 #[derive(Default)]
 pub struct Meter {
     /// The line that the parser was last given text from.
     pub line: Cell<u32>,
-    /// The limit that was passed, which ends the file.
-    pub breach: OnceCell<String>,
+    /// The message for the first limit that was exceeded, which ends the file.
+    pub exceeded: OnceCell<String>,
     text_bytes: Cell<u64>,
     object_start: Cell<u64>,
     content_bytes: Cell<u64>,
@@ -46,7 +47,7 @@ impl Meter {
         Ok(())
     }
 
-    /// Content is what the parser hands on. Only aliases can make it larger than the text.
+    /// Counts the bytes of parsed keys and values. Only YAML aliases can make these outgrow the text.
     pub fn count_content(&self, bytes: usize) -> Result<(), &str> {
         if add(&self.content_bytes, bytes) > self.text_bytes.get() + MAX_ALIAS_BYTES {
             return self.refuse(format!("aliases add more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20));
@@ -63,10 +64,10 @@ impl Meter {
     }
 
     fn refuse(&self, why: String) -> Result<(), &str> {
-        Err(self.breach.get_or_init(|| why))
+        Err(self.exceeded.get_or_init(|| why))
     }
 
-    pub fn watch<R: BufRead>(&self, text: R, first_line: u32) -> Metered<'_, R> {
+    pub fn wrap<R: BufRead>(&self, text: R, first_line: u32) -> Metered<'_, R> {
         self.object_start.set(self.text_bytes.get());
         Metered { meter: self, text, line: first_line }
     }
@@ -77,7 +78,7 @@ fn add(total: &Cell<u64>, amount: usize) -> u64 {
     total.get()
 }
 
-/// Gives out at most a line at a time, so that the meter knows where a parser is.
+/// A reader that yields at most one line at a time, so that the meter knows the parser's line.
 pub struct Metered<'a, R> {
     meter: &'a Meter,
     text: R,

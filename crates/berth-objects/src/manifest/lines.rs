@@ -35,8 +35,8 @@ impl FieldPath {
     }
 }
 
-/// Pairs of a path's hash and its line. The paths themselves would outweigh the object, and the
-/// worst that a collision can do is to put a wrong line in a message.
+/// Pairs of a path's hash and its line. Storing the paths would take more memory than the object, and a
+/// collision can only put a wrong line in a message.
 #[derive(Clone, Debug, Default)]
 pub struct Lines(Vec<(u32, u32)>);
 
@@ -52,12 +52,12 @@ impl Lines {
         wanted.find_map(|wanted| self.0.iter().find(|(path, _)| *path == wanted)).map(|(_, line)| *line)
     }
 
-    /// Without the fields that the object no longer has.
+    /// The lines of only those fields that the object still has.
     pub fn within(&self, object: &Value) -> Self {
         let mut present = FxHashSet::default();
         collect_paths(object, &mut FieldPath::default(), &mut present);
         let mut kept: Vec<_> = self.0.iter().copied().filter(|(path, _)| present.contains(path)).collect();
-        // One of these is kept for every object of a dump.
+        // Every object of a dump keeps its lines, so spare capacity would add up.
         kept.shrink_to_fit();
         Self(kept)
     }

@@ -1,7 +1,8 @@
 //! Reads Kubernetes objects from files, folders and standard input, as plain JSON.
 //!
-//! A dump can be far larger than memory, so it is streamed: `documents` cuts the text, `parse` runs a
-//! parser over each part, `walk` builds one object at a time, and `reader` checks, slims and packs it.
+//! A dump can be far larger than memory, so it is streamed: `documents` splits the text, `parse` runs a
+//! parser over each document, `walk` builds one object at a time, and `reader` checks it, drops unread fields
+//! and stores it.
 
 mod documents;
 mod limits;
@@ -28,7 +29,7 @@ pub use self::{
 use self::{lines::Lines, schema::snapshot};
 use crate::raw;
 
-/// What problems name in place of a file, for an object of a live cluster.
+/// The name that a problem gives in place of a file, for an object of a live cluster.
 pub const LIVE_ORIGIN: &str = "the cluster";
 
 /// An object, without its null fields, and where it came from.
@@ -52,7 +53,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// Blames the object from here. The message should start with the field at fault.
+    /// Reports a problem with an object from this source. Start the message with the path of the field at
+    /// fault, which selects the line.
     pub fn problem(&self, object: &Value, message: impl fmt::Display) -> Problem {
         let message = message.to_string();
         let line = self.lines.find(message.split_once(": ").map_or("", |(field, _)| field));
@@ -80,7 +82,8 @@ impl Problem {
         Self { file: file.to_owned(), line, object: None, message: message.to_string() }
     }
 
-    /// Each stage finds its own problems, but people mend a file from the top down.
+    /// Sorts by file and line, since each stage finds its own problems but people fix a file from the top
+    /// down.
     pub fn sort(problems: &mut [Self]) {
         problems.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
     }
@@ -100,17 +103,17 @@ impl fmt::Display for Problem {
 pub struct Input {
     pub manifests: Vec<Manifest>,
     pub problems: Vec<Problem>,
-    /// The objects whose pods a simulation would lack.
+    /// Warnings about workloads whose pods a simulation cannot create.
     pub unexpanded: Vec<Problem>,
 }
 
 impl Input {
-    /// As a [`Reader`] that keeps what scheduling reads.
+    /// Reads files and folders, and keeps only the fields that scheduling reads.
     pub fn read(paths: &[PathBuf]) -> Self {
         Reader::new(Keep::Slim).read(paths)
     }
 
-    /// The same for text that is in memory.
+    /// Parses text that is in memory, and keeps only the fields that scheduling reads.
     pub fn parse(file: &str, text: &str) -> Self {
         Reader::new(Keep::Slim).parse(file, text.as_bytes())
     }
@@ -126,7 +129,7 @@ impl Input {
         self.unexpanded.append(&mut other.unexpanded);
     }
 
-    /// The moment of the latest snapshot in the input.
+    /// When the latest snapshot in the input was taken.
     pub fn taken_at(&self) -> Option<Timestamp> {
         self.of_kind(snapshot::KIND).filter_map(|header| snapshot::taken_at(&header)).max()
     }

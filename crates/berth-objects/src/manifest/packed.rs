@@ -1,4 +1,4 @@
-//! An object at rest.
+//! Stores an object in little memory.
 
 use std::sync::Arc;
 

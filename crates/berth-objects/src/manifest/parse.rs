@@ -14,50 +14,50 @@ use super::{
 /// How much of a document decides whether it is JSON.
 const SAMPLE_BYTES: u64 = 64 << 10;
 
-/// What ended a document, or the file, early.
-pub struct Fault {
+/// An error that ended a document, or the file, early.
+pub struct ParseError {
     pub line: u32,
     pub message: String,
 }
 
-pub fn objects(file: impl Read, found: &mut dyn FnMut(Result<Parsed, Fault>)) {
+pub fn objects(file: impl Read, found: &mut dyn FnMut(Result<Parsed, ParseError>)) {
     let (mut documents, meter) = (Documents::new(file), Meter::default());
     loop {
         match document(&mut documents, &meter, found) {
             Ok(true) => {}
             Ok(false) => return,
-            Err(Fault { line, message }) => {
-                return found(Err(Fault { line, message: format!("{message}; the rest is not read") }));
+            Err(ParseError { line, message }) => {
+                return found(Err(ParseError { line, message: format!("{message}; the rest is not read") }));
             }
         }
     }
 }
 
-/// Whether another document follows. An error is one that ends the file.
+/// Parses one document, and returns whether another follows. An error is returned only if it ends the file.
 fn document(
     documents: &mut Documents<impl Read>,
     meter: &Meter,
-    found: &mut dyn FnMut(Result<Parsed, Fault>),
-) -> Result<bool, Fault> {
-    let unreadable = |line, error: io::Error| Fault { line, message: error.to_string() };
+    found: &mut dyn FnMut(Result<Parsed, ParseError>),
+) -> Result<bool, ParseError> {
+    let unreadable = |line, error: io::Error| ParseError { line, message: error.to_string() };
     let first_line = documents.line();
     let mut sample = Vec::new();
     let sampled = documents.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample);
     sampled.map_err(|error| unreadable(documents.line(), error))?;
 
     let format = if is_json(&sample) { Format::Json } else { Format::Yaml };
-    let text = meter.watch(BufReader::new(sample.chain(documents.by_ref())), first_line);
+    let text = meter.wrap(BufReader::new(sample.chain(documents.by_ref())), first_line);
     let mut deliver = |parsed| found(Ok(parsed));
     let mut walk = Walk::new(format, first_line, meter, &mut deliver);
     let result = match format {
         Format::Json => json(text, &mut walk),
         Format::Yaml => yaml(text, &mut walk),
     };
-    if let Some(breach) = meter.breach.get() {
-        return Err(Fault { line: walk.line(), message: breach.clone() });
+    if let Some(limit) = meter.exceeded.get() {
+        return Err(ParseError { line: walk.line(), message: limit.clone() });
     }
-    if let Err(fault) = result {
-        found(Err(fault));
+    if let Err(error) = result {
+        found(Err(error));
     }
     documents.advance().map_err(|error| unreadable(documents.line(), error))
 }
@@ -69,21 +69,23 @@ fn is_json(sample: &[u8]) -> bool {
         && first.is_some_and(|value| value.err().is_none_or(|error| error.is_eof()))
 }
 
-fn json(text: impl Read, walk: &mut Walk) -> Result<(), Fault> {
+fn json(text: impl Read, walk: &mut Walk) -> Result<(), ParseError> {
     let mut parser = serde_json::Deserializer::from_reader(BufReader::new(text));
     loop {
-        walk.document(&mut parser).map_err(|error| fault(walk, error.line() as u64, &error.to_string()))?;
+        walk.document(&mut parser)
+            .map_err(|error| parse_error(walk, error.line() as u64, &error.to_string()))?;
         // Text that is left over is the next object.
         match parser.end() {
             Ok(()) => return Ok(()),
-            Err(error) if error.is_io() => return Err(fault(walk, 0, &error.to_string())),
+            Err(error) if error.is_io() => return Err(parse_error(walk, 0, &error.to_string())),
             Err(_) => {}
         }
     }
 }
 
-fn yaml(text: impl Read, walk: &mut Walk) -> Result<(), Fault> {
-    // A dump is one huge document, so the meter stands in for the limits on plain content.
+fn yaml(text: impl Read, walk: &mut Walk) -> Result<(), ParseError> {
+    // A dump is one huge document, so the parser's limits on size are lifted and the meter enforces berth's
+    // own.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_reader_input_bytes: None,
@@ -94,22 +96,24 @@ fn yaml(text: impl Read, walk: &mut Walk) -> Result<(), Fault> {
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS },
-        // The walk reports them, and goes on with the next item of a list.
+        // `Walk` reports a duplicate key itself, and goes on with the next item of a list.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        // As kubectl reads `defaultMode: 0644`.
+        // kubectl reads `defaultMode: 0644` as octal.
         legacy_octal_numbers: true,
         emit_comments: false,
         with_snippet: false,
     };
     serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| walk.document(parser))
-        .map_err(|error| fault(walk, error.location().map_or(0, |place| place.line()), &error.to_string()))
+        .map_err(|error| {
+            parse_error(walk, error.location().map_or(0, |place| place.line()), &error.to_string())
+        })
 }
 
-/// A parser counts lines from the start of the document, and says 0 if it does not know.
-fn fault(walk: &Walk, line: u64, message: &str) -> Fault {
+/// `line` counts from the start of the document, and is 0 if the parser does not know it.
+fn parse_error(walk: &Walk, line: u64, message: &str) -> ParseError {
     let message = message.split_once(" at line ").map_or(message, |(message, _)| message);
     let message = message
         .replace("budget breached", "past a limit on YAML's anchors, aliases or nesting")
         .replace("expected string scalar", "a key must be a string; if this is a template, render it first");
-    Fault { line: if line == 0 { walk.line() } else { walk.line_in_file(line) }, message }
+    ParseError { line: if line == 0 { walk.line() } else { walk.line_in_file(line) }, message }
 }

@@ -10,16 +10,16 @@ use std::{
 use super::{
     Input, Manifest, Problem, Source,
     limits::{MAX_DEPTH, check_file_size},
-    parse::{self, Fault},
+    parse::{self, ParseError},
     schema, unexpanded,
-    walk::{Notes, Parsed},
+    walk::{Locations, Parsed},
 };
 use crate::raw;
 
 /// How much of each object is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keep {
-    /// What scheduling reads.
+    /// Only the fields that scheduling reads.
     Slim,
     Whole,
 }
@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
         paths.sort();
         for path in paths {
             let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-            // A link to a folder may lead back here.
+            // Following a link to a folder could loop.
             if path.is_dir() && !path.is_symlink() {
                 self.add_folder(&path, depth + 1);
             } else if ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
@@ -90,13 +90,15 @@ impl<'a> Reader<'a> {
         let file = Arc::<str>::from(name);
         parse::objects(text, &mut |found| match found {
             Ok(parsed) => self.add_object(file.clone(), parsed),
-            Err(Fault { line, message }) => self.input.problems.push(Problem::new(name, Some(line), message)),
+            Err(ParseError { line, message }) => {
+                self.input.problems.push(Problem::new(name, Some(line), message))
+            }
         });
     }
 
-    fn add_object(&mut self, file: Arc<str>, Parsed { mut object, notes }: Parsed) {
+    fn add_object(&mut self, file: Arc<str>, Parsed { mut object, locations }: Parsed) {
         (self.on_object)();
-        let Notes { lines, duplicate } = notes;
+        let Locations { lines, duplicate } = locations;
         let (mut source, problems) = (Source { file, lines }, &mut self.input.problems);
         if let Some((path, line)) = duplicate {
             let problem = source.problem(&object, format!("{path}: written twice"));

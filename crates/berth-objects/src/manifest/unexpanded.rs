@@ -1,11 +1,11 @@
-//! Objects that make pods through a controller that the virtual cluster does not have.
+//! Finds workloads whose controller the simulator lacks, so that their pods would be missing.
 
 use serde_json::Value;
 
 use super::schema;
 use crate::raw;
 
-/// These do so without a pod template.
+/// Kinds that create pods and have no pod template.
 const KINDS: [&str; 7] = [
     "TrainJob",
     "SparkApplication",

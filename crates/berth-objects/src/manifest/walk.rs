@@ -1,5 +1,5 @@
-//! Builds objects as a parser goes by. The items of a list are handed on one by one, so that only
-//! one is ever in memory, and each comes with the lines of its fields.
+//! Builds objects from a parser's events, with the line of each field. The items of a list are delivered one
+//! by one, so that only one is in memory at a time.
 
 use std::{fmt, mem};
 
@@ -23,29 +23,29 @@ pub enum Format {
 /// A document or an item, without its null fields: Kubernetes reads those as absent.
 pub struct Parsed {
     pub object: Value,
-    pub notes: Notes,
+    pub locations: Locations,
 }
 
 #[derive(Default)]
-pub struct Notes {
+pub struct Locations {
     pub lines: Lines,
     /// The first key that is written twice, and the line of the second.
     pub duplicate: Option<(String, u32)>,
 }
 
-/// What is known of the object that is being built.
+/// The state of the object that is being built.
 #[derive(Default)]
 struct Draft {
     path: FieldPath,
-    notes: Notes,
+    locations: Locations,
     /// Items without a kind, which wait for the list's own.
-    untyped: Vec<(Packed, Notes)>,
+    untyped: Vec<(Packed, Locations)>,
 }
 
 pub struct Walk<'a> {
     format: Format,
     first_line: u32,
-    /// That of the latest key.
+    /// The line of the latest key.
     line: u32,
     meter: &'a Meter,
     deliver: &'a mut dyn FnMut(Parsed),
@@ -72,8 +72,9 @@ impl<'a> Walk<'a> {
     }
 
     pub fn document<'de, D: Deserializer<'de>>(&mut self, parser: D) -> Result<(), D::Error> {
-        let parsed = Object { walk: self, depth: 1 }.deserialize(parser)?;
-        parsed.into_iter().for_each(&mut *self.deliver);
+        if let Some(parsed) = (Object { walk: self, depth: 1 }).deserialize(parser)? {
+            (self.deliver)(parsed);
+        }
         Ok(())
     }
 
@@ -100,7 +101,8 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// A document or an item. It yields nothing if it is empty, or a list whose items are delivered.
+/// Deserializes a document or an item. It yields nothing for an empty one, or for a list, whose items are
+/// delivered separately.
 struct Object<'w, 'a> {
     walk: &'w mut Walk<'a>,
     depth: usize,
@@ -113,28 +115,29 @@ impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
         let Self { walk, depth } = self;
         let outer = mem::take(&mut walk.draft);
         let mut object = Element { walk, depth, role: Role::Object }.deserialize(parser)?;
-        let Draft { mut notes, untyped, .. } = mem::replace(&mut walk.draft, outer);
+        let Draft { mut locations, untyped, .. } = mem::replace(&mut walk.draft, outer);
         walk.meter.count_object().map_err(Error::custom)?;
 
         let (kind, items) = (raw::kind(&object), &object["items"]);
         let is_list = kind.ends_with("List") && items.is_array() || kind == "List" && items.is_null();
-        let untyped = untyped.into_iter().map(|(item, notes)| Parsed { object: item.unpack(), notes });
+        let untyped =
+            untyped.into_iter().map(|(item, locations)| Parsed { object: item.unpack(), locations });
         if is_list {
             untyped.for_each(|item| walk.deliver_item(item, &object));
         } else if let Some(Value::Array(items)) = object.get_mut("items") {
             items.extend(untyped.map(|item| item.object));
         }
         // A value that has no keys has no line yet.
-        notes.lines.add("", walk.line);
+        locations.lines.add("", walk.line);
         let is_empty = object.is_null() || object.is_array() || object.as_object().is_some_and(Map::is_empty);
-        Ok((notes.duplicate.is_some() || !is_list && !is_empty).then_some(Parsed { object, notes }))
+        Ok((locations.duplicate.is_some() || !is_list && !is_empty).then_some(Parsed { object, locations }))
     }
 }
 
 #[derive(Clone, Copy)]
 enum Role<'l> {
     Object,
-    /// The `items` of what may be a list, of which this much has been read.
+    /// The `items` field of what may be a list, with the fields that came before it.
     Items(&'l Value),
     Field,
 }
@@ -154,7 +157,8 @@ impl Element<'_, '_> {
         Ok(self.depth + 1)
     }
 
-    /// kubectl writes `items` before `kind`, so an item with a kind of its own cannot wait for the list's.
+    /// Delivers each item as soon as its kind is known. kubectl writes `items` before the list's `kind`, and
+    /// an item that has a kind of its own does not wait for that.
     fn deliver_items<'de, A: SeqAccess<'de>>(self, mut items: A, list: &Value) -> Result<Value, A::Error> {
         let depth = self.inner_depth()?;
         let is_described = list.is_null() || list.get("kind").and(list.get("apiVersion")).is_some();
@@ -163,7 +167,9 @@ impl Element<'_, '_> {
                 Some(item) if is_described || !raw::kind(&item.object).is_empty() => {
                     self.walk.deliver_item(item, list);
                 }
-                Some(Parsed { object, notes }) => self.walk.draft.untyped.push((Packed::new(&object), notes)),
+                Some(Parsed { object, locations }) => {
+                    self.walk.draft.untyped.push((Packed::new(&object), locations))
+                }
                 None => {}
             }
         }
@@ -235,15 +241,15 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let (depth, mut fields) = (self.inner_depth()?, Map::new());
         while let Some(key) = self.walk.next_key(&mut map)? {
-            let Walk { draft: Draft { path, notes, .. }, line, .. } = self.walk;
+            let Walk { draft: Draft { path, locations, .. }, line, .. } = self.walk;
             // An object, or an item of an array, has no key of its own to give it a line.
             if fields.is_empty() && (path.as_str().is_empty() || path.as_str().ends_with(']')) {
-                notes.lines.add(path.as_str(), *line);
+                locations.lines.add(path.as_str(), *line);
             }
             path.enter_field(&key);
-            notes.lines.add(path.as_str(), *line);
+            locations.lines.add(path.as_str(), *line);
             if fields.contains_key(&key) {
-                notes.duplicate.get_or_insert_with(|| (path.as_str().to_owned(), *line));
+                locations.duplicate.get_or_insert_with(|| (path.as_str().to_owned(), *line));
             }
             let may_be_list = || fields.get("kind").is_none_or(|kind| raw::text(kind).ends_with("List"));
             let holds_items = matches!(self.role, Role::Object) && key == "items" && may_be_list();

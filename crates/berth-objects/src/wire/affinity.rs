@@ -10,21 +10,21 @@ use super::Meta;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Affinity {
-    pub node_affinity: Rules<Option<NodeSelector>, NodeSelectorTerm>,
-    pod_affinity: Rules<Vec<Term>, Term>,
-    pod_anti_affinity: Rules<Vec<Term>, Term>,
+    pub node_affinity: Terms<Option<NodeSelector>, NodeSelectorTerm>,
+    pod_affinity: Terms<Vec<Term>, Term>,
+    pod_anti_affinity: Terms<Vec<Term>, Term>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Rules<Required: Default, Preferred: Default> {
+pub struct Terms<Required: Default, Preferred: Default> {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: Required,
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
     preferred: Vec<Weighted<Preferred>>,
 }
 
-impl<Required: Default, Preferred: Default + Clone> Rules<Required, Preferred> {
+impl<Required: Default, Preferred: Default + Clone> Terms<Required, Preferred> {
     pub fn preferred(&self) -> impl Iterator<Item = (i32, Preferred)> {
         self.preferred.iter().map(|weighted| (weighted.weight.clamp(0, 100), weighted.term.clone()))
     }
@@ -38,7 +38,7 @@ struct Weighted<T: Default> {
     term: T,
 }
 
-/// Its `matchLabelKeys` are not here: the API server has merged them into the selector.
+/// A PodAffinityTerm. `matchLabelKeys` is not read, because the API server has merged it into the selector.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Term {
@@ -63,11 +63,12 @@ pub struct SpreadConstraint {
 
 pub fn relations(affinity: &Affinity, spread: Vec<SpreadConstraint>, owner: &Meta) -> Relations {
     let resolve = |term: &Term| term.clone().resolve(&owner.namespace);
-    let (attracting, repelling) = (&affinity.pod_affinity, &affinity.pod_anti_affinity);
-    let preferred = attracting.preferred().chain(repelling.preferred().map(|(weight, term)| (-weight, term)));
+    let (pod_affinity, anti_affinity) = (&affinity.pod_affinity, &affinity.pod_anti_affinity);
+    let preferred =
+        pod_affinity.preferred().chain(anti_affinity.preferred().map(|(weight, term)| (-weight, term)));
     Relations {
-        affinity: attracting.required.iter().map(resolve).collect(),
-        anti_affinity: repelling.required.iter().map(resolve).collect(),
+        affinity: pod_affinity.required.iter().map(resolve).collect(),
+        anti_affinity: anti_affinity.required.iter().map(resolve).collect(),
         preferred: preferred.map(|(weight, term)| (weight, term.resolve(&owner.namespace))).collect(),
         spread: spread.into_iter().map(|constraint| constraint.resolve(owner)).collect(),
     }
@@ -86,7 +87,8 @@ impl Term {
 
 impl SpreadConstraint {
     fn resolve(mut self, owner: &Meta) -> Spread {
-        // Servers before 1.34 leave this to the scheduler. Doing it twice is harmless.
+        // Before 1.34, the API server leaves merging `matchLabelKeys` to the scheduler. Merging twice is
+        // harmless.
         if let Some(selector) = &mut self.label_selector {
             let own = |key: &Name| Some(Requirement::equals(key, owner.labels.get(key)?));
             selector.0.extend(self.match_label_keys.iter().filter_map(own));

@@ -32,7 +32,8 @@ impl Wire for Pdb {
 
     fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec, status } = self;
-        // A status that lags behind the spec allows nothing, as in the Eviction API.
+        // A status that lags behind the spec allows no disruption, as in the Eviction API
+        // (pkg/registry/core/pod/storage/eviction.go).
         let current = status.observed_generation >= metadata.generation;
         let budget = model::Pdb {
             selector: spec.selector,
@@ -46,7 +47,7 @@ impl Wire for Pdb {
     }
 }
 
-/// It covers every pod of its namespace, and allows no disruption.
+/// An unreadable budget covers every pod of its namespace, and allows no disruption.
 fn stand_in(key: &Key, _: &Value, _: &DecodeError) -> Object {
     let budget = model::Pdb { selector: Some(LabelSelector::default()), ..Default::default() };
     Object::PodDisruptionBudget(key.clone(), budget)

@@ -15,7 +15,7 @@ use super::{
     first_used,
 };
 
-pub type Claim = Parts<Spec, Status>;
+pub type ResourceClaim = Parts<Spec, Status>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -91,12 +91,12 @@ struct Allocated {
     binding_conditions: Vec<IgnoredAny>,
 }
 
-impl Wire for Claim {
+impl Wire for ResourceClaim {
     const STAND_IN: Option<StandIn> = Some(stand_in);
 
     fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec: Spec { devices }, status } = self;
-        // Once a claim is allocated, what it asked for no longer matters.
+        // Once a claim is allocated, only its allocation has to be supported.
         let unsupported =
             status.allocation.as_ref().map_or_else(|| devices.unsupported(), Allocation::unsupported);
         let constraints = devices.constraints.into_iter().filter_map(|constraint| {
@@ -174,7 +174,7 @@ impl Allocation {
     }
 
     fn into_model(self) -> Arc<model::Allocation> {
-        // Admin access takes a device from nobody.
+        // A device allocated with `adminAccess` stays available to other claims.
         let held = self.devices.results.into_iter().filter(|result| result.admin_access != Some(true));
         let devices = held.map(|Allocated { request, driver, pool, device, .. }| {
             (request, DeviceId { pool: PoolId { driver, name: pool }, name: device })
@@ -184,7 +184,7 @@ impl Allocation {
     }
 }
 
-/// It serves no pod, and keeps the devices that it has.
+/// An unreadable claim cannot be used by any pod, and keeps its allocated devices.
 fn stand_in(key: &Key, object: &Value, error: &DecodeError) -> Object {
     let devices = Results::deserialize(&object["status"]["allocation"]["devices"]).ok();
     Object::ResourceClaim(Box::new(model::ResourceClaim {

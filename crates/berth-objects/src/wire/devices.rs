@@ -108,7 +108,7 @@ struct WrittenAttribute {
 
 #[derive(Deserialize)]
 struct Capacity {
-    /// A file may hold a bare number.
+    /// A quantity, which a hand-written file may give as a number.
     value: Value,
 }
 
@@ -163,7 +163,7 @@ impl Device {
     }
 }
 
-/// A name without a domain is in the driver's.
+/// Splits a qualified name into domain and name. The domain defaults to the driver.
 pub fn qualify(name: &str, driver: &str) -> (Name, Name) {
     let (domain, name) = name.split_once('/').unwrap_or((driver, name));
     (domain.into(), name.into())
@@ -177,7 +177,7 @@ fn class_stand_in(key: &Key, _: &Value, error: &DecodeError) -> Object {
     Object::DeviceClass(key.name.clone(), model::Class { problem: unreadable(error), ..Default::default() })
 }
 
-/// It offers nothing, and its pool is incomplete without it.
+/// An unreadable slice has no devices, which leaves its pool incomplete.
 fn slice_stand_in(key: &Key, _: &Value, _: &DecodeError) -> Object {
     Object::ResourceSlice(key.name.clone(), model::Slice::default())
 }

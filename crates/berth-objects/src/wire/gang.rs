@@ -1,4 +1,4 @@
-//! Gangs and marks against preemption, in the spellings that other schedulers have made common.
+//! The labels and annotations by which other schedulers declare gangs and forbid preemption.
 
 use berth_core::model::{Gang, MinMembers, Name};
 
@@ -8,11 +8,12 @@ const UPSTREAM: &str = "scheduling.k8s.io";
 const COSCHEDULING: &str = "scheduling.x-k8s.io";
 const VOLCANO: &str = "scheduling.volcano.sh";
 
-/// The first spelling found wins. `scheduling_group` is `spec.schedulingGroup.podGroupName`.
+/// The gang of a pod, by the first spelling that it uses. `scheduling_group` is
+/// `spec.schedulingGroup.podGroupName`.
 pub fn gang(meta: &Meta, scheduling_group: Option<&Name>) -> Option<Gang> {
     let (label, annotations) = (|key| meta.labels.get(key), &meta.annotations);
     let label_min = label("pod-group.scheduling.sigs.k8s.io/min-available");
-    // The name, the minimum if the pod states it, and else the API group of the PodGroup that has it.
+    // Each row has the gang's name, its minimum if the pod states one, and the API group of its PodGroup.
     let spellings = [
         (scheduling_group, None, UPSTREAM),
         (label("pod-group.scheduling.sigs.k8s.io/name"), label_min, COSCHEDULING),

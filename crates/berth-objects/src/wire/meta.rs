@@ -1,4 +1,4 @@
-//! The parts that every object has.
+//! The `metadata` of an object.
 
 use berth_core::{
     Time,
@@ -23,7 +23,7 @@ pub struct Meta {
     owner_references: Vec<OwnerReference>,
 }
 
-/// The few annotations that matter. Others can be large, and are never copied.
+/// The annotations that scheduling reads. The others can be large, and are never copied.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Annotations {

@@ -30,7 +30,7 @@ pub type Decode = fn(Kind, &str) -> Result<Object, DecodeError>;
 /// Builds a safe substitute for an object that cannot be decoded.
 pub type StandIn = fn(&Key, &Value, &DecodeError) -> Object;
 
-/// The layout of most kinds.
+/// The `metadata`, `spec` and `status` that most kinds consist of.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Parts<Spec: Default, Status: Default = IgnoredAny> {
@@ -39,7 +39,7 @@ pub struct Parts<Spec: Default, Status: Default = IgnoredAny> {
     status: Status,
 }
 
-/// An object as the API writes it.
+/// An object in the layout of the API, which can be converted to the engine's model.
 pub trait Wire: for<'de> Deserialize<'de> {
     const STAND_IN: Option<StandIn> = None;
 

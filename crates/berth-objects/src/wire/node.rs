@@ -51,7 +51,7 @@ impl Wire for Node {
     }
 }
 
-/// Its labels are unknown, so it may be another instance's.
+/// An unreadable node takes no pods. Its labels are unknown, so it may be in another berth instance's pool.
 fn stand_in(key: &Key, _: &Value, _: &DecodeError) -> Object {
     Object::Node(model::Node {
         name: key.name.clone(),

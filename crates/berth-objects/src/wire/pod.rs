@@ -130,7 +130,7 @@ impl Wire for Pod {
 
 impl Pod {
     fn into_pod(self) -> model::Pod {
-        let (requests, unsupported) = (self.requests(), self.spec.unsupported());
+        let requests = self.requests();
         let Self { metadata, spec, status } = self;
         let host_ports = spec.host_ports();
         let images = spec.containers().map(|(_, container)| model::image_id(&container.image)).collect();
@@ -162,7 +162,7 @@ impl Pod {
                 images,
                 preferred_node_affinity: spec.affinity.node_affinity.preferred().collect(),
                 required_node_affinity: spec.affinity.node_affinity.required,
-                unsupported,
+                unsupported: spec.workload_ref.map(|_| Name::new_static("spec.workloadRef")),
                 ..Shape::default()
             }),
             relations: Arc::new(relations),
@@ -219,7 +219,8 @@ impl Spec {
         inits.chain(self.containers.iter().map(|container| (ContainerRole::App, container)))
     }
 
-    /// A plain init container has ended before the next pod could need its port.
+    /// The ports of app containers and sidecars. A plain init container ends before another pod could need
+    /// its port.
     fn host_ports(&self) -> Vec<HostPort> {
         let lasting = self.containers().filter(|(role, _)| *role != ContainerRole::Init);
         let ports = lasting.flat_map(|(_, container)| &container.ports).filter(|port| port.host_port > 0);
@@ -230,14 +231,10 @@ impl Spec {
         };
         ports.map(host_port).collect()
     }
-
-    fn unsupported(&self) -> Option<Name> {
-        self.workload_ref.map(|_| Name::new_static("spec.workloadRef"))
-    }
 }
 
 impl Status {
-    /// The part that a scheduler writes.
+    /// The part of the status that a scheduler writes.
     fn scheduling(&self) -> model::Status {
         model::Status {
             condition: self.unscheduled().map(|condition| model::Condition {
@@ -276,10 +273,10 @@ fn phase(text: &str) -> Phase {
     }
 }
 
-/// `text` reads a string by its JSON pointer.
+/// An unreadable pod is never placed or evicted, and its node takes no more pods.
 fn stand_in(key: &Key, pod: &Value, error: &DecodeError) -> Object {
     let text = |pointer| text_at(pod, pointer);
-    // Without its conditions, the pod would be told why it waits over and over.
+    // Keeping the conditions stops berth from writing the same one again after every update.
     let conditions = Vec::deserialize(&pod["status"]["conditions"]).unwrap_or_default();
     Object::Pod(Box::new(model::Pod {
         key: key.clone(),
@@ -290,7 +287,7 @@ fn stand_in(key: &Key, pod: &Value, error: &DecodeError) -> Object {
         status: Status { conditions, ..Status::default() }.scheduling(),
         shape: Arc::new(Shape {
             scheduler_name: text("/spec/schedulerName"),
-            // Its real priority is unknown, so it must be nobody's victim.
+            // The real priority is unknown, so the highest keeps the pod from being preempted.
             priority: i32::MAX,
             unreadable: Some(error.to_string().into()),
             ..Shape::default()

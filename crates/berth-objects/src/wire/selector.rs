@@ -17,7 +17,7 @@ impl Wire for Namespace {
 }
 
 #[derive(Deserialize)]
-pub struct Selecting<S> {
+pub struct WithSelector<S> {
     metadata: Meta,
     spec: Option<Spec<S>>,
 }
@@ -27,14 +27,14 @@ struct Spec<S> {
     selector: Option<S>,
 }
 
-impl Wire for Selecting<LabelSelector> {
+impl Wire for WithSelector<LabelSelector> {
     fn into_model(self, kind: Kind) -> Object {
         Object::Selector(kind, self.metadata.key(), self.spec.and_then(|spec| spec.selector))
     }
 }
 
-/// The older form, a plain map.
-impl Wire for Selecting<Labels> {
+/// Services and ReplicationControllers write their selector as a plain map.
+impl Wire for WithSelector<Labels> {
     fn into_model(self, kind: Kind) -> Object {
         let labels = self.spec.and_then(|spec| spec.selector);
         Object::Selector(kind, self.metadata.key(), labels.as_ref().map(LabelSelector::from))

@@ -34,10 +34,10 @@ impl Wire for StorageClass {
         let selector = |topology: Topology| {
             LabelSelector(topology.match_label_expressions.into_iter().map(requirement).collect())
         };
-        let by_hand = matches!(self.provisioner.as_str(), "" | "kubernetes.io/no-provisioner");
+        let is_static = matches!(self.provisioner.as_str(), "" | "kubernetes.io/no-provisioner");
         let class = model::StorageClass {
             driver: csi_driver(&self.provisioner).into(),
-            provisioner: (!by_hand).then_some(self.provisioner),
+            provisioner: (!is_static).then_some(self.provisioner),
             waits_for_consumer: self.volume_binding_mode == "WaitForFirstConsumer",
             allowed_topologies: self.allowed_topologies.into_iter().map(selector).collect(),
         };
@@ -66,7 +66,7 @@ impl Wire for Capacity {
     }
 }
 
-/// A kind of which only the spec matters.
+/// Decodes the storage kinds of which only the spec matters.
 impl<S: Default + for<'de> Deserialize<'de> + Into<StorageObject>> Wire for Parts<S> {
     fn into_model(self, kind: Kind) -> Object {
         Object::Storage(kind, self.metadata.key(), Box::new(self.spec.into()))

@@ -10,7 +10,7 @@ const CINDER: &str = "cinder.csi.openstack.org";
 const PORTWORX: &str = "pxd.portworx.com";
 const VSPHERE: &str = "csi.vsphere.vmware.com";
 
-/// The CSI driver that has taken over from an in-tree provisioner, or else the name itself.
+/// The CSI driver that an in-tree provisioner has migrated to, or else the name itself.
 pub fn csi_driver(provisioner: &str) -> &str {
     match provisioner {
         "kubernetes.io/aws-ebs" => EBS,
@@ -83,7 +83,7 @@ impl Source {
         [named, ephemeral, self.disk(), handle(&None, in_tree).map(Volume::Attachable)].into_iter().flatten()
     }
 
-    /// A disk that two pods on one node may not both write to.
+    /// A disk that two pods on one node may not both write to (`volume_restrictions.go` in kube-scheduler).
     fn disk(&self) -> Option<Volume> {
         let sources = [
             ("ebs", &self.aws_elastic_block_store),
@@ -93,7 +93,7 @@ impl Source {
         ];
         let (kind, disk) = sources.into_iter().find_map(|(kind, disk)| Some((kind, disk.as_ref()?)))?;
         let identities = match kind {
-            // Two images are the same if their clusters have any monitor in common.
+            // Two RBD images of one name conflict if they have any monitor in common.
             "rbd" => disk
                 .monitors
                 .iter()

@@ -75,7 +75,7 @@ impl Inventory {
         let hash = raw::labels(pod)[raw::TEMPLATE_HASH].as_str();
         let deployment = || deployment_of(&owner, hash).filter(|id| self.workloads.contains_key(id));
         let workload = self.manager(&owner).cloned().or_else(deployment).unwrap_or(owner);
-        let node = if workload.1 == "DaemonSet" { raw::home(pod) } else { None };
+        let node = if workload.1 == "DaemonSet" { raw::bound_or_pinned_node(pod) } else { None };
         let present = self.present.entry(workload).or_default();
         present.count += 1;
         present.hash = present.hash.take().or_else(|| hash.map(str::to_owned));

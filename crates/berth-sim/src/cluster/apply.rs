@@ -90,9 +90,9 @@ impl Cluster {
         self.store.scale(raw::namespace(&update.workload), &id(&update.workload), wanted.len());
         match raw::kind(&update.workload) {
             "StatefulSet" => self.update_slots(update, &present, wanted, raw::key),
-            "DaemonSet" => {
-                self.update_slots(update, &present, wanted, |pod| raw::home(pod).unwrap_or("").into())
-            }
+            "DaemonSet" => self.update_slots(update, &present, wanted, |pod| {
+                raw::bound_or_pinned_node(pod).unwrap_or("").into()
+            }),
             "Deployment" if update.new_template => {
                 self.controllers.rollouts.push(Rollout::new(&update.workload, present, wanted));
             }

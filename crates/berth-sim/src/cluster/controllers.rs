@@ -61,7 +61,7 @@ impl Cluster {
         }
         for key in keys {
             let Some(pod) = self.pod(&key) else { continue };
-            if !raw::home(&pod).is_some_and(|node| lost.contains(node)) {
+            if !raw::bound_or_pinned_node(&pod).is_some_and(|node| lost.contains(node)) {
                 continue;
             }
             self.store.remove("Pod", &key);
@@ -130,7 +130,7 @@ impl Cluster {
     pub(super) fn pod_gone(&mut self, pod: &Value) {
         let successor = self.controllers.successors.remove(raw::uid(pod));
         let has_home = |successor: &Value| {
-            raw::home(successor).is_none_or(|node| self.store.get("Node", node).is_some())
+            raw::bound_or_pinned_node(successor).is_none_or(|node| self.store.get("Node", node).is_some())
         };
         if let Some(successor) =
             successor.filter(|successor| !raw::is_daemon(successor) || has_home(successor))

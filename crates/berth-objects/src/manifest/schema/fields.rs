@@ -11,11 +11,11 @@ pub struct Type {
     pub fields: BTreeMap<&'static str, Field>,
 }
 
-/// What becomes of a field that the type does not list.
+/// How a field that the type does not list is treated.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Unlisted {
     #[default]
-    Compared,
+    CheckedForTypos,
     Closed,
     Unchecked,
     Amounts,
@@ -33,7 +33,7 @@ pub enum Role {
     /// `!name`: kept, and often indented wrongly.
     OftenMisplaced,
     /// `~name`: kept only beside another kept field.
-    Companion,
+    KeptBesideOthers,
     /// `-name`
     Dropped,
 }
@@ -86,7 +86,7 @@ fn parse(text: &'static str) -> BTreeMap<&'static str, Type> {
                 "closed" => Unlisted::Closed,
                 "unchecked" => Unlisted::Unchecked,
                 "amounts" => Unlisted::Amounts,
-                _ => Unlisted::Compared,
+                _ => Unlisted::CheckedForTypos,
             };
             types.insert(name, Type { is_kind: mark == "kind", unlisted, ..Type::default() });
             current = name;
@@ -106,7 +106,7 @@ fn parse(text: &'static str) -> BTreeMap<&'static str, Type> {
 fn field(word: &'static str) -> (&'static str, Field) {
     let (role, word) = match word.split_at_checked(1) {
         Some(("!", rest)) => (Role::OftenMisplaced, rest),
-        Some(("~", rest)) => (Role::Companion, rest),
+        Some(("~", rest)) => (Role::KeptBesideOthers, rest),
         Some(("-", rest)) => (Role::Dropped, rest),
         _ => (Role::Kept, word),
     };

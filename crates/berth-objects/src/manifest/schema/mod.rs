@@ -1,5 +1,5 @@
-//! What berth knows of each kind's fields, as data in `fields.txt`, and the two uses of it:
-//! [`slim`] drops all that scheduling does not read, and [`typos`] finds what was meant to be read.
+//! Each kind's fields, as listed in `fields.txt`. [`slim`] drops the fields that scheduling does not read,
+//! and [`typos`] finds misspellings of those that it does.
 
 mod fields;
 pub mod snapshot;
@@ -30,7 +30,8 @@ fn group(object: &Value) -> Option<&str> {
     raw::text(&object["apiVersion"]).split_once('/').map(|(group, _)| group)
 }
 
-/// Other projects reuse the names of kinds, `Job` above all. Their groups always have a dot.
+/// Whether the object is a custom resource, which may reuse the name of a built-in kind such as `Job`. The
+/// group of a CRD always has a dot.
 fn is_custom(object: &Value) -> bool {
     group(object).is_some_and(|name| name.contains('.') && kinds::collections().all(|it| it.group != name))
 }
@@ -54,19 +55,22 @@ fn slim_value(value: &mut Value, of: &Type) {
 }
 
 fn slim_fields(fields: &mut Map<String, Value>, of: &Type) {
-    let mut has_substance = false;
+    let mut is_needed = false;
     fields.retain(|name, value| match of.fields.get(name.as_str()) {
         _ if value.is_null() => false,
         None => of.unlisted == Unlisted::Amounts,
         Some(field) if field.role == Role::Dropped => false,
         Some(field) => {
-            has_substance |= field.role != Role::Companion;
-            field.inner().into_iter().for_each(|inner| slim_value(value, inner));
+            is_needed |= field.role != Role::KeptBesideOthers;
+            if let Some(inner) = field.inner() {
+                slim_value(value, inner);
+            }
             true
         }
     });
-    // The emptied object stays, so that the items after it keep their numbers in messages.
-    if !has_substance && of.unlisted != Unlisted::Amounts {
+    // An object with no field of interest is emptied and not removed, so that later items of its list keep
+    // their indexes in messages.
+    if !is_needed && of.unlisted != Unlisted::Amounts {
         fields.clear();
     }
 }

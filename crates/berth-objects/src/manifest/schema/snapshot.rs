@@ -1,4 +1,4 @@
-//! The object that heads a snapshot, and tells its format and when it was taken.
+//! A snapshot's header: its first object, which gives its format and when it was taken.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -9,14 +9,16 @@ const GROUP: &str = "berth.dev";
 const API_VERSION: &str = "berth.dev/v1";
 pub const KIND: &str = "Snapshot";
 
-/// A snapshot that is made from a plain dump has no moment of its own.
+/// `taken_at` is `None` for a snapshot made from a plain dump, whose time is unknown.
 pub fn header(taken_at: Option<Timestamp>) -> Value {
     let mut header = json!({"apiVersion": API_VERSION, "kind": KIND});
-    taken_at.into_iter().for_each(|moment| raw::set(&mut header, "takenAt", moment.to_string()));
+    if let Some(time) = taken_at {
+        raw::set(&mut header, "takenAt", time.to_string());
+    }
     header
 }
 
-/// Ends a snapshot that failed half way, and is reported by whatever reads it.
+/// The last object of a snapshot that failed half way. Every reader reports it as a problem.
 pub fn unfinished() -> Value {
     json!({"apiVersion": API_VERSION, "kind": KIND, "unfinished": true})
 }
@@ -27,7 +29,7 @@ pub fn is_header(object: &Value) -> bool {
 
 /// `None` for any object but a header.
 pub fn taken_at(object: &Value) -> Option<Timestamp> {
-    raw::time(&object["takenAt"]).filter(|_| is_header(object))
+    if is_header(object) { raw::time(&object["takenAt"]) } else { None }
 }
 
 /// The field that makes a header unusable, and why.

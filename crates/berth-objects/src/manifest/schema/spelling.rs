@@ -1,19 +1,19 @@
-//! Which known word a written one was meant to be.
+//! Suggests the known word that a misspelt one was meant to be.
 
 const NVIDIA_GPU: &str = "nvidia.com/gpu";
 
-/// The closest word, if it is within a slip or two. Case, `-` and `_` count for nothing.
+/// The closest word within one edit, or two for a long word. Case, `-` and `_` are ignored.
 pub fn nearest<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let written = fold(written);
     let scored = known.filter_map(|word| {
-        let (folded, slips) = (fold(word), if word.len() < 8 { 1 } else { 2 });
-        // As in `priorityClass` for `priorityClassName`.
+        let (folded, max_edits) = (fold(word), if word.len() < 8 { 1 } else { 2 });
+        // People often write `priorityClass` for `priorityClassName`.
         if word.ends_with("ClassName") && folded.strip_suffix("name") == Some(&written) {
             return Some((0, word));
         }
-        let distance = (written.len().abs_diff(folded.len()) <= slips)
+        let distance = (written.len().abs_diff(folded.len()) <= max_edits)
             .then(|| strsim::osa_distance(&written, &folded))?;
-        (distance <= slips).then_some((distance, word))
+        (distance <= max_edits).then_some((distance, word))
     });
     scored.min().map(|(_, word)| word)
 }
@@ -22,8 +22,8 @@ fn fold(word: &str) -> String {
     word.replace(['-', '_'], "").to_lowercase()
 }
 
-/// The resource that a name was meant to be. Any vendor may coin a name with a domain, and such names
-/// as `nvidia.com/vgpu` are real, so those get less benefit of the doubt.
+/// The resource that a name was meant to be. Any vendor may define a name with a domain, and
+/// `nvidia.com/vgpu` is a real one, so such names are corrected only to `nvidia.com/gpu`.
 pub fn resource<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let folded = fold(written);
     let (domain, name) = folded.split_once('/').unwrap_or(("", &folded));

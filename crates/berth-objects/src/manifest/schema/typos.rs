@@ -1,4 +1,4 @@
-//! Finds fields and values that were meant to bear on scheduling, and would be passed over.
+//! Finds misspelt or misplaced fields and values, which scheduling would otherwise ignore in silence.
 //!
 //! A newer Kubernetes has fields that berth has never heard of. So an unknown field is a typo only if
 //! it looks like one, or if it is written by hand in one of the few types that hardly ever grow.
@@ -16,10 +16,10 @@ use super::{
 };
 use crate::{kinds, raw};
 
-/// For each object. More would only bury the first.
+/// The most typos reported for one object. More would only hide the first.
 const MAX_TYPOS: usize = 20;
-/// A stray field was far more likely meant for `containers`.
-const UNLIKELY_HOMES: [&str; 2] = ["initContainers", "overhead"];
+/// Fields that are never suggested for a misplaced field, since `containers` is far more likely.
+const UNLIKELY_PARENTS: [&str; 2] = ["initContainers", "overhead"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Typo {
@@ -34,30 +34,35 @@ impl fmt::Display for Typo {
     }
 }
 
-/// Call it before [`slim`](super::slim), which drops the evidence.
+/// The typos in an object. Call this before [`slim`](super::slim), which drops unknown fields.
 pub fn typos(object: &Value) -> Vec<Typo> {
     if let Some((path, message)) = wrong_type(object) {
         return vec![Typo { path: path.into(), message }];
     }
     let is_stored = ["uid", "resourceVersion"].iter().all(|field| object["metadata"][field].is_string());
     let mut walk = Walk { is_stored, path: String::new(), levels: Vec::new(), typos: Vec::new() };
-    super::type_of(object).into_iter().for_each(|of| walk.value(object, of));
+    if let Some(of) = super::type_of(object) {
+        walk.value(object, of);
+    }
     walk.typos
 }
 
-/// A fault in `kind` or `apiVersion`, which would have the whole object ignored.
+/// A mistake in `kind` or `apiVersion`, which would cause the whole object to be ignored.
 fn wrong_type(object: &Value) -> Option<(&'static str, String)> {
     let kind = raw::kind(object);
     if snapshot::is_header(object) {
         return snapshot::fault(object);
     }
     if super::type_of(object).is_none() {
-        // ResourceClass was a real kind, and is two slips from ResourceClaim.
+        // ResourceClass was a real kind, and is only two edits from ResourceClaim.
         let is_suspect = !super::is_custom(object) && kind != "ResourceClass";
         let meant = spelling::nearest(kind, fields::kinds()).filter(|meant| is_suspect && *meant != kind)?;
         return Some(("kind", format!("unknown kind {kind:?}; did you mean {meant}?")));
     }
-    let meant = kinds::collections().find(|it| it.kind == kind).filter(|_| !super::is_read(object))?;
+    if super::is_read(object) {
+        return None;
+    }
+    let meant = kinds::collections().find(|it| it.kind == kind)?;
     Some((
         "apiVersion",
         format!("{} has no {kind}; did you mean {}?", object["apiVersion"], meant.api_version()),
@@ -65,10 +70,11 @@ fn wrong_type(object: &Value) -> Option<(&'static str, String)> {
 }
 
 struct Walk {
-    /// An API server has accepted the object, so what resembles nothing is new and not wrong.
+    /// Whether an API server has stored the object. If so, a field that resembles no known one is new and not
+    /// wrong.
     is_stored: bool,
     path: String,
-    /// The objects that hold the present field: each one's type, and the length of its path.
+    /// The objects around the current field: the type of each, and the length of its path.
     levels: Vec<(&'static Type, usize)>,
     typos: Vec<Typo>,
 }
@@ -114,7 +120,7 @@ impl Walk {
     }
 
     fn unknown_field(&self, name: &str, value: &Value, of: &Type) -> Option<String> {
-        // Charts leave `resources: {}` in odd places, and nothing is lost with it.
+        // Charts leave `resources: {}` in odd places, and ignoring an empty value loses nothing.
         if value.as_object().is_some_and(|it| it.is_empty()) || value.as_array().is_some_and(Vec::is_empty) {
             return None;
         }
@@ -122,15 +128,15 @@ impl Walk {
             let matters = of.fields[meant].role != Role::Dropped;
             return matters.then(|| format!("unknown field; did you mean {meant}?"));
         }
-        if let Some(home) = self.home(name) {
-            return Some(format!("not read at this level; did you mean {home}?"));
+        if let Some(path) = self.proper_path(name) {
+            return Some(format!("not read at this level; did you mean {path}?"));
         }
         let is_wrong = of.unlisted == Unlisted::Closed && !self.is_stored;
         is_wrong.then(|| format!("unknown field; expected {}", alternatives(of.fields.keys().copied())))
     }
 
-    /// The closest place where a field of this name belongs: further in, or else further out.
-    fn home(&self, name: &str) -> Option<String> {
+    /// The nearest path at which a field of this name belongs, searching inwards first and then outwards.
+    fn proper_path(&self, name: &str) -> Option<String> {
         self.levels.iter().rev().find_map(|&(of, length)| {
             let mut places = VecDeque::from([(of, self.path[..length].to_owned())]);
             while let Some((of, path)) = places.pop_front() {
@@ -138,7 +144,8 @@ impl Walk {
                     return Some(format!("{path}.{name}").trim_start_matches('.').to_owned());
                 }
                 // Backwards, so that `requests` is suggested before `limits`.
-                for (step, field) in of.fields.iter().rev().filter(|(step, _)| !UNLIKELY_HOMES.contains(step))
+                for (step, field) in
+                    of.fields.iter().rev().filter(|(step, _)| !UNLIKELY_PARENTS.contains(step))
                 {
                     let index = if ["containers", "ports", "volumes"].contains(step) { "[]" } else { "" };
                     places.extend(field.inner().map(|inner| (inner, format!("{path}.{step}{index}"))));

@@ -11,7 +11,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// For a field that the API server defaults when it is absent or empty.
+/// The text, or the default that the API server gives an absent or empty field.
 pub fn text_or<'a>(value: &'a Value, default: &'a str) -> &'a str {
     value.as_str().filter(|text| !text.is_empty()).unwrap_or(default)
 }
@@ -69,7 +69,7 @@ pub fn controller(object: &Value) -> Option<&Value> {
     items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
 }
 
-/// Empty if there is no controller.
+/// The kind of the controller, or an empty string if there is none.
 pub fn controller_kind(object: &Value) -> &str {
     controller(object).map_or("", kind)
 }
@@ -90,7 +90,7 @@ pub fn owned_by_pod(pod: &Value) -> Value {
 /// The Deployment behind a pod's controller, given the pod's [`TEMPLATE_HASH`]. A dump may lack the
 /// ReplicaSets, but each is named for its Deployment and that hash.
 pub fn deployment_name<'a>(owner_kind: &str, owner_name: &'a str, hash: Option<&str>) -> Option<&'a str> {
-    owner_name.strip_suffix(hash?)?.strip_suffix('-').filter(|_| owner_kind == "ReplicaSet")
+    if owner_kind == "ReplicaSet" { owner_name.strip_suffix(hash?)?.strip_suffix('-') } else { None }
 }
 
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
@@ -102,8 +102,8 @@ pub fn node_name(pod: &Value) -> Option<&str> {
     pod["spec"]["nodeName"].as_str().filter(|name| !name.is_empty())
 }
 
-/// A pod's node, or else the one that it is pinned to, as a DaemonSet's pods are.
-pub fn home(pod: &Value) -> Option<&str> {
+/// A pod's node, or else the node that [`pin`] has tied it to.
+pub fn bound_or_pinned_node(pod: &Value) -> Option<&str> {
     let affinity = REQUIRED_AFFINITY.split('.').fold(pod, |value, field| &value[field]);
     node_name(pod).or(affinity["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str())
 }
@@ -114,7 +114,7 @@ pub fn pin(pod: &mut Value, node: &str) {
     set(pod, REQUIRED_AFFINITY, json!({"nodeSelectorTerms": [{"matchFields": [field]}]}));
 }
 
-/// Binding leaves `nominatedNodeName` behind, where it no longer means anything.
+/// The nominated node of a pending pod. Binding leaves `nominatedNodeName` set, with no meaning.
 pub fn nominated_node(pod: &Value) -> Option<&str> {
     pod["status"]["nominatedNodeName"].as_str().filter(|name| !name.is_empty() && is_pending(pod))
 }
@@ -136,12 +136,12 @@ pub fn is_finished(pod: &Value) -> bool {
     matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
 }
 
-/// Neither finished nor terminating.
+/// Whether the pod is neither finished nor terminating.
 pub fn is_active(pod: &Value) -> bool {
     !is_finished(pod) && pod["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// In need of a node.
+/// Whether the pod is active and has no node.
 pub fn is_pending(pod: &Value) -> bool {
     node_name(pod).is_none() && is_active(pod)
 }
@@ -158,8 +158,8 @@ pub fn is_gated(pod: &Value) -> bool {
     gates(pod).next().is_some()
 }
 
-/// The field at a dotted path, made if absent. `None` if something other than an object is in the
-/// way: that stays as it is, for the decoder to report.
+/// The field at a dotted path, created if absent. `None` if a step of the path is not an object: that value
+/// is left for the decoder to report.
 fn slot<'a>(object: &'a mut Value, path: &str) -> Option<&'a mut Value> {
     path.split('.').try_fold(object, |value, field| {
         if value.is_null() {
