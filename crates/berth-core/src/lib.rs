@@ -13,6 +13,7 @@ mod fixtures;
 pub mod model;
 pub mod namespace_queue;
 pub mod plugins;
+mod policy;
 pub mod protocol;
 mod queue;
 mod schedule;
@@ -22,6 +23,7 @@ mod time;
 
 pub use config::{Config, Profile};
 pub use engine::Engine;
+pub use policy::Rank;
 pub use protocol::{Change, EngineEvent, Outcome, Write, WriteId};
 pub use schedule::preempt::work_lost;
 pub use time::Time;

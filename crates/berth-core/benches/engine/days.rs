@@ -62,7 +62,7 @@ fn old_backlog(nodes: usize) -> Cluster {
     let mut cluster = backlog(nodes);
     cluster.now = cluster.now + Duration::from_secs(600);
     cluster.settle();
-    assert!(cluster.engine.snapshot().reserved_nodes(i32::MIN) > 0);
+    assert!(cluster.engine.snapshot().reserved_nodes() > 0);
     cluster
 }
 

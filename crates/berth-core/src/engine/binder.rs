@@ -24,6 +24,7 @@ use crate::{
         filter,
         filter::{NodeView, PreparedFilters},
     },
+    policy::Rank,
     protocol::{Outcome, Write},
     snapshot::{Place, PodId, PreBindStep, Progress, Snapshot},
     time::backoff,
@@ -50,7 +51,7 @@ pub struct Binder {
 pub struct Binding {
     pub node: Name,
     pub decided: Time,
-    pub needs: Vec<PreBindStep>,
+    pub steps: Vec<PreBindStep>,
     /// Victims have paid for its room, or its gang depends on it.
     pub keeps_room: bool,
     /// The pods that are bound together or not at all, in the order in which they were placed.
@@ -58,7 +59,7 @@ pub struct Binding {
     stage: Stage,
     /// The [revision](Output::revision) at which the pod was last known to fit.
     checked: u64,
-    /// The writes for its needs that are yet to be sent, and those that are not to be sent again.
+    /// The writes for its pre-bind steps that are yet to be sent, and those that are not to be sent again.
     unsent_writes: Vec<Write>,
     sent_writes: Vec<Write>,
     /// How many of its binds have ended with no definite answer.
@@ -99,7 +100,7 @@ impl Binder {
     pub fn start(&mut self, pods: Vec<(PodId, Binding)>, snapshot: &mut Snapshot, revision: u64) {
         let group: Arc<[PodId]> = pods.iter().map(|(id, _)| *id).collect();
         for (id, binding) in pods {
-            binding.needs.iter().for_each(|need| need.reserve(snapshot, &binding.node, 1));
+            binding.steps.iter().for_each(|step| snapshot.reserve(step, &binding.node));
             self.bindings.insert(id, Binding { group: group.clone(), checked: revision, ..binding });
         }
     }
@@ -163,7 +164,7 @@ impl Binder {
         group.iter().copied().filter(|&id| self.get(id).is_some_and(Binding::awaits_sending)).collect()
     }
 
-    /// Checks one pod's node, and works out the next writes for its needs. `later` were placed after it.
+    /// Checks one pod's node, and works out the next writes for its pre-bind steps. `later` were placed after it.
     fn check(
         &mut self,
         id: PodId,
@@ -173,14 +174,14 @@ impl Binder {
     ) -> Result<Wait, Setback> {
         let Some(binding) = self.bindings.get_mut(&id) else { return Err(Setback::Outdated) };
 
-        if binding.needs.is_empty() {
+        if binding.steps.is_empty() {
             let fits = binding.checked == revision || still_fits(id, later, Wait::Nothing, snapshot);
             return if fits { Ok(Wait::Nothing) } else { Err(Setback::Outdated) };
         }
         let mut wait = Wait::Nothing;
         binding.unsent_writes.clear();
-        for need in &binding.needs {
-            match need.progress(snapshot, &binding.node) {
+        for step in &binding.steps {
+            match step.progress(snapshot, &binding.node) {
                 Progress::Ready => continue,
                 Progress::Write(write) if !binding.sent_writes.contains(&write) => {
                     binding.unsent_writes.push(*write)
@@ -343,7 +344,7 @@ impl Binder {
         (has_succeeded && !std::mem::replace(&mut binding.announced, true)).then_some(binding)
     }
 
-    /// Forgets a pod's binding. The caller releases its needs.
+    /// Forgets a pod's binding. The caller releases its pre-bind steps.
     pub fn remove(&mut self, id: PodId, out: &mut Output, now: Time) -> Option<Binding> {
         let binding = self.bindings.remove(&id)?;
         self.awaiting_claims.remove(&id);
@@ -363,8 +364,8 @@ impl Binder {
 }
 
 impl Binding {
-    pub fn new(node: Name, needs: Vec<PreBindStep>, keeps_room: bool, decided: Time) -> Self {
-        Self { node, needs, keeps_room, decided, ..Self::default() }
+    pub fn new(node: Name, steps: Vec<PreBindStep>, keeps_room: bool, decided: Time) -> Self {
+        Self { node, steps, keeps_room, decided, ..Self::default() }
     }
 
     fn awaits_sending(&self) -> bool {
@@ -389,7 +390,7 @@ fn still_fits(id: PodId, later: &[PodId], wait: Wait, snapshot: &mut Snapshot) -
     };
     snapshot.set_place(id, Place::Nowhere);
     let state = snapshot.pod(id);
-    let view = NodeView::new(snapshot, snapshot.node(node), state.pod.priority());
+    let view = NodeView::new(snapshot, snapshot.node(node), Rank::of(&state.pod.shape));
     let fits = match wait {
         _ if state.eviction.is_some() => false,
         // A volume that is half made can confuse the other filters, so they wait until it is ready.

@@ -3,62 +3,48 @@
 use super::{
     Engine,
     binder::{Binding, Setback},
-    contests::{Claimant, Stage},
-    fences::FenceState,
+    neighbours::Context,
+    pending::{Pending, State},
 };
 use crate::{
-    Time,
+    EngineEvent, Outcome, Time, Write,
     model::Condition,
     plugins::filter::ClusterEvent,
-    protocol::{EngineEvent, Outcome, Write},
-    schedule::{Assignment, Job},
+    schedule::{Assignment, Job, Plan},
     snapshot::{Place, PodId, Snapshot},
     time::backoff,
 };
 
 impl Engine {
-    /// For members that have just been assumed on their seats.
-    pub(super) fn bind(&mut self, job: &Job, assignments: Vec<Assignment>, now: Time) {
-        let Some(first) = assignments.first().map(|assignment| assignment.pod) else { return };
-        let binding = |Assignment { pod, node, needs, .. }| {
+    /// For tasks that have just been assumed on their nodes.
+    pub(super) fn bind(&mut self, job: &Job, plan: Plan, now: Time) {
+        let Some(first) = plan.assignments.first().map(|assignment| assignment.pod) else { return };
+        let binding = |Assignment { pod, node, steps, .. }| {
             self.status.cancel(pod, &mut self.out);
+            self.pending.update(pod, |pending| pending.leave_queue(State::Binding));
             let keeps_room =
-                job.gang.is_some() || job.members.iter().any(|task| task.before == Place::Nominated(node));
-            (pod, Binding::new(self.snapshot.node(node).node.name.clone(), needs, keeps_room, now))
+                job.gang.is_some() || job.tasks.iter().any(|task| task.before == Place::Nominated(node));
+            (pod, Binding::new(self.snapshot.node(node).node.name.clone(), steps, keeps_room, now))
         };
-        let bindings = assignments.into_iter().map(binding).collect();
+        let bindings = plan.assignments.into_iter().map(binding).collect();
         self.binder.start(bindings, &mut self.snapshot, self.out.revision);
         self.review_bind(first, now);
     }
 
     pub(super) fn review_bind(&mut self, id: PodId, now: Time) {
-        let Self { config, pending, contests, foreign, fences, fence_policy, .. } = self;
-        let mut contested_nodes = Vec::new();
+        let (config, pending, neighbours) = (&self.config, &self.pending, &mut self.neighbours);
         let may_take_room = |id, decided, snapshot: &Snapshot| {
-            let state = snapshot.pod(id);
-            let Some((node, pending)) = state.place.node().zip(pending.get(id)) else { return false };
-            if foreign.is_empty() {
-                return true;
-            }
-            let timeout =
-                config.profile(&state.pod.shape.scheduler_name).and_then(|it| it.preemption.fence_timeout);
-            let may_fence = timeout.is_some() && fence_policy.may_fence(&snapshot.node(node).node);
-            let claimant = Claimant {
-                id,
-                decided,
-                has_waited: pending.attempts > 1,
-                evicts: pending.evicts,
-                fence: if may_fence { fences.state(node, now) } else { FenceState::Unavailable },
-                was_exposed: fence_policy.was_exposed(node),
-            };
-            let before = contests.stage(id);
-            let may_bind = contests.review(&claimant, foreign, snapshot, now);
-            contested_nodes.extend((contests.stage(id) != before).then_some(node));
-            may_bind
+            neighbours.may_bind(id, decided, Context { config, snapshot, pending, now })
         };
-        let setbacks = self.binder.review(id, may_take_room, &mut self.snapshot, &mut self.out, now);
-        contested_nodes.into_iter().for_each(|node| self.fences.review_by(node, now));
-        setbacks.into_iter().for_each(|(id, setback)| self.give_up_node(id, setback, now));
+        for (id, setback) in self.binder.review(id, may_take_room, &mut self.snapshot, &mut self.out, now) {
+            match setback {
+                Setback::Outdated => self.decide_again(id, now),
+                Setback::Failed(error) if self.binder.is_unsent(id) => {
+                    self.bind_failed(id, "claim", error, now)
+                }
+                Setback::Failed(error) => self.bind_failed(id, "bind", error, now),
+            }
+        }
     }
 
     pub(super) fn bind_ended(&mut self, id: PodId, outcome: Outcome, now: Time) {
@@ -76,22 +62,13 @@ impl Engine {
         }
     }
 
-    /// Takes its node from a pod that is certainly not bound.
-    pub(super) fn give_up_node(&mut self, id: PodId, setback: Setback, now: Time) {
-        match setback {
-            Setback::Failed(error) => {
-                let has_claims = self.binder.is_unsent(id);
-                self.bind_failed(id, if has_claims { "claim" } else { "bind" }, error, now);
-            }
-            Setback::Outdated => {
-                let lost_contest = matches!(self.contests.stage(id), Some(Stage::Fencing(_)));
-                let node = self.snapshot.pod(id).place.node();
-                self.unassume(id, now);
-                self.queue.admit(id, &self.snapshot);
-                if let Some(node) = node.filter(|_| lost_contest) {
-                    self.mark_overtaken(id, node, now);
-                }
-            }
+    /// Takes its node from a pod whose bind is unsent, through no fault of its own.
+    pub(super) fn decide_again(&mut self, id: PodId, now: Time) {
+        let (node, had_first_claim) = (self.snapshot.pod(id).place.node(), self.neighbours.end_contest(id));
+        self.unassume(id, now);
+        self.queue.admit(id, &self.snapshot);
+        if had_first_claim && let Some(node) = node {
+            self.mark_overtaken(id, node, now);
         }
     }
 
@@ -107,24 +84,34 @@ impl Engine {
     fn unassume(&mut self, id: PodId, now: Time) {
         let Some(binding) = self.end_binding(id, now) else { return };
         let state = self.snapshot.pod(id);
-        let keeps_room = binding.keeps_room
-            && state.eviction.is_none()
-            && self.pending.get(id).is_some_and(|pending| !pending.keeps_failing());
-        let place = state.place.node().filter(|_| keeps_room).map_or(Place::Nowhere, Place::Nominated);
+        let may_keep =
+            state.eviction.is_none() && self.pending.get(id).is_some_and(|pending| !pending.keeps_failing());
+        let place = match state.place.node() {
+            Some(node) if binding.keeps_room && may_keep => Place::Nominated(node),
+            _ => Place::Nowhere,
+        };
+        self.pending.update(id, Pending::return_to_queue);
         self.snapshot.set_eviction(id, None);
         self.move_pod(id, place, now);
     }
 
-    /// Gives up what the binding had reserved.
+    /// Gives up the volumes and devices that the binding had reserved.
     pub(super) fn end_binding(&mut self, id: PodId, now: Time) -> Option<Binding> {
         let binding = self.binder.remove(id, &mut self.out, now)?;
-        self.contests.remove(id);
-        self.hold_doubtful_devices(&binding.needs, now);
-        binding.needs.iter().for_each(|need| need.reserve(&mut self.snapshot, &binding.node, -1));
-        if !binding.needs.is_empty() {
-            self.defer_parked(ClusterEvent::STORAGE | ClusterEvent::DEVICES, |_| true);
+        self.neighbours.end_contest(id);
+        if !binding.steps.is_empty() {
+            binding.steps.iter().for_each(|step| self.unconfirmed_writes.keep(step, &mut self.snapshot, now));
+            self.expire_unconfirmed_writes(now);
+            binding.steps.iter().for_each(|step| self.snapshot.release(step, &binding.node));
+            self.requeue(now).defer_all(ClusterEvent::STORAGE | ClusterEvent::DEVICES);
         }
         Some(binding)
+    }
+
+    pub(super) fn expire_unconfirmed_writes(&mut self, now: Time) {
+        if self.unconfirmed_writes.expire(&mut self.snapshot, &mut self.out, now) {
+            self.requeue(now).defer_all(ClusterEvent::DEVICES);
+        }
     }
 
     /// Reports a bind once, on the server's reply or on the watch's word, whichever comes first.
@@ -137,7 +124,7 @@ impl Engine {
             attempts: pending.attempts,
             queued: pending.queued.unwrap_or(binding.decided),
             decided: binding.decided,
-            nominated: pending.nominated,
+            nominated: pending.nomination().map(|nomination| nomination.since),
         });
     }
 }

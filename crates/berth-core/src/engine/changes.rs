@@ -1,11 +1,16 @@
-//! Takes in what the watches show.
+//! Takes in what the watches show. Pods have a file of their own.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use super::Engine;
 use crate::{
     Time,
-    model::{Key, Kind, Labels, Name, Node, Object, Pdb, Pod, Shape, StorageObject},
+    model::{
+        FENCE_TAINT, Key, Kind, Labels, Name, Node, Object, Pdb, Pod, PodGroup, Shape, StorageObject, devices,
+    },
     plugins::filter::ClusterEvent,
     protocol::Change,
 };
@@ -13,32 +18,12 @@ use crate::{
 impl Engine {
     pub fn handle_change(&mut self, change: Change, now: Time) {
         self.out.revision += 1;
-        if !keeps_failure_cache(&change) {
-            self.failure_cache.forget();
+        if !shows_in_change_log(&change) {
+            self.scheduler.forget_failures();
         }
         match change {
-            Change::Applied(Object::Node(node)) => self.apply_node(node, now),
-            Change::Applied(Object::Pod(pod)) => self.apply_pod(*pod, now),
-            Change::Applied(Object::PodDisruptionBudget(key, budget)) => self.set_budget(&key, Some(budget)),
-            Change::Applied(Object::PodGroup(kind, key, group)) => {
-                self.set_pod_group(kind, &key, Some(group))
-            }
-            Change::Applied(Object::Namespace(name, labels)) => self.set_namespace(&name, Some(labels)),
-            Change::Applied(Object::Selector(kind, key, Some(selector))) => {
-                _ = self.snapshot.selectors.insert((kind, key), selector)
-            }
-            Change::Applied(Object::Storage(kind, key, object)) => {
-                self.set_storage(kind, &key, Some(*object), now)
-            }
-            Change::Applied(Object::DaemonSet(key, template)) => self.set_daemon_set(&key, Some(template)),
-            Change::Applied(Object::DeviceClass(name, class)) => self.set_device_class(&name, Some(class)),
-            Change::Applied(Object::ResourceSlice(name, slice)) => self.set_slice(&name, Some(slice)),
-            Change::Applied(Object::ResourceClaim(claim)) => {
-                self.set_device_claim(&claim.key.clone(), Some(*claim), now)
-            }
-            Change::Applied(Object::Selector(kind, key, None)) | Change::Deleted { kind, key } => {
-                self.delete(kind, &key, now)
-            }
+            Change::Applied(object) => self.apply(object, now),
+            Change::Deleted { kind, key } => self.delete(kind, &key, now),
             Change::Listed { kind, keys } => {
                 self.snapshot.unserved.remove(&kind);
                 self.sweep(kind, &keys, now);
@@ -50,20 +35,36 @@ impl Engine {
         }
     }
 
+    fn apply(&mut self, object: Object, now: Time) {
+        match object {
+            Object::Node(node) => self.apply_node(node, now),
+            Object::Pod(pod) => self.apply_pod(*pod, now),
+            Object::PodDisruptionBudget(key, pdb) => self.set_pdb(key, Some(pdb), now),
+            Object::PodGroup(kind, key, group) => self.set_pod_group(kind, key, Some(group), now),
+            Object::Namespace(name, labels) => self.set_namespace(&name, Some(labels), now),
+            Object::Selector(kind, key, selector) => {
+                _ = set(&mut self.snapshot.selectors, (kind, key), selector)
+            }
+            Object::Storage(kind, key, object) => self.set_storage(kind, &key, Some(*object), now),
+            Object::DaemonSet(key, template) => self.set_daemon_set(key, Some(template)),
+            Object::DeviceClass(name, class) => self.set_device_class(name, Some(class), now),
+            Object::ResourceSlice(name, slice) => self.set_slice(&name, Some(slice), now),
+            Object::ResourceClaim(claim) => self.set_resource_claim(&claim.key.clone(), Some(*claim), now),
+        }
+    }
+
     fn delete(&mut self, kind: Kind, key: &Key, now: Time) {
         match kind {
-            Kind::Node => self.remove_node(&key.name),
+            Kind::Node => self.remove_node(&key.name, now),
             Kind::Pod => self.delete_pod(key, now),
-            Kind::PodDisruptionBudget => self.set_budget(key, None),
-            Kind::PodGroup(..) => self.set_pod_group(kind, key, None),
-            Kind::DaemonSet => self.set_daemon_set(key, None),
-            Kind::DeviceClass => self.set_device_class(&key.name, None),
-            Kind::ResourceSlice => self.set_slice(&key.name, None),
-            Kind::ResourceClaim => self.set_device_claim(key, None, now),
-            Kind::Namespace => self.set_namespace(&key.name, None),
-            Kind::Selector(_) => {
-                self.snapshot.selectors.remove(&(kind, key.clone()));
-            }
+            Kind::PodDisruptionBudget => self.set_pdb(key.clone(), None, now),
+            Kind::PodGroup(..) => self.set_pod_group(kind, key.clone(), None, now),
+            Kind::Namespace => self.set_namespace(&key.name, None, now),
+            Kind::Selector(_) => _ = self.snapshot.selectors.remove(&(kind, key.clone())),
+            Kind::DaemonSet => self.set_daemon_set(key.clone(), None),
+            Kind::DeviceClass => self.set_device_class(key.name.clone(), None, now),
+            Kind::ResourceSlice => self.set_slice(&key.name, None, now),
+            Kind::ResourceClaim => self.set_resource_claim(key, None, now),
             Kind::PersistentVolumeClaim
             | Kind::PersistentVolume
             | Kind::StorageClass
@@ -74,29 +75,33 @@ impl Engine {
         }
     }
 
-    /// A relist reports no deletions, so they are worked out here.
+    /// A new list reports no deletions, so they are worked out here.
     fn sweep(&mut self, kind: Kind, listed: &HashSet<Key>, now: Time) {
         let known = self.snapshot.keys(kind);
         known.iter().filter(|key| !listed.contains(key)).for_each(|key| self.delete(kind, key, now));
     }
 
-    fn set_budget(&mut self, key: &Key, budget: Option<Pdb>) {
-        if self.snapshot.budgets.get(key) != budget.as_ref() {
-            self.snapshot.budgets.remove(key);
-            self.snapshot.budgets.extend(budget.map(|budget| (key.clone(), budget)));
-            self.defer_parked(ClusterEvent::PROTECTION, |_| true);
+    fn set_pdb(&mut self, key: Key, pdb: Option<Pdb>, now: Time) {
+        if set(&mut self.snapshot.budgets, key, pdb) {
+            self.requeue(now).defer_all(ClusterEvent::PROTECTION);
         }
     }
 
-    fn set_daemon_set(&mut self, key: &Key, template: Option<Arc<Shape>>) {
-        let before = self.snapshot.daemon_sets.remove(key);
-        self.all_fences_due |= before != template;
-        self.snapshot.daemon_sets.extend(template.map(|template| (key.clone(), template)));
+    fn set_pod_group(&mut self, kind: Kind, key: Key, group: Option<PodGroup>, now: Time) {
+        if set(&mut self.snapshot.gangs.groups, (key.clone(), kind), group) {
+            self.requeue(now).gang_changed(Some(key));
+        }
     }
 
-    fn set_namespace(&mut self, name: &Name, labels: Option<Labels>) {
+    fn set_daemon_set(&mut self, key: Key, template: Option<Arc<Shape>>) {
+        if set(&mut self.snapshot.daemon_sets, key, template) {
+            self.neighbours.daemon_sets_changed();
+        }
+    }
+
+    fn set_namespace(&mut self, name: &Name, labels: Option<Labels>, now: Time) {
         if self.snapshot.set_namespace(name, labels) {
-            self.defer_parked(ClusterEvent::TOPOLOGY, |_| true);
+            self.requeue(now).defer_all(ClusterEvent::TOPOLOGY);
         }
     }
 
@@ -106,36 +111,69 @@ impl Engine {
                 Kind::PersistentVolumeClaim => pod.claim_keys().any(|claim| claim == *key),
                 _ => !pod.volumes.is_empty(),
             };
-            self.defer_parked(ClusterEvent::STORAGE, concerns);
+            self.requeue(now).defer_where(ClusterEvent::STORAGE, concerns);
             self.binder.claims_changed(&mut self.out, now);
         }
     }
 
+    fn set_device_class(&mut self, name: Name, class: Option<devices::Class>, now: Time) {
+        if set(&mut self.snapshot.devices.classes, name, class) {
+            self.requeue(now).defer_all(ClusterEvent::DEVICES);
+        }
+    }
+
+    fn set_slice(&mut self, name: &Name, slice: Option<devices::Slice>, now: Time) {
+        if self.snapshot.devices.inventory.set(name, slice) {
+            self.requeue(now).defer_all(ClusterEvent::DEVICES);
+        }
+    }
+
+    fn set_resource_claim(&mut self, key: &Key, claim: Option<devices::ResourceClaim>, now: Time) {
+        let frees_devices = self.snapshot.set_resource_claim(key, claim);
+        let concerns = |pod: &Pod| frees_devices || pod.device_claim_keys().any(|own| own == *key);
+        self.requeue(now).defer_where(ClusterEvent::DEVICES, concerns);
+        self.expire_unconfirmed_writes(now);
+        self.binder.claims_changed(&mut self.out, now);
+    }
+
     fn apply_node(&mut self, mut node: Node, now: Time) {
-        let fenced = self.remove_own_fence(&mut node);
+        // This instance's own fence is not meant for its pods.
+        let (taints, instance) = (node.taints.len(), self.config.instance());
+        node.taints.retain(|taint| taint.key != FENCE_TAINT || taint.value != instance);
+        let is_fenced = node.taints.len() < taints;
         let id = match self.snapshot.node_named(&node.name) {
             Some(known) if known.node == node => known.id,
             _ => {
                 let (id, before) = self.snapshot.set_node(node);
-                self.node_changed(id, before, now);
+                self.requeue(now).node_changed(id, before);
                 id
             }
         };
-        self.fence_seen(id, fenced, now);
+        // If the reply to the fence's write was lost, this is the only word that evictions may begin.
+        if self.neighbours.fences.seen(id, is_fenced, now) {
+            self.requeue(now).activate_nominees(id);
+        }
     }
 
-    fn remove_node(&mut self, name: &str) {
+    fn remove_node(&mut self, name: &str, now: Time) {
         if let Some(id) = self.snapshot.node_named(name).map(|state| state.id) {
-            self.wake_nominees(id);
+            self.requeue(now).activate_nominees(id);
             self.snapshot.remove_node(name);
-            self.fences.remove(id);
-            self.defer_parked(ClusterEvent::TOPOLOGY, |_| true);
+            self.neighbours.fences.remove(id);
+            self.requeue(now).defer_all(ClusterEvent::TOPOLOGY);
         }
     }
 }
 
-/// Whether a change can alter no refusal, except in ways that the snapshot's log will show.
-fn keeps_failure_cache(change: &Change) -> bool {
+/// Inserts, replaces or removes an entry. False if nothing has changed.
+fn set<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
+    let has_changed = map.remove(&key) != value;
+    map.extend(value.map(|value| (key, value)));
+    has_changed
+}
+
+/// Whether every way in which a change could alter a refusal shows in the snapshot's log of changed nodes.
+fn shows_in_change_log(change: &Change) -> bool {
     match change {
         Change::Applied(Object::Node(_)) => true,
         Change::Applied(Object::Pod(pod)) => pod.node_name.is_none() && pod.gang.is_none(),

@@ -2,18 +2,16 @@
 
 use super::{
     Engine,
-    binder::Setback,
-    evictor,
-    evictor::{Ending, Request, Terms},
-    fences::FenceState,
+    evictor::{self, Ending, Request, Terms},
+    neighbours::{Context, fences::FenceState},
     output::Timer,
 };
 use crate::{
-    Time,
+    Outcome, Time,
     config::Profile,
-    plugins::filter::ClusterEvent,
-    protocol::{EvictionReason, Outcome},
-    schedule::{Assignment, Job, preempt::Victim},
+    policy::Policy,
+    protocol::EvictionReason,
+    schedule::{Assignment, Plan, preempt::Victim},
     snapshot::PodId,
     time::backoff,
 };
@@ -22,34 +20,30 @@ use crate::{
 const TRIES: u32 = 3;
 
 impl Engine {
-    pub(super) fn mark_victims(&mut self, job: &Job, assignments: &[Assignment], now: Time) {
-        let evicts = assignments.iter().any(|assignment| !assignment.victims.is_empty());
-        for assignment in assignments {
-            self.pending.update(assignment.pod, |pending| pending.evicts |= evicts);
-            let outbid =
-                self.evictor.plan(assignment.pod, job.priority, &assignment.victims, &mut self.snapshot, now);
-            outbid.into_iter().for_each(|rival| self.queue.activate(rival));
-        }
-    }
-
     /// Lets a plan's evictions go once every nomination is stored and its fences are up, so that a restart finds
     /// out whom the room is for, and no other scheduler takes it.
-    pub(super) fn evict_if_safe(&mut self, assignments: &[Assignment], profile: &Profile, now: Time) {
-        assignments.iter().for_each(|assignment| self.review_fence(assignment.node, true, now));
-        let is_safe = |assignment: &Assignment| {
-            self.status.has_stored_nomination(assignment.pod, &self.snapshot)
-                && self.fences.state(assignment.node, now) != FenceState::Rising
+    pub(super) fn evict_if_safe(&mut self, plan: &Plan, Policy { profile, now, .. }: Policy) {
+        for &Assignment { node, .. } in &plan.assignments {
+            let context =
+                Context { config: &self.config, snapshot: &self.snapshot, pending: &self.pending, now };
+            if self.neighbours.review_fence(node, true, context) {
+                self.requeue(now).activate_nominees(node);
+            }
+        }
+        let is_safe = |&Assignment { pod, node, .. }: &Assignment| {
+            self.status.has_stored_nomination(pod, &self.snapshot)
+                && self.neighbours.fences.state(node, now) != FenceState::Rising
         };
-        if assignments.iter().any(|assignment| !assignment.victims.is_empty())
-            && (self.hold.is_some() || !assignments.iter().all(is_safe))
+        if plan.victim_pods().next().is_some()
+            && (self.startup_hold.is_on() || !plan.assignments.iter().all(is_safe))
         {
             return;
         }
-        for assignment in assignments {
-            assignment.victims.iter().for_each(|victim| {
-                self.evict(victim, assignment.pod, EvictionReason::Preemption, profile, now)
-            });
-            self.evictor.approve(assignment.pod, self.out.revision);
+        for Assignment { pod, victims, .. } in &plan.assignments {
+            victims
+                .iter()
+                .for_each(|victim| self.evict(victim, *pod, EvictionReason::Preemption, profile, now));
+            self.evictor.approve(*pod, self.out.revision);
         }
     }
 
@@ -64,18 +58,23 @@ impl Engine {
         let (unbound, pods): (Vec<_>, Vec<_>) =
             victim.pods.iter().partition(|&&id| self.binder.is_unsent(id));
         for id in unbound {
-            // It has not started, so it only loses its place.
+            // The pod has not started, so it only loses its place.
             evictor::mark(id, None, &mut self.snapshot, now);
-            self.give_up_node(id, Setback::Outdated, now);
+            self.decide_again(id, now);
             self.out.timers.set(Timer::Activate(preemptor), now);
         }
         let terms = Terms { reason, within_budget: profile.preemption.strict_budgets };
-        let victim = Victim { pods, ..victim.clone() };
-        self.evictor.queue(&victim, preemptor, terms, &mut self.snapshot, &mut self.out, now);
+        self.evictor.queue(
+            &Victim { pods, ..victim.clone() },
+            preemptor,
+            terms,
+            &mut self.snapshot,
+            &mut self.out,
+            now,
+        );
     }
 
     pub(super) fn eviction_ended(&mut self, mut request: Request, outcome: Outcome, now: Time) {
-        self.failure_cache.forget();
         let Request { victim, preemptor, .. } = request;
         let refused = match self.evictor.ended(&mut request, outcome, &self.snapshot, &mut self.out, now) {
             Ending::Evicted => return self.count_eviction(&request),
@@ -83,7 +82,7 @@ impl Engine {
             Ending::Failed { refused } => refused,
         };
         let mut keeps_victim = false;
-        if self.pending.contains(preemptor) && self.binder.get(preemptor).is_none() {
+        if self.pending.is_in_queue(preemptor) {
             let failures = self.pending.count_failure(preemptor);
             self.queue.back_off(preemptor, now + backoff(failures));
             // Choosing another victim now could end with two evicted, or waste those that have gone.
@@ -95,7 +94,7 @@ impl Engine {
         } else {
             evictor::spare(victim, refused, &mut self.snapshot, now);
         }
-        self.wake_for_spared(&[victim]);
+        self.requeue(now).victims_spared(&[victim]);
     }
 
     /// For a pod that the watch shows terminating or gone.
@@ -106,23 +105,9 @@ impl Engine {
     }
 
     fn count_eviction(&mut self, request: &Request) {
-        self.pending.update(request.preemptor, |pending| {
-            pending.lost_nominations.at_stake |= request.eviction.reason == EvictionReason::Preemption
-        });
-    }
-
-    /// Other nominees may have counted on the room of those among these pods that stay after all.
-    pub(super) fn wake_for_spared(&mut self, pods: &[PodId]) {
-        for &id in pods {
-            let spared = self.snapshot.get_pod(id).filter(|state| state.leaves_by().is_none());
-            if let Some((node, gang)) =
-                spared.and_then(|state| Some((state.place.resident_on()?, state.pod.gang_key())))
-            {
-                self.wake_nominees(node);
-                self.wake_related(id, None, ClusterEvent::ARRIVAL);
-                self.defer_parked(ClusterEvent::PROTECTION, |_| true);
-                self.gang_changed(gang);
-            }
+        if request.eviction.reason == EvictionReason::Preemption {
+            self.pending
+                .update(request.preemptor, |pending| pending.history.lost_nominations.at_stake = true);
         }
     }
 }

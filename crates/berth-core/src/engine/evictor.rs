@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     Time,
+    policy::Rank,
     protocol::{EngineEvent, Eviction, EvictionReason, Outcome},
-    schedule::preempt::Victim,
+    schedule::preempt::{Cost, Victim},
     snapshot::{PendingEviction, PodId, Snapshot},
 };
 
@@ -25,14 +26,14 @@ const LEFT_ALONE: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Evictor {
     /// By preemptor. Every member of a gang has one, with or without victims of its own.
-    plans: FxHashMap<PodId, Plan>,
+    plans: FxHashMap<PodId, PlannedVictims>,
     /// By victim, the evictions that wait in the outbox.
     queued: FxHashMap<PodId, Request>,
     /// By victim, the evictions that got no answer. The watch will show whether they landed.
     unconfirmed: FxHashMap<PodId, Request>,
 }
 
-struct Plan {
+struct PlannedVictims {
     /// Those whose evictions are yet to be sent.
     victims: Vec<Victim>,
     /// The revision at which it was checked. `None` while its evictions are held back.
@@ -59,18 +60,23 @@ impl Evictor {
     pub fn plan(
         &mut self,
         preemptor: PodId,
-        priority: i32,
+        rank: Rank,
         victims: &[Victim],
         snapshot: &mut Snapshot,
         now: Time,
     ) -> Vec<PodId> {
         let mut outbid = Vec::new();
         for &id in victims.iter().flat_map(|victim| &victim.pods) {
-            outbid.extend(planned_by(id, snapshot));
-            mark(id, Some((preemptor, priority)), snapshot, now);
+            outbid.extend(snapshot.planned_by(id));
+            mark(id, Some((preemptor, rank.priority())), snapshot, now);
         }
-        self.plans.insert(preemptor, Plan { victims: victims.to_vec(), checked: None });
+        self.plans.insert(preemptor, PlannedVictims { victims: victims.to_vec(), checked: None });
         outbid
+    }
+
+    /// The victims in a pod's plan that are yet to be evicted.
+    pub fn victims_of(&self, preemptor: PodId) -> &[Victim] {
+        self.plans.get(&preemptor).map_or(&[], |plan| &plan.victims)
     }
 
     pub fn has_plan(&self, preemptor: PodId) -> bool {
@@ -105,7 +111,7 @@ impl Evictor {
                 node: snapshot.node(node).node.name.clone(),
                 why: victim.why.clone(),
                 within_budget,
-                breaks_budget: index < victim.violations,
+                breaks_budget: index < victim.cost.violations,
                 reason,
                 requests: state.pod.shape.requests.clone(),
                 ran: state.pod.run_time(now),
@@ -135,7 +141,7 @@ impl Evictor {
     pub fn cancel_plan(&mut self, preemptor: PodId, snapshot: &mut Snapshot) -> Vec<Victim> {
         let victims = self.plans.remove(&preemptor).map(|plan| plan.victims).unwrap_or_default();
         for &id in victims.iter().flat_map(|victim| &victim.pods) {
-            if planned_by(id, snapshot) == Some(preemptor) {
+            if snapshot.planned_by(id) == Some(preemptor) {
                 snapshot.set_eviction(id, None);
                 self.queued.remove(&id);
             }
@@ -145,7 +151,7 @@ impl Evictor {
 
     /// The preemptor whose plan must be checked again before this victim's eviction is sent.
     pub fn outdated_plan(&self, victim: PodId, snapshot: &Snapshot, revision: u64) -> Option<PodId> {
-        let preemptor = self.queued.get(&victim).and(planned_by(victim, snapshot))?;
+        let preemptor = self.queued.get(&victim).and(snapshot.planned_by(victim))?;
         self.plans.get(&preemptor)?.checked.is_some_and(|checked| checked != revision).then_some(preemptor)
     }
 
@@ -155,19 +161,19 @@ impl Evictor {
         let is_running = snapshot.get_pod(victim).is_some_and(|it| {
             it.eviction.is_some() && it.pod.deletion.is_none() && it.place.resident_on().is_some()
         });
-        let is_wanted = match planned_by(victim, snapshot) {
+        let is_wanted = match snapshot.planned_by(victim) {
             _ if !is_running => false,
             Some(preemptor) => preemptor == request.preemptor && !self.is_held(preemptor),
             None => self.gang_must_go(&request, snapshot),
         };
         self.queued.remove(&victim);
         if !is_wanted {
-            if is_running && planned_by(victim, snapshot).is_none() {
+            if is_running && snapshot.planned_by(victim).is_none() {
                 snapshot.set_eviction(victim, None);
             }
             return None;
         }
-        if planned_by(victim, snapshot).is_some() || !request.committed {
+        if snapshot.planned_by(victim).is_some() || !request.committed {
             self.commit(&request, snapshot, now);
         }
         mark(victim, None, snapshot, now);
@@ -183,7 +189,7 @@ impl Evictor {
             plan.victims.retain(|victim| !victim.pods.contains(&request.victim));
         }
         for &id in request.together.iter() {
-            if let Some(other) = self.queued.get_mut(&id).filter(|_| snapshot.get_pod(id).is_some()) {
+            if let Some(other) = self.queued.get_mut(&id) {
                 other.committed = true;
                 mark(id, None, snapshot, now);
             }
@@ -263,12 +269,13 @@ impl Evictor {
     pub fn retry(&mut self, request: Request, snapshot: &mut Snapshot, now: Time) {
         let Request { eviction, victim, preemptor, together, committed, .. } = request;
         mark(victim, Some((preemptor, eviction.preemptor.priority)), snapshot, now);
-        let plan = self.plans.entry(preemptor).or_insert(Plan { victims: Vec::new(), checked: None });
+        let plan =
+            self.plans.entry(preemptor).or_insert(PlannedVictims { victims: Vec::new(), checked: None });
         plan.checked = None;
         plan.victims.push(Victim {
             pods: vec![victim],
             why: eviction.why,
-            violations: eviction.breaks_budget.into(),
+            cost: Cost::of_violations(eviction.breaks_budget.into()),
             committed: committed || together.len() > 1,
         });
     }
@@ -307,10 +314,6 @@ pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, snapshot: &mut Snap
     snapshot.set_eviction(victim, Some(PendingEviction { gone_by, planned_by }));
 }
 
-fn planned_by(victim: PodId, snapshot: &Snapshot) -> Option<PodId> {
-    Some(snapshot.get_pod(victim)?.eviction?.planned_by?.0)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -336,10 +339,9 @@ mod tests {
         let victims = ["x", "y"]
             .map(|name| add(&mut snapshot, Pod { gang: gang.clone(), ..pod(name, 2) }, Place::Bound(NODE)));
         let preemptor = add(&mut snapshot, pod("p", 4), Place::Nominated(NODE));
-        let victim =
-            |pods: &[PodId]| Victim { pods: pods.into(), why: "".into(), violations: 0, committed: false };
+        let victim = |pods: &[PodId]| Victim { pods: pods.into(), ..Victim::default() };
         let plan: Vec<_> = victims.chunks(if gang.is_some() { 2 } else { 1 }).map(victim).collect();
-        evictor.plan(preemptor, 1, &plan, &mut snapshot, at(0));
+        evictor.plan(preemptor, Rank::default(), &plan, &mut snapshot, at(0));
         let terms = Terms { reason: EvictionReason::Preemption, within_budget: false };
         plan.iter()
             .for_each(|victim| evictor.queue(victim, preemptor, terms, &mut snapshot, &mut out, at(0)));

@@ -1,18 +1,39 @@
-//! What a driver asks in order to stay in step with the API server, and with the instance that leads
-//! before or after it.
+//! What a driver calls in order to stay in step with the instance that leads before or after it.
 
-use super::Engine;
-use crate::{
-    Time,
-    model::Key,
-    snapshot::{Place, PodId},
+use super::{
+    Engine,
+    pending::{Pending, State},
 };
+use crate::{Time, model::Key};
 
 impl Engine {
+    /// Begins the [start-up hold](super::startup_hold): nothing is bound or evicted until [`release`](Self::release).
+    pub fn hold(&mut self) {
+        self.startup_hold.begin();
+    }
+
+    pub fn release(&mut self, now: Time) {
+        let Some(held_back) = self.startup_hold.end(&self.snapshot) else { return };
+        for (id, place) in held_back {
+            if self.pending.get(id).is_some_and(|pending| matches!(pending.state, State::HeldBack(_))) {
+                self.pending.update(id, Pending::return_to_queue);
+                self.snapshot.set_eviction(id, None);
+                self.move_pod(id, place, now);
+                self.queue.admit(id, &self.snapshot);
+            }
+        }
+        for id in self.pending.ids() {
+            // Stale claims were not deallocated during the hold either.
+            if self.evictor.is_held(id) || !self.snapshot.pod(id).pod.device_claims.is_empty() {
+                self.queue.activate(id);
+            }
+        }
+    }
+
     /// From now on nothing is decided, and the only writes are the binds that are decided already.
     pub fn stop(&mut self) {
         self.is_stopping = true;
-        self.fences.cancel_writes();
+        self.neighbours.fences.cancel_writes();
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -21,7 +42,7 @@ impl Engine {
 
     /// For an engine that has stopped, and has no write in flight.
     pub fn lift_fences(&mut self, now: Time) {
-        self.fences.lift_all(now);
+        self.neighbours.fences.lift_all(now);
     }
 
     pub fn has_pending(&self) -> bool {
@@ -46,17 +67,5 @@ impl Engine {
     pub fn newest_pod_version(&self) -> u64 {
         let versions = self.snapshot.pods().filter_map(|(_, state)| state.pod.resource_version.parse().ok());
         versions.max().unwrap_or(0)
-    }
-
-    /// Until we have tried a pod ourselves, its nomination is another leader's, and stands.
-    pub(super) fn inherit_nomination(&mut self, id: PodId, now: Time) {
-        if self.pending.get(id).is_none_or(|pending| pending.attempts > 0) {
-            return;
-        }
-        self.follow_watch(id, now);
-        let nominated = matches!(self.snapshot.pod(id).place, Place::Nominated(_)).then_some(now);
-        self.pending.update(id, |pending| {
-            (pending.nominated, pending.evicts, pending.room_due) = (nominated, nominated.is_some(), now);
-        });
     }
 }

@@ -1,55 +1,49 @@
-//! The state machine that ties snapshot, queue, placer and planner together.
+//! The state machine that carries out the scheduler's decisions.
+//!
+//! [`Engine`] routes. The state is in its parts, each a type of its own: [`binder`], [`evictor`], [`status`],
+//! [`neighbours`], [`startup_hold`], [`pending`] and [`unconfirmed_writes`]. They ask for API calls and timers through
+//! [`output`]. The other files route one thing each: a change, a decision, a write or an outcome.
 
 mod attempt;
 mod binder;
 mod binding;
 mod changes;
-mod contests;
-mod devices;
-mod dry_run;
 mod eviction;
 mod evictor;
-mod fence_policy;
-mod fences;
-mod foreign;
 mod gangs;
 mod handover;
 mod neighbours;
 mod output;
 mod pending;
 mod pods;
-mod preemption_limits;
-mod requeue;
 mod startup_hold;
 mod status;
+mod unconfirmed_writes;
 mod writes;
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 pub use self::binder::LATEST_LANDING;
-pub(crate) use self::{attempt::Decision, dry_run::DryRun};
 use self::{
     binder::Binder,
-    contests::Contests,
     evictor::Evictor,
-    fence_policy::FencePolicy,
-    fences::Fences,
-    foreign::ForeignPods,
+    neighbours::Neighbours,
     output::{Output, Timer},
     pending::PendingPods,
+    startup_hold::StartupHold,
     status::StatusSync,
+    unconfirmed_writes::UnconfirmedWrites,
     writes::{InFlight, Recheck},
 };
 pub use crate::queue::QueueSizes;
 use crate::{
     Config, EngineEvent, Time, WriteId,
-    model::{Key, Name},
     protocol::PodRef,
-    queue::Queue,
-    schedule::{diagnosis::Tallies, failure_cache::FailureCache, place::Placer, preempt},
-    snapshot::{Cursor, PodId, Snapshot},
+    queue::{Queue, Requeue},
+    schedule::Scheduler,
+    snapshot::{Place, PodId, Snapshot},
     time::backoff,
 };
 
@@ -72,27 +66,14 @@ pub struct Engine {
     config: Arc<Config>,
     snapshot: Snapshot,
     queue: Queue,
-    placer: Placer,
-    planning: preempt::Memory,
+    scheduler: Scheduler,
     pending: PendingPods,
     binder: Binder,
+    unconfirmed_writes: UnconfirmedWrites,
     evictor: Evictor,
     status: StatusSync,
-    foreign: ForeignPods,
-    contests: Contests,
-    fences: Fences,
-    fence_policy: FencePolicy,
-    /// Which nodes have changed since their fences were reviewed, and whether all are due in any case.
-    fence_cursor: Cursor,
-    all_fences_due: bool,
-    /// For each profile with a limit on evictions, when its latest victims were chosen.
-    recent_evictions: FxHashMap<Name, VecDeque<Time>>,
-    doubts: Vec<devices::UnconfirmedWrite>,
-    /// The gangs that have had a member parked since they last changed.
-    parked_gangs: FxHashSet<Key>,
-    tallies: Tallies,
-    failure_cache: FailureCache,
-    hold: Option<startup_hold::Hold>,
+    neighbours: Neighbours,
+    startup_hold: StartupHold,
     is_stopping: bool,
 
     out: Output,
@@ -104,19 +85,14 @@ pub struct Engine {
 impl Engine {
     pub fn new(config: Config) -> Self {
         let config = Arc::new(config);
-        Self {
-            placer: Placer::new(config.clone()),
-            planning: preempt::Memory::new(config.caches),
-            config,
-            ..Self::default()
-        }
+        Self { scheduler: Scheduler::new(config.clone()), config, ..Self::default() }
     }
 
     /// Checks one waiting write again, handles one timer or decides one pod. False if there was nothing to do.
     pub fn step(&mut self, now: Time) -> bool {
         if !self.config.caches {
             self.snapshot.forget_caches();
-            (self.tallies, self.failure_cache) = Default::default();
+            self.scheduler.forget_refusals();
         }
         self.out.revision += 1;
         let stepped =
@@ -137,30 +113,29 @@ impl Engine {
 
     fn run_timer(&mut self, now: Time) -> bool {
         let Some(timer) = self.out.timers.pop_due(now) else { return false };
-        self.failure_cache.forget();
         match timer {
             Timer::Bind(pod) => self.review_bind(pod, now),
             Timer::Activate(pod) => self.queue.activate(pod),
-            Timer::SettleDoubts => self.settle_doubts(now),
+            Timer::UnconfirmedWrites => self.expire_unconfirmed_writes(now),
             Timer::Report(pod) => {
                 if let Some(state) = self.snapshot.get_pod(pod) {
                     self.status.retry(pod, &state.pod, &mut self.out);
                 }
             }
-            Timer::Disband(_) if self.hold.is_some() => self.out.timers.set(timer, now + backoff(1)),
-            Timer::Disband(pod) => self.evict_partial_gang(pod, now),
+            Timer::PartialGang(_) if self.startup_hold.is_on() => {
+                self.out.timers.set(timer, now + backoff(1))
+            }
+            Timer::PartialGang(pod) => self.evict_partial_gang(pod, now),
         }
         true
     }
 
     fn decide_next(&mut self, now: Time) -> bool {
-        if self.hold.as_ref().is_some_and(startup_hold::Hold::is_full) {
+        if self.startup_hold.is_full() {
             return false;
         }
-        let could_host =
-            |node, group: &_| requeue::could_host(&self.snapshot, &self.config, node, group, now);
-        let Some(pod) = self.queue.pop(now, could_host) else { return false };
-        if !self.is_seated(pod) {
+        let Some(pod) = self.requeue(now).pop() else { return false };
+        if self.pending.is_in_queue(pod) {
             self.attempt(pod, now);
         }
         true
@@ -176,7 +151,7 @@ impl Engine {
 
     /// The next deadline other than the periodic retry of waiting pods, which never ends.
     pub fn next_awaited(&self) -> Option<Time> {
-        [self.out.timers.next_due(), self.fences.next_due(), self.queue.next_alarm()]
+        [self.out.timers.next_due(), self.neighbours.fences.next_due(), self.queue.next_alarm()]
             .into_iter()
             .flatten()
             .min()
@@ -191,11 +166,26 @@ impl Engine {
     }
 
     pub fn fenced_nodes(&self) -> usize {
-        self.fences.count_up()
+        self.neighbours.fences.count_up()
     }
 
     pub fn overdue_fences(&self, now: Time) -> usize {
-        self.fences.count_overdue(now)
+        self.neighbours.fences.count_overdue(now)
+    }
+
+    /// Hands over what `explain` needs in order to decide a job by itself.
+    pub(crate) fn into_parts(self) -> (Arc<Config>, Snapshot, Scheduler) {
+        (self.config, self.snapshot, self.scheduler)
+    }
+
+    fn requeue(&mut self, now: Time) -> Requeue<'_> {
+        Requeue { queue: &mut self.queue, snapshot: &self.snapshot, config: &self.config, now }
+    }
+
+    /// Moves a pod, and wakes those that this concerns.
+    fn move_pod(&mut self, id: PodId, place: Place, now: Time) {
+        let before = self.snapshot.set_place(id, place);
+        self.requeue(now).pod_moved(id, before);
     }
 
     fn pod_ref(&self, id: PodId) -> PodRef {

@@ -75,10 +75,10 @@ impl Outbox {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Timer {
-    SettleDoubts,
+    UnconfirmedWrites,
     Bind(PodId),
     Report(PodId),
-    Disband(PodId),
+    PartialGang(PodId),
     Activate(PodId),
 }
 

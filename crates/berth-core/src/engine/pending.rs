@@ -2,35 +2,80 @@
 
 use rustc_hash::FxHashMap;
 
-use super::preemption_limits::LostNominations;
-use crate::{Time, snapshot::PodId};
+use crate::{Time, schedule::History, snapshot::PodId};
 
 #[derive(Default)]
 pub struct PendingPods(FxHashMap<PodId, Pending>);
 
 #[derive(Default)]
 pub struct Pending {
+    pub state: State,
+    pub history: History,
     /// When it was first free to be scheduled.
     pub queued: Option<Time>,
     pub attempts: u32,
-    /// Binds and evictions that have failed.
+    /// How many of its binds and evictions have failed.
     pub failures: u32,
-    /// When it first found no room.
-    pub waiting_since: Option<Time>,
-    /// When it got its present nomination.
-    pub nominated: Option<Time>,
-    /// Its nomination has victims, and does not only wait for pods that were leaving anyway.
+    /// When its gang's running members are evicted, if the gang stays below its minimum.
+    pub gang_deadline: Option<Time>,
+}
+
+/// `docs/architecture.md` draws the transitions. In the first two states the pod is in the scheduling queue.
+#[derive(Clone, Copy, Default, PartialEq, Debug)]
+pub enum State {
+    /// It has no node, though it may have reserved room.
+    #[default]
+    Waiting,
+    /// It waits for pods to leave its node.
+    Nominated(Nomination),
+    /// It fits a node, and keeps the room until the start-up hold ends.
+    HeldBack(Option<Nomination>),
+    /// It is assumed on a node, and the binder has it.
+    Binding(Option<Nomination>),
+}
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub struct Nomination {
+    pub since: Time,
+    /// It has victims, and does not only wait for pods that were leaving anyway.
     pub evicts: bool,
-    /// When the last pod that it has waited for was due to be gone.
-    pub room_due: Time,
-    /// Another scheduler has given room that this pod could have used to a pod that should have come after it.
-    pub overtaken: bool,
-    pub lost_nominations: LostNominations,
-    /// When its gang is given up on, if that stays half started.
-    pub disband_at: Option<Time>,
 }
 
 impl Pending {
+    /// The nomination that it has, or that it had when it found room.
+    pub fn nomination(&self) -> Option<Nomination> {
+        match self.state {
+            State::Waiting => None,
+            State::Nominated(nomination) => Some(nomination),
+            State::HeldBack(nomination) | State::Binding(nomination) => nomination,
+        }
+    }
+
+    pub fn evicts(&self) -> bool {
+        self.nomination().is_some_and(|nomination| nomination.evicts)
+    }
+
+    /// Whether it may be decided.
+    pub fn is_in_queue(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Nominated(_))
+    }
+
+    /// Goes on to `HeldBack` or `Binding`.
+    pub fn leave_queue(&mut self, state: fn(Option<Nomination>) -> State) {
+        self.state = state(self.nomination());
+    }
+
+    pub fn return_to_queue(&mut self) {
+        self.state = self.nomination().map_or(State::Waiting, State::Nominated);
+    }
+
+    /// For a nomination that is `new`, or stands. A pod that has evicted once keeps the claim that this gave it.
+    pub fn nominate(&mut self, is_new: bool, evicts: bool, now: Time) {
+        let since = if is_new { Some(now) } else { self.nomination().map(|nomination| nomination.since) };
+        let evicts = evicts || self.evicts();
+        self.state = since.map_or(State::Waiting, |since| State::Nominated(Nomination { since, evicts }));
+    }
+
     /// A preemptor keeps the room that its victims paid for, and a gang its start, through a few failures.
     pub fn keeps_failing(&self) -> bool {
         self.failures > 5
@@ -46,6 +91,10 @@ impl PendingPods {
         self.0.contains_key(&id)
     }
 
+    pub fn is_in_queue(&self, id: PodId) -> bool {
+        self.get(id).is_some_and(Pending::is_in_queue)
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = PodId> {
         self.0.keys().copied()
     }
@@ -54,13 +103,9 @@ impl PendingPods {
         self.0.get(&id)
     }
 
-    pub fn get_mut(&mut self, id: PodId) -> Option<&mut Pending> {
-        self.0.get_mut(&id)
-    }
-
-    /// Does nothing for a pod that is no longer pending.
-    pub fn update(&mut self, id: PodId, change: impl FnOnce(&mut Pending)) {
-        self.0.entry(id).and_modify(change);
+    /// `None` for a pod that is no longer pending.
+    pub fn update<T>(&mut self, id: PodId, change: impl FnOnce(&mut Pending) -> T) -> Option<T> {
+        self.0.get_mut(&id).map(change)
     }
 
     /// Counts a failed write. Returns how many the pod has had.
@@ -75,5 +120,22 @@ impl PendingPods {
 
     pub fn remove(&mut self, id: PodId) {
         self.0.remove(&id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::at;
+
+    #[test]
+    fn a_nominee_whose_bind_fails_is_a_nominee_again() {
+        let mut pending = Pending::default();
+        pending.nominate(true, true, at(1));
+        pending.nominate(false, false, at(2));
+        pending.leave_queue(State::Binding);
+        assert!(!pending.is_in_queue());
+        pending.return_to_queue();
+        assert_eq!(pending.state, State::Nominated(Nomination { since: at(1), evicts: true }));
     }
 }

@@ -1,19 +1,22 @@
 //! Takes in what the watch shows of pods.
 
-use super::Engine;
+use super::{
+    Engine,
+    pending::{Nomination, State},
+};
 use crate::{
     Time,
     model::{Key, Phase, Pod},
     plugins::filter::ClusterEvent,
     protocol::EngineEvent,
-    snapshot::{Place, PodId},
+    snapshot::{NodeId, Place, PodId},
 };
 
 impl Engine {
     pub(super) fn apply_pod(&mut self, pod: Pod, now: Time) {
         let over = pod.phase.is_terminal() || (pod.node_name.is_none() && pod.deletion.is_some());
         let known = self.snapshot.pod_id(&pod.key).filter(|&id| self.snapshot.pod(id).pod.uid == pod.uid);
-        if let Some(id) = known.filter(|_| !over) {
+        if !over && let Some(id) = known {
             return self.update_pod(id, pod, now);
         }
         // Only a pod that was known alive, or every list would report the old ones again.
@@ -24,7 +27,7 @@ impl Engine {
         self.delete_pod(&pod.key, now);
         if pod.phase == Phase::Succeeded {
             self.snapshot.gangs.set_succeeded(&pod.key, pod.gang_key());
-            self.gang_changed(pod.gang_key());
+            self.requeue(now).gang_changed(pod.gang_key());
         } else if !over {
             self.add_pod(pod, now);
         }
@@ -32,14 +35,14 @@ impl Engine {
 
     pub(super) fn delete_pod(&mut self, key: &Key, now: Time) {
         let succeeded_in = self.snapshot.gangs.set_succeeded(key, None);
-        self.gang_changed(succeeded_in);
+        self.requeue(now).gang_changed(succeeded_in);
         let Some(id) = self.snapshot.pod_id(key) else { return };
         self.victim_left(id, now);
-        self.track_neighbours(id, None, true, now);
+        self.neighbours.pod_seen(id, Some(&self.snapshot.pod(id).pod), None, &self.config, now);
         self.forget(id, now);
         self.move_pod(id, Place::Nowhere, now);
         let gang = self.snapshot.remove_pod(id).and_then(|state| state.pod.gang_key());
-        self.gang_changed(gang);
+        self.requeue(now).gang_changed(gang);
     }
 
     fn add_pod(&mut self, pod: Pod, now: Time) {
@@ -52,9 +55,10 @@ impl Engine {
             self.enqueue(id, now);
         } else {
             self.follow_watch(id, now);
-            self.gang_changed(self.snapshot.pod(id).pod.gang_key());
+            let gang = self.snapshot.pod(id).pod.gang_key();
+            self.requeue(now).gang_changed(gang);
         }
-        self.track_neighbours(id, None, false, now);
+        self.neighbours.pod_seen(id, None, Some(&self.snapshot.pod(id).pod), &self.config, now);
     }
 
     fn update_pod(&mut self, id: PodId, pod: Pod, now: Time) {
@@ -72,12 +76,12 @@ impl Engine {
         let unready = before.ready && !pod.ready;
         let more_room =
             changed || pod.deletion != before.deletion || pod.do_not_preempt != before.do_not_preempt;
-        gangs.into_iter().flatten().for_each(|gang| self.gang_changed(gang));
+        gangs.into_iter().flatten().for_each(|gang| self.requeue(now).gang_changed(gang));
         if unready {
-            self.defer_parked(ClusterEvent::PROTECTION, |_| true);
+            self.requeue(now).defer_all(ClusterEvent::PROTECTION);
         }
         if more_room {
-            self.pod_changed(id, &before, now);
+            self.requeue(now).pod_changed(id, &before);
         }
         if is_leaving {
             self.victim_left(id, now);
@@ -99,7 +103,36 @@ impl Engine {
         } else {
             self.follow_watch(id, now);
         }
-        self.track_neighbours(id, Some(&before), false, now);
+        let state = self.snapshot.pod(id);
+        if self.neighbours.pod_seen(id, Some(&before), Some(&state.pod), &self.config, now)
+            && let Some(node) = state.place.resident_on()
+            && let Some(overtaken) = self.requeue(now).overtaken_by(id, node)
+        {
+            self.mark_overtaken(overtaken, node, now);
+        }
+    }
+
+    /// Lets a pod reserve a node without waiting for `reserveAfter`, starting with the one that it has lost.
+    /// Another scheduler takes freed room before a fence could go up, so the pod could otherwise wait for ever.
+    pub(super) fn mark_overtaken(&mut self, id: PodId, node: NodeId, now: Time) {
+        self.pending.update(id, |pending| pending.history.overtaken = true);
+        if self.snapshot.pod(id).place == Place::Nowhere && self.snapshot.existing_node(node).is_some() {
+            self.move_pod(id, Place::Reserved(node), now);
+            self.queue.activate(id);
+        }
+    }
+
+    /// Until this engine has tried a pod itself, the pod's nomination is another leader's, and stands.
+    fn inherit_nomination(&mut self, id: PodId, now: Time) {
+        if self.pending.get(id).is_none_or(|pending| pending.attempts > 0) {
+            return;
+        }
+        self.follow_watch(id, now);
+        let state = match self.snapshot.pod(id).place {
+            Place::Nominated(_) => State::Nominated(Nomination { since: now, evicts: true }),
+            _ => State::Waiting,
+        };
+        self.pending.update(id, |pending| (pending.state, pending.history.room_due) = (state, now));
     }
 
     fn status_seen(&mut self, id: PodId) {
@@ -111,13 +144,13 @@ impl Engine {
         let pod = &self.snapshot.pod(id).pod;
         self.queue.admit(id, &self.snapshot);
         self.out.events.push_back(EngineEvent::Queued { gated: pod.gated });
-        if let Some(pending) = self.pending.get_mut(id).filter(|_| !pod.gated) {
-            pending.queued.get_or_insert(now);
+        if !pod.gated {
+            self.pending.update(id, |pending| *pending.queued.get_or_insert(now));
         }
     }
 
     /// Puts a pod where its object says that it is.
-    pub(super) fn follow_watch(&mut self, id: PodId, now: Time) {
+    fn follow_watch(&mut self, id: PodId, now: Time) {
         let pod = &self.snapshot.pod(id).pod;
         let place = match (pod.node_name.clone(), pod.status.nominated_node_name.clone()) {
             (Some(node), _) => Place::Bound(self.snapshot.slot(&node)),
@@ -133,10 +166,12 @@ impl Engine {
             return;
         }
         for victim in self.evictor.cancel_plan(id, &mut self.snapshot) {
-            self.wake_for_spared(&victim.pods);
+            self.requeue(now).victims_spared(&victim.pods);
         }
-        if let Some(node) = self.snapshot.pod(id).place.node().filter(|&node| self.fences.contains(node)) {
-            self.fences.review_by(node, now);
+        if let Some(node) =
+            self.snapshot.pod(id).place.node().filter(|&node| self.neighbours.fences.contains(node))
+        {
+            self.neighbours.fences.review_by(node, now);
         }
         self.end_binding(id, now);
         self.pending.remove(id);

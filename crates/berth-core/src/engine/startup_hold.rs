@@ -1,71 +1,61 @@
-//! Work that can be done while a new leader waits for its predecessor's last binds.
+//! The work that can be done while a new leader waits for its predecessor's last binds.
 //!
 //! Nothing is bound or evicted meanwhile, but plans are made and nominations stored, which is most of a
-//! preemption's delay. A pod that fits only keeps its room, so that the plans after it are right. When
-//! the hold ends, every such pod is decided again, and every plan is checked before its evictions.
+//! preemption's delay. A pod that fits only keeps its room, so that the plans after it are right. When the hold
+//! ends, every such pod is decided again, and every plan is checked before its evictions.
 
 use std::collections::BTreeMap;
 
-use super::Engine;
-use crate::{
-    Time,
-    schedule::{Assignment, Job},
-    snapshot::{Place, PodId},
-};
+use crate::snapshot::{Place, PodId, Snapshot};
 
-/// Deciding twice gains nothing, so no more is decided once this many pods only wait to be bound.
-const MAX_SEATED: usize = 512;
+/// Deciding a pod twice gains nothing, so no more is decided once this many only wait to be bound.
+const MAX_HELD_BACK: usize = 512;
 
+/// While it is on, it has the pods that are held back, each with where it was before.
 #[derive(Default)]
-pub(super) struct Hold {
-    /// Each with where it was before.
-    seated: BTreeMap<PodId, Place>,
-}
+pub struct StartupHold(Option<BTreeMap<PodId, Place>>);
 
-impl Hold {
+impl StartupHold {
+    pub fn begin(&mut self) {
+        self.0.get_or_insert_default();
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn is_full(&self) -> bool {
-        self.seated.len() >= MAX_SEATED
+        self.0.as_ref().is_some_and(|pods| pods.len() >= MAX_HELD_BACK)
+    }
+
+    pub fn hold_back(&mut self, id: PodId, before: Place) {
+        self.0.get_or_insert_default().insert(id, before);
+    }
+
+    /// Returns the pods that were held back, each with the place to go back to. `None` if it was not on.
+    pub fn end(&mut self, snapshot: &Snapshot) -> Option<Vec<(PodId, Place)>> {
+        let place = |before: Place| match before {
+            Place::Nominated(node) if snapshot.existing_node(node).is_some() => before,
+            _ => Place::Nowhere,
+        };
+        Some(self.0.take()?.into_iter().map(|(id, before)| (id, place(before))).collect())
     }
 }
 
-impl Engine {
-    /// From now on, nothing is bound or evicted until [`release`](Self::release).
-    pub fn hold(&mut self) {
-        self.hold.get_or_insert_default();
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
 
-    pub fn release(&mut self, now: Time) {
-        let Some(Hold { seated }) = self.hold.take() else { return };
-        for (id, before) in
-            seated.into_iter().filter(|(id, _)| self.pending.contains(*id)).collect::<Vec<_>>()
-        {
-            if matches!(self.snapshot.pod(id).place, Place::Assumed(_) | Place::Nowhere) {
-                // Its old node may have gone since.
-                let before =
-                    before.nominated_to().filter(|&node| self.snapshot.existing_node(node).is_some());
-                self.snapshot.set_eviction(id, None);
-                self.move_pod(id, before.map_or(Place::Nowhere, Place::Nominated), now);
-            }
-            self.queue.admit(id, &self.snapshot);
-        }
-        for id in self.pending.ids() {
-            // A stale claim is not deallocated during the hold either.
-            if self.evictor.is_held(id) || !self.snapshot.pod(id).pod.device_claims.is_empty() {
-                self.queue.activate(id);
-            }
-        }
-    }
-
-    /// In place of a bind.
-    pub(super) fn seat_until_release(&mut self, job: &Job, assignments: &[Assignment], now: Time) {
-        self.settle_members(job, assignments, Place::Assumed, now);
-        if let Some(hold) = &mut self.hold {
-            job.members.iter().for_each(|task| _ = hold.seated.entry(task.id).or_insert(task.before));
-        }
-    }
-
-    /// Such a pod looks like a resident, and must not be decided again before the release.
-    pub(super) fn is_seated(&self, id: PodId) -> bool {
-        self.hold.as_ref().is_some_and(|hold| hold.seated.contains_key(&id))
+    #[test]
+    fn a_pod_goes_back_to_its_nomination_only_if_that_node_still_exists() {
+        let (mut hold, mut snapshot) = (StartupHold::default(), one_node(4));
+        let [here, lost] =
+            ["here", "lost"].map(|name| add(&mut snapshot, pod(name, 1), Place::Assumed(NODE)));
+        hold.begin();
+        hold.hold_back(here, Place::Nominated(NODE));
+        hold.hold_back(lost, Place::Nominated(NODE + 1));
+        assert_eq!(hold.end(&snapshot), Some(vec![(here, Place::Nominated(NODE)), (lost, Place::Nowhere)]));
+        assert!(!hold.is_on());
     }
 }

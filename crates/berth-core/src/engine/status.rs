@@ -126,7 +126,7 @@ impl StatusSync {
 
 impl PodStatus {
     fn queue_write(&mut self, id: PodId, pod: &Pod, out: &mut Output) {
-        let Some(wanted) = self.wanted.as_ref().filter(|_| self.in_flight.is_none()) else { return };
+        let (Some(wanted), None) = (&self.wanted, &self.in_flight) else { return };
         // Evictions may be waiting for a nomination. A condition alone can wait until there is slack.
         let is_urgent = wanted.nominated_node_name != self.stored.nominated_node_name
             || (self.in_doubt && wanted.nominated_node_name.is_some());

@@ -1,14 +1,15 @@
 //! Turns the calls that wait into writes, and routes each outcome to the part that asked for it.
 
-use super::{Engine, evictor::Request, output::Call};
+use super::{Engine, evictor::Request, neighbours::Context, output::Call};
 use crate::{
-    Time,
+    EngineEvent, Time,
     model::{
         Name,
         devices::{ClaimEdit, ClaimWrite},
     },
     protocol::{Outcome, Write, WriteId},
     snapshot::PodId,
+    time::backoff,
 };
 
 /// What a write was for.
@@ -70,9 +71,13 @@ impl Engine {
     /// the watches are not `in_sync`.
     pub fn poll_fence(&mut self, in_sync: bool, now: Time) -> Option<(WriteId, Write)> {
         if !self.is_stopping {
-            self.review_fences(in_sync, now);
+            let context =
+                Context { config: &self.config, snapshot: &self.snapshot, pending: &self.pending, now };
+            for node in self.neighbours.review_fences(in_sync, context) {
+                self.requeue(now).activate_nominees(node);
+            }
         }
-        let (node, up) = self.fences.take_write()?;
+        let (node, up) = self.neighbours.fences.take_write()?;
         let node = self.snapshot.node(node).node.name.clone();
         let write = Write::Fence { node: node.clone(), instance: self.config.instance(), up };
         Some(self.track(write, InFlight::Fence(node, up)))
@@ -88,7 +93,7 @@ impl Engine {
             }
             Call::Deallocate(id, key) => {
                 let claims = &self.snapshot.devices.claims;
-                let claim = claims.get(&key).filter(|_| claims.is_deallocating(&key))?;
+                let claim = claims.get(&key).filter(|claim| claims.is_deallocating(&claim.key))?;
                 (Write::DeviceClaim(ClaimWrite::new(claim, ClaimEdit::Deallocate)), InFlight::Deallocate(id))
             }
             Call::Status(id) => {
@@ -96,7 +101,7 @@ impl Engine {
             }
             Call::Evict(id) => {
                 let Some(request) = self.evictor.take(id, &mut self.snapshot, now) else {
-                    self.wake_for_spared(&[id]);
+                    self.requeue(now).victims_spared(&[id]);
                     return None;
                 };
                 (Write::Evict(Box::new(request.eviction.clone())), InFlight::Evict(Box::new(request)))
@@ -123,9 +128,32 @@ impl Engine {
             }
             Some(InFlight::Deallocate(pod)) => self.deallocation_ended(pod, outcome, now),
             Some(InFlight::Evict(request)) => self.eviction_ended(*request, outcome, now),
-            Some(InFlight::Fence(node, up)) => self.fence_ended(&node, up, outcome, now),
+            Some(InFlight::Fence(node, up)) => self.fence_ended(node, up, outcome, now),
             None => {}
         }
+    }
+
+    /// The pod's next attempt sends a failed deallocation again.
+    fn deallocation_ended(&mut self, id: PodId, outcome: Outcome, now: Time) {
+        if let Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) = outcome
+            && self.pending.is_in_queue(id)
+        {
+            self.queue.back_off(id, now + backoff(self.pending.count_failure(id)));
+            self.out.write_failed(&self.snapshot.pod(id).pod, "deallocate", error);
+        }
+    }
+
+    fn fence_ended(&mut self, name: Name, up: bool, outcome: Outcome, now: Time) {
+        let Some(node) = self.snapshot.node_named(&name).map(|state| state.id) else { return };
+        let error = match outcome {
+            Outcome::Done | Outcome::Gone => None,
+            Outcome::Conflict => Some("the node kept changing".to_owned()),
+            Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => Some(error),
+        };
+        if self.neighbours.fences.write_ended(node, up, error.is_none(), now) {
+            self.requeue(now).activate_nominees(node);
+        }
+        self.out.events.push_back(EngineEvent::Fenced { node: name, up, error });
     }
 
     /// Evictions that wait for a pod's nomination are sent by its next attempt.

@@ -9,162 +9,189 @@ mod report;
 mod suggest;
 mod survey;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub use self::{remedy::Remedy, report::*};
 use self::{suggest::SuggestionSearch, survey::Misses};
 pub use crate::plugins::filter::{Cause, Term};
 use crate::{
-    Engine, Time,
+    Config, Engine, Time,
     config::Profile,
-    engine::{Decision, DryRun},
-    model::{Key, Pod},
+    model::{Key, Pod, devices::ResourceClaim},
     plugins::filter::PreparedFilters,
-    schedule::{Assignment, Job},
+    schedule::{Assignment, Decision, History, Job, Scheduler, Task},
     snapshot::{PodId, Snapshot},
 };
 
-/// Takes an engine that has been shown a cluster and has not been stepped. `None` if it has no such pod,
-/// as it has none that has finished.
+/// Takes an engine that has been shown a cluster and has not been stepped. `None` if it has no such pod, as it
+/// has none that has finished.
 pub fn explain(engine: Engine, key: &Key, now: Time) -> Option<Explanation> {
-    let id = engine.snapshot().pod_id(key)?;
-    let (pod, profile) = (engine.snapshot().pod(id).pod.clone(), engine.profile_of(id));
+    let (config, mut snapshot, scheduler) = engine.into_parts();
+    let id = snapshot.pod_id(key)?;
+    let pod = snapshot.pod(id).pod.clone();
+    let name = &pod.shape.scheduler_name;
+    let profile = config.profile(name).cloned().unwrap_or_else(|| Profile::named(name));
     let mut explanation = Explanation {
         priority: pod.priority(),
         scheduler_name: pod.shape.scheduler_name.clone(),
         profile: profile.scheduler_name.clone(),
         nominated_node: pod.status.nominated_node_name.clone(),
         gated: pod.gated,
-        nodes: engine.snapshot().node_ids().len(),
+        nodes: snapshot.node_ids().len(),
         ..Explanation::default()
     };
     match pod.node_name {
         Some(node) => explanation.verdict = Verdict::Bound { node, terminating: pod.deletion.is_some() },
-        None => Subject { engine, id, profile, now }.fill(&mut explanation),
+        None => Subject { config, scheduler, id, profile, now }.fill(&mut explanation, &mut snapshot),
     }
     Some(explanation)
 }
 
 /// The pending pod in question.
 struct Subject {
-    engine: Engine,
+    config: Arc<Config>,
+    scheduler: Scheduler,
     id: PodId,
     profile: Profile,
     now: Time,
 }
 
 impl Subject {
-    fn fill(mut self, explanation: &mut Explanation) {
+    fn fill(mut self, explanation: &mut Explanation, snapshot: &mut Snapshot) {
         if explanation.gated {
-            self.remove_gates();
+            self.remove_gates(snapshot);
         }
-        let dry_run = self.engine.dry_run(self.id, self.now);
-        explanation.verdict = self.verdict(&dry_run);
-        explanation.gang = self.gang();
-        let DryRun { job, decision } = dry_run;
-        let Ok(decision) = decision else { return };
-        if self.pod().shape.unreadable.is_some() {
+        let (mut job, mut decision) = self.dry_run(snapshot);
+        // The scheduler deallocates such claims at once, and decides again.
+        if let Decision::Deallocate(claims, _) = decision {
+            claims.iter().for_each(|(_, key)| deallocate(key, snapshot));
+            (job, decision) = self.dry_run(snapshot);
+        }
+        explanation.verdict = self.verdict(&job, &decision, snapshot);
+        explanation.gang = self.gang(snapshot);
+        if job.incomplete.is_some() || self.pod(snapshot).shape.unreadable.is_some() {
             return;
         }
-        let misses = self.survey(&job, explanation);
+        let misses = self.survey(&job, explanation, snapshot);
         if let Verdict::Unschedulable = explanation.verdict {
-            let barred = self.bar(&job);
+            let barred = self.bar(&job, snapshot);
             let smaller_gang = explanation.gang.as_ref().and_then(|gang| smaller_minimum(gang, &job));
-            explanation.suggestions = SuggestionSearch::new(&mut self, &job).run(&misses, smaller_gang);
-            if let Decision::Reject(_, diagnosis) = decision {
+            explanation.suggestions =
+                SuggestionSearch::new(&mut self, &job, snapshot).run(&misses, smaller_gang);
+            if let Decision::Wait(_, diagnosis) = decision {
                 let message = diagnosis.no_preemption;
                 explanation.preemption = Some(NoPreemption { barred, nodes: misses.relief, message });
             }
         }
     }
 
+    /// Decides the pod's job as a scheduler would that has just started.
+    fn dry_run(&mut self, snapshot: &mut Snapshot) -> (Job, Decision) {
+        let history = History { room_due: self.now, ..History::default() };
+        let task = |id| Task { id, before: snapshot.pod(id).place, planned: Vec::new(), history };
+        let job = Job::of(self.id, snapshot, |id| self.is_waiting(&snapshot.pod(id).pod), task);
+        self.scheduler.forget_gpu_mix();
+        self.scheduler.forget_refusals();
+        let decision = self.scheduler.decide(&job, &self.profile, snapshot, self.now);
+        (job, decision)
+    }
+
+    fn is_waiting(&self, pod: &Pod) -> bool {
+        pod.node_name.is_none() && !pod.gated && !self.config.is_foreign(pod)
+    }
+
     /// Fills in what is seen node by node: how far the gang gets, the obstacles, and the ranking.
-    fn survey(&mut self, job: &Job, explanation: &mut Explanation) -> Misses {
-        let (key, placement) = (self.pod().key.clone(), self.profile.placement);
-        self.engine.view(self.id, self.now, |view| {
-            if let Some(gang) = explanation.gang.as_mut().filter(|_| job.gang.is_some()) {
-                gang.fitting = Some(view.fitting);
-                let other = Some(view.filters.pod).filter(|pod| pod.key != key);
+    fn survey(&mut self, job: &Job, explanation: &mut Explanation, snapshot: &mut Snapshot) -> Misses {
+        let (key, policy) = (self.pod(snapshot).key.clone(), job.policy(&self.profile, self.now));
+        self.scheduler.inspect(self.id, job, policy, snapshot, |task| {
+            if let (Some(gang), Some(_)) = (&mut explanation.gang, &job.gang) {
+                gang.fitting = Some(task.fitting);
+                let other = Some(task.filters.pod).filter(|pod| pod.key != key);
                 gang.stuck_member = other.map(|pod| pod.key.to_string());
-                gang.stuck_member_refused = other.and_then(|pod| refusal(pod, view.filters.snapshot));
+                gang.stuck_member_refused = other.and_then(|pod| refusal(pod, task.filters.snapshot));
             }
-            let misses = Misses::find(&view);
-            explanation.survey = misses.survey(view.filters.snapshot);
+            let misses = Misses::find(&task);
+            explanation.survey = misses.survey(task.filters.snapshot);
             if let Verdict::Fits(landing) = &explanation.verdict {
-                explanation.ranking = Some(ranking::rank(view, placement, &landing.node));
+                explanation.ranking = Some(ranking::rank(task, policy.profile.placement, &landing.node));
             }
             misses
         })
     }
 
-    fn pod(&self) -> &Pod {
-        &self.engine.snapshot().pod(self.id).pod
+    fn pod<'a>(&self, snapshot: &'a Snapshot) -> &'a Pod {
+        &snapshot.pod(self.id).pod
     }
 
-    /// Those of its gang too, since gates are lifted from a whole job at once.
-    fn remove_gates(&mut self) {
-        let gang = self.pod().gang_key();
-        let snapshot = self.engine.snapshot_mut();
+    /// Removes its gang's gates too, since gates are lifted from a whole job at once.
+    fn remove_gates(&self, snapshot: &mut Snapshot) {
+        let gang = self.pod(snapshot).gang_key();
         let members: Vec<_> = gang.iter().flat_map(|gang| snapshot.gang_members(gang)).collect();
         for id in members.into_iter().chain([self.id]) {
             snapshot.update_pod(id, Pod { gated: false, ..snapshot.pod(id).pod.clone() });
         }
     }
 
-    fn verdict(&self, dry_run: &DryRun) -> Verdict {
-        if let Some(reason) = refusal(self.pod(), self.engine.snapshot()) {
+    fn verdict(&self, job: &Job, decision: &Decision, snapshot: &Snapshot) -> Verdict {
+        if let Some(reason) = refusal(self.pod(snapshot), snapshot) {
             return Verdict::Refused { reason };
         }
-        match (&dry_run.decision, self.landing(dry_run)) {
-            (Err(reason), _) => Verdict::GangIncomplete { reason: reason.clone() },
-            (_, None) => Verdict::Unschedulable,
-            (Ok(Decision::Bind(_)), Some(landing)) => Verdict::Fits(landing),
-            (_, Some(landing)) if landing.victims.is_empty() => Verdict::Waits(landing),
-            (_, Some(landing)) => Verdict::Preempts(landing),
+        match (&job.incomplete, decision, self.landing(decision, snapshot)) {
+            (Some(reason), ..) => Verdict::GangIncomplete { reason: reason.clone() },
+            (.., None) => Verdict::Unschedulable,
+            (_, Decision::Bind(_), Some(landing)) => Verdict::Fits(landing),
+            (.., Some(landing)) if landing.victims.is_empty() => Verdict::Waits(landing),
+            (.., Some(landing)) => Verdict::Preempts(landing),
         }
     }
 
     /// `None` if the pod gets no node, even though its gang may start without it.
-    fn landing(&self, dry_run: &DryRun) -> Option<Landing> {
-        let snapshot = self.engine.snapshot();
-        let (assignments, awaited) = match dry_run.decision.as_ref().ok()? {
-            Decision::Bind(assignments) => (assignments, BTreeSet::new()),
-            Decision::Nominate(assignments, _) => (
-                assignments,
-                assignments.iter().flat_map(|assignment| leaving(assignment, snapshot)).collect(),
-            ),
-            Decision::Reject(..) => return None,
+    fn landing(&self, decision: &Decision, snapshot: &Snapshot) -> Option<Landing> {
+        let (plan, awaited) = match decision {
+            Decision::Bind(plan) => (plan, BTreeSet::new()),
+            Decision::Nominate(plan, _) => {
+                (plan, plan.assignments.iter().flat_map(|it| leaving(it, snapshot)).collect())
+            }
+            Decision::Wait(..) | Decision::Deallocate(..) => return None,
         };
-        let assignment = assignments.iter().find(|assignment| assignment.pod == self.id)?;
+        let assignment = plan.assignments.iter().find(|assignment| assignment.pod == self.id)?;
         Some(Landing {
             node: snapshot.node(assignment.node).node.name.clone(),
-            victims: by_name(assignments.iter().flat_map(Assignment::victim_pods), snapshot),
+            victims: by_name(plan.victim_pods(), snapshot),
             waits_for: by_name(awaited, snapshot),
         })
     }
 
-    fn gang(&self) -> Option<Gang> {
-        let key = self.pod().gang_key()?;
+    fn gang(&self, snapshot: &Snapshot) -> Option<Gang> {
+        let key = self.pod(snapshot).gang_key()?;
         Some(Gang {
             name: key.to_string(),
-            min_members: self.engine.snapshot().min_members(self.pod()).ok(),
-            started: self.engine.started_members(&key),
-            waiting: self.engine.waiting_members(&key).len(),
+            min_members: snapshot.min_members(self.pod(snapshot)).ok(),
+            started: snapshot.started_members(&key),
+            waiting: snapshot.gang_members(&key).filter(|&id| self.is_waiting(&snapshot.pod(id).pod)).count(),
             fitting: None,
             stuck_member: None,
             stuck_member_refused: None,
         })
     }
 
-    fn bar(&self, job: &Job) -> Option<Bar> {
+    fn bar(&self, job: &Job, snapshot: &Snapshot) -> Option<Bar> {
         [
             (!self.profile.preemption.enabled, Bar::Disabled),
-            (self.pod().shape.never_preempts, Bar::Policy),
-            (job.priority < self.profile.fillers_below, Bar::Filler),
+            (self.pod(snapshot).shape.never_preempts, Bar::Policy),
+            (job.policy(&self.profile, self.now).is_filler(), Bar::Filler),
         ]
         .into_iter()
         .find_map(|(applies, bar)| applies.then_some(bar))
     }
+}
+
+fn deallocate(key: &Key, snapshot: &mut Snapshot) {
+    let claim = snapshot.devices.claims.get(key).cloned();
+    snapshot.set_resource_claim(
+        key,
+        claim.map(|claim| ResourceClaim { allocation: None, reserved_for: Vec::new(), ..claim }),
+    );
 }
 
 /// A minimum that the gang could meet, if some of its members fit and too few.

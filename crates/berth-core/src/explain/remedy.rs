@@ -10,7 +10,7 @@ use crate::{
         Amount, CPU, FENCE_TAINT, HOSTNAME, Key, MEMORY, MinMembers, Name, Node, Pod, Requirement, Shape,
         Taint, Toleration,
     },
-    snapshot::{Place, PodId, Snapshot},
+    snapshot::{Place, PodId, Snapshot, Transaction},
 };
 
 /// A change to a pod is made to all the waiting members of its gang.
@@ -57,78 +57,54 @@ pub fn is_transient(taint_key: &str) -> bool {
     prefixes.iter().any(|prefix| taint_key.starts_with(prefix))
 }
 
-/// What it takes to put a snapshot back.
-#[derive(Default)]
-pub struct Undo {
-    pods: Vec<(PodId, Pod)>,
-    nodes: Vec<Node>,
-    added_pods: Vec<PodId>,
-    added_nodes: Vec<Name>,
+/// Makes the changes in a transaction, which will take them back.
+pub fn apply(remedies: &[Remedy], members: &[PodId], snapshot: &mut Transaction) {
+    for &id in members {
+        let mut pod = snapshot.pod(id).pod.clone();
+        remedies.iter().for_each(|remedy| remedy.change_pod(&mut pod));
+        snapshot.update_pod(id, pod);
+    }
+    for remedy in remedies {
+        match remedy {
+            Remedy::Uncordon { node } => uncordon(node, snapshot),
+            Remedy::AddNodes { like, count } => (1..=*count).for_each(|nth| add_node(like, nth, snapshot)),
+            _ => {}
+        }
+    }
 }
 
-impl Undo {
-    /// Makes the changes, and returns the way back.
-    pub fn apply(remedies: &[Remedy], members: &[PodId], snapshot: &mut Snapshot) -> Self {
-        let mut undo = Self::default();
-        for &id in members {
-            let mut pod = snapshot.pod(id).pod.clone();
-            remedies.iter().for_each(|remedy| remedy.change_pod(&mut pod));
-            undo.pods.push((id, snapshot.update_pod(id, pod)));
-        }
-        for remedy in remedies {
-            match remedy {
-                Remedy::Uncordon { node } => undo.uncordon(node, snapshot),
-                Remedy::AddNodes { like, count } => {
-                    (1..=*count).for_each(|nth| undo.add_node(like, nth, snapshot))
-                }
-                _ => {}
-            }
-        }
-        undo
-    }
+fn uncordon(name: &Name, snapshot: &mut Snapshot) {
+    let Some(state) = snapshot.node_named(name) else { return };
+    let mut node = Node { unschedulable: false, ..state.node.clone() };
+    node.taints.retain(|taint| taint.key != "node.kubernetes.io/unschedulable");
+    snapshot.set_node(node);
+}
 
-    pub fn revert(self, snapshot: &mut Snapshot) {
-        self.added_pods.into_iter().for_each(|id| _ = snapshot.remove_pod(id));
-        self.added_nodes.iter().for_each(|name| snapshot.remove_node(name));
-        self.nodes.into_iter().for_each(|node| _ = snapshot.set_node(node));
-        self.pods.into_iter().for_each(|(id, pod)| _ = snapshot.update_pod(id, pod));
-    }
+fn add_node(like: &Name, nth: usize, snapshot: &mut Snapshot) {
+    // No real node has a space in its name.
+    let name = Name::from(format!("new node {nth}"));
+    let (Some(model), None) = (snapshot.node_named(like), snapshot.node_named(&name)) else {
+        return;
+    };
+    let mut labels: BTreeMap<_, _> = model.node.labels.iter().cloned().collect();
+    labels.insert(HOSTNAME.into(), name.clone());
+    let mut node = Node {
+        name: name.clone(),
+        labels: labels.into(),
+        unschedulable: false,
+        images: Vec::new(),
+        ..model.node.clone()
+    };
+    node.taints.retain(|taint| !is_transient(&taint.key));
+    let residents = model.residents.iter().map(|&id| &snapshot.pod(id).pod);
+    let daemons: Vec<_> =
+        residents.filter(|pod| pod.is_daemon() && pod.deletion.is_none()).cloned().collect();
 
-    fn uncordon(&mut self, name: &Name, snapshot: &mut Snapshot) {
-        let Some(state) = snapshot.node_named(name) else { return };
-        let mut node = Node { unschedulable: false, ..state.node.clone() };
-        node.taints.retain(|taint| taint.key != "node.kubernetes.io/unschedulable");
-        self.nodes.extend(snapshot.set_node(node).1);
-    }
-
-    fn add_node(&mut self, like: &Name, nth: usize, snapshot: &mut Snapshot) {
-        // No real node has a space in its name.
-        let name = Name::from(format!("new node {nth}"));
-        let Some(model) = snapshot.node_named(like).filter(|_| snapshot.node_named(&name).is_none()) else {
-            return;
-        };
-        let mut labels: BTreeMap<_, _> = model.node.labels.iter().cloned().collect();
-        labels.insert(HOSTNAME.into(), name.clone());
-        let mut node = Node {
-            name: name.clone(),
-            labels: labels.into(),
-            unschedulable: false,
-            images: Vec::new(),
-            ..model.node.clone()
-        };
-        node.taints.retain(|taint| !is_transient(&taint.key));
-        let residents = model.residents.iter().map(|&id| &snapshot.pod(id).pod);
-        let daemons: Vec<_> =
-            residents.filter(|pod| pod.is_daemon() && pod.deletion.is_none()).cloned().collect();
-
-        let (node, _) = snapshot.set_node(node);
-        for daemon in daemons {
-            let key = Key::new(daemon.key.namespace.clone(), format!("{} on {name}", daemon.key.name));
-            let id = snapshot.add_pod(Pod { key, node_name: Some(name.clone()), gang: None, ..daemon });
-            snapshot.set_place(id, Place::Bound(node));
-            self.added_pods.push(id);
-        }
-        self.added_nodes.push(name);
+    let (node, _) = snapshot.set_node(node);
+    for daemon in daemons {
+        let key = Key::new(daemon.key.namespace.clone(), format!("{} on {name}", daemon.key.name));
+        let id = snapshot.add_pod(Pod { key, node_name: Some(name.clone()), gang: None, ..daemon });
+        snapshot.set_place(id, Place::Bound(node));
     }
 }
 
@@ -157,7 +133,9 @@ impl Remedy {
             Self::RaisePriority { to } => shape.priority = shape.priority.max(*to),
             Self::AllowPreemption => shape.never_preempts = false,
             Self::LowerGangMinimum { to } => {
-                pod.gang.iter_mut().for_each(|gang| gang.min = MinMembers::Stated(*to))
+                if let Some(gang) = &mut pod.gang {
+                    gang.min = MinMembers::Stated(*to);
+                }
             }
             Self::Uncordon { .. } | Self::AddNodes { .. } => {}
         }

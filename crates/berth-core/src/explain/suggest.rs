@@ -6,14 +6,15 @@ use std::{collections::BTreeSet, mem::discriminant};
 
 use super::{
     Cause, Landing, Remedy, Subject, Suggestion,
-    remedy::{Undo, is_transient},
+    remedy::{self, is_transient},
     survey::{Miss, Misses},
 };
 use crate::{
     model::{Amount, CPU, Name, PODS, Taint},
     plugins::filter::{Finding, NodeView},
+    policy::Rank,
     schedule::Job,
-    snapshot::PodId,
+    snapshot::{PodId, Snapshot},
 };
 
 const MAX_SUGGESTIONS: usize = 6;
@@ -32,8 +33,9 @@ const MEBIBYTE: Amount = 1 << 20;
 
 pub struct SuggestionSearch<'a> {
     subject: &'a mut Subject,
+    snapshot: &'a mut Snapshot,
     members: Vec<PodId>,
-    priority: i32,
+    rank: Rank,
     /// Members times nodes: the work of one rehearsal.
     judgements: usize,
     dry_runs_left: usize,
@@ -43,14 +45,15 @@ pub struct SuggestionSearch<'a> {
 }
 
 impl<'a> SuggestionSearch<'a> {
-    pub fn new(subject: &'a mut Subject, job: &Job) -> Self {
+    pub fn new(subject: &'a mut Subject, job: &Job, snapshot: &'a mut Snapshot) -> Self {
         let members: Vec<_> = job.ids().collect();
-        let judgements = (members.len() * subject.engine.snapshot().node_ids().len()).max(1);
+        let judgements = (members.len() * snapshot.node_ids().len()).max(1);
         let dry_runs_left = (MAX_JUDGEMENTS / judgements).clamp(MIN_DRY_RUNS, MAX_DRY_RUNS);
         Self {
             subject,
+            snapshot,
             members,
-            priority: job.priority,
+            rank: job.rank,
             judgements,
             dry_runs_left,
             tried: Vec::new(),
@@ -81,8 +84,8 @@ impl<'a> SuggestionSearch<'a> {
 
     /// Changes the pod to suit the node as it is, but for the pods that are `gone`.
     fn fit_around(&mut self, miss: &Miss, gone: &[PodId]) {
-        let snapshot = self.subject.engine.snapshot();
-        let view = NodeView::new(snapshot, snapshot.node(miss.node), self.priority).without(gone);
+        let snapshot = &*self.snapshot;
+        let view = NodeView::new(snapshot, snapshot.node(miss.node), self.rank).without(gone);
         let stands = |finding: &&Finding| match &finding.cause {
             Cause::Insufficient { resource, needs } => *needs > view.free(resource),
             _ => true,
@@ -109,7 +112,8 @@ impl<'a> SuggestionSearch<'a> {
     /// Changes that would let the pod make room on the node: alone, with lower requests, or with a priority.
     fn evict_on(&mut self, miss: &Miss, priorities: &[Remedy]) {
         let Some(mut changes) = self.for_unresolvable(miss).collect::<Option<Vec<_>>>() else { return };
-        changes.extend(self.subject.pod().shape.never_preempts.then_some(Remedy::AllowPreemption));
+        changes
+            .extend(self.subject.pod(self.snapshot).shape.never_preempts.then_some(Remedy::AllowPreemption));
         self.propose(changes.clone());
         self.fit_around(miss, &miss.lesser);
         self.propose_least(&changes, priorities);
@@ -117,14 +121,14 @@ impl<'a> SuggestionSearch<'a> {
 
     /// The remedy, if there is one, for each obstacle that no eviction removes.
     fn for_unresolvable(&self, miss: &Miss) -> impl Iterator<Item = Option<Remedy>> {
-        let has = &self.subject.engine.snapshot().node(miss.node).node.allocatable;
+        let has = &self.snapshot.node(miss.node).node.allocatable;
         let unresolvable = miss.findings.iter().filter(|finding| !finding.resolvable);
         unresolvable.map(|finding| self.remedy(finding, miss, |resource| has.get(resource)))
     }
 
     /// A request is lowered to the `room` that there is for it.
     fn remedy(&self, finding: &Finding, miss: &Miss, room: impl Fn(&str) -> Amount) -> Option<Remedy> {
-        let pod = self.subject.pod();
+        let pod = self.subject.pod(self.snapshot);
         // Request rules would size the changed pod anew, and they run before the engine sees it.
         let resized = self.subject.profile.request_rules.is_some();
         Some(match finding.cause.clone() {
@@ -156,16 +160,16 @@ impl<'a> SuggestionSearch<'a> {
     }
 
     fn node_name(&self, miss: &Miss) -> Name {
-        self.subject.engine.snapshot().node(miss.node).node.name.clone()
+        self.snapshot.node(miss.node).node.name.clone()
     }
 
     /// Each priority at which more pods would make way, in order.
     fn higher_priorities(&self) -> Vec<Remedy> {
-        let placed = self.subject.engine.snapshot().pods().filter(|(_, state)| state.place.node().is_some());
+        let placed = self.snapshot.pods().filter(|(_, state)| state.place.node().is_some());
         let above = placed.map(|(_, state)| state.pod.priority().saturating_add(1));
         let steps: BTreeSet<_> = above.chain([self.subject.profile.fillers_below]).collect();
         let steps: Vec<_> =
-            steps.into_iter().filter(|&to| self.priority < to && to <= MAX_PRIORITY).collect();
+            steps.into_iter().filter(|&to| self.rank < Rank::of_priority(to) && to <= MAX_PRIORITY).collect();
         let halvings = (MAX_PLANNED_JUDGEMENTS / self.judgements).min(20);
         let runs = steps.chunks(steps.len().div_ceil(1 << halvings).max(1));
         runs.filter_map(<[i32]>::last).map(|&to| Remedy::RaisePriority { to }).collect()
@@ -218,12 +222,14 @@ impl<'a> SuggestionSearch<'a> {
         if let Some((_, landing)) = self.tried.iter().find(|(tried, _)| tried == changes) {
             return landing.clone();
         }
-        self.dry_runs_left = self.dry_runs_left.checked_sub(1).filter(|_| !changes.is_empty())?;
-        let subject = &mut *self.subject;
-        let undo = Undo::apply(changes, &self.members, subject.engine.snapshot_mut());
-        let dry_run = subject.engine.dry_run(subject.id, subject.now);
-        let landing = subject.landing(&dry_run);
-        undo.revert(subject.engine.snapshot_mut());
+        if changes.is_empty() {
+            return None;
+        }
+        self.dry_runs_left = self.dry_runs_left.checked_sub(1)?;
+        let mut transaction = self.snapshot.begin();
+        remedy::apply(changes, &self.members, &mut transaction);
+        let (_, decision) = self.subject.dry_run(&mut transaction);
+        let landing = self.subject.landing(&decision, &transaction);
         self.tried.push((changes.to_vec(), landing.clone()));
         landing
     }

@@ -93,10 +93,10 @@ impl Relief {
     }
 }
 
-fn lesser(TaskView { filters, rules, .. }: &TaskView, view: &NodeView) -> Vec<PodId> {
+fn lesser(TaskView { filters, policy, .. }: &TaskView, view: &NodeView) -> Vec<PodId> {
     let is_lesser = |&id: &PodId| {
         let state = filters.snapshot.pod(id);
-        (state.pod.priority() < rules.priority && !state.pod.mirror) || rules.leaves_in(state).is_some()
+        (policy.rank.outranks(&state.pod) && !state.pod.mirror) || policy.leaves_in(state).is_some()
     };
     filters.in_the_way(view).filter(is_lesser).collect()
 }

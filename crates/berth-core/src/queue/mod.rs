@@ -15,18 +15,23 @@
 
 mod freed_room;
 mod groups;
+mod requeue;
 
 use std::{cmp::Reverse, time::Duration};
 
 use priority_queue::PriorityQueue;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-pub use self::groups::{Group, GroupId};
 use self::{freed_room::Requeues, groups::Groups};
+pub use self::{
+    groups::{Group, GroupId},
+    requeue::Requeue,
+};
 use crate::{
     Time,
-    model::Pod,
+    model::{Key, Pod},
     plugins::filter::ClusterEvent,
+    policy::QueueOrder,
     snapshot::{NodeId, PodId, Snapshot},
     time::backoff,
 };
@@ -39,8 +44,8 @@ type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
 /// The earliest first. The pod breaks ties.
 type Timetable = Heap<Reverse<(Time, PodId)>>;
 
-/// Highest priority first, then pods that can run on one node only, then oldest, then first seen.
-type Position = (i32, bool, Reverse<Time>, Reverse<u64>);
+/// The greater goes first. Among equals, that is the first to have arrived.
+type Position = (QueueOrder, Reverse<u64>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -84,6 +89,8 @@ pub struct Queue {
     alarms: Timetable,
     /// When each parked pod has been parked for too long.
     refreshes: Timetable,
+    /// The gangs that have had a member found unschedulable since they last changed.
+    unschedulable_gangs: FxHashSet<Key>,
     sizes: QueueSizes,
     /// Counters that put arrivals and parkings in order, since many share one moment.
     arrivals: u64,
@@ -95,8 +102,7 @@ impl Queue {
     pub fn admit(&mut self, id: PodId, snapshot: &Snapshot) {
         let pod = &snapshot.pod(id).pod;
         self.arrivals += 1;
-        let position =
-            (pod.priority(), snapshot.is_pinned(pod), Reverse(pod.created), Reverse(self.arrivals));
+        let position = (QueueOrder::of(id, snapshot), Reverse(self.arrivals));
         let entry = Entry {
             position,
             state: State::Out,
@@ -118,7 +124,7 @@ impl Queue {
     }
 
     /// `could_host` tells whether a node that was offered to a group still has room for its shape.
-    pub fn pop(&mut self, now: Time, could_host: impl Fn(NodeId, &Group) -> bool) -> Option<PodId> {
+    fn pop(&mut self, now: Time, could_host: impl Fn(NodeId, &Group) -> bool) -> Option<PodId> {
         self.activate_due(now);
         self.follow_offers(could_host);
         let (&id, _) = self.active.peek().or(self.deferred.peek())?;
@@ -136,7 +142,14 @@ impl Queue {
     }
 
     /// Sets a pod aside until one of these changes, or `alarm`.
-    pub fn park(&mut self, id: PodId, pod: &Pod, requeue_on: ClusterEvent, alarm: Option<Time>, now: Time) {
+    pub fn set_aside(
+        &mut self,
+        id: PodId,
+        pod: &Pod,
+        requeue_on: ClusterEvent,
+        alarm: Option<Time>,
+        now: Time,
+    ) {
         self.take_out(id);
         let Some(entry) = self.entries.get_mut(&id) else { return };
         entry.rejections = entry.rejections.saturating_add(1);
@@ -145,6 +158,7 @@ impl Queue {
         entry.rejection = self.rejections_so_far;
         self.unschedulable_groups.insert(id, pod, entry.position, requeue_on);
         self.set(id, State::Unschedulable(GroupId::of(pod, requeue_on)), alarm);
+        self.unschedulable_gangs.extend(pod.gang_key());
         self.refreshes.push(id, Reverse((now + MAX_UNSCHEDULABLE, id)));
     }
 
@@ -213,8 +227,12 @@ impl Queue {
             State::Unschedulable(_) | State::Gated | State::BackingOff | State::Out => {}
         }
         self.alarms.extend(alarm.map(|due| (id, Reverse((due, id)))));
-        self.sizes.of(before).into_iter().for_each(|size| *size -= 1);
-        self.sizes.of(state).into_iter().for_each(|size| *size += 1);
+        if let Some(size) = self.sizes.of(before) {
+            *size -= 1;
+        }
+        if let Some(size) = self.sizes.of(state) {
+            *size += 1;
+        }
     }
 }
 

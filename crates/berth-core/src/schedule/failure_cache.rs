@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Time,
-    config::Profile,
     model::{Labels, Name, Relations, Shape},
     plugins::filter::PreparedFilters,
+    policy::Policy,
     schedule::{
         Job,
         diagnosis::Diagnosis,
@@ -46,13 +46,13 @@ pub struct Failures {
     pub no_place: Option<(u64, Diagnosis)>,
     /// With when time alone could alter it.
     no_plan: Option<(NoPlan, Option<Time>)>,
-    pub no_hold: bool,
+    pub no_reservation: bool,
 }
 
 impl EquivalenceKey {
     /// `None` for a unit that is like no other: a gang's member, or a pod with a node or claims of its own.
     pub fn of(job: &Job, snapshot: &Snapshot) -> Option<Self> {
-        let [task] = job.members.as_slice() else { return None };
+        let [task] = job.tasks.as_slice() else { return None };
         let pod = &snapshot.pod(task.id).pod;
         let has_claims = !pod.volumes.is_empty() || !pod.device_claims.is_empty();
         if task.before != Place::Nowhere || !task.planned.is_empty() || pod.gang.is_some() || has_claims {
@@ -68,10 +68,10 @@ impl EquivalenceKey {
 
 impl FailureCache {
     /// Drops them if a node has changed. False if none is left.
-    pub fn review(&mut self, snapshot: &Snapshot) -> bool {
+    pub fn refresh(&mut self, snapshot: &Snapshot) -> bool {
         if self.as_of != snapshot.changes.end() {
             self.as_of = snapshot.changes.end();
-            self.forget();
+            self.clear();
         }
         !self.known.is_empty()
     }
@@ -80,14 +80,14 @@ impl FailureCache {
         self.known.remove(key)
     }
 
-    pub fn set(&mut self, key: EquivalenceKey, failures: Failures) {
+    pub fn insert(&mut self, key: EquivalenceKey, failures: Failures) {
         if self.known.len() >= MAX_KEYS {
-            self.forget();
+            self.clear();
         }
         self.known.insert(key, failures);
     }
 
-    pub fn forget(&mut self) {
+    pub fn clear(&mut self) {
         self.known.clear();
     }
 }
@@ -99,12 +99,12 @@ impl Failures {
     }
 
     /// It stands until a pod may be evicted, or one that is leaving comes to count as gone or as stuck.
-    pub fn set_no_plan(&mut self, no_plan: &NoPlan, snapshot: &Snapshot, profile: &Profile, now: Time) {
+    pub fn set_no_plan(&mut self, no_plan: NoPlan, snapshot: &Snapshot, Policy { profile, now, .. }: Policy) {
         let turning_points = snapshot.leaving().filter_map(|(_, state)| state.leaves_by()).flat_map(|time| {
             let soon = (time > now + SOON).then(|| now + time.since(now + SOON));
             soon.into_iter().chain([time + profile.preemption.stuck_victim_timeout])
         });
         let until = turning_points.filter(|&time| time > now).chain(no_plan.retry).min();
-        self.no_plan = Some((no_plan.clone(), until));
+        self.no_plan = Some((no_plan, until));
     }
 }

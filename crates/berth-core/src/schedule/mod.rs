@@ -1,239 +1,240 @@
-//! The decision about a unit: one pod, or the waiting members of a gang.
+//! Decides a [`Job`]: a job goes in, a [`Decision`] comes out, and the snapshot is left as it was.
 //!
-//! Members are seated one after another on the snapshot itself, so that each sees those before it.
-//! Every seat is taken back before the decision is returned; the engine alone makes lasting changes.
+//! The steps are those of a scheduling cycle, and each is tried only if the one before has failed:
+//!
+//! 1. [`place`] the job in room that is free, or make a [`diagnosis`] of why it does not fit;
+//! 2. [`preempt`], unless one of the [`preemption_limits`] holds the job back;
+//! 3. [`reserve`] room, if the job has waited long.
 
+mod cycle;
 pub mod diagnosis;
 mod domains;
-pub mod failure_cache;
+mod failure_cache;
 mod job;
 pub mod place;
+mod plan;
 pub mod preempt;
+pub mod preemption_limits;
 mod reprieve;
 mod reserve;
+mod stale_claims;
 mod strategies;
-mod view;
+mod task_view;
 
-use std::time::Duration;
+use std::sync::Arc;
 
+use self::{
+    cycle::SchedulingCycle,
+    diagnosis::{Diagnosis, Tallies},
+    failure_cache::{EquivalenceKey, FailureCache, Failures},
+    place::Placer,
+    preemption_limits::RecentEvictions,
+};
 pub use self::{
-    job::{Job, Task},
-    view::TaskView,
+    job::{History, Job, Task},
+    plan::{Assignment, Decision, Plan},
+    task_view::TaskView,
 };
 use crate::{
-    Time,
+    Config, Time,
     config::Profile,
-    model::Label,
-    plugins::filter::{ClusterEvent, NodeView, PreparedFilters},
-    schedule::{
-        diagnosis::{Diagnosis, Tallies},
-        place::Placer,
-        preempt::{NoPlan, Rules, Victim},
-    },
-    snapshot::{NodeId, Place, PodId, PreBindStep, Snapshot},
+    plugins::filter::ClusterEvent,
+    policy::Policy,
+    snapshot::{Place, PodId, Snapshot, Transaction},
 };
 
-/// A member's node, and what it takes to have it.
-#[derive(Clone)]
-pub struct Assignment {
-    pub pod: PodId,
-    pub node: NodeId,
-    pub needs: Vec<PreBindStep>,
-    /// Those that are not evicted yet.
-    pub victims: Vec<Victim>,
-    /// False for a nomination that stands as it was.
-    pub new: bool,
+/// Holds the caches, which save time and change no decision, and the record of recent evictions.
+#[derive(Default)]
+pub struct Scheduler {
+    pub recent_evictions: RecentEvictions,
+    placer: Placer,
+    planner_cache: preempt::Cache,
+    tallies: Tallies,
+    failure_cache: FailureCache,
 }
 
-impl Assignment {
-    fn new(pod: PodId, node: NodeId) -> Self {
-        Self { pod, node, needs: Vec::new(), victims: Vec::new(), new: true }
-    }
-
-    pub fn victim_pods(&self) -> impl Iterator<Item = PodId> {
-        self.victims.iter().flat_map(|victim| &victim.pods).copied()
-    }
-}
-
-/// One try at seating a unit: [`place`](Self::place), [`preempt`](Self::preempt) or [`hold`](Self::hold).
-pub struct SchedulingCycle<'a> {
-    snapshot: &'a mut Snapshot,
-    placer: &'a mut Placer,
-    memory: &'a mut preempt::Memory,
-    job: &'a Job,
-    rules: Rules<'a>,
-    assignments: Vec<Assignment>,
-    /// The longest that any seat so far has to wait.
-    max_wait: Duration,
-    /// Why the planner last failed.
-    no_plan: Option<NoPlan>,
-    /// The domains that the unit has been found not to fit.
-    ruled_out: Vec<Label>,
-}
-
-/// One way to find a member a seat.
-type Way<'a> = fn(&mut SchedulingCycle<'a>, &Task) -> Option<Assignment>;
-
-impl<'a> SchedulingCycle<'a> {
-    /// The members must be nowhere, and their planned victims not doomed.
-    pub fn new(
-        snapshot: &'a mut Snapshot,
-        placer: &'a mut Placer,
-        memory: &'a mut preempt::Memory,
-        job: &'a Job,
-        profile: &'a Profile,
-        now: Time,
-    ) -> Self {
-        let rules =
-            Rules { settings: &profile.preemption, priority: job.priority, gang: job.gang.as_ref(), now };
+impl Scheduler {
+    pub fn new(config: Arc<Config>) -> Self {
         Self {
-            snapshot,
-            placer,
-            memory,
-            job,
-            rules,
-            assignments: Vec::new(),
-            max_wait: Duration::ZERO,
-            no_plan: None,
-            ruled_out: Vec::new(),
+            planner_cache: preempt::Cache::new(config.caches),
+            placer: Placer::new(config),
+            ..Self::default()
         }
     }
 
-    /// Seats in room that is free now, for as many members as fit, if that is enough of them.
-    pub fn place(mut self, tallies: &mut Tallies) -> Result<Vec<Assignment>, Diagnosis> {
-        self.assign_in_free_room();
-        let result = if self.is_complete() { Ok(()) } else { Err(self.diagnose(tallies)) };
-        let assignments = self.take_back();
-        result.map(|()| assignments)
-    }
-
-    /// Seats for the minimum, in room that is free, is being freed, or that victims can free. With
-    /// `may_plan` false, no new victims are chosen.
-    pub fn preempt(mut self, may_plan: bool) -> Result<Vec<Assignment>, Option<NoPlan>> {
-        // Twice, since a member may count on the victim of one that comes after it.
-        let mut ways: Vec<Way<'a>> = vec![Self::still_waiting, Self::still_waiting, Self::anywhere];
-        if may_plan {
-            ways.push(Self::by_plan);
+    pub fn decide(&mut self, job: &Job, profile: &Profile, snapshot: &mut Snapshot, now: Time) -> Decision {
+        if let Some(problem) = &job.incomplete {
+            return Decision::Wait(Plan::default(), Diagnosis::of_gang(problem, snapshot.node_ids().len()));
         }
-        self.assign_together(&ways, self.job.needed);
-        if !self.is_complete() {
-            self.take_back();
-            return Err(self.no_plan);
+        let snapshot = &mut without_own_claims(job, snapshot);
+        // Most pods fit, and then no key need be made.
+        let key = if self.failure_cache.refresh(snapshot) { EquivalenceKey::of(job, snapshot) } else { None };
+        let mut failures = key.as_ref().and_then(|key| self.failure_cache.take(key)).unwrap_or_default();
+        let decision = self.try_each_step(&mut failures, job, job.policy(profile, now), snapshot);
+        if matches!(decision, Decision::Wait(..))
+            && let Some(key) = key.or_else(|| EquivalenceKey::of(job, snapshot))
+        {
+            self.failure_cache.insert(key, failures);
         }
-        self.trim();
-        if !self.keeps_company() {
-            self.take_back();
-            return Err(Some(NoPlan::of_gang()));
-        }
-        Ok(self.take_back())
+        decision
     }
 
-    fn is_complete(&self) -> bool {
-        self.assignments.len() >= self.job.needed
-    }
-
-    fn first_unassigned(&self) -> Option<PodId> {
-        self.job.ids().find(|&id| self.snapshot.pod(id).place == Place::Nowhere)
-    }
-
-    fn assign_in_free_room(&mut self) {
-        self.assign_together(&[Self::at_home, Self::anywhere], usize::MAX);
-    }
-
-    /// Tries each way in turn for every member that is left, up to `wanted` seats.
-    fn assign_all(&mut self, ways: &[Way<'a>], wanted: usize) {
-        let mut unassigned: Vec<&Task> = self.job.members.iter().collect();
-        loop {
-            let seated = self.assignments.len();
-            for &way in ways {
-                self.assign_by(way, &mut unassigned, wanted);
+    /// Skips the steps that are known `failures`, and adds those that fail now.
+    fn try_each_step(
+        &mut self,
+        failures: &mut Failures,
+        job: &Job,
+        policy: Policy,
+        snapshot: &mut Snapshot,
+    ) -> Decision {
+        let revision = snapshot.revision();
+        let mut diagnosis = match failures.no_place.take().filter(|(as_of, _)| *as_of == revision) {
+            Some((_, diagnosis)) => diagnosis,
+            None => {
+                match SchedulingCycle::new(snapshot, &mut self.placer, &mut self.planner_cache, job, policy)
+                    .place(&mut self.tallies)
+                {
+                    Ok(plan) => return Decision::Bind(plan),
+                    Err(diagnosis) => diagnosis,
+                }
             }
-            // A member may have had to wait for another, which it wants beside it or spreads against.
-            let related = |task: &&Task| !self.snapshot.pod(task.id).pod.relations.is_empty();
-            if self.assignments.len() == seated || !unassigned.iter().any(related) {
-                return;
-            }
+        };
+        failures.no_place = Some((revision, diagnosis.clone()));
+        let stale_claims = stale_claims::of(job, snapshot);
+        if !stale_claims.is_empty() {
+            return Decision::Deallocate(stale_claims, diagnosis);
         }
-    }
-
-    fn assign_by(&mut self, way: Way<'a>, unassigned: &mut Vec<&Task>, wanted: usize) {
-        // A member that is just like one that found no seat would find none either.
-        let mut failed: Option<PodId> = None;
-        unassigned.retain(|task| {
-            let hopeless = failed.is_some_and(|other| task.is_like(other, self.snapshot));
-            if self.assignments.len() < wanted
-                && !hopeless
-                && let Some(assignment) = way(self, task)
-            {
-                self.sit(assignment);
-                return false;
-            }
-            if task.before == Place::Nowhere {
-                failed = Some(task.id);
-            }
-            true
-        });
-    }
-
-    /// The pods in the way on a site that will be gone within `horizon`.
-    fn leaving(&self, filters: &PreparedFilters, view: &NodeView, horizon: Duration) -> Vec<PodId> {
-        filters
-            .in_the_way(view)
-            .filter(|&id| self.rules.leaves_in(self.snapshot.pod(id)).is_some_and(|wait| wait <= horizon))
-            .collect()
-    }
-
-    /// Why the first member without a seat has none, while the others keep theirs.
-    fn diagnose(&self, tallies: &mut Tallies) -> Diagnosis {
-        let mut diagnosis = (self.first_unassigned())
-            .map(|id| Diagnosis::of(&self.snapshot.pod(id).pod, self.snapshot, tallies))
-            .unwrap_or_default();
-        if let Some(gang) = &self.job.gang {
-            let (fitting, needed) = (self.assignments.len(), self.job.needed);
-            diagnosis.message +=
-                &format!(" gang {gang}: {fitting} of the {needed} members that it needs would fit.");
-            // A change that suits any one member can let the rest be seated differently.
-            diagnosis.requeue_on |= ClusterEvent::all() - ClusterEvent::VICTIMS;
+        if !diagnosis.about_nodes || policy.is_filler() {
+            return Decision::Wait(Plan::default(), diagnosis);
         }
-        diagnosis
+        diagnosis.lacks_room = true;
+        let since =
+            job.tasks.iter().map(|task| task.waiting_since(snapshot, policy.now)).min().unwrap_or(policy.now);
+        if policy.preemption().enabled
+            && let Some(plan) = self.preempt(failures, job, policy, since, &mut diagnosis, snapshot)
+        {
+            return Decision::Nominate(plan, diagnosis);
+        }
+        Decision::Wait(self.reserve(failures, job, policy, since, &mut diagnosis, snapshot), diagnosis)
     }
 
-    /// Makes the snapshot show the seat as taken, for the members that follow.
-    fn sit(&mut self, assignment: Assignment) {
-        self.snapshot.set_place(assignment.pod, Place::Assumed(assignment.node));
-        self.reserve_needs(&assignment, 1);
-        assignment.victim_pods().for_each(|victim| self.condemn(victim));
-        self.assignments.push(assignment);
+    /// If there is no plan, the diagnosis is told why.
+    fn preempt(
+        &mut self,
+        failures: &mut Failures,
+        job: &Job,
+        policy: Policy,
+        since: Time,
+        diagnosis: &mut Diagnosis,
+        snapshot: &mut Snapshot,
+    ) -> Option<Plan> {
+        diagnosis.preemption_tried = true;
+        if job.ids().all(|id| snapshot.pod(id).pod.shape.never_preempts) {
+            diagnosis.add_preemption(
+                "not eligible due to preemptionPolicy=Never.",
+                ClusterEvent::empty(),
+                None,
+            );
+            return None;
+        }
+        let delay = preemption_limits::delay(job, policy, since, snapshot);
+        let result = match (&delay, failures.no_plan(policy.now)) {
+            (None, Some(no_plan)) => Err(no_plan),
+            _ => self.cycle(job, policy, snapshot).preempt(delay.is_none()),
+        };
+        let delay = match (result, delay) {
+            (Ok(plan), _) => match self.recent_evictions.delay(&plan, policy.profile, policy.now) {
+                None => return Some(plan),
+                Some(delay) => delay,
+            },
+            (Err(_), Some(delay)) => delay,
+            (Err(no_plan), None) => {
+                if !no_plan.reasons.is_empty() {
+                    diagnosis.add_preemption(&no_plan.reasons, no_plan.requeue_on, no_plan.retry);
+                }
+                failures.set_no_plan(no_plan, snapshot, policy);
+                return None;
+            }
+        };
+        diagnosis.add_preemption(delay.why, ClusterEvent::empty(), Some(delay.until));
+        None
     }
 
-    fn vacate(&mut self, assignment: &Assignment) {
-        self.snapshot.set_place(assignment.pod, Place::Nowhere);
-        self.reserve_needs(assignment, -1);
-        assignment.victim_pods().for_each(|victim| self.spare(victim));
+    /// The plan is empty if nothing may be reserved yet. The diagnosis is told what is worth another try.
+    fn reserve(
+        &mut self,
+        failures: &mut Failures,
+        job: &Job,
+        policy: Policy,
+        since: Time,
+        diagnosis: &mut Diagnosis,
+        snapshot: &mut Snapshot,
+    ) -> Plan {
+        let Some(wait) = policy.profile.reserve_after else { return Plan::default() };
+        if !diagnosis.requeue_on.contains(ClusterEvent::ROOM) {
+            return Plan::default();
+        }
+        if since + wait > policy.now && !job.tasks.iter().any(|task| task.history.overtaken) {
+            diagnosis.retry_at(Some(since + wait));
+            return Plan::default();
+        }
+        let plan = if failures.no_reservation {
+            Plan::default()
+        } else {
+            self.cycle(job, policy, snapshot).reserve()
+        };
+        failures.no_reservation = plan.assignments.is_empty();
+        diagnosis.requeue_on.set(ClusterEvent::RESERVATIONS, failures.no_reservation);
+        plan
     }
 
-    fn take_back(&mut self) -> Vec<Assignment> {
-        let assignments = std::mem::take(&mut self.assignments);
-        assignments.iter().for_each(|assignment| self.vacate(assignment));
-        assignments
+    /// Shows the cluster as one of the job's tasks finds it.
+    pub fn inspect<T>(
+        &mut self,
+        id: PodId,
+        job: &Job,
+        policy: Policy,
+        snapshot: &mut Snapshot,
+        look: impl FnOnce(TaskView) -> T,
+    ) -> T {
+        self.cycle(job, policy, &mut without_own_claims(job, snapshot)).view(id, look)
     }
 
-    fn reserve_needs(&mut self, assignment: &Assignment, sign: i32) {
-        let node = self.snapshot.node(assignment.node).node.name.clone();
-        assignment.needs.iter().for_each(|need| need.reserve(self.snapshot, &node, sign));
+    /// For a change that the snapshot's log of nodes does not show.
+    pub fn forget_failures(&mut self) {
+        self.failure_cache.clear();
     }
 
-    fn condemn(&mut self, victim: PodId) {
-        let gone_by = self.rules.now + self.snapshot.pod(victim).pod.grace_period;
-        self.snapshot.suppose_gone_by(victim, Some(gone_by));
+    /// Forgets the refusals that it has counted and remembered.
+    pub fn forget_refusals(&mut self) {
+        (self.tallies, self.failure_cache) = Default::default();
     }
 
-    fn spare(&mut self, victim: PodId) {
-        self.snapshot.suppose_gone_by(victim, None);
+    /// Has GPU packing learn the mix of pods again, as it does after a restart.
+    pub fn forget_gpu_mix(&mut self) {
+        self.placer.forget_mix();
+    }
+
+    fn cycle<'a>(
+        &'a mut self,
+        job: &'a Job,
+        policy: Policy<'a>,
+        snapshot: &'a mut Snapshot,
+    ) -> SchedulingCycle<'a> {
+        SchedulingCycle::new(snapshot, &mut self.placer, &mut self.planner_cache, job, policy)
     }
 }
 
-/// `None` if the pod is refused outright.
-fn filters(snapshot: &Snapshot, id: PodId) -> Option<PreparedFilters<'_>> {
-    PreparedFilters::new(&snapshot.pod(id).pod, snapshot).ok()
+/// A job's own nominations, reservations and planned victims must not stand in its way while it is decided.
+fn without_own_claims<'a>(job: &Job, snapshot: &'a mut Snapshot) -> Transaction<'a> {
+    let mut transaction = snapshot.begin();
+    for task in &job.tasks {
+        for &victim in task.planned.iter().flat_map(|victim| &victim.pods) {
+            if transaction.planned_by(victim) == Some(task.id) {
+                transaction.set_eviction(victim, None);
+            }
+        }
+        transaction.set_place(task.id, Place::Nowhere);
+    }
+    transaction
 }

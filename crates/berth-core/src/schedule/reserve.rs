@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Assignment, SchedulingCycle, Task, filters};
+use super::{Assignment, Plan, SchedulingCycle, Task, cycle::filters};
 use crate::{
     plugins::filter::PreparedFilters,
     snapshot::{NodeId, NodeState, Place, PodId},
@@ -15,20 +15,22 @@ const ONE_NODE_IN: usize = 10;
 impl SchedulingCycle<'_> {
     /// Seats for the minimum on the nodes that are nearest to having room. None if the unit could not
     /// fit even on emptied nodes, or too much is held already.
-    pub fn hold(mut self) -> Vec<Assignment> {
-        let held = self.snapshot.reserved_nodes(self.job.priority);
+    pub fn reserve(mut self) -> Plan {
+        let is_reserving = |&id: &PodId| {
+            let state = self.snapshot.pod(id);
+            state.place.reserved_on().is_some() && !self.job.rank.outranks(&state.pod)
+        };
+        let held = self.snapshot.nominees().filter(is_reserving).count();
         let limit = self.snapshot.nodes().filter(|state| !state.node.outside_pool).count() / ONE_NODE_IN;
         if held > 0 && held + self.job.needed > limit {
-            return Vec::new();
+            return Plan::default();
         }
         self.assign_all(&[Self::nearest_to_fitting], self.job.needed);
-        let complete = self.is_complete();
-        let assignments = self.take_back();
-        if complete { assignments } else { Vec::new() }
+        if self.is_complete() { self.plan } else { Plan::default() }
     }
 
     fn nearest_to_fitting(&mut self, task: &Task) -> Option<Assignment> {
-        let filters = filters(self.snapshot, task.id)?;
+        let filters = filters(&self.snapshot, task.id)?;
         let leaving = self.leaving_by_node();
         let mut nearest = None;
         for state in self.snapshot.nodes() {
@@ -36,7 +38,7 @@ impl SchedulingCycle<'_> {
             let Some(shortfall) = shortfall(&filters, state, gone) else { continue };
             // A tie goes to the node that it has already.
             let distance = (shortfall, task.before.node() != Some(state.id));
-            if nearest.is_none_or(|(least, _)| distance < least) && self.may_hold(&filters, state) {
+            if nearest.is_none_or(|(least, _)| distance < least) && self.may_reserve(&filters, state) {
                 nearest = Some((distance, state.id));
             }
         }
@@ -49,7 +51,7 @@ impl SchedulingCycle<'_> {
         for (id, state) in self.snapshot.leaving() {
             if let Some(node) = state.place.resident_on()
                 && self.may_end(id)
-                && self.rules.leaves_in(state).is_some()
+                && self.policy.leaves_in(state).is_some()
             {
                 leaving.entry(node).or_default().push(id);
             }
@@ -57,11 +59,11 @@ impl SchedulingCycle<'_> {
         leaving
     }
 
-    fn may_hold(&self, filters: &PreparedFilters, state: &NodeState) -> bool {
+    fn may_reserve(&self, filters: &PreparedFilters, state: &NodeState) -> bool {
         // Holding a nominee's node would waste the evictions that were made for it.
         let yields = |&id: &PodId| {
             let nominee = self.snapshot.pod(id);
-            matches!(nominee.place, Place::Reserved(_)) && nominee.pod.priority() < self.job.priority
+            matches!(nominee.place, Place::Reserved(_)) && self.job.rank.outranks(&nominee.pod)
         };
         let ending = || state.residents.iter().copied().filter(|&id| self.may_end(id)).collect::<Vec<_>>();
         state.nominees.iter().all(yields)

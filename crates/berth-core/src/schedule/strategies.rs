@@ -2,73 +2,75 @@
 
 use std::time::Duration;
 
-use super::{Assignment, SchedulingCycle, Task, filters};
+use super::{Assignment, SchedulingCycle, Task, cycle::filters};
 use crate::{
     plugins::filter::NodeView,
-    schedule::{
-        preempt,
-        preempt::{Eligibility, Victim},
-    },
+    policy::Eligibility,
+    schedule::{preempt, preempt::Victim},
 };
 
 impl SchedulingCycle<'_> {
     /// In free room on the node that it was nominated to, or held.
-    pub(super) fn at_home(&mut self, task: &Task) -> Option<Assignment> {
+    pub(super) fn on_nominated_node(&mut self, task: &Task) -> Option<Assignment> {
         let home = self.snapshot.existing_node(task.before.node()?)?;
-        let filters = filters(self.snapshot, task.id)?.outside(&self.ruled_out);
+        let filters = filters(&self.snapshot, task.id)?.outside(&self.ruled_out);
         let view = filters.view(home);
         filters
             .check(&view)
             .is_ok()
-            .then(|| Assignment { needs: filters.needs(&view), ..Assignment::new(task.id, home.id) })
+            .then(|| Assignment { steps: filters.steps(&view), ..Assignment::new(task.id, home.id) })
     }
 
     /// In free room on the best node.
-    pub(super) fn anywhere(&mut self, task: &Task) -> Option<Assignment> {
-        let filters = filters(self.snapshot, task.id)?.outside(&self.ruled_out);
+    pub(super) fn on_best_node(&mut self, task: &Task) -> Option<Assignment> {
+        let filters = filters(&self.snapshot, task.id)?.outside(&self.ruled_out);
         let node = self.placer.best(&filters)?;
         Some(Assignment {
-            needs: filters.needs(&filters.view(self.snapshot.node(node))),
+            steps: filters.steps(&filters.view(self.snapshot.node(node))),
             ..Assignment::new(task.id, node)
         })
     }
 
     /// A nomination stands while the pod would fit once the leaving pods and its victims have gone.
-    pub(super) fn still_waiting(&mut self, task: &Task) -> Option<Assignment> {
+    pub(super) fn by_keeping_nomination(&mut self, task: &Task) -> Option<Assignment> {
         let home = self.snapshot.existing_node(task.before.nominated_to()?)?;
-        let filters = filters(self.snapshot, task.id)?.outside(&self.ruled_out);
+        let filters = filters(&self.snapshot, task.id)?.outside(&self.ruled_out);
         let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim)).collect();
         let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, home.id) };
-        if !preempt::is_still_fair(&assignment.victims, self.snapshot, self.job.priority) {
+        if !preempt::is_still_fair(&assignment.victims, &self.snapshot, self.job.rank) {
             return None;
         }
         let view = filters.view(home);
         let mut gone = self.leaving(&filters, &view, Duration::MAX);
-        let waits = gone.iter().filter_map(|&id| self.rules.leaves_in(self.snapshot.pod(id)));
+        let waits = gone.iter().filter_map(|&id| self.policy.leaves_in(self.snapshot.pod(id)));
         let waits = waits.chain(assignment.victim_pods().map(|id| self.snapshot.pod(id).pod.grace_period));
         let max_wait = waits.fold(self.max_wait, Duration::max);
         gone.extend(assignment.victim_pods());
         // Until its evictions are sent, a plan is judged as it was made: nothing has been left behind yet.
         // What victims do leave behind, such as an attached volume, gets as long as a stuck victim.
         let settling = task.planned.is_empty()
-            && self.rules.now < task.room_due + self.rules.settings.stuck_victim_timeout;
+            && self.policy.now < task.history.room_due + self.policy.preemption().stuck_victim_timeout;
         filters.check(&NodeView { settling, ..view.without(&gone) }).ok()?;
         self.max_wait = max_wait;
         Some(assignment)
     }
 
     /// In room that a new plan frees.
-    pub(super) fn by_plan(&mut self, task: &Task) -> Option<Assignment> {
-        let filters = filters(self.snapshot, task.id)
+    pub(super) fn by_preemption(&mut self, task: &Task) -> Option<Assignment> {
+        let filters = filters(&self.snapshot, task.id)
             .filter(|filters| !filters.pod.shape.never_preempts)?
             .outside(&self.ruled_out);
-        match preempt::plan(&filters, self.rules, task.before.node(), self.max_wait, self.memory) {
+        match preempt::plan(&filters, self.policy, task.before.node(), self.max_wait, self.planner_cache) {
             Ok(plan) => {
                 self.max_wait = self.max_wait.max(plan.wait);
-                Some(Assignment { victims: plan.victims, ..Assignment::new(task.id, plan.node) })
+                Some(Assignment {
+                    victims: plan.victims,
+                    wait: plan.cost_of_waiting,
+                    ..Assignment::new(task.id, plan.node)
+                })
             }
             Err(no_plan) => {
-                self.no_plan = Some(no_plan);
+                self.no_plan = no_plan;
                 None
             }
         }
@@ -82,8 +84,8 @@ impl SchedulingCycle<'_> {
             else {
                 continue;
             };
-            match self.rules.eligibility_in(self.snapshot, state) {
-                _ if state.leaves_for(self.rules.priority).is_some() => {}
+            match self.policy.eligibility_in(&self.snapshot, state) {
+                _ if self.policy.rank.departure_of(state).is_some() => {}
                 Eligibility::Evictable => pods.push(id),
                 _ => return None,
             }

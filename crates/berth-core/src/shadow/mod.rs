@@ -13,6 +13,7 @@ pub use self::finding::{Finding, Loss};
 use crate::{
     Change, Config, Engine, EngineEvent, Outcome, Time, Write,
     model::{Key, Kind, Name, Object, Pod, Status},
+    policy::Rank,
     protocol::PodRef,
     snapshot::PodState,
 };
@@ -109,8 +110,9 @@ impl Shadow {
         let (pod, mut real_victims) = (PodRef::from(pod), Vec::new());
         // A victim's condition does not name its preemptor.
         self.unclaimed.retain(|(time, victim)| {
-            let made_way =
-                victim.node == node && victim.pod.priority < pod.priority && *time >= tracked.since;
+            let made_way = victim.node == node
+                && Rank::of_priority(pod.priority) > Rank::of_priority(victim.pod.priority)
+                && *time >= tracked.since;
             real_victims.extend(made_way.then(|| victim.clone()));
             !made_way
         });

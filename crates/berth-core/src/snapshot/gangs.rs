@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{PodId, Snapshot, list};
+use super::{Delta, PodId, Snapshot, list};
 use crate::model::{Key, Kind, MinMembers, Name, Pod, PodGroup};
 
 #[derive(Default)]
@@ -18,9 +18,9 @@ pub struct Gangs {
 }
 
 impl Gangs {
-    pub(super) fn count(&mut self, id: PodId, pod: &Pod, sign: i32) {
+    pub(super) fn count(&mut self, id: PodId, pod: &Pod, delta: Delta) {
         if let Some(gang) = pod.gang_key() {
-            list(&mut self.members, &gang, id, sign);
+            list(&mut self.members, &gang, id, delta);
         }
     }
 
@@ -29,10 +29,10 @@ impl Gangs {
     pub fn set_succeeded(&mut self, pod: &Key, gang: Option<Key>) -> Option<Key> {
         let before = self.succeeded_in.remove(pod);
         if let Some(before) = &before {
-            list(&mut self.succeeded, before, pod.clone(), -1);
+            list(&mut self.succeeded, before, pod.clone(), Delta::Remove);
         }
         if let Some(gang) = gang {
-            list(&mut self.succeeded, &gang, pod.clone(), 1);
+            list(&mut self.succeeded, &gang, pod.clone(), Delta::Add);
             self.succeeded_in.insert(pod.clone(), gang);
         }
         before
@@ -51,14 +51,14 @@ impl Snapshot {
 
     /// The members that have a node and are not leaving it.
     pub fn running_members(&self, gang: &Key) -> impl Iterator<Item = PodId> + use<'_> {
-        self.staying_members(gang, i32::MIN)
+        let is_running =
+            |&id: &PodId| self.pod(id).place.resident_on().is_some() && self.pod(id).leaves_by().is_none();
+        self.gang_members(gang).filter(is_running)
     }
 
-    /// The same, as a preemptor of this priority sees it.
-    pub fn staying_members(&self, gang: &Key, priority: i32) -> impl Iterator<Item = PodId> + use<'_> {
-        self.gang_members(gang).filter(move |&id| {
-            self.pod(id).place.resident_on().is_some() && self.pod(id).leaves_for(priority).is_none()
-        })
+    /// How many members count towards the minimum.
+    pub fn started_members(&self, gang: &Key) -> usize {
+        self.running_members(gang).count() + self.succeeded_members(gang)
     }
 
     /// Its members in any state.

@@ -2,7 +2,7 @@
 //! that the watches have not shown yet.
 //!
 //! Most of it is indexes and sums, which `update.rs` keeps in step: it takes a pod out of them, changes
-//! it, and enters it again. One function does both, with a `sign` of -1 or 1. Caches outside the snapshot
+//! it, and enters it again. One function does both, by its [`Delta`]. Caches outside the snapshot
 //! learn from `change_log.rs` which nodes to redo.
 
 mod change_log;
@@ -16,6 +16,7 @@ mod resource_slices;
 mod state;
 mod storage;
 mod topology;
+mod transaction;
 mod update;
 
 use std::{
@@ -40,6 +41,7 @@ pub(crate) use self::{
     resource_slices::{AvailableDevice, AvailableDevices},
     storage::Storage,
     topology::ByDomain,
+    transaction::Transaction,
 };
 use crate::model::{Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodSelector, Relations, Shape};
 
@@ -82,6 +84,7 @@ pub struct Snapshot {
     /// How often such a pod has come, gone or been bound.
     gpu_changes: u64,
     namespaces: FxHashMap<Name, Labels>,
+    undo: transaction::UndoLog,
     pub(crate) changes: ChangeLog,
     pub(crate) budgets: BTreeMap<Key, Pdb>,
     /// The shape of each DaemonSet's pod template.
@@ -150,19 +153,15 @@ impl Snapshot {
         self.nominees.iter().copied()
     }
 
-    /// The nominees of at least this priority, each with its node.
-    pub fn nominees_from(&self, priority: i32) -> impl Iterator<Item = (&Pod, NodeId)> {
-        self.nominee_states(priority)
-            .filter_map(|state| Some((&state.pod, self.existing_node(state.place.node()?)?.id)))
+    /// How many nodes have room reserved on them.
+    pub fn reserved_nodes(&self) -> usize {
+        let reserved = self.nominees().filter_map(|id| self.pod(id).place.reserved_on());
+        reserved.collect::<FxHashSet<_>>().len()
     }
 
-    /// How many pods of at least this priority have a node held for them.
-    pub fn reserved_nodes(&self, priority: i32) -> usize {
-        self.nominee_states(priority).filter(|state| matches!(state.place, Place::Reserved(_))).count()
-    }
-
-    fn nominee_states(&self, priority: i32) -> impl Iterator<Item = &PodState> {
-        self.nominees.iter().map(|&id| self.pod(id)).filter(move |state| state.pod.priority() >= priority)
+    /// The preemptor that has this pod as a victim, and could still spare it.
+    pub(crate) fn planned_by(&self, victim: PodId) -> Option<PodId> {
+        Some(self.get_pod(victim)?.eviction?.planned_by?.0)
     }
 
     pub fn selects(&self, selector: &PodSelector, pod: &Pod) -> bool {
@@ -254,14 +253,21 @@ impl Snapshot {
     }
 }
 
-/// Puts an item in an index under a key (1), or takes it out (-1).
+/// Whether something is entered in the indexes and sums, or taken out of them.
+#[derive(Clone, Copy, PartialEq)]
+enum Delta {
+    Add = 1,
+    Remove = -1,
+}
+
+/// Puts an item in an index under a key, or takes it out.
 fn list<K: Clone + Eq + Hash, T: Eq + Hash>(
     index: &mut FxHashMap<K, FxHashSet<T>>,
     key: &K,
     item: T,
-    sign: i32,
+    delta: Delta,
 ) {
-    if sign > 0 {
+    if delta == Delta::Add {
         index.entry(key.clone()).or_default().insert(item);
     } else {
         unlist(index, key, &item);

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    NodeId, PodId, Snapshot,
+    Delta, NodeId, PodId, Snapshot,
     counters::{Counters, Indexed, PerNode},
 };
 use crate::model::{Label, Pod, PodSelector, PodTerm};
@@ -106,12 +106,12 @@ impl Snapshot {
         self.pod_index.queries.take();
     }
 
-    pub(super) fn count_in_pod_index(&mut self, id: PodId, node: NodeId, sign: i32) {
+    pub(super) fn count_in_pod_index(&mut self, id: PodId, node: NodeId, delta: Delta) {
         let pod = &self.pods[id].pod;
         let selects = |query: &Query| query.selects(pod, self);
-        self.pod_index.queries.borrow_mut().add_where(&pod.labels, selects, node, sign);
+        self.pod_index.queries.borrow_mut().add_where(&pod.labels, selects, node, delta as i32);
         for label in pod.labels.iter() {
-            super::list(&mut self.pod_index.by_label, label, id, sign);
+            super::list(&mut self.pod_index.by_label, label, id, delta);
         }
         let relations = &pod.relations;
         let forbidding = relations.anti_affinity.iter().map(|term| (TermEffect::Forbids, term));
@@ -119,7 +119,7 @@ impl Snapshot {
         let drawing = relations.affinity.iter().map(|term| (TermEffect::Weighs(1), term));
         let preferred = relations.preferred.iter().map(|(weight, term)| (TermEffect::Weighs(*weight), term));
         for (effect, term) in forbidding.chain(drawing).chain(preferred) {
-            self.pod_index.carriers.add(&(effect, term.clone()), node, sign);
+            self.pod_index.carriers.add(&(effect, term.clone()), node, delta as i32);
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Progress is read from the objects alone, so a write that is late, lost or repeated does no harm.
 
+use super::{Delta, transaction::Undo};
 use crate::{
     model::{Key, Name},
     protocol::Write,
@@ -30,19 +31,30 @@ pub enum Progress {
     Broken(String),
 }
 
-impl PreBindStep {
-    /// Keeps other pods from making a conflicting choice (1), or stops doing so (-1).
-    pub fn reserve(&self, snapshot: &mut Snapshot, node: &Name, sign: i32) {
-        match self {
-            PreBindStep::Volume { claim, volume, .. } => {
-                snapshot.storage.reserve(claim, node, Some(volume), sign)
-            }
-            PreBindStep::Provision { claim, .. } => snapshot.storage.reserve(claim, node, None, sign),
-            PreBindStep::Devices(reservation) if sign > 0 => snapshot.devices.claims.reserve(reservation),
-            PreBindStep::Devices(reservation) => snapshot.devices.claims.release(reservation),
-        }
+impl Snapshot {
+    /// Keeps other pods from making a choice that conflicts with the step.
+    pub(crate) fn reserve(&mut self, step: &PreBindStep, node: &Name) {
+        self.undo.record(|| Undo::Release(Box::new(step.clone()), node.clone()));
+        self.count_step(step, node, Delta::Add);
     }
 
+    pub(crate) fn release(&mut self, step: &PreBindStep, node: &Name) {
+        self.count_step(step, node, Delta::Remove);
+    }
+
+    fn count_step(&mut self, step: &PreBindStep, node: &Name, delta: Delta) {
+        match (step, delta) {
+            (PreBindStep::Volume { claim, volume, .. }, _) => {
+                self.storage.reserve(claim, node, Some(volume), delta)
+            }
+            (PreBindStep::Provision { claim, .. }, _) => self.storage.reserve(claim, node, None, delta),
+            (PreBindStep::Devices(reservation), Delta::Add) => self.devices.claims.reserve(reservation),
+            (PreBindStep::Devices(reservation), Delta::Remove) => self.devices.claims.release(reservation),
+        }
+    }
+}
+
+impl PreBindStep {
     pub fn progress(&self, snapshot: &Snapshot, node: &Name) -> Progress {
         match self {
             PreBindStep::Volume { claim, volume, version } => {

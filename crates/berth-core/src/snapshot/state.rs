@@ -1,6 +1,6 @@
 //! A node or a pod, together with what the engine derives about it.
 
-use super::{NodeId, PodId};
+use super::{Delta, NodeId, PodId};
 use crate::{
     Time,
     model::{Amount, Name, Node, Pod, Resources},
@@ -41,6 +41,10 @@ impl Place {
         self == other || self.resident_on().is_some_and(|node| other.resident_on() == Some(node))
     }
 
+    pub fn reserved_on(self) -> Option<NodeId> {
+        if let Place::Reserved(node) = self { Some(node) } else { None }
+    }
+
     pub fn nominated_to(self) -> Option<NodeId> {
         if let Place::Nominated(node) = self { Some(node) } else { None }
     }
@@ -53,8 +57,6 @@ pub struct PodState {
     /// The [`Resources::size`] of its requests, kept because the planner asks it of every pod.
     pub size: f64,
     pub eviction: Option<PendingEviction>,
-    /// Set while a decision in progress has it as a victim.
-    pub(super) supposed_gone_by: Option<Time>,
     /// It is nobody's victim until then, because its eviction was refused.
     pub left_alone_until: Time,
 }
@@ -74,25 +76,13 @@ impl PodState {
             pod,
             place: Place::Nowhere,
             eviction: None,
-            supposed_gone_by: None,
             left_alone_until: Time::default(),
         }
     }
 
     /// When a pod that is terminating, or about to be, should be gone.
     pub fn leaves_by(&self) -> Option<Time> {
-        self.leaves_for(i32::MIN)
-    }
-
-    /// The same, as a pod of this priority sees it. One that ignores a lesser pod's nomination cannot
-    /// count on the evictions that are only planned for it.
-    pub fn leaves_for(&self, priority: i32) -> Option<Time> {
-        let counts =
-            |eviction: &PendingEviction| eviction.planned_by.is_none_or(|(_, theirs)| theirs >= priority);
-        self.pod
-            .deletion
-            .or(self.supposed_gone_by)
-            .or(self.eviction.filter(counts).map(|eviction| eviction.gone_by))
+        self.pod.deletion.or(self.eviction.map(|eviction| eviction.gone_by))
     }
 }
 
@@ -133,22 +123,22 @@ impl NodeState {
         !self.exists && self.residents.is_empty() && self.nominees.is_empty()
     }
 
-    pub(super) fn count(&mut self, id: PodId, state: &PodState, sign: i32) {
+    pub(super) fn count(&mut self, id: PodId, state: &PodState, delta: Delta) {
         let resident = state.place.resident_on().is_some();
         let list = if resident { &mut self.residents } else { &mut self.nominees };
-        if sign > 0 {
+        if delta == Delta::Add {
             list.push(id);
         } else {
             list.retain(|&other| other != id);
         }
         if resident {
             let shape = &state.pod.shape;
-            self.requested.add(&shape.requests, sign.into());
+            self.requested.add(&shape.requests, delta as Amount);
             for (sum, amount) in self.scoring_requested.iter_mut().zip(shape.scoring_requests) {
-                *sum += amount * Amount::from(sign);
+                *sum += amount * delta as Amount;
             }
-            self.volumes += sign * state.pod.volumes.len() as i32;
-            self.unreadable += sign * i32::from(shape.unreadable.is_some());
+            self.volumes += delta as i32 * state.pod.volumes.len() as i32;
+            self.unreadable += delta as i32 * i32::from(shape.unreadable.is_some());
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{PodId, list};
+use super::{Delta, PodId, list};
 use crate::model::{
     Key, Kind, Name, PersistentVolume, Pod, Pvc, StorageCapacity, StorageClass, StorageObject,
 };
@@ -111,38 +111,38 @@ impl Storage {
             return false;
         }
         if let Some(before) = self.objects.entry(kind).or_default().remove(key) {
-            self.index(&key.name, &before, -1);
+            self.index(&key.name, &before, Delta::Remove);
         }
         if let Some(object) = object {
-            self.index(&key.name, &object, 1);
+            self.index(&key.name, &object, Delta::Add);
             self.objects.entry(kind).or_default().insert(key.clone(), object);
         }
         true
     }
 
-    fn index(&mut self, name: &Name, object: &StorageObject, sign: i32) {
+    fn index(&mut self, name: &Name, object: &StorageObject, delta: Delta) {
         match object {
             StorageObject::Volume(PersistentVolume { claim_ref: Some((claim, _)), .. }) => {
-                list(&mut self.volumes_by_claim, claim, name.clone(), sign);
+                list(&mut self.volumes_by_claim, claim, name.clone(), delta);
             }
-            StorageObject::Volume(_) if sign > 0 => _ = self.unclaimed.insert(name.clone()),
+            StorageObject::Volume(_) if delta == Delta::Add => _ = self.unclaimed.insert(name.clone()),
             StorageObject::Volume(_) => _ = self.unclaimed.remove(name),
             StorageObject::Attachment { node, .. } => {
-                list(&mut self.attachments_by_node, node, name.clone(), sign)
+                list(&mut self.attachments_by_node, node, name.clone(), delta)
             }
             _ => {}
         }
     }
 
-    pub(super) fn count_user(&mut self, id: PodId, pod: &Pod, sign: i32) {
-        pod.claim_keys().for_each(|claim| list(&mut self.users, &claim, id, sign));
+    pub(super) fn count_user(&mut self, id: PodId, pod: &Pod, delta: Delta) {
+        pod.claim_keys().for_each(|claim| list(&mut self.users, &claim, id, delta));
     }
 
-    /// Takes a reservation (1), or gives it up (-1). Pods that share a claim share its reservation.
-    pub(crate) fn reserve(&mut self, claim: &Key, node: &Name, volume: Option<&Name>, sign: i32) {
+    /// Takes a reservation, or gives it up. Pods that share a claim share its reservation.
+    pub(super) fn reserve(&mut self, claim: &Key, node: &Name, volume: Option<&Name>, delta: Delta) {
         let new = || Reservation { node: node.clone(), volume: volume.cloned(), holders: 0 };
         let reservation = self.reservations.entry(claim.clone()).or_insert_with(new);
-        reservation.holders += sign;
+        reservation.holders += delta as i32;
         if reservation.holders <= 0 {
             self.reservations.remove(claim);
         }

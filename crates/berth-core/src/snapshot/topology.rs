@@ -4,7 +4,7 @@ use std::{cell::RefCell, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use super::{NodeId, Query, Snapshot};
+use super::{Delta, NodeId, Query, Snapshot};
 use crate::model::{Name, Node};
 
 const MAX_KEYS: usize = 64;
@@ -43,13 +43,13 @@ impl Topology {
         if before.map(|node| &node.labels) != after.map(|node| &node.labels) {
             self.forget_domains();
         }
-        for (node, sign) in [(before, -1), (after, 1)] {
+        for (node, delta) in [(before, Delta::Remove), (after, Delta::Add)] {
             let Some(node) = node else { continue };
-            self.with_gpus += sign * i32::from(node.allocatable.gpus() > 0);
-            self.discouraging += sign * i32::from(node.taints.iter().any(|taint| !taint.is_hard()));
+            self.with_gpus += delta as i32 * i32::from(node.allocatable.gpus() > 0);
+            self.discouraging += delta as i32 * i32::from(node.taints.iter().any(|taint| !taint.is_hard()));
             for (image, _) in &node.images {
                 let nodes = self.images.entry(*image).or_default();
-                *nodes += sign;
+                *nodes += delta as i32;
                 if *nodes == 0 {
                     self.images.remove(image);
                 }

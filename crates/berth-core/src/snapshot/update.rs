@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{NodeId, NodeState, PendingEviction, Place, PodId, PodState, Snapshot};
+use super::{Delta, NodeId, NodeState, PendingEviction, Place, PodId, PodState, Snapshot, transaction::Undo};
 use crate::{
     Time,
-    model::{Labels, Name, Node, Pod, Shape},
+    model::{Key, Labels, Name, Node, Pod, Shape, devices::ResourceClaim},
 };
 
 impl Snapshot {
@@ -19,7 +19,11 @@ impl Snapshot {
         let state = &mut self.nodes[id];
         self.topology.replace(state.exists.then_some(&state.node), Some(&node));
         let before = std::mem::replace(&mut state.node, node);
-        (id, std::mem::replace(&mut state.exists, true).then_some(before))
+        let (name, existed) = (&state.node.name, std::mem::replace(&mut state.exists, true));
+        self.undo.record(|| {
+            if existed { Undo::SetNode(Box::new(before.clone())) } else { Undo::RemoveNode(name.clone()) }
+        });
+        (id, existed.then_some(before))
     }
 
     /// Its pods stay until their own deletions arrive.
@@ -65,6 +69,13 @@ impl Snapshot {
         true
     }
 
+    /// True if the change frees devices.
+    pub(crate) fn set_resource_claim(&mut self, key: &Key, claim: Option<ResourceClaim>) -> bool {
+        let allocation = claim.as_ref().and_then(|claim| claim.allocation.clone());
+        let before = self.devices.claims.set(key, claim).and_then(|before| before.allocation);
+        before.is_some() && before != allocation
+    }
+
     /// Drops all that is only kept to save work.
     pub(crate) fn forget_caches(&mut self) {
         self.forget_queries();
@@ -75,11 +86,12 @@ impl Snapshot {
     pub(crate) fn add_pod(&mut self, mut pod: Pod) -> PodId {
         self.shapes.intern(&mut pod.shape);
         self.relations.intern(&mut pod.relations);
-        self.count_gpu_shape(&pod.shape, 1);
+        self.count_gpu_shape(&pod.shape, Delta::Add);
         let key = pod.key.clone();
         let id = self.pods.insert(PodState::new(pod));
-        self.gangs.count(id, &self.pods[id].pod, 1);
+        self.gangs.count(id, &self.pods[id].pod, Delta::Add);
         self.pod_ids.insert(key, id);
+        self.undo.record(|| Undo::RemovePod(id));
         self.list_if_leaving(id);
         id
     }
@@ -94,21 +106,22 @@ impl Snapshot {
         // Most updates are of status alone, and must not make the caches redo the node.
         let recount = !known.schedules_like(&pod) || known.deletion != pod.deletion;
         if known_shape != pod.shape || newly_bound {
-            self.count_gpu_shape(&known_shape, -1);
-            self.count_gpu_shape(&pod.shape, 1);
+            self.count_gpu_shape(&known_shape, Delta::Remove);
+            self.count_gpu_shape(&pod.shape, Delta::Add);
         }
         if recount {
-            self.count(id, -1);
+            self.count(id, Delta::Remove);
         }
         self.pods[id].size = pod.shape.requests.size();
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
+        self.undo.record(|| Undo::UpdatePod(id, Box::new(before.clone())));
         self.list_if_leaving(id);
         if before.gang != self.pods[id].pod.gang {
-            self.gangs.count(id, &before, -1);
-            self.gangs.count(id, &self.pods[id].pod, 1);
+            self.gangs.count(id, &before, Delta::Remove);
+            self.gangs.count(id, &self.pods[id].pod, Delta::Add);
         }
         if recount {
-            self.count(id, 1);
+            self.count(id, Delta::Add);
         } else if !before.is_evicted_like(&self.pods[id].pod) {
             self.record_change(id);
         }
@@ -121,35 +134,35 @@ impl Snapshot {
         let state = self.pods.remove(id)?;
         self.pod_ids.remove(&state.pod.key);
         self.leaving.remove(&id);
-        self.count_gpu_shape(&state.pod.shape, -1);
-        self.gangs.count(id, &state.pod, -1);
+        self.count_gpu_shape(&state.pod.shape, Delta::Remove);
+        self.gangs.count(id, &state.pod, Delta::Remove);
         Some(state)
     }
 
     /// Returns where the pod was.
     pub(crate) fn set_place(&mut self, id: PodId, place: Place) -> Place {
         let before = self.pods[id].place;
+        self.undo.record(|| Undo::SetPlace(id, before));
         if before.counts_as(place) {
             self.pods[id].place = place;
             return before;
         }
-        self.count(id, -1);
+        self.count(id, Delta::Remove);
         self.pods[id].place = place;
-        self.count(id, 1);
-        if let Some(node) = before.node() {
+        self.count(id, Delta::Add);
+        // A transaction will put the pod back, so its node must keep its index.
+        if !self.undo.is_open()
+            && let Some(node) = before.node()
+        {
             self.release_slot(node);
         }
         before
     }
 
     pub(crate) fn set_eviction(&mut self, id: PodId, eviction: Option<PendingEviction>) {
-        self.pods[id].eviction = eviction;
+        let before = std::mem::replace(&mut self.pods[id].eviction, eviction);
+        self.undo.record(|| Undo::SetEviction(id, before));
         self.list_if_leaving(id);
-        self.record_change(id);
-    }
-
-    pub(crate) fn suppose_gone_by(&mut self, id: PodId, time: Option<Time>) {
-        self.pods[id].supposed_gone_by = time;
         self.record_change(id);
     }
 
@@ -165,11 +178,11 @@ impl Snapshot {
         }
     }
 
-    fn count_gpu_shape(&mut self, shape: &Arc<Shape>, sign: i32) {
+    fn count_gpu_shape(&mut self, shape: &Arc<Shape>, delta: Delta) {
         if shape.requests.gpus() > 0 {
             self.gpu_changes += 1;
             let pods = self.gpu_shapes.entry(shape.clone()).or_default();
-            *pods += sign;
+            *pods += delta as i32;
             if *pods == 0 {
                 self.gpu_shapes.remove(shape);
             }
@@ -185,15 +198,15 @@ impl Snapshot {
     }
 
     /// Enters a pod in everything that is derived from its place (1), or takes it out (-1).
-    fn count(&mut self, id: PodId, sign: i32) {
+    fn count(&mut self, id: PodId, delta: Delta) {
         let state = &self.pods[id];
         let Some(node) = state.place.node() else { return };
-        self.nodes[node].count(id, state, sign);
-        self.storage.count_user(id, &state.pod, sign);
+        self.nodes[node].count(id, state, delta);
+        self.storage.count_user(id, &state.pod, delta);
         self.changes.record(node);
         match state.place {
-            Place::Assumed(_) | Place::Bound(_) => self.count_in_pod_index(id, node, sign),
-            _ if sign > 0 => _ = self.nominees.insert(id),
+            Place::Assumed(_) | Place::Bound(_) => self.count_in_pod_index(id, node, delta),
+            _ if delta == Delta::Add => _ = self.nominees.insert(id),
             _ => _ = self.nominees.remove(&id),
         }
     }

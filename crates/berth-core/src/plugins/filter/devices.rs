@@ -124,7 +124,7 @@ impl Filter for Wanted<'_> {
         self.allocate(view, &devices.inventory.available(view.node())).map(drop)
     }
 
-    fn needs(&self, view: &NodeView) -> Vec<PreBindStep> {
+    fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
         let (pod, devices) = (self.pod, &view.snapshot.devices);
         let available = devices.inventory.available(view.node());
         let results = self.allocate(view, &available).ok();

@@ -35,6 +35,7 @@ pub use self::{
 };
 use crate::{
     model::{Label, Pod, Shape},
+    policy::Rank,
     snapshot::{NodeState, PodId, PreBindStep, Snapshot},
 };
 
@@ -88,7 +89,7 @@ trait Filter {
     }
 
     /// What must be done before a bind to a site that passes.
-    fn needs(&self, _view: &NodeView) -> Vec<PreBindStep> {
+    fn steps(&self, _view: &NodeView) -> Vec<PreBindStep> {
         Vec::new()
     }
 }
@@ -96,6 +97,11 @@ trait Filter {
 /// The first refusal of the [`LOCAL`] filters.
 pub fn check_local(shape: &Shape, view: &NodeView) -> FilterResult {
     LOCAL.iter().try_for_each(|check| check(shape, view))
+}
+
+/// Whether a pod of this shape passes the [`LOCAL`] filters on a node as it is.
+pub fn fits_locally(shape: &Shape, state: &NodeState, snapshot: &Snapshot) -> bool {
+    check_local(shape, &NodeView::new(snapshot, state, Rank::of(shape))).is_ok()
 }
 
 /// Every filter, ready to judge nodes for one pod.
@@ -121,7 +127,7 @@ impl<'a> PreparedFilters<'a> {
     }
 
     pub fn view(&self, state: &'a NodeState) -> NodeView<'a> {
-        NodeView::new(self.snapshot, state, self.pod.priority())
+        NodeView::new(self.snapshot, state, Rank::of(&self.pod.shape))
     }
 
     pub fn check(&self, view: &NodeView) -> FilterResult {
@@ -165,8 +171,8 @@ impl<'a> PreparedFilters<'a> {
     }
 
     /// What must be done before a bind to a site that passes.
-    pub fn needs(&self, view: &NodeView) -> Vec<PreBindStep> {
-        self.prepared.iter().flat_map(|filter| filter.needs(view)).collect()
+    pub fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
+        self.prepared.iter().flat_map(|filter| filter.steps(view)).collect()
     }
 
     /// Whether the local filters are all that there is to check.

@@ -2,6 +2,7 @@
 
 use crate::{
     model::{Amount, Node, Pod},
+    policy::Rank,
     snapshot::{NodeId, NodeState, PodId, PodState, Snapshot},
 };
 
@@ -11,8 +12,8 @@ use crate::{
 pub struct NodeView<'a> {
     pub snapshot: &'a Snapshot,
     pub state: &'a NodeState,
-    /// Nominees of at least this priority count as present.
-    pub priority: i32,
+    /// The nominees that this rank does not outrank count as present.
+    pub rank: Rank,
     /// Residents, of this node or any other, that count as gone.
     pub gone: &'a [PodId],
     /// Whether what departed pods have left behind, such as attached volumes, counts as released. It
@@ -21,13 +22,13 @@ pub struct NodeView<'a> {
 }
 
 impl<'a> NodeView<'a> {
-    pub fn new(snapshot: &'a Snapshot, state: &'a NodeState, priority: i32) -> Self {
-        Self { snapshot, state, priority, gone: &[], settling: false }
+    pub fn new(snapshot: &'a Snapshot, state: &'a NodeState, rank: Rank) -> Self {
+        Self { snapshot, state, rank, gone: &[], settling: false }
     }
 
     /// The node as other schedulers see it: they know nothing of berth's nominations.
     pub fn without_nominees(snapshot: &'a Snapshot, state: &'a NodeState) -> Self {
-        Self::new(snapshot, state, i32::MAX)
+        Self::new(snapshot, state, Rank::HIGHEST)
     }
 
     pub fn without(self, gone: &'a [PodId]) -> Self {
@@ -40,7 +41,7 @@ impl<'a> NodeView<'a> {
 
     pub fn nominees(&self) -> impl Iterator<Item = &'a Pod> {
         let nominees = self.state.nominees.iter().map(|&id| &self.snapshot.pod(id).pod);
-        nominees.filter(|nominee| nominee.priority() >= self.priority)
+        nominees.filter(|nominee| !self.rank.outranks(nominee))
     }
 
     pub fn gone(&self) -> impl Iterator<Item = &'a PodState> {

@@ -5,7 +5,10 @@ use std::{cell::OnceCell, cmp::Reverse};
 use rustc_hash::FxHashMap;
 
 use super::NodeView;
-use crate::snapshot::{ByDomain, PodId, Snapshot};
+use crate::{
+    policy::Rank,
+    snapshot::{ByDomain, PodId, Snapshot},
+};
 
 /// For one domain. Only a few pods on other nodes may be evicted, so the cheapest few are enough.
 const MAX_LISTED: usize = 32;
@@ -30,7 +33,7 @@ fn cheapest_by_domain(
 ) -> FxHashMap<usize, Vec<PodId>> {
     pods.sort_by_key(|&id| {
         let state = snapshot.pod(id);
-        (state.leaves_by().is_none(), state.pod.priority(), Reverse(state.pod.started), &state.pod.key)
+        (state.leaves_by().is_none(), Rank::of(&state.pod.shape), Reverse(state.pod.started), &state.pod.key)
     });
     let mut by_domain = FxHashMap::<usize, Vec<PodId>>::default();
     for id in pods {

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use super::{Cause, ClusterEvent, Filter, FilterResult, Finding, NodeView, Prepared, Refusal};
 use crate::{
     model::{Pod, PodTerm},
+    policy::Rank,
     snapshot::{ByDomain, NodeId, PodId, Query, Snapshot},
 };
 
@@ -41,7 +42,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     let counts: Vec<_> =
         terms.iter().map(|term| ByDomain::counting(snapshot, &term.topology_key, &partners)).collect();
     let total = counts.iter().map(ByDomain::total).sum();
-    let nominees = (snapshot.nominees_from(pod.priority()))
+    let nominees = (Rank::of(&pod.shape).nominees(snapshot))
         .filter(|(other, node)| {
             partners.selects(other, snapshot) && counts.iter().any(|counts| counts.domain_of(*node).is_some())
         })

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     model::{Pod, PodTerm},
+    policy::Rank,
     snapshot::{ByDomain, PodId, Query, Snapshot, TermEffect},
 };
 
@@ -28,7 +29,7 @@ struct Rule<'a> {
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
-    let nominees = || snapshot.nominees_from(pod.priority());
+    let nominees = || Rank::of(&pod.shape).nominees(snapshot);
     let mut rules = Vec::new();
     for term in &pod.relations.anti_affinity {
         let mut rivals = ByDomain::counting(snapshot, &term.topology_key, &Query::any_matching(&term.pods));
@@ -115,7 +116,7 @@ impl Filter for AntiAffinity<'_> {
         let finding = |rule: &Rule| {
             let cause = if rule.own { Cause::PodAntiAffinity } else { Cause::OthersAntiAffinity };
             let residents = rule.obstacles.near(view, &rule.rivals, || rule.residents(snapshot));
-            let nominees = snapshot.nominees_from(view.priority).filter(|&(other, node)| {
+            let nominees = view.rank.nominees(snapshot).filter(|&(other, node)| {
                 rule.rivals.same_domain(node, view.state.id) && rule.weight(other, snapshot) > 0
             });
             let nominees = nominees.filter_map(|(other, _)| snapshot.pod_id(&other.key));

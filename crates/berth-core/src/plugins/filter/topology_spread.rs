@@ -7,6 +7,7 @@ use super::{
 use crate::{
     model::{Pod, Spread},
     plugins::spread::SpreadCounts,
+    policy::Rank,
     snapshot::{ByDomain, PodId, Snapshot},
 };
 
@@ -47,7 +48,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
 impl<'a> Rule<'a> {
     fn new(spread: SpreadCounts<'a>, pod: &Pod, snapshot: &Snapshot) -> Self {
         let mut nominated = None;
-        for (other, node) in snapshot.nominees_from(pod.priority()) {
+        for (other, node) in Rank::of(&pod.shape).nominees(snapshot) {
             if spread.selects(other) && spread.takes_part(node) {
                 nominated.get_or_insert_with(|| spread.counts.clone()).add(node, 1);
             }

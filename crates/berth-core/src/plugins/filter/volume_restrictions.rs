@@ -3,6 +3,7 @@
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
     model::{Pod, Volume},
+    policy::Rank,
     snapshot::{PodId, Snapshot},
 };
 
@@ -31,7 +32,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         if claim.traits.access_modes.iter().any(|mode| mode == "ReadWriteOncePod") {
             holders.extend(snapshot.storage.users(&key).filter(|&id| {
                 let user = snapshot.pod(id);
-                user.place.resident_on().is_some() || user.pod.priority() >= pod.priority()
+                user.place.resident_on().is_some() || !Rank::of(&pod.shape).outranks(&user.pod)
             }));
         }
     }

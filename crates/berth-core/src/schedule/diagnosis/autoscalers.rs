@@ -2,11 +2,8 @@
 //! that only a rule of berth's own keeps waiting is therefore told the cause and the remedy.
 
 use super::Tally;
-use crate::{
-    plugins::filter::{
-        NodeView, OUTSIDE_POOL, PreparedFilters, Refusal, TOO_FULL_FOR_DAEMONS, TOO_SMALL_FOR_DAEMONS,
-    },
-    snapshot::Place,
+use crate::plugins::filter::{
+    NodeView, OUTSIDE_POOL, PreparedFilters, Refusal, TOO_FULL_FOR_DAEMONS, TOO_SMALL_FOR_DAEMONS,
 };
 
 const POOL: &str = "A node autoscaler adds no node for this pod, because it would fit one outside berth's pool: \
@@ -19,20 +16,19 @@ const ALLOWANCE: &str = "A node autoscaler adds no node for this pod, because it
 /// For a pod that every node has refused, as `tally` says.
 pub fn hint(filters: &PreparedFilters, tally: &Tally) -> Option<&'static str> {
     let snapshot = filters.snapshot;
-    let rules = [(OUTSIDE_POOL, POOL), (TOO_FULL_FOR_DAEMONS, ALLOWANCE), (TOO_SMALL_FOR_DAEMONS, ALLOWANCE)];
+    let policy =
+        [(OUTSIDE_POOL, POOL), (TOO_FULL_FOR_DAEMONS, ALLOWANCE), (TOO_SMALL_FOR_DAEMONS, ALLOWANCE)];
     let is_only_obstacle = |rule: &Refusal| {
         snapshot.nodes().any(|state| filters.refusals(&filters.view(state)).all(|it| it == *rule))
     };
-    let own_rule = rules.iter().find(|(rule, _)| tally.0.contains_key(rule) && is_only_obstacle(rule));
+    let own_rule = policy.iter().find(|(rule, _)| tally.0.contains_key(rule) && is_only_obstacle(rule));
     own_rule.map(|(_, hint)| *hint).or_else(|| fits_reserved_room(filters).then_some(RESERVATION))
 }
 
 fn fits_reserved_room(filters: &PreparedFilters) -> bool {
     let snapshot = filters.snapshot;
-    let reserved = snapshot.nominees().filter_map(|id| match snapshot.pod(id).place {
-        Place::Reserved(node) => snapshot.existing_node(node),
-        _ => None,
-    });
+    let reserved =
+        snapshot.nominees().filter_map(|id| snapshot.existing_node(snapshot.pod(id).place.reserved_on()?));
     // Autoscalers do count nominations.
     let mut only_reserved = reserved
         .filter(|state| state.nominees.iter().all(|&id| snapshot.pod(id).place.nominated_to().is_none()));

@@ -56,11 +56,13 @@ pub struct Diagnosis {
     pub message: String,
     /// False if no node was judged: there is none, or the pod itself is refused.
     pub about_nodes: bool,
+    /// The job is no filler, and its wait counts towards `delay` and `reserveAfter`.
+    pub lacks_room: bool,
     pub preemption_tried: bool,
     /// The part of the message that says why preemption is no way out.
     pub no_preemption: Option<String>,
     /// Why no node autoscaler will help, if a rule of berth's own is all that keeps the pod waiting.
-    pub autoscaler_hint: Option<&'static str>,
+    autoscaler_hint: Option<&'static str>,
     pub requeue_on: ClusterEvent,
     /// When time alone may change the outcome.
     pub retry: Option<Time>,
@@ -95,6 +97,11 @@ impl Diagnosis {
         self.no_preemption = Some(text.into());
         self.requeue_on |= requeue_on;
         self.retry_at(retry);
+    }
+
+    /// The message for a condition that node autoscalers act on.
+    pub fn with_autoscaler_hint(&self) -> String {
+        self.autoscaler_hint.map_or_else(|| self.message.clone(), |hint| format!("{} {hint}", self.message))
     }
 
     pub fn retry_at(&mut self, time: Option<Time>) {

@@ -76,7 +76,11 @@ impl Row {
             })
         });
         let before = std::mem::replace(&mut self.by_node[node], kind);
-        kind.into_iter().for_each(|kind| self.counts[kind as usize] += 1);
-        before.into_iter().for_each(|kind| self.counts[kind as usize] -= 1);
+        if let Some(kind) = kind {
+            self.counts[kind as usize] += 1;
+        }
+        if let Some(kind) = before {
+            self.counts[kind as usize] -= 1;
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     config::Placement,
     model::Shape,
-    plugins::{filter, filter::NodeView, score},
+    plugins::{filter, score},
     snapshot::{Cursor, NodeId, Snapshot},
 };
 
@@ -36,9 +36,7 @@ impl Row {
     fn judge(&mut self, id: NodeId, snapshot: &Snapshot) {
         let shape = &self.shape;
         let score = (snapshot.existing_node(id))
-            .filter(|state| {
-                filter::check_local(shape, &NodeView::new(snapshot, state, shape.priority)).is_ok()
-            })
+            .filter(|state| filter::fits_locally(shape, state, snapshot))
             .map(|state| u16::try_from(score::local(shape, state, self.placement)).unwrap_or(u16::MAX));
         self.feasible += usize::from(score.is_some());
         self.feasible -= usize::from(self.scores[id].is_some());

@@ -64,12 +64,20 @@ impl Pricing<'_> {
         if (violations > 0 && self.settings.strict_budgets) || !self.admits(taken, next) {
             return None;
         }
-        let mut cost = so_far.clone();
+        Some(self.charge(so_far.clone(), violations, next))
+    }
+
+    /// The cost of `next` by itself, given what those `taken` have left of the budgets.
+    pub fn added_cost(&self, taken: &[&Candidate], next: &Candidate) -> Cost {
+        self.charge(Cost::default(), self.violations(taken, next), next)
+    }
+
+    fn charge(&self, mut cost: Cost, violations: usize, candidate: &Candidate) -> Cost {
         cost.violations += violations;
-        cost.daemons += next.daemons;
-        cost.add_work(next.tier, next.work);
-        cost.add_wait(cost::work(self.preemptor_size, next.wait));
-        Some(cost)
+        cost.daemons += candidate.daemons;
+        cost.add_work(candidate.tier, candidate.work);
+        cost.add_wait(cost::work(self.preemptor_size, candidate.wait));
+        cost
     }
 
     pub fn total(&self, taken: &[&Candidate]) -> Option<Cost> {

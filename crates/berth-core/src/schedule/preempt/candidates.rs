@@ -3,7 +3,6 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    Eligibility, Rules,
     budgets::Allowances,
     candidate::{Candidate, Role},
     cost::{self, Tier},
@@ -11,12 +10,13 @@ use super::{
 };
 use crate::{
     model::{Key, Pod},
+    policy::{Eligibility, Policy},
     snapshot::{NodeId, PodId, Snapshot},
 };
 
 pub struct Candidates<'a> {
     snapshot: &'a Snapshot,
-    rules: Rules<'a>,
+    policy: Policy<'a>,
     pub reschedulable: &'a mut Reschedulable,
     /// A gang has members on many nodes, and is appraised once for them all.
     gangs: FxHashMap<Key, GangCandidates>,
@@ -30,8 +30,8 @@ struct GangCandidates {
 }
 
 impl<'a> Candidates<'a> {
-    pub fn new(snapshot: &'a Snapshot, rules: Rules<'a>, reschedulable: &'a mut Reschedulable) -> Self {
-        Self { snapshot, rules, reschedulable, gangs: FxHashMap::default() }
+    pub fn new(snapshot: &'a Snapshot, policy: Policy<'a>, reschedulable: &'a mut Reschedulable) -> Self {
+        Self { snapshot, policy, reschedulable, gangs: FxHashMap::default() }
     }
 
     /// The ways to be rid of these pods, which are leaving or evictable, for a preemptor on `node`.
@@ -46,8 +46,8 @@ impl<'a> Candidates<'a> {
             let state = self.snapshot.pod(id);
             let remote = state.place.node() != Some(node);
             let Some(alone) = self.candidate(id, allowances) else { continue };
-            let gang = state.pod.gang_key().filter(|_| alone.role == Role::Alone);
-            let Some(gang) = gang.filter(|_| self.snapshot.min_members(&state.pod) != Ok(1)) else {
+            let needs_its_gang = alone.role == Role::Alone && self.snapshot.min_members(&state.pod) != Ok(1);
+            let (Some(gang), true) = (state.pod.gang_key(), needs_its_gang) else {
                 candidates.push(Candidate { remote, ..alone });
                 continue;
             };
@@ -66,7 +66,7 @@ impl<'a> Candidates<'a> {
     /// One pod, as if it had no gang. `None` if it has to stay.
     fn candidate(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
         let state = self.snapshot.pod(id);
-        match self.rules.eligibility_in(self.snapshot, state) {
+        match self.policy.eligibility_in(self.snapshot, state) {
             Eligibility::Stays | Eligibility::EvictableFrom(_) => None,
             Eligibility::Evictable => self.victim(id, allowances),
             Eligibility::LeavesIn(wait) => Some(Candidate {
@@ -84,12 +84,15 @@ impl<'a> Candidates<'a> {
     }
 
     fn victim(&mut self, id: PodId, allowances: &mut Allowances<'a>) -> Option<Candidate> {
-        let (snapshot, now) = (self.snapshot, self.rules.now);
+        let (snapshot, now) = (self.snapshot, self.policy.now);
         let state = snapshot.pod(id);
         let pod = &state.pod;
         let budgets = allowances.charged_for(pod);
         // The Eviction API refuses a pod that more than one budget selects.
-        if self.rules.settings.strict_budgets && !budgets.is_empty() && snapshot.budgets_of(pod).count() > 1 {
+        if self.policy.preemption().strict_budgets
+            && !budgets.is_empty()
+            && snapshot.budgets_of(pod).count() > 1
+        {
             return None;
         }
         let unreschedulable = pod.is_daemon() || !self.reschedulable.has_room_elsewhere(state, snapshot);
@@ -108,7 +111,7 @@ impl<'a> Candidates<'a> {
     fn gang(&mut self, gang: &Key, member: &Pod, allowances: &mut Allowances<'a>) -> &GangCandidates {
         if !self.gangs.contains_key(gang) {
             let snapshot = self.snapshot;
-            let active = snapshot.running_members(gang).count() + snapshot.succeeded_members(gang);
+            let active = snapshot.started_members(gang);
             let spare = snapshot.min_members(member).map_or(0, |min| active.saturating_sub(min));
             let whole = self.whole(gang, allowances);
             self.gangs.insert(gang.clone(), GangCandidates { spare, whole });
@@ -118,7 +121,7 @@ impl<'a> Candidates<'a> {
 
     fn whole(&mut self, gang: &Key, allowances: &mut Allowances<'a>) -> Option<Candidate> {
         let snapshot = self.snapshot;
-        let mut members: Vec<_> = snapshot.staying_members(gang, self.rules.priority).collect();
+        let mut members: Vec<_> = self.policy.rank.staying_members(gang, snapshot).collect();
         members.sort_by_key(|&id| &snapshot.pod(id).pod.key);
         let members: Vec<_> =
             members.into_iter().map(|id| self.candidate(id, allowances)).collect::<Option<_>>()?;

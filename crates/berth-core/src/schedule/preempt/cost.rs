@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use crate::{Time, model::Pod, snapshot::PodState};
+use crate::{Time, model::Pod, policy::Rank, snapshot::PodState};
 
 /// Work older than this is taken to be saved somewhere.
 const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
@@ -38,7 +38,7 @@ pub fn least_work_lost(state: &PodState, now: Time) -> Work {
 /// Any loss in a lower tier is preferred to the least loss in a higher one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tier {
-    pub priority: i32,
+    pub rank: Rank,
     /// Within its extended duration.
     pub extended: bool,
 }
@@ -46,12 +46,12 @@ pub struct Tier {
 impl Tier {
     pub fn of_victim(pod: &Pod, now: Time) -> Self {
         let extended = pod.extended_duration.is_some_and(|span| pod.run_time(now) < span);
-        Self { priority: pod.priority(), extended }
+        Self { rank: Rank::of(&pod.shape), extended }
     }
 
     /// Waiting for a pod cuts no run short.
     pub fn of_leaving(pod: &Pod) -> Self {
-        Self { priority: pod.priority(), extended: false }
+        Self { rank: Rank::of(&pod.shape), extended: false }
     }
 }
 
@@ -74,6 +74,10 @@ impl Cost {
     /// A floor for the plans that evict a DaemonSet pod.
     pub fn of_a_daemon() -> Self {
         Self { daemons: 1, ..Self::default() }
+    }
+
+    pub fn of_violations(violations: usize) -> Self {
+        Self { violations, ..Self::default() }
     }
 
     pub fn losing_ties(&self, loses_ties: bool) -> Self {
@@ -105,6 +109,18 @@ impl Cost {
     fn tiers(&self) -> impl Iterator<Item = (Tier, Work)> {
         let waits = std::iter::once(self.wait).chain(std::iter::repeat(0));
         self.tiers.iter().zip(waits).map(|(&(tier, work), wait)| (tier, work.saturating_add(wait)))
+    }
+}
+
+impl<'a> std::iter::Sum<&'a Cost> for Cost {
+    fn sum<Costs: Iterator<Item = &'a Cost>>(costs: Costs) -> Self {
+        costs.fold(Self::default(), |mut sum, cost| {
+            sum.violations += cost.violations;
+            sum.daemons += cost.daemons;
+            cost.tiers.iter().for_each(|&(tier, work)| sum.add_work(tier, work));
+            sum.add_wait(cost.wait);
+            sum
+        })
     }
 }
 

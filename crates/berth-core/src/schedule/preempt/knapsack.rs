@@ -98,12 +98,19 @@ mod tests {
     use super::*;
 
     fn item(priority: i32, work: Work, frees: u64) -> Item {
-        Item { tier: Tier { priority, extended: false }, work, wait: 0, frees }
+        Item {
+            tier: Tier { rank: crate::policy::Rank::of_priority(priority), extended: false },
+            work,
+            wait: 0,
+            frees,
+        }
     }
 
     fn cost(tiers: &[(i32, Work)]) -> Option<Cost> {
         let mut cost = Cost::default();
-        tiers.iter().for_each(|&(priority, work)| cost.add_work(Tier { priority, extended: false }, work));
+        tiers.iter().for_each(|&(priority, work)| {
+            cost.add_work(Tier { rank: crate::policy::Rank::of_priority(priority), extended: false }, work)
+        });
         Some(cost)
     }
 

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use super::{
-    Eligibility, Rules,
     cost::{self, Cost, Tier},
     knapsack::{self, Item},
 };
@@ -14,6 +13,7 @@ use crate::{
     Time,
     model::{Amount, Shape},
     plugins::{filter, filter::NodeView},
+    policy::{Eligibility, Policy, Rank},
     snapshot::{NodeState, PodState, Snapshot},
 };
 
@@ -22,7 +22,7 @@ use crate::{
 pub struct BoundQuery<'a> {
     pub snapshot: &'a Snapshot,
     pub shape: &'a Arc<Shape>,
-    pub rules: Rules<'a>,
+    pub policy: Policy<'a>,
 }
 
 #[derive(Default)]
@@ -40,23 +40,23 @@ impl BoundQuery<'_> {
         state: &NodeState,
         is_unreschedulable: impl FnMut(&PodState) -> bool,
     ) -> LowerBound {
-        let view = NodeView::new(self.snapshot, state, self.shape.priority);
+        let view = NodeView::new(self.snapshot, state, Rank::of(self.shape));
         if filter::check_local(self.shape, &view).is_err_and(|refusal| !refusal.resolvable) {
             return LowerBound::default();
         }
         // Gangs of one shape share their floors, so a gang's own members count as possible victims.
-        let rules = Rules { gang: None, ..self.rules };
+        let policy = Policy { gang: None, ..self.policy };
         let (mut leaving, mut victims) = (Vec::new(), Vec::with_capacity(state.residents.len()));
         let mut expires = None;
         let mut expire_at = |time: Time| expires = Some(expires.map_or(time, |other| time.min(other)));
         for &id in &state.residents {
             let resident = self.snapshot.pod(id);
-            match rules.eligibility(resident) {
-                _ if resident.leaves_for(rules.priority).is_some() => leaving.push(id),
+            match policy.eligibility(resident) {
+                _ if policy.rank.departure_of(resident).is_some() => leaving.push(id),
                 Eligibility::Stays | Eligibility::LeavesIn(_) => {}
                 Eligibility::EvictableFrom(time) => expire_at(time),
                 Eligibility::Evictable => {
-                    let (pod, tier) = (&resident.pod, Tier::of_victim(&resident.pod, rules.now));
+                    let (pod, tier) = (&resident.pod, Tier::of_victim(&resident.pod, policy.now));
                     if let Some((started, span)) = pod.started.zip(pod.extended_duration)
                         && tier.extended
                     {
@@ -91,7 +91,7 @@ impl BoundQuery<'_> {
             let helpful = victims.iter().filter(|(_, state)| frees(state) > 0 && !state.pod.is_daemon());
             let item = |&(tier, state): &(Tier, &PodState)| Item {
                 tier,
-                work: cost::work_lost(state, is_unreschedulable(state), self.rules.now),
+                work: cost::work_lost(state, is_unreschedulable(state), self.policy.now),
                 wait: cost::work(preemptor_size, state.pod.grace_period),
                 frees: frees(state) as u64,
             };

@@ -4,7 +4,7 @@
 //!
 //! 1. The [`node_order`] hands out nodes from the lowest [`lower_bound`] up. A floor is a cost that no plan on that
 //!    node can be below, so planning stops at one that is above the [`best`] plan so far.
-//! 2. On each node, the [`rules`] say which pods could go, and the [`candidates`] makes a [`candidate`] of
+//! 2. On each node, the [`policy`] say which pods could go, and the [`candidates`] makes a [`candidate`] of
 //!    each pod or gang. A victim is *stranded*, and costs more, if no other node is a [refuge](reschedulable).
 //! 3. The [`search`] finds the cheapest set of candidates that lets the pod run.
 
@@ -17,7 +17,6 @@ mod knapsack;
 mod lower_bound;
 mod node_order;
 mod reschedulable;
-mod rules;
 mod search;
 mod victim;
 
@@ -28,22 +27,22 @@ use rustc_hash::FxHashMap;
 use self::{
     best::BestSoFar,
     budgets::Allowances,
-    candidate::{Candidate, Pricing},
+    candidate::Pricing,
     candidates::Candidates,
-    cost::{Cost, Tier},
+    cost::Tier,
     lower_bound::BoundQuery,
     node_order::NodeOrders,
     reschedulable::Reschedulable,
     search::{Found, VictimSearch},
 };
 pub use self::{
-    cost::work_lost,
-    rules::{Eligibility, Rules},
+    cost::{Cost, work_lost},
     victim::{Victim, is_still_fair},
 };
 use crate::{
     Time,
     plugins::filter::{ClusterEvent, NodeView, PreparedFilters, Refusal},
+    policy::{Eligibility, Policy, Rank},
     schedule::diagnosis::Tally,
     snapshot::{NodeId, NodeState, PodId},
 };
@@ -72,11 +71,13 @@ pub struct NodePlan {
     pub victims: Vec<Victim>,
     /// Until the room is free.
     pub wait: Duration,
+    /// The part of the cost that is for pods which are leaving anyway.
+    pub cost_of_waiting: Cost,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct NoPlan {
-    /// How many nodes gave each reason.
+    /// How many nodes gave each reason. It is empty if no victims were looked for.
     pub reasons: String,
     pub requeue_on: ClusterEvent,
     /// When a pod that is protected for now becomes a possible victim.
@@ -93,12 +94,12 @@ impl NoPlan {
 
 /// What is kept from one plan to the next. It saves time, and changes no plan.
 #[derive(Default)]
-pub struct Memory {
+pub struct Cache {
     node_orders: NodeOrders,
     reschedulable: Reschedulable,
 }
 
-impl Memory {
+impl Cache {
     /// With `keep` false, every plan is worked out afresh.
     pub fn new(keep: bool) -> Self {
         Self { node_orders: NodeOrders::new(keep), reschedulable: Reschedulable::new(keep) }
@@ -108,12 +109,12 @@ impl Memory {
 /// `preferred` wins a tie. The preemptor is going to wait for `max_wait` in any case.
 pub fn plan(
     filters: &PreparedFilters,
-    rules: Rules,
+    policy: Policy,
     preferred: Option<NodeId>,
     max_wait: Duration,
-    Memory { node_orders, reschedulable }: &mut Memory,
+    Cache { node_orders, reschedulable }: &mut Cache,
 ) -> Result<NodePlan, NoPlan> {
-    let mut planner = Planner::new(filters, rules, reschedulable, max_wait.max(SOON));
+    let mut planner = Planner::new(filters, policy, reschedulable, max_wait.max(SOON));
     let plan = planner.best(node_orders, preferred)?;
     if plan.victims.is_empty() || plan.wait <= planner.horizon {
         return Ok(plan);
@@ -125,7 +126,7 @@ pub fn plan(
 
 struct Planner<'a> {
     filters: &'a PreparedFilters<'a>,
-    rules: Rules<'a>,
+    policy: Policy<'a>,
     candidates: Candidates<'a>,
     pricing: Pricing<'a>,
     /// Pods that leave within this time count as gone.
@@ -150,20 +151,20 @@ struct Removable {
 impl<'a> Planner<'a> {
     fn new(
         filters: &'a PreparedFilters<'a>,
-        rules: Rules<'a>,
+        policy: Policy<'a>,
         reschedulable: &'a mut Reschedulable,
         horizon: Duration,
     ) -> Self {
         let (snapshot, preemptor_size) = (filters.snapshot, filters.pod.shape.requests.size());
         let pricing =
-            Pricing { allowances: Allowances::new(snapshot), settings: rules.settings, preemptor_size };
-        let candidates = Candidates::new(snapshot, rules, reschedulable);
-        Self { filters, rules, candidates, pricing, horizon, steps: MAX_STEPS, retry: None }
+            Pricing { allowances: Allowances::new(snapshot), settings: policy.preemption(), preemptor_size };
+        let candidates = Candidates::new(snapshot, policy, reschedulable);
+        Self { filters, policy, candidates, pricing, horizon, steps: MAX_STEPS, retry: None }
     }
 
     fn best(&mut self, node_orders: &mut NodeOrders, preferred: Option<NodeId>) -> Result<NodePlan, NoPlan> {
         let snapshot = self.filters.snapshot;
-        let query = BoundQuery { snapshot, shape: &self.filters.pod.shape, rules: self.rules };
+        let query = BoundQuery { snapshot, shape: &self.filters.pod.shape, policy: self.policy };
         let node_order = node_orders.pass(&query);
         let mut best = BestSoFar::new(snapshot, preferred);
         if let Some(state) = preferred.and_then(|id| snapshot.existing_node(id)) {
@@ -177,7 +178,7 @@ impl<'a> Planner<'a> {
             }
         }
         match best.finish() {
-            Ok((node, found)) => Ok(self.plan_of(node, &found.taken)),
+            Ok((node, found)) => Ok(self.plan_of(node, found)),
             Err(refusals) => Err(self.no_plan(refusals)),
         }
     }
@@ -187,14 +188,17 @@ impl<'a> Planner<'a> {
         best.record(state.id, self.on_node(state, to_beat.as_ref()));
     }
 
-    fn plan_of(&self, node: NodeId, taken: &[Candidate]) -> NodePlan {
-        let evicted: Vec<_> = taken.iter().filter(|candidate| candidate.evictions() > 0).collect();
+    fn plan_of(&self, node: NodeId, Found { cost, taken }: Found) -> NodePlan {
+        let (evicted, awaited): (Vec<_>, Vec<_>) =
+            taken.iter().partition(|candidate| candidate.evictions() > 0);
         let victim = |index: usize| {
-            let violations = self.pricing.violations(&evicted[..index], evicted[index]);
-            Victim::new(evicted[index].clone(), violations, self.filters.snapshot.node_ids().len())
+            let cost = self.pricing.added_cost(&evicted[..index], evicted[index]);
+            Victim::new(evicted[index].clone(), cost, self.filters.snapshot.node_ids().len())
         };
         let wait = taken.iter().map(|candidate| candidate.wait).fold(Duration::ZERO, Duration::max);
-        NodePlan { node, victims: (0..evicted.len()).map(victim).collect(), wait }
+        let cost_of_waiting =
+            if evicted.is_empty() { cost } else { self.pricing.total(&awaited).unwrap_or_default() };
+        NodePlan { node, victims: (0..evicted.len()).map(victim).collect(), wait, cost_of_waiting }
     }
 
     /// `refusals` are those of the nodes that have been searched.
@@ -202,7 +206,9 @@ impl<'a> Planner<'a> {
         let mut tally = Tally::default();
         for state in self.filters.snapshot.nodes() {
             let refusal = refusals.remove(&state.id).or_else(|| self.on_node(state, None).err());
-            refusal.into_iter().for_each(|refusal| tally.add(refusal));
+            if let Some(refusal) = refusal {
+                tally.add(refusal);
+            }
         }
         let reasons = tally.render(&self.filters.pod.shape);
         NoPlan { reasons, requeue_on: tally.requeue_on() | ClusterEvent::VICTIMS, retry: self.retry }
@@ -210,7 +216,7 @@ impl<'a> Planner<'a> {
 
     /// The refusal means something only while there is no cost to beat.
     fn on_node(&mut self, state: &NodeState, to_beat: Option<&Cost>) -> Result<Found, Refusal> {
-        let view = NodeView::new(self.filters.snapshot, state, self.filters.pod.priority());
+        let view = NodeView::new(self.filters.snapshot, state, Rank::of(&self.filters.pod.shape));
         if to_beat.is_none() {
             NOT_HELPFUL.unless(self.filters.check(&view).err().is_none_or(|refusal| refusal.resolvable))?;
         }
@@ -235,7 +241,7 @@ impl<'a> Planner<'a> {
     fn gather(&mut self, pods: &[PodId], to_beat: Option<&Cost>, removable: &mut Removable) {
         for &id in pods {
             let state = self.filters.snapshot.pod(id);
-            let (tier, least_work) = match self.rules.eligibility_in(self.filters.snapshot, state) {
+            let (tier, least_work) = match self.policy.eligibility_in(self.filters.snapshot, state) {
                 Eligibility::Stays => continue,
                 Eligibility::EvictableFrom(time) => {
                     self.retry = Some(self.retry.map_or(time, |retry| retry.min(time)));
@@ -248,8 +254,8 @@ impl<'a> Planner<'a> {
                 }
                 Eligibility::LeavesIn(_) => (Tier::of_leaving(&state.pod), 0),
                 Eligibility::Evictable => (
-                    Tier::of_victim(&state.pod, self.rules.now),
-                    cost::least_work_lost(state, self.rules.now),
+                    Tier::of_victim(&state.pod, self.policy.now),
+                    cost::least_work_lost(state, self.policy.now),
                 ),
             };
             if to_beat.is_none_or(|best| best.could_be_beaten_with(tier, least_work)) {

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     Time,
-    config::Preemption,
     model::{Name, Shape},
+    policy::PolicyVersion,
     snapshot::{Cursor, NodeId, PodState},
 };
 
@@ -39,8 +39,7 @@ pub struct NodeOrders {
 #[derive(Default)]
 pub struct NodeOrder {
     shape: Arc<Shape>,
-    priority: i32,
-    settings: Preemption,
+    policy: PolicyVersion,
     cursor: Cursor,
     last_pass: Time,
     passes: u64,
@@ -74,19 +73,16 @@ impl NodeOrders {
 
     /// Starts from the lowest floor.
     pub(super) fn pass(&mut self, query: &BoundQuery) -> &mut NodeOrder {
-        let BoundQuery { snapshot, shape, rules } = *query;
-        let known = self.recent.iter().position(|node_order| {
-            node_order.shape == *shape
-                && node_order.priority == rules.priority
-                && node_order.settings == *rules.settings
-        });
-        let known = known.map(|index| self.recent.remove(index)).filter(|_| self.keep);
-        let mut node_order = known.unwrap_or_else(|| NodeOrder {
-            shape: shape.clone(),
-            priority: rules.priority,
-            settings: rules.settings.clone(),
-            ..NodeOrder::default()
-        });
+        let BoundQuery { snapshot, shape, policy } = *query;
+        if !self.keep {
+            self.recent.clear();
+        }
+        let policy = policy.version();
+        let mut node_order =
+            match self.recent.iter().position(|known| known.shape == *shape && known.policy == policy) {
+                Some(index) => self.recent.remove(index),
+                None => NodeOrder { shape: shape.clone(), policy, ..NodeOrder::default() },
+            };
         node_order.refresh(query);
         let limit = (MAX_ENTRIES / snapshot.node_ids().len().max(1)).clamp(MIN_ORDERS, MAX_ORDERS);
         self.recent.drain(..(self.recent.len() + 1).saturating_sub(limit));
@@ -133,7 +129,7 @@ impl NodeOrder {
 
     /// Begins a climb: no kept floor is above the present one afterwards.
     fn refresh(&mut self, query: &BoundQuery) {
-        let (snapshot, now) = (query.snapshot, query.rules.now);
+        let (snapshot, now) = (query.snapshot, query.policy.now);
         self.passes += 1;
         for (id, entry) in self.handed_out.drain(..) {
             self.entries.push(id, entry);
@@ -155,10 +151,10 @@ impl NodeOrder {
     }
 
     /// The nodes whose floors a change may have lowered. `None` if that could be any.
-    fn outdated(&mut self, BoundQuery { snapshot, rules, .. }: &BoundQuery) -> Option<Vec<NodeId>> {
+    fn outdated(&mut self, BoundQuery { snapshot, policy, .. }: &BoundQuery) -> Option<Vec<NodeId>> {
         let changed = self.cursor.read(snapshot);
-        let last_pass = std::mem::replace(&mut self.last_pass, rules.now);
-        if rules.now < last_pass || self.unreschedulable.len() > MAX_UNRESCHEDULABLE {
+        let last_pass = std::mem::replace(&mut self.last_pass, policy.now);
+        if policy.now < last_pass || self.unreschedulable.len() > MAX_UNRESCHEDULABLE {
             return None;
         }
         let changed: FxHashSet<_> = changed?.collect();

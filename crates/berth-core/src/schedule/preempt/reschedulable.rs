@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     model::Shape,
-    plugins::{filter, filter::NodeView},
+    plugins::filter,
     snapshot::{NodeId, PodId, PodState, Snapshot},
 };
 
@@ -106,6 +106,6 @@ pub fn has_room(shape: &Shape, node: NodeId, snapshot: &Snapshot) -> bool {
         let (wanted, has, used) = (&shape.requests, &state.node.allocatable, &state.requested);
         wanted.cpu <= (has.cpu - used.cpu).max(0)
             && wanted.memory <= (has.memory - used.memory).max(0)
-            && filter::check_local(shape, &NodeView::new(snapshot, state, shape.priority)).is_ok()
+            && filter::fits_locally(shape, state, snapshot)
     })
 }

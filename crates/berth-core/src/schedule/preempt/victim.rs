@@ -1,27 +1,28 @@
 //! A chosen victim, with the reason that its owner is told.
 
 use super::{
+    Cost,
     budgets::Allowances,
     candidate::{Candidate, Role},
 };
 use crate::{
     model::Name,
+    policy::Rank,
     snapshot::{PodId, Snapshot},
 };
 
 /// Pods that are evicted together or not at all.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Victim {
     pub pods: Vec<PodId>,
     pub why: Name,
-    /// How many of the evictions no disruption budget allows.
-    pub violations: usize,
+    pub cost: Cost,
     /// Part of a gang whose other members have gone, so it can no longer be spared.
     pub committed: bool,
 }
 
 impl Victim {
-    pub(super) fn new(candidate: Candidate, violations: usize, nodes: usize) -> Self {
+    pub(super) fn new(candidate: Candidate, cost: Cost, nodes: usize) -> Self {
         let part = match &candidate.role {
             Role::WholeGang(gang) => {
                 format!("its gang {gang} would have fallen below its minimum, so all of it goes; ")
@@ -30,33 +31,33 @@ impl Victim {
             Role::Alone | Role::Leaving => String::new(),
         };
         let remote = if candidate.remote { "it blocked that pod from another node; " } else { "" };
-        let budget = if violations > 0 { "no plan kept within every disruption budget; " } else { "" };
+        let budget = if cost.violations > 0 { "no plan kept within every disruption budget; " } else { "" };
         let extended =
             if candidate.tier.extended { "no plan as good spared every extended-duration pod; " } else { "" };
         let why = format!(
             "{remote}{part}{budget}{extended}at priority {}, it is in the plan that evicts the lowest priorities \
              and loses the least work on {nodes} node(s)",
-            candidate.tier.priority
+            candidate.tier.rank.priority()
         );
-        Self { pods: candidate.pods, why: why.into(), violations, committed: false }
+        Self { pods: candidate.pods, why: why.into(), cost, committed: false }
     }
 }
 
 /// Whether victims that were chosen earlier would split no gang, and overspend budgets no more than
 /// planned. Both may have changed while the nomination was being stored.
-pub fn is_still_fair(victims: &[Victim], snapshot: &Snapshot, priority: i32) -> bool {
+pub fn is_still_fair(victims: &[Victim], snapshot: &Snapshot, rank: Rank) -> bool {
     let mut open = victims.iter().filter(|victim| !victim.committed);
-    let planned: usize = open.clone().map(|victim| victim.violations).sum();
+    let planned: usize = open.clone().map(|victim| victim.cost.violations).sum();
     violations(open.clone(), snapshot) <= planned
-        && !open.any(|victim| splits_gang(victim, victims, snapshot, priority))
+        && !open.any(|victim| splits_gang(victim, victims, snapshot, rank))
 }
 
 /// Whether its gang would be left with some members, and too few, once `all` the victims have gone.
-fn splits_gang(victim: &Victim, all: &[Victim], snapshot: &Snapshot, priority: i32) -> bool {
+fn splits_gang(victim: &Victim, all: &[Victim], snapshot: &Snapshot, rank: Rank) -> bool {
     let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
     let Some(gang) = pod.gang_key() else { return false };
     let is_victim = |id: &PodId| all.iter().any(|other| other.pods.contains(id));
-    let left = snapshot.staying_members(&gang, priority).filter(|id| !is_victim(id)).count();
+    let left = rank.staying_members(&gang, snapshot).filter(|id| !is_victim(id)).count();
     left > 0 && !snapshot.min_members(pod).is_ok_and(|min| left + snapshot.succeeded_members(&gang) >= min)
 }
 

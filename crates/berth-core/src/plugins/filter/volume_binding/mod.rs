@@ -92,7 +92,7 @@ impl Filter for Binding<'_> {
             .unless(bound.or(waiting).is_none())
     }
 
-    fn needs(&self, view: &NodeView) -> Vec<PreBindStep> {
+    fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
         self.serve(view.node()).unwrap_or_default()
     }
 }

@@ -1,6 +1,6 @@
 //! The pending pods of other schedulers, and which of them want the same room as berth's.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +11,8 @@ use crate::{
         filter,
         filter::{NodeView, PreparedFilters},
     },
-    snapshot::{PodId, Snapshot},
+    policy::Rank,
+    snapshot::PodId,
 };
 
 /// How long another scheduler may take over a pod that has room, unless it is working through others. It is
@@ -70,14 +71,12 @@ impl ForeignPods {
         );
     }
 
-    /// False if the pod was not pending.
-    pub fn remove(&mut self, id: PodId, now: Time) -> bool {
+    pub fn remove(&mut self, id: PodId, now: Time) {
         self.answered(id, now);
-        let Some(ForeignPod { shape, .. }) = self.pods.remove(&id) else { return false };
+        let Some(ForeignPod { shape, .. }) = self.pods.remove(&id) else { return };
         if self.by_shape.get_mut(&shape).is_some_and(|pods| pods.remove(&id) && pods.is_empty()) {
             self.by_shape.remove(&shape);
         }
-        true
     }
 
     /// The pod's scheduler has given it a new condition or nomination.
@@ -142,13 +141,12 @@ impl ForeignPods {
         if is_contested { fitting } else { Vec::new() }
     }
 
-    /// Whether any pod of a higher priority than this has found no node, and could preempt on this one.
-    pub fn outranks(&self, priority: i32, view: &NodeView) -> bool {
-        self.by_shape.iter().filter(|(shape, _)| shape.priority > priority).any(|(shape, pods)| {
+    /// Whether any pod that outranks `ours` has found no node, and could preempt on this one.
+    pub fn outranks(&self, ours: &Pod, view: &NodeView) -> bool {
+        self.by_shape.iter().filter(|(shape, _)| Rank::of(shape).outranks(ours)).any(|(shape, pods)| {
             let could_go = |id: &&PodId| {
                 let state = view.snapshot.pod(**id);
-                state.leaves_by().is_some()
-                    || (state.pod.priority() < shape.priority && !shape.never_preempts)
+                state.leaves_by().is_some() || (Rank::of(shape).outranks(&state.pod) && !shape.never_preempts)
             };
             let gone: Vec<_> = view.state.residents.iter().filter(could_go).copied().collect();
             let mut waiting =
@@ -169,18 +167,10 @@ impl ForeignPods {
 pub fn fits(id: PodId, view: &NodeView) -> bool {
     let mut pod = view.snapshot.pod(id).pod.clone();
     // The filters that span nodes choose the nominees to count by the pod's priority, and not the site's.
-    Arc::make_mut(&mut pod.shape).priority = view.priority;
+    Arc::make_mut(&mut pod.shape).priority = view.rank.priority();
     match PreparedFilters::new(&pod, view.snapshot) {
         Ok(filters) => filters.check(view).is_ok(),
         // Its own scheduler may well support what berth does not.
         Err(_) => pod.shape.unsupported.is_some() && filter::check_local(&pod.shape, view).is_ok(),
     }
-}
-
-/// Whether another scheduler's pod has the first claim on room that one of berth's wants. The order is that of
-/// berth's own queue, and a tie goes to the other scheduler. Only a higher priority beats a pod that `evicts`.
-pub fn goes_first(theirs: PodId, ours: PodId, evicts: bool, snapshot: &Snapshot) -> bool {
-    let [theirs, ours] = [theirs, ours].map(|id| &snapshot.pod(id).pod);
-    let rank = |pod: &Pod| (pod.priority(), snapshot.is_pinned(pod), Reverse(pod.created));
-    if evicts { theirs.priority() > ours.priority() } else { rank(theirs) >= rank(ours) }
 }

@@ -16,11 +16,12 @@ use rustc_hash::FxHashMap;
 
 use super::{
     fences::FenceState,
-    foreign::{ForeignPods, LONGEST_WAIT, goes_first},
+    foreign::{ForeignPods, LONGEST_WAIT},
 };
 use crate::{
     Time,
     plugins::filter::NodeView,
+    policy::goes_first,
     snapshot::{Place, PodId, Snapshot},
 };
 

@@ -10,13 +10,14 @@ use rustc_hash::FxHashMap;
 use super::{
     contests::{Contests, Stage, WATCH_DELAY},
     fences::{FenceState, LINGER},
-    foreign::{self, ForeignPods, goes_first},
-    pending::PendingPods,
+    foreign::{self, ForeignPods},
 };
 use crate::{
     Config, Time,
+    engine::pending::PendingPods,
     model::{HOSTNAME, Key, Name, Node, Pod},
     plugins::filter::NodeView,
+    policy::{Rank, goes_first},
     snapshot::{NodeId, NodeState, Place, PodId, Snapshot},
 };
 
@@ -162,8 +163,8 @@ impl Facts<'_> {
 
     fn for_bind(&self, id: PodId) -> Option<Time> {
         match self.contests.stage(id)? {
-            Stage::Fencing(until) => self.timeout(id).map(|_| until),
-            Stage::Yielding | Stage::Over => None,
+            Stage::Fencing(until) if self.timeout(id).is_some() => Some(until),
+            _ => None,
         }
     }
 
@@ -171,13 +172,13 @@ impl Facts<'_> {
     /// profile's timeout. It `is_kept` once it is up, since the room is in most danger when they have gone.
     fn for_nominee(&self, id: PodId, state: &NodeState, is_kept: bool) -> Option<Time> {
         let (pending, snapshot) = (self.pending.get(id)?, self.snapshot);
-        let (nominated, timeout, pod) = (pending.nominated?, self.timeout(id)?, &snapshot.pod(id).pod);
+        let (nominated, timeout, pod) =
+            (pending.nomination()?.since, self.timeout(id)?, &snapshot.pod(id).pod);
         let theirs = NodeView::without_nominees(snapshot, state);
-        if self.contests.stage(id) == Some(Stage::Yielding) || self.foreign.outranks(pod.priority(), &theirs)
-        {
+        if self.contests.stage(id) == Some(Stage::Yielding) || self.foreign.outranks(pod, &theirs) {
             return None;
         }
-        let until = nominated.max(pending.room_due) + timeout;
+        let until = nominated.max(pending.history.room_due) + timeout;
         if snapshot.pod(id).place.nominated_to().is_none() {
             return is_kept.then_some(until);
         }
@@ -185,20 +186,21 @@ impl Facts<'_> {
             state.residents.iter().copied().filter(|&id| snapshot.pod(id).leaves_by().is_some()).collect();
         let contenders = self.foreign.contenders(
             &theirs.without(&leaving),
-            &NodeView::new(snapshot, state, pod.priority()).without(&leaving),
+            &NodeView::new(snapshot, state, Rank::of(&pod.shape)).without(&leaving),
         );
-        if self.any_goes_first(&contenders, id, pending.evicts) {
+        if self.any_goes_first(&contenders, id, pending.evicts()) {
             return None;
         }
         let mut leaving = leaving.iter().map(|&id| &snapshot.pod(id).pod);
         // Their replacements are yet to be created, and will want the room.
-        let displaces_foreign =
-            leaving.clone().any(|other| other.priority() < pod.priority() && self.config.is_foreign(other));
+        let displaces_foreign = leaving
+            .clone()
+            .any(|other| Rank::of(&pod.shape).outranks(other) && self.config.is_foreign(other));
         // Part of the room will lie free meanwhile, and a new pod would take it before a fence could go up.
-        let comes_in_parts = pending.room_due > nominated + LINGER
+        let comes_in_parts = pending.history.room_due > nominated + LINGER
             && (pod.gang.is_some()
                 || !leaving.any(|other| pod.shape.requests.fit_within(&other.shape.requests)));
-        (is_kept || !contenders.is_empty() || (pending.evicts && (displaces_foreign || comes_in_parts)))
+        (is_kept || !contenders.is_empty() || (pending.evicts() && (displaces_foreign || comes_in_parts)))
             .then_some(until)
     }
 
@@ -209,11 +211,15 @@ impl Facts<'_> {
             return None;
         }
         let theirs = NodeView::without_nominees(self.snapshot, state);
-        let ours = NodeView::new(self.snapshot, state, reserving.pod.priority());
+        let ours = NodeView::new(self.snapshot, state, Rank::of(&reserving.pod.shape));
         let may_end = |id: &PodId| !self.snapshot.pod(*id).pod.belongs_to_its_node();
         let ending: Vec<_> = state.residents.iter().copied().filter(may_end).collect();
         let contenders = self.foreign.contenders(&theirs.without(&ending), &ours.without(&ending));
-        self.timeout(id).filter(|_| !contenders.is_empty() && !self.any_goes_first(&contenders, id, false))
+        if contenders.is_empty() || self.any_goes_first(&contenders, id, false) {
+            None
+        } else {
+            self.timeout(id)
+        }
     }
 
     fn any_goes_first(&self, contenders: &[PodId], ours: PodId, evicts: bool) -> bool {
@@ -252,5 +258,5 @@ impl Facts<'_> {
 /// The host that Kueue has pinned the pod to, if a fence there would make Kueue fail it.
 fn kueue_host(pod: &Pod) -> Option<&Name> {
     let is_at_risk = pod.from_kueue && pod.node_name.is_none() && !pod.shape.tolerates_fences();
-    pod.shape.node_selector.get(HOSTNAME).filter(|_| is_at_risk)
+    if is_at_risk { pod.shape.node_selector.get(HOSTNAME) } else { None }
 }

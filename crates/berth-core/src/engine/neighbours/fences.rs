@@ -9,8 +9,7 @@ use std::{
     time::Duration,
 };
 
-use super::output::Timers;
-use crate::{Time, snapshot::NodeId, time::backoff};
+use crate::{Time, engine::output::Timers, snapshot::NodeId, time::backoff};
 
 /// After this many failed writes, evictions and binds go ahead without the fence.
 const TRIES: u32 = 3;
@@ -51,12 +50,17 @@ pub enum FenceState {
 impl Fences {
     pub fn state(&self, node: NodeId, now: Time) -> FenceState {
         let Some(fence) = self.fences.get(&node) else { return FenceState::Down };
-        match fence.up_since.filter(|_| !fence.in_flight) {
-            Some(since) => FenceState::UpSince(since),
-            None if fence.needed_until <= now => FenceState::Down,
-            None if fence.failures >= TRIES => FenceState::Unavailable,
-            None => FenceState::Rising,
+        match fence.up_since {
+            Some(since) if !fence.in_flight => FenceState::UpSince(since),
+            _ if fence.needed_until <= now => FenceState::Down,
+            _ if fence.failures >= TRIES => FenceState::Unavailable,
+            _ => FenceState::Rising,
         }
+    }
+
+    /// Whether the fence has changed from the state `before` to one that evictions need not wait on.
+    pub fn has_settled(&self, node: NodeId, before: FenceState, now: Time) -> bool {
+        ![before, FenceState::Rising].contains(&self.state(node, now))
     }
 
     /// The nodes that are fenced, or are to be.
@@ -84,14 +88,17 @@ impl Fences {
         self.fences.get(&node).map(|fence| fence.needed_until)
     }
 
-    /// The watch has shown a node with or without this instance's fence.
-    pub fn seen(&mut self, node: NodeId, up: bool, now: Time) {
+    /// The watch has shown a node with or without this instance's fence. True if the fence has
+    /// [settled](Self::has_settled).
+    pub fn seen(&mut self, node: NodeId, up: bool, now: Time) -> bool {
+        let before = self.state(node, now);
         if up || self.contains(node) {
             // One that a predecessor left may be covering its last bind, so it lingers too.
             let fence = self.fences.entry(node).or_insert(Fence { needed_until: now, ..Fence::default() });
             fence.set_up(up, now);
             self.timers.set(node, now);
         }
+        self.has_settled(node, before, now)
     }
 
     /// Says until when a node needs its fence, or with `None` that it needs none.
@@ -144,7 +151,9 @@ impl Fences {
         Some((node, fence.up_since.is_none()))
     }
 
-    pub fn write_ended(&mut self, node: NodeId, up: bool, succeeded: bool, now: Time) {
+    /// True if the fence has [settled](Self::has_settled).
+    pub fn write_ended(&mut self, node: NodeId, up: bool, succeeded: bool, now: Time) -> bool {
+        let before = self.state(node, now);
         let fence = self.fences.entry(node).or_default();
         fence.in_flight = false;
         if succeeded {
@@ -155,6 +164,7 @@ impl Fences {
             fence.retry = now + backoff(fence.failures);
         }
         self.timers.set(node, now);
+        self.has_settled(node, before, now)
     }
 
     pub fn cancel_writes(&mut self) {

@@ -1,0 +1,61 @@
+//! Device allocations that no pod waits for any more, but whose write could still land. Their devices stay
+//! reserved, because the API server would let a late write give a device to a second claim.
+
+use super::{
+    LATEST_LANDING,
+    output::{Output, Timer},
+};
+use crate::{
+    Time,
+    model::{
+        Name,
+        devices::{ClaimEdit, ClaimWrite},
+    },
+    snapshot::{PreBindStep, Reservation, Snapshot},
+};
+
+#[derive(Default)]
+pub struct UnconfirmedWrites(Vec<UnconfirmedWrite>);
+
+struct UnconfirmedWrite {
+    reservation: Reservation,
+    /// The write's precondition. It cannot land once the claim has another version.
+    resource_version: Name,
+    until: Time,
+}
+
+impl UnconfirmedWrites {
+    /// For a step of a binding that ends.
+    pub fn keep(&mut self, step: &PreBindStep, snapshot: &mut Snapshot, now: Time) {
+        let claims = &mut snapshot.devices.claims;
+        if let PreBindStep::Devices(reservation) = step
+            && let Ok(Some(ClaimWrite { edit, resource_version, .. })) = claims.next_write(reservation)
+            && matches!(edit, ClaimEdit::Reserve { allocation: Some(_), .. })
+        {
+            claims.reserve(reservation);
+            self.0.push(UnconfirmedWrite {
+                reservation: reservation.clone(),
+                resource_version,
+                until: now + LATEST_LANDING,
+            });
+        }
+    }
+
+    /// Frees the devices of the writes that can no longer land. True if there were any.
+    pub fn expire(&mut self, snapshot: &mut Snapshot, out: &mut Output, now: Time) -> bool {
+        let (claims, before) = (&mut snapshot.devices.claims, self.0.len());
+        self.0.retain(|UnconfirmedWrite { reservation, resource_version, until }| {
+            let claim = claims.get(&reservation.claim);
+            let may_land =
+                *until > now && claim.is_some_and(|claim| claim.resource_version == *resource_version);
+            if !may_land {
+                claims.release(reservation);
+            }
+            may_land
+        });
+        if let Some(oldest) = self.0.first() {
+            out.timers.set(Timer::UnconfirmedWrites, oldest.until);
+        }
+        self.0.len() < before
+    }
+}

@@ -1,0 +1,178 @@
+//! One try at giving a job's tasks their nodes.
+//!
+//! The tasks are assumed one after another in a transaction, so that each sees those before it.
+
+use std::time::Duration;
+
+use super::{
+    Assignment, Job, Plan, Task,
+    diagnosis::{Diagnosis, Tallies},
+    place::Placer,
+    preempt::{self, NoPlan},
+};
+use crate::{
+    model::Label,
+    plugins::filter::{ClusterEvent, NodeView, PreparedFilters},
+    policy::Policy,
+    snapshot::{PendingEviction, Place, PodId, Snapshot, Transaction},
+};
+
+/// Ends in [`place`](Self::place), [`preempt`](Self::preempt) or [`reserve`](Self::reserve).
+pub struct SchedulingCycle<'a> {
+    pub snapshot: Transaction<'a>,
+    pub placer: &'a mut Placer,
+    pub planner_cache: &'a mut preempt::Cache,
+    pub job: &'a Job,
+    pub policy: Policy<'a>,
+    pub plan: Plan,
+    /// The longest that any task so far has to wait for its room.
+    pub max_wait: Duration,
+    /// Why the planner last failed.
+    pub no_plan: NoPlan,
+    /// The domains that the job has been found not to fit.
+    pub ruled_out: Vec<Label>,
+}
+
+/// One way to find a task a node. It changes nothing in the snapshot.
+pub type Strategy<'a> = fn(&mut SchedulingCycle<'a>, &Task) -> Option<Assignment>;
+
+impl<'a> SchedulingCycle<'a> {
+    /// The tasks must be nowhere, and their planned victims unmarked.
+    pub fn new(
+        snapshot: &'a mut Snapshot,
+        placer: &'a mut Placer,
+        planner_cache: &'a mut preempt::Cache,
+        job: &'a Job,
+        policy: Policy<'a>,
+    ) -> Self {
+        let (plan, max_wait, no_plan, ruled_out) = Default::default();
+        Self {
+            snapshot: snapshot.begin(),
+            placer,
+            planner_cache,
+            job,
+            policy,
+            plan,
+            max_wait,
+            no_plan,
+            ruled_out,
+        }
+    }
+
+    /// Places as many tasks as fit in room that is free now, if that is enough of them.
+    pub fn place(mut self, tallies: &mut Tallies) -> Result<Plan, Diagnosis> {
+        self.assign_in_free_room();
+        if self.is_complete() { Ok(self.plan) } else { Err(self.diagnose(tallies)) }
+    }
+
+    /// Places the job's minimum in room that is free, is being freed, or that victims can free. Unless it
+    /// `may_evict_more`, no new victims are chosen.
+    pub fn preempt(mut self, may_evict_more: bool) -> Result<Plan, NoPlan> {
+        // Nominations are tried twice, since a task may count on the victim of one that comes after it.
+        let mut strategies: Vec<Strategy<'a>> =
+            vec![Self::by_keeping_nomination, Self::by_keeping_nomination, Self::on_best_node];
+        if may_evict_more {
+            strategies.push(Self::by_preemption);
+        }
+        self.assign_together(&strategies, self.job.needed);
+        if !self.is_complete() {
+            return Err(self.no_plan);
+        }
+        self.reprieve();
+        if self.affinity_still_holds() { Ok(self.plan) } else { Err(NoPlan::of_gang()) }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.plan.assignments.len() >= self.job.needed
+    }
+
+    pub fn first_unassigned(&self) -> Option<PodId> {
+        self.job.ids().find(|&id| self.snapshot.pod(id).place == Place::Nowhere)
+    }
+
+    pub fn assign_in_free_room(&mut self) {
+        self.assign_together(&[Self::on_nominated_node, Self::on_best_node], usize::MAX);
+    }
+
+    /// Tries each strategy in turn for every task that is left, up to `wanted` tasks.
+    pub fn assign_all(&mut self, strategies: &[Strategy<'a>], wanted: usize) {
+        let mut unassigned: Vec<&Task> = self.job.tasks.iter().collect();
+        loop {
+            let before = unassigned.len();
+            for &strategy in strategies {
+                self.assign_by(strategy, &mut unassigned, wanted);
+            }
+            // A task may have had to wait for another, which it wants beside it or spreads against.
+            let has_relations = |task: &&Task| !self.snapshot.pod(task.id).pod.relations.is_empty();
+            if unassigned.len() == before || !unassigned.iter().any(has_relations) {
+                return;
+            }
+        }
+    }
+
+    fn assign_by(&mut self, strategy: Strategy<'a>, unassigned: &mut Vec<&Task>, wanted: usize) {
+        // A task that is just like one that found no node would find none either.
+        let mut failed: Option<PodId> = None;
+        unassigned.retain(|task| {
+            let is_hopeless = failed.is_some_and(|other| task.is_like(other, &self.snapshot));
+            if self.plan.assignments.len() < wanted
+                && !is_hopeless
+                && let Some(assignment) = strategy(self, task)
+            {
+                self.assume(assignment);
+                return false;
+            }
+            if task.before == Place::Nowhere {
+                failed = Some(task.id);
+            }
+            true
+        });
+    }
+
+    /// The pods in the way on a node that will be gone within `horizon`.
+    pub fn leaving(&self, filters: &PreparedFilters, view: &NodeView, horizon: Duration) -> Vec<PodId> {
+        let leaves_in_time =
+            |&id: &PodId| self.policy.leaves_in(self.snapshot.pod(id)).is_some_and(|wait| wait <= horizon);
+        filters.in_the_way(view).filter(leaves_in_time).collect()
+    }
+
+    /// Why the first task without a node has none, while the others keep theirs.
+    fn diagnose(&self, tallies: &mut Tallies) -> Diagnosis {
+        let of_task = |id| Diagnosis::of(&self.snapshot.pod(id).pod, &self.snapshot, tallies);
+        let mut diagnosis = self.first_unassigned().map(of_task).unwrap_or_default();
+        if let Some(gang) = &self.job.gang {
+            let (fitting, needed) = (self.plan.assignments.len(), self.job.needed);
+            diagnosis.message +=
+                &format!(" gang {gang}: {fitting} of the {needed} members that it needs would fit.");
+            // A change that suits any one task can let the rest be placed differently.
+            diagnosis.requeue_on |= ClusterEvent::all() - ClusterEvent::VICTIMS;
+        }
+        diagnosis
+    }
+
+    /// Adds to the plan, and makes the snapshot show that to the tasks that follow.
+    pub fn assume(&mut self, assignment: Assignment) {
+        self.snapshot.set_place(assignment.pod, Place::Assumed(assignment.node));
+        for step in &assignment.steps {
+            let node = self.snapshot.node(assignment.node).node.name.clone();
+            self.snapshot.reserve(step, &node);
+        }
+        for victim in assignment.victim_pods() {
+            let gone_by = self.policy.now + self.snapshot.pod(victim).pod.grace_period;
+            self.snapshot.set_eviction(victim, Some(PendingEviction { gone_by, planned_by: None }));
+        }
+        self.plan.assignments.push(assignment);
+    }
+
+    /// Starts afresh, and returns the plan so far.
+    pub fn rollback(&mut self) -> Plan {
+        self.snapshot.rollback();
+        self.max_wait = Duration::ZERO;
+        std::mem::take(&mut self.plan)
+    }
+}
+
+/// `None` if the pod is refused outright.
+pub fn filters(snapshot: &Snapshot, id: PodId) -> Option<PreparedFilters<'_>> {
+    PreparedFilters::new(&snapshot.pod(id).pod, snapshot).ok()
+}
