@@ -196,7 +196,7 @@ impl ObservedState {
             return Some(sent + SignedDuration::from_secs(raw::grace_seconds(pod)));
         }
         let id = snapshot.pod_id(&Key::new(raw::namespace(pod), raw::name(pod)))?;
-        snapshot.pod(id).leaves_for(priority).map(timestamp)
+        berth_core::Rank::of_priority(priority).departure_of(snapshot.pod(id)).map(timestamp)
     }
 
     pub fn policy(&self, profile: &Profile) -> Policy {
@@ -228,7 +228,7 @@ fn with_request_rules(object: &Arc<Value>, decoder: &Decoder) -> Arc<Value> {
         Ok(None) => {}
         Err(why) => raw::set_entry(Arc::make_mut(&mut pod), "metadata.annotations", REFUSED, why),
     }
-    let allowances = decoder.daemon_set_allowances(raw::text(&object["spec"]["schedulerName"]));
+    let allowances = decoder.charges.daemon_set_allowances(raw::text(&object["spec"]["schedulerName"]));
     if !allowances.is_empty() {
         let entries = allowances.iter().map(|it| {
             (it.accelerator.as_str(), json!({"cpu": format!("{}m", it.cpu), "memory": it.memory.to_string()}))
