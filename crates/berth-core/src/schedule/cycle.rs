@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::{
     Assignment, Job, Plan, Task,
     diagnosis::{Diagnosis, Tallies},
+    domains::Confinement,
     place::Placer,
     preempt::{self, NoPlan},
 };
 use crate::{
-    model::Label,
     plugins::filter::{ClusterEvent, NodeView, PreparedFilters},
     policy::Policy,
     snapshot::{PendingEviction, Place, PodId, Snapshot, Transaction},
@@ -29,8 +29,7 @@ pub struct SchedulingCycle<'a> {
     pub max_wait: Duration,
     /// Why the planner last failed.
     pub no_plan: NoPlan,
-    /// The domains that the job has been found not to fit.
-    pub ruled_out: Vec<Label>,
+    pub confinement: Confinement,
 }
 
 /// One way to find a task a node. It changes nothing in the snapshot.
@@ -45,7 +44,7 @@ impl<'a> SchedulingCycle<'a> {
         job: &'a Job,
         policy: Policy<'a>,
     ) -> Self {
-        let (plan, max_wait, no_plan, ruled_out) = Default::default();
+        let (plan, max_wait, no_plan, confinement) = Default::default();
         Self {
             snapshot: snapshot.begin(),
             placer,
@@ -55,14 +54,13 @@ impl<'a> SchedulingCycle<'a> {
             plan,
             max_wait,
             no_plan,
-            ruled_out,
+            confinement,
         }
     }
 
     /// Places as many tasks as fit in room that is free now, if that is enough of them.
     pub fn place(mut self, tallies: &mut Tallies) -> Result<Plan, Diagnosis> {
-        self.assign_in_free_room();
-        if self.is_complete() { Ok(self.plan) } else { Err(self.diagnose(tallies)) }
+        if self.assign_in_free_room() { Ok(self.plan) } else { Err(self.diagnose(tallies)) }
     }
 
     /// Places the job's minimum in room that is free, is being freed, or that victims can free. Unless it
@@ -74,29 +72,36 @@ impl<'a> SchedulingCycle<'a> {
         if may_evict_more {
             strategies.push(Self::by_preemption);
         }
-        self.assign_together(&strategies, self.job.needed);
-        if !self.is_complete() {
-            return Err(self.no_plan);
-        }
-        self.reprieve();
-        if self.affinity_still_holds() { Ok(self.plan) } else { Err(NoPlan::of_gang()) }
-    }
-
-    pub fn is_complete(&self) -> bool {
-        self.plan.assignments.len() >= self.job.needed
+        let found = self.in_cheapest_domain(|cycle| {
+            if !cycle.assign_all(&strategies, cycle.job.needed) {
+                return false;
+            }
+            cycle.reprieve();
+            let holds = cycle.affinity_still_holds();
+            if !holds {
+                cycle.no_plan = NoPlan::of_gang();
+            }
+            holds
+        });
+        if found { Ok(self.plan) } else { Err(self.no_plan) }
     }
 
     pub fn first_unassigned(&self) -> Option<PodId> {
         self.job.ids().find(|&id| self.snapshot.pod(id).place == Place::Nowhere)
     }
 
-    pub fn assign_in_free_room(&mut self) {
-        self.assign_together(&[Self::on_nominated_node, Self::on_best_node], usize::MAX);
+    pub fn assign_in_free_room(&mut self) -> bool {
+        self.in_cheapest_domain(|cycle| {
+            cycle.assign_all(&[Self::on_nominated_node, Self::on_best_node], usize::MAX)
+        })
     }
 
-    /// Tries each strategy in turn for every task that is left, up to `wanted` tasks.
-    pub fn assign_all(&mut self, strategies: &[Strategy<'a>], wanted: usize) {
+    /// Tries each strategy in turn for every task that is left, up to `wanted` tasks. Returns whether the job
+    /// has as many as it needs.
+    pub fn assign_all(&mut self, strategies: &[Strategy<'a>], wanted: usize) -> bool {
         let mut unassigned: Vec<&Task> = self.job.tasks.iter().collect();
+        // A task that may run anywhere goes last, or it could draw the others out of their domain.
+        unassigned.sort_by_key(|task| self.confinement.domain_of(task.id).is_none());
         loop {
             let before = unassigned.len();
             for &strategy in strategies {
@@ -105,7 +110,7 @@ impl<'a> SchedulingCycle<'a> {
             // A task may have had to wait for another, which it wants beside it or spreads against.
             let has_relations = |task: &&Task| !self.snapshot.pod(task.id).pod.relations.is_empty();
             if unassigned.len() == before || !unassigned.iter().any(has_relations) {
-                return;
+                return self.plan.assignments.len() >= self.job.needed;
             }
         }
     }
@@ -173,6 +178,10 @@ impl<'a> SchedulingCycle<'a> {
 }
 
 /// `None` if the pod is refused outright.
-pub fn filters(snapshot: &Snapshot, id: PodId) -> Option<PreparedFilters<'_>> {
-    PreparedFilters::new(&snapshot.pod(id).pod, snapshot).ok()
+pub fn filters<'a>(
+    snapshot: &'a Snapshot,
+    id: PodId,
+    confinement: &'a Confinement,
+) -> Option<PreparedFilters<'a>> {
+    Some(PreparedFilters::new(&snapshot.pod(id).pod, snapshot).ok()?.within(confinement.domain_of(id)))
 }

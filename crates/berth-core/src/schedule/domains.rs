@@ -1,39 +1,96 @@
-//! A gang that must stay within one zone or rack goes wherever its first member does. If the rest do
-//! not fit there, the other domains get their turn.
+//! A gang whose members require affinity to each other runs within one domain, such as a rack. Its first member
+//! would choose that domain for all, so the whole gang is tried in each, and the cheapest plan wins.
 
-use super::{SchedulingCycle, cycle::Strategy};
-use crate::model::Label;
+use std::{cmp::Reverse, mem::take, rc::Rc};
 
-const MAX_DOMAINS: usize = 64;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-impl<'a> SchedulingCycle<'a> {
-    /// If no domain will do, the seats are left as in the one that was preferred.
-    pub(super) fn assign_together(&mut self, strategies: &[Strategy<'a>], wanted: usize) {
-        self.assign_all(strategies, wanted);
-        while !self.is_complete()
-            && self.ruled_out.len() < MAX_DOMAINS
-            && let Some(domain) = self.chosen_domain().filter(|domain| !self.ruled_out.contains(domain))
+use super::{SchedulingCycle, cycle::filters, preempt::Cost};
+use crate::{
+    model::PodTerm,
+    snapshot::{ByDomain, Domain, PodId},
+};
+
+/// The domain that is being tried, if any, and the tasks that have to be in it.
+#[derive(Default)]
+pub struct Confinement(Option<(Domain, Rc<FxHashSet<PodId>>)>);
+
+impl Confinement {
+    pub fn domain_of(&self, task: PodId) -> Option<&Domain> {
+        self.0.as_ref().filter(|(_, tasks)| tasks.contains(&task)).map(|(domain, _)| domain)
+    }
+}
+
+impl SchedulingCycle<'_> {
+    /// Leaves the plan of the cheapest `attempt` that succeeds. If none does, it leaves that of the attempt
+    /// with no domain, and returns false.
+    pub(super) fn in_cheapest_domain(&mut self, attempt: impl Fn(&mut Self) -> bool) -> bool {
+        let succeeded = attempt(self);
+        let is_free = |cost: &Cost| *cost == Cost::default();
+        if self.plan.assignments.is_empty()
+            || (succeeded && (!self.plan.is_new() || is_free(&self.plan.cost())))
         {
-            self.ruled_out.push(domain);
-            self.start_again(strategies, wanted);
+            return succeeded;
         }
-        if !self.is_complete() && !self.ruled_out.is_empty() {
-            self.ruled_out.clear();
-            self.start_again(strategies, wanted);
+        let Some(term) = self.narrowest_term() else { return succeeded };
+        let mut least = succeeded.then(|| self.plan.cost());
+        let (mut best, mut no_plan) = ((self.rollback(), Confinement::default()), take(&mut self.no_plan));
+        let tasks = Rc::new(self.bound_by(&term));
+        for domain in self.domains_by_score(&term, &tasks) {
+            self.confinement = Confinement(Some((domain, tasks.clone())));
+            let cost = attempt(self).then(|| self.plan.cost());
+            let tried = (self.rollback(), take(&mut self.confinement));
+            no_plan.merge(take(&mut self.no_plan));
+            if cost.is_some() && (least.is_none() || cost < least) {
+                (least, best) = (cost, tried);
+            }
+            if least.as_ref().is_some_and(is_free) {
+                break;
+            }
         }
+        (self.confinement, self.no_plan) = (best.1, no_plan);
+        for assignment in best.0.assignments {
+            self.assume(assignment);
+        }
+        least.is_some()
     }
 
-    fn start_again(&mut self, strategies: &[Strategy<'a>], wanted: usize) {
-        self.rollback();
-        self.assign_all(strategies, wanted);
+    /// Of the affinity terms by which the tasks select each other, the one whose key has the most domains.
+    fn narrowest_term(&self) -> Option<PodTerm> {
+        if self.job.tasks.len() < 2 {
+            return None;
+        }
+        let pods = || self.job.ids().map(|id| &self.snapshot.pod(id).pod);
+        let mut seen = FxHashSet::default();
+        let terms = pods().flat_map(|pod| &pod.relations.affinity).filter(|&term| seen.insert(term));
+        let mutual = terms.filter(|term| pods().any(|pod| self.snapshot.selects(&term.pods, pod)));
+        mutual
+            .min_by_key(|term| Reverse(ByDomain::new(&self.snapshot, &term.topology_key).domain_count()))
+            .cloned()
     }
 
-    /// The first seat's domain, under the topology key by which the members attract each other.
-    fn chosen_domain(&self) -> Option<Label> {
-        let first = self.plan.assignments.first()?;
-        let mut terms = self.job.ids().flat_map(|id| &self.snapshot.pod(id).pod.relations.affinity);
-        let term = terms.find(|term| self.snapshot.selects(&term.pods, &self.snapshot.pod(first.pod).pod))?;
-        let value = self.snapshot.node(first.node).node.labels.get(&term.topology_key)?;
-        Some((term.topology_key.clone(), value.clone()))
+    /// The tasks that have the term. If it selects none of them, also the first task that it does select.
+    fn bound_by(&self, term: &PodTerm) -> FxHashSet<PodId> {
+        let pod = |id| &self.snapshot.pod(id).pod;
+        let is_selected = |&id: &PodId| self.snapshot.selects(&term.pods, pod(id));
+        let mut tasks: FxHashSet<_> =
+            self.job.ids().filter(|&id| pod(id).relations.affinity.contains(term)).collect();
+        if !tasks.iter().any(is_selected) {
+            tasks.extend(self.job.ids().find(is_selected));
+        }
+        tasks
+    }
+
+    /// The domain with the best free node for the first of the `tasks` comes first, and so wins a tie.
+    fn domains_by_score(&mut self, term: &PodTerm, tasks: &FxHashSet<PodId>) -> Vec<Domain> {
+        let first = self.job.ids().find(|id| tasks.contains(id));
+        let filters = first.and_then(|id| filters(&self.snapshot, id, &self.confinement));
+        let (nodes, totals) = filters.map(|filters| self.placer.totals(&filters)).unwrap_or_default();
+        let scores: FxHashMap<_, _> = nodes.into_iter().zip(totals).collect();
+        let mut domains = Domain::all(&self.snapshot, &term.topology_key);
+        domains.sort_by_cached_key(|domain| {
+            Reverse(domain.node_ids.iter().filter_map(|id| scores.get(id)).max())
+        });
+        domains
     }
 }

@@ -34,7 +34,7 @@ pub struct Assignment {
     pub steps: Vec<PreBindStep>,
     /// The victims that are yet to be evicted.
     pub victims: Vec<Victim>,
-    /// The cost of waiting for pods that are leaving anyway.
+    /// The cost of waiting for pods that are leaving anyway, or for the room that a reservation lacks.
     pub wait: Cost,
     /// False for a nomination that stands as it was.
     pub new: bool,

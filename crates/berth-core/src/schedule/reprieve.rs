@@ -52,7 +52,7 @@ impl SchedulingCycle<'_> {
             .for_each(|assignment| _ = self.snapshot.set_place(assignment.pod, Place::Nowhere));
         (0..self.plan.assignments.len()).all(|index| {
             let assignment = &self.plan.assignments[index];
-            let stands = filters(&self.snapshot, assignment.pod).is_some_and(|filters| {
+            let stands = filters(&self.snapshot, assignment.pod, &self.confinement).is_some_and(|filters| {
                 let view = filters.view(self.snapshot.node(assignment.node));
                 let mut gone = self.leaving(&filters, &view, Duration::MAX);
                 gone.extend(&victims);
@@ -99,14 +99,14 @@ impl SchedulingCycle<'_> {
 
     /// Whether pods on other nodes can matter to the seat's member.
     fn reaches_across_nodes(&self, assignment: usize) -> bool {
-        filters(&self.snapshot, self.plan.assignments[assignment].pod)
+        filters(&self.snapshot, self.plan.assignments[assignment].pod, &self.confinement)
             .is_none_or(|filters| !filters.is_local())
     }
 
     /// The seat's own node if it will have room, or else any that will. Only a new gang seat may move.
     fn room_for(&self, assignment: usize, emptying: &FxHashSet<NodeId>) -> Option<NodeId> {
         let assignment = &self.plan.assignments[assignment];
-        let filters = filters(&self.snapshot, assignment.pod)?;
+        let filters = filters(&self.snapshot, assignment.pod, &self.confinement)?;
         let will_have_room = |&node: &NodeId| {
             let view = filters.view(self.snapshot.node(node));
             let gone: Vec<PodId> = self.leaving(&filters, &view, self.max_wait.max(SOON));
@@ -117,7 +117,7 @@ impl SchedulingCycle<'_> {
                 || filter::check_local(&filters.pod.shape, &filters.view(self.snapshot.node(*node))).is_ok()
         };
         let movable = self.job.gang.is_some() && assignment.new && assignment.steps.is_empty();
-        let others = if movable { self.snapshot.node_ids() } else { &[] };
+        let others = if movable { filters.node_ids() } else { &[] };
         let others = others.iter().copied().filter(may_have_room);
         std::iter::once(assignment.node).chain(others).find(will_have_room)
     }

@@ -1,39 +1,37 @@
-//! Holds room for a unit that has waited long, so that smaller pods cannot take each piece as it
-//! comes free.
+//! Reserves room for a job that has waited long, so that smaller pods cannot take each piece as it comes free.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Assignment, Plan, SchedulingCycle, Task, cycle::filters};
+use super::{Assignment, Plan, SchedulingCycle, Task, cycle::filters, preempt::Tier};
 use crate::{
     plugins::filter::PreparedFilters,
     snapshot::{NodeId, NodeState, Place, PodId},
 };
 
-/// The share of the pool's nodes that may be held, beyond what the first unit to ask needs.
+/// The share of the pool's nodes that may be reserved. The first job to ask gets as many as it needs.
 const ONE_NODE_IN: usize = 10;
 
 impl SchedulingCycle<'_> {
-    /// Seats for the minimum on the nodes that are nearest to having room. None if the unit could not
-    /// fit even on emptied nodes, or too much is held already.
+    /// Assigns the job's minimum to the nodes that are nearest to having room. The plan is empty if the job could
+    /// not fit even on emptied nodes, or if too many nodes are reserved already.
     pub fn reserve(mut self) -> Plan {
-        let is_reserving = |&id: &PodId| {
-            let state = self.snapshot.pod(id);
-            state.place.reserved_on().is_some() && !self.job.rank.outranks(&state.pod)
-        };
-        let held = self.snapshot.nominees().filter(is_reserving).count();
-        let limit = self.snapshot.nodes().filter(|state| !state.node.outside_pool).count() / ONE_NODE_IN;
-        if held > 0 && held + self.job.needed > limit {
-            return Plan::default();
-        }
-        self.assign_all(&[Self::nearest_to_fitting], self.job.needed);
-        if self.is_complete() { self.plan } else { Plan::default() }
+        let others = self.snapshot.nominees().map(|id| self.snapshot.pod(id));
+        let others = others.filter(|state| !self.job.rank.outranks(&state.pod));
+        let mut nodes: FxHashSet<_> = others.filter_map(|state| state.place.reserved_on()).collect();
+        let pool = self.snapshot.nodes().filter(|state| !state.node.outside_pool).count();
+        let limit = if nodes.is_empty() { usize::MAX } else { pool / ONE_NODE_IN };
+        let found = nodes.len() < limit
+            && self
+                .in_cheapest_domain(|cycle| cycle.assign_all(&[Self::nearest_to_fitting], cycle.job.needed));
+        nodes.extend(self.plan.assignments.iter().map(|assignment| assignment.node));
+        if found && nodes.len() <= limit { self.plan } else { Plan::default() }
     }
 
     fn nearest_to_fitting(&mut self, task: &Task) -> Option<Assignment> {
-        let filters = filters(&self.snapshot, task.id)?;
+        let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let leaving = self.leaving_by_node();
         let mut nearest = None;
-        for state in self.snapshot.nodes() {
+        for state in filters.node_ids().iter().map(|&id| self.snapshot.node(id)) {
             let gone = leaving.get(&state.id).map_or(&[][..], Vec::as_slice);
             let Some(shortfall) = shortfall(&filters, state, gone) else { continue };
             // A tie goes to the node that it has already.
@@ -42,7 +40,10 @@ impl SchedulingCycle<'_> {
                 nearest = Some((distance, state.id));
             }
         }
-        nearest.map(|(_, node)| Assignment::new(task.id, node))
+        let ((shortfall, _), node) = nearest?;
+        let mut assignment = Assignment::new(task.id, node);
+        assignment.wait.add_work(Tier::of_leaving(filters.pod), shortfall as u64);
+        Some(assignment)
     }
 
     /// The pods that count as gone already.

@@ -13,7 +13,7 @@ impl SchedulingCycle<'_> {
     /// In free room on the node that it was nominated to, or held.
     pub(super) fn on_nominated_node(&mut self, task: &Task) -> Option<Assignment> {
         let home = self.snapshot.existing_node(task.before.node()?)?;
-        let filters = filters(&self.snapshot, task.id)?.outside(&self.ruled_out);
+        let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let view = filters.view(home);
         filters
             .check(&view)
@@ -23,7 +23,7 @@ impl SchedulingCycle<'_> {
 
     /// In free room on the best node.
     pub(super) fn on_best_node(&mut self, task: &Task) -> Option<Assignment> {
-        let filters = filters(&self.snapshot, task.id)?.outside(&self.ruled_out);
+        let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let node = self.placer.best(&filters)?;
         Some(Assignment {
             steps: filters.steps(&filters.view(self.snapshot.node(node))),
@@ -34,7 +34,7 @@ impl SchedulingCycle<'_> {
     /// A nomination stands while the pod would fit once the leaving pods and its victims have gone.
     pub(super) fn by_keeping_nomination(&mut self, task: &Task) -> Option<Assignment> {
         let home = self.snapshot.existing_node(task.before.nominated_to()?)?;
-        let filters = filters(&self.snapshot, task.id)?.outside(&self.ruled_out);
+        let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim)).collect();
         let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, home.id) };
         if !preempt::is_still_fair(&assignment.victims, &self.snapshot, self.job.rank) {
@@ -57,9 +57,8 @@ impl SchedulingCycle<'_> {
 
     /// In room that a new plan frees.
     pub(super) fn by_preemption(&mut self, task: &Task) -> Option<Assignment> {
-        let filters = filters(&self.snapshot, task.id)
-            .filter(|filters| !filters.pod.shape.never_preempts)?
-            .outside(&self.ruled_out);
+        let filters = filters(&self.snapshot, task.id, &self.confinement)
+            .filter(|filters| !filters.pod.shape.never_preempts)?;
         match preempt::plan(&filters, self.policy, task.before.node(), self.max_wait, self.planner_cache) {
             Ok(plan) => {
                 self.max_wait = self.max_wait.max(plan.wait);

@@ -15,17 +15,17 @@ pub struct TaskView<'a> {
 impl SchedulingCycle<'_> {
     /// If the task has a node and the job falls short, this shows the first task that has none instead.
     pub fn view<T>(mut self, mut id: PodId, look: impl FnOnce(TaskView) -> T) -> T {
-        self.assign_in_free_room();
+        let is_complete = self.assign_in_free_room();
         let fitting = self.plan.assignments.len();
         match self.plan.assignments.iter().position(|assignment| assignment.pod == id) {
-            Some(turn) if self.is_complete() => {
+            Some(turn) if is_complete => {
                 self.rollback().assignments.into_iter().take(turn).for_each(|earlier| self.assume(earlier));
             }
             Some(_) => id = self.first_unassigned().unwrap_or(id),
             None => {}
         }
-        let filters =
-            PreparedFilters::lenient(&self.snapshot.pod(id).pod, &self.snapshot).outside(&self.ruled_out);
+        let filters = PreparedFilters::lenient(&self.snapshot.pod(id).pod, &self.snapshot)
+            .within(self.confinement.domain_of(id));
         look(TaskView { filters, placer: self.placer, policy: self.policy, fitting })
     }
 }

@@ -40,7 +40,7 @@ pub(crate) use self::{
     resource_claims::Reservation,
     resource_slices::{AvailableDevice, AvailableDevices},
     storage::Storage,
-    topology::ByDomain,
+    topology::{ByDomain, Domain},
     transaction::Transaction,
 };
 use crate::model::{Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodSelector, Relations, Shape};

@@ -5,9 +5,32 @@ use std::{cell::RefCell, sync::Arc};
 use rustc_hash::FxHashMap;
 
 use super::{Delta, NodeId, Query, Snapshot};
-use crate::model::{Name, Node};
+use crate::model::{Label, Name, Node};
 
 const MAX_KEYS: usize = 64;
+
+/// The nodes that share one value of a topology key, such as a rack.
+pub struct Domain {
+    pub label: Label,
+    /// Sorted by name.
+    pub node_ids: Vec<NodeId>,
+}
+
+impl Domain {
+    /// Every domain of a topology key, in the order of their first nodes' names.
+    pub fn all(snapshot: &Snapshot, key: &Name) -> Vec<Self> {
+        let domains = ByDomain::new(snapshot, key).domains;
+        let domain = |members: &[(u32, NodeId)]| {
+            let value = snapshot.node(members[0].1).node.labels.get(key)?.clone();
+            Some(Self { label: (key.clone(), value), node_ids: members.iter().map(|&(_, id)| id).collect() })
+        };
+        domains.members.chunk_by(|a, b| a.0 == b.0).filter_map(domain).collect()
+    }
+
+    pub fn contains(&self, node: &Node) -> bool {
+        node.labels.get(&self.label.0) == Some(&self.label.1)
+    }
+}
 
 /// Which domain of one topology key each node is in.
 struct Domains {
@@ -37,6 +60,7 @@ impl Topology {
     pub(super) fn forget_domains(&mut self) {
         self.domains.take();
     }
+
     pub(super) fn replace(&mut self, before: Option<&Node>, after: Option<&Node>) {
         self.version += 1;
         self.node_set_version += u64::from(before.is_some() != after.is_some());

@@ -12,6 +12,7 @@ mod cheapest;
 mod checker;
 mod controllers;
 mod devices;
+mod domains;
 mod dumps;
 mod explanations;
 mod gangs;

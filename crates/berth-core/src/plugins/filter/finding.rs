@@ -108,7 +108,7 @@ impl<'a> PreparedFilters<'a> {
     /// Leaves out the filters that refuse the pod outright, to show what else is in its way.
     pub fn lenient(pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
         let prepared = PREPARED.iter().filter_map(|prepare| prepare(pod, snapshot).ok().flatten());
-        Self { pod, snapshot, prepared: prepared.collect() }
+        Self { pod, snapshot, domain: None, prepared: prepared.collect() }
     }
 
     /// Empty exactly if the pod fits the site.

@@ -6,12 +6,12 @@ mod cordon;
 mod daemon_set_allowance;
 mod devices;
 mod finding;
+mod gang_domain;
 mod host_ports;
 mod node_affinity;
 mod node_names;
 mod node_view;
 mod obstacles;
-mod outside;
 mod pod_affinity;
 mod pod_anti_affinity;
 mod pool;
@@ -34,9 +34,9 @@ pub use self::{
     refusal::{ClusterEvent, Refusal},
 };
 use crate::{
-    model::{Label, Pod, Shape},
+    model::{Pod, Shape},
     policy::Rank,
-    snapshot::{NodeState, PodId, PreBindStep, Snapshot},
+    snapshot::{Domain, NodeId, NodeState, PodId, PreBindStep, Snapshot},
 };
 
 pub type FilterResult = Result<(), Refusal>;
@@ -108,6 +108,7 @@ pub fn fits_locally(shape: &Shape, state: &NodeState, snapshot: &Snapshot) -> bo
 pub struct PreparedFilters<'a> {
     pub pod: &'a Pod,
     pub snapshot: &'a Snapshot,
+    pub domain: Option<&'a Domain>,
     prepared: Vec<Box<dyn Filter + 'a>>,
 }
 
@@ -115,15 +116,18 @@ impl<'a> PreparedFilters<'a> {
     /// Fails if no node could do.
     pub fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
         let prepared = PREPARED.iter().filter_map(|prepare| prepare(pod, snapshot).transpose());
-        Ok(Self { pod, snapshot, prepared: prepared.collect::<Result<_, _>>()? })
+        Ok(Self { pod, snapshot, domain: None, prepared: prepared.collect::<Result<_, _>>()? })
     }
 
-    /// Also refuses the nodes that have any of these labels.
-    pub fn outside(mut self, domains: &'a [Label]) -> Self {
-        if !domains.is_empty() {
-            self.prepared.push(Box::new(outside::Outside(domains)));
-        }
-        self
+    /// Also refuses the nodes outside the domain, if there is one.
+    pub fn within(mut self, domain: Option<&'a Domain>) -> Self {
+        self.prepared.extend(domain.map(|domain| Box::new(domain) as _));
+        Self { domain, ..self }
+    }
+
+    /// The nodes that are worth checking, sorted by name.
+    pub fn node_ids(&self) -> &'a [NodeId] {
+        self.domain.map_or(self.snapshot.node_ids(), |domain| &domain.node_ids)
     }
 
     pub fn view(&self, state: &'a NodeState) -> NodeView<'a> {

@@ -42,10 +42,8 @@ impl NodeClass {
 impl Distinction {
     pub fn of(filters: &PreparedFilters) -> Self {
         let (pod, snapshot) = (filters.pod, filters.snapshot);
-        if [topology_spread::STATED, pod_affinity::PLUGIN]
-            .iter()
-            .any(|plugin| (plugin.applies)(pod, snapshot))
-        {
+        let reads_other_pods = [topology_spread::STATED, pod_affinity::PLUGIN];
+        if filters.domain.is_some() || reads_other_pods.iter().any(|plugin| (plugin.applies)(pod, snapshot)) {
             return Self::Anything;
         }
         let Some(nodes) = topology_spread::nodes_with_peers(pod, snapshot) else { return Self::Nothing };

@@ -64,7 +64,7 @@ impl Placer {
         let PreparedFilters { pod, snapshot, .. } = *filters;
         let row = &self.cache.entry(&pod.shape, snapshot, &self.config).row;
         let fits = |&id: &NodeId| row.scores[id].is_some() && passes(filters, id);
-        let feasible: Vec<_> = snapshot.node_ids().iter().copied().filter(fits).collect();
+        let feasible: Vec<_> = filters.node_ids().iter().copied().filter(fits).collect();
         let packer = packer(&mut self.packer, row, snapshot, &self.config);
         let totals = add_up(&ScoreInput { pod, snapshot, feasible: &feasible, outdone: 0 }, row, packer);
         (feasible, totals)

@@ -14,7 +14,7 @@ use crate::{
     model::{Amount, Shape},
     plugins::{filter, filter::NodeView},
     policy::{Eligibility, Policy, Rank},
-    snapshot::{NodeState, PodState, Snapshot},
+    snapshot::{Domain, NodeState, PodState, Snapshot},
 };
 
 /// All that a floor depends on, beside its node.
@@ -23,6 +23,8 @@ pub struct BoundQuery<'a> {
     pub snapshot: &'a Snapshot,
     pub shape: &'a Arc<Shape>,
     pub policy: Policy<'a>,
+    /// Nodes outside it have no plan.
+    pub domain: Option<&'a Domain>,
 }
 
 #[derive(Default)]
@@ -41,7 +43,9 @@ impl BoundQuery<'_> {
         is_unreschedulable: impl FnMut(&PodState) -> bool,
     ) -> LowerBound {
         let view = NodeView::new(self.snapshot, state, Rank::of(self.shape));
-        if filter::check_local(self.shape, &view).is_err_and(|refusal| !refusal.resolvable) {
+        if self.domain.is_some_and(|domain| !domain.contains(&state.node))
+            || filter::check_local(self.shape, &view).is_err_and(|refusal| !refusal.resolvable)
+        {
             return LowerBound::default();
         }
         // Gangs of one shape share their floors, so a gang's own members count as possible victims.

@@ -29,14 +29,13 @@ use self::{
     budgets::Allowances,
     candidate::Pricing,
     candidates::Candidates,
-    cost::Tier,
     lower_bound::BoundQuery,
     node_order::NodeOrders,
     reschedulable::Reschedulable,
     search::{Found, VictimSearch},
 };
 pub use self::{
-    cost::{Cost, work_lost},
+    cost::{Cost, Tier, work_lost},
     victim::{Victim, is_still_fair},
 };
 use crate::{
@@ -89,6 +88,12 @@ impl NoPlan {
     pub fn of_gang() -> Self {
         let reasons = "one member would have to evict a pod that another needs.".into();
         Self { reasons, requeue_on: ClusterEvent::all(), retry: None }
+    }
+
+    /// Also retries when something changes that could help another try, such as one in another domain.
+    pub fn merge(&mut self, other: Self) {
+        self.requeue_on |= other.requeue_on;
+        self.retry = self.retry.into_iter().chain(other.retry).min();
     }
 }
 
@@ -163,8 +168,8 @@ impl<'a> Planner<'a> {
     }
 
     fn best(&mut self, node_orders: &mut NodeOrders, preferred: Option<NodeId>) -> Result<NodePlan, NoPlan> {
-        let snapshot = self.filters.snapshot;
-        let query = BoundQuery { snapshot, shape: &self.filters.pod.shape, policy: self.policy };
+        let PreparedFilters { snapshot, pod, domain, .. } = *self.filters;
+        let query = BoundQuery { snapshot, shape: &pod.shape, policy: self.policy, domain };
         let node_order = node_orders.pass(&query);
         let mut best = BestSoFar::new(snapshot, preferred);
         if let Some(state) = preferred.and_then(|id| snapshot.existing_node(id)) {
@@ -204,7 +209,8 @@ impl<'a> Planner<'a> {
     /// `refusals` are those of the nodes that have been searched.
     fn no_plan(&mut self, mut refusals: FxHashMap<NodeId, Refusal>) -> NoPlan {
         let mut tally = Tally::default();
-        for state in self.filters.snapshot.nodes() {
+        for &id in self.filters.node_ids() {
+            let state = self.filters.snapshot.node(id);
             let refusal = refusals.remove(&state.id).or_else(|| self.on_node(state, None).err());
             if let Some(refusal) = refusal {
                 tally.add(refusal);

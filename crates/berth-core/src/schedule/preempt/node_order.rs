@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Time,
-    model::{Name, Shape},
+    model::{Label, Name, Shape},
     policy::PolicyVersion,
     snapshot::{Cursor, NodeId, PodState},
 };
@@ -40,6 +40,7 @@ pub struct NodeOrders {
 pub struct NodeOrder {
     shape: Arc<Shape>,
     policy: PolicyVersion,
+    domain: Option<Label>,
     cursor: Cursor,
     last_pass: Time,
     passes: u64,
@@ -73,16 +74,17 @@ impl NodeOrders {
 
     /// Starts from the lowest floor.
     pub(super) fn pass(&mut self, query: &BoundQuery) -> &mut NodeOrder {
-        let BoundQuery { snapshot, shape, policy } = *query;
+        let BoundQuery { snapshot, shape, policy, domain } = *query;
         if !self.keep {
             self.recent.clear();
         }
-        let policy = policy.version();
-        let mut node_order =
-            match self.recent.iter().position(|known| known.shape == *shape && known.policy == policy) {
-                Some(index) => self.recent.remove(index),
-                None => NodeOrder { shape: shape.clone(), policy, ..NodeOrder::default() },
-            };
+        let (policy, domain) = (policy.version(), domain.map(|domain| domain.label.clone()));
+        let matches =
+            |known: &NodeOrder| known.shape == *shape && known.policy == policy && known.domain == domain;
+        let mut node_order = match self.recent.iter().position(matches) {
+            Some(index) => self.recent.remove(index),
+            None => NodeOrder { shape: shape.clone(), policy, domain, ..NodeOrder::default() },
+        };
         node_order.refresh(query);
         let limit = (MAX_ENTRIES / snapshot.node_ids().len().max(1)).clamp(MIN_ORDERS, MAX_ORDERS);
         self.recent.drain(..(self.recent.len() + 1).saturating_sub(limit));
@@ -138,7 +140,7 @@ impl NodeOrder {
             self.entries.clear();
             self.expiries.clear();
             self.unreschedulable.clear();
-            snapshot.node_ids().to_vec()
+            query.domain.map_or(snapshot.node_ids(), |domain| &domain.node_ids).to_vec()
         });
         while let Some((id, _)) = self.expiries.pop_if(|_, expires| expires.0 <= now) {
             due.push(id);
