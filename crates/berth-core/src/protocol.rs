@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use crate::{
     Time,
-    model::{Condition, Key, Kind, Name, Object, Pod, Resources, Status, devices::ClaimWrite},
+    model::{Condition, Footprint, Key, Kind, Name, Object, Pod, Status, devices::ClaimWrite},
 };
 
 /// Something that a watch has shown.
@@ -117,8 +117,8 @@ pub struct Eviction {
     pub within_budget: bool,
     pub breaks_budget: bool,
     pub reason: EvictionReason,
-    /// The work that is lost: the victim's requests, for this long.
-    pub requests: Resources,
+    /// The work that is lost: the victim's footprint, for this long.
+    pub footprint: Footprint,
     pub ran: Duration,
 }
 

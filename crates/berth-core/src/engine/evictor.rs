@@ -113,7 +113,7 @@ impl Evictor {
                 within_budget,
                 breaks_budget: index < victim.cost.violations,
                 reason,
-                requests: state.pod.shape.requests.clone(),
+                footprint: snapshot.footprint(&state.pod),
                 ran: state.pod.run_time(now),
             };
             out.calls.push(Call::Evict(id), &state.pod.key.namespace, preempting.priority());

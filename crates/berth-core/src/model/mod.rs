@@ -28,7 +28,7 @@ pub use pod_group::PodGroup;
 pub use quantity::{Quantity, QuantityError};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList};
-pub use resources::{Amount, CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources, is_gpu};
+pub use resources::{Amount, CPU, EPHEMERAL_STORAGE, Footprint, MEMORY, PODS, Resources, is_gpu};
 pub use storage::{
     Handle, PersistentVolume, Pvc, StorageCapacity, StorageClass, StorageObject, Volume, VolumeTraits,
 };

@@ -53,11 +53,6 @@ impl Resources {
         self.scalars.iter().filter(|(name, _)| is_gpu(name)).map(|(_, amount)| amount).sum()
     }
 
-    /// One number for all of it, in cores. Roughly as clouds price them, 8 GiB count as one core and a GPU as 64.
-    pub fn size(&self) -> f64 {
-        self.cpu as f64 / 1000.0 + self.memory as f64 / (8u64 << 30) as f64 + 64.0 * self.gpus() as f64
-    }
-
     /// Adds `other` this many times; -1 takes it away.
     pub fn add(&mut self, other: &Resources, times: Amount) {
         other.iter().for_each(|(name, amount)| self.add_one(name, amount * times));
@@ -77,6 +72,32 @@ impl Resources {
                 self.scalars.retain(|(_, amount)| *amount != 0);
             }
         }
+    }
+}
+
+/// How much of a cluster a pod takes up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Footprint {
+    pub cores: f64,
+    /// In bytes.
+    pub memory: f64,
+    /// Pods that share a device each have a part of it.
+    pub gpus: f64,
+}
+
+impl Footprint {
+    /// Leaves out the devices of ResourceClaims, which only [`Snapshot::footprint`](crate::snapshot::Snapshot::footprint) knows.
+    pub fn of_requests(requests: &Resources) -> Self {
+        Self {
+            cores: requests.cpu as f64 / 1000.0,
+            memory: requests.memory as f64,
+            gpus: requests.gpus() as f64,
+        }
+    }
+
+    /// One number, in cores. Roughly as clouds price them, 8 GiB count as one core and a GPU as 64.
+    pub fn size(self) -> f64 {
+        self.cores + self.memory / (8u64 << 30) as f64 + 64.0 * self.gpus
     }
 }
 

@@ -108,7 +108,8 @@ fn sort_hardest_first(ids: &mut [PodId], snapshot: &Snapshot) {
     ids.sort_by_cached_key(|&id| {
         let (state, shape) = (snapshot.pod(id), &snapshot.pod(id).pod.shape);
         let is_unconstrained = shape.node_selector.is_empty() && shape.required_node_affinity.is_none();
-        (Reverse(Rank::of(shape)), is_unconstrained, Reverse((1000.0 * state.size) as u64), &state.pod.key)
+        let size = (1000.0 * snapshot.footprint(&state.pod).size()) as u64;
+        (Reverse(Rank::of(shape)), is_unconstrained, Reverse(size), &state.pod.key)
     });
 }
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use crate::{
     Time,
-    model::{Name, Pod, Resources},
+    model::{Footprint, Name, Pod},
     protocol::PodRef,
+    snapshot::Snapshot,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,17 +42,17 @@ pub enum Finding {
     },
 }
 
-/// A victim, and the work that goes with it: its requests, for as long as it has run.
+/// A victim, and the work that goes with it: its footprint, for as long as it has run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loss {
     pub pod: PodRef,
     pub node: Name,
-    pub requests: Resources,
+    pub footprint: Footprint,
     pub ran: Duration,
 }
 
 impl Loss {
-    pub(super) fn of(pod: &Pod, node: Name, now: Time) -> Self {
-        Self { pod: pod.into(), node, requests: pod.shape.requests.clone(), ran: pod.run_time(now) }
+    pub(super) fn of(pod: &Pod, node: Name, snapshot: &Snapshot, now: Time) -> Self {
+        Self { pod: pod.into(), node, footprint: snapshot.footprint(pod), ran: pod.run_time(now) }
     }
 }

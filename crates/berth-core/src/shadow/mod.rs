@@ -91,7 +91,7 @@ impl Shadow {
         if let Some(tracked) = tracked {
             self.compare(pod, node, tracked);
         } else if pod.preempted && self.state(&(&*pod).into()).is_some_and(|known| !known.pod.preempted) {
-            let victim = Loss::of(pod, node, now);
+            let victim = Loss::of(pod, node, self.engine.snapshot(), now);
             let agreed = self
                 .tracked_pods
                 .values()
@@ -165,7 +165,9 @@ impl Shadow {
 
     /// A gang's plan is put down to its first member.
     fn record_plan(&mut self, nominees: Vec<(PodRef, Name)>, victims: &[PodRef], now: Time) {
-        let loss = |victim| Some(Loss::of(&self.state(victim)?.pod, self.node_of(victim)?, now));
+        let loss = |victim| {
+            Some(Loss::of(&self.state(victim)?.pod, self.node_of(victim)?, self.engine.snapshot(), now))
+        };
         let victims: Vec<_> = victims.iter().filter_map(loss).collect();
         if let Some((pod, node)) = nominees.into_iter().next().filter(|_| !victims.is_empty())
             && let Some(tracked) =

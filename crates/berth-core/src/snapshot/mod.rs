@@ -7,6 +7,7 @@
 
 mod change_log;
 mod counters;
+mod footprint;
 mod gangs;
 mod interner;
 mod pod_index;

@@ -3,7 +3,7 @@
 use super::{Delta, NodeId, PodId};
 use crate::{
     Time,
-    model::{Amount, Name, Node, Pod, Resources},
+    model::{Amount, Footprint, Name, Node, Pod, Resources},
 };
 
 /// The node that a pod takes room on, and by what right.
@@ -54,8 +54,9 @@ impl Place {
 pub struct PodState {
     pub pod: Pod,
     pub place: Place,
-    /// The [`Resources::size`] of its requests, kept because the planner asks it of every pod.
-    pub size: f64,
+    /// The size of its requests alone, which is a lower bound on that of its footprint. It is kept because the
+    /// planner asks for it of every pod.
+    pub least_size: f64,
     pub eviction: Option<PendingEviction>,
     /// It is nobody's victim until then, because its eviction was refused.
     pub left_alone_until: Time,
@@ -72,7 +73,7 @@ pub struct PendingEviction {
 impl PodState {
     pub(super) fn new(pod: Pod) -> Self {
         Self {
-            size: pod.shape.requests.size(),
+            least_size: Footprint::of_requests(&pod.shape.requests).size(),
             pod,
             place: Place::Nowhere,
             eviction: None,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Delta, NodeId, NodeState, PendingEviction, Place, PodId, PodState, Snapshot, transaction::Undo};
 use crate::{
     Time,
-    model::{Key, Labels, Name, Node, Pod, Shape, devices::ResourceClaim},
+    model::{Footprint, Key, Labels, Name, Node, Pod, Shape, devices::ResourceClaim},
 };
 
 impl Snapshot {
@@ -112,7 +112,7 @@ impl Snapshot {
         if recount {
             self.count(id, Delta::Remove);
         }
-        self.pods[id].size = pod.shape.requests.size();
+        self.pods[id].least_size = Footprint::of_requests(&pod.shape.requests).size();
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
         self.undo.record(|| Undo::UpdatePod(id, Box::new(before.clone())));
         self.list_if_leaving(id);

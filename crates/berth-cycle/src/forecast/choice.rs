@@ -110,8 +110,10 @@ impl Forecast {
             let pods = self.with_gangs(node);
             let has_spent_budget =
                 |&id: &PodId| snapshot.budgets_of(self.model(id)).any(|(_, it)| it.disruptions_allowed < 1);
-            let work =
-                pods.iter().map(|&id| work_lost(snapshot.pod(id), false, now)).fold(0, u64::saturating_add);
+            let work = pods
+                .iter()
+                .map(|&id| work_lost(&snapshot.pod(id).pod, false, snapshot, now))
+                .fold(0, u64::saturating_add);
             (limits.candidates.get(node).copied(), pods.iter().any(has_spent_budget), work)
         });
         nodes

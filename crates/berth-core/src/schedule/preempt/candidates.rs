@@ -100,7 +100,7 @@ impl<'a> Candidates<'a> {
             pods: vec![id],
             role: Role::Alone,
             tier: Tier::of_victim(pod, now),
-            work: cost::work_lost(state, unreschedulable, now),
+            work: cost::work_lost(pod, unreschedulable, snapshot, now),
             wait: pod.grace_period,
             daemons: pod.is_daemon().into(),
             budgets,

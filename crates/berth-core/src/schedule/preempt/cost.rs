@@ -2,7 +2,12 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use crate::{Time, model::Pod, policy::Rank, snapshot::PodState};
+use crate::{
+    Time,
+    model::Pod,
+    policy::Rank,
+    snapshot::{PodState, Snapshot},
+};
 
 /// Work older than this is taken to be saved somewhere.
 const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
@@ -20,19 +25,23 @@ pub fn work(size: f64, time: Duration) -> Work {
     (1000.0 * size * time.as_secs_f64()) as Work
 }
 
-/// What evicting a pod throws away.
-pub fn work_lost(state: &PodState, unreschedulable: bool, now: Time) -> Work {
-    let run = state.pod.run_time(now).min(MAX_WORK_LOST);
+/// What evicting a pod throws away. It is `unreschedulable` if no other node has room for it.
+pub fn work_lost(pod: &Pod, unreschedulable: bool, snapshot: &Snapshot, now: Time) -> Work {
+    work_lost_at_size(pod, snapshot.footprint(pod).size(), unreschedulable, now)
+}
+
+/// A lower bound on [`work_lost`] that reads nothing but the pod, so that it can be kept until the pod changes.
+pub fn least_work_lost(state: &PodState, unreschedulable: bool, now: Time) -> Work {
+    work_lost_at_size(&state.pod, state.least_size, unreschedulable, now)
+}
+
+fn work_lost_at_size(pod: &Pod, size: f64, unreschedulable: bool, now: Time) -> Work {
+    let run = pod.run_time(now).min(MAX_WORK_LOST);
     // Start times come in whole seconds, and costs that change less often are cheaper to keep.
     let time = Duration::from_secs(run.as_secs())
         + RESTART
         + if unreschedulable { UNRESCHEDULABLE } else { Duration::ZERO };
-    work(state.size, time).saturating_add(PER_POD)
-}
-
-/// The same, without finding out whether it would be stranded.
-pub fn least_work_lost(state: &PodState, now: Time) -> Work {
-    work_lost(state, false, now)
+    work(size, time).saturating_add(PER_POD)
 }
 
 /// Any loss in a lower tier is preferred to the least loss in a higher one.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Time,
-    model::{Amount, Shape},
+    model::{Amount, Footprint, Shape},
     plugins::{filter, filter::NodeView},
     policy::{Eligibility, Policy, Rank},
     snapshot::{Domain, NodeState, PodState, Snapshot},
@@ -84,7 +84,7 @@ impl BoundQuery<'_> {
         victims: &[(Tier, &PodState)],
         mut is_unreschedulable: impl FnMut(&PodState) -> bool,
     ) -> Option<Cost> {
-        let preemptor_size = self.shape.requests.size();
+        let preemptor_size = Footprint::of_requests(&self.shape.requests).size();
         let mut dearest = Cost::default();
         for (resource, request) in self.shape.requests.iter() {
             let Ok(missing @ 1..) = u64::try_from(request - view.free(resource)) else { continue };
@@ -95,7 +95,7 @@ impl BoundQuery<'_> {
             let helpful = victims.iter().filter(|(_, state)| frees(state) > 0 && !state.pod.is_daemon());
             let item = |&(tier, state): &(Tier, &PodState)| Item {
                 tier,
-                work: cost::work_lost(state, is_unreschedulable(state), self.policy.now),
+                work: cost::least_work_lost(state, is_unreschedulable(state), self.policy.now),
                 wait: cost::work(preemptor_size, state.pod.grace_period),
                 frees: frees(state) as u64,
             };

@@ -160,7 +160,7 @@ impl<'a> Planner<'a> {
         reschedulable: &'a mut Reschedulable,
         horizon: Duration,
     ) -> Self {
-        let (snapshot, preemptor_size) = (filters.snapshot, filters.pod.shape.requests.size());
+        let (snapshot, preemptor_size) = (filters.snapshot, filters.snapshot.footprint(filters.pod).size());
         let pricing =
             Pricing { allowances: Allowances::new(snapshot), settings: policy.preemption(), preemptor_size };
         let candidates = Candidates::new(snapshot, policy, reschedulable);
@@ -261,7 +261,7 @@ impl<'a> Planner<'a> {
                 Eligibility::LeavesIn(_) => (Tier::of_leaving(&state.pod), 0),
                 Eligibility::Evictable => (
                     Tier::of_victim(&state.pod, self.policy.now),
-                    cost::least_work_lost(state, self.policy.now),
+                    cost::least_work_lost(state, false, self.policy.now),
                 ),
             };
             if to_beat.is_none_or(|best| best.could_be_beaten_with(tier, least_work)) {

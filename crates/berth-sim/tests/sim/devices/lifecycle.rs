@@ -104,6 +104,21 @@ fn an_unused_claim_that_pins_its_pod_to_a_bad_node_is_allocated_afresh() {
 }
 
 #[test]
+fn explain_says_that_a_pod_fits_once_its_stale_claim_is_deallocated() {
+    let mut cluster = cluster(&[("a", "t4"), ("b", "t4")]);
+    cluster.ask("x", 0, [gpus(1)]).add(node("a", "cpu=8").cordoned());
+    let unused = cluster.0.store.get("ResourceClaim", "default/x").unwrap().clone();
+    cluster.0.store.remove("Pod", "default/x");
+    cluster.stage([unused.with("status.reservedFor", json!([])), user("p", "x")]);
+    let (engine, now) = cluster.0.into_engine();
+    let explanation =
+        berth_core::explain::explain(engine, &berth_core::model::Key::new("default", "p"), now).unwrap();
+    let is_on_b =
+        matches!(&explanation.verdict, berth_core::explain::Verdict::Fits(landing) if landing.node == "b");
+    assert!(is_on_b, "{explanation:#?}");
+}
+
+#[test]
 fn an_allocation_in_doubt_keeps_its_devices_after_its_pod_has_gone() {
     let mut cluster = cluster(&[("a", "t4")]);
     let protected = claim("c", [gpus(1)])

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use berth_core::{
     Config, Engine, EngineEvent, Time,
-    model::Resources,
+    model::Footprint,
     protocol::{Eviction, PodRef},
 };
 use prometheus::{
@@ -207,10 +207,10 @@ impl Metrics {
         }
     }
 
-    fn eviction(&self, Eviction { preemptor, breaks_budget, requests, ran, .. }: &Eviction) {
+    fn eviction(&self, Eviction { preemptor, breaks_budget, footprint, ran, .. }: &Eviction) {
         self.victims.with_label_values(&[&preemptor.scheduler_name]).inc();
         self.budget_violations.inc_by(u64::from(*breaks_budget));
-        for (resource, seconds) in work_lost(requests, *ran) {
+        for (resource, seconds) in work_lost(footprint, *ran) {
             self.work_lost.with_label_values(&[resource]).inc_by(seconds);
         }
     }
@@ -223,7 +223,7 @@ impl Metrics {
 }
 
 /// In core-seconds and GPU-seconds.
-pub fn work_lost(requests: &Resources, ran: Duration) -> [(&'static str, f64); 2] {
-    [("cpu", requests.cpu as f64 / 1000.0), ("gpu", requests.gpus() as f64)]
+pub fn work_lost(footprint: &Footprint, ran: Duration) -> [(&'static str, f64); 2] {
+    [("cpu", footprint.cores), ("gpu", footprint.gpus)]
         .map(|(resource, amount)| (resource, amount * ran.as_secs_f64()))
 }
