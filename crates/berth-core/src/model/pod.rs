@@ -105,13 +105,24 @@ impl Pod {
 
     /// Whether the two versions of a pod look the same to every filter.
     pub fn schedules_like(&self, other: &Pod) -> bool {
-        self.shape == other.shape
-            && self.relations == other.relations
-            && self.volumes == other.volumes
-            && self.labels == other.labels
-            && self.gated == other.gated
+        // Every field is named, so that a new one does not compile until it is compared here or passed over.
+        #[rustfmt::skip]
+        let Pod {
+            shape, relations, volumes, labels, gated, device_claims,
+            key: _, uid: _, resource_version: _, generation: _, controller: _, mirror: _, gang: _, do_not_preempt: _,
+            from_kueue: _, extended_duration: _, created: _, deletion: _, node_name: _, grace_period: _, phase: _,
+            preempted: _, rejection: _, ready: _, started: _, unscheduled_since: _, status: _,
+        } = self;
+        (shape, relations, volumes, labels, gated, device_claims)
+            == (
+                &other.shape,
+                &other.relations,
+                &other.volumes,
+                &other.labels,
+                &other.gated,
+                &other.device_claims,
+            )
             && self.is_daemon() == other.is_daemon()
-            && self.device_claims == other.device_claims
     }
 
     /// Whether two versions that schedule alike are also as well protected, and lose as much work.

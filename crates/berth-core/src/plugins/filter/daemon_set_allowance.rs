@@ -1,8 +1,8 @@
 //! On some GPU nodes, a pod leaves free what DaemonSet pods have not used of their allowance.
 //!
-//! A DaemonSet pod's arrival or growth never makes room, so the usual wake-ups are enough.
+//! A DaemonSet pod's arrival or growth never makes room, so it needs no cluster event of its own.
 
-use super::{ClusterEvent, FilterResult, NodeView, Refusal};
+use super::{ClusterEvent, FilterResult, LocalFilter, NodeView, Refusal};
 use crate::model::{Amount, CPU, DaemonSetAllowance, MEMORY, Node, Shape};
 
 const ACCELERATOR: &str = "cloud.google.com/gke-accelerator";
@@ -11,7 +11,10 @@ const TEXT: &str = "node(s) had too little room beside their DaemonSet allowance
 pub const TOO_SMALL: Refusal = Refusal::unresolvable(TEXT, ClusterEvent::NODE);
 pub const TOO_FULL: Refusal = Refusal::resolvable(TEXT, ClusterEvent::ROOM.union(ClusterEvent::NODE));
 
-pub fn check(shape: &Shape, view: &NodeView) -> FilterResult {
+pub const FILTER: LocalFilter =
+    LocalFilter { reads_pods: |shape, node| allowance(shape, node).is_some(), ..LocalFilter::new(check) };
+
+fn check(shape: &Shape, view: &NodeView) -> FilterResult {
     let Some(allowance) = allowance(shape, view.node()) else { return Ok(()) };
     let mut verdict = Ok(());
     for (resource, allowed) in [(CPU, allowance.cpu), (MEMORY, allowance.memory)] {
@@ -26,7 +29,7 @@ pub fn check(shape: &Shape, view: &NodeView) -> FilterResult {
     verdict
 }
 
-pub fn allowance<'a>(shape: &'a Shape, node: &Node) -> Option<&'a DaemonSetAllowance> {
+fn allowance<'a>(shape: &'a Shape, node: &Node) -> Option<&'a DaemonSetAllowance> {
     let mut allowances = shape.daemon_set_allowances.iter();
     allowances.find(|allowance| node.labels.get(ACCELERATOR) == Some(&allowance.accelerator))
 }

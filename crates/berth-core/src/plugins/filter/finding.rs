@@ -5,12 +5,9 @@
 
 use serde::Serialize;
 
-use super::{
-    LOCAL, NodeView, PREPARED, PreparedFilters, Refusal, cordon, host_ports, node_affinity, node_names, pool,
-    taints,
-};
+use super::{LOCAL, NodeView, PREPARED, PreparedFilters, Refusal, cordon, node_names};
 use crate::{
-    model::{Amount, Effect, HostPort, Name, Node, NodeSelectorTerm, Pod, PodTerm, Requirement, Shape},
+    model::{Amount, Effect, Name, Pod, PodTerm, Requirement, Shape},
     snapshot::{PodId, Snapshot},
 };
 
@@ -78,11 +75,11 @@ pub struct Finding {
     pub cause: Cause,
     /// Whether evictions could remove it.
     pub resolvable: bool,
-    /// What is free, what the node has, the number of rivals, or the skew.
+    /// What is free, what the node has, the number of conflicting pods, or the skew.
     pub amount: Option<Amount>,
-    /// Of the node's label or taint.
+    /// The value of the node's label or taint.
     pub value: Option<Name>,
-    /// Those in the way.
+    /// The pods that are in the way.
     pub pods: Vec<PodId>,
 }
 
@@ -99,7 +96,7 @@ impl Finding {
         Self { resolvable: true, ..self }
     }
 
-    fn with_value(self, value: Option<&Name>) -> Self {
+    pub(super) fn with_value(self, value: Option<&Name>) -> Self {
         Self { value: value.cloned(), ..self }
     }
 }
@@ -111,14 +108,16 @@ impl<'a> PreparedFilters<'a> {
         Self { pod, snapshot, domain: None, prepared: prepared.collect() }
     }
 
-    /// Empty exactly if the pod fits the site.
+    /// Empty exactly if the pod fits the node.
     pub fn findings(&self, view: &NodeView) -> Vec<Finding> {
         let shape = &self.pod.shape;
         let mut findings = Vec::new();
-        for refusal in LOCAL.iter().filter_map(|check| check(shape, view).err()) {
-            // Node affinity refuses these nodes too, and says more.
-            if refusal != node_names::NOT_NAMED {
-                findings.extend(or_text(local_findings(&refusal, shape, view), &refusal, shape));
+        for filter in LOCAL {
+            // Node affinity also refuses a node that the pod does not name, and says more.
+            if let Err(refusal) = (filter.check)(shape, view)
+                && refusal != node_names::NOT_NAMED
+            {
+                findings.extend(or_text((filter.findings)(shape, view), &refusal, shape));
             }
         }
         for filter in &self.prepared {
@@ -127,9 +126,10 @@ impl<'a> PreparedFilters<'a> {
             }
         }
         // The taint that marks a cordon is no second obstacle.
-        let is_mark = |cause: &Cause| matches!(cause, Cause::Taint { key, .. } if *key == cordon::CORDON.key);
         if findings.iter().any(|finding| finding.cause == Cause::Cordoned) {
-            findings.retain(|finding| !is_mark(&finding.cause));
+            findings.retain(
+                |finding| !matches!(&finding.cause, Cause::Taint { key, .. } if *key == cordon::CORDON.key),
+            );
         }
         findings
     }
@@ -144,72 +144,6 @@ fn or_text(findings: Vec<Finding>, refusal: &Refusal, shape: &Shape) -> Vec<Find
     refusal.reasons(shape).into_iter().map(finding).collect()
 }
 
-fn local_findings(refusal: &Refusal, shape: &Shape, view: &NodeView) -> Vec<Finding> {
-    match refusal {
-        _ if refusal.is_insufficient() => shortages(shape, view),
-        _ if *refusal == cordon::CORDONED => vec![Finding::of(Cause::Cordoned)],
-        _ if *refusal == pool::OUTSIDE => vec![Finding::of(Cause::OutsidePool)],
-        _ if *refusal == taints::TAINTED => untolerated(shape, view.node()),
-        _ if *refusal == node_affinity::MISMATCH => mismatches(shape, view.node()),
-        _ if *refusal == host_ports::TAKEN => {
-            shape.host_ports.iter().filter_map(|port| listeners(port, view)).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-fn shortages(shape: &Shape, view: &NodeView) -> Vec<Finding> {
-    let shortage = |(name, needs): (&str, Amount)| {
-        let (resource, has) = (name.into(), view.node().allocatable.get(name));
-        if needs > has {
-            return Finding { amount: Some(has), ..Finding::of(Cause::TooSmall { resource, needs }) };
-        }
-        Finding {
-            amount: Some(view.free(name).max(0)),
-            pods: occupants_where(view, |pod| pod.shape.requests.get(name) > 0),
-            ..Finding::of(Cause::Insufficient { resource, needs }).resolvable()
-        }
-    };
-    shape.requests.iter().filter(|&(name, needs)| needs > view.free(name)).map(shortage).collect()
-}
-
-fn untolerated(shape: &Shape, node: &Node) -> Vec<Finding> {
-    (node.taints.iter().filter(|taint| taint.is_hard() && !shape.tolerates(taint)))
-        .map(|taint| {
-            let cause = Cause::Taint { key: taint.key.clone(), effect: taint.effect };
-            Finding::of(cause).with_value(Some(&taint.value))
-        })
-        .collect()
-}
-
-/// Any one term of the affinity would do, so the one that comes closest is shown.
-fn mismatches(shape: &Shape, node: &Node) -> Vec<Finding> {
-    let unmet = |cause: fn(Requirement) -> Cause, wanted: &Requirement, value| {
-        (!wanted.accepts(value)).then(|| Finding::of(cause(wanted.clone())).with_value(value))
-    };
-    let of_term = |term: &NodeSelectorTerm| -> Vec<Finding> {
-        let labels = term.match_expressions.iter().map(|wanted| (wanted, node.labels.get(&wanted.key)));
-        let fields = term.match_fields.iter().map(|wanted| (wanted, Some(&node.name)));
-        labels.chain(fields).filter_map(|(wanted, value)| unmet(Cause::NodeAffinity, wanted, value)).collect()
-    };
-    let affinity = shape.required_node_affinity.iter().filter(|affinity| !affinity.matches(node));
-    let terms = affinity.flat_map(|affinity| affinity.terms()).map(of_term);
-    let closest = terms.filter(|unmet| !unmet.is_empty()).min_by_key(Vec::len).unwrap_or_default();
-    (shape.node_selector.iter())
-        .filter_map(|(key, value)| {
-            unmet(Cause::NodeSelector, &Requirement::equals(key, value), node.labels.get(key))
-        })
-        .chain(closest)
-        .collect()
-}
-
-fn listeners(port: &HostPort, view: &NodeView) -> Option<Finding> {
-    let listens = |pod: &Pod| pod.shape.host_ports.iter().any(|taken| host_ports::conflict(port, taken));
-    let pods = occupants_where(view, listens);
-    let cause = Cause::HostPort { port: port.port, protocol: port.protocol.clone() };
-    (!pods.is_empty()).then(|| Finding { pods, ..Finding::of(cause).resolvable() })
-}
-
-fn occupants_where(view: &NodeView, selects: impl Fn(&Pod) -> bool) -> Vec<PodId> {
+pub(super) fn occupants_where(view: &NodeView, selects: impl Fn(&Pod) -> bool) -> Vec<PodId> {
     view.occupants().filter(|pod| selects(pod)).filter_map(|pod| view.snapshot.pod_id(&pod.key)).collect()
 }

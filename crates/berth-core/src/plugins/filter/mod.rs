@@ -34,7 +34,7 @@ pub use self::{
     refusal::{ClusterEvent, Refusal},
 };
 use crate::{
-    model::{Pod, Shape},
+    model::{Node, Pod, Shape},
     policy::Rank,
     snapshot::{Domain, NodeId, NodeState, PodId, PreBindStep, Snapshot},
 };
@@ -43,20 +43,20 @@ pub type FilterResult = Result<(), Refusal>;
 
 /// Filters that read only a shape and one node, so that their verdicts can be kept until that node
 /// changes.
-const LOCAL: &[fn(&Shape, &NodeView) -> FilterResult] = &[
-    node_names::check,
-    cordon::check,
-    pool::check,
-    taints::check,
-    node_affinity::check,
-    host_ports::check,
-    resources::check,
-    daemon_set_allowance::check,
-    unsupported::check_residents,
+const LOCAL: &[LocalFilter] = &[
+    node_names::FILTER,
+    cordon::FILTER,
+    pool::FILTER,
+    taints::FILTER,
+    node_affinity::FILTER,
+    host_ports::FILTER,
+    resources::FILTER,
+    daemon_set_allowance::FILTER,
+    unsupported::FILTER,
 ];
 
 /// Filters that read the rest of the cluster, once per attempt. Each can refuse the pod outright, and
-/// gives `None` if the pod is no concern of its.
+/// gives `None` if the pod has no such constraint.
 const PREPARED: &[Prepare] = &[
     unsupported::prepare,
     request_rules::prepare,
@@ -71,6 +71,20 @@ const PREPARED: &[Prepare] = &[
     devices::prepare,
 ];
 
+struct LocalFilter {
+    check: fn(&Shape, &NodeView) -> FilterResult,
+    /// The particulars of a refusal. If there are none, `explain` shows the refusal's text.
+    findings: fn(&Shape, &NodeView) -> Vec<Finding>,
+    /// Whether evicting a pod can change the verdict by more than the room that it frees.
+    reads_pods: fn(&Shape, &Node) -> bool,
+}
+
+impl LocalFilter {
+    const fn new(check: fn(&Shape, &NodeView) -> FilterResult) -> Self {
+        Self { check, findings: |_, _| Vec::new(), reads_pods: |_, _| false }
+    }
+}
+
 type Prepare = for<'a> fn(&'a Pod, &'a Snapshot) -> Prepared<'a>;
 type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
 
@@ -78,17 +92,17 @@ type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
 trait Filter {
     fn check(&self, view: &NodeView) -> FilterResult;
 
-    /// Residents, of any node, whose eviction could cure its refusal of the site.
+    /// Residents, of any node, whose eviction could end its refusal of the node.
     fn obstacles(&self, _view: &NodeView) -> Vec<PodId> {
         Vec::new()
     }
 
-    /// The particulars of its refusal of the site, if it has more to tell than the refusal's text.
+    /// The particulars of its refusal of the node, if it has more to tell than the refusal's text.
     fn findings(&self, _view: &NodeView) -> Vec<Finding> {
         Vec::new()
     }
 
-    /// What must be done before a bind to a site that passes.
+    /// What must be done before a bind to a node that passes.
     fn steps(&self, _view: &NodeView) -> Vec<PreBindStep> {
         Vec::new()
     }
@@ -96,7 +110,7 @@ trait Filter {
 
 /// The first refusal of the [`LOCAL`] filters.
 pub fn check_local(shape: &Shape, view: &NodeView) -> FilterResult {
-    LOCAL.iter().try_for_each(|check| check(shape, view))
+    LOCAL.iter().try_for_each(|filter| (filter.check)(shape, view))
 }
 
 /// Whether a pod of this shape passes the [`LOCAL`] filters on a node as it is.
@@ -146,13 +160,12 @@ impl<'a> PreparedFilters<'a> {
 
     /// Every filter's refusal, and not only the first.
     pub fn refusals(&self, view: &NodeView) -> impl Iterator<Item = Refusal> {
-        let local = LOCAL.iter().map(move |check| check(&self.pod.shape, view));
+        let local = LOCAL.iter().map(move |filter| (filter.check)(&self.pod.shape, view));
         local.chain(self.prepared.iter().map(move |filter| filter.check(view))).filter_map(Result::err)
     }
 
-    /// Whether some choice among `removable`, which includes what is gone already, could make the site
-    /// do. It cannot if an obstacle is left with all of them gone, or if something that no eviction
-    /// cures is wrong as it is.
+    /// Whether evicting some of the `removable` pods, which include those already gone, could make the pod fit.
+    /// It cannot if a resolvable refusal is left with all of them gone, or if there is an unresolvable one now.
     pub fn could_be_cleared(&self, view: &NodeView, removable: &[PodId]) -> FilterResult {
         let obstacle = self.refusals(&view.without(removable)).find(|refusal| refusal.resolvable);
         obstacle.or_else(|| self.refusals(view).find(|refusal| !refusal.resolvable)).map_or(Ok(()), Err)
@@ -174,7 +187,7 @@ impl<'a> PreparedFilters<'a> {
         view.state.residents.iter().copied().chain(self.obstacles(view))
     }
 
-    /// What must be done before a bind to a site that passes.
+    /// What must be done before a bind to a node that passes.
     pub fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
         self.prepared.iter().flat_map(|filter| filter.steps(view)).collect()
     }
@@ -186,9 +199,6 @@ impl<'a> PreparedFilters<'a> {
 
     /// Whether other pods matter only for the room that they take, and all free room is the pod's to use.
     pub fn needs_only_room(&self, view: &NodeView) -> bool {
-        let shape = &self.pod.shape;
-        self.is_local()
-            && shape.host_ports.is_empty()
-            && daemon_set_allowance::allowance(shape, view.node()).is_none()
+        self.is_local() && !LOCAL.iter().any(|filter| (filter.reads_pods)(&self.pod.shape, view.node()))
     }
 }

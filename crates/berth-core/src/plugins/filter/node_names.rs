@@ -1,7 +1,7 @@
 //! A pod whose every affinity term names nodes, as a DaemonSet's pods do. Node affinity would give the
 //! same verdicts; kube-scheduler's messages for this case differ.
 
-use super::{ClusterEvent, FilterResult, NodeView, Prepared, Refusal};
+use super::{ClusterEvent, FilterResult, LocalFilter, NodeView, Prepared, Refusal};
 use crate::{
     model::{Name, NodeSelectorTerm, Operator, Pod, Requirement, Shape},
     snapshot::Snapshot,
@@ -11,7 +11,9 @@ pub const NOT_NAMED: Refusal =
     Refusal::unresolvable("node(s) didn't satisfy plugin(s) [NodeAffinity]", ClusterEvent::NODE);
 const CONFLICT: Refusal = Refusal::unresolvable("pod affinity terms conflict", ClusterEvent::empty());
 
-pub fn check(shape: &Shape, view: &NodeView) -> FilterResult {
+pub const FILTER: LocalFilter = LocalFilter::new(check);
+
+fn check(shape: &Shape, view: &NodeView) -> FilterResult {
     NOT_NAMED.unless(
         naming_terms(shape).is_none_or(|terms| terms.iter().any(|term| allows(term, &view.node().name))),
     )

@@ -6,8 +6,8 @@ use crate::{
     snapshot::{NodeId, NodeState, PodId, PodState, Snapshot},
 };
 
-/// Filters judge a site and not a bare node, so placing and preempting share every rule: the planner
-/// only asks about a site without its victims.
+/// Filters check a view and not a bare node, so that placing and preempting share every rule: the planner asks
+/// about a view without its victims.
 #[derive(Clone, Copy)]
 pub struct NodeView<'a> {
     pub snapshot: &'a Snapshot,
@@ -48,7 +48,7 @@ impl<'a> NodeView<'a> {
         self.gone.iter().map(|&id| self.snapshot.pod(id))
     }
 
-    /// The node of each such pod among those gone.
+    /// The node of each gone pod that `selects` accepts.
     pub fn gone_where(&self, selects: impl Fn(&Pod) -> bool) -> impl Iterator<Item = NodeId> {
         self.gone().filter(move |gone| selects(&gone.pod)).filter_map(|gone| gone.place.resident_on())
     }

@@ -1,4 +1,4 @@
-//! Why a node will not do. Text is rendered last, since most refusals are never shown.
+//! Why a node cannot take a pod. Text is rendered last, since most refusals are never shown.
 
 use super::FilterResult;
 use crate::model::{Name, PODS, Shape};
@@ -25,7 +25,7 @@ bitflags::bitflags! {
         const DEVICES = 1 << 7;
         /// A disruption budget or a gang has changed, and may protect fewer pods.
         const PROTECTION = 1 << 8;
-        /// A node is no longer held for another pod.
+        /// A node is no longer reserved for another pod.
         const RESERVATIONS = 1 << 9;
     }
 }
@@ -56,7 +56,7 @@ impl Refusal {
         Self { reason: Reason::Text(Name::new_static(text)), resolvable: false, requeue_on }
     }
 
-    /// An incurable refusal whose text names something.
+    /// An unresolvable refusal whose text names something.
     pub fn because(text: String, requeue_on: ClusterEvent) -> Self {
         Self { reason: Reason::Text(text.into()), resolvable: false, requeue_on }
     }
@@ -71,10 +71,6 @@ impl Refusal {
             resolvable,
             requeue_on: ClusterEvent::ROOM | ClusterEvent::NODE,
         }
-    }
-
-    pub(super) fn is_insufficient(&self) -> bool {
-        matches!(self.reason, Reason::Insufficient(_))
     }
 
     pub(super) fn request_bit(position: usize) -> u64 {

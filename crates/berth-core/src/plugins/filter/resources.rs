@@ -1,9 +1,12 @@
 //! Every request, GPUs and the pod's own slot included, must fit in what is free.
+//! Upstream: `pkg/scheduler/framework/plugins/noderesources/fit.go`.
 
-use super::{FilterResult, NodeView, Refusal};
-use crate::model::Shape;
+use super::{Cause, FilterResult, Finding, LocalFilter, NodeView, Refusal, finding::occupants_where};
+use crate::model::{Amount, Shape};
 
-pub fn check(shape: &Shape, view: &NodeView) -> FilterResult {
+pub const FILTER: LocalFilter = LocalFilter { findings, ..LocalFilter::new(check) };
+
+fn check(shape: &Shape, view: &NodeView) -> FilterResult {
     let (mut short, mut resolvable) = (0, true);
     for (position, (resource, request)) in shape.requests.iter().enumerate() {
         if request > view.free(resource) {
@@ -12,4 +15,19 @@ pub fn check(shape: &Shape, view: &NodeView) -> FilterResult {
         }
     }
     Refusal::insufficient(short, resolvable).unless(short == 0)
+}
+
+fn findings(shape: &Shape, view: &NodeView) -> Vec<Finding> {
+    let shortage = |(name, needs): (&str, Amount)| {
+        let (resource, has) = (name.into(), view.node().allocatable.get(name));
+        if needs > has {
+            return Finding { amount: Some(has), ..Finding::of(Cause::TooSmall { resource, needs }) };
+        }
+        Finding {
+            amount: Some(view.free(name).max(0)),
+            pods: occupants_where(view, |pod| pod.shape.requests.get(name) > 0),
+            ..Finding::of(Cause::Insufficient { resource, needs }).resolvable()
+        }
+    };
+    shape.requests.iter().filter(|&(name, needs)| needs > view.free(name)).map(shortage).collect()
 }

@@ -1,10 +1,22 @@
 //! Every `NoSchedule` and `NoExecute` taint needs a toleration.
+//! Upstream: `pkg/scheduler/framework/plugins/tainttoleration`.
 
-use super::{ClusterEvent, FilterResult, NodeView, Refusal};
+use super::{Cause, ClusterEvent, FilterResult, Finding, LocalFilter, NodeView, Refusal};
 use crate::model::Shape;
 
-pub const TAINTED: Refusal = Refusal::unresolvable("node(s) had untolerated taint(s)", ClusterEvent::NODE);
+const TAINTED: Refusal = Refusal::unresolvable("node(s) had untolerated taint(s)", ClusterEvent::NODE);
 
-pub fn check(shape: &Shape, view: &NodeView) -> FilterResult {
+pub const FILTER: LocalFilter = LocalFilter { findings, ..LocalFilter::new(check) };
+
+fn check(shape: &Shape, view: &NodeView) -> FilterResult {
     TAINTED.unless(shape.tolerates_hard_taints(view.node()))
+}
+
+fn findings(shape: &Shape, view: &NodeView) -> Vec<Finding> {
+    (view.node().taints.iter().filter(|taint| taint.is_hard() && !shape.tolerates(taint)))
+        .map(|taint| {
+            let cause = Cause::Taint { key: taint.key.clone(), effect: taint.effect };
+            Finding::of(cause).with_value(Some(&taint.value))
+        })
+        .collect()
 }

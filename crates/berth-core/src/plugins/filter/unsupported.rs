@@ -1,10 +1,7 @@
-//! What berth does not understand, it does not guess at.
+//! Refuses a pod with a field that berth cannot read or honour, and a node with a pod whose requests are unknown.
 
-use super::{ClusterEvent, FilterResult, NodeView, Prepared, Refusal};
-use crate::{
-    model::{Pod, Shape},
-    snapshot::Snapshot,
-};
+use super::{ClusterEvent, LocalFilter, Prepared, Refusal};
+use crate::{model::Pod, snapshot::Snapshot};
 
 const UNKNOWN_ROOM: Refusal =
     Refusal::unresolvable("node(s) had a pod that berth could not read", ClusterEvent::ROOM);
@@ -18,6 +15,4 @@ pub fn prepare<'a>(pod: &'a Pod, _: &'a Snapshot) -> Prepared<'a> {
     Err(Refusal::because(text, ClusterEvent::empty()))
 }
 
-pub fn check_residents(_: &Shape, view: &NodeView) -> FilterResult {
-    UNKNOWN_ROOM.unless(view.state.unreadable == 0)
-}
+pub const FILTER: LocalFilter = LocalFilter::new(|_, view| UNKNOWN_ROOM.unless(view.state.unreadable == 0));
