@@ -40,9 +40,18 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    pub fn tolerates(&self, taint: &Taint) -> bool {
+    /// False for `Lt` and `Gt` (KEP-5471), which tolerate nothing here.
+    pub fn is_supported(&self) -> bool {
+        matches!(self.operator.as_str(), "" | "Equal" | "Exists")
+    }
+
+    pub fn is_about(&self, taint: &Taint) -> bool {
         (self.effect == Effect::Any || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.is_about(taint)
             && match self.operator.as_str() {
                 "" | "Equal" => self.value == taint.value,
                 "Exists" => true,

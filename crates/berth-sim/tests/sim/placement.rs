@@ -116,3 +116,13 @@ fn a_pod_that_can_run_on_one_node_only_goes_before_others_of_its_priority() {
         Scenario::new([host(), pod("higher", "cpu=4").priority(1), agent]).expect("agent=waits higher=a");
     }
 }
+
+#[test]
+fn a_toleration_operator_that_is_not_supported_is_named() {
+    let toleration = json!([{"key": "sla", "operator": "Gt", "value": "900"}]);
+    Scenario::new([
+        node("a", "cpu=1").taint("sla", "NoSchedule"),
+        pod("p", "cpu=1").with("spec.tolerations", toleration),
+    ])
+    .expect_message("p", "uses the operator Gt, which berth does not support");
+}
