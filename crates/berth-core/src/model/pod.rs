@@ -84,7 +84,7 @@ impl Pod {
         self.node_name.is_none() && reason == Some(Condition::UNSCHEDULABLE)
     }
 
-    /// Zero if it has not started.
+    /// How long it has run, which is zero if it has not started.
     pub fn run_time(&self, now: Time) -> Duration {
         self.started.map_or(Duration::ZERO, |started| now.since(started))
     }
@@ -145,12 +145,12 @@ pub struct Shape {
     /// `preemptionPolicy: Never`
     pub never_preempts: bool,
     pub requests: Resources,
-    /// The CPU and memory that scoring charges.
+    /// The CPU and memory that scoring charges, with defaults for containers that request none.
     pub scoring_requests: [Amount; 2],
     pub tolerations: Vec<Toleration>,
     pub node_selector: Labels,
     pub required_node_affinity: Option<NodeSelector>,
-    /// With their weights.
+    /// Each term with its weight.
     pub preferred_node_affinity: Vec<(i32, NodeSelectorTerm)>,
     pub host_ports: Vec<HostPort>,
     /// The [`image_id`](super::image_id) of each container.
@@ -235,7 +235,7 @@ pub struct Gang {
 pub enum MinMembers {
     Stated(usize),
     Invalid(Name),
-    /// In a PodGroup of the gang's name, and of this API group.
+    /// The minimum is in a PodGroup of the gang's name, and of this API group.
     InPodGroup(&'static str),
 }
 

@@ -1,8 +1,8 @@
-//! What a pod was refused is refused to those like it, for as long as nothing has changed.
+//! Remembers which steps have failed for a pod, so that equivalent pods skip them while nothing changes.
 //!
-//! Only failures are kept, so a precedent never binds or evicts. It ends when any node or what is on it
-//! changes, which the snapshot's log shows. It also ends at every timer, and at any other change but one to a
-//! pending pod without a gang.
+//! Only failures are kept, so the cache never causes a bind or an eviction. It is cleared when the snapshot's log
+//! shows that a node or its pods have changed. The engine also clears it at every timer, and at any other change
+//! except one to a pending pod without a gang.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ const MAX_KEYS: usize = 1024;
 
 #[derive(Default)]
 pub struct FailureCache {
-    /// The end of the snapshot's log when they were set.
+    /// The end of the snapshot's log when the failures were recorded.
     as_of: u64,
     known: FxHashMap<EquivalenceKey, Failures>,
 }
@@ -35,22 +35,22 @@ pub struct FailureCache {
 pub struct EquivalenceKey {
     shape: Arc<Shape>,
     is_daemon: bool,
-    /// With its namespace and labels. `None` if no filter looks beyond its shape.
+    /// The affinity and spread rules, with the namespace and labels. `None` if no filter looks beyond its shape.
     relations: Option<(Arc<Relations>, Name, Labels)>,
 }
 
-/// Which steps of a decision have failed for a case: placing, planning, and holding a node.
+/// Which steps of a decision have failed for a key: placing, preempting and reserving.
 #[derive(Default)]
 pub struct Failures {
-    /// With the snapshot's revision, since the placer also follows the pods that wait for GPUs.
+    /// Valid for this revision of the snapshot alone, since the placer also follows the pods that wait for GPUs.
     pub no_place: Option<(u64, Diagnosis)>,
-    /// With when time alone could alter it.
+    /// Valid until this time, when the passing of time could make a plan possible.
     no_plan: Option<(NoPlan, Option<Time>)>,
     pub no_reservation: bool,
 }
 
 impl EquivalenceKey {
-    /// `None` for a unit that is like no other: a gang's member, or a pod with a node or claims of its own.
+    /// `None` for a job that has no equivalent: a gang's member, or a pod with a node or claims of its own.
     pub fn of(job: &Job, snapshot: &Snapshot) -> Option<Self> {
         let [task] = job.tasks.as_slice() else { return None };
         let pod = &snapshot.pod(task.id).pod;
@@ -67,7 +67,7 @@ impl EquivalenceKey {
 }
 
 impl FailureCache {
-    /// Drops them if a node has changed. False if none is left.
+    /// Clears the cache if a node has changed. Returns whether any failure is left.
     pub fn refresh(&mut self, snapshot: &Snapshot) -> bool {
         if self.as_of != snapshot.changes.end() {
             self.as_of = snapshot.changes.end();
@@ -98,7 +98,7 @@ impl Failures {
         until.is_none_or(|until| now < until).then(|| no_plan.clone())
     }
 
-    /// It stands until a pod may be evicted, or one that is leaving comes to count as gone or as stuck.
+    /// The failure is kept until a protection ends, or a pod that is leaving comes to count as gone or as stuck.
     pub fn set_no_plan(&mut self, no_plan: NoPlan, snapshot: &Snapshot, Policy { profile, now, .. }: Policy) {
         let turning_points = snapshot.leaving().filter_map(|(_, state)| state.leaves_by()).flat_map(|time| {
             let soon = (time > now + SOON).then(|| now + time.since(now + SOON));

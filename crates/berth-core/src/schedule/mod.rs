@@ -66,7 +66,7 @@ impl Scheduler {
         if let Some(problem) = &job.incomplete {
             return Decision::Wait(Plan::default(), Diagnosis::of_gang(problem, snapshot.node_ids().len()));
         }
-        let snapshot = &mut without_own_claims(job, snapshot);
+        let snapshot = &mut without_own_nominations(job, snapshot);
         // Most pods fit, and then no key need be made.
         let key = if self.failure_cache.refresh(snapshot) { EquivalenceKey::of(job, snapshot) } else { None };
         let mut failures = key.as_ref().and_then(|key| self.failure_cache.take(key)).unwrap_or_default();
@@ -118,7 +118,7 @@ impl Scheduler {
         Decision::Wait(self.reserve(failures, job, policy, since, &mut diagnosis, snapshot), diagnosis)
     }
 
-    /// If there is no plan, the diagnosis is told why.
+    /// If there is no plan, adds the reason to the diagnosis.
     fn preempt(
         &mut self,
         failures: &mut Failures,
@@ -160,7 +160,7 @@ impl Scheduler {
         None
     }
 
-    /// The plan is empty if nothing may be reserved yet. The diagnosis is told what is worth another try.
+    /// The plan is empty if nothing may be reserved yet. Adds to the diagnosis when to try again.
     fn reserve(
         &mut self,
         failures: &mut Failures,
@@ -197,10 +197,10 @@ impl Scheduler {
         snapshot: &mut Snapshot,
         look: impl FnOnce(TaskView) -> T,
     ) -> T {
-        self.cycle(job, policy, &mut without_own_claims(job, snapshot)).view(id, look)
+        self.cycle(job, policy, &mut without_own_nominations(job, snapshot)).view(id, look)
     }
 
-    /// For a change that the snapshot's log of nodes does not show.
+    /// Clears the failure cache, after a change that the snapshot's log of nodes does not show.
     pub fn forget_failures(&mut self) {
         self.failure_cache.clear();
     }
@@ -226,7 +226,7 @@ impl Scheduler {
 }
 
 /// A job's own nominations, reservations and planned victims must not stand in its way while it is decided.
-fn without_own_claims<'a>(job: &Job, snapshot: &'a mut Snapshot) -> Transaction<'a> {
+fn without_own_nominations<'a>(job: &Job, snapshot: &'a mut Snapshot) -> Transaction<'a> {
     let mut transaction = snapshot.begin();
     for task in &job.tasks {
         for &victim in task.planned.iter().flat_map(|victim| &victim.pods) {

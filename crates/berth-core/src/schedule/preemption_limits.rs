@@ -43,7 +43,7 @@ pub struct LostNominations {
 }
 
 impl LostNominations {
-    /// For a nomination that has not stood. Returns the new count, if pods had been evicted for it.
+    /// Records that a nomination was lost. Returns the new count, if pods had been evicted for it.
     pub fn lose(&mut self, now: Time) -> Option<u32> {
         self.at_stake.then(|| {
             *self = Self { at_stake: false, count: self.count.saturating_add(1), latest: now };

@@ -1,6 +1,5 @@
-//! Spares the victims that a unit turns out not to need: a later member's victim may have left room
-//! over, or other pods may have left since the plan was made. Also checks that no member's
-//! victim is a pod that another member needs.
+//! Spares the victims that a job turns out not to need: a later task's victim may have left room over, or other
+//! pods may have left since the plan was made. Also checks that no task's victim is a pod that another task needs.
 
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Assignment, SchedulingCycle, cycle::filters};
 use crate::{
-    plugins::{filter, filter::NodeView},
+    plugins::filter::{self, NodeView},
     schedule::preempt::{SOON, Victim},
     snapshot::{NodeId, Place, PodId},
 };
@@ -40,16 +39,15 @@ impl SchedulingCycle<'_> {
         leaving.filter_map(|id| self.snapshot.pod(id).place.resident_on()).collect()
     }
 
-    /// False if one member's victim is a pod that another member was seated beside, or spread against.
+    /// False if one task's victim is a pod that another task was placed beside, or spread against.
     pub(super) fn affinity_still_holds(&mut self) -> bool {
         let victims: Vec<_> = self.plan.victim_pods().collect();
         if self.plan.assignments.len() < 2 || victims.is_empty() {
             return true;
         }
-        self.plan
-            .assignments
-            .iter()
-            .for_each(|assignment| _ = self.snapshot.set_place(assignment.pod, Place::Nowhere));
+        for assignment in &self.plan.assignments {
+            self.snapshot.set_place(assignment.pod, Place::Nowhere);
+        }
         (0..self.plan.assignments.len()).all(|index| {
             let assignment = &self.plan.assignments[index];
             let stands = filters(&self.snapshot, assignment.pod, &self.confinement).is_some_and(|filters| {
@@ -66,10 +64,12 @@ impl SchedulingCycle<'_> {
         })
     }
 
-    /// Leaves the victim spared if every member still has a seat without it.
+    /// Leaves the victim spared if every task still has a node without it.
     fn try_to_spare(&mut self, victim: &Victim, owner: usize, emptying: &FxHashSet<NodeId>) -> bool {
         let savepoint = self.snapshot.savepoint();
-        victim.pods.iter().for_each(|&id| self.snapshot.set_eviction(id, None));
+        for &id in &victim.pods {
+            self.snapshot.set_eviction(id, None);
+        }
         let nodes: Vec<_> = victim.pods.iter().map(|&id| self.snapshot.pod(id).place.node()).collect();
         let others = (0..self.plan.assignments.len()).filter(|&index| index != owner);
         let mut moves = Vec::new();
@@ -97,13 +97,13 @@ impl SchedulingCycle<'_> {
         spared
     }
 
-    /// Whether pods on other nodes can matter to the seat's member.
+    /// Whether pods on other nodes can matter to the assignment's pod.
     fn reaches_across_nodes(&self, assignment: usize) -> bool {
         filters(&self.snapshot, self.plan.assignments[assignment].pod, &self.confinement)
             .is_none_or(|filters| !filters.is_local())
     }
 
-    /// The seat's own node if it will have room, or else any that will. Only a new gang seat may move.
+    /// The assignment's own node if it will have room, or else any that will. Only a gang's new assignment may move.
     fn room_for(&self, assignment: usize, emptying: &FxHashSet<NodeId>) -> Option<NodeId> {
         let assignment = &self.plan.assignments[assignment];
         let filters = filters(&self.snapshot, assignment.pod, &self.confinement)?;

@@ -61,7 +61,7 @@ impl SchedulingCycle<'_> {
     }
 
     fn may_reserve(&self, filters: &PreparedFilters, state: &NodeState) -> bool {
-        // Holding a nominee's node would waste the evictions that were made for it.
+        // Reserving a nominee's node would waste the evictions that were made for it.
         let yields = |&id: &PodId| {
             let nominee = self.snapshot.pod(id);
             matches!(nominee.place, Place::Reserved(_)) && self.job.rank.outranks(&nominee.pod)
@@ -72,7 +72,7 @@ impl SchedulingCycle<'_> {
             && filters.could_be_cleared(&filters.view(state), &ending()).is_ok()
     }
 
-    /// Whether waiting could free a pod's room: it does not belong to its node, or to the unit's own gang.
+    /// Whether waiting could free a pod's room: it does not belong to its node, or to the job's own gang.
     fn may_end(&self, id: PodId) -> bool {
         let pod = &self.snapshot.pod(id).pod;
         !pod.belongs_to_its_node() && (self.job.gang.is_none() || pod.gang_key() != self.job.gang)

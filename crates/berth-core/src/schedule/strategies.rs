@@ -1,4 +1,4 @@
-//! The ways to find one member a seat. Each looks, and leaves the sitting to its caller.
+//! The ways to find one task a node. Each returns an assignment, and leaves it to its caller to assume that.
 
 use std::time::Duration;
 
@@ -6,22 +6,22 @@ use super::{Assignment, SchedulingCycle, Task, cycle::filters};
 use crate::{
     plugins::filter::NodeView,
     policy::Eligibility,
-    schedule::{preempt, preempt::Victim},
+    schedule::preempt::{self, Victim},
 };
 
 impl SchedulingCycle<'_> {
-    /// In free room on the node that it was nominated to, or held.
+    /// Assigns the task to free room on the node that it was nominated to, or had reserved.
     pub(super) fn on_nominated_node(&mut self, task: &Task) -> Option<Assignment> {
-        let home = self.snapshot.existing_node(task.before.node()?)?;
+        let state = self.snapshot.existing_node(task.before.node()?)?;
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
-        let view = filters.view(home);
+        let view = filters.view(state);
         filters
             .check(&view)
             .is_ok()
-            .then(|| Assignment { steps: filters.steps(&view), ..Assignment::new(task.id, home.id) })
+            .then(|| Assignment { steps: filters.steps(&view), ..Assignment::new(task.id, state.id) })
     }
 
-    /// In free room on the best node.
+    /// Assigns the task to free room on the best node.
     pub(super) fn on_best_node(&mut self, task: &Task) -> Option<Assignment> {
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let node = self.placer.best(&filters)?;
@@ -33,20 +33,20 @@ impl SchedulingCycle<'_> {
 
     /// A nomination stands while the pod would fit once the leaving pods and its victims have gone.
     pub(super) fn by_keeping_nomination(&mut self, task: &Task) -> Option<Assignment> {
-        let home = self.snapshot.existing_node(task.before.nominated_to()?)?;
+        let state = self.snapshot.existing_node(task.before.nominated_to()?)?;
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim)).collect();
-        let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, home.id) };
+        let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, state.id) };
         if !preempt::is_still_fair(&assignment.victims, &self.snapshot, self.job.rank) {
             return None;
         }
-        let view = filters.view(home);
+        let view = filters.view(state);
         let mut gone = self.leaving(&filters, &view, Duration::MAX);
         let waits = gone.iter().filter_map(|&id| self.policy.leaves_in(self.snapshot.pod(id)));
         let waits = waits.chain(assignment.victim_pods().map(|id| self.snapshot.pod(id).pod.grace_period));
         let max_wait = waits.fold(self.max_wait, Duration::max);
         gone.extend(assignment.victim_pods());
-        // Until its evictions are sent, a plan is judged as it was made: nothing has been left behind yet.
+        // Until its evictions are sent, a plan is checked as it was made: nothing has been left behind yet.
         // What victims do leave behind, such as an attached volume, gets as long as a stuck victim.
         let settling = task.planned.is_empty()
             && self.policy.now < task.history.room_due + self.policy.preemption().stuck_victim_timeout;
@@ -55,7 +55,7 @@ impl SchedulingCycle<'_> {
         Some(assignment)
     }
 
-    /// In room that a new plan frees.
+    /// Assigns the task to room that new victims would free.
     pub(super) fn by_preemption(&mut self, task: &Task) -> Option<Assignment> {
         let filters = filters(&self.snapshot, task.id, &self.confinement)
             .filter(|filters| !filters.pod.shape.never_preempts)?;

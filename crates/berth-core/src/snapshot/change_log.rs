@@ -1,7 +1,7 @@
 //! Which nodes changed lately, so that a cache can redo those alone.
 //!
 //! A node is logged when it changes, when a resident or nominee comes, goes or changes, and when a resident
-//! is doomed, spared or left alone. So a verdict that reads one node and its pods stands until that node is
+//! is chosen as a victim, spared or left alone. So a result that reads one node and its pods is valid until that node is
 //! logged.
 
 use std::collections::VecDeque;
@@ -52,7 +52,7 @@ impl Cursor {
         snapshot.changes.since(self.0.replace(snapshot.changes.end())?)
     }
 
-    /// The same, for a cache that redoes a node each time it is named. Also `None` if redoing all is quicker.
+    /// Like [`Self::read`], without immediate repeats. Also `None` if redoing all is quicker.
     pub fn advance<'a>(&mut self, snapshot: &'a Snapshot) -> Option<impl Iterator<Item = NodeId> + use<'a>> {
         let changed = self.read(snapshot).filter(|changed| changed.len() < snapshot.node_id_limit())?;
         let mut last = None;

@@ -27,7 +27,7 @@ impl PerNode {
     }
 }
 
-/// A key that selects pods. It is filed under its anchors, and a pod looks under each of its own labels.
+/// A key that selects pods. It is filed under its index labels, and a pod looks under each of its own labels.
 pub trait Indexed: Clone + Eq + Hash {
     /// Labels of which every selected pod has one. `None` if there is no such list.
     fn index_labels(&self) -> Option<Vec<Label>>;
@@ -36,7 +36,7 @@ pub trait Indexed: Clone + Eq + Hash {
 pub struct Counters<K> {
     entries: Slab<(K, PerNode)>,
     by_key: FxHashMap<K, usize>,
-    /// Keys without anchors are under `None`.
+    /// Keys without index labels are under `None`.
     by_index_label: FxHashMap<Option<Label>, FxHashSet<usize>>,
 }
 

@@ -12,7 +12,7 @@ pub struct Gangs {
     members: FxHashMap<Key, FxHashSet<PodId>>,
     /// The members that have succeeded, which are not in the snapshot otherwise.
     succeeded: FxHashMap<Key, FxHashSet<Key>>,
-    /// The gang of each of those.
+    /// The gang of each succeeded pod.
     succeeded_in: FxHashMap<Key, Key>,
     pub groups: BTreeMap<(Key, Kind), PodGroup>,
 }
@@ -44,7 +44,7 @@ impl Gangs {
 }
 
 impl Snapshot {
-    /// In no particular order.
+    /// The gang's pods, in no particular order.
     pub fn gang_members(&self, gang: &Key) -> impl Iterator<Item = PodId> + use<'_> {
         self.gangs.members.get(gang).into_iter().flatten().copied()
     }

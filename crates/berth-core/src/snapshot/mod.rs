@@ -73,9 +73,9 @@ pub struct Snapshot {
     order: Vec<NodeId>,
     pods: SlotMap<PodId, PodState>,
     pod_ids: FxHashMap<Key, PodId>,
-    /// The pods that are nominated to a node, or hold one.
+    /// The pods that are nominated to a node, or have reserved room on one.
     nominees: BTreeSet<PodId>,
-    /// The pods that are terminating or doomed.
+    /// The pods that are terminating or chosen as victims.
     leaving: FxHashSet<PodId>,
     shapes: Interner<Shape>,
     relations: Interner<Relations>,
@@ -123,7 +123,7 @@ impl Snapshot {
         self.existing_node(*self.node_ids.get(name)?)
     }
 
-    /// Above every index in use.
+    /// A number above every node index in use.
     pub fn node_id_limit(&self) -> usize {
         self.nodes.capacity()
     }
@@ -132,7 +132,7 @@ impl Snapshot {
         &self.pods[id]
     }
 
-    /// For an id that was kept while the cluster changed.
+    /// Looks up an id that was kept while the cluster changed, so that its pod may be gone.
     pub fn get_pod(&self, id: PodId) -> Option<&PodState> {
         self.pods.get(id)
     }
@@ -145,7 +145,7 @@ impl Snapshot {
         self.pods.iter()
     }
 
-    /// The pods that are terminating or doomed, in no particular order.
+    /// The pods that are terminating or chosen as victims, in no particular order.
     pub(crate) fn leaving(&self) -> impl Iterator<Item = (PodId, &PodState)> {
         self.leaving.iter().map(|&id| (id, self.pod(id)))
     }
@@ -214,7 +214,7 @@ impl Snapshot {
         !self.unserved.contains(&kind)
     }
 
-    /// Of every known object of a kind, for comparing with a new list.
+    /// The keys of every known object of a kind, for comparing with a new list.
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
         match kind {
             Kind::Node => self.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect(),

@@ -1,4 +1,4 @@
-//! How many pods of a sort are on each node, kept up to date as pods come and go.
+//! How many pods that match a query are on each node, kept up to date as pods come and go.
 //!
 //! The counts are by node and not by domain, so a node's labels can change without touching them.
 
@@ -79,7 +79,7 @@ impl Snapshot {
         counts.iter().for_each(|(node, count)| visit(node, count));
     }
 
-    /// In no particular order. Only the pods that have the rarest anchors are looked at.
+    /// In no particular order. Only the pods that have the rarest index labels are looked at.
     pub(crate) fn residents_matching(&self, query: &Query) -> impl Iterator<Item = PodId> {
         let labelled = |label: &Label| self.pod_index.by_label.get(label);
         let choices =
@@ -101,7 +101,7 @@ impl Snapshot {
         self.pod_index.carriers.candidates(&pod.labels).filter(|((_, term), _)| self.selects(&term.pods, pod))
     }
 
-    /// For when a namespace's labels have changed.
+    /// Drops the counts, because a change to a namespace's labels can alter any of them.
     pub(super) fn forget_queries(&mut self) {
         self.pod_index.queries.take();
     }

@@ -1,6 +1,7 @@
 //! What has to be true in the API server before a pod may be bound, such as that it has its volumes.
 //!
 //! Progress is read from the objects alone, so a write that is late, lost or repeated does no harm.
+//! Upstream: `PreBind` in the plugins `volumebinding` and `dynamicresources`.
 
 use super::{Delta, transaction::Undo};
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     snapshot::{Reservation, Snapshot},
 };
 
-/// Each names the version of the object that the choice was based on.
+/// A step names the version of the object that the choice was based on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PreBindStep {
     /// Give this volume to the claim.
@@ -20,14 +21,14 @@ pub enum PreBindStep {
     Devices(Reservation),
 }
 
-/// How far a need has come.
+/// How far a step has come.
 pub enum Progress {
-    /// This is the next step.
+    /// berth has to send this write next.
     Write(Box<Write>),
-    /// The next step is a controller's.
+    /// A controller has to act next.
     Wait,
     Ready,
-    /// It cannot be met any more, for this reason.
+    /// The step can no longer succeed, for this reason.
     Broken(String),
 }
 

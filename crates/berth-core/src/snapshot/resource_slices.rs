@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Inventory {
-    /// With the selectors' verdicts on each device, which are dropped when the slice changes.
+    /// Each slice with the selectors' results on each device, which are dropped when the slice changes.
     slices: BTreeMap<Name, (Slice, Vec<Verdicts>)>,
     /// Slices by their node, or under the empty name if they belong to no single one.
     by_node: FxHashMap<Name, BTreeSet<Name>>,
@@ -24,7 +24,7 @@ pub struct Inventory {
 #[derive(Default)]
 struct Pool {
     slices: BTreeSet<Name>,
-    /// The newest. Slices of older generations no longer count.
+    /// The newest generation. Slices of older generations no longer count.
     generation: i64,
     /// All the slices of that generation are there, and no two devices have one name.
     complete: bool,
@@ -68,15 +68,15 @@ impl Inventory {
 
     fn remove(&mut self, name: &Name) {
         let Some((slice, _)) = self.slices.remove(name) else { return };
-        let home = home(&slice);
-        if self.by_node.get_mut(&home).is_some_and(|names| names.remove(name) && names.is_empty()) {
-            self.by_node.remove(&home);
+        let node_name = node_name(&slice);
+        if self.by_node.get_mut(&node_name).is_some_and(|names| names.remove(name) && names.is_empty()) {
+            self.by_node.remove(&node_name);
         }
         self.edit_pool(slice.pool, |slices| slices.remove(name));
     }
 
     fn insert(&mut self, name: &Name, slice: Slice) {
-        self.by_node.entry(home(&slice)).or_default().insert(name.clone());
+        self.by_node.entry(node_name(&slice)).or_default().insert(name.clone());
         let pool = slice.pool.clone();
         let verdicts = slice.devices.iter().map(|_| Verdicts::default()).collect();
         self.slices.insert(name.clone(), (slice, verdicts));
@@ -98,7 +98,10 @@ impl Inventory {
 
     /// The node's own devices come first.
     pub fn available(&self, node: &Node) -> AvailableDevices<'_> {
-        let names = [node.name.as_str(), ""].into_iter().filter_map(|home| self.by_node.get(home)).flatten();
+        let names = [node.name.as_str(), ""]
+            .into_iter()
+            .filter_map(|node_name| self.by_node.get(node_name))
+            .flatten();
         let mut available = AvailableDevices { devices: Vec::new(), partial: false };
         for (slice, verdicts) in names.filter_map(|name| self.slices.get(name)) {
             let reaches = match &slice.reach {
@@ -122,7 +125,7 @@ impl Inventory {
     }
 }
 
-/// Its key in `by_node`.
-fn home(slice: &Slice) -> Name {
+/// The slice's key in `by_node`.
+fn node_name(slice: &Slice) -> Name {
     if let Reach::Node(name) = &slice.reach { name.clone() } else { Name::default() }
 }

@@ -12,7 +12,7 @@ pub enum Place {
     Nowhere,
     /// Pending, and holding room there against pods of lower or equal priority.
     Nominated(NodeId),
-    /// As a nominee, but it evicts nobody and waits for pods to end. The API server is not told.
+    /// Like `Nominated`, but the pod evicts nobody and waits for others to end. The API server is not told.
     Reserved(NodeId),
     /// Charged to the node by our decision, until the watch shows it bound or the bind fails.
     Assumed(NodeId),
@@ -58,7 +58,7 @@ pub struct PodState {
     /// planner asks for it of every pod.
     pub least_size: f64,
     pub eviction: Option<PendingEviction>,
-    /// It is nobody's victim until then, because its eviction was refused.
+    /// The pod is not chosen as a victim until then, because its eviction was refused.
     pub left_alone_until: Time,
 }
 
@@ -95,7 +95,7 @@ pub struct NodeState {
     pub(super) exists: bool,
     /// Bound and assumed pods, terminating ones included.
     pub residents: Vec<PodId>,
-    /// Pods that are nominated to it, or hold it.
+    /// Pods that are nominated to it, or have reserved room on it.
     pub nominees: Vec<PodId>,
     /// The sum over the residents.
     pub requested: Resources,

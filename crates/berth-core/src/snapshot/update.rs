@@ -171,7 +171,7 @@ impl Snapshot {
         self.record_change(id);
     }
 
-    /// For a change in what it would take to be rid of a resident.
+    /// Logs a resident's node, because the cost of evicting the resident has changed.
     fn record_change(&mut self, id: PodId) {
         if let Some(node) = self.pods[id].place.resident_on() {
             self.changes.record(node);
@@ -197,7 +197,7 @@ impl Snapshot {
         }
     }
 
-    /// Enters a pod in everything that is derived from its place (1), or takes it out (-1).
+    /// Enters a pod in everything that is derived from its place, or takes it out.
     fn count(&mut self, id: PodId, delta: Delta) {
         let state = &self.pods[id];
         let Some(node) = state.place.node() else { return };

@@ -1,4 +1,4 @@
-//! Why no node will do, in the format of kube-scheduler, which people and autoscalers know.
+//! Why no node can take a pod, in the format of kube-scheduler, which people and autoscalers know.
 
 mod autoscalers;
 mod tallies;
@@ -22,7 +22,9 @@ pub struct Tally(FxHashMap<Refusal, usize>);
 impl FromIterator<Refusal> for Tally {
     fn from_iter<Refusals: IntoIterator<Item = Refusal>>(refusals: Refusals) -> Self {
         let mut tally = Self::default();
-        refusals.into_iter().for_each(|refusal| tally.add(refusal));
+        for refusal in refusals {
+            tally.add(refusal);
+        }
         tally
     }
 }
@@ -50,16 +52,16 @@ impl Tally {
     }
 }
 
-/// Why a unit has no node, and what is worth trying it again for.
+/// Why a job has no node, and what is worth trying it again for.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
     pub message: String,
-    /// False if no node was judged: there is none, or the pod itself is refused.
+    /// False if no node was checked: there is none, or the pod itself is refused.
     pub about_nodes: bool,
     /// The job is no filler, and its wait counts towards `delay` and `reserveAfter`.
     pub lacks_room: bool,
     pub preemption_tried: bool,
-    /// The part of the message that says why preemption is no way out.
+    /// The part of the message that says why preemption cannot help.
     pub no_preemption: Option<String>,
     /// Why no node autoscaler will help, if a rule of berth's own is all that keeps the pod waiting.
     autoscaler_hint: Option<&'static str>,
@@ -91,7 +93,7 @@ impl Diagnosis {
         Self { message: none_available(nodes, problem), ..Self::default() }
     }
 
-    /// Adds why preemption is no way out.
+    /// Adds why preemption cannot help.
     pub fn add_preemption(&mut self, text: &str, requeue_on: ClusterEvent, retry: Option<Time>) {
         self.message += &format!(" preemption: {text}");
         self.no_preemption = Some(text.into());

@@ -1,6 +1,6 @@
 //! The tally of each shape that fits nowhere, kept up to date node by node.
 //!
-//! It covers the local filters alone, whose verdict on a node stands until that node changes.
+//! It covers the local filters alone, whose result for a node is valid until that node changes.
 
 use std::sync::Arc;
 
@@ -22,11 +22,11 @@ pub struct Tallies(FxHashMap<Arc<Shape>, Row>);
 #[derive(Default)]
 struct Row {
     cursor: Cursor,
-    /// Each refusal that has been given, with its place in `counts`.
+    /// Each refusal that has been given, with its index in `counts`.
     kinds: FxHashMap<Refusal, u32>,
-    /// How many nodes give each now.
+    /// How many nodes give each refusal now.
     counts: Vec<usize>,
-    /// The place of each node's refusal, which is far smaller than the refusal.
+    /// The index of each node's refusal, which is far smaller than the refusal.
     by_node: Vec<Option<u32>>,
 }
 
@@ -53,20 +53,20 @@ impl Row {
     fn update(&mut self, filters: &PreparedFilters) {
         let limit = filters.snapshot.node_id_limit();
         // Each combination of short resources is a refusal of its own, so old ones could pile up.
-        match self.cursor.advance(filters.snapshot).filter(|_| self.kinds.len() <= limit) {
-            Some(changed) => {
+        match self.cursor.advance(filters.snapshot) {
+            Some(changed) if self.kinds.len() <= limit => {
                 self.by_node.resize(limit, None);
-                changed.for_each(|node| self.judge(node, filters));
+                changed.for_each(|node| self.recount(node, filters));
             }
-            None => {
+            _ => {
                 (self.kinds, self.counts, self.by_node) =
                     (FxHashMap::default(), Vec::new(), vec![None; limit]);
-                filters.snapshot.node_ids().iter().for_each(|&node| self.judge(node, filters));
+                filters.snapshot.node_ids().iter().for_each(|&node| self.recount(node, filters));
             }
         }
     }
 
-    fn judge(&mut self, node: NodeId, filters: &PreparedFilters) {
+    fn recount(&mut self, node: NodeId, filters: &PreparedFilters) {
         let refusal =
             filters.snapshot.existing_node(node).and_then(|state| filters.check(&filters.view(state)).err());
         let kind = refusal.map(|refusal| {

@@ -1,4 +1,4 @@
-//! What has been learnt about the shapes that were used last.
+//! The filter results and scores of the most recently used shapes.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ const MAX_SHAPES: usize = 1024;
 
 #[derive(Default)]
 pub struct Cache {
-    /// By the address of the shape.
+    /// Keyed by the address of the shape.
     entries: FxHashMap<usize, Entry>,
     uses: u64,
 }
@@ -30,7 +30,7 @@ pub struct Entry {
 }
 
 impl Cache {
-    /// With its row up to date.
+    /// The shape's entry, with its row brought up to date.
     pub fn entry(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot, config: &Config) -> &mut Entry {
         let address = Arc::as_ptr(shape).addr();
         if !config.caches {

@@ -1,7 +1,8 @@
 //! Picks the best of all nodes for a pod.
 //!
-//! [`Placer::totals`] says what is best. Pods come in few shapes and a bind changes one node, so it reads
-//! the local verdicts from a shape's row, and for most pods it gets the same answer from a few finalists.
+//! [`Placer::totals`] defines what is best. Pods come in few shapes and a bind changes one node, so the results of
+//! the local filters and scores are cached in a row for each shape. For most pods, scoring only the best node of
+//! each class gives the same answer as scoring all.
 
 mod cache;
 mod ranking;
@@ -21,8 +22,7 @@ use crate::{
     plugins::{
         filter::PreparedFilters,
         gpu::Packer,
-        score,
-        score::{Distinction, NodeClass, ScoreInput},
+        score::{self, Distinction, NodeClass, ScoreInput},
     },
     snapshot::{NodeId, Snapshot},
 };
@@ -70,7 +70,7 @@ impl Placer {
         (feasible, totals)
     }
 
-    /// The same for only the nodes that could win: those with the pod's peers, if it is spread by default,
+    /// Like [`Self::totals`], but only for the nodes that could win: those with the pod's peers, if it is spread by default,
     /// and the best other node of each class.
     fn totals_of_finalists(
         &mut self,
@@ -85,8 +85,10 @@ impl Placer {
         let mut packer = packer(&mut self.packer, row, snapshot, &self.config);
         ranking.refresh(snapshot, packer.as_ref().map_or(0, |packer| packer.version()), |id| {
             let (score, state) = (row.scores[id]?, snapshot.node(id));
-            let waste =
-                packer.as_mut().filter(|_| state.has_gpus()).map(|packer| packer.waste(&pod.shape, state));
+            let waste = match &mut packer {
+                Some(packer) if state.has_gpus() => Some(packer.waste(&pod.shape, state)),
+                _ => None,
+            };
             Some((NodeClass::of(&pod.shape, state, by_zone), (waste, Reverse(score))))
         });
 
@@ -106,7 +108,7 @@ impl Placer {
     }
 }
 
-/// The packer, up to date, if GPU packing has a say for this shape.
+/// The packer, up to date, if GPU packing applies to this shape.
 fn packer<'a>(
     packer: &'a mut Packer,
     row: &Row,
@@ -132,7 +134,7 @@ fn add_up(input: &ScoreInput, row: &Row, packer: Option<&mut Packer>) -> Vec<i64
     totals
 }
 
-/// For a node that passes the local filters.
+/// Checks the remaining filters on a node that passes the local ones.
 fn passes(filters: &PreparedFilters, id: NodeId) -> bool {
     filters.is_local() || filters.check_prepared(&filters.view(filters.snapshot.node(id))).is_ok()
 }

@@ -1,7 +1,7 @@
 //! The nodes that one shape fits, in classes that the relative scores cannot tell apart, each from its
 //! best node down.
 //!
-//! A node's class and merit depend on that node alone, so a bind moves one entry.
+//! A node's class and sort key depend on that node alone, so a bind moves one entry.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -15,15 +15,15 @@ use crate::{
 /// The least comes first. A node without GPUs has no waste.
 pub type SortKey = (Option<Waste>, Reverse<u16>);
 
-/// A class's number, and the merit within it.
-type Rank = (u32, SortKey);
+/// A class's number, and the sort key within it.
+type Entry = (u32, SortKey);
 
 #[derive(Default)]
 pub struct Ranking {
-    /// Each with the node's position among all by name, which breaks ties.
-    order: BTreeSet<(Rank, u32)>,
-    /// The same by node.
-    entries: Vec<(Option<Rank>, u32)>,
+    /// Each entry has the node's position among all by name, which breaks ties.
+    order: BTreeSet<(Entry, u32)>,
+    /// The entries of `order`, indexed by node.
+    entries: Vec<(Option<Entry>, u32)>,
     classes: FxHashMap<NodeClass, u32>,
     /// The versions of the set of nodes and of the GPU mix. A new one can move every entry.
     basis: (u64, u64),
@@ -31,26 +31,28 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    /// `judge` gives `None` for a node that the shape does not fit.
+    /// `evaluate` gives `None` for a node that the shape does not fit.
     pub fn refresh(
         &mut self,
         snapshot: &Snapshot,
         mix: u64,
-        mut judge: impl FnMut(NodeId) -> Option<(NodeClass, SortKey)>,
+        mut evaluate: impl FnMut(NodeId) -> Option<(NodeClass, SortKey)>,
     ) {
         let basis = (snapshot.topology.node_set_version, mix);
         // Only a rebuild drops the classes that have emptied.
-        let stands = std::mem::replace(&mut self.basis, basis) == basis
+        let is_current = std::mem::replace(&mut self.basis, basis) == basis
             && self.classes.len() <= 2 * self.entries.len();
-        let Some(changed) = self.cursor.advance(snapshot).filter(|_| stands) else {
-            return self.rebuild(snapshot, judge);
+        let (Some(changed), true) = (self.cursor.advance(snapshot), is_current) else {
+            return self.rebuild(snapshot, evaluate);
         };
         for id in changed {
             // Pods can be bound to a node that does not exist.
             let Some(&(known, position)) = self.entries.get(id) else { continue };
-            let current = judge(id).map(|judged| self.rank(judged));
+            let current = evaluate(id).map(|evaluated| self.rank(evaluated));
             if known != current {
-                known.inspect(|&known| _ = self.order.remove(&(known, position)));
+                if let Some(known) = known {
+                    self.order.remove(&(known, position));
+                }
                 self.order.extend(current.map(|current| (current, position)));
                 self.entries[id].0 = current;
             }
@@ -71,7 +73,7 @@ impl Ranking {
         nodes.sort_unstable_by_key(|&id| self.entries[id].1);
     }
 
-    fn rank(&mut self, (node_class, sort_key): (NodeClass, SortKey)) -> Rank {
+    fn rank(&mut self, (node_class, sort_key): (NodeClass, SortKey)) -> Entry {
         let next = self.classes.len() as u32;
         (*self.classes.entry(node_class).or_insert(next), sort_key)
     }
@@ -79,12 +81,12 @@ impl Ranking {
     fn rebuild(
         &mut self,
         snapshot: &Snapshot,
-        mut judge: impl FnMut(NodeId) -> Option<(NodeClass, SortKey)>,
+        mut evaluate: impl FnMut(NodeId) -> Option<(NodeClass, SortKey)>,
     ) {
         self.classes.clear();
         self.entries = vec![(None, 0); snapshot.node_id_limit()];
         for (position, &id) in (0..).zip(snapshot.node_ids()) {
-            self.entries[id] = (judge(id).map(|judged| self.rank(judged)), position);
+            self.entries[id] = (evaluate(id).map(|evaluated| self.rank(evaluated)), position);
         }
         self.order = self.entries.iter().filter_map(|&(rank, position)| Some((rank?, position))).collect();
     }

@@ -1,4 +1,4 @@
-//! The local verdicts and scores of one shape, on every node.
+//! The results of the local filters and scores for one shape, on every node.
 
 use std::sync::Arc;
 
@@ -28,12 +28,12 @@ impl Row {
         let limit = snapshot.node_id_limit();
         self.scores.resize(limit, None);
         match self.cursor.advance(snapshot) {
-            Some(changed) => changed.for_each(|id| self.judge(id, snapshot)),
-            None => (0..limit).for_each(|id| self.judge(id, snapshot)),
+            Some(changed) => changed.for_each(|id| self.evaluate(id, snapshot)),
+            None => (0..limit).for_each(|id| self.evaluate(id, snapshot)),
         }
     }
 
-    fn judge(&mut self, id: NodeId, snapshot: &Snapshot) {
+    fn evaluate(&mut self, id: NodeId, snapshot: &Snapshot) {
         let shape = &self.shape;
         let score = (snapshot.existing_node(id))
             .filter(|state| filter::fits_locally(shape, state, snapshot))

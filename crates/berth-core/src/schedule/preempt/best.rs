@@ -13,7 +13,7 @@ pub struct BestSoFar<'a> {
     snapshot: &'a Snapshot,
     preferred: Option<NodeId>,
     found: Option<(NodeId, Found)>,
-    /// Of the nodes that were searched while there was no plan.
+    /// The refusals of the nodes that were searched while there was no plan.
     refusals: FxHashMap<NodeId, Refusal>,
 }
 
@@ -22,14 +22,14 @@ impl<'a> BestSoFar<'a> {
         Self { snapshot, preferred, found: None, refusals: FxHashMap::default() }
     }
 
-    /// For a plan on this node. A tie goes to the preferred node, and then to the first by name.
+    /// What a plan on this node must cost less than. A tie goes to the preferred node, and then to the first by name.
     pub fn cost_to_beat(&self, name: &Name) -> Option<Cost> {
         let (node, found) = self.found.as_ref()?;
         let loses_ties = Some(*node) != self.preferred && *name < self.snapshot.node(*node).node.name;
         Some(found.cost.losing_ties(loses_ties))
     }
 
-    /// Whether a node with this floor is worth a search. Out of steps, a saving in work is given up, but
+    /// Whether a node with this lower bound is worth a search. Out of steps, a saving in work is given up, but
     /// not one in budgets or priority.
     pub fn may_lose_to(&self, lower_bound: &Cost, name: &Name, steps_left: usize) -> bool {
         self.cost_to_beat(name).is_none_or(|best| match steps_left {
@@ -38,7 +38,7 @@ impl<'a> BestSoFar<'a> {
         })
     }
 
-    /// For the result of a search that was given the cost to beat.
+    /// Takes the result of a search that was given the cost to beat.
     pub fn record(&mut self, node: NodeId, result: Result<Found, Refusal>) {
         match result {
             Ok(found) => self.found = Some((node, found)),

@@ -13,22 +13,22 @@ use crate::{config::Preemption, model::Key, snapshot::PodId};
 pub struct Candidate {
     pub pods: Vec<PodId>,
     pub role: Role,
-    /// For a gang, that of its highest member.
+    /// A gang has the tier of its highest member.
     pub tier: Tier,
     pub work: Work,
-    /// Until its room is free.
+    /// How long it takes until its room is free.
     pub wait: Duration,
     /// How many DaemonSet pods it evicts.
     pub daemons: usize,
     /// The budgets that it draws on, once for each pod.
     pub budgets: Vec<usize>,
-    /// On another node than the preemptor's, and in the way of a rule that spans nodes.
+    /// Whether it is on another node than the preemptor, and in the way of a rule that spans nodes.
     pub remote: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
-    /// It needs no eviction, only patience.
+    /// A pod that is leaving anyway, and only has to be waited for.
     Leaving,
     /// A victim that takes no other pod with it.
     Alone,

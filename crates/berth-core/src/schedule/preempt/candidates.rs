@@ -18,7 +18,7 @@ pub struct Candidates<'a> {
     snapshot: &'a Snapshot,
     policy: Policy<'a>,
     pub reschedulable: &'a mut Reschedulable,
-    /// A gang has members on many nodes, and is appraised once for them all.
+    /// A gang has members on many nodes, and is priced once for them all.
     gangs: FxHashMap<Key, GangCandidates>,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Candidates<'a> {
         Self { snapshot, policy, reschedulable, gangs: FxHashMap::default() }
     }
 
-    /// The ways to be rid of these pods, which are leaving or evictable, for a preemptor on `node`.
+    /// The candidates that remove these pods, which are leaving or evictable, for a preemptor on `node`.
     pub fn candidates(
         &mut self,
         pods: &[PodId],
@@ -73,7 +73,7 @@ impl<'a> Candidates<'a> {
                 pods: vec![id],
                 role: Role::Leaving,
                 tier: Tier::of_leaving(&state.pod),
-                // Only the wait is lost. The one unit keeps a pod that is not needed out of the plan.
+                // Only the wait is lost. One unit of work keeps a pod that is not needed out of the plan.
                 work: 1,
                 wait,
                 daemons: 0,

@@ -11,11 +11,11 @@ use crate::{
 
 /// Work older than this is taken to be saved somewhere.
 const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
-/// For starting again: scheduling, pulling images, warming up.
+/// Charged for starting again: scheduling, pulling images, warming up.
 const RESTART: Duration = Duration::from_secs(300);
-/// For a victim that no other node has room for, and that will have to wait.
+/// Charged for a victim that no other node has room for, and that will have to wait.
 const UNRESCHEDULABLE: Duration = Duration::from_secs(3600);
-/// For being one more pod: 60 core-seconds.
+/// Charged for each pod: 60 core-seconds.
 const PER_POD: Work = 60_000;
 
 /// Thousandths of a core-second. Whole numbers, so that sums do not depend on their order.
@@ -48,7 +48,7 @@ fn work_lost_at_size(pod: &Pod, size: f64, unreschedulable: bool, now: Time) -> 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tier {
     pub rank: Rank,
-    /// Within its extended duration.
+    /// Whether the pod is still within its extended duration.
     pub extended: bool,
 }
 
@@ -58,7 +58,7 @@ impl Tier {
         Self { rank: Rank::of(&pod.shape), extended }
     }
 
-    /// Waiting for a pod cuts no run short.
+    /// Waiting for a pod does not cut its extended duration short.
     pub fn of_leaving(pod: &Pod) -> Self {
         Self { rank: Rank::of(&pod.shape), extended: false }
     }
@@ -75,12 +75,12 @@ pub struct Cost {
     tiers: Vec<(Tier, Work)>,
     /// The preemptor's own idleness until the last victim has gone. It is charged to the top tier.
     wait: Work,
-    /// For a cost to beat: an equal one beats it too.
+    /// Set on a cost to beat, if an equal cost should beat it too.
     loses_ties: bool,
 }
 
 impl Cost {
-    /// A floor for the plans that evict a DaemonSet pod.
+    /// A lower bound for the plans that evict a DaemonSet pod.
     pub fn of_a_daemon() -> Self {
         Self { daemons: 1, ..Self::default() }
     }
@@ -93,7 +93,7 @@ impl Cost {
         Self { loses_ties, ..self.clone() }
     }
 
-    /// What counts before any amount of work does.
+    /// The parts of the cost that outweigh any amount of work.
     pub fn severity(&self) -> (usize, usize, Option<Tier>) {
         (self.violations, self.daemons, self.tiers.first().map(|&(tier, _)| tier))
     }
@@ -126,7 +126,9 @@ impl<'a> std::iter::Sum<&'a Cost> for Cost {
         costs.fold(Self::default(), |mut sum, cost| {
             sum.violations += cost.violations;
             sum.daemons += cost.daemons;
-            cost.tiers.iter().for_each(|&(tier, work)| sum.add_work(tier, work));
+            for &(tier, work) in &cost.tiers {
+                sum.add_work(tier, work);
+            }
             sum.add_wait(cost.wait);
             sum
         })

@@ -1,7 +1,7 @@
 //! The least that it can cost to free an amount of one resource on a node.
 //!
 //! A small case is solved exactly, and a large one is bounded from below. Which it is depends on sizes and
-//! tiers alone, and each answer only grows with the victims' work, so a floor that is kept stays a floor.
+//! tiers alone, and each answer only grows with the victims' work, so a cached bound stays valid.
 
 use super::cost::{Cost, Tier, Work};
 
@@ -20,7 +20,7 @@ pub struct Item {
     pub frees: u64,
 }
 
-/// `None` if all the pieces together are too little. They come by tier, the lowest first.
+/// `None` if all the items together free too little. They must be sorted by tier, the lowest first.
 pub fn least_cost(items: &mut [Item], missing: u64) -> Option<Cost> {
     let mut freed = 0u64;
     let enough = items.iter().find(|item| {
@@ -32,11 +32,11 @@ pub fn least_cost(items: &mut [Item], missing: u64) -> Option<Cost> {
     let start = items.partition_point(|item| item.tier < top);
     let end = items.partition_point(|item| item.tier <= top);
 
-    let job = common_unit(&items[..end]);
-    let units = missing.div_ceil(job);
+    let unit = common_unit(&items[..end]);
+    let units = missing.div_ceil(unit);
     let mut cost = Cost::default();
     if units.saturating_mul(end as u64) <= MAX_TABLE {
-        exactly(&items[..end], job, units as usize, &mut cost);
+        exactly(&items[..end], unit, units as usize, &mut cost);
     } else {
         let from_below: u64 = items[..start].iter().map(|item| item.frees).sum();
         cost.add_work(top, by_rate(&mut items[start..end], missing - from_below));
@@ -46,13 +46,13 @@ pub fn least_cost(items: &mut [Item], missing: u64) -> Option<Cost> {
 }
 
 /// A knapsack table: for each number of units, the least work by tier that frees at least so many.
-fn exactly(items: &[Item], job: u64, units: usize, cost: &mut Cost) {
+fn exactly(items: &[Item], unit: u64, units: usize, cost: &mut Cost) {
     let mut least = vec![[Work::MAX; TIERS]; units + 1];
     least[0] = [0; TIERS];
     let tiers = || items.chunk_by(|a, b| a.tier == b.tier).rev();
     for (depth, tier) in tiers().enumerate() {
         for item in tier {
-            let frees = (item.frees / job).min(units as u64) as usize;
+            let frees = (item.frees / unit).min(units as u64) as usize;
             let work: [Work; TIERS] = std::array::from_fn(|index| if index == depth { item.work } else { 0 });
             for wanted in (1..=units).rev() {
                 let rest = least[wanted.saturating_sub(frees)];
@@ -66,11 +66,11 @@ fn exactly(items: &[Item], job: u64, units: usize, cost: &mut Cost) {
     }
 }
 
-/// Takes the pieces with the least work per unit, as if a part of the last one could be evicted.
+/// Takes the items with the least work per unit, as if a part of the last one could be evicted.
 fn by_rate(items: &mut [Item], missing: u64) -> Work {
-    let job = u128::from(common_unit(items));
-    let units = u128::from(missing).div_ceil(job);
-    items.iter_mut().for_each(|item| item.frees = (u128::from(item.frees) / job).min(units) as u64);
+    let unit = u128::from(common_unit(items));
+    let units = u128::from(missing).div_ceil(unit);
+    items.iter_mut().for_each(|item| item.frees = (u128::from(item.frees) / unit).min(units) as u64);
     let times = |work: Work, frees: u64| u128::from(work) * u128::from(frees);
     items.sort_unstable_by(|a, b| times(a.work, b.frees).cmp(&times(b.work, a.frees)));
     let (mut work, mut left): (Work, _) = (0, units as u64);
@@ -84,10 +84,10 @@ fn by_rate(items: &mut [Item], missing: u64) -> Work {
 
 /// The greatest common divisor of what they free.
 fn common_unit(items: &[Item]) -> u64 {
-    items.iter().fold(0, |mut job, item| {
+    items.iter().fold(0, |mut unit, item| {
         let mut other = item.frees;
-        while job != 0 {
-            (other, job) = (job, other % job);
+        while unit != 0 {
+            (other, unit) = (unit, other % unit);
         }
         other
     })
@@ -96,20 +96,16 @@ fn common_unit(items: &[Item]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::Rank;
 
     fn item(priority: i32, work: Work, frees: u64) -> Item {
-        Item {
-            tier: Tier { rank: crate::policy::Rank::of_priority(priority), extended: false },
-            work,
-            wait: 0,
-            frees,
-        }
+        Item { tier: Tier { rank: Rank::of_priority(priority), extended: false }, work, wait: 0, frees }
     }
 
     fn cost(tiers: &[(i32, Work)]) -> Option<Cost> {
         let mut cost = Cost::default();
         tiers.iter().for_each(|&(priority, work)| {
-            cost.add_work(Tier { rank: crate::policy::Rank::of_priority(priority), extended: false }, work)
+            cost.add_work(Tier { rank: Rank::of_priority(priority), extended: false }, work)
         });
         Some(cost)
     }

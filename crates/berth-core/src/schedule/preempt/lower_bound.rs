@@ -1,4 +1,4 @@
-//! A node's floor: a cost that no plan on it can be below.
+//! A node's lower bound: a cost that no plan on it can be below.
 //!
 //! It is the price of the room alone, as if every leaving pod had gone. Budgets, gangs and the other
 //! filters are left out, since they can only add to that.
@@ -12,12 +12,12 @@ use super::{
 use crate::{
     Time,
     model::{Amount, Footprint, Shape},
-    plugins::{filter, filter::NodeView},
+    plugins::filter::{self, NodeView},
     policy::{Eligibility, Policy, Rank},
     snapshot::{Domain, NodeState, PodState, Snapshot},
 };
 
-/// All that a floor depends on, beside its node.
+/// All that a bound depends on, beside its node.
 #[derive(Clone, Copy)]
 pub struct BoundQuery<'a> {
     pub snapshot: &'a Snapshot,
@@ -31,12 +31,12 @@ pub struct BoundQuery<'a> {
 pub struct LowerBound {
     /// `None` if there is no plan.
     pub cost: Option<Cost>,
-    /// When a pod's protection ends. Until then, time only raises the floor.
+    /// When a pod's protection ends. Until then, time only raises the bound.
     pub expires: Option<Time>,
 }
 
 impl BoundQuery<'_> {
-    /// If `is_unreschedulable` misses a victim, the floor is lower than it could be, and still a floor.
+    /// If `is_unreschedulable` misses a victim, the bound is looser, but still valid.
     pub fn lower_bound(
         &self,
         state: &NodeState,
@@ -48,7 +48,7 @@ impl BoundQuery<'_> {
         {
             return LowerBound::default();
         }
-        // Gangs of one shape share their floors, so a gang's own members count as possible victims.
+        // Gangs of one shape share their bounds, so a gang's own members count as possible victims.
         let policy = Policy { gang: None, ..self.policy };
         let (mut leaving, mut victims) = (Vec::new(), Vec::with_capacity(state.residents.len()));
         let mut expires = None;
@@ -77,7 +77,7 @@ impl BoundQuery<'_> {
         }
     }
 
-    /// That of the dearest resource.
+    /// The highest of the costs of freeing each resource by itself.
     fn price_of_room(
         &self,
         view: &NodeView,
@@ -85,7 +85,7 @@ impl BoundQuery<'_> {
         mut is_unreschedulable: impl FnMut(&PodState) -> bool,
     ) -> Option<Cost> {
         let preemptor_size = Footprint::of_requests(&self.shape.requests).size();
-        let mut dearest = Cost::default();
+        let mut highest = Cost::default();
         for (resource, request) in self.shape.requests.iter() {
             let Ok(missing @ 1..) = u64::try_from(request - view.free(resource)) else { continue };
             let frees = |state: &PodState| state.pod.shape.requests.get(resource).min(missing.into());
@@ -101,9 +101,9 @@ impl BoundQuery<'_> {
             };
             let mut items = Vec::with_capacity(victims.len());
             items.extend(helpful.map(item));
-            dearest =
-                dearest.max(knapsack::least_cost(&mut items, missing).unwrap_or_else(Cost::of_a_daemon));
+            highest =
+                highest.max(knapsack::least_cost(&mut items, missing).unwrap_or_else(Cost::of_a_daemon));
         }
-        Some(dearest)
+        Some(highest)
     }
 }

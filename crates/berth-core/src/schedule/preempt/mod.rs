@@ -2,11 +2,13 @@
 //!
 //! It picks the plan of least [`Cost`] on any node, and changes nothing.
 //!
-//! 1. The [`node_order`] hands out nodes from the lowest [`lower_bound`] up. A floor is a cost that no plan on that
-//!    node can be below, so planning stops at one that is above the [`best`] plan so far.
-//! 2. On each node, the [`policy`] say which pods could go, and the [`candidates`] makes a [`candidate`] of
-//!    each pod or gang. A victim is *stranded*, and costs more, if no other node is a [refuge](reschedulable).
+//! 1. The [`node_order`] hands out nodes by rising [`lower_bound`], a cost that no plan on the node can be below.
+//!    Planning stops at the first bound that is above the [`best`] plan so far.
+//! 2. On each node, the [`Policy`] says which pods may go, and [`candidates`] prices each such pod or gang as a
+//!    [`candidate`]. A victim costs more unless it is [`reschedulable`] on another node.
 //! 3. The [`search`] finds the cheapest set of candidates that lets the pod run.
+//!
+//! It takes the place of `pkg/scheduler/framework/preemption`, whose refusal messages it keeps.
 
 mod best;
 mod budgets;
@@ -68,7 +70,7 @@ pub struct NodePlan {
     pub node: NodeId,
     /// Empty if pods that are leaving anyway make the room.
     pub victims: Vec<Victim>,
-    /// Until the room is free.
+    /// How long it takes until the room is free.
     pub wait: Duration,
     /// The part of the cost that is for pods which are leaving anyway.
     pub cost_of_waiting: Cost,
@@ -138,18 +140,18 @@ struct Planner<'a> {
     horizon: Duration,
     /// The search steps that are left.
     steps: usize,
-    /// The earliest end of a protection that it has come across.
+    /// The earliest end of a protection that kept a pod from being a victim.
     retry: Option<Time>,
 }
 
 /// The pods that a plan for one node can do without.
 #[derive(Default)]
 struct Removable {
-    /// They leave within the horizon, and cost nothing.
+    /// The pods that leave within the horizon, and so cost nothing.
     soon: Vec<PodId>,
-    /// Until the last of those has gone.
+    /// How long it takes until the last of `soon` has gone.
     soon_wait: Duration,
-    /// They would have to be evicted, or awaited for longer.
+    /// The pods that would have to be evicted, or awaited for longer.
     costly: Vec<PodId>,
 }
 
@@ -206,7 +208,7 @@ impl<'a> Planner<'a> {
         NodePlan { node, victims: (0..evicted.len()).map(victim).collect(), wait, cost_of_waiting }
     }
 
-    /// `refusals` are those of the nodes that have been searched.
+    /// `refusals` come from the nodes that have been searched.
     fn no_plan(&mut self, mut refusals: FxHashMap<NodeId, Refusal>) -> NoPlan {
         let mut tally = Tally::default();
         for &id in self.filters.node_ids() {

@@ -1,9 +1,8 @@
-//! The nodes in the order of their floors, kept from one plan to the next. Each node is a rung, and each
-//! pass from the lowest floor up is a climb.
+//! The nodes in the order of their lower bounds, cached from one plan to the next. Each plan makes one pass.
 //!
-//! A kept floor is never above the present one: it is redone when its node changes, when it expires, and
-//! when a victim that it took to be stranded has somewhere to go. A node is handed out only once its
-//! present floor is the lowest, so the order is the same whatever was kept.
+//! A cached bound is never above the current one: it is recomputed when its node changes, when it expires, and
+//! when a victim that it took to be unreschedulable gets room elsewhere. A node is handed out only once its
+//! current bound is the lowest, so the cache never changes the order.
 
 use std::{cmp::Reverse, sync::Arc};
 
@@ -22,14 +21,14 @@ use crate::{
     snapshot::{Cursor, NodeId, PodState},
 };
 
-/// Ladders times nodes that are kept, at about 200 bytes each.
+/// Orders times nodes that are kept, at about 200 bytes each.
 const MAX_ENTRIES: usize = 1 << 17;
 const MIN_ORDERS: usize = 4;
 const MAX_ORDERS: usize = 32;
-/// Past this many stranded shapes, starting afresh is no dearer than watching them.
+/// Past this many unreschedulable shapes, starting afresh costs no more than watching them.
 const MAX_UNRESCHEDULABLE: usize = 4096;
 
-/// A ladder for each recent kind of preemptor, the latest last.
+/// An order for each recent kind of preemptor, the latest last.
 #[derive(Default)]
 pub struct NodeOrders {
     keep: bool,
@@ -45,15 +44,15 @@ pub struct NodeOrder {
     last_pass: Time,
     passes: u64,
     entries: PriorityQueue<NodeId, Reverse<Entry>, FxBuildHasher>,
-    /// Taken off during the last climb.
+    /// The entries that the last pass took out.
     handed_out: Vec<(NodeId, Reverse<Entry>)>,
-    /// When a node's floor may drop, because a protection ends.
+    /// When a node's bound may drop, because a protection ends.
     expiries: PriorityQueue<NodeId, Reverse<Time>, FxBuildHasher>,
-    /// By the address of the shape.
+    /// Keyed by the address of the shape.
     unreschedulable: FxHashMap<usize, Unreschedulable>,
 }
 
-/// A shape of victim that the floors of these nodes take to have no room elsewhere.
+/// A shape of victim that the bounds of these nodes take to have no room elsewhere.
 struct Unreschedulable {
     shape: Arc<Shape>,
     nodes: FxHashSet<NodeId>,
@@ -63,7 +62,7 @@ struct Unreschedulable {
 struct Entry {
     lower_bound: Cost,
     node: Name,
-    /// The climb for which this is the present floor, if any.
+    /// The pass for which this bound is current, if any.
     pass: Option<u64>,
 }
 
@@ -72,7 +71,7 @@ impl NodeOrders {
         Self { keep, recent: Vec::new() }
     }
 
-    /// Starts from the lowest floor.
+    /// Starts a pass from the lowest bound.
     pub(super) fn pass(&mut self, query: &BoundQuery) -> &mut NodeOrder {
         let BoundQuery { snapshot, shape, policy, domain } = *query;
         if !self.keep {
@@ -95,7 +94,7 @@ impl NodeOrders {
 }
 
 impl NodeOrder {
-    /// The next node by floor and name. What is not `worth` a search must be followed by nothing that is.
+    /// The next node by bound and name. The pass ends at the first node that is not `worth` a search.
     pub(super) fn next(
         &mut self,
         query: &BoundQuery,
@@ -109,7 +108,7 @@ impl NodeOrder {
                 self.handed_out.extend(self.entries.pop());
                 return Some(id);
             }
-            // Where volumes can be reached is not in the change log, so no floor rests on a pod that has any.
+            // Where volumes can be reached is not in the change log, so no bound rests on a pod that has any.
             let is_unreschedulable = |state: &PodState| {
                 let (pod, shape) = (&state.pod, &state.pod.shape);
                 let unreschedulable =
@@ -129,7 +128,7 @@ impl NodeOrder {
         }
     }
 
-    /// Begins a climb: no kept floor is above the present one afterwards.
+    /// Begins a pass. Afterwards no cached bound is above the current one.
     fn refresh(&mut self, query: &BoundQuery) {
         let (snapshot, now) = (query.snapshot, query.policy.now);
         self.passes += 1;
@@ -145,14 +144,14 @@ impl NodeOrder {
         while let Some((id, _)) = self.expiries.pop_if(|_, expires| expires.0 <= now) {
             due.push(id);
         }
-        // Stranding is dear to find out, so it waits until the node is near its turn.
+        // Looking for room elsewhere is slow, so `next` does that only for the nodes that reach the front.
         for id in due {
             let lower_bound = snapshot.existing_node(id).map(|state| query.lower_bound(state, |_| false));
             self.set(id, lower_bound.unwrap_or_default(), None, query);
         }
     }
 
-    /// The nodes whose floors a change may have lowered. `None` if that could be any.
+    /// The nodes whose bounds a change may have lowered. `None` if that could be any.
     fn outdated(&mut self, BoundQuery { snapshot, policy, .. }: &BoundQuery) -> Option<Vec<NodeId>> {
         let changed = self.cursor.read(snapshot);
         let last_pass = std::mem::replace(&mut self.last_pass, policy.now);

@@ -1,4 +1,4 @@
-//! Whether a victim would find room on another node: a refuge.
+//! Whether a victim would find room on another node.
 //!
 //! Victims come in many shapes, and one other node is answer enough. So the search for each shape stops at
 //! the first such node, and goes on from there when that one has filled up.
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Default)]
 pub struct Reschedulable {
     keep: bool,
-    /// By the address of the shape.
+    /// Keyed by the address of the shape.
     scans: FxHashMap<usize, Scan>,
     /// The number of searches at which those begun for departed pods are dropped.
     sweep_at: usize,
@@ -99,10 +99,10 @@ fn has_room_near_volumes(resident: &PodState, snapshot: &Snapshot) -> bool {
         || reachable.any(|state| Some(state.id) != here && has_room(&pod.shape, state.id, snapshot))
 }
 
-/// By the local filters alone.
+/// Checks the local filters alone.
 pub fn has_room(shape: &Shape, node: NodeId, snapshot: &Snapshot) -> bool {
     snapshot.existing_node(node).is_some_and(|state| {
-        // Most nodes are full where pods are preempted, and this tells so the soonest.
+        // Most nodes are full where pods are preempted, and these two comparisons show that soonest.
         let (wanted, has, used) = (&shape.requests, &state.node.allocatable, &state.requested);
         wanted.cpu <= (has.cpu - used.cpu).max(0)
             && wanted.memory <= (has.memory - used.memory).max(0)

@@ -1,6 +1,6 @@
 //! The cheapest victims for one node, by branch and bound.
 //!
-//! Candidates are taken from the dearest down, and each is first spared, then evicted. A branch ends
+//! Candidates are taken from the most costly down, and each is first spared, then evicted. A branch ends
 //! when the rest could not make the room, or could not make it more cheaply than the best plan so far.
 
 use std::cmp::Reverse;
@@ -27,7 +27,7 @@ pub struct Found {
 
 /// A resource that the node is short of.
 struct Shortage {
-    /// With the candidates that are taken gone.
+    /// How much is still missing once the candidates that are taken have gone.
     missing: Amount,
     /// By candidate: what it frees, and what it and all later ones free together.
     frees: Vec<Amount>,
@@ -43,7 +43,7 @@ pub struct VictimSearch<'a> {
     candidates: &'a [Candidate],
     shortages: Vec<Shortage>,
     needs_only_room: bool,
-    /// Those evicted on the present branch.
+    /// The candidates that the current branch evicts.
     taken: Vec<&'a Candidate>,
     /// The cost of `best`, or the one that was given while there is none.
     to_beat: Option<Cost>,
@@ -61,11 +61,11 @@ impl<'a> VictimSearch<'a> {
         to_beat: Option<Cost>,
         steps: &mut usize,
     ) -> Option<Found> {
-        let dearest_first = |candidate: &Candidate| {
+        let costliest_first = |candidate: &Candidate| {
             let key = &view.snapshot.pod(candidate.pods[0]).pod.key;
             (Reverse((candidate.tier, candidate.daemons, candidate.budgets.len(), candidate.work)), key)
         };
-        candidates.sort_by_key(dearest_first);
+        candidates.sort_by_key(costliest_first);
         let allowed = if candidates.len() > MAX_DEPTH { 0 } else { MAX_STEPS.min(*steps) };
         let shortages = shortages(filters, &view, candidates);
         let mut search = Self {
@@ -129,7 +129,7 @@ impl<'a> VictimSearch<'a> {
             let start = self.candidates.partition_point(|other| other.tier > tier).max(next);
             let end = self.candidates.partition_point(|other| other.tier >= tier);
             let from_this_tier = shortage.missing - shortage.frees_onwards[end];
-            // Shaded, so that rounding can never lift a bound above the truth.
+            // Reduced slightly, so that rounding can never lift a bound above the truth.
             let work = from_this_tier as f64 * shortage.best_rate[start] * (1.0 - 1e-12);
             least = least.max(Some((tier, work as Work)));
         }
@@ -147,8 +147,8 @@ impl<'a> VictimSearch<'a> {
         self.filters.could_be_cleared(&self.view.without(&now), &at_most).is_err()
     }
 
-    /// Out of steps: trims the best so far, and makes sure of doing as well as kube-scheduler, which
-    /// spares first the pods that would break a budget, then by priority and age.
+    /// Once out of steps, trims the best plan so far, and makes sure of doing as well as kube-scheduler. Its
+    /// `SelectVictimsOnNode` (`defaultpreemption`) spares first the pods that would break a budget, then by priority and age.
     fn fall_back(&mut self) {
         let mut all: Vec<_> =
             self.candidates.iter().filter(|candidate| !matches!(candidate.role, Role::Surplus(..))).collect();
@@ -161,13 +161,15 @@ impl<'a> VictimSearch<'a> {
         let greedy = violating.into_iter().chain(others).map(|index| all[index]).collect();
         for start in [self.best.clone(), Some(greedy)].into_iter().flatten() {
             let taken = self.reprieve(start);
-            if let Some(cost) = self.pricing.total(&taken).filter(|_| self.suffices(&taken)) {
+            if let Some(cost) = self.pricing.total(&taken)
+                && self.suffices(&taken)
+            {
                 self.offer(taken, cost);
             }
         }
     }
 
-    /// Spares each candidate in turn, unless that leaves an obstacle that eviction could cure.
+    /// Spares each candidate in turn, unless that leaves an obstacle that eviction could remove.
     fn reprieve(&self, mut taken: Vec<&'a Candidate>) -> Vec<&'a Candidate> {
         let mut index = 0;
         while index < taken.len() {
