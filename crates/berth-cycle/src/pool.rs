@@ -50,10 +50,8 @@ pub enum Marks {
 
 impl Pool {
     pub fn of(nodes: &[objects::Node]) -> Self {
-        Self {
-            nodes: nodes.iter().map(|node| (node.name().into(), Node::of(node))).collect(),
-            provider_size: None,
-        }
+        let nodes = nodes.iter().map(|node| (node.name().into(), Node::of(node))).collect();
+        Self { nodes, provider_size: None }
     }
 }
 

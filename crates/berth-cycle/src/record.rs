@@ -14,7 +14,7 @@ const API_VERSION: &str = "berth.dev/v1";
 /// The record of a larger pool might not fit in a ConfigMap.
 pub const MAX_NODES: usize = 2000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Record {
     api_version: String,
@@ -125,32 +125,25 @@ pub enum Call {
 }
 
 impl Record {
-    pub fn new<'a>(selector: &str, mode: Mode, pool: impl Iterator<Item = &'a Node>, now: Timestamp) -> Self {
+    pub fn new(selector: &str, mode: Mode, pool: &Pool, now: Timestamp) -> Self {
         let member = |node: &Node| (node.name.clone(), Member { uid: node.uid.clone(), stage: Stage::Old });
-        let nodes: BTreeMap<_, _> = pool.map(member).collect();
         Self {
             api_version: API_VERSION.into(),
             selector: selector.into(),
             mode,
             started: now,
             resumed: now,
-            size: nodes.len(),
-            nodes,
-            ordered: None,
-            call: None,
-            stalled_since: None,
-            failure: None,
-            machine_deployment: None,
+            size: pool.nodes.len(),
+            nodes: pool.nodes.values().map(member).collect(),
+            ..Self::default()
         }
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
         let value: serde_json::Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        if value["apiVersion"] != API_VERSION {
-            return Err(format!(
-                "apiVersion: found {}, and this berth reads {API_VERSION}",
-                value["apiVersion"]
-            ));
+        let version = &value["apiVersion"];
+        if version != API_VERSION {
+            return Err(format!("apiVersion: found {version}, and this berth reads {API_VERSION}"));
         }
         let record: Self = serde_path_to_error::deserialize(value).map_err(|error| error.to_string())?;
         if record.size.max(record.ordered()) > 2 * MAX_NODES {
@@ -207,7 +200,9 @@ impl Record {
 
     pub(crate) fn restart_timeouts(&mut self, now: Timestamp) {
         let stages = self.nodes.values_mut().filter_map(|member| member.stage.since());
-        stages.chain(self.ordered.as_mut().map(|order| &mut order.since)).for_each(|since| *since = now);
+        for since in stages.chain(self.ordered.as_mut().map(|order| &mut order.since)) {
+            *since = now;
+        }
         (self.resumed, self.stalled_since) = (now, None);
         // The operator may have removed a new node that would not start, so the resize is repeated.
         if self.ordered() + self.count(|stage| matches!(stage, Stage::Joining { .. })) > 0 {

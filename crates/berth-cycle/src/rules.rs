@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 /// The limit of Oracle's OKE. It counts from the start, or from the resumption of a cycle that has failed.
 pub const LONGEST_CYCLE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Mode {
+    #[default]
     Replace,
     Reimage,
 }

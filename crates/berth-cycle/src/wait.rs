@@ -33,17 +33,20 @@ pub enum Wait {
 }
 
 /// Why an eviction has failed. Its text follows the name of the pod.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
+    #[error("is kept by disruption budget {}", .0.join(" and "))]
     Budgets(Vec<String>),
+    #[error("could not be evicted: {0}")]
     Other(String),
 }
 
 /// Why no node could be chosen for a wave.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Stall {
-    /// These nodes are out of service, and use up `--max-unavailable`.
+    #[error("--max-unavailable is used up by nodes that are cordoned or not Ready: {}", some_of(.0))]
     Unavailable(Vec<String>),
+    #[error("{}", some_of(.0))]
     Obstacles(Vec<Obstacle>),
 }
 
@@ -72,28 +75,6 @@ impl fmt::Display for Wait {
                 write!(f, "the nodes that somebody else is taking from the pool to go")
             }
             Self::DrainableNode(stall) => write!(f, "a node that can be drained: {stall}"),
-        }
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Budgets(budgets) => write!(f, "is kept by disruption budget {}", budgets.join(" and ")),
-            Self::Other(message) => write!(f, "could not be evicted: {message}"),
-        }
-    }
-}
-
-impl fmt::Display for Stall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unavailable(nodes) => write!(
-                f,
-                "--max-unavailable is used up by nodes that are cordoned or not Ready: {}",
-                some_of(nodes)
-            ),
-            Self::Obstacles(obstacles) => f.write_str(&some_of(obstacles)),
         }
     }
 }

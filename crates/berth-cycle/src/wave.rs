@@ -1,6 +1,6 @@
 //! The nodes that are drained together, and what can keep a node out of a wave.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -34,7 +34,8 @@ pub struct Wave {
     pub obstacles: Vec<Obstacle>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[error("{node}: pod {pod} {reason}")]
 pub struct Obstacle {
     pub node: String,
     pub pod: String,
@@ -42,13 +43,18 @@ pub struct Obstacle {
     pub reason: Reason,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(tag = "reason", rename_all = "camelCase")]
 pub enum Reason {
+    #[error("would lose its emptyDir data (allow it with --delete-emptydir-data)")]
     EmptyDir,
+    #[error("has no controller to replace it (allow it with --delete-unmanaged)")]
     Unmanaged,
+    #[error("is not to be disrupted until {until:.0}")]
     DoNotDisrupt { until: Timestamp },
+    #[error("is kept by disruption budget {}", budgets.join(" and "))]
     Budget { budgets: Vec<String> },
+    #[error("has nowhere to go: {message}")]
     NowhereToGo { message: String },
 }
 
@@ -75,22 +81,5 @@ impl Reason {
     /// Whether this reason ends by itself at a known time.
     pub fn expires(&self) -> bool {
         matches!(self, Self::DoNotDisrupt { .. })
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: pod {} ", self.node, self.pod)?;
-        match &self.reason {
-            Reason::EmptyDir => {
-                write!(f, "would lose its emptyDir data (allow it with --delete-emptydir-data)")
-            }
-            Reason::Unmanaged => {
-                write!(f, "has no controller to replace it (allow it with --delete-unmanaged)")
-            }
-            Reason::DoNotDisrupt { until } => write!(f, "is not to be disrupted until {until:.0}"),
-            Reason::Budget { budgets } => write!(f, "is kept by disruption budget {}", budgets.join(" and ")),
-            Reason::NowhereToGo { message } => write!(f, "has nowhere to go: {message}"),
-        }
     }
 }

@@ -1,11 +1,8 @@
-//! Writes new amounts into the template, and records each change with its reasons.
+//! A change to a template, and the rules that can cause one.
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
-use serde_json::Value;
-
-use crate::pod::Pod;
+use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Change {
@@ -21,7 +18,7 @@ pub struct Change {
 
 impl Change {
     pub fn reasons(&self) -> String {
-        self.rules.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(", ")
+        self.rules.iter().map(|rule| rule.0).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -37,77 +34,24 @@ impl fmt::Display for Change {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rule {
-    FromLimit,
-    Default,
-    Minimum,
-    WorkloadSeparation,
-    ExtendedDuration,
-    AntiAffinity,
-    Ratio,
-    CpuStep,
-    InitContainer,
-    LimitEqualsRequest,
-    LimitBelowRequest,
-    Architecture,
-    ComputeClass,
-    Gpu,
-    Spot,
-}
+/// A rule, as reports name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Rule(&'static str);
 
 impl Rule {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::FromLimit => "taken from the limit",
-            Self::Default => "default",
-            Self::Minimum => "minimum",
-            Self::WorkloadSeparation => "minimum for workload separation",
-            Self::ExtendedDuration => "minimum for extended duration",
-            Self::AntiAffinity => "minimum for anti-affinity",
-            Self::Ratio => "CPU:memory ratio",
-            Self::CpuStep => "CPU step",
-            Self::InitContainer => "sum of the app containers",
-            Self::LimitEqualsRequest => "limit equals request",
-            Self::LimitBelowRequest => "limit lifted to the request",
-            Self::Architecture => "architecture",
-            Self::ComputeClass => "compute class",
-            Self::Gpu => "GPU",
-            Self::Spot => "Spot",
-        }
-    }
-}
-
-impl Serialize for Rule {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-/// Writes the amounts that changed. The others keep the user's spelling.
-pub(crate) fn write_resources(pod: &Pod, template: &mut Value) -> Vec<Change> {
-    let mut changes = Vec::new();
-    for container in &pod.containers {
-        for (side, resources) in [("requests", &container.requests), ("limits", &container.limits)] {
-            for (&resource, (amount, rules)) in &resources.changed {
-                let before = resources.before(resource);
-                if before == Some(*amount) {
-                    continue;
-                }
-                let after = resource.show(*amount);
-                // Indexing cannot panic: `Pod::read` found each step of this path to be of the right type, or
-                // absent.
-                template["spec"][container.list][container.index]["resources"][side][resource.name()] =
-                    after.as_str().into();
-                changes.push(Change {
-                    container: Some(container.name.to_owned()),
-                    field: format!("{side}.{}", resource.name()),
-                    before: before.map(|amount| resource.show(amount)),
-                    after,
-                    rules: rules.clone(),
-                });
-            }
-        }
-    }
-    changes
+    pub const FROM_LIMIT: Self = Self("taken from the limit");
+    pub const DEFAULT: Self = Self("default");
+    pub const MINIMUM: Self = Self("minimum");
+    pub const WORKLOAD_SEPARATION: Self = Self("minimum for workload separation");
+    pub const EXTENDED_DURATION: Self = Self("minimum for extended duration");
+    pub const ANTI_AFFINITY: Self = Self("minimum for anti-affinity");
+    pub const RATIO: Self = Self("CPU:memory ratio");
+    pub const CPU_STEP: Self = Self("CPU step");
+    pub const INIT_CONTAINER: Self = Self("sum of the app containers");
+    pub const LIMIT_EQUALS_REQUEST: Self = Self("limit equals request");
+    pub const LIMIT_BELOW_REQUEST: Self = Self("limit lifted to the request");
+    pub const ARCHITECTURE: Self = Self("architecture");
+    pub const COMPUTE_CLASS: Self = Self("compute class");
+    pub const GPU: Self = Self("GPU");
+    pub const SPOT: Self = Self("Spot");
 }

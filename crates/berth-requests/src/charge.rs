@@ -1,7 +1,7 @@
 //! How the scheduler applies the rules. It counts, or **charges**, the requests that the rules would give a pod,
 //! whether or not the pod passed the webhook.
 //!
-//! It takes no tolerations from the rules, because the kubelet judges the pod as it is stored.
+//! It takes no tolerations from the rules, because the kubelet admits the pod as it is stored.
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use crate::{
     Rules, Workload, adjust,
     pod::{CLASS, Pod},
+    rules::Allowance,
 };
 
 /// The request rules of each profile of one configuration.
@@ -72,12 +73,12 @@ impl Charges {
     /// The room that pods of this scheduler name must leave for DaemonSet pods.
     pub fn daemon_set_allowances(&self, scheduler_name: &str) -> Vec<DaemonSetAllowance> {
         let Some((_, Ok(rules))) = self.rules(scheduler_name) else { return Vec::new() };
-        let allowance = |(accelerator, cpu, memory): (String, Quantity, Quantity)| DaemonSetAllowance {
+        let allowance = |(accelerator, Allowance { cpu, memory }): (&str, _)| DaemonSetAllowance {
             accelerator: accelerator.into(),
-            cpu: cpu.millis(),
-            memory: memory.units(),
+            cpu: cpu.0.millis(),
+            memory: memory.0.units(),
         };
-        rules.daemon_set_allowances().into_iter().map(allowance).collect()
+        rules.daemon_set_allowances().map(allowance).collect()
     }
 
     /// `None` if no profile applies request rules to the pods of this scheduler name.
@@ -106,7 +107,9 @@ fn with_raised_requests(pod: &Value, adjusted: &Value) -> Option<Value> {
             if !raised.is_empty() {
                 // `adjust` has checked the type of each step of these paths.
                 let mut requests = own.clone();
-                raised.into_iter().for_each(|(name, amount)| requests[name] = amount.clone());
+                for (name, amount) in raised {
+                    requests[name] = amount.clone();
+                }
                 charged.get_or_insert_with(|| pod.clone())["spec"][list][index]["resources"] =
                     json!({"requests": requests});
             }

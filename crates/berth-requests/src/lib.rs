@@ -1,8 +1,8 @@
 //! GKE Autopilot's rules for resource requests: the tables are [`Rules`], and [`adjust`] applies them.
 //!
 //! `adjust` is pure, and applying it to its own result changes nothing. It works in steps: `pod` reads the
-//! template, `select` picks its defaults, minimums and maximums, `size` does the arithmetic, and `change`,
-//! `tolerations` and `record` write the result. The scheduler applies the rules through [`Charges`].
+//! template, `select` picks its defaults, minimums and maximums, `size` sets the amounts, `tolerations` adds
+//! tolerations, and `record` reports the result. The scheduler applies the rules through [`Charges`].
 
 mod change;
 mod charge;
@@ -56,12 +56,6 @@ pub struct Refusal {
     pub malformed: bool,
 }
 
-impl Refusal {
-    fn new(message: String) -> Self {
-        Self { messages: vec![message], malformed: false }
-    }
-}
-
 /// Applies the rules to a Pod or a pod template. `bursting` says whether the cluster lets limits
 /// exceed requests.
 pub fn adjust(
@@ -71,17 +65,20 @@ pub fn adjust(
     template: &Value,
 ) -> Result<Adjusted, Refusal> {
     let mut pod = Pod::read(workload, template)?;
-    let bounds = select::bounds(rules, bursting, &pod)?;
+    let bounds = select::bounds(rules, bursting, &pod).map_err(|fault| Refusal {
+        messages: vec![format!("workload '{}' {fault}.", workload.name)],
+        malformed: false,
+    })?;
     size::apply(&bounds, &mut pod)?;
 
     let mut template = template.clone();
-    let mut changes = change::write_resources(&pod, &mut template);
+    let mut changes = size::write(&pod, &mut template);
     let record = (!changes.is_empty()).then(|| record::annotation(&pod));
     let mut warnings = Vec::from_iter(record::warning(workload, &changes));
     let placement = tolerations::write(rules, &pod, &mut template);
     // Nearly every pod gets the architecture's toleration, so it is not worth a warning.
     warnings.extend(
-        placement.iter().filter(|change| change.rules != [Rule::Architecture]).map(Change::to_string),
+        placement.iter().filter(|change| change.rules != [Rule::ARCHITECTURE]).map(Change::to_string),
     );
     changes.extend(placement);
     Ok(Adjusted { template, changes, warnings, record })

@@ -51,19 +51,15 @@ impl<'a> Pod<'a> {
         let containers = containers(&spec)?;
         let primary = annotations.get(PRIMARY_CONTAINER)?.text()?;
         let is_primary = |it: &Container| it.is_app && !primary.is_empty() && it.name == primary;
-        let pod_level = spec.get("resources")?;
+        let (pod_level, selectors) = (spec.get("resources")?, selectors(&spec, &affinity)?);
+        let tolerations = spec.get("tolerations")?.items()?;
         Ok(Self {
             workload: workload.name,
             is_daemon,
             primary: containers.iter().position(is_primary).unwrap_or(0),
             containers,
-            selectors: selectors(&spec, &affinity)?,
-            tolerations: spec
-                .get("tolerations")?
-                .items()?
-                .iter()
-                .map(Toleration::read)
-                .collect::<Result<_, _>>()?,
+            selectors,
+            tolerations: tolerations.iter().map(Toleration::read).collect::<Result<_, _>>()?,
             has_anti_affinity: !affinity.get("podAntiAffinity")?.get(REQUIRED)?.items()?.is_empty(),
             asks_not_to_be_evicted: annotations.get(SAFE_TO_EVICT)?.text()? == "false",
             has_pod_level_resources: !quantities(&pod_level.get("requests")?)?.is_empty()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Change, Workload,
-    pod::{CLASS, Pod, Resources},
+    pod::{CLASS, Container, Pod, Resources},
     resource::{Resource, show_millis},
 };
 
@@ -41,16 +41,12 @@ struct Entry {
 
 pub fn annotation(pod: &Pod) -> String {
     let side = |format: fn(&Resources) -> Formatted| {
-        let entries = |list| {
-            let containers = pod.containers.iter().filter(|it| it.list == list);
-            containers
-                .map(|it| Entry {
-                    limits: format(&it.limits),
-                    requests: format(&it.requests),
-                    name: it.name.into(),
-                })
-                .collect()
+        let entry = |it: &Container| Entry {
+            limits: format(&it.limits),
+            requests: format(&it.requests),
+            name: it.name.into(),
         };
+        let entries = |list| pod.containers.iter().filter(|it| it.list == list).map(entry).collect();
         Side { init_containers: entries("initContainers"), containers: entries("containers") }
     };
     let record = Record {
@@ -86,10 +82,8 @@ fn before(resources: &Resources) -> Formatted {
     let formatted = resources.stated.iter().map(|(&name, &quantity)| {
         let sized = Resource::ALL.into_iter().find(|resource| resource.name() == name);
         let resource = sized.or(name.starts_with("hugepages-").then_some(Resource::Memory));
-        (
-            name.into(),
-            resource.map_or_else(|| show_millis(quantity.millis()), |it| it.show(it.amount(quantity))),
-        )
+        let shown = resource.map(|resource| resource.show(resource.amount(quantity)));
+        (name.into(), shown.unwrap_or_else(|| show_millis(quantity.millis())))
     });
     formatted.collect()
 }

@@ -48,9 +48,8 @@ impl Rules {
     }
 
     /// For each `gke-accelerator`, the CPU and memory that a node's DaemonSets may request together.
-    pub fn daemon_set_allowances(&self) -> Vec<(String, Quantity, Quantity)> {
-        let allowances = self.gpus.iter().filter_map(|(name, gpu)| Some((name, gpu.daemon_set_allowance?)));
-        allowances.map(|(name, Allowance { cpu, memory })| (name.clone(), cpu.0, memory.0)).collect()
+    pub fn daemon_set_allowances(&self) -> impl Iterator<Item = (&str, Allowance)> {
+        self.gpus.iter().filter_map(|(name, gpu)| Some((name.as_str(), gpu.daemon_set_allowance?)))
     }
 
     pub fn extended_duration(&self) -> Duration {

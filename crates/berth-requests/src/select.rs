@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    Refusal, Rule, Rules,
+    Rule, Rules,
     pod::{ACCELERATOR, ARCHITECTURE, CLASS, GPU, Pod},
     resource::{Amount, Amounts, Resource},
-    rules::{Class, Overrides, Ratio},
+    rules::{Allowance, Class, Overrides, Ratio},
 };
 
 const CPU_PLATFORM: &str = "supported-cpu-platform.cloud.google.com/";
@@ -56,12 +56,8 @@ impl Bounds {
     }
 }
 
-pub fn bounds(rules: &Rules, bursting: bool, pod: &Pod) -> Result<Bounds, Refusal> {
-    select(rules, bursting, pod)
-        .map_err(|fault| Refusal::new(format!("workload '{}' {fault}.", pod.workload)))
-}
-
-fn select(rules: &Rules, bursting: bool, pod: &Pod) -> Result<Bounds, String> {
+/// The error is a phrase that follows the workload's name.
+pub fn bounds(rules: &Rules, bursting: bool, pod: &Pod) -> Result<Bounds, String> {
     if pod.has_pod_level_resources {
         return Err("sets spec.resources, but the rules size containers: move the figures to them".into());
     }
@@ -86,14 +82,14 @@ fn select(rules: &Rules, bursting: bool, pod: &Pod) -> Result<Bounds, String> {
 
 fn daemon_set(rules: &Rules, bursting: bool, pod: &Pod) -> Bounds {
     let mut bounds = Bounds::new(&rules.daemon_set, bursting);
-    for (gpu, cpu, memory) in rules.daemon_set_allowances() {
-        if pod.selectors.contains(&(ACCELERATOR, &gpu)) {
+    for (gpu, Allowance { cpu, memory }) in rules.daemon_set_allowances() {
+        if pod.selectors.contains(&(ACCELERATOR, gpu)) {
             for (resource, allowance) in [(Resource::Cpu, cpu), (Resource::Memory, memory)] {
-                let allowance = resource.amount(allowance);
+                let allowance = resource.amount(allowance.0);
                 let maximum = bounds.maximum.entry(resource).or_insert(allowance);
                 *maximum = allowance.min(*maximum);
             }
-            bounds.allowance_of = Some(gpu);
+            bounds.allowance_of = Some(gpu.into());
         }
     }
     bounds
@@ -168,11 +164,11 @@ fn separation(rules: &Rules, pod: &Pod) -> Option<Rule> {
     let tolerated: HashSet<_> = tolerations.filter_map(|it| Some((it.key, it.value?))).collect();
     let is_users = |key: &str| !rules.not_separation.iter().any(|start| key.starts_with(start));
     if pod.has_anti_affinity {
-        Some(Rule::AntiAffinity)
+        Some(Rule::ANTI_AFFINITY)
     } else if pod.selectors.iter().any(|selector| tolerated.contains(selector) && is_users(selector.0)) {
-        Some(Rule::WorkloadSeparation)
+        Some(Rule::WORKLOAD_SEPARATION)
     } else {
-        pod.has_extended_duration().then_some(Rule::ExtendedDuration)
+        pod.has_extended_duration().then_some(Rule::EXTENDED_DURATION)
     }
 }
 

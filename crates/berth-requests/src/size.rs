@@ -1,7 +1,9 @@
-//! The arithmetic: fills in and raises requests, sets limits, and checks the maximums.
+//! The arithmetic: fills in and raises requests, sets limits, checks the maximums, and writes the amounts back.
+
+use serde_json::Value;
 
 use crate::{
-    Refusal, Rule,
+    Change, Refusal, Rule,
     pod::{Container, Pod},
     resource::{
         Amount, LARGEST,
@@ -12,12 +14,18 @@ use crate::{
 };
 
 pub fn apply(bounds: &Bounds, pod: &mut Pod) -> Result<(), Refusal> {
-    pod.containers.iter_mut().for_each(take_requests_from_limits);
-    pod.containers.iter_mut().filter(|it| it.is_app).for_each(|it| fill_defaults(bounds, it));
+    for container in &mut pod.containers {
+        take_requests_from_limits(container);
+        if container.is_app {
+            fill_defaults(bounds, container);
+        }
+    }
     let mut messages = raise_to_minimums(bounds, pod);
     keep_ratio_and_step(bounds, pod);
     fill_init_containers(pod);
-    pod.containers.iter_mut().for_each(|it| set_limits(bounds, it));
+    for container in &mut pod.containers {
+        set_limits(bounds, container);
+    }
     messages.extend(Resource::ALL.into_iter().flat_map(|resource| check_maximum(bounds, pod, resource)));
     if messages.is_empty() { Ok(()) } else { Err(Refusal { messages, malformed: false }) }
 }
@@ -27,27 +35,27 @@ fn take_requests_from_limits(Container { requests, limits, .. }: &mut Container)
         if let Some(limit) = limits.get(resource)
             && requests.get(resource).is_none_or(|request| request > limit)
         {
-            requests.set(resource, limit, Rule::FromLimit);
+            requests.set(resource, limit, Rule::FROM_LIMIT);
         }
     }
 }
 
 fn fill_defaults(bounds: &Bounds, Container { requests, .. }: &mut Container) {
     match (bounds.ratio, requests.get(Cpu), requests.get(Memory)) {
-        (Some(ratio), Some(cpu), None) => requests.set(Memory, ratio.least_memory(cpu), Rule::Ratio),
-        (Some(ratio), None, Some(memory)) => requests.set(Cpu, ratio.least_cpu(memory), Rule::Ratio),
+        (Some(ratio), Some(cpu), None) => requests.set(Memory, ratio.least_memory(cpu), Rule::RATIO),
+        (Some(ratio), None, Some(memory)) => requests.set(Cpu, ratio.least_cpu(memory), Rule::RATIO),
         _ => {}
     }
     for (&resource, &default) in &bounds.default {
         if requests.get(resource).is_none() {
-            requests.set(resource, default, Rule::Default);
+            requests.set(resource, default, Rule::DEFAULT);
         }
     }
     // The minimum for ephemeral storage applies to each container. The others apply to the whole pod.
     if let Some(&minimum) = bounds.minimum.get(&EphemeralStorage)
         && requests.get(EphemeralStorage).unwrap_or(0) < minimum
     {
-        requests.set(EphemeralStorage, minimum, Rule::Minimum);
+        requests.set(EphemeralStorage, minimum, Rule::MINIMUM);
     }
 }
 
@@ -57,7 +65,7 @@ fn raise_to_minimums(bounds: &Bounds, pod: &mut Pod) -> Vec<String> {
     let mut messages = Vec::new();
     for resource in [Cpu, Memory] {
         let (total, minimum) = (pod.total(resource), bounds.minimum.get(&resource).copied().unwrap_or(0));
-        if total < minimum && bounds.separation == Some(Rule::AntiAffinity) {
+        if total < minimum && bounds.separation == Some(Rule::ANTI_AFFINITY) {
             messages.push(format!(
                 "workload '{}' {} requests '{}' is lower than the Autopilot minimum required of '{}' \
                  for using pod anti affinity.",
@@ -67,7 +75,7 @@ fn raise_to_minimums(bounds: &Bounds, pod: &mut Pod) -> Vec<String> {
                 resource.show(minimum),
             ));
         }
-        raise(pod, resource, minimum, bounds.separation.unwrap_or(Rule::Minimum));
+        raise(pod, resource, minimum, bounds.separation.unwrap_or(Rule::MINIMUM));
     }
     messages
 }
@@ -78,13 +86,13 @@ fn keep_ratio_and_step(bounds: &Bounds, pod: &mut Pod) {
     if let Some(ratio) = bounds.ratio
         && pod.total(Memory) > ratio.least_memory(pod.total(Cpu))
     {
-        raise(pod, Cpu, ratio.least_cpu(pod.total(Memory)), Rule::Ratio);
+        raise(pod, Cpu, ratio.least_cpu(pod.total(Memory)), Rule::RATIO);
     }
     if let Some(step) = bounds.cpu_step {
-        raise(pod, Cpu, round_up(pod.total(Cpu), step), Rule::CpuStep);
+        raise(pod, Cpu, round_up(pod.total(Cpu), step), Rule::CPU_STEP);
     }
     if let Some(ratio) = bounds.ratio {
-        raise(pod, Memory, ratio.least_memory(pod.total(Cpu)), Rule::Ratio);
+        raise(pod, Memory, ratio.least_memory(pod.total(Cpu)), Rule::RATIO);
     }
 }
 
@@ -100,7 +108,7 @@ fn fill_init_containers(pod: &mut Pod) {
     for resource in Resource::ALL {
         let total = pod.total(resource);
         for init in pod.containers.iter_mut().filter(|it| !it.is_app && it.requests.get(resource).is_none()) {
-            init.requests.set(resource, total, Rule::InitContainer);
+            init.requests.set(resource, total, Rule::INIT_CONTAINER);
         }
     }
 }
@@ -109,9 +117,9 @@ fn set_limits(bounds: &Bounds, Container { requests, limits, .. }: &mut Containe
     for resource in Resource::ALL {
         let Some(request) = requests.get(resource) else { continue };
         if resource == EphemeralStorage || !bounds.bursting {
-            limits.set(resource, request, Rule::LimitEqualsRequest);
+            limits.set(resource, request, Rule::LIMIT_EQUALS_REQUEST);
         } else if limits.before(resource).is_some_and(|limit| limit < request) {
-            limits.set(resource, request, Rule::LimitBelowRequest);
+            limits.set(resource, request, Rule::LIMIT_BELOW_REQUEST);
         }
     }
 }
@@ -133,4 +141,32 @@ fn check_maximum(bounds: &Bounds, pod: &Pod, resource: Resource) -> Vec<String> 
     };
     let measures = [("Max", "init containers", largest_init), ("Total", "containers", pod.total(resource))];
     measures.into_iter().filter(|(.., amount)| *amount > maximum).map(message).collect()
+}
+
+/// Writes the amounts that changed. The others keep the user's spelling.
+pub fn write(pod: &Pod, template: &mut Value) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for container in &pod.containers {
+        for (side, resources) in [("requests", &container.requests), ("limits", &container.limits)] {
+            for (&resource, (amount, rules)) in &resources.changed {
+                let before = resources.before(resource);
+                if before == Some(*amount) {
+                    continue;
+                }
+                let after = resource.show(*amount);
+                // Indexing cannot panic: `Pod::read` found each step of this path to be of the right type, or
+                // absent.
+                template["spec"][container.list][container.index]["resources"][side][resource.name()] =
+                    after.as_str().into();
+                changes.push(Change {
+                    container: Some(container.name.to_owned()),
+                    field: format!("{side}.{}", resource.name()),
+                    before: before.map(|amount| resource.show(amount)),
+                    after,
+                    rules: rules.clone(),
+                });
+            }
+        }
+    }
+    changes
 }

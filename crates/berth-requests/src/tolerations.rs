@@ -24,7 +24,7 @@ pub fn write(rules: &Rules, pod: &Pod, template: &mut Value) -> Vec<Change> {
             field: field.into(),
             before: pod.grace_seconds.map(|seconds| seconds.to_string()),
             after: longest.to_string(),
-            rules: vec![Rule::Spot],
+            rules: vec![Rule::SPOT],
         });
     }
     changes
@@ -35,12 +35,12 @@ fn wanted<'a>(rules: &'a Rules, pod: &Pod<'a>) -> Vec<(&'a str, Option<&'a str>,
     let (class, has_gpus) = (pod.selected(CLASS), pod.gpus() > 0);
     let is_ordinary = class.is_none() && !has_gpus;
     let selected = [
-        (ARCHITECTURE, pod.selected(ARCHITECTURE).or(is_ordinary.then_some("amd64")), Rule::Architecture),
-        (CLASS, class, Rule::ComputeClass),
-        (SPOT, pod.is_spot().then_some("true"), Rule::Spot),
+        (ARCHITECTURE, pod.selected(ARCHITECTURE).or(is_ordinary.then_some("amd64")), Rule::ARCHITECTURE),
+        (CLASS, class, Rule::COMPUTE_CLASS),
+        (SPOT, pod.is_spot().then_some("true"), Rule::SPOT),
     ];
     let gpu_taints = if has_gpus { &rules.gpu_taints[..] } else { &[] };
-    let gpu = gpu_taints.iter().map(|key| (key.as_str(), None, Rule::Gpu));
+    let gpu = gpu_taints.iter().map(|key| (key.as_str(), None, Rule::GPU));
     selected.into_iter().filter(|(_, value, _)| value.is_some()).chain(gpu).collect()
 }
 

@@ -1,7 +1,5 @@
 //! The exit statuses that every command shares.
 
-use std::process::ExitCode;
-
 use berth_kube::{api, connect};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +27,4 @@ impl Exit {
 fn is_outage(error: &(dyn std::error::Error + 'static)) -> bool {
     matches!(error.downcast_ref(), Some(connect::Error::Unreachable { .. }))
         || error.downcast_ref().is_some_and(api::Error::is_transient)
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
-    }
 }

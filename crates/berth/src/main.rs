@@ -58,5 +58,5 @@ fn main() -> ExitCode {
         terminal::complain(&format_args!("{error:#}"));
         Exit::of(&error)
     });
-    exit.into()
+    ExitCode::from(exit as u8)
 }

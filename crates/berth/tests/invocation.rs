@@ -49,3 +49,10 @@ fn a_closed_pipe_is_no_error() {
         assert_eq!((closed.status, closed.stderr), (open.status, open.stderr), "{args:?}");
     }
 }
+
+#[test]
+fn a_missing_configuration_file_is_named_once() {
+    let arguments = "cycle -l pool=a --plan --config absent.yaml --kubeconfig absent-kubeconfig";
+    let output = Command::new(BERTH).args(arguments.split(' ')).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr).matches("absent.yaml").count(), 1);
+}

@@ -4,7 +4,7 @@ mod choice;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_core::{Config, model::Pod as Model, snapshot::PodId};
+use berth_core::{Config, model, snapshot::PodId};
 use berth_objects::{
     kinds,
     manifest::{Input, Problem},
@@ -81,7 +81,9 @@ impl Forecast {
         let node_of = |key: &str| Some(raw::node_name(self.cluster.store.get("Pod", key)?)?.to_owned());
         let evicted: Vec<_> = pods.into_iter().filter_map(|key| Some((node_of(&key)?, key))).collect();
         self.cluster.log.clear();
-        evicted.iter().for_each(|(_, key)| self.cluster.evict_at_once(key));
+        for (_, key) in &evicted {
+            self.cluster.evict_at_once(key);
+        }
         self.cluster.run_for(HORIZON);
 
         let replacements = self.replacements();
@@ -91,15 +93,32 @@ impl Forecast {
                 replacements.get(&pod).and_then(|replacement| self.cluster.store.get("Pod", replacement));
             if let Some(replacement) = replacement.filter(|replacement| raw::is_pending(replacement)) {
                 let message = raw::text(&raw::condition(replacement, "PodScheduled")["message"]).into();
-                obstacles.push(Obstacle {
-                    node: from.clone(),
-                    pod: pod.clone(),
-                    reason: Reason::NowhereToGo { message },
-                });
+                let reason = Reason::NowhereToGo { message };
+                obstacles.push(Obstacle { node: from.clone(), pod: pod.clone(), reason });
             }
             moves.push(Move { pod, from, to: replacement.and_then(raw::node_name).map(str::to_owned) });
         }
         (moves, obstacles)
+    }
+
+    /// The evictions that a disruption budget would never allow.
+    ///
+    /// A budget that allows one disruption lets its pods go one after another, as their replacements turn Ready.
+    /// A budget that allows none blocks the drain. So do two budgets on one pod, which the Eviction API refuses.
+    pub(crate) fn budget_blockers(&self, wave: &Group) -> Vec<Obstacle> {
+        let (snapshot, mut found) = (self.cluster.snapshot(), Vec::new());
+        for (node, pods) in wave {
+            for Pod { id: pod, .. } in pods {
+                if self.cluster.refuses_eviction(&pod.to_string())
+                    && let Some(id) = snapshot.pod_id(&model::Key::new(&*pod.namespace, &*pod.name))
+                {
+                    let budgets = snapshot.budgets_of(self.model(id)).map(|(key, _)| key.to_string());
+                    let reason = Reason::Budget { budgets: budgets.collect() };
+                    found.push(Obstacle { node: node.clone(), pod: pod.to_string(), reason });
+                }
+            }
+        }
+        found
     }
 
     /// The pods that the last drain evicted, each with its replacement.
@@ -123,11 +142,11 @@ impl Forecast {
     fn evictable(&self, node: &str) -> Vec<PodId> {
         let all =
             self.cluster.snapshot().node_named(node).into_iter().flat_map(|state| &state.residents).copied();
-        let is_evicted = |pod: &Model| !pod.is_daemon() && !pod.mirror && pod.deletion.is_none();
+        let is_evicted = |pod: &model::Pod| !pod.is_daemon() && !pod.mirror && pod.deletion.is_none();
         all.filter(|&id| is_evicted(self.model(id))).collect()
     }
 
-    fn model(&self, id: PodId) -> &Model {
+    fn model(&self, id: PodId) -> &model::Pod {
         &self.cluster.snapshot().pod(id).pod
     }
 

@@ -12,13 +12,7 @@ use berth_kube::Api;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::{
-    journal::{Event, Journal},
-    lock::Lock,
-    reading,
-    store::RecordStore,
-    writing,
-};
+use super::{journal::Journal, lock::Lock, reading, store::RecordStore, writing};
 use crate::{
     Forecast, Record, StateMachine,
     machine::{CallOutcome, Failure, Request},
@@ -97,8 +91,10 @@ impl Driver<'_> {
             self.lock.confirm().await?;
             match writing::evict(&self.api, eviction).await? {
                 Some(why) => self.machine.eviction_refused(&eviction.pod, why, Timestamp::now()),
-                None if eviction.forced => self.log(format!("deleted pod {} by force", eviction.pod)),
-                None => self.log(format!("evicted pod {}", eviction.pod)),
+                None if eviction.forced => {
+                    self.journal.log(&format!("deleted pod {} by force", eviction.pod))
+                }
+                None => self.journal.log(&format!("evicted pod {}", eviction.pod)),
             }
         }
         if let Some(request) = &actions.call {
@@ -108,20 +104,19 @@ impl Driver<'_> {
             actions.waiting_for.extend(self.choose(limits).await?.map(Wait::DrainableNode));
         }
         self.save().await?;
-        self.journal.note(Event::Waiting(&actions.waiting_for));
+        self.journal.waiting_for(&actions.waiting_for);
         Ok(actions.is_done)
     }
 
     async fn call(&mut self, request: &Request, nodes: &[objects::Node]) -> Result<()> {
-        self.log(match &request.call {
+        self.journal.log(&match &request.call {
             Call::Resize => format!("resizing the pool to {}", request.size),
             Call::Remove(node) => format!("removing node {node}"),
             Call::Reimage(node) => format!("re-imaging node {node}"),
         });
         self.lock.confirm().await?;
         let called = self.provider.call(request, nodes, &self.machine).await;
-        self.machine
-            .call_ended(called.as_ref().map_or_else(|&(outcome, _)| outcome, |()| CallOutcome::Accepted));
+        self.machine.call_ended(called.as_ref().err().map_or(CallOutcome::Accepted, |failed| failed.0));
         Ok(called.map_err(|(_, failure)| failure)?)
     }
 
@@ -129,7 +124,9 @@ impl Driver<'_> {
     async fn choose(&mut self, limits: &Limits) -> Result<Option<Stall>> {
         let (forecast, _) = Forecast::new(self.config.clone(), reading::cluster(&self.api).await?);
         let wave = forecast.choose(limits, &self.machine.rules, &mut self.deferred, Timestamp::now());
-        wave.nodes.keys().for_each(|name| self.log(format!("draining node {name}")));
+        for name in wave.nodes.keys() {
+            self.journal.log(&format!("draining node {name}"));
+        }
         Ok(self.machine.begin(limits, wave, Timestamp::now())?)
     }
 
@@ -142,37 +139,33 @@ impl Driver<'_> {
         if let Some(Failure(why)) = error.downcast_ref() {
             self.machine.record.failure = Some(why.clone());
             if let Err(error) = self.save().await {
-                self.journal.note(Event::Warning(format!("{error:#}")));
+                self.journal.log(&format!("warning: {error:#}"));
             }
         }
-        self.log("the cycle has failed; run the command again to resume it, or --abort it".into());
+        self.journal.log("the cycle has failed; run the command again to resume it, or --abort it");
         error
     }
 
     fn report_changes(&mut self, before: &Record) {
-        let record = self.machine.record.clone();
+        let record = &self.machine.record;
         for name in before.nodes.keys().filter(|&name| !record.nodes.contains_key(name)) {
-            self.log(format!("node {name} has gone"));
+            self.journal.log(&format!("node {name} has gone"));
         }
         for (name, member) in &record.nodes {
             match (before.nodes.get(name).map(|member| &member.stage), &member.stage) {
-                (None, Stage::Joining { .. }) => self.log(format!("node {name} has registered")),
+                (None, Stage::Joining { .. }) => self.journal.log(&format!("node {name} has registered")),
                 (earlier, Stage::New) if earlier != Some(&Stage::New) => {
-                    self.log(format!("node {name} is Ready"))
+                    self.journal.log(&format!("node {name} is Ready"))
                 }
                 _ => {}
             }
         }
         if record.size != before.size {
-            self.log(format!("the pool's size has changed from {} to {}", before.size, record.size));
+            self.journal.log(&format!("the pool's size has changed from {} to {}", before.size, record.size));
         }
         // A node is done once the old one has gone and its successor is Ready, whichever comes last.
         let gone = record.size.saturating_sub(record.count(Stage::is_old));
         let renewed = gone.min(record.count(|stage| *stage == Stage::New));
-        self.journal.note(Event::Progress { renewed, size: record.size });
-    }
-
-    fn log(&mut self, line: String) {
-        self.journal.note(Event::Step(line));
+        self.journal.progress(renewed, record.size);
     }
 }

@@ -2,17 +2,9 @@
 
 use crate::wait::Wait;
 
-pub enum Event<'a> {
-    /// Something that the cycle has done or seen.
-    Step(String),
-    Warning(String),
-    Waiting(&'a [Wait]),
-    Progress {
-        renewed: usize,
-        size: usize,
-    },
-}
-
 pub trait Journal {
-    fn note(&mut self, event: Event);
+    /// Reports something that the cycle has done or seen.
+    fn log(&self, line: &str);
+    fn waiting_for(&mut self, all: &[Wait]);
+    fn progress(&mut self, renewed: usize, size: usize);
 }

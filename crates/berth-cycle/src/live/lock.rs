@@ -10,7 +10,7 @@ use berth_kube::{
 use serde::Deserialize;
 use tokio::{sync::oneshot, task::JoinHandle, time::timeout};
 
-use super::journal::{Event, Journal};
+use super::journal::Journal;
 use crate::{client::get, objects::Object, wait::Wait};
 
 /// Twice the time that a dead holder's Lease takes to expire.
@@ -48,7 +48,7 @@ impl Lock {
                 !is_alive && started.elapsed() < LONGEST_WAIT,
                 "another cycle is running on this pool, as {holder}"
             );
-            journal.note(Event::Waiting(&[Wait::Lease]));
+            journal.waiting_for(&[Wait::Lease]);
             _ = timeout(POLL_INTERVAL, elector.campaign()).await;
         }
         let (leadership, (finish, finished)) = (elector.leadership(), oneshot::channel());
@@ -66,9 +66,10 @@ impl Lock {
     pub async fn confirm(&mut self) -> Result<()> {
         while self.leadership.lead(Instant::now()).is_none() {
             ensure!(!self.leadership.has_ended(), "another run has taken this cycle over");
-            timeout(LONGEST_LAPSE, self.leadership.changed())
-                .await
-                .map_err(|_| anyhow!("cannot renew the Lease"))?;
+            ensure!(
+                timeout(LONGEST_LAPSE, self.leadership.changed()).await.is_ok(),
+                "cannot renew the Lease"
+            );
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ use berth_kube::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::journal::{Event, Journal};
+pub use self::journal::Journal;
 use self::{driver::Driver, lock::Lock, store::RecordStore};
 use crate::{
     Forecast, Record, Rules, StateMachine, client, objects,
@@ -55,12 +55,8 @@ pub struct Aborted {
 impl Cycle {
     pub fn new(api: &Api, selector: &str, config: Config) -> Self {
         let api = client::with_retries(api);
-        Self {
-            store: RecordStore::new(&api, &record::name_for(selector)),
-            api,
-            selector: selector.into(),
-            config,
-        }
+        let store = RecordStore::new(&api, &record::name_for(selector));
+        Self { api, store, selector: selector.into(), config }
     }
 
     /// Writes nothing to the cluster.
@@ -80,15 +76,14 @@ impl Cycle {
     ) -> Result<Vec<String>> {
         self.check_permissions(&rules).await?;
         let mut lock = Lock::take(&self.api, &record::name_for(&self.selector), journal).await?;
-        let nodes = match self.prepare(rules, &mut provider, journal).await {
-            Ok(machine) => {
-                let (Self { api, store, config, .. }, deferred) = (self, Default::default());
-                Driver { api, store, config, lock: &mut lock, journal, machine, provider, deferred }
-                    .run(stop)
-                    .await
-            }
-            Err(error) => Err(error),
+        let cycle = async {
+            let machine = self.prepare(rules, &mut provider, journal).await?;
+            let (Self { api, store, config, .. }, deferred) = (self, Default::default());
+            Driver { api, store, config, lock: &mut lock, journal, machine, provider, deferred }
+                .run(stop)
+                .await
         };
+        let nodes = cycle.await;
         lock.release().await;
         nodes
     }
@@ -110,7 +105,7 @@ impl Cycle {
                 aborted.with_provider = record.named(|stage| stage.is_cordoned() && !stage.is_draining());
                 aborted.extra_nodes = record.provider_size() as isize - record.size as isize;
             }
-            Err(error) => journal.note(Event::Warning(format!("{error:#}"))),
+            Err(error) => journal.log(&format!("warning: {error:#}")),
         }
         aborted.unmarked = writing::unmark_all(&self.api, &self.store.owner).await?;
         self.store.delete().await?;
@@ -124,8 +119,8 @@ impl Cycle {
         if stored.is_none() && nodes.is_empty() {
             bail!(BadRequest(format!("--selector {:?}: no node has these labels", self.selector)));
         }
-        let mut record = stored
-            .unwrap_or_else(|| Record::new(&self.selector, rules.mode, Pool::of(&nodes).nodes.values(), now));
+        let mut record =
+            stored.unwrap_or_else(|| Record::new(&self.selector, rules.mode, &Pool::of(&nodes), now));
         let Record { mode, size, .. } = record;
         if mode != rules.mode {
             bail!(BadRequest(format!(
@@ -153,20 +148,22 @@ impl Cycle {
         let forecast = self.forecast(journal).await?;
         let mut obstacles = forecast.pod_obstacles(&old, &rules, record.started, Timestamp::now());
         obstacles.retain(|obstacle| obstacle.reason.needs_flag());
-        obstacles.iter().for_each(|obstacle| journal.note(Event::Step(obstacle.to_string())));
+        for obstacle in &obstacles {
+            journal.log(&obstacle.to_string());
+        }
         ensure!(obstacles.is_empty(), "refused, and nothing was changed: {}", some_of(&obstacles));
         provider.attach(&nodes, &mut record).await?;
-        journal.note(Event::Step(format!(
+        journal.log(&format!(
             "{verb} the cycle of {} (mode {}, size {}, record {})",
             self.selector, record.mode, record.size, self.store.owner
-        )));
+        ));
         Ok(StateMachine::new(record, rules))
     }
 
     async fn forecast(&self, journal: &mut dyn Journal) -> Result<Forecast> {
         let (forecast, problems) = Forecast::new(self.config.clone(), reading::cluster(&self.api).await?);
         for problem in problems {
-            journal.note(Event::Warning(format!("left out of the forecast: {problem}")));
+            journal.log(&format!("warning: left out of the forecast: {problem}"));
         }
         Ok(forecast)
     }

@@ -124,7 +124,9 @@ pub async fn cluster(api: &Api) -> Result<Input> {
             Err(listing::Error::Unserved) => None,
             other => other.with_context(|| format!("cannot list {}", collection.resource()))?,
         } {
-            page.into_iter().for_each(|object| input.add_object(LIVE_ORIGIN, slim(object)));
+            for object in page {
+                input.add_object(LIVE_ORIGIN, slim(object));
+            }
         }
     }
     Ok(input)

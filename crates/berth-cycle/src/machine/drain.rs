@@ -63,7 +63,8 @@ impl StateMachine {
 
     /// Takes the next step in draining a node. Returns true once it has no pods or volumes to wait for.
     fn empty(&mut self, node: &Node, now: Timestamp, actions: &mut Actions) -> Result<bool, Failure> {
-        let Some(member) = self.record.nodes.get_mut(&node.name) else { return Ok(false) };
+        let name = &node.name;
+        let Some(member) = self.record.nodes.get_mut(name) else { return Ok(false) };
         let is_detaching = matches!(member.stage, Stage::Detaching { .. });
         let since = member.stage.since().map_or(now, |since| *since);
         let is_overdue = now >= after(since, self.rules.drain_timeout);
@@ -82,7 +83,7 @@ impl StateMachine {
         let pods: Vec<_> = node.pods.iter().filter(is_awaited).collect();
 
         match (is_detaching, pods.is_empty()) {
-            (false, false) => self.evict(&node.name, &pods, is_overdue, now, actions)?,
+            (false, false) => self.evict(name, &pods, is_overdue, now, actions)?,
             (false, true) => member.stage = Stage::Detaching { since: now },
             (true, false) => member.stage = Stage::Draining { since: now, remote_pods: Vec::new() },
             (true, true) if node.volumes == 0 || !node.ready || gives_up => {
@@ -91,14 +92,11 @@ impl StateMachine {
                 }
             }
             (true, true) if is_overdue => {
-                return Err(Failure(format!(
-                    "node {} still has volumes attached after --drain-timeout",
-                    node.name
-                )));
+                return Err(Failure(format!("node {name} still has volumes attached after --drain-timeout")));
             }
-            (true, true) => actions.waiting_for.push(Wait::Detach(node.name.clone())),
+            (true, true) => actions.waiting_for.push(Wait::Detach(name.clone())),
         }
-        actions.waiting_for.push(Wait::Drain(node.name.clone()));
+        actions.waiting_for.push(Wait::Drain(name.clone()));
         Ok(false)
     }
 
@@ -127,10 +125,8 @@ impl StateMachine {
             }
         }
         if is_overdue && !forced && !blockers.is_empty() {
-            return Err(Failure(format!(
-                "node {node} was not drained within --drain-timeout: {}",
-                some_of(blockers)
-            )));
+            let blockers = some_of(blockers);
+            return Err(Failure(format!("node {node} was not drained within --drain-timeout: {blockers}")));
         }
         Ok(())
     }

@@ -20,7 +20,9 @@ impl StateMachine {
                 self.admit(node, pool, now);
             }
         }
-        if let Some(wanted) = pool.provider_size.filter(|_| self.record.call.is_none()) {
+        if let Some(wanted) = pool.provider_size
+            && self.record.call.is_none()
+        {
             // Somebody else has resized the pool. A scale-down is counted only once its nodes have gone.
             let ordered = (self.record.ordered() + wanted).saturating_sub(self.record.provider_size());
             self.record.size = (self.record.size + ordered).saturating_sub(self.record.ordered());

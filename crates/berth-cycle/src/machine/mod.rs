@@ -108,16 +108,12 @@ impl StateMachine {
 
     fn limits(&self, pool: &Pool, now: Timestamp) -> Limits {
         let size = self.record.size;
+        let down = pool.nodes.values().filter(|node| !node.is_usable());
         Limits {
             candidates: self.record.usability(pool),
             max_nodes: (self.rules.most_nodes(size) - self.rules.fewest_usable(size)).max(1),
             max_usable: self.usable(pool).saturating_sub(self.rules.fewest_usable(size)),
-            down: pool
-                .nodes
-                .values()
-                .filter(|node| !node.is_usable())
-                .map(|node| node.name.clone())
-                .collect(),
+            down: down.map(|node| node.name.clone()).collect(),
             forced: self.rules.force && self.is_stalled_for_too_long(now),
             started: self.record.started,
         }

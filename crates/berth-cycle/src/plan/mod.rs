@@ -1,6 +1,5 @@
 //! `--plan`: runs the whole cycle on a simulated cluster, where whatever it waits for happens at once.
 
-mod budgets;
 mod provider;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,14 +16,14 @@ use crate::{
     machine::CallOutcome,
     pool::Pool,
     record::Stage,
-    rules::Mode,
+    rules::{LONGEST_CYCLE, Mode},
     wave::{Limits, Obstacle, Reason, Wave},
 };
 
 /// A bound on the simulation. A node needs only a handful of steps.
 const STEPS_PER_NODE: usize = 20;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub selector: String,
@@ -86,8 +85,16 @@ struct DryRun {
 }
 
 pub fn make(forecast: Forecast, pool: &Pool, record: &Record, rules: &Rules, now: Timestamp) -> Result<Plan> {
-    let run =
-        |forecast, checks| DryRun::new(forecast, pool.clone(), record.clone(), rules, checks, now).run(now);
+    // A cycle that is under way is planned from its current state, with fresh timeouts.
+    let mut record = record.clone();
+    record.call = None;
+    record.restart_timeouts(now);
+    for node in record.named(Stage::is_draining) {
+        record.set_stage(&node, Stage::Old);
+    }
+    let rules = Rules { node_timeout: LONGEST_CYCLE, ..rules.clone() };
+    let machine = || StateMachine::new(record.clone(), rules.clone());
+    let run = |forecast, checks| DryRun::new(forecast, pool.clone(), machine(), checks, now).run(now);
     // Trial drains copy the cluster for each wave, and matter only if some pod has nowhere to go.
     let plan = run(forecast.fork(), Checks::NoTrial)?;
     match plan.blockers.iter().any(|blocker| matches!(blocker.reason, Reason::NowhereToGo { .. })) {
@@ -97,20 +104,8 @@ pub fn make(forecast: Forecast, pool: &Pool, record: &Record, rules: &Rules, now
 }
 
 impl DryRun {
-    fn new(
-        forecast: Forecast,
-        pool: Pool,
-        mut record: Record,
-        rules: &Rules,
-        checks: Checks,
-        now: Timestamp,
-    ) -> Self {
-        // A cycle that is under way is planned from its current state, with fresh timeouts.
-        record.call = None;
-        record.restart_timeouts(now);
-        for node in record.named(Stage::is_draining) {
-            record.set_stage(&node, Stage::Old);
-        }
+    fn new(forecast: Forecast, pool: Pool, machine: StateMachine, checks: Checks, now: Timestamp) -> Self {
+        let StateMachine { record, rules, .. } = &machine;
         let capacity = capacity(&forecast, &pool);
         let plan = Plan {
             selector: record.selector.clone(),
@@ -118,17 +113,11 @@ impl DryRun {
             size: record.size,
             max_surge: rules.max_surge.of(record.size),
             max_unavailable: rules.max_unavailable.of(record.size),
-            waves: Vec::new(),
-            blockers: Vec::new(),
-            waits: Vec::new(),
-            failure: None,
             capacity_now: capacity,
             least_capacity: capacity,
-            extra_nodes: 0,
+            ..Plan::default()
         };
-        let templates = provider::templates(&forecast, &pool, &record, now);
-        let machine =
-            StateMachine::new(record, Rules { node_timeout: crate::rules::LONGEST_CYCLE, ..rules.clone() });
+        let templates = provider::templates(&forecast, &pool, record, now);
         let (deferred, added, real_names) = Default::default();
         Self { forecast, machine, pool, plan, checks, deferred, templates, added, real_names }
     }
@@ -186,7 +175,7 @@ impl DryRun {
     fn drain(&mut self, limits: &Limits, now: Timestamp) -> Wave {
         let (chosen, mut obstacles) = self.choose(limits, now);
         let nodes: BTreeMap<_, _> = chosen.keys().map(|node| (node.clone(), Vec::new())).collect();
-        obstacles.extend(budgets::blockers(&self.forecast, &chosen));
+        obstacles.extend(self.forecast.budget_blockers(&chosen));
         let (mut moves, pending) = self.forecast.drain(&chosen);
 
         let real_name = |pod: &String| self.real_names.get(pod).unwrap_or(pod).clone();
@@ -197,14 +186,12 @@ impl DryRun {
                 list.push(obstacle);
             }
         }
-        moves.iter_mut().for_each(|it| it.pod = real_name(&it.pod));
-        let replacements: Vec<_> = self
-            .forecast
-            .replacements()
-            .into_iter()
-            .map(|(pod, replacement)| (replacement, real_name(&pod)))
-            .collect();
-        self.real_names.extend(replacements);
+        for it in &mut moves {
+            it.pod = real_name(&it.pod);
+        }
+        let replacements = self.forecast.replacements().into_iter();
+        let renamed: Vec<_> = replacements.map(|(pod, replacement)| (replacement, real_name(&pod))).collect();
+        self.real_names.extend(renamed);
         if !nodes.is_empty() {
             let (added, drained) = (std::mem::take(&mut self.added), nodes.keys().cloned().collect());
             self.plan.waves.push(PlannedWave { added, drained, moves });
@@ -227,9 +214,8 @@ fn capacity(forecast: &Forecast, pool: &Pool) -> Capacity {
     let usable = || pool.nodes.values().filter(|node| node.is_usable());
     let sum = |amount: fn(&Resources) -> _| {
         let states = usable().filter_map(|node| forecast.cluster.snapshot().node_named(&node.name));
-        states
-            .map(|state| u64::try_from(amount(&state.node.allocatable)).unwrap_or(0))
-            .fold(0, u64::saturating_add)
+        let amounts = states.map(|state| u64::try_from(amount(&state.node.allocatable)).unwrap_or(0));
+        amounts.fold(0, u64::saturating_add)
     };
     Capacity {
         nodes: usable().count(),

@@ -51,7 +51,9 @@ impl DryRun {
                 _ => {}
             }
         }
-        (0..self.machine.record.ordered()).for_each(|_| self.add_node());
+        for _ in 0..self.machine.record.ordered() {
+            self.add_node();
+        }
     }
 
     fn boot(&mut self, name: &str) {
@@ -60,12 +62,8 @@ impl DryRun {
             drop_condition_taints(&mut node);
             store.apply(node);
         }
-        let node = self
-            .pool
-            .nodes
-            .entry(name.into())
-            .or_insert_with(|| Node { name: name.into(), ..Node::default() });
-        (node.ready, node.boot) = (true, "again".into());
+        let node = self.pool.nodes.entry(name.into()).or_default();
+        (node.name, node.ready, node.boot) = (name.into(), true, "again".into());
     }
 
     fn add_node(&mut self) {

@@ -60,16 +60,15 @@ impl ClusterApi {
         let group = group.context("this cluster does not serve Cluster API; pass --management-kubeconfig")?;
         let root = format!("{GROUP}/{}/namespaces", group.preferred_version.version);
         let is_new = record.machine_deployment.is_none();
-        let key = match (&record.machine_deployment, nodes.first()) {
-            (Some(key), _) => key.clone(),
-            (None, node) => {
-                let (namespace, name) = machine_of(node.context("the pool has no node")?)?;
-                let machine: Option<Machine> =
-                    get(&self.api, &format!("{root}/{namespace}/machines/{name}")).await?;
+        let key = match &record.machine_deployment {
+            Some(key) => key.clone(),
+            None => {
+                let (namespace, name) = machine_of(nodes.first().context("the pool has no node")?)?;
+                let machine =
+                    get::<Machine>(&self.api, &format!("{root}/{namespace}/machines/{name}")).await?;
                 let machine = machine.with_context(|| format!("there is no Machine {namespace}/{name}"))?;
-                let owner = machine
-                    .label(DEPLOYMENT_NAME)
-                    .with_context(|| format!("Machine {name} is of no MachineDeployment"))?;
+                let owner = machine.label(DEPLOYMENT_NAME);
+                let owner = owner.with_context(|| format!("Machine {name} is of no MachineDeployment"))?;
                 format!("{namespace}/{owner}")
             }
         };
@@ -86,7 +85,9 @@ impl ClusterApi {
     async fn check(&self, nodes: &[Node]) -> Result<()> {
         let (deployment, machines) = (self.deployment().await?, self.machines().await?);
         for node in nodes {
-            check_membership(&machines, node)?;
+            let (namespace, name) = machine_of(node)?;
+            let is_ours = machines.iter().any(|it| it.metadata.namespace == namespace && it.name() == name);
+            ensure!(is_ours, "node {} is not one of its nodes; select one pool", node.name());
         }
         let replicas = self.replicas().await?;
         ensure!(
@@ -114,14 +115,11 @@ impl ClusterApi {
 
     /// Scales to `size`. For a scale-down, `node` is the one whose Machine is to be deleted.
     pub(super) async fn call(&self, size: usize, node: Option<&Node>, rules: &Rules) -> Result<()> {
-        let marked = match node {
-            Some(node) => Some(self.mark_for_deletion(node, rules).await?),
-            None => None,
-        };
+        let marked = if let Some(node) = node { self.mark_for_deletion(node, rules).await? } else { None };
         let patch = json!({"spec": {"replicas": size}});
         self.api.merge_patch(&self.deployment_path(), &patch).await?;
         // Until its MachineSet has acted, the next call could undo this one.
-        let (Some(path), started) = (marked.flatten(), Instant::now()) else { return Ok(()) };
+        let (Some(path), started) = (marked, Instant::now()) else { return Ok(()) };
         while get(&self.api, &path).await?.is_some_and(|machine| !is_deleting(&machine)) {
             ensure!(started.elapsed() < rules.node_timeout, "{path} was not deleted within --node-timeout");
             sleep(POLL_INTERVAL).await;
@@ -175,14 +173,6 @@ fn machine_of(node: &Node) -> Result<(&str, &str)> {
         })
     };
     Ok((annotation("cluster.x-k8s.io/cluster-namespace")?, annotation("cluster.x-k8s.io/machine")?))
-}
-
-fn check_membership(machines: &[Machine], node: &Node) -> Result<()> {
-    let (namespace, name) = machine_of(node)?;
-    let is_ours =
-        machines.iter().any(|machine| machine.metadata.namespace == namespace && machine.name() == name);
-    ensure!(is_ours, "node {} is not one of its nodes; select one pool", node.name());
-    Ok(())
 }
 
 /// The delete-machine annotation ranks Machines only within their own MachineSet.

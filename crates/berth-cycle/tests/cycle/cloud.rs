@@ -72,7 +72,7 @@ impl Cloud {
                 Node { name: name.clone(), uid: name.clone(), ready: true, pods, volumes, ..Node::default() };
             pool.nodes.insert(name, node);
         }
-        let record = Record::new("pool=a", rules.mode, pool.nodes.values(), now);
+        let record = Record::new("pool=a", rules.mode, &pool, now);
         Self {
             stored: serde_json::to_string(&record).unwrap(),
             machine: StateMachine::new(record, rules),
@@ -166,8 +166,8 @@ impl Cloud {
     fn mark(&mut self, name: &str, marks: Marks) {
         let before = self.usable();
         self.node(name).mark(marks);
-        let floor = self.size - self.machine.rules.max_unavailable.of(self.size);
-        assert!(self.usable() >= floor.min(before), "cordoning {name} leaves too few usable nodes");
+        let fewest = self.size - self.machine.rules.max_unavailable.of(self.size);
+        assert!(self.usable() >= fewest.min(before), "cordoning {name} leaves too few usable nodes");
     }
 
     fn evict(&mut self, id: PodRef) {

@@ -87,7 +87,7 @@ fn next(size: usize, objects: &[Value]) -> Vec<String> {
 fn plan(objects: &[Value], rules: Rules) -> Plan {
     let names = ["a", "b", "c"];
     let pool = Pool::of(&names.map(|name| serde_json::from_value(node(name)).unwrap()));
-    let record = Record::new("pool=a", rules.mode, pool.nodes.values(), now());
+    let record = Record::new("pool=a", rules.mode, &pool, now());
     plan::make(forecast(&names, objects), &pool, &record, &rules, now()).unwrap()
 }
 

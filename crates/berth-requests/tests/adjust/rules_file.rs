@@ -8,8 +8,9 @@ use berth_requests::{BUILTIN, Rules};
 fn the_scheduler_gets_allowances_and_the_extended_duration() {
     let rules = Rules::parse(BUILTIN).unwrap();
     let expected = ["nvidia-a100-80gb", "nvidia-l4", "nvidia-tesla-a100"]
-        .map(|gpu| (gpu.to_owned(), "2".parse().unwrap(), "14Gi".parse().unwrap()));
-    assert_eq!(rules.daemon_set_allowances(), expected);
+        .map(|gpu| (gpu, "2".parse().unwrap(), "14Gi".parse().unwrap()));
+    let found: Vec<_> = rules.daemon_set_allowances().map(|(gpu, it)| (gpu, it.cpu.0, it.memory.0)).collect();
+    assert_eq!(found, expected);
     assert_eq!(rules.extended_duration(), Duration::from_secs(7 * 86_400));
 }
 

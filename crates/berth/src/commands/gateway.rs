@@ -1,8 +1,6 @@
 //! `berth gateway`: its flags, its start, and its stop.
 
-use std::{
-    net::SocketAddr, num::NonZero, path::PathBuf, pin::pin, thread::available_parallelism, time::Duration,
-};
+use std::{net::SocketAddr, num::NonZero, path::PathBuf, pin::pin, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use berth_gateway::{
@@ -26,7 +24,7 @@ use crate::{
     exit::Exit,
     input::kubeconfig,
     output::logging,
-    server::{endpoints, endpoints::Readiness, http, metrics::Factory},
+    server::{endpoints, endpoints::Readiness, http},
 };
 
 const LEASE: &str = "berth-gateway";
@@ -76,11 +74,8 @@ pub fn run(args: Args) -> Result<Exit> {
     let defaults = config::gateway(args.config.as_deref())?;
     args.logging.install();
     // The proxy has threads of its own. With two here, a long list does not hold up new connections.
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()?
-        .block_on(serve(&args, defaults))?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    runtime.block_on(serve(&args, defaults))?;
     Ok(Exit::Success)
 }
 
@@ -89,7 +84,8 @@ async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
     let listener = listen(args.proxy_listen)
         .with_context(|| format!("cannot listen on {} (choose another --proxy-listen)", args.proxy_listen))?;
     let threads = args.threads.and_then(|count| NonZero::new(count.into()));
-    let threads = Threads::start(threads.or(available_parallelism().ok()).unwrap_or(NonZero::<usize>::MIN))?;
+    let threads = threads.or(thread::available_parallelism().ok());
+    let threads = Threads::start(threads.unwrap_or(NonZero::<usize>::MIN))?;
     let mut gateway = tokio::select! {
         started = start(args, &defaults) => started?,
         () = &mut signal => return Ok(()),
@@ -98,14 +94,9 @@ async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
     if gateway.run_until(&mut signal, Control::has_synced).await.is_none() {
         tracing::info!(proxy = %listener.local_addr()?, "serving");
         let ((close, closed), routes) = (oneshot::channel::<()>(), gateway.control.routes.clone());
-        let proxy = tokio::spawn(proxy::serve(
-            listener,
-            threads,
-            routes,
-            defaults,
-            async { _ = closed.await },
-            args.drain_timeout,
-        ));
+        let closed = async { _ = closed.await };
+        let proxy =
+            tokio::spawn(proxy::serve(listener, threads, routes, defaults, closed, args.drain_timeout));
         gateway.run_until(signal, |_| false).await;
 
         tracing::info!("stopping");
@@ -132,17 +123,13 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 }
 
 async fn start(args: &Args, defaults: &Defaults) -> Result<Gateway> {
-    let client = args.cluster.connect().await?;
-    let api = berth_kube::Api::new(client);
+    let api = berth_kube::Api::new(args.cluster.connect().await?);
     access::require(&api, &control::permissions(), "manifests/gateway/rbac.yaml").await?;
-    let (Factory(registry), readiness) = (Factory::new(), Readiness::default());
+    let (registry, readiness) = (prometheus::Registry::new(), Readiness::default());
     let listener = http::listen(args.listen).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
     tokio::spawn(endpoints::serve(listener, registry.clone(), readiness.clone()));
-    let elector = match args.leader_elect {
-        true => Some(Elector::join(&api, LEASE).await?),
-        false => None,
-    };
+    let elector = if args.leader_elect { Some(Elector::join(&api, LEASE).await?) } else { None };
     let leadership = elector.as_ref().map_or_else(Leadership::uncontested, Elector::leadership);
     Ok(Gateway { control: Control::start(&api, defaults, leadership, &registry).await?, readiness, elector })
 }

@@ -38,7 +38,7 @@ pub struct Args {
     cluster: kubeconfig::Flags,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Output {
     /// A document for each object
     Yaml,
@@ -63,19 +63,20 @@ pub fn run(args: Args) -> Result<Exit> {
     Ok(if input.problems.is_empty() { Exit::Success } else { Exit::BadInput })
 }
 
-/// If `fill` fails for any reason but the output itself, the snapshot is marked as unfinished.
+/// If `fill` fails for any reason but the output itself, the snapshot is marked as unfinished, so that a replay
+/// does not take a part of a cluster for all of it.
 fn print(form: Output, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
     let mut failure = Ok(());
     terminal::print(|out| {
         let mut writer = Writer { out, form, is_empty: true };
-        match fill(&mut writer).map_err(anyhow::Error::downcast::<io::Error>) {
-            Ok(()) => writer.finish(),
-            Err(Ok(unwritable)) => Err(unwritable),
-            Err(Err(error)) => {
-                failure = Err(error);
-                writer.finish_incomplete()
+        if let Err(error) = fill(&mut writer) {
+            match error.downcast::<io::Error>() {
+                Ok(unwritable) => return Err(unwritable),
+                Err(error) => failure = Err(error),
             }
+            writer.add(&snapshot::unfinished())?;
         }
+        if form == Output::Json { writeln!(out, "\n]}}") } else { Ok(()) }
     })?;
     failure
 }
@@ -96,18 +97,5 @@ impl Writer<'_> {
             }
             Output::Json => write!(self.out, ",\n{object}"),
         }
-    }
-
-    fn finish(self) -> io::Result<()> {
-        match self.form {
-            Output::Yaml => Ok(()),
-            Output::Json => writeln!(self.out, "\n]}}"),
-        }
-    }
-
-    /// Marks the snapshot as unfinished, so that a replay does not take a part of a cluster for all of it.
-    fn finish_incomplete(mut self) -> io::Result<()> {
-        self.add(&snapshot::unfinished())?;
-        self.finish()
     }
 }

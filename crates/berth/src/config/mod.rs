@@ -12,11 +12,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use berth_core::{Config, Profile};
+use berth_core::{Config, Profile, model::LabelSelector};
 use berth_gateway::settings::Defaults;
 
 use self::v1::{Budgets, Deadline, Document};
-pub use self::{rules::RulesFlags, selector::Selector};
+pub use self::{rules::RulesFlags, selector::parse_selector};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -31,8 +31,8 @@ pub struct Flags {
     #[arg(long, value_name = "NAME")]
     scheduler_name: Option<String>,
     /// Bind and evict only on the nodes with these labels, written as for kubectl: 'pool=gpu,zone in (a,b)'
-    #[arg(long, value_name = "SELECTOR")]
-    node_selector: Option<Selector>,
+    #[arg(long, value_name = "SELECTOR", value_parser = parse_selector)]
+    node_selector: Option<LabelSelector>,
     /// Never evict; pods are still taken in order of priority
     #[arg(long)]
     disable_preemption: bool,
@@ -43,7 +43,7 @@ pub struct Flags {
     #[arg(long, value_name = "MODE")]
     disruption_budgets: Option<Budgets>,
     /// Hold a node for a pod or gang that has waited this long for room, or `never` [default: 10m]
-    #[arg(long, value_name = "DURATION")]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| Deadline::try_from(text.to_owned()))]
     reserve_after: Option<Deadline>,
 }
 
@@ -75,9 +75,13 @@ fn only_profile(name: &str) -> Config {
     config
 }
 
-pub fn read(path: &Path) -> Result<Config> {
+fn read(path: &Path) -> Result<Config> {
     let folder = path.parent().unwrap_or(path);
     read_text(path).and_then(|text| parse_in(folder, &text)).with_context(|| path.display().to_string())
+}
+
+pub fn read_or_default(path: Option<&Path>) -> Result<Config> {
+    path.map_or_else(|| Ok(Config::default()), read)
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
@@ -107,13 +111,12 @@ fn document(text: &str) -> Result<Document> {
 /// Relative paths in the text start from `folder`.
 pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     let document = document(text)?;
-
     let mut config = Config::default();
-    let selector = document.node_selector.as_deref().map(str::parse::<Selector>).transpose();
+    let selector = document.node_selector.as_deref().map(parse_selector).transpose();
     set(&mut config.node_selector, selector.map_err(anyhow::Error::msg).context("nodeSelector")?);
-    if let Some(profiles) = document.profiles(folder)? {
+    if let Some(profiles) = document.profiles {
         ensure!(!profiles.is_empty(), "profiles: at least one is needed");
-        config.profiles = profiles;
+        config.profiles = profiles.into_iter().map(|profile| profile.load(folder)).collect::<Result<_>>()?;
     }
     check_names(&config).context("profiles")?;
     Ok(config)
@@ -191,7 +194,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("{HEAD}nodeSelector: pool=gpu,!spot")).unwrap();
         let requirements = |flag: Option<&str>| {
-            let node_selector = flag.map(|text| text.parse().unwrap());
+            let node_selector = flag.map(|text| parse_selector(text).unwrap());
             let flags = Flags { config: Some(file.path().into()), node_selector, ..Flags::default() };
             flags.load().unwrap().node_selector.0.len()
         };

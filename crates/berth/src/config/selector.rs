@@ -1,36 +1,21 @@
 //! A label selector as kubectl's `--selector` takes it.
 
-use std::str::FromStr;
-
 use berth_core::model::{LabelSelector, Operator, Requirement};
 
 const FORMS: &str =
     "expected key, !key, key=value, key!=value, key in (a,b), key notin (a,b), key>1 or key<1";
 
-#[derive(Clone)]
-pub struct Selector(LabelSelector);
-
-impl From<Selector> for LabelSelector {
-    fn from(selector: Selector) -> Self {
-        selector.0
+pub fn parse_selector(text: &str) -> Result<LabelSelector, String> {
+    if text.trim().is_empty() {
+        return Ok(LabelSelector::default());
     }
-}
-
-impl FromStr for Selector {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim().is_empty() {
-            return Ok(Self(LabelSelector::default()));
-        }
-        let mut in_list = false;
-        let parts = text.split(|c| {
-            in_list = c == '(' || (in_list && c != ')');
-            c == ',' && !in_list
-        });
-        let parse = |part| requirement(part).map_err(|problem| format!("in {part:?}: {problem}"));
-        Ok(Self(LabelSelector(parts.map(str::trim).map(parse).collect::<Result<_, _>>()?)))
-    }
+    let mut in_list = false;
+    let parts = text.split(|c| {
+        in_list = c == '(' || (in_list && c != ')');
+        c == ',' && !in_list
+    });
+    let parse = |part| requirement(part).map_err(|problem| format!("in {part:?}: {problem}"));
+    Ok(LabelSelector(parts.map(str::trim).map(parse).collect::<Result<_, _>>()?))
 }
 
 fn requirement(text: &str) -> Result<Requirement, String> {
@@ -102,7 +87,7 @@ mod tests {
     fn selects(text: &str) -> bool {
         let labels = [("pool", "gpu"), ("example.com/cores", "8"), ("role", "")];
         let labels = BTreeMap::from(labels.map(|(key, value)| (key.into(), value.into())));
-        text.parse::<Selector>().unwrap().0.matches(&labels.into())
+        parse_selector(text).unwrap().matches(&labels.into())
     }
 
     #[test]
@@ -140,7 +125,7 @@ mod tests {
             ("a>=1", "\"=1\" is not an integer"),
             ("a=é\u{1b}", "\"é\\u{1b}\" is not a label value"),
         ] {
-            let error = text.parse::<Selector>().err().unwrap();
+            let error = parse_selector(text).err().unwrap();
             assert!(error.ends_with(problem), "{text}: {error}");
         }
     }

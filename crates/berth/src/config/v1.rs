@@ -3,7 +3,6 @@
 use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
-    str::FromStr,
     time::Duration,
 };
 
@@ -20,25 +19,13 @@ use super::{rules::read_rules, set};
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Document {
-    api_version: Version,
-    kind: Kind,
+    #[serde(rename = "apiVersion")]
+    _api_version: Version,
+    #[serde(rename = "kind")]
+    _kind: Kind,
     pub node_selector: Option<String>,
-    profiles: Option<Vec<WrittenProfile>>,
+    pub profiles: Option<Vec<WrittenProfile>>,
     pub gateway: Option<Defaults>,
-}
-
-impl Document {
-    /// Relative paths start from `folder`.
-    pub fn profiles(self, folder: &Path) -> Result<Option<Vec<Profile>>> {
-        let Self { api_version: Version::V1, kind: Kind::Configuration, profiles, .. } = self;
-        let load = |mut written: WrittenProfile| {
-            let request_rules = written.request_rules.take().map(|rules| rules.load(folder)).transpose();
-            let request_rules =
-                request_rules.with_context(|| format!("profile {:?}", written.scheduler_name))?;
-            Ok(Profile { request_rules, ..written.into() })
-        };
-        profiles.map(|profiles| profiles.into_iter().map(load).collect()).transpose()
-    }
 }
 
 #[derive(Deserialize)]
@@ -54,7 +41,7 @@ enum Kind {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct WrittenProfile {
+pub struct WrittenProfile {
     scheduler_name: String,
     placement: Option<Placement>,
     fillers_below: Option<i32>,
@@ -69,17 +56,6 @@ struct WrittenProfile {
 struct WrittenRequestRules {
     bursting: Option<bool>,
     rules: Option<PathBuf>,
-}
-
-impl WrittenRequestRules {
-    fn load(self, folder: &Path) -> Result<RequestRules> {
-        let mut rules = RequestRules::default();
-        set(&mut rules.bursting, self.bursting);
-        if let Some(path) = self.rules.map(|path| folder.join(path)) {
-            rules.tables = Some(read_rules(&path).context("requestRules.rules")?.into());
-        }
-        Ok(rules)
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -97,15 +73,25 @@ struct WrittenPreemption {
     fence_timeout: Option<Span>,
 }
 
-impl From<WrittenProfile> for Profile {
-    fn from(written: WrittenProfile) -> Self {
-        let mut profile = Profile::named(&written.scheduler_name);
-        set(&mut profile.placement, written.placement);
-        set(&mut profile.fillers_below, written.fillers_below);
-        set(&mut profile.reserve_after, written.reserve_after);
-        set(&mut profile.gang_timeout, written.gang_timeout);
+impl WrittenProfile {
+    /// Relative paths start from `folder`.
+    pub fn load(self, folder: &Path) -> Result<Profile> {
+        let mut profile = Profile::named(&self.scheduler_name);
+        set(&mut profile.placement, self.placement);
+        set(&mut profile.fillers_below, self.fillers_below);
+        set(&mut profile.reserve_after, self.reserve_after);
+        set(&mut profile.gang_timeout, self.gang_timeout);
 
-        let (settings, written) = (&mut profile.preemption, written.preemption.unwrap_or_default());
+        if let Some(written) = self.request_rules {
+            let rules = profile.request_rules.insert(RequestRules::default());
+            set(&mut rules.bursting, written.bursting);
+            if let Some(path) = written.rules {
+                let key = format!("profile {:?}: requestRules.rules", self.scheduler_name);
+                rules.tables = Some(read_rules(&folder.join(path)).context(key)?.into());
+            }
+        }
+
+        let (settings, written) = (&mut profile.preemption, self.preemption.unwrap_or_default());
         set(&mut settings.enabled, written.enabled);
         set(&mut settings.strict_budgets, written.disruption_budgets.map(Budgets::is_strict));
         set(&mut settings.stuck_victim_timeout, written.stuck_victim_timeout);
@@ -118,7 +104,7 @@ impl From<WrittenProfile> for Profile {
         if written.fence == Some(false) {
             settings.fence_timeout = None;
         }
-        profile
+        Ok(profile)
     }
 }
 
@@ -166,14 +152,6 @@ impl TryFrom<String> for Deadline {
 
     fn try_from(text: String) -> Result<Self, String> {
         Ok(Self(if text == "never" { None } else { Some(Span::try_from(text)?.0) }))
-    }
-}
-
-impl FromStr for Deadline {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.to_owned().try_into()
     }
 }
 

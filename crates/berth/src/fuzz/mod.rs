@@ -36,7 +36,9 @@ fn fuzz<T: Debug>(cases: u64, make: impl Fn(&mut Mutator) -> T, accepts: impl Fn
     let (mut accepted, mut panicked) = (0, Vec::new());
     for seed in seeds.clone() {
         let case = make(&mut Mutator::new(seed));
-        only.inspect(|_| println!("{case:?}"));
+        if only.is_some() {
+            println!("{case:?}");
+        }
         match catch_unwind(AssertUnwindSafe(|| accepts(&case))) {
             Ok(verdict) => accepted += u64::from(verdict),
             Err(_) => panicked.push(seed),
@@ -73,7 +75,7 @@ fn quantities() {
 #[test]
 fn label_selectors() {
     let make = |it: &mut Mutator| it.text("pool=gpu,zone in (a, b),!spot,example.com/size>4,tier notin (c)");
-    fuzz(3000, make, |text| text.parse::<config::Selector>().is_ok());
+    fuzz(3000, make, |text| config::parse_selector(text).is_ok());
 }
 
 #[test]

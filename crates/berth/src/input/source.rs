@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use berth_kube::{
-    Client,
+    Api,
     listing::{Error, Pages},
 };
 use berth_objects::{
@@ -31,18 +31,18 @@ pub fn read_cluster(flags: &kubeconfig::Flags) -> Result<Live> {
         input.add_object(LIVE_ORIGIN, object);
         Ok(())
     })?;
-    Ok(Live { input, namespace: source.client.default_namespace().to_owned() })
+    Ok(Live { input, namespace: source.api.namespace().to_owned() })
 }
 
 pub struct Source {
-    client: Client,
+    api: Api,
     runtime: Runtime,
 }
 
 impl Source {
     pub fn connect(flags: &kubeconfig::Flags) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { client: runtime.block_on(flags.connect())?, runtime })
+        Ok(Self { api: Api::new(runtime.block_on(flags.connect())?), runtime })
     }
 
     /// Passes `take` a snapshot's header and then each slimmed object. Only one page is held at a time.
@@ -52,8 +52,7 @@ impl Source {
     }
 
     fn read_kind(&self, collection: Collection, take: &mut impl FnMut(Value) -> Result<()>) -> Result<()> {
-        let (mut pages, resource) =
-            (Pages::new(berth_kube::api::Api::new(self.client.clone()), collection), collection.resource());
+        let (mut pages, resource) = (Pages::new(self.api.clone(), collection), collection.resource());
         let progress = Progress::new(&format!("reading {}", collection.plural));
         let failure = loop {
             let page = match self.runtime.block_on(pages.next()) {

@@ -14,8 +14,7 @@ use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
 
 use crate::server::{
-    http,
-    http::{Routes, reply, text},
+    http::{self, reply, text},
     process,
 };
 
@@ -33,31 +32,25 @@ impl Readiness {
 }
 
 pub async fn serve(listener: TcpListener, registry: Registry, readiness: Readiness) {
-    let (plain, endpoints) = (|stream| future::ready(Ok(stream)), Endpoints { registry, readiness });
-    http::serve(listener, plain, endpoints, HEADER_TIMEOUT, future::pending()).await;
+    let no_tls = |stream| future::ready(Ok(stream));
+    let routes = move |request| future::ready(answer(&request, &registry, &readiness));
+    http::serve(listener, no_tls, routes, HEADER_TIMEOUT, future::pending()).await;
 }
 
-struct Endpoints {
-    registry: Registry,
-    readiness: Readiness,
-}
-
-impl Routes for Endpoints {
-    async fn answer(&self, request: Request<Incoming>) -> Response<String> {
-        if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            return text(StatusCode::METHOD_NOT_ALLOWED, "expected GET");
+fn answer(request: &Request<Incoming>, registry: &Registry, readiness: &Readiness) -> Response<String> {
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        return text(StatusCode::METHOD_NOT_ALLOWED, "expected GET");
+    }
+    match request.uri().path() {
+        "/metrics" => match TextEncoder::new().encode_to_string(&registry.gather()) {
+            Ok(page) => reply(StatusCode::OK, TEXT_FORMAT, page + &process::metrics()),
+            Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+        },
+        "/readyz" if !readiness.0.load(Ordering::Relaxed) => {
+            text(StatusCode::SERVICE_UNAVAILABLE, "not in sync with the API server")
         }
-        match request.uri().path() {
-            "/metrics" => match TextEncoder::new().encode_to_string(&self.registry.gather()) {
-                Ok(page) => reply(StatusCode::OK, TEXT_FORMAT, page + &process::metrics()),
-                Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
-            },
-            "/readyz" if !self.readiness.0.load(Ordering::Relaxed) => {
-                text(StatusCode::SERVICE_UNAVAILABLE, "not in sync with the API server")
-            }
-            // The engine runs on this thread, so an answer also shows that the engine is not stuck.
-            "/livez" | "/readyz" => text(StatusCode::OK, "ok"),
-            _ => text(StatusCode::NOT_FOUND, "expected /metrics, /livez or /readyz"),
-        }
+        // The engine runs on this thread, so an answer also shows that the engine is not stuck.
+        "/livez" | "/readyz" => text(StatusCode::OK, "ok"),
+        _ => text(StatusCode::NOT_FOUND, "expected /metrics, /livez or /readyz"),
     }
 }

@@ -1,6 +1,6 @@
 //! The stop signal and the bounded HTTP server of the long-running commands.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use berth_gateway::listener::{self, Permit};
@@ -26,10 +26,6 @@ const MAX_HEADER_BYTES: usize = 32 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub trait Routes: Send + Sync + 'static {
-    fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Response<String>> + Send;
-}
-
 pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
     let listener = TcpListener::bind(address).await;
     listener.with_context(|| format!("cannot listen on {address} (choose another --listen)"))
@@ -46,36 +42,36 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
 }
 
 /// Serves until `stop`, and then lets open requests finish. `header_timeout` also closes idle connections.
-pub async fn serve<H, S>(
+pub async fn serve<H, S, A>(
     listener: TcpListener,
     handshake: impl Fn(TcpStream) -> H,
-    routes: impl Routes,
+    answer: impl Fn(Request<Incoming>) -> A + Clone + Send + Sync + 'static,
     header_timeout: Duration,
     stop: impl Future<Output = ()>,
 ) where
     H: Future<Output = io::Result<S>> + Send + 'static,
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    A: Future<Output = Response<String>> + Send + 'static,
 {
-    let routes = Arc::new(routes);
     let stop = async {
         stop.await;
         info!("stopping");
     };
     let spawn = move |stream, _, permit| {
-        let connection = serve_connection(handshake(stream), routes.clone(), header_timeout, permit);
+        let connection = serve_connection(handshake(stream), answer.clone(), header_timeout, permit);
         tokio::spawn(async { connection.await.inspect_err(|error| debug!(%error, "a connection failed")) });
     };
     listener::accept(listener, MAX_CONNECTIONS, stop, DRAIN_TIMEOUT, spawn).await;
 }
 
-async fn serve_connection(
+async fn serve_connection<A: Future<Output = Response<String>>>(
     handshake: impl Future<Output = io::Result<impl AsyncRead + AsyncWrite + Unpin>>,
-    routes: Arc<impl Routes>,
+    answer: impl Fn(Request<Incoming>) -> A,
     header_timeout: Duration,
     permit: Permit,
 ) -> Result<()> {
     let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
-    let service = service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request).await) });
+    let service = service_fn(|request| async { Ok::<_, Infallible>(answer(request).await) });
     let mut connection = std::pin::pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

@@ -110,8 +110,7 @@ pub fn run(args: Args) -> Result<Exit> {
 }
 
 async fn cycle(args: &Args, rules: Rules) -> Result<Exit> {
-    let read = |path: &PathBuf| config::read(path).with_context(|| path.display().to_string());
-    let config = args.config.as_ref().map(read).transpose()?.unwrap_or_default();
+    let config = config::read_or_default(args.config.as_deref())?;
     let api = Api::new(args.kubeconfig.connect().await?);
     let (cycle, mut lines) = (Cycle::new(&api, &args.selector, config), Lines::new());
     if args.plan {
@@ -134,10 +133,8 @@ async fn cycle(args: &Args, rules: Rules) -> Result<Exit> {
     drop(lines);
     match nodes {
         Ok(nodes) => {
-            let text = vec![format!(
-                "The cycle is done, and the pool has {}.",
-                terminal::count(nodes.len(), "node")
-            )];
+            let size = terminal::count(nodes.len(), "node");
+            let text = vec![format!("The cycle is done, and the pool has {size}.")];
             args.report(&json!({"result": "done", "nodes": nodes}), text).map(|()| Exit::Success)
         }
         Err(error) => args.fail(error),
@@ -148,7 +145,7 @@ impl Args {
     fn rules(&self) -> Result<Rules> {
         // An unset shell variable must not select every node.
         ensure!(!self.selector.trim().is_empty(), "--selector: expected the labels of a pool");
-        self.selector.parse::<config::Selector>().map_err(Error::msg).context("--selector")?;
+        config::parse_selector(&self.selector).map_err(Error::msg).context("--selector")?;
         ensure!(
             !(self.cluster_api && self.mode == Mode::Reimage),
             "Cluster API cannot re-image a Machine; use --mode replace, or a --hook"

@@ -17,16 +17,12 @@ pub fn plan(plan: &Plan) -> Vec<String> {
         plan.max_unavailable
     )];
     for (number, wave) in (1..).zip(&plan.waves) {
-        let added = if wave.added.is_empty() {
-            String::new()
-        } else {
-            format!("add {}, then ", wave.added.join(", "))
-        };
+        let added = wave.added.join(", ");
+        let added = if added.is_empty() { added } else { format!("add {added}, then ") };
         lines.extend([String::new(), format!("Wave {number}: {added}drain {}", wave.drained.join(", "))]);
-        let describe = |Move { pod, from, to }: &Move| {
-            format!("  {pod}: {from} -> {}", to.as_deref().unwrap_or("(not running again)"))
-        };
-        lines.extend(wave.moves.iter().map(describe));
+        for Move { pod, from, to } in &wave.moves {
+            lines.push(format!("  {pod}: {from} -> {}", to.as_deref().unwrap_or("(not running again)")));
+        }
     }
     let moves = plan.waves.iter().map(|wave| wave.moves.len()).sum();
     lines.extend([
@@ -56,16 +52,12 @@ pub fn aborted(aborted: &Aborted) -> Vec<String> {
     if !aborted.had_record && aborted.unmarked.is_empty() {
         return vec!["No cycle is under way on this pool.".into()];
     }
-    let mut lines = vec![format!(
-        "The cycle is aborted, and its marks are off {}.",
-        count(aborted.unmarked.len(), "node")
-    )];
+    let unmarked = count(aborted.unmarked.len(), "node");
+    let mut lines = vec![format!("The cycle is aborted, and its marks are off {unmarked}.")];
     if aborted.extra_nodes != 0 {
         let side = if aborted.extra_nodes > 0 { "above" } else { "below" };
-        lines.push(format!(
-            "The pool is left {} {side} its size.",
-            count(aborted.extra_nodes.unsigned_abs(), "node")
-        ));
+        let extra = count(aborted.extra_nodes.unsigned_abs(), "node");
+        lines.push(format!("The pool is left {extra} {side} its size."));
     }
     let handed_over = |node| format!("Node {node} was handed to the provider, which may still take it down.");
     lines.extend(aborted.with_provider.iter().map(handed_over));

@@ -10,7 +10,7 @@ use berth_objects::manifest::{Keep, Packed};
 use berth_requests::{BUILTIN, Rules};
 use serde::Serialize;
 
-use self::report::Report;
+use self::report::{Outcome, Report};
 use crate::{config::RulesFlags, exit::Exit, input::files, output::terminal};
 
 const EXAMPLES: &str = "Examples:
@@ -74,7 +74,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     // Empty input is an error, since it may come from a command that failed earlier in a pipe.
     anyhow::ensure!(!objects.is_empty(), "found no Kubernetes objects");
     if args.output != Output::Text {
-        report.refusals().for_each(|refusal| terminal::complain(&refusal));
+        for Outcome { file, object, refusals, .. } in &report.workloads {
+            for message in refusals {
+                terminal::complain(&format_args!("{file}: {object}: refused: {message}"));
+            }
+        }
     }
     terminal::print(|out| match args.output {
         Output::Text => table::write(out, &report),

@@ -52,12 +52,6 @@ impl Report {
         (objects, report)
     }
 
-    pub fn refusals(&self) -> impl Iterator<Item = String> {
-        self.workloads.iter().flat_map(|Outcome { file, object, refusals, .. }| {
-            refusals.iter().map(move |message| format!("{file}: {object}: refused: {message}"))
-        })
-    }
-
     fn record(&mut self, source: &Source, object: &Value, result: Result<Vec<Change>, Refusal>) {
         let (tally, changes, refusals) = match result {
             Err(refusal) if refusal.malformed => return self.problems.push(source.problem(object, refusal)),
@@ -75,7 +69,7 @@ impl Report {
 /// A custom resource may have the name of a built-in kind, such as `Job`, and a different schema.
 fn template_pointer(object: &Value) -> Option<&'static str> {
     let is_custom = raw::text(&object["apiVersion"]).contains('.');
-    berth_requests::template_pointer(raw::kind(object)).filter(|_| !is_custom)
+    if is_custom { None } else { berth_requests::template_pointer(raw::kind(object)) }
 }
 
 fn workload(object: &Value) -> Workload<'_> {

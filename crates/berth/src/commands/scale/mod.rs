@@ -1,17 +1,18 @@
 //! `berth scale`: sets or shows how the gateway scales one Deployment.
 //!
-//! `change` works out the annotations, `api` reads and writes them, and `report` shows the result.
+//! `change` works out the annotations, and `report` shows the result. Calls use the user's own credentials.
 
-mod api;
 mod change;
 mod report;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use berth_gateway::{deployment::Deployment, objects, settings::Defaults};
+use berth_kube::{Api, api::parse, listing};
+use serde::Deserialize;
 
-use self::{api::Target, change::Change, report::Report};
+use self::{change::Change, report::Report};
 use crate::{
     config,
     exit::Exit,
@@ -21,6 +22,7 @@ use crate::{
 
 /// Controllers write to a busy Deployment too, so a conflict is no reason to give up at once.
 const TRIES: usize = 5;
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 const EXAMPLES: &str = "Examples:
   berth scale llm --scale-min 0 --scale-max 4 --concurrency-limit 8
@@ -60,10 +62,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let defaults = config::gateway(args.config.as_deref())?;
     let report = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let client = args.cluster.connect().await?;
-        let target = Target::new(&berth_kube::Api::new(client), args.namespace.as_deref(), &args.name);
-        let deployment = apply(&target, &args.change, &defaults).await.with_context(|| target.to_string())?;
-        let autoscaler = target.autoscaler().await.unwrap_or_else(|error| {
+        let api = Api::new(args.cluster.connect().await?).with_timeout(TIMEOUT);
+        let (namespace, name) = (args.namespace.as_deref().unwrap_or(api.namespace()), &args.name);
+        let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}");
+        let deployment = apply(&api, &path, &args.change, &defaults).await;
+        let deployment = deployment.with_context(|| format!("Deployment {namespace}/{name}"))?;
+        let autoscaler = autoscaler(&api, namespace, name).await.unwrap_or_else(|error| {
             terminal::warn(&format_args!("cannot tell whether an HPA scales it: {error:#}"));
             None
         });
@@ -73,23 +77,32 @@ pub fn run(args: Args) -> Result<Exit> {
         Output::Text => report.write(out),
         Output::Json => terminal::write_json(out, &report),
     })?;
-    Ok(if report.is_in_force() { Exit::Success } else { Exit::Failure })
+    Ok(Exit::failure_if(!report.is_in_force()))
 }
 
 /// Makes the change, if there is one, and returns the Deployment as it is afterwards.
-async fn apply(target: &Target, change: &Change, defaults: &Defaults) -> Result<objects::Deployment> {
+async fn apply(api: &Api, path: &str, change: &Change, defaults: &Defaults) -> Result<objects::Deployment> {
     for _ in 0..TRIES {
-        let deployment = target.get().await?;
+        let deployment = parse(&api.read(path).await?)?;
         ensure!(
             !Deployment::read(&deployment, defaults).is_owned_by_knative,
             "a Knative Revision owns it, and Knative scales it; use `kn service update`"
         );
         let Some(patch) = change.patch(&deployment, defaults)? else { return Ok(deployment) };
-        if let Some(patched) = target.patch(&patch).await? {
-            return Ok(patched);
+        match api.merge_patch(&format!("{path}?fieldManager=berth-scale"), &patch).await {
+            Err(error) if error.is_conflict() => {}
+            reply => return Ok(parse(&reply?)?),
         }
     }
     bail!("something else changed it {TRIES} times in a row, so nothing was written; try again")
+}
+
+/// The name of an HPA that scales the Deployment.
+async fn autoscaler(api: &Api, namespace: &str, deployment: &str) -> Result<Option<String>> {
+    let path = format!("/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers");
+    let all = listing::list(api, &path, listing::Selector::All).await?;
+    let mut all = all.iter().filter_map(|it| objects::HorizontalPodAutoscaler::deserialize(it).ok());
+    Ok(all.find(|it| it.deployment().is_some_and(|name| name == deployment)).map(|it| it.metadata.name))
 }
 
 fn deployment_name(text: &str) -> Result<String> {

@@ -67,11 +67,7 @@ struct Setting {
 }
 
 impl Report {
-    pub fn new(
-        object: &objects::Deployment,
-        horizontal_pod_autoscaler: Option<String>,
-        defaults: &Defaults,
-    ) -> Self {
+    pub fn new(object: &objects::Deployment, autoscaler: Option<String>, defaults: &Defaults) -> Self {
         let deployment = Deployment::read(object, defaults);
         let outcome = deployment.is_served.then_some(deployment.settings.as_ref());
         let settings = outcome.and_then(Result::ok);
@@ -82,7 +78,7 @@ impl Report {
             replicas: deployment.replicas,
             ready_replicas: object.status.ready_replicas,
             hosts: if deployment.is_served { hosts.collect() } else { Vec::new() },
-            horizontal_pod_autoscaler,
+            horizontal_pod_autoscaler: autoscaler,
             class: settings.and_then(|settings| settings.foreign_class.clone()),
             invalid: outcome.and_then(Result::err).cloned(),
             goal_per_replica: settings.map(Settings::target),

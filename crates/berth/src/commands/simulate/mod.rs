@@ -73,13 +73,10 @@ pub struct Args {
 }
 
 /// `--html a.yaml b.yaml` is an easy slip, and would overwrite a manifest.
-fn page_path(text: &str) -> Result<PathBuf, &'static str> {
+fn page_path(text: &str) -> anyhow::Result<PathBuf> {
     let is_manifest = [".yaml", ".yml", ".json"].iter().any(|end| text.to_ascii_lowercase().ends_with(end));
-    if is_manifest {
-        Err("expected the name of the page to write, such as report.html")
-    } else {
-        Ok(text.into())
-    }
+    anyhow::ensure!(!is_manifest, "expected the name of the page to write, such as report.html");
+    Ok(text.into())
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -119,7 +116,7 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
             // The pods that are pending now came before the change.
             cluster.settle();
         }
-        recorder.note_who_waits(&cluster);
+        recorder.remember_waiting_pods(&cluster);
     }
     if let Some(change) = change {
         problems.extend(cluster.apply(change).into_iter().inspect(terminal::complain));

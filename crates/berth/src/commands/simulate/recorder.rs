@@ -10,7 +10,7 @@ use berth_core::{
     Config, EngineEvent,
     model::{Kind, Name, Object, Pod, Resources},
     plugins::gpu,
-    protocol::EvictionReason,
+    protocol::{Eviction, EvictionReason, PodRef},
     snapshot::NodeState,
 };
 use berth_objects::{manifest::Problem, raw};
@@ -28,10 +28,7 @@ pub struct Recorder {
     already_waiting: HashSet<Name>,
     /// The node that each pod was last nominated to, by UID.
     nominations: HashMap<String, String>,
-    summary: Summary,
-    charged: Vec<Charged>,
-    steps: Vec<Step>,
-    problems: Vec<Problem>,
+    report: Report,
 }
 
 impl Recorder {
@@ -42,20 +39,19 @@ impl Recorder {
             config.profile(&pod.shape.scheduler_name).is_some_and(|it| it.request_rules.is_some())
         };
         let ruled = pods(cluster).filter(has_rules).filter_map(|pod| cluster.pod(&pod.key.to_string()));
+        let summary = Summary { running, pending: pending(cluster).count(), ..Summary::default() };
+        let charged = ruled.filter_map(|pod| charged(cluster, &pod)).collect();
         Self {
             start: cluster.store.now(),
             nodes: cluster.snapshot().nodes().map(node_use).map(|node| (node.name.clone(), node)).collect(),
             already_waiting: HashSet::new(),
             nominations: HashMap::new(),
-            summary: Summary { running, pending: pending(cluster).count(), ..Summary::default() },
-            charged: ruled.filter_map(|pod| charged(cluster, &pod)).collect(),
-            steps: Vec::new(),
-            problems: Vec::new(),
+            report: Report { summary, charged, ..Report::default() },
         }
     }
 
-    /// Notes the pods that a scheduler has given up on so far, which no later change is to blame for.
-    pub fn note_who_waits(&mut self, cluster: &Cluster) {
+    /// Remembers the pods that a scheduler has given up on so far, which no later change is to blame for.
+    pub fn remember_waiting_pods(&mut self, cluster: &Cluster) {
         let is_stuck = |pod: &&Pod| {
             pod.gated || (pod.status.condition.is_some() && pod.status.nominated_node_name.is_none())
         };
@@ -70,11 +66,9 @@ impl Recorder {
                 _ => None,
             })
             .collect();
-        let find = |pod: &berth_core::protocol::PodRef| {
-            departed
-                .get(pod.uid.as_str())
-                .map(|&pod| pod.clone())
-                .or_else(|| cluster.pod(&pod.key.to_string()))
+        let find = |pod: &PodRef| {
+            let departed = departed.get(pod.uid.as_str()).map(|&pod| pod.clone());
+            departed.or_else(|| cluster.pod(&pod.key.to_string()))
         };
         for (time, entry) in &cluster.log {
             for (pod, event) in self.events(cluster, entry, &find).unwrap_or_default() {
@@ -87,20 +81,14 @@ impl Recorder {
             let pod = cluster.pod(&pod.key.to_string())?;
             Some(Waiting { pod: (&*pod).into(), reason: reason(&pod), already_waiting })
         };
-        let mut waiting: Vec<_> = pending(cluster).filter_map(wait).collect();
-        waiting.sort_by(|a, b| a.pod.pod.cmp(&b.pod.pod));
-        self.charged.sort_by(|a, b| a.pod.cmp(&b.pod));
-        let already_waiting = waiting.iter().filter(|it| it.already_waiting).count();
-        Report {
-            summary: Summary { waiting: waiting.len(), already_waiting, ..self.summary },
-            charged: self.charged,
-            steps: self.steps,
-            waiting,
-            nodes: cluster.snapshot().nodes().map(node_use).collect(),
-            lost_nodes: Vec::new(),
-            problems: self.problems,
-            skipped: Vec::new(),
-        }
+        let mut report = self.report;
+        report.waiting = pending(cluster).filter_map(wait).collect();
+        report.waiting.sort_by(|a, b| a.pod.pod.cmp(&b.pod.pod));
+        report.charged.sort_by(|a, b| a.pod.cmp(&b.pod));
+        report.summary.waiting = report.waiting.len();
+        report.summary.already_waiting = report.waiting.iter().filter(|it| it.already_waiting).count();
+        report.nodes = cluster.snapshot().nodes().map(node_use).collect();
+        report
     }
 
     /// What the report tells of a log entry, each event with the pod that it concerns.
@@ -108,7 +96,7 @@ impl Recorder {
         &mut self,
         cluster: &Cluster,
         entry: &Entry,
-        find: &impl Fn(&berth_core::protocol::PodRef) -> Option<Arc<Value>>,
+        find: &impl Fn(&PodRef) -> Option<Arc<Value>>,
     ) -> Option<Vec<(Arc<Value>, Event)>> {
         let node_of = |pod| raw::node_name(pod).map(str::to_owned);
         let event = match entry {
@@ -124,7 +112,7 @@ impl Recorder {
                 return nominees.iter().map(nominate).collect();
             }
             Entry::Engine(EngineEvent::Evicted(eviction)) => {
-                let berth_core::protocol::Eviction { victim, preemptor, node, why, reason, .. } = &**eviction;
+                let Eviction { victim, preemptor, node, why, reason, .. } = &**eviction;
                 let (victim, preemptor) = (find(victim)?, preemptor.key.to_string());
                 let grace_seconds = raw::grace_seconds(&victim);
                 let (node, why, disbanding) =
@@ -133,7 +121,7 @@ impl Recorder {
             }
             Entry::Engine(_) => return None,
             Entry::EvictionLoop { pod, evictions } => {
-                self.problems.push(Problem {
+                self.report.problems.push(Problem {
                     file: "simulation".into(),
                     line: None,
                     object: Some(format!("Pod {}", raw::key(pod))),
@@ -155,8 +143,8 @@ impl Recorder {
                 Event::Deleted { node: node_of(pod), grace_seconds: raw::grace_seconds(pod), why },
             ),
             Entry::Created { pod, replaces } => {
-                self.charged.extend(charged(cluster, pod));
-                self.summary.pending += usize::from(replaces.is_none() && raw::is_pending(pod));
+                self.report.charged.extend(charged(cluster, pod));
+                self.report.summary.pending += usize::from(replaces.is_none() && raw::is_pending(pod));
                 (pod.clone(), Event::Recreated { replaces: replaces.clone()? })
             }
         };
@@ -164,30 +152,30 @@ impl Recorder {
     }
 
     fn record(&mut self, cluster: &Cluster, time: Timestamp, pod: &Value, event: Event) {
-        match &event {
-            Event::Placed { node } => {
-                self.summary.placed += 1;
-                self.charge(node, requested(cluster, pod), 1);
+        if let Event::Placed { node } | Event::Left { node } = &event
+            && let Some(node) = self.nodes.get_mut(node)
+        {
+            for (resource, amount) in requested(cluster, pod) {
+                let change = if matches!(event, Event::Left { .. }) { -amount } else { amount };
+                *node.requested.entry(resource).or_default() += change;
             }
-            Event::Left { node } => self.charge(node, requested(cluster, pod), -1),
+        }
+        match &event {
+            Event::Placed { .. } => self.report.summary.placed += 1,
             // A plan that is made again names the same nodes again.
             Event::Nominated { node, .. } if self.nominations.get(raw::uid(pod)) == Some(node) => return,
             Event::Nominated { node, .. } => {
                 _ = self.nominations.insert(raw::uid(pod).to_owned(), node.clone())
             }
-            Event::Evicted { .. } => self.summary.evicted += 1,
-            Event::Lost { returns: false, .. } => self.summary.lost += 1,
+            Event::Evicted { .. } => self.report.summary.evicted += 1,
+            Event::Lost { returns: false, .. } => self.report.summary.lost += 1,
             _ => {}
         }
-        self.steps.push(Step { second: time.duration_since(self.start).as_secs(), pod: pod.into(), event });
-    }
-
-    /// `sign` is 1 for a pod that comes, and -1 for one that goes.
-    fn charge(&mut self, node: &str, requests: Amounts, sign: i128) {
-        let Some(node) = self.nodes.get_mut(node) else { return };
-        for (resource, amount) in requests {
-            *node.requested.entry(resource).or_default() += sign * amount;
-        }
+        self.report.steps.push(Step {
+            second: time.duration_since(self.start).as_secs(),
+            pod: pod.into(),
+            event,
+        });
     }
 
     /// By how much the node's free room falls short of the requests.
@@ -231,9 +219,10 @@ fn amounts(resources: &Resources) -> Amounts {
 }
 
 fn node_use(state: &NodeState) -> NodeUse {
+    let model = if state.has_gpus() { gpu::model(&state.node.labels) } else { None };
     NodeUse {
         name: state.node.name.to_string(),
-        gpu_model: gpu::model(&state.node.labels).filter(|_| state.has_gpus()).map(ToString::to_string),
+        gpu_model: model.map(ToString::to_string),
         requested: amounts(&state.requested),
         allocatable: amounts(&state.node.allocatable),
     }

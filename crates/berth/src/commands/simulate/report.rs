@@ -11,14 +11,14 @@ use crate::output::terminal::count;
 /// By resource name: millicores of CPU, and bytes or units of any other resource.
 pub type Amounts = BTreeMap<String, i128>;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     pub summary: Summary,
     pub charged: Vec<Charged>,
     pub steps: Vec<Step>,
     pub waiting: Vec<Waiting>,
     pub nodes: Vec<NodeUse>,
-    #[serde(rename = "lostNodes")]
     pub lost_nodes: Vec<String>,
     /// What was wrong with the input.
     pub problems: Vec<Problem>,
@@ -27,20 +27,20 @@ pub struct Report {
 }
 
 impl Report {
-    /// What `--check` objects to: a count of pods and the first of them, for each fate.
+    /// What `--check` objects to: a count of pods and the first of them, for each outcome.
     pub fn objections(&self) -> Vec<String> {
         let pods =
             |is: fn(&Event) -> bool| self.steps.iter().filter(|it| is(&it.event)).map(|it| &it.pod).collect();
-        let fates: [(&str, Vec<&PodRef>); 3] = [
+        let outcomes: [(&str, Vec<&PodRef>); 3] = [
             ("wait", self.waiting.iter().filter(|it| !it.already_waiting).map(|it| &it.pod).collect()),
             ("be evicted", pods(|event| matches!(event, Event::Evicted { .. }))),
             ("be lost", pods(|event| matches!(event, Event::Lost { returns: false, .. }))),
         ];
-        let tell = |(fate, pods): &(&str, Vec<&PodRef>)| {
+        let tell = |(outcome, pods): &(&str, Vec<&PodRef>)| {
             let more = if pods.len() > 1 { ", …" } else { "" };
-            Some(format!("{} would {fate} ({}{more})", count(pods.len(), "pod"), pods.first()?.pod))
+            Some(format!("{} would {outcome} ({}{more})", count(pods.len(), "pod"), pods.first()?.pod))
         };
-        fates.iter().filter_map(tell).collect()
+        outcomes.iter().filter_map(tell).collect()
     }
 }
 
@@ -136,7 +136,7 @@ pub struct Waiting {
     pub already_waiting: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct NodeUse {
     pub name: String,
     #[serde(rename = "gpuModel", skip_serializing_if = "Option::is_none")]

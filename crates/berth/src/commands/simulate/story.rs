@@ -13,7 +13,7 @@ use crate::output::terminal::{Style, count, paint, plain};
 
 const BAR_CELLS: i128 = 10;
 const MAX_STEPS: usize = 60;
-/// Of nodes, of charged pods, and of reasons for waiting.
+/// The most nodes, charged pods or reasons for waiting that are shown.
 const MAX_ROWS: usize = 20;
 const MAX_PODS_PER_REASON: usize = 5;
 
@@ -43,9 +43,9 @@ impl<W: Write> Story<W> {
 
         let summary = &report.summary;
         write!(self.out, "\n{} placed, {} evicted, {} waiting", summary.placed, summary.evicted, now.len())?;
-        for (number, fate) in [(summary.lost, "lost"), (before.len(), "already waiting")] {
+        for (number, outcome) in [(summary.lost, "lost"), (before.len(), "already waiting")] {
             if number > 0 {
-                write!(self.out, ", {number} {fate}")?;
+                write!(self.out, ", {number} {outcome}")?;
             }
         }
         writeln!(self.out)
@@ -73,7 +73,7 @@ impl<W: Write> Story<W> {
         Ok(())
     }
 
-    /// One line for all that happens alike to the pods of one controller. Harm is the last to be cut.
+    /// Writes one line for each kind of event, controller and priority. Evictions and losses are cut last.
     fn digest(&mut self, steps: &[Step]) -> io::Result<()> {
         let told =
             steps.iter().filter(|it| !matches!(it.event, Event::Left { .. } | Event::Recreated { .. }));
@@ -113,19 +113,17 @@ impl<W: Write> Story<W> {
         self.more(groups.len(), MAX_ROWS, "reason")
     }
 
-    /// Of many nodes, those on which something happened, and the sum of all.
+    /// Shows every node of a small cluster. A large one gets its total, and the nodes on which something happened.
     fn nodes(&mut self, Report { nodes, steps, .. }: &Report) -> io::Result<()> {
         if nodes.len() <= MAX_ROWS {
             return self.bars(&nodes.iter().collect::<Vec<_>>());
         }
-        let name = format!("all {}", nodes.len());
-        let mut all = NodeUse { name, gpu_model: None, requested: [].into(), allocatable: [].into() };
-        for node in nodes {
-            for (sum, part) in
-                [(&mut all.requested, &node.requested), (&mut all.allocatable, &node.allocatable)]
-            {
-                part.iter().for_each(|(name, amount)| *sum.entry(name.clone()).or_default() += amount);
-            }
+        let mut all = NodeUse { name: format!("all {}", nodes.len()), ..NodeUse::default() };
+        for (name, amount) in nodes.iter().flat_map(|node| &node.requested) {
+            *all.requested.entry(name.clone()).or_default() += amount;
+        }
+        for (name, amount) in nodes.iter().flat_map(|node| &node.allocatable) {
+            *all.allocatable.entry(name.clone()).or_default() += amount;
         }
         let touched: HashSet<_> = steps.iter().filter_map(|step| step.event.node()).collect();
         let shown: Vec<_> =

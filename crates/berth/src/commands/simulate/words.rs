@@ -32,13 +32,13 @@ pub fn first_few(names: impl ExactSizeIterator<Item = String>) -> String {
     list(names.take(FEW), total)
 }
 
-/// A pod's message runs several sentences together.
+/// Breaks a PodScheduled message into lines for display. Any other scheduler's message stays readable.
 pub fn sentences(reason: &str) -> Vec<String> {
     let reason = reason.replace(". gang ", ".\ngang ").replace(". preemption: ", ".\npreemption: ");
     reason.lines().map(str::to_owned).collect()
 }
 
-/// Whom a victim makes way for, unless it goes because its own gang is disbanded.
+/// Names the preemptor, unless the victim is evicted because only a part of its own gang is running.
 pub fn eviction_cause(preemptor: &str, disbanding: bool) -> String {
     if disbanding { "with its gang".into() } else { format!("for {}", short(preemptor)) }
 }

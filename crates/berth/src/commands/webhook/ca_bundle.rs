@@ -4,9 +4,8 @@
 //! use, so the bundle is a queue: new certificates go last, and the first fall out. A running replica moves its
 //! own to the back before it gets near the front, so only the certificates of stopped replicas fall out.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use berth_kube::{Api, api};
-use serde::Deserialize;
+use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
 use serde_json::json;
 
 /// More replicas than this would take turns to go to the back, for ever.
@@ -40,37 +39,16 @@ impl From<api::Error> for Error {
     }
 }
 
-#[derive(Deserialize)]
-struct Configuration {
-    metadata: api::Metadata,
-    #[serde(default)]
-    webhooks: Vec<Webhook>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Webhook {
-    name: String,
-    client_config: ClientConfig,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ClientConfig {
-    ca_bundle: String,
-}
-
 /// Makes every webhook of the configuration trust a PEM certificate. Returns whether that took a write.
 pub async fn publish(api: &Api, configuration: &str, certificate: &str) -> Result<bool, Error> {
     let path = format!("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/{configuration}");
-    let current: Option<Configuration> = api.get(&path).await?;
-    let Configuration { metadata, webhooks } =
-        current.filter(|it| !it.webhooks.is_empty()).ok_or(Error::Missing)?;
+    let MutatingWebhookConfiguration { metadata, webhooks } = api::parse(&api.read(&path).await?)?;
     let mut changes = Vec::new();
-    for Webhook { name, client_config } in webhooks {
-        let bundle = BASE64_STANDARD.decode(client_config.ca_bundle).unwrap_or_default();
+    for webhook in webhooks.filter(|all| !all.is_empty()).ok_or(Error::Missing)? {
+        let ByteString(bundle) = webhook.client_config.ca_bundle.unwrap_or_default();
         if let Some(bundle) = including(&String::from_utf8_lossy(&bundle), certificate) {
-            changes.push(json!({"name": name, "clientConfig": {"caBundle": BASE64_STANDARD.encode(bundle)}}));
+            changes
+                .push(json!({"name": webhook.name, "clientConfig": {"caBundle": ByteString(bundle.into())}}));
         }
     }
     if changes.is_empty() {

@@ -1,19 +1,19 @@
 //! `berth webhook`: the request rules at admission.
 
 mod ca_bundle;
-mod profiles;
 mod review;
 mod routes;
 mod tls;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use berth_kube::Api;
 use tokio::sync::watch;
 
 pub use self::review::Reviewer;
 use self::{routes::Routes, tls::Identity};
-use crate::{exit::Exit, input::kubeconfig, output::logging, server::http};
+use crate::{config, exit::Exit, input::kubeconfig, output::logging, server::http};
 
 /// This also closes idle connections, so it is longer than the API server's own 90 seconds. The API server
 /// does not repeat a request that it sent just as the webhook closed the connection.
@@ -44,14 +44,19 @@ pub struct Args {
     dns_name: Vec<String>,
     #[command(flatten)]
     cluster: kubeconfig::Flags,
-    #[command(flatten)]
-    profiles: profiles::Flags,
+    /// The configuration file of `berth run`; flags override it [default: rules for berth-autopilot]
+    #[arg(long, value_name = "FILE", help_heading = "Rules")]
+    config: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Rules")]
+    rules: config::RulesFlags,
     #[command(flatten)]
     logging: logging::Flags,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let reviewer = Reviewer::new(&args.profiles.load()?)?;
+    let mut config = config::read_or_default(args.config.as_deref())?;
+    args.rules.apply(config.profiles.iter_mut().filter_map(|profile| profile.request_rules.as_mut()))?;
+    let reviewer = Reviewer::new(&config)?;
     args.logging.install();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(&args, reviewer))?;
     Ok(Exit::Success)
@@ -67,7 +72,9 @@ async fn serve(args: &Args, reviewer: Reviewer) -> Result<()> {
     let (version, profiles) = (env!("CARGO_PKG_VERSION"), reviewer.scheduler_names().join(","));
     tracing::info!(version, profiles, listen = %listener.local_addr()?, "starting");
     let handshake = |stream| identity.borrow().acceptor.accept(stream);
-    http::serve(listener, handshake, Routes::new(reviewer, identity.clone()), HEADER_TIMEOUT, stop).await;
+    let routes = Arc::new(Routes::new(reviewer, identity.clone()));
+    http::serve(listener, handshake, move |request| routes.clone().answer(request), HEADER_TIMEOUT, stop)
+        .await;
     Ok(())
 }
 
@@ -75,7 +82,7 @@ async fn identity(args: &Args) -> Result<watch::Receiver<Identity>> {
     match (&args.tls_cert, &args.tls_key, &args.webhook_configuration) {
         (Some(certificate), Some(key), _) => tls::from_files(certificate.clone(), key.clone()),
         (.., Some(name)) => {
-            tls::self_signed(&args.dns_name, args.cluster.connect().await?, name.clone()).await
+            tls::self_signed(&args.dns_name, Api::new(args.cluster.connect().await?), name.clone()).await
         }
         _ => anyhow::bail!("pass --tls-cert and --tls-key, or --webhook-configuration and --dns-name"),
     }

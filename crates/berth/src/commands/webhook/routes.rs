@@ -1,6 +1,6 @@
 //! `/mutate`, `/livez` and `/readyz`.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{
@@ -13,10 +13,7 @@ use tokio::{
 };
 
 use super::{review::Reviewer, tls::Identity};
-use crate::server::{
-    http,
-    http::{reply, text},
-};
+use crate::server::http::{reply, text};
 
 /// The API server takes objects of up to 3 MiB, and wraps them in a review.
 const MAX_BODY_BYTES: u32 = 4 << 20;
@@ -51,10 +48,8 @@ impl Routes {
             Err(error) => text(StatusCode::BAD_REQUEST, &format!("not an AdmissionReview: {error}")),
         }
     }
-}
 
-impl http::Routes for Routes {
-    async fn answer(&self, request: Request<Incoming>) -> Response<String> {
+    pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<String> {
         match (request.method(), request.uri().path()) {
             (&Method::POST, "/mutate") => timeout(BODY_TIMEOUT, self.mutate(request.into_body()))
                 .await

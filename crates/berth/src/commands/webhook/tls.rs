@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use berth_kube::{Api, Client};
+use berth_kube::Api;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
@@ -45,10 +45,10 @@ pub fn from_files(certificate: PathBuf, key: PathBuf) -> Result<watch::Receiver<
         Ok(())
     };
     tokio::spawn(async move {
-        let mut failures = FailureLog::new("keeping the old certificate");
+        let mut last_error = None;
         loop {
             sleep(INTERVAL).await;
-            failures.report(reload());
+            warn_once(reload(), &mut last_error, "keeping the old certificate");
         }
     });
     Ok(receiver)
@@ -57,7 +57,7 @@ pub fn from_files(certificate: PathBuf, key: PathBuf) -> Result<watch::Receiver<
 /// Makes a certificate and keeps it in the caBundle. It is never renewed, since its key ends with this process.
 pub async fn self_signed(
     names: &[String],
-    client: Client,
+    api: Api,
     configuration: String,
 ) -> Result<watch::Receiver<Identity>> {
     for name in names {
@@ -71,19 +71,19 @@ pub async fn self_signed(
     let (sender, receiver) = watch::channel(Identity { acceptor: pair.acceptor()?, published: false });
     let subject = format!("MutatingWebhookConfiguration {configuration:?}");
 
-    let api = Api::new(client);
     // Only a denial is final. The configuration is often applied after the Deployment.
     let mut outcome = ca_bundle::publish(&api, &configuration, &pair.certificate).await;
     ensure!(outcome != Err(ca_bundle::Error::Denied), "{subject}: {}", ca_bundle::Error::Denied);
     tokio::spawn(async move {
-        let mut failures = FailureLog::new("cannot publish the certificate");
+        let mut last_error = None;
         loop {
             sender.send_modify(|identity| identity.published |= outcome.is_ok());
             if outcome == Ok(true) {
                 info!(configuration, "published the certificate");
             }
             if outcome != Err(ca_bundle::Error::Conflict) {
-                failures.report(outcome.map(drop).context(subject.clone()));
+                let result = outcome.map(drop).context(subject.clone());
+                warn_once(result, &mut last_error, "cannot publish the certificate");
             }
             sleep(INTERVAL).await;
             outcome = ca_bundle::publish(&api, &configuration, &pair.certificate).await;
@@ -129,21 +129,10 @@ impl Pair {
 }
 
 /// Logs a failure once, however often it repeats.
-struct FailureLog {
-    consequence: &'static str,
-    last: Option<String>,
-}
-
-impl FailureLog {
-    fn new(consequence: &'static str) -> Self {
-        Self { consequence, last: None }
+fn warn_once(result: Result<()>, last_error: &mut Option<String>, consequence: &str) {
+    let error = result.err().map(|error| format!("{error:#}"));
+    if error.is_some() && error != *last_error {
+        warn!(error, "{consequence}");
     }
-
-    fn report(&mut self, result: Result<()>) {
-        let error = result.err().map(|error| format!("{error:#}"));
-        if error.is_some() && error != self.last {
-            warn!(error, "{}", self.consequence);
-        }
-        self.last = error;
-    }
+    *last_error = error;
 }

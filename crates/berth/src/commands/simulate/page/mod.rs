@@ -18,7 +18,7 @@ use super::{
 use crate::output::terminal::count;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
-/// Of each section.
+/// The most rows that a section shows.
 const MAX_ROWS: usize = 50;
 
 /// The pictures are of the start and of the end.
@@ -59,8 +59,8 @@ fn totals(Report { summary, .. }: &Report) -> Html {
         (summary.already_waiting, "already waiting", ""),
     ];
     (totals.into_iter().filter(|(number, ..)| *number > 0))
-        .map(|(number, fate, class)| {
-            html!(r#"<p class="total"><b class="{}">{}</b>{}</p>"#, class, number, fate)
+        .map(|(number, label, class)| {
+            html!(r#"<p class="total"><b class="{}">{}</b>{}</p>"#, class, number, label)
         })
         .collect()
 }
@@ -76,12 +76,9 @@ fn waiting(title: &str, waiting: &[&Waiting]) -> Html {
     let groups = words::grouped(waiting, |&it| &it.reason);
     let rows = groups.iter().take(MAX_ROWS).map(|group| {
         let pods = words::first_few(group.iter().map(|it| words::pod(&it.pod)));
-        let sentences = words::sentences(&group[0].reason).into_iter();
-        html!(
-            "<p><b>{}</b>{}</p>",
-            pods,
-            sentences.map(|it| html!("<br><small>{}</small>", it)).collect::<Html>()
-        )
+        let sentences = words::sentences(&group[0].reason);
+        let lines: Html = sentences.iter().map(|it| html!("<br><small>{}</small>", it)).collect();
+        html!("<p><b>{}</b>{}</p>", pods, lines)
     });
     let body = html!("{}{}", rows.collect::<Html>(), more(groups.len(), "reason"));
     section(title, (!groups.is_empty()).then_some(body))

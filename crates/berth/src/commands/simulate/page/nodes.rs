@@ -87,12 +87,11 @@ fn header() -> Html {
     html!(r#"<div class="row"><span></span><small>Before</small><small>After</small></div>"#)
 }
 
-fn row(name: &str, note: &str, sides: Html) -> Html {
+fn row(name: &str, size: &str, sides: Html) -> Html {
     html!(
-        r#"<div class="row"><div title="{}"><b>{}</b> <small>{}</small></div>{}</div>"#,
+        r#"<div class="row"><div title="{0}"><b>{0}</b> <small>{1}</small></div>{2}</div>"#,
         name,
-        name,
-        note,
+        size,
         sides
     )
 }
@@ -112,13 +111,13 @@ impl Row<'_> {
             0 => CPU,
             _ => GPUS,
         };
-        let unit = load.model.as_deref().filter(|_| resource == GPUS).unwrap_or(resource);
-        let note = format!("{} {unit}", amount(resource, measure(&load.allocatable, resource)));
+        let unit = if resource == GPUS { load.model.as_deref().unwrap_or(GPUS) } else { resource };
+        let size = format!("{} {unit}", amount(resource, measure(&load.allocatable, resource)));
         let sides = self.loads.iter().zip(["not there yet", "lost"]).map(|(load, absence)| match load {
             Some(load) => bar(load, resource, tiers, per),
             None => html!(r#"<div class="bar absent">{}</div>"#, absence),
         });
-        row(self.name, &note, sides.collect())
+        row(self.name, &size, sides.collect())
     }
 }
 

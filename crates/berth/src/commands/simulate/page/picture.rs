@@ -1,4 +1,4 @@
-//! Who is on which node at one moment.
+//! The pods of each node at one moment.
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
@@ -35,9 +35,7 @@ impl Picture {
             let pods = state.residents.iter().map(|&id| &snapshot.pod(id).pod);
             let mut pods: Vec<_> =
                 pods.map(|pod| Resident { key: pod.key.clone(), shape: pod.shape.clone() }).collect();
-            pods.sort_by(|a, b| {
-                (Reverse(a.shape.priority), &a.key).cmp(&(Reverse(b.shape.priority), &b.key))
-            });
+            pods.sort_by_cached_key(|pod| (Reverse(pod.shape.priority), pod.key.clone()));
             Load {
                 model: gpu::model(&state.node.labels).cloned(),
                 allocatable: state.node.allocatable.clone(),

@@ -34,13 +34,12 @@ pub fn timeline(steps: &[Step], tiers: &Tiers) -> Html {
         let is_wait = matches!(step.event, Event::Nominated { .. });
         let length = end.unwrap_or(tick.saturating_mul(4)).saturating_sub(step.second);
         html!(
-            r#"<div class="row"><b>{}</b><div class="track"><i class="{} {}" style="margin-left:{};width:{}"></i></div><small title="{}">{}</small></div>"#,
+            r#"<div class="row"><b>{}</b><div class="track"><i class="{} {}" style="margin-left:{};width:{}"></i></div><small title="{5}">{5}</small></div>"#,
             short(&step.pod.pod),
             tiers.class(step.pod.priority),
             if is_wait { "wait" } else { "grace" },
             share(step.second),
             share(length),
-            text,
             text
         )
     };
@@ -54,7 +53,7 @@ pub fn timeline(steps: &[Step], tiers: &Tiers) -> Html {
 }
 
 fn spans(steps: &[Step]) -> Vec<Span<'_>> {
-    let heirs: HashMap<_, _> = (steps.iter())
+    let replacements: HashMap<_, _> = (steps.iter())
         .filter_map(|step| match &step.event {
             Event::Recreated { replaces } => Some((replaces, &step.pod.pod)),
             _ => None,
@@ -64,7 +63,7 @@ fn spans(steps: &[Step]) -> Vec<Span<'_>> {
     let (mut placed, mut spans) = (HashMap::<&String, (i64, &String)>::new(), Vec::new());
     for step in steps.iter().rev() {
         let key = &step.pod.pod;
-        let fate = || match heirs.get(key).map(|heir| placed.get(*heir)) {
+        let outcome = || match replacements.get(key).map(|pod| placed.get(*pod)) {
             Some(Some((second, node))) => format!("back on {node} at {second}s"),
             Some(None) => "comes back and waits".into(),
             None => "does not come back".into(),
@@ -82,10 +81,10 @@ fn spans(steps: &[Step]) -> Vec<Span<'_>> {
             },
             Event::Evicted { node, preemptor, grace_seconds, disbanding, .. } => {
                 let cause = eviction_cause(preemptor, *disbanding);
-                let text = format!("evicted from {node} {cause}, {grace_seconds}s to stop; {}", fate());
+                let text = format!("evicted from {node} {cause}, {grace_seconds}s to stop; {}", outcome());
                 (Some(step.second.saturating_add(*grace_seconds.max(&0))), text)
             }
-            Event::Lost { node, .. } => (Some(step.second), format!("lost with {node}; {}", fate())),
+            Event::Lost { node, .. } => (Some(step.second), format!("lost with {node}; {}", outcome())),
             Event::Deleted { node: Some(node), grace_seconds, why } => (
                 Some(step.second.saturating_add(*grace_seconds.max(&0))),
                 format!("deleted from {node}: {why}"),
