@@ -1,6 +1,7 @@
 //! The table of the kinds that berth reads. Watches, permission checks, snapshots and the simulator all go by it.
 //!
-//! Tests fail until the RBAC manifests and `manifest/schema/fields.txt` cover a new row.
+//! A new kind is one row. Tests then fail until `manifest/schema/fields.txt` keeps every field that its decoder
+//! reads, and until the ClusterRoles of the chart, the shadow and the cycle allow it (`tests/rbac.rs`).
 
 use berth_core::model::{Kind, LabelSelector, Labels};
 

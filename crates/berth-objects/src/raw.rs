@@ -32,6 +32,11 @@ pub fn kind(object: &Value) -> &str {
     text(&object["kind"])
 }
 
+/// The API group, or `None` for the core group.
+pub(crate) fn group(object: &Value) -> Option<&str> {
+    text(&object["apiVersion"]).split_once('/').map(|(group, _)| group)
+}
+
 /// The kind, with the API version for a PodGroup, since several projects have a kind of that name.
 pub fn full_kind(object: &Value) -> String {
     match kind(object) {

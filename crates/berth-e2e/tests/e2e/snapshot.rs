@@ -57,7 +57,7 @@ fn a_snapshot_holds_no_secrets_and_replays_as_the_full_dump() {
             raw::set(&mut object, "kind", raw::kind(list).trim_end_matches("List"));
             // Judged as strictly as if it were written by hand.
             raw::unset(&mut object, "metadata.uid");
-            assert_eq!(typos(&object), [], "{object}");
+            assert_eq!(typos(&object), [""; 0], "{object}");
         }
     }
     let dump = Value::from(lists).to_string();

@@ -8,7 +8,7 @@ use std::{
 pub const MAX_FILE_BYTES: u64 = 16 << 30;
 /// The size of an object's text. The API server stores nothing above 1.5 MiB, but indentation multiplies
 /// that.
-pub const MAX_OBJECT_BYTES: u64 = 16 << 20;
+const MAX_OBJECT_BYTES: u64 = 16 << 20;
 /// The objects in one file, counting every document and every item of a list.
 pub const MAX_OBJECTS: u64 = 1_000_000;
 /// The nesting of values in a document, and of folders.
@@ -16,7 +16,7 @@ pub const MAX_DEPTH: usize = 64;
 /// How many YAML events the aliases of one document may expand to.
 pub const MAX_ALIAS_EVENTS: usize = 1_000_000;
 /// By how much aliases may make a file's content outgrow its text.
-pub const MAX_ALIAS_BYTES: u64 = 16 << 20;
+const MAX_ALIAS_BYTES: u64 = 16 << 20;
 
 pub fn check_file_size(bytes: u64) -> io::Result<()> {
     if bytes > MAX_FILE_BYTES {

@@ -14,7 +14,7 @@ pub mod schema;
 mod unexpanded;
 mod walk;
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use berth_core::model::Name;
 use jiff::Timestamp;
@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::{
-    limits::{MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECT_BYTES, MAX_OBJECTS},
+    limits::{MAX_FILE_BYTES, MAX_OBJECTS},
     packed::Packed,
     reader::{Keep, Reader},
 };
@@ -59,10 +59,7 @@ impl Source {
         let message = message.to_string();
         let line = self.lines.find(message.split_once(": ").map_or("", |(field, _)| field));
         let object = format!("{} {}", raw::kind(object), raw::key(object)).trim().to_owned();
-        Problem {
-            object: Some(object).filter(|it| !it.is_empty()),
-            ..Problem::new(&self.file, line, message)
-        }
+        Problem { file: self.file.to_string(), line, object: (!object.is_empty()).then_some(object), message }
     }
 }
 
@@ -92,8 +89,12 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
-        self.line.iter().try_for_each(|line| write!(f, ":{line}"))?;
-        self.object.iter().try_for_each(|object| write!(f, ": {object}"))?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(object) = &self.object {
+            write!(f, ": {object}")?;
+        }
         write!(f, ": {}", self.message)
     }
 }
@@ -108,16 +109,6 @@ pub struct Input {
 }
 
 impl Input {
-    /// Reads files and folders, and keeps only the fields that scheduling reads.
-    pub fn read(paths: &[PathBuf]) -> Self {
-        Reader::new(Keep::Slim).read(paths)
-    }
-
-    /// Parses text that is in memory, and keeps only the fields that scheduling reads.
-    pub fn parse(file: &str, text: &str) -> Self {
-        Reader::new(Keep::Slim).parse(file, text.as_bytes())
-    }
-
     /// Adds an object that comes from no file, as it is. It must have its `kind`.
     pub fn add_object(&mut self, origin: &str, object: Value) {
         self.manifests.push(Manifest::new(Source { file: origin.into(), lines: Lines::default() }, &object));

@@ -72,12 +72,11 @@ fn is_json(sample: &[u8]) -> bool {
 fn json(text: impl Read, walk: &mut Walk) -> Result<(), ParseError> {
     let mut parser = serde_json::Deserializer::from_reader(BufReader::new(text));
     loop {
-        walk.document(&mut parser)
-            .map_err(|error| parse_error(walk, error.line() as u64, &error.to_string()))?;
+        walk.document(&mut parser).map_err(|error| parse_error(walk, error.line() as u64, &error))?;
         // Text that is left over is the next object.
         match parser.end() {
             Ok(()) => return Ok(()),
-            Err(error) if error.is_io() => return Err(parse_error(walk, 0, &error.to_string())),
+            Err(error) if error.is_io() => return Err(parse_error(walk, 0, &error)),
             Err(_) => {}
         }
     }
@@ -104,14 +103,13 @@ fn yaml(text: impl Read, walk: &mut Walk) -> Result<(), ParseError> {
         with_snippet: false,
     };
     serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| walk.document(parser))
-        .map_err(|error| {
-            parse_error(walk, error.location().map_or(0, |place| place.line()), &error.to_string())
-        })
+        .map_err(|error| parse_error(walk, error.location().map_or(0, |place| place.line()), &error))
 }
 
 /// `line` counts from the start of the document, and is 0 if the parser does not know it.
-fn parse_error(walk: &Walk, line: u64, message: &str) -> ParseError {
-    let message = message.split_once(" at line ").map_or(message, |(message, _)| message);
+fn parse_error(walk: &Walk, line: u64, error: &impl ToString) -> ParseError {
+    let message = error.to_string();
+    let message = message.split_once(" at line ").map_or(&*message, |(message, _)| message);
     let message = message
         .replace("budget breached", "past a limit on YAML's anchors, aliases or nesting")
         .replace("expected string scalar", "a key must be a string; if this is a template, render it first");

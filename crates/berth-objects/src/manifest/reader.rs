@@ -30,6 +30,18 @@ pub struct Reader<'a> {
     input: Input,
 }
 
+impl Input {
+    /// Reads files and folders, and keeps only the fields that scheduling reads.
+    pub fn read(paths: &[PathBuf]) -> Self {
+        Reader::new(Keep::Slim).read(paths)
+    }
+
+    /// Parses text that is in memory, and keeps only the fields that scheduling reads.
+    pub fn parse(file: &str, text: &str) -> Self {
+        Reader::new(Keep::Slim).parse(file, text.as_bytes())
+    }
+}
+
 impl<'a> Reader<'a> {
     pub fn new(keep: Keep) -> Self {
         Self { keep, on_object: Box::new(|| ()), input: Input::default() }
@@ -59,11 +71,10 @@ impl<'a> Reader<'a> {
     }
 
     fn add_folder(&mut self, folder: &Path, depth: usize) {
-        let mut paths = match list(folder, depth) {
+        let paths = match list(folder, depth) {
             Ok(paths) => paths,
             Err(error) => return self.unreadable(folder, &error),
         };
-        paths.sort();
         for path in paths {
             let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
             // Following a link to a folder could loop.
@@ -104,14 +115,11 @@ impl<'a> Reader<'a> {
             let problem = source.problem(&object, format!("{path}: written twice"));
             return problems.push(Problem { line: Some(line), ..problem });
         }
-        if raw::kind(&object).is_empty() {
-            return problems
-                .push(source.problem(&object, "kind: missing, so this is not a Kubernetes object"));
-        }
-        if !raw::kind(&object).is_ascii() {
-            return problems.push(source.problem(&object, "kind: holds a character that is not ASCII"));
-        }
-        let typos = schema::typos(&object);
+        let typos = match raw::kind(&object) {
+            "" => vec!["kind: missing, so this is not a Kubernetes object".into()],
+            kind if !kind.is_ascii() => vec!["kind: holds a character that is not ASCII".into()],
+            _ => schema::typos(&object),
+        };
         if !typos.is_empty() {
             return problems.extend(typos.iter().map(|typo| source.problem(&object, typo)));
         }
@@ -132,5 +140,6 @@ fn list(folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
     }
     let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_key(fs::DirEntry::path);
     Ok(entries.iter().map(fs::DirEntry::path).collect())
 }

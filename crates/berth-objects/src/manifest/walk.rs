@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
 use super::{
-    Packed,
     limits::{MAX_DEPTH, Meter},
     lines::{FieldPath, Lines},
+    packed::Packed,
 };
 use crate::raw;
 
@@ -123,7 +123,9 @@ impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
         let untyped =
             untyped.into_iter().map(|(item, locations)| Parsed { object: item.unpack(), locations });
         if is_list {
-            untyped.for_each(|item| walk.deliver_item(item, &object));
+            for item in untyped {
+                walk.deliver_item(item, &object);
+            }
         } else if let Some(Value::Array(items)) = object.get_mut("items") {
             items.extend(untyped.map(|item| item.object));
         }

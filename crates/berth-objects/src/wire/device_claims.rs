@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use berth_core::model::{
-    Key, Kind, Name, NodeSelector, Object, devices as model,
-    devices::{Consumer, DeviceId, PodClaim, PoolId},
+    Key, Kind, Name, NodeSelector, Object,
+    devices::{self as model, Consumer, DeviceId, PodClaim, PoolId},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -103,11 +103,7 @@ impl Wire for ResourceClaim {
             let attribute = qualify(&constraint.match_attribute?, "");
             Some(model::Constraint { requests: constraint.requests, attribute })
         });
-        let config = (devices.config.into_iter()).map(|Config { requests, opaque }| model::Config {
-            from_class: false,
-            requests,
-            opaque,
-        });
+        let config = |Config { requests, opaque }| model::Config { from_class: false, requests, opaque };
         Object::ResourceClaim(Box::new(model::ResourceClaim {
             key: metadata.key(),
             owner: metadata.controller().map(|owner| owner.uid),
@@ -117,7 +113,7 @@ impl Wire for ResourceClaim {
             resource_version: metadata.resource_version,
             requests: devices.requests.iter().map(Request::to_model).collect(),
             constraints: constraints.collect(),
-            config: config.collect(),
+            config: devices.config.into_iter().map(config).collect(),
             allocation: status.allocation.map(Allocation::into_model),
             reserved_for: status.reserved_for,
             problem: unsupported
@@ -175,8 +171,8 @@ impl Allocation {
 
     fn into_model(self) -> Arc<model::Allocation> {
         // A device allocated with `adminAccess` stays available to other claims.
-        let held = self.devices.results.into_iter().filter(|result| result.admin_access != Some(true));
-        let devices = held.map(|Allocated { request, driver, pool, device, .. }| {
+        let exclusive = self.devices.results.into_iter().filter(|result| result.admin_access != Some(true));
+        let devices = exclusive.map(|Allocated { request, driver, pool, device, .. }| {
             (request, DeviceId { pool: PoolId { driver, name: pool }, name: device })
         });
         let node_selector = self.node_selector;

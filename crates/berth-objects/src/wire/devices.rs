@@ -9,18 +9,14 @@ use berth_core::model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{DecodeError, Meta, StandIn, Wire, first_used};
+use super::{DecodeError, Parts, StandIn, Wire, first_used};
+
+pub type Class = Parts<ClassSpec>;
+pub type Slice = Parts<SliceSpec>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Class {
-    metadata: Meta,
-    spec: ClassSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ClassSpec {
+pub struct ClassSpec {
     selectors: Vec<Selector>,
     config: Vec<Config>,
 }
@@ -58,15 +54,8 @@ impl Wire for Class {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Slice {
-    metadata: Meta,
-    spec: SliceSpec,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct SliceSpec {
+pub struct SliceSpec {
     driver: Name,
     pool: Pool,
     node_name: Name,

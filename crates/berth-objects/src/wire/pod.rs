@@ -90,13 +90,12 @@ pub struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
     r#type: Name,
     status: Name,
     reason: Name,
     message: Name,
-    #[serde(rename = "lastTransitionTime")]
     last_transition_time: Option<Timestamp>,
 }
 
@@ -179,10 +178,7 @@ impl Pod {
                 .is_some_and(|mark| mark.status == "True" && mark.reason == "PreemptionByScheduler"),
             ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
             started: status.start_time.map(time),
-            unscheduled_since: status
-                .unscheduled()
-                .and_then(|condition| condition.last_transition_time)
-                .map(time),
+            unscheduled_since: status.unscheduled().and_then(|it| it.last_transition_time).map(time),
             status: status.scheduling(),
         }
     }
@@ -250,7 +246,8 @@ impl Status {
         self.condition("PodScheduled").filter(|condition| condition.status == "False")
     }
 
-    /// Why the kubelet did not admit the pod, if that is how it failed.
+    /// Why the kubelet did not admit the pod, if that is how it failed. Each admission check has a `reason` of its
+    /// own, so only the start of the message marks them all. This feeds reports, and no decision.
     fn rejection(&self) -> Option<Name> {
         let Self { phase, reason, message, .. } = self;
         let refused = reason.starts_with("OutOf")

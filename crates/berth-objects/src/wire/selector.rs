@@ -3,7 +3,7 @@
 use berth_core::model::{Kind, LabelSelector, Labels, Object};
 use serde::Deserialize;
 
-use super::{Meta, Wire};
+use super::{Meta, Parts, Wire};
 
 #[derive(Deserialize)]
 pub struct Namespace {
@@ -16,27 +16,22 @@ impl Wire for Namespace {
     }
 }
 
-#[derive(Deserialize)]
-pub struct WithSelector<S> {
-    metadata: Meta,
-    spec: Option<Spec<S>>,
-}
+pub type WithSelector<S> = Parts<Spec<S>>;
 
-#[derive(Deserialize)]
-struct Spec<S> {
+#[derive(Default, Deserialize)]
+pub struct Spec<S> {
     selector: Option<S>,
 }
 
 impl Wire for WithSelector<LabelSelector> {
     fn into_model(self, kind: Kind) -> Object {
-        Object::Selector(kind, self.metadata.key(), self.spec.and_then(|spec| spec.selector))
+        Object::Selector(kind, self.metadata.key(), self.spec.selector)
     }
 }
 
 /// Services and ReplicationControllers write their selector as a plain map.
 impl Wire for WithSelector<Labels> {
     fn into_model(self, kind: Kind) -> Object {
-        let labels = self.spec.and_then(|spec| spec.selector);
-        Object::Selector(kind, self.metadata.key(), labels.as_ref().map(LabelSelector::from))
+        Object::Selector(kind, self.metadata.key(), self.spec.selector.as_ref().map(LabelSelector::from))
     }
 }

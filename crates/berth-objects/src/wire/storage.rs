@@ -66,13 +66,6 @@ impl Wire for Capacity {
     }
 }
 
-/// Decodes the storage kinds of which only the spec matters.
-impl<S: Default + for<'de> Deserialize<'de> + Into<StorageObject>> Wire for Parts<S> {
-    fn into_model(self, kind: Kind) -> Object {
-        Object::Storage(kind, self.metadata.key(), Box::new(self.spec.into()))
-    }
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct CsiNode {
@@ -91,12 +84,11 @@ struct Allocatable {
     count: Option<usize>,
 }
 
-impl From<CsiNode> for StorageObject {
-    fn from(node: CsiNode) -> Self {
-        let drivers = node.drivers.into_iter().flatten();
-        Self::AttachLimits(
-            drivers.filter_map(|driver| Some((driver.name, driver.allocatable.count?))).collect(),
-        )
+impl Wire for Parts<CsiNode> {
+    fn into_model(self, kind: Kind) -> Object {
+        let drivers = self.spec.drivers.into_iter().flatten();
+        let limits = drivers.filter_map(|driver| Some((driver.name, driver.allocatable.count?)));
+        Object::Storage(kind, self.metadata.key(), Box::new(StorageObject::AttachLimits(limits.collect())))
     }
 }
 
@@ -106,9 +98,10 @@ pub struct CsiDriver {
     storage_capacity: bool,
 }
 
-impl From<CsiDriver> for StorageObject {
-    fn from(driver: CsiDriver) -> Self {
-        Self::Driver { publishes_capacity: driver.storage_capacity }
+impl Wire for Parts<CsiDriver> {
+    fn into_model(self, kind: Kind) -> Object {
+        let driver = StorageObject::Driver { publishes_capacity: self.spec.storage_capacity };
+        Object::Storage(kind, self.metadata.key(), Box::new(driver))
     }
 }
 
@@ -126,8 +119,10 @@ struct AttachmentSource {
     persistent_volume_name: Name,
 }
 
-impl From<Attachment> for StorageObject {
-    fn from(Attachment { attacher, node_name, source }: Attachment) -> Self {
-        Self::Attachment { node: node_name, driver: attacher, volume: source.persistent_volume_name }
+impl Wire for Parts<Attachment> {
+    fn into_model(self, kind: Kind) -> Object {
+        let Attachment { attacher: driver, node_name: node, source } = self.spec;
+        let attachment = StorageObject::Attachment { node, driver, volume: source.persistent_volume_name };
+        Object::Storage(kind, self.metadata.key(), Box::new(attachment))
     }
 }

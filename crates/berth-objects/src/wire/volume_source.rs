@@ -65,13 +65,9 @@ pub fn handle(csi: &Disk, in_tree: [&Disk; 6]) -> Option<Handle> {
 
 impl Source {
     pub fn volumes(&self, pod: &Name) -> impl Iterator<Item = Volume> + use<> {
-        let named = self
-            .persistent_volume_claim
-            .as_ref()
-            .map(|claim| Volume::Claim { name: claim.id.clone(), ephemeral: false });
-        let ephemeral = self
-            .ephemeral
-            .map(|_| Volume::Claim { name: format!("{pod}-{}", self.name).into(), ephemeral: true });
+        let claim = |name, ephemeral| Volume::Claim { name, ephemeral };
+        let named = self.persistent_volume_claim.as_ref().map(|source| claim(source.id.clone(), false));
+        let ephemeral = self.ephemeral.map(|_| claim(format!("{pod}-{}", self.name).into(), true));
         let in_tree = [
             &self.aws_elastic_block_store,
             &self.gce_persistent_disk,
@@ -92,14 +88,11 @@ impl Source {
             ("rbd", &self.rbd),
         ];
         let (kind, disk) = sources.into_iter().find_map(|(kind, disk)| Some((kind, disk.as_ref()?)))?;
+        let Details { id, monitors, pool, .. } = &**disk;
         let identities = match kind {
             // Two RBD images of one name conflict if they have any monitor in common.
-            "rbd" => disk
-                .monitors
-                .iter()
-                .map(|monitor| format!("rbd {monitor} {} {}", disk.pool, disk.id).into())
-                .collect(),
-            _ => vec![format!("{kind} {}", disk.id).into()],
+            "rbd" => monitors.iter().map(|monitor| format!("rbd {monitor} {pool} {id}").into()).collect(),
+            _ => vec![format!("{kind} {id}").into()],
         };
         // An EBS volume cannot be shared even for reading.
         Some(Volume::Disk { identities, read_only: disk.read_only && kind != "ebs" })

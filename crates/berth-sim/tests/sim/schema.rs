@@ -26,7 +26,7 @@ fn slimmed(object: &Value) -> Value {
 
 #[track_caller]
 fn assert_nothing_is_lost(decoder: &Decoder, object: &Value) {
-    assert_eq!(typos(object), [], "{object}");
+    assert_eq!(typos(object), [""; 0], "{object}");
     for (kind, _) in watched().filter(|(_, it)| it.kind == raw::kind(object)) {
         let decode = |object: &Value| decoder.object(kind, &object.to_string()).unwrap();
         assert_eq!(decode(&slimmed(object)), decode(object));

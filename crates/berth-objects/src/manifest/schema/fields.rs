@@ -21,7 +21,7 @@ pub enum Unlisted {
     Amounts,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Field {
     pub role: Role,
     pub content: Content,
@@ -38,28 +38,15 @@ pub enum Role {
     Dropped,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Content {
     Any,
     /// `name:Type`
     Typed(&'static str),
     /// `name=A|B`
-    OneOf(Choices),
+    OneOf(Vec<&'static str>),
     /// `name?A|B`: an item of a list that has another value is dropped.
-    Filter(Choices),
-}
-
-#[derive(Clone, Copy)]
-pub struct Choices(&'static str);
-
-impl Choices {
-    pub fn iter(self) -> impl Iterator<Item = &'static str> {
-        self.0.split('|')
-    }
-
-    pub fn contains(self, value: &str) -> bool {
-        self.iter().any(|choice| choice == value)
-    }
+    Filter(Vec<&'static str>),
 }
 
 impl Field {
@@ -113,8 +100,8 @@ fn field(word: &'static str) -> (&'static str, Field) {
     let (name, rest) = word.split_at(word.find([':', '=', '?']).unwrap_or(word.len()));
     let content = match rest.split_at_checked(1) {
         Some((":", inner)) => Content::Typed(inner),
-        Some(("=", choices)) => Content::OneOf(Choices(choices)),
-        Some((_, choices)) => Content::Filter(Choices(choices)),
+        Some(("=", choices)) => Content::OneOf(choices.split('|').collect()),
+        Some((_, choices)) => Content::Filter(choices.split('|').collect()),
         None => Content::Any,
     };
     (name, Field { role, content })
@@ -169,7 +156,7 @@ mod tests {
         };
         for name in read.iter().filter(|name| !is_left_out(of, name)) {
             let path = [path, &[name]].concat();
-            match schema.fields.get(name).filter(|field| field.role != Role::Dropped).map(|it| it.content) {
+            match schema.fields.get(name).filter(|field| field.role != Role::Dropped).map(|it| &it.content) {
                 Some(Content::Typed(inner)) => find_lost(probe, &path, inner, lost),
                 Some(_) => {}
                 // `Parts` skips the status of a kind that has no use for it.

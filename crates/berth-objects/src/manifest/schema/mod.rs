@@ -2,6 +2,7 @@
 //! and [`typos`] finds misspellings of those that it does.
 
 mod fields;
+mod identify;
 pub mod snapshot;
 mod spelling;
 mod typos;
@@ -9,45 +10,23 @@ mod typos;
 use serde_json::{Map, Value};
 
 use self::fields::{Content, Role, Type, Unlisted};
-pub use self::typos::{Typo, typos};
-use crate::{kinds, raw};
+pub use self::{identify::is_read, typos::typos};
 
 /// Keeps only the fields that are listed as read. Of an unknown kind, only the name is left.
 /// A value of the wrong type stays, for the decoder to report.
 pub fn slim(object: &mut Value) {
-    if let Some(of) = type_of(object).or_else(|| fields::named("Other")) {
+    if let Some(of) = identify::type_of(object).or_else(|| fields::named("Other")) {
         slim_value(object, of);
     }
-}
-
-/// Whether a simulation has any use for the object.
-pub fn is_read(object: &Value) -> bool {
-    let group = group(object);
-    kinds::collections().any(|it| it.kind == raw::kind(object) && group.is_none_or(|name| name == it.group))
-}
-
-fn group(object: &Value) -> Option<&str> {
-    raw::text(&object["apiVersion"]).split_once('/').map(|(group, _)| group)
-}
-
-/// Whether the object is a custom resource, which may reuse the name of a built-in kind such as `Job`. The
-/// group of a CRD always has a dot.
-fn is_custom(object: &Value) -> bool {
-    group(object).is_some_and(|name| name.contains('.') && kinds::collections().all(|it| it.group != name))
-}
-
-/// `None` for an unknown kind, and for another project's kind of the same name.
-fn type_of(object: &Value) -> Option<&'static Type> {
-    let is_known =
-        is_read(object) || snapshot::is_header(object) || !group(object).unwrap_or("").contains('.');
-    fields::named(raw::kind(object)).filter(|of| of.is_kind && is_known)
 }
 
 fn slim_value(value: &mut Value, of: &Type) {
     match value {
         Value::Array(items) => {
             items.retain(|item| passes_filter(item, of));
-            items.iter_mut().for_each(|item| slim_value(item, of));
+            for item in items {
+                slim_value(item, of);
+            }
         }
         Value::Object(fields) => slim_fields(fields, of),
         _ => {}
@@ -76,8 +55,8 @@ fn slim_fields(fields: &mut Map<String, Value>, of: &Type) {
 }
 
 fn passes_filter(item: &Value, of: &Type) -> bool {
-    of.fields.iter().all(|(name, field)| match field.content {
-        Content::Filter(wanted) => item[name].as_str().is_none_or(|value| wanted.contains(value)),
+    of.fields.iter().all(|(name, field)| match &field.content {
+        Content::Filter(wanted) => item[name].as_str().is_none_or(|value| wanted.contains(&value)),
         _ => true,
     })
 }

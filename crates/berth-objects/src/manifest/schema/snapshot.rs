@@ -24,7 +24,7 @@ pub fn unfinished() -> Value {
 }
 
 pub fn is_header(object: &Value) -> bool {
-    raw::kind(object) == KIND && super::group(object) == Some(GROUP)
+    raw::kind(object) == KIND && raw::group(object) == Some(GROUP)
 }
 
 /// `None` for any object but a header.
@@ -33,13 +33,13 @@ pub fn taken_at(object: &Value) -> Option<Timestamp> {
 }
 
 /// The field that makes a header unusable, and why.
-pub(super) fn fault(header: &Value) -> Option<(&'static str, String)> {
+pub(super) fn fault(header: &Value) -> Option<String> {
     if header["apiVersion"] != API_VERSION {
-        return Some(("apiVersion", format!("this berth reads snapshots of format {API_VERSION} only")));
+        return Some(format!("apiVersion: this berth reads snapshots of format {API_VERSION} only"));
     }
     if header["unfinished"] == true {
-        return Some(("unfinished", "the snapshot failed half way, and lacks objects; take another".into()));
+        return Some("unfinished: the snapshot failed half way, and lacks objects; take another".into());
     }
     let is_unreadable = !header["takenAt"].is_null() && taken_at(header).is_none();
-    is_unreadable.then(|| ("takenAt", "expected a time such as 2026-01-31T12:00:00Z".into()))
+    is_unreadable.then(|| "takenAt: expected a time such as 2026-01-31T12:00:00Z".into())
 }

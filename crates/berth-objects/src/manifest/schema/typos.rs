@@ -11,7 +11,8 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    fields::{self, Choices, Content, Role, Type, Unlisted},
+    fields::{self, Content, Role, Type, Unlisted},
+    identify::{is_custom, is_read, type_of},
     snapshot, spelling,
 };
 use crate::{kinds, raw};
@@ -21,52 +22,37 @@ const MAX_TYPOS: usize = 20;
 /// Fields that are never suggested for a misplaced field, since `containers` is far more likely.
 const UNLIKELY_PARENTS: [&str; 2] = ["initContainers", "overhead"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Typo {
-    /// Such as `spec.containers[0].resource`.
-    pub path: String,
-    pub message: String,
-}
-
-impl fmt::Display for Typo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path, self.message)
-    }
-}
-
-/// The typos in an object. Call this before [`slim`](super::slim), which drops unknown fields.
-pub fn typos(object: &Value) -> Vec<Typo> {
-    if let Some((path, message)) = wrong_type(object) {
-        return vec![Typo { path: path.into(), message }];
+/// The typos in an object, each as a path such as `spec.containers[0].resource`, a colon and a message. Call this
+/// before [`slim`](super::slim), which drops unknown fields.
+pub fn typos(object: &Value) -> Vec<String> {
+    if let Some(typo) = wrong_type(object) {
+        return vec![typo];
     }
     let is_stored = ["uid", "resourceVersion"].iter().all(|field| object["metadata"][field].is_string());
     let mut walk = Walk { is_stored, path: String::new(), levels: Vec::new(), typos: Vec::new() };
-    if let Some(of) = super::type_of(object) {
+    if let Some(of) = type_of(object) {
         walk.value(object, of);
     }
     walk.typos
 }
 
 /// A mistake in `kind` or `apiVersion`, which would cause the whole object to be ignored.
-fn wrong_type(object: &Value) -> Option<(&'static str, String)> {
+fn wrong_type(object: &Value) -> Option<String> {
     let kind = raw::kind(object);
     if snapshot::is_header(object) {
         return snapshot::fault(object);
     }
-    if super::type_of(object).is_none() {
+    if type_of(object).is_none() {
         // ResourceClass was a real kind, and is only two edits from ResourceClaim.
-        let is_suspect = !super::is_custom(object) && kind != "ResourceClass";
+        let is_suspect = !is_custom(object) && kind != "ResourceClass";
         let meant = spelling::nearest(kind, fields::kinds()).filter(|meant| is_suspect && *meant != kind)?;
-        return Some(("kind", format!("unknown kind {kind:?}; did you mean {meant}?")));
+        return Some(format!("kind: unknown kind {kind:?}; did you mean {meant}?"));
     }
-    if super::is_read(object) {
+    if is_read(object) {
         return None;
     }
     let meant = kinds::collections().find(|it| it.kind == kind)?;
-    Some((
-        "apiVersion",
-        format!("{} has no {kind}; did you mean {}?", object["apiVersion"], meant.api_version()),
-    ))
+    Some(format!("apiVersion: {} has no {kind}; did you mean {}?", object["apiVersion"], meant.api_version()))
 }
 
 struct Walk {
@@ -76,7 +62,7 @@ struct Walk {
     path: String,
     /// The objects around the current field: the type of each, and the length of its path.
     levels: Vec<(&'static Type, usize)>,
-    typos: Vec<Typo>,
+    typos: Vec<String>,
 }
 
 impl Walk {
@@ -108,7 +94,7 @@ impl Walk {
         let message = match of.fields.get(name) {
             None if of.unlisted == Unlisted::Amounts => self.unknown_resource(name, of),
             None => self.unknown_field(name, value, of),
-            Some(field) => match (field.inner(), field.content) {
+            Some(field) => match (field.inner(), &field.content) {
                 (Some(inner), _) => return self.value(value, inner),
                 (_, Content::OneOf(choices)) => std::iter::once(value)
                     .chain(raw::items(value))
@@ -116,7 +102,7 @@ impl Walk {
                 _ => None,
             },
         };
-        self.typos.extend(message.map(|message| Typo { path: self.path.clone(), message }));
+        self.typos.extend(message.map(|message| format!("{}: {message}", self.path)));
     }
 
     fn unknown_field(&self, name: &str, value: &Value, of: &Type) -> Option<String> {
@@ -159,30 +145,25 @@ impl Walk {
         if self.is_stored || ["hugepages-", "attachable-volumes-"].iter().any(|it| name.starts_with(it)) {
             return None;
         }
-        let known = || of.fields.keys().copied();
-        let is_pod_level = !of.fields.contains_key("ephemeral-storage");
-        if is_pod_level
-            && spelling::resource(name, known()).is_none_or(|meant| !of.fields.contains_key(meant))
-        {
-            return Some(
-                "a pod's own resources hold only cpu, memory and huge pages; move it into a container".into(),
-            );
-        }
-        match spelling::resource(name, known()) {
-            Some(meant) => Some(format!("unknown resource; did you mean {meant}?")),
-            None if name.contains('/') => None,
-            None => {
-                Some(format!("unknown resource; expected a name with a domain, {}", alternatives(known())))
+        let (known, is_pod_level) = (of.fields.keys().copied(), !of.fields.contains_key("ephemeral-storage"));
+        Some(match spelling::resource(name, known.clone()) {
+            meant if is_pod_level && meant.is_none_or(|meant| !of.fields.contains_key(meant)) => {
+                "a pod's own resources hold only cpu, memory and huge pages; move it into a container".into()
             }
-        }
+            Some(meant) => format!("unknown resource; did you mean {meant}?"),
+            None if name.contains('/') => return None,
+            None => format!("unknown resource; expected a name with a domain, {}", alternatives(known)),
+        })
     }
 
-    fn bad_choice(&self, value: &Value, choices: Choices) -> Option<String> {
+    fn bad_choice(&self, value: &Value, choices: &[&str]) -> Option<String> {
         let written = value.as_str().filter(|text| !text.is_empty() && !choices.contains(text))?;
-        match spelling::nearest(written, choices.iter()) {
+        match spelling::nearest(written, choices.iter().copied()) {
             Some(meant) => Some(format!("unknown value {value}; did you mean {meant}?")),
             None if self.is_stored => None,
-            None => Some(format!("unknown value {value}; expected {}", alternatives(choices.iter()))),
+            None => {
+                Some(format!("unknown value {value}; expected {}", alternatives(choices.iter().copied())))
+            }
         }
     }
 }
