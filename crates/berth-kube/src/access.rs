@@ -1,15 +1,14 @@
-//! Checks at the start every permission that berth will need, so that one message names all that are missing.
+//! Asks the API server which kinds it serves, and what these credentials may do with them. Every permission is
+//! checked at the start, so that one message names all that are missing.
 
 use std::{collections::BTreeSet, fmt};
 
 use berth_objects::kinds::{self, Collection};
 use http::Request;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    api::{self, Api, within},
-    discovery::is_served,
-};
+use crate::api::{self, Api, no_answer, within};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {
@@ -47,6 +46,11 @@ pub enum Error {
     Unanswered(#[from] api::Error),
 }
 
+#[derive(Deserialize)]
+struct ApiResourceList {
+    resources: Vec<Value>,
+}
+
 /// The manifest that grants the scheduler's permissions.
 pub const SCHEDULER_RBAC: &str = "manifests/rbac.yaml";
 
@@ -62,7 +66,7 @@ pub async fn require(
             denied.push(permission.to_string());
         }
     }
-    verdict(&denied, manifest)
+    none_denied(&denied, manifest)
 }
 
 /// The kinds that berth cannot do without, among those that the server has.
@@ -76,6 +80,15 @@ pub async fn required_kinds(api: &Api) -> Vec<Collection> {
     kinds
 }
 
+pub(crate) async fn is_served(api: &Api, resource: &Collection) -> Result<bool, api::Error> {
+    // Every supported server has the core group's kinds.
+    if resource.group.is_empty() {
+        return Ok(true);
+    }
+    let list: Option<ApiResourceList> = api.get(&format!("/apis/{}", resource.api_version())).await?;
+    Ok(list.is_some_and(|list| list.resources.iter().any(|served| served["name"] == resource.plural)))
+}
+
 /// Checks the right to list and watch by trying both. An access review would be a POST, and
 /// `berth run --shadow` sends none.
 pub async fn try_to_follow(api: &Api, resources: &[Collection]) -> Result<(), Error> {
@@ -85,25 +98,22 @@ pub async fn try_to_follow(api: &Api, resources: &[Collection]) -> Result<(), Er
         let queries = ["limit=1", "watch=true&timeoutSeconds=1&resourceVersion=0"];
         for (permission, query) in Permission::to_follow(resource).into_iter().zip(queries) {
             let request = Request::get(format!("{}?{query}", resource.path())).body(Vec::new());
-            let request = request.map_err(|error| api::Error::no_answer(&error))?;
-            match within(api::DEFAULT_TIMEOUT, api.open(request)).await? {
+            match within(api::DEFAULT_TIMEOUT, api.open(request.map_err(no_answer)?)).await? {
                 Err(error) if error.code() == Some(403) => denied.push(permission.to_string()),
                 Err(error @ api::Error::NoAnswer(_)) => return Err(error.into()),
                 _ => {}
             }
         }
     }
-    verdict(&denied, SCHEDULER_RBAC)
+    none_denied(&denied, SCHEDULER_RBAC)
 }
 
-fn verdict(denied: &[String], manifest: &'static str) -> Result<(), Error> {
+fn none_denied(denied: &[String], manifest: &'static str) -> Result<(), Error> {
     if denied.is_empty() { Ok(()) } else { Err(Error::Denied { missing: denied.join(", "), manifest }) }
 }
 
-async fn is_allowed(
-    api: &Api,
-    Permission { verb, group, resource }: &Permission,
-) -> Result<bool, api::Error> {
+async fn is_allowed(api: &Api, permission: &Permission) -> Result<bool, api::Error> {
+    let Permission { verb, group, resource } = permission;
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
     let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
     let review = json!({

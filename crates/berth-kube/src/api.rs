@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use berth_core::model::Name;
 use http::{
-    Method, Request, Response,
+    Method, Request,
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
-use kube::{Client, client::Body};
+use kube::{
+    Client,
+    client::Body,
+    core::{Status, response::StatusCause},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
-
-use crate::{describe, without_echo};
 
 /// How long the API server has to answer one small request.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -39,46 +41,14 @@ pub struct Api {
     retries_if_busy: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    #[error("status {}: {}", .0.code, .0.message)]
-    Status(Box<Status>),
+    /// An answer other than success. `retry_after` is zero unless the server asks to be left alone.
+    #[error("status {}: {}", .status.code, .status.message)]
+    Status { status: Box<Status>, retry_after: Duration },
     /// The request may have been applied, or may be yet.
     #[error("{0}")]
     NoAnswer(String),
-}
-
-/// An answer other than success.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-pub struct Status {
-    pub code: u16,
-    pub message: String,
-    pub details: Details,
-    pub metadata: ListMeta,
-    /// How long the server asks to be left alone.
-    #[serde(skip)]
-    pub retry_after: Option<Duration>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-pub struct Details {
-    pub causes: Vec<Cause>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-pub struct Cause {
-    pub reason: String,
-    pub field: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ListMeta {
-    pub r#continue: String,
-    pub resource_version: String,
 }
 
 /// The fields of an object's `metadata` that identify it and its version.
@@ -158,7 +128,7 @@ impl Api {
         loop {
             let request = Request::builder().method(&method).uri(path).header(CONTENT_TYPE, content_type);
             let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes());
-            let request = request.map_err(|error| Error::no_answer(&error))?;
+            let request = request.map_err(no_answer)?;
             let exchange = async { read(self.open(request).await?).await };
             let error = match within(self.timeout, exchange).await.flatten() {
                 Ok(reply) => return Ok(reply),
@@ -176,12 +146,18 @@ impl Api {
 
     /// Returns the unread body of a successful reply. The caller sets the deadline.
     pub(crate) async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Error> {
-        let response =
-            self.client.send(request.map(Body::from)).await.map_err(|error| Error::no_answer(&error))?;
-        match response.status().is_success() {
-            true => Ok(response.into_body()),
-            false => Err(Error::Status(Box::new(Status::of(response).await))),
+        let (head, body) = self.client.send(request.map(Body::from)).await.map_err(no_answer)?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
         }
+        // An overloaded server answers in plain text, with its pause in the header alone.
+        let reply = read(body).await.unwrap_or_default();
+        let mut status = serde_json::from_slice::<Status>(&reply).unwrap_or_default();
+        if status.message.is_empty() {
+            status.message = head.status.canonical_reason().unwrap_or_default().into();
+        }
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(refusal(status.with_code(head.status.as_u16()), Duration::from_secs(seconds.unwrap_or(0))))
     }
 }
 
@@ -190,13 +166,13 @@ pub fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Error> {
     if !reply.trim_ascii_start().starts_with(b"{") {
         return Err(Error::NoAnswer("the reply is not a JSON object".into()));
     }
-    serde_json::from_slice(reply).map_err(|error| Error::no_answer(&error))
+    serde_json::from_slice(reply).map_err(no_answer)
 }
 
 /// Turns "not found" into `None`.
 pub fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
-        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) if error.code() == Some(404) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -208,44 +184,48 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Resu
 
 async fn read(body: Body) -> Result<Bytes, Error> {
     let collected = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-    Ok(collected.map_err(|error| Error::no_answer(&*error))?.to_bytes())
+    Ok(collected.map_err(|error| no_answer(&*error))?.to_bytes())
 }
 
-impl Status {
-    /// An overloaded server answers in plain text, with its pause in the header alone.
-    async fn of(response: Response<Body>) -> Self {
-        let (head, body) = response.into_parts();
-        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let status: Self = serde_json::from_slice(&read(body).await.unwrap_or_default()).unwrap_or_default();
-        let reason = || head.status.canonical_reason().unwrap_or_default().to_owned();
-        Self {
-            code: head.status.as_u16(),
-            message: if status.message.is_empty() { reason() } else { without_echo(&status.message) },
-            retry_after: seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER)),
-            ..status
+pub(crate) fn refusal(status: Status, retry_after: Duration) -> Error {
+    let status = Status { message: without_echo(&status.message), ..status }.boxed();
+    Error::Status { status, retry_after: retry_after.min(MAX_RETRY_AFTER) }
+}
+
+pub(crate) fn no_answer(error: impl std::error::Error) -> Error {
+    Error::NoAnswer(describe(&error))
+}
+
+/// An error with its causes, on one line. The outermost often says only which layer failed.
+pub(crate) fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
         }
     }
+    without_echo(&text)
+}
 
-    pub fn has_cause(&self, reason: &str) -> bool {
-        self.details.causes.iter().any(|cause| cause.reason == reason)
-    }
+/// An error may quote the object that it is about, as JSON, as a Go map or as a diff, and a pod's
+/// environment may hold secrets. So a message ends where such a quote would begin.
+fn without_echo(message: &str) -> String {
+    let start = ["{", "map[", "\n"].into_iter().filter_map(|mark| message.find(mark)).min();
+    start.map_or_else(|| message.to_owned(), |start| format!("{}...", &message[..start]))
 }
 
 impl Error {
-    pub(crate) fn no_answer(error: &dyn std::error::Error) -> Self {
-        Self::NoAnswer(describe(error))
+    pub(crate) fn status(&self) -> Option<&Status> {
+        if let Self::Status { status, .. } = self { Some(status) } else { None }
     }
 
-    pub fn status(&self) -> Option<&Status> {
-        if let Self::Status(status) = self { Some(status) } else { None }
+    /// The reasons and the fields that the server blames. Unlike its message, these are part of the API.
+    pub(crate) fn causes(&self) -> impl Iterator<Item = &StatusCause> {
+        self.status().into_iter().flat_map(|status| &status.details).flat_map(|details| &details.causes)
     }
 
     pub fn code(&self) -> Option<u16> {
         self.status().map(|status| status.code)
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        self.code() == Some(404)
     }
 
     pub fn is_conflict(&self) -> bool {
@@ -254,7 +234,7 @@ impl Error {
 
     /// Whether the Eviction API has refused because of a disruption budget. It does so with 429, as if overloaded.
     pub fn is_budget_refusal(&self) -> bool {
-        self.status().is_some_and(|status| status.has_cause("DisruptionBudget"))
+        self.causes().any(|cause| cause.reason == "DisruptionBudget")
     }
 
     /// Whether the server was unreachable, overloaded or failing, so that the same request may succeed later.
@@ -265,7 +245,7 @@ impl Error {
     /// The server's own message, or else why there is none.
     pub fn message(&self) -> &str {
         match self {
-            Self::Status(status) => &status.message,
+            Self::Status { status, .. } => &status.message,
             Self::NoAnswer(cause) => cause,
         }
     }
@@ -278,6 +258,41 @@ impl Error {
 
     /// How long to wait before trying again: as long as `Retry-After` says, and at least `backoff`.
     pub fn pause(&self, backoff: Duration) -> Duration {
-        self.status().and_then(|status| status.retry_after).unwrap_or_default().max(backoff)
+        if let Self::Status { retry_after, .. } = self { backoff.max(*retry_after) } else { backoff }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{convert::Infallible, future::ready};
+
+    use serde_json::json;
+
+    use super::*;
+
+    /// The error of a request to a server that answers with this status and body, and asks for an hour's pause.
+    async fn failure(code: u16, body: String) -> Error {
+        let server = tower::service_fn(move |_: Request<Body>| {
+            let response = http::Response::builder().status(code).header(RETRY_AFTER, "3600");
+            ready(Ok::<_, Infallible>(response.body(Body::from(body.clone().into_bytes())).unwrap()))
+        });
+        Api::new(Client::new(server, "default")).read("/version").await.unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn a_budget_refusal_is_known_by_its_cause_and_not_by_its_message() {
+        let by_cause = json!({"status": "Failure", "details": {"causes": [{"reason": "DisruptionBudget"}]}});
+        let by_message =
+            json!({"message": "Cannot evict pod as it would violate the pod's disruption budget."});
+        assert!(failure(429, by_cause.to_string()).await.is_budget_refusal());
+        assert!(!failure(429, by_message.to_string()).await.is_budget_refusal());
+    }
+
+    #[tokio::test]
+    async fn a_refusal_has_a_bounded_pause_and_quotes_no_object() {
+        let busy = failure(429, "plain text".into()).await;
+        assert_eq!((busy.message(), busy.requested_pause()), ("Too Many Requests", MAX_RETRY_AFTER));
+        let invalid = failure(422, json!({"message": "invalid: map[TOKEN:hush]"}).to_string()).await;
+        assert_eq!(invalid.to_string(), "status 422: invalid: ...");
     }
 }

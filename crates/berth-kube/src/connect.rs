@@ -7,10 +7,13 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-
 use serde::de::IgnoredAny;
 
-use crate::{Api, api, describe, election::Leadership, transport};
+use crate::{
+    api::{self, Api, describe},
+    election::Leadership,
+    transport,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

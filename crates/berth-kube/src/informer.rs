@@ -7,8 +7,7 @@ use berth_core::{
     model::{Key, Kind},
 };
 use berth_objects::{
-    decode,
-    decode::Decoder,
+    decode::{self, Decoder},
     kinds::{self, Collection},
 };
 use tokio::{
@@ -18,9 +17,8 @@ use tokio::{
 };
 
 use crate::{
-    access,
+    access::{self, is_served},
     api::{Api, Error},
-    discovery::is_served,
     watch::{Event, FIRST_RETRY, LONGEST_RETRY, Watch},
 };
 
@@ -85,11 +83,6 @@ impl Informers {
     }
 }
 
-/// How often a watch is renewed. Every bind depends on pods and nodes, so a stall there must show soon.
-fn watch_seconds(kind: Kind) -> u32 {
-    if matches!(kind, Kind::Pod | Kind::Node) { 5 } else { 60 }
-}
-
 /// Follows one kind. Its methods return `None` once the receiver has been dropped.
 struct Informer {
     api: Api,
@@ -116,7 +109,9 @@ impl Informer {
     /// Sends the updates of a watch until the kind has gone or may no longer be read, and returns that error.
     async fn follow(&self, backoff: &mut Duration) -> Option<Error> {
         let kind = self.kind;
-        let mut watch = Watch::new(self.api.clone(), self.resource, watch_seconds(kind));
+        // Every bind depends on pods and nodes, so their watches are renewed often, and a stall shows soon.
+        let seconds = if matches!(kind, Kind::Pod | Kind::Node) { 5 } else { 60 };
+        let mut watch = Watch::new(self.api.clone(), self.resource, seconds);
         loop {
             let update = match watch.next().await {
                 Event::Failed(error) if matches!(error.code(), Some(403 | 404)) => return Some(error),
@@ -157,16 +152,15 @@ impl Informer {
     async fn wait_until_readable(&self) -> Option<Result<(), Error>> {
         let (mut warned, mut absent) = (false, false);
         loop {
-            match self.availability().await {
-                Ok(Availability::Readable) => return Some(Ok(())),
-                Ok(Availability::Denied(error)) if !warned => {
+            match self.is_readable().await {
+                Ok(true) => return Some(Ok(())),
+                // A kind that was absent a moment ago is no reason to stop scheduling.
+                Err(access::Error::Unanswered(error)) if !absent => return Some(Err(error)),
+                Err(error @ access::Error::Denied { .. }) if !warned => {
                     warned = true;
                     tracing::warn!(kind = self.resource.kind, %error, "going on as if there were none of this kind");
                 }
-                Ok(_) => {}
-                // A kind that was absent a moment ago is no reason to stop scheduling.
-                Err(_) if absent => {}
-                Err(error) => return Some(Err(error)),
+                _ => {}
             }
             absent = true;
             self.updates.send(Update::Change(Change::Unserved(self.kind))).await.ok()?;
@@ -175,23 +169,11 @@ impl Informer {
     }
 
     /// Anyone may install a CRD that berth's role does not cover, and that must not pause all scheduling.
-    async fn availability(&self) -> Result<Availability, Error> {
-        if !is_served(&self.api, &self.resource).await? {
-            return Ok(Availability::Unserved);
+    async fn is_readable(&self) -> Result<bool, access::Error> {
+        let is_served = is_served(&self.api, &self.resource).await?;
+        if is_served && self.resource.optional {
+            access::try_to_follow(&self.api, &[self.resource]).await?;
         }
-        if !self.resource.optional {
-            return Ok(Availability::Readable);
-        }
-        match access::try_to_follow(&self.api, &[self.resource]).await {
-            Ok(()) => Ok(Availability::Readable),
-            Err(denied @ access::Error::Denied { .. }) => Ok(Availability::Denied(denied)),
-            Err(access::Error::Unanswered(error)) => Err(error),
-        }
+        Ok(is_served)
     }
-}
-
-enum Availability {
-    Readable,
-    Unserved,
-    Denied(access::Error),
 }

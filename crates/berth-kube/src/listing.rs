@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use berth_objects::kinds::Collection;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::ListParams;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{
-    api,
-    api::{Api, ListMeta},
-};
+use crate::api::{self, Api, no_answer};
 
 const PAGE_SIZE: u32 = 500;
 /// Five million objects of one kind. A longer list is taken for a server that repeats itself.
@@ -58,7 +56,6 @@ pub(crate) struct Pager {
     path: String,
     params: ListParams,
     pages: usize,
-    is_done: bool,
     pub resource_version: String,
 }
 
@@ -77,10 +74,10 @@ impl Pages {
     /// The next objects, each with its `kind` and `apiVersion`. If the list expires, it goes on from a later version.
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
         let mut page = self.pager.next::<Value>().await;
-        let offered =
-            page.as_ref().err().and_then(api::Error::status).map(|status| &status.metadata.r#continue);
-        if let Some(token) = offered.filter(|token| !token.is_empty()) {
-            self.pager.params.continue_token = Some(token.clone());
+        if let Err(api::Error::Status { status, .. }) = &page
+            && let Some(token) = status.metadata.as_ref().and_then(continue_token)
+        {
+            self.pager.params.continue_token = Some(token);
             page = self.pager.next().await;
         }
         let mut items = page.map_err(|error| match error.code() {
@@ -105,29 +102,31 @@ impl Pager {
             Selector::Fields(fields) => params.fields(fields),
         };
         let api = api.with_timeout(PAGE_TIMEOUT).retrying_if_busy(RETRIES_IF_BUSY);
-        Self { api, path, params, pages: 0, is_done: false, resource_version: String::new() }
+        Self { api, path, params, pages: 0, resource_version: String::new() }
     }
 
     /// Returns `None` after the last page.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, api::Error> {
-        if self.is_done {
+        if self.pages > 0 && self.params.continue_token.is_none() {
             return Ok(None);
         }
         if self.pages == MAX_PAGES {
             return Err(api::Error::NoAnswer(format!("the list has more than {MAX_PAGES} pages")));
         }
-        let request = kube::core::Request::new(&self.path).list(&self.params);
-        let uri = request.map_err(|error| api::Error::no_answer(&error))?.uri().to_string();
-        let page = api::parse::<Page<T>>(&self.api.read(&uri).await?).ok();
+        let request = kube::core::Request::new(&self.path).list(&self.params).map_err(no_answer)?;
+        let page = api::parse::<Page<T>>(&self.api.read(&request.uri().to_string()).await?).ok();
         let Some(Page { metadata, items, .. }) = page.filter(|page| page.kind.ends_with("List")) else {
             return Err(api::Error::NoAnswer("the answer is not a list of objects".into()));
         };
         self.pages += 1;
-        self.is_done = metadata.r#continue.is_empty();
-        self.params.continue_token = Some(metadata.r#continue);
-        self.resource_version = metadata.resource_version;
+        self.params.continue_token = continue_token(&metadata);
+        self.resource_version = metadata.resource_version.unwrap_or_default();
         Ok(Some(items.unwrap_or_default()))
     }
+}
+
+fn continue_token(metadata: &ListMeta) -> Option<String> {
+    metadata.continue_.clone().filter(|token| !token.is_empty())
 }
 
 #[cfg(test)]

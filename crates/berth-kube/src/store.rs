@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Api, Error, Metadata, parse};
+use crate::api::{Api, Error, Metadata, found, parse};
 
 #[derive(Clone)]
 pub struct Store {
@@ -50,7 +50,7 @@ impl Store {
             return Ok(());
         }
         let version = self.seen.as_ref().map(|map| &map.metadata.resource_version);
-        let mut map = self.holding(text);
+        let mut map = self.config_map(text);
         map["metadata"]["resourceVersion"] = json!(version);
         map["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "berth"});
         let written = match version {
@@ -70,21 +70,21 @@ impl Store {
 
     /// Writes the text over whatever the ConfigMap holds.
     pub async fn overwrite(&self, text: &str) -> Result<(), Error> {
-        let map = self.holding(text);
-        match self.api.replace(&self.path(), &map).await {
-            Err(error) if error.is_not_found() => self.api.create(&self.collection(), &map).await.map(drop),
-            reply => reply.map(drop),
+        let map = self.config_map(text);
+        if found(self.api.replace(&self.path(), &map).await)?.is_none() {
+            self.api.create(&self.collection(), &map).await?;
         }
+        Ok(())
     }
 
     /// Succeeds too if there is no ConfigMap.
     pub async fn delete(&mut self) -> Result<(), Error> {
-        crate::api::found(self.api.delete(&self.path(), None).await)?;
+        found(self.api.delete(&self.path(), None).await)?;
         self.seen = None;
         Ok(())
     }
 
-    fn holding(&self, text: &str) -> Value {
+    fn config_map(&self, text: &str) -> Value {
         json!({"metadata": {"name": self.name}, "data": {self.key: text}})
     }
 

@@ -92,7 +92,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::Api;
+    use crate::api::Api;
 
     /// Sends a request by way of a loopback proxy, which gives these replies. Returns what the proxy was sent
     /// before each. The proxy's own address stands for the server's, and it forwards nothing.

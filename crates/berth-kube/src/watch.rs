@@ -20,9 +20,8 @@ use tokio_util::{
 };
 
 use crate::{
-    api::{Api, Error, Metadata, Status, within},
+    api::{Api, Error, Metadata, no_answer, refusal, within},
     listing::{Pager, Selector},
-    without_echo,
 };
 
 /// A healthy watch ends on time. One that stays silent this much longer has stalled.
@@ -86,17 +85,8 @@ struct Head {
 
 impl Watch {
     pub fn new(api: Api, collection: Collection, seconds: u32) -> Self {
-        let (state, version) = (State::Unlisted, String::new());
-        Self {
-            api,
-            collection,
-            seconds,
-            state,
-            version,
-            catch_up_rounds: 0,
-            pause: Duration::ZERO,
-            backoff: FIRST_RETRY,
-        }
+        let (version, pause, backoff) = (String::new(), Duration::ZERO, FIRST_RETRY);
+        Self { api, collection, seconds, state: State::Unlisted, version, catch_up_rounds: 0, pause, backoff }
     }
 
     /// Waits for the next event. An event may be lost if this is cancelled.
@@ -154,8 +144,7 @@ impl Watch {
             State::Closed => {
                 let params = WatchParams::default().timeout(seconds);
                 let request = kube::core::Request::new(self.collection.path()).watch(&params, &self.version);
-                let body = within(silence, self.api.open(request.map_err(|error| Error::no_answer(&error))?))
-                    .await??;
+                let body = within(silence, self.api.open(request.map_err(no_answer)?)).await??;
                 let reader = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
                 let lines = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_EVENT_BYTES)).boxed();
                 self.state = State::Open { lines, since: Instant::now(), events: 0 };
@@ -164,7 +153,7 @@ impl Watch {
             State::Open { lines, since, events } => match within(silence, lines.next()).await? {
                 Some(line) => {
                     *events += 1;
-                    self.take_line(&line.map_err(|error| Error::no_answer(&error))?)
+                    self.take_line(&line.map_err(no_answer)?)
                 }
                 None => {
                     let (ran_to_timeout, events) = (since.elapsed() >= 2 * FIRST_RETRY, *events);
@@ -188,12 +177,9 @@ impl Watch {
     }
 
     fn take_line(&mut self, line: &str) -> Result<Option<Event>, Error> {
-        let WatchEvent { r#type, object } =
-            serde_json::from_str(line).map_err(|error| Error::no_answer(&error))?;
+        let WatchEvent { r#type, object } = serde_json::from_str(line).map_err(no_answer)?;
         if r#type == "ERROR" {
-            let status: Status =
-                serde_json::from_str(object.get()).map_err(|error| Error::no_answer(&error))?;
-            return Err(Error::Status(Box::new(Status { message: without_echo(&status.message), ..status })));
+            return Err(refusal(serde_json::from_str(object.get()).map_err(no_answer)?, Duration::ZERO));
         }
         let (key, version) = identify(&object)?;
         self.version = version;
@@ -207,11 +193,11 @@ impl Watch {
 
 /// An object's key and its `resourceVersion`.
 fn identify(object: &RawValue) -> Result<(Key, String), Error> {
-    let Head { metadata } = serde_json::from_str(object.get()).map_err(|error| Error::no_answer(&error))?;
+    let Head { metadata } = serde_json::from_str(object.get()).map_err(no_answer)?;
     Ok((Key::new(metadata.namespace, metadata.name), metadata.resource_version))
 }
 
 /// Whether the server cannot go on from the watch's version: it is too old, or etcd was restored to before it.
 fn has_expired(error: &Error) -> bool {
-    error.status().is_some_and(|status| status.code == 410 || status.has_cause("ResourceVersionTooLarge"))
+    error.code() == Some(410) || error.causes().any(|cause| cause.reason == "ResourceVersionTooLarge")
 }

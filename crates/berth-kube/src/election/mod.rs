@@ -59,7 +59,7 @@ pub struct Elector {
     name: String,
     candidate: Candidate,
     /// The Lease as our last write left it, which saves reading it before a renewal.
-    held: Option<Lease>,
+    last_written: Option<Lease>,
     is_leaving: bool,
     state: watch::Sender<LeaderState>,
 }
@@ -84,7 +84,7 @@ impl Elector {
             api: api.clone(),
             name: name.into(),
             candidate: Candidate::new(identity),
-            held: None,
+            last_written: None,
             is_leaving: false,
             state: watch::Sender::default(),
         };
@@ -100,7 +100,7 @@ impl Elector {
     pub async fn campaign(&mut self) -> std::convert::Infallible {
         let mut failing = false;
         loop {
-            sleep(if self.held.is_some() { RENEW_INTERVAL } else { RETRY_INTERVAL }).await;
+            sleep(if self.last_written.is_some() { RENEW_INTERVAL } else { RETRY_INTERVAL }).await;
             let result = self.round().await;
             if !failing && let Err(error) = &result {
                 tracing::warn!(error = error.message(), "cannot reach the Lease");
@@ -154,7 +154,7 @@ impl Elector {
     }
 
     async fn try_round(&mut self) -> Result<(), api::Error> {
-        let lease = match self.held.take() {
+        let lease = match self.last_written.take() {
             Some(lease) => Some(lease),
             None => self.read().await?,
         };
@@ -174,7 +174,7 @@ impl Elector {
         let mut lease = lease.unwrap_or_default();
         let handover = lease.metadata.annotations.remove(HANDOVER).and_then(|version| version.parse().ok());
         self.sign(&mut lease, action);
-        self.held = Some(self.write(&lease).await?);
+        self.last_written = Some(self.write(&lease).await?);
         self.state.send_modify(|state| {
             let lead = state.lead.get_or_insert_with(|| {
                 tracing::info!("leading");

@@ -59,8 +59,7 @@ impl Event {
     pub async fn post(mut self, api: &Api, host: &str) -> Result<(), Self> {
         let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", self.regarding.key.namespace);
         self.tries += 1;
-        let reply = api.create(&path, &self.to_json(host)).await;
-        match reply {
+        match api.create(&path, &self.to_json(host)).await {
             // A conflict means that an earlier try did land.
             Err(error) if !error.is_conflict() => {
                 tracing::debug!(object = %self.regarding.key, %error, "cannot post an event");

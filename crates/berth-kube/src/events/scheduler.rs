@@ -9,7 +9,7 @@ use super::{Class, Event, Reference};
 
 const SCHEDULED: Class = about_pod("Normal", "Scheduled", "Binding");
 const FAILED: Class = about_pod("Warning", "FailedScheduling", "Scheduling");
-const ROOM_LOST: Class = about_pod("Warning", "NominationLost", "Preempting");
+const NOMINATION_LOST: Class = about_pod("Warning", "NominationLost", "Preempting");
 const REJECTED: Class = about_pod("Warning", "RejectedByKubelet", "Binding");
 const PREEMPTED: Class = about_pod("Normal", "Preempted", "Preempting");
 
@@ -32,7 +32,7 @@ impl Event {
                 let note = format!(
                     "Pods were evicted for this one, but it did not get their room ({times} time(s) so far)"
                 );
-                (&ROOM_LOST, note, pod, None)
+                (&NOMINATION_LOST, note, pod, None)
             }
             EngineEvent::Rejected { pod, node, why, ours: true } => {
                 let note = format!(
