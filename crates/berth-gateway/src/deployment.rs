@@ -28,10 +28,8 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    pub fn read(
-        objects::Deployment { metadata, spec, .. }: &objects::Deployment,
-        defaults: &Defaults,
-    ) -> Self {
+    pub fn read(object: &objects::Deployment, defaults: &Defaults) -> Self {
+        let objects::Deployment { metadata, spec, .. } = object;
         let Metadata { namespace, name, .. } = metadata;
         let [own, of_template] = [metadata, &spec.template.metadata].map(annotations);
         let settings = Settings::annotated(defaults, &[&own, &of_template]).and_then(|settings| {
@@ -81,9 +79,7 @@ pub(crate) fn target_port(ports: &[Port], settings: &Settings) -> Option<(u16, b
 }
 
 fn annotations(metadata: &Metadata) -> Annotations {
-    let ours = metadata
-        .annotations
-        .iter()
-        .filter(|(key, _)| key.starts_with(PREFIX) || key.starts_with("berth.dev/"));
-    ours.map(|(key, value)| (key.clone(), value.clone())).collect()
+    let mut annotations = metadata.annotations.clone();
+    annotations.retain(|key, _| key.starts_with(PREFIX) || key.starts_with("berth.dev/"));
+    annotations
 }

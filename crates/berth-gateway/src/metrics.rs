@@ -6,6 +6,8 @@ use prometheus::{
     Result, exponential_buckets,
 };
 
+use crate::throttle::Throttle;
+
 const GAUGES: [(&str, &str); 5] = [
     ("berth_gateway_concurrency", "Requests that are being served or wait"),
     ("berth_gateway_queue_length", "Requests that wait for a slot"),
@@ -29,14 +31,6 @@ pub struct Series {
     pub cold_starts: Histogram,
 }
 
-pub struct Sample {
-    pub concurrency: usize,
-    pub queue_length: usize,
-    pub desired: u32,
-    pub ready: u32,
-    pub is_panicking: bool,
-}
-
 impl Metrics {
     pub fn new(registry: &Registry) -> Result<Self> {
         let labels = ["namespace", "deployment"];
@@ -51,7 +45,9 @@ impl Metrics {
             requests: IntCounterVec::new(requests, &["namespace", "deployment", "code"])?,
             cold_starts: HistogramVec::new(cold_starts, &labels)?,
         };
-        metrics.gauges.iter().try_for_each(|gauge| registry.register(Box::new(gauge.clone())))?;
+        for gauge in &metrics.gauges {
+            registry.register(Box::new(gauge.clone()))?;
+        }
         registry.register(Box::new(metrics.leader.clone()))?;
         registry.register(Box::new(metrics.requests.clone()))?;
         registry.register(Box::new(metrics.cold_starts.clone()))?;
@@ -67,8 +63,12 @@ impl Metrics {
     }
 
     pub fn forget(&self, namespace: &str, name: &str) {
-        self.gauges.iter().for_each(|gauge| _ = gauge.remove_label_values(&[namespace, name]));
-        CODES.iter().for_each(|code| _ = self.requests.remove_label_values(&[namespace, name, code]));
+        for gauge in &self.gauges {
+            _ = gauge.remove_label_values(&[namespace, name]);
+        }
+        for code in CODES {
+            _ = self.requests.remove_label_values(&[namespace, name, code]);
+        }
         _ = self.cold_starts.remove_label_values(&[namespace, name]);
     }
 }
@@ -79,9 +79,17 @@ impl Series {
         self.requests[usize::from(status.as_u16() / 100).clamp(2, 5) - 2].inc();
     }
 
-    pub fn set(&self, Sample { concurrency, queue_length, desired, ready, is_panicking }: Sample) {
-        let values =
-            [concurrency as i64, queue_length as i64, desired.into(), ready.into(), is_panicking.into()];
-        self.gauges.iter().zip(values).for_each(|(gauge, value)| gauge.set(value));
+    pub fn sample<P: Clone + PartialEq, W>(
+        &self,
+        throttle: &Throttle<P, W>,
+        desired: u32,
+        ready: u32,
+        is_panicking: bool,
+    ) {
+        let (concurrency, waiting) = (throttle.concurrency() as i64, throttle.waiting() as i64);
+        let values = [concurrency, waiting, desired.into(), ready.into(), is_panicking.into()];
+        for (gauge, value) in self.gauges.iter().zip(values) {
+            gauge.set(value);
+        }
     }
 }

@@ -123,10 +123,7 @@ impl Metadata {
 impl PodSpec {
     pub fn tcp_ports(&self) -> Vec<Port> {
         let ports = self.containers.iter().flat_map(|container| &container.ports);
-        ports
-            .filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"))
-            .cloned()
-            .collect()
+        ports.filter(|port| matches!(port.protocol.as_deref(), None | Some("TCP"))).cloned().collect()
     }
 }
 

@@ -3,7 +3,6 @@
 use std::{
     io,
     net::SocketAddr,
-    ops::Deref,
     sync::Arc,
     thread::{self, ThreadId},
     time::{Duration, Instant},
@@ -28,8 +27,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(1);
 
 pub type Connection = http1::SendRequest<RequestBody>;
 
-#[derive(Clone)]
-pub struct Endpoint(Arc<Pod>);
+pub type Endpoint = Arc<Pod>;
 
 pub struct Pod {
     pub uid: String,
@@ -53,27 +51,18 @@ pub enum Failure {
     Sent(hyper::Error),
 }
 
-impl Endpoint {
-    pub fn new(uid: String, address: SocketAddr, speaks_h2c: bool) -> Self {
-        Self(Arc::new(Pod { uid, address, speaks_h2c, pool: Mutex::default(), shared: Default::default() }))
-    }
-}
-
-impl Deref for Endpoint {
-    type Target = Pod;
-
-    fn deref(&self) -> &Pod {
-        &self.0
-    }
-}
-
-impl PartialEq for Endpoint {
+/// A pod equals only itself, so that a slot is released to the replica that it was taken from.
+impl PartialEq for Pod {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        std::ptr::eq(self, other)
     }
 }
 
 impl Pod {
+    pub fn new(uid: String, address: SocketAddr, speaks_h2c: bool) -> Self {
+        Self { uid, address, speaks_h2c, pool: Mutex::default(), shared: Default::default() }
+    }
+
     pub async fn send_http1(
         &self,
         mut request: Request<RequestBody>,
@@ -152,8 +141,9 @@ impl Pooled {
 
 impl From<TrySendError<Request<RequestBody>>> for Failure {
     fn from(mut error: TrySendError<Request<RequestBody>>) -> Self {
-        error
-            .take_message()
-            .map_or_else(|| Self::Sent(error.into_error()), |request| Self::Unsent(request.into()))
+        match error.take_message() {
+            Some(request) => Self::Unsent(request.into()),
+            None => Self::Sent(error.into_error()),
+        }
     }
 }

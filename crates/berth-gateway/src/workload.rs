@@ -6,7 +6,6 @@ use std::{
 };
 
 use berth_kube::election::Leadership;
-use http::StatusCode;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, oneshot};
@@ -45,16 +44,16 @@ pub struct State {
 
 /// Counts a request from its arrival until it is dropped, and holds its place in the queue or its slot.
 pub struct Admission {
-    workload: Arc<Workload>,
+    pub workload: Arc<Workload>,
     pub deadline: Instant,
     place: u64,
     slot: Slot,
 }
 
 enum Slot {
-    None,
+    QueueIsFull,
     Awaited(oneshot::Receiver<Endpoint>),
-    Held(Endpoint),
+    Taken(Endpoint),
 }
 
 impl Workload {
@@ -73,7 +72,7 @@ impl Workload {
     }
 
     pub fn fill_slots(&self) {
-        self.change(|_| {});
+        self.hand_out(self.state.lock(), Instant::now());
     }
 
     pub fn admit(self: Arc<Self>) -> Result<Admission, Refusal> {
@@ -90,11 +89,11 @@ impl Workload {
         if self.may_fill(state, now)
             && let Some(pod) = state.throttle.take(place, now)
         {
-            return Slot::Held(pod);
+            return Slot::Taken(pod);
         }
         let (waker, awaited) = oneshot::channel();
         if !state.throttle.wait(place, waker, has_had_slot) {
-            return Slot::None;
+            return Slot::QueueIsFull;
         }
         if state.cold_since.is_none() && !state.throttle.has_available_replica() {
             state.cold_since = Some(now);
@@ -130,11 +129,11 @@ impl Admission {
     /// Waits for a slot.
     pub async fn pod(&mut self) -> Result<Endpoint, Refusal> {
         let pod = match &mut self.slot {
-            Slot::None => return Err(Refusal::QUEUE_IS_FULL),
-            Slot::Held(pod) => return Ok(pod.clone()),
+            Slot::QueueIsFull => return Err(Refusal::QUEUE_IS_FULL),
+            Slot::Taken(pod) => return Ok(pod.clone()),
             Slot::Awaited(awaited) => awaited.await.map_err(|_| Refusal::REJECTED_FROM_QUEUE)?,
         };
-        self.slot = Slot::Held(pod.clone());
+        self.slot = Slot::Taken(pod.clone());
         Ok(pod)
     }
 
@@ -142,7 +141,7 @@ impl Admission {
     /// has failed.
     pub fn try_again(&mut self) -> bool {
         let (now, mut state) = (Instant::now(), self.workload.state.lock());
-        let Slot::Held(pod) = &self.slot else { return false };
+        let Slot::Taken(pod) = &self.slot else { return false };
         state.throttle.release(pod);
         let all_have_failed = state.throttle.refused(pod, now);
         self.slot = self.workload.take_or_wait(&mut state, self.place, true, now);
@@ -150,12 +149,8 @@ impl Admission {
         all_have_failed
     }
 
-    pub fn held_pod(&self) -> Option<&Endpoint> {
-        if let Slot::Held(pod) = &self.slot { Some(pod) } else { None }
-    }
-
-    pub fn count(&self, status: StatusCode) {
-        self.workload.series.count(status);
+    pub fn current_pod(&self) -> Option<&Endpoint> {
+        if let Slot::Taken(pod) = &self.slot { Some(pod) } else { None }
     }
 }
 
@@ -164,13 +159,13 @@ impl Drop for Admission {
         let (now, mut state) = (Instant::now(), self.workload.state.lock());
         // Slots are sent under the lock, so one that was sent has arrived by now.
         match &mut self.slot {
-            Slot::None => {}
+            Slot::QueueIsFull => {}
             Slot::Awaited(awaited) => {
                 if let Ok(pod) = awaited.try_recv() {
                     state.throttle.release(&pod)
                 }
             }
-            Slot::Held(pod) => state.throttle.release(pod),
+            Slot::Taken(pod) => state.throttle.release(pod),
         }
         state.throttle.leave(self.place, now);
         self.workload.hand_out(state, now);

@@ -3,17 +3,20 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use berth_core::model::Key;
+use berth_kube::watch::Event;
 
-use super::watches::{self, Body, Kind, Object, Pod, Update, parent_key};
-use crate::deployment::Deployment;
+use super::watches::{self, Body, Kind, Object, Pod, parent_key};
+use crate::{deployment::Deployment, settings::Defaults};
 
+#[derive(Default)]
 pub struct Cluster {
     /// By UID.
     objects: HashMap<String, Object>,
     uids: HashMap<(Kind, Key), String>,
     /// UIDs, by [`Object::parent`].
     children: HashMap<String, BTreeSet<String>>,
-    stale: HashSet<Kind>,
+    /// The kinds whose objects are all known and up to date.
+    in_sync: HashSet<Kind>,
     /// The UIDs of the Deployments that have changed, or whose pods have.
     pub changed: BTreeSet<String>,
 }
@@ -25,33 +28,34 @@ pub struct OwnedPod<'a> {
 }
 
 impl Cluster {
-    pub fn new() -> Self {
-        let stale = watches::collections().map(|collection| collection.kind).collect();
-        Self {
-            objects: HashMap::new(),
-            uids: HashMap::new(),
-            children: HashMap::new(),
-            stale,
-            changed: BTreeSet::new(),
-        }
-    }
-
     pub fn is_in_sync(&self) -> bool {
-        self.stale.is_empty()
+        watches::collections().all(|collection| self.in_sync.contains(collection.kind))
     }
 
-    pub fn apply(&mut self, kind: Kind, update: Update) {
-        match update {
-            Update::Object(key, object) => self.set((kind, key), object),
-            Update::Stale => _ = self.stale.insert(kind),
-            Update::Resumed => _ = self.stale.remove(kind),
-            Update::Listed(listed) => {
+    pub fn apply(&mut self, kind: Kind, event: Event, defaults: &Defaults) {
+        match event {
+            Event::Applied(key, json) => {
+                let object = watches::read(kind, json.get(), defaults).unwrap_or_else(|error| {
+                    tracing::warn!(kind, object = %key, error = error.to_string(), "cannot read an object");
+                    None
+                });
+                self.set((kind, key), object);
+            }
+            Event::Deleted(key) => self.set((kind, key), None),
+            Event::Failed(error) => {
+                let error = error.to_string();
+                tracing::warn!(kind, error, "watch failed; nothing is scaled down until it is back");
+                self.in_sync.remove(kind);
+            }
+            Event::Listing => _ = self.in_sync.remove(kind),
+            Event::Resumed => _ = self.in_sync.insert(kind),
+            Event::Listed(listed) => {
                 let gone =
                     self.uids.keys().filter(|(its_kind, key)| *its_kind == kind && !listed.contains(key));
                 for id in gone.cloned().collect::<Vec<_>>() {
                     self.set(id, None);
                 }
-                self.stale.remove(kind);
+                self.in_sync.insert(kind);
             }
         }
     }
@@ -76,8 +80,8 @@ impl Cluster {
 
     pub fn pods_of(&self, deployment: &Deployment) -> Vec<OwnedPod<'_>> {
         let mut pods = Vec::new();
-        for (replica_set, _) in self.children_of(deployment, &deployment.uid) {
-            for (uid, body) in self.children_of(deployment, replica_set) {
+        for (replica_set, _) in self.children_of(&deployment.namespace, &deployment.uid) {
+            for (uid, body) in self.children_of(&deployment.namespace, replica_set) {
                 if let Body::Pod(pod) = body {
                     pods.push(OwnedPod { uid, replica_set, pod });
                 }
@@ -87,18 +91,14 @@ impl Cluster {
     }
 
     pub fn autoscaler_of(&self, deployment: &Deployment) -> Option<&str> {
-        self.children_of(deployment, &deployment.name).find_map(|(_, body)| match body {
+        self.children_of(&deployment.namespace, &deployment.name).find_map(|(_, body)| match body {
             Body::Autoscaler { name } => Some(name.as_str()),
             _ => None,
         })
     }
 
-    fn children_of(
-        &self,
-        within: &Deployment,
-        parent: &str,
-    ) -> impl Iterator<Item = (&str, &Body)> + use<'_> {
-        let uids = self.children.get(&parent_key(&within.namespace, parent)).into_iter().flatten();
+    fn children_of(&self, namespace: &str, parent: &str) -> impl Iterator<Item = (&str, &Body)> + use<'_> {
+        let uids = self.children.get(&parent_key(namespace, parent)).into_iter().flatten();
         uids.filter_map(|uid| Some((uid.as_str(), &self.objects.get(uid)?.body)))
     }
 
@@ -113,13 +113,13 @@ impl Cluster {
             let uid = object.uid.clone();
             self.children.entry(object.parent.clone()).or_default().insert(uid.clone());
             self.objects.insert(uid.clone(), object);
-            self.note_change(&uid);
+            self.mark_changed(&uid);
             self.uids.insert(id, uid);
         }
     }
 
     fn remove(&mut self, uid: &str) {
-        self.note_change(uid);
+        self.mark_changed(uid);
         if let Some(Object { parent, .. }) = self.objects.remove(uid)
             && let Some(siblings) = self.children.get_mut(&parent)
             && siblings.remove(uid)
@@ -129,7 +129,7 @@ impl Cluster {
         }
     }
 
-    fn note_change(&mut self, uid: &str) {
+    fn mark_changed(&mut self, uid: &str) {
         let parent = |uid: &&str| Some(self.objects.get(*uid)?.parent.split_once('/')?.1);
         // The chain of owners is at most a pod, its ReplicaSet and its Deployment.
         let deployment =
@@ -140,7 +140,7 @@ impl Cluster {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{json, value::to_raw_value};
 
     use super::*;
 
@@ -148,13 +148,13 @@ mod tests {
         let owner = json!({"kind": "ReplicaSet", "uid": replica_set, "controller": true});
         let pod =
             json!({"metadata": {"namespace": "ns", "name": name, "uid": uid, "ownerReferences": [owner]}});
-        let object = watches::read("Pod", &pod.to_string(), &Default::default()).unwrap();
-        cluster.apply("Pod", Update::Object(Key::new("ns", name), object));
+        let event = Event::Applied(Key::new("ns", name), to_raw_value(&pod).unwrap());
+        cluster.apply("Pod", event, &Defaults::default());
     }
 
     #[test]
     fn a_rollout_is_known_by_the_pods_owners_whatever_their_names() {
-        let mut cluster = Cluster::new();
+        let mut cluster = Cluster::default();
         for (name, replica_set) in [("gateway-a-1", "old"), ("gateway-b-2", "old"), ("gateway-a-3", "new")] {
             add_pod(&mut cluster, name, name, replica_set);
         }
@@ -164,11 +164,11 @@ mod tests {
 
     #[test]
     fn a_list_replaces_a_recreated_object_and_drops_a_missing_one() {
-        let mut cluster = Cluster::new();
+        let mut cluster = Cluster::default();
         for (name, uid) in [("recreated", "first"), ("missing", "other"), ("recreated", "second")] {
             add_pod(&mut cluster, name, uid, "set");
         }
-        cluster.apply("Pod", Update::Listed([Key::new("ns", "recreated")].into()));
+        cluster.apply("Pod", Event::Listed([Key::new("ns", "recreated")].into()), &Defaults::default());
         assert_eq!(Vec::from_iter(cluster.objects.keys()), ["second"]);
         assert_eq!(Vec::from_iter(&cluster.children["ns/set"]), ["second"]);
     }

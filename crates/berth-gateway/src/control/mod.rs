@@ -21,6 +21,7 @@ use berth_kube::{
     events::{Event, EventQueue},
     host_name,
     store::Store,
+    watch,
 };
 use prometheus::Registry;
 use tokio::{
@@ -32,7 +33,7 @@ use tokio::{
 use self::{
     cluster::Cluster,
     served::{Role, Served},
-    watches::{Kind, Update},
+    watches::Kind,
     writes::Writes,
 };
 use crate::{
@@ -57,6 +58,7 @@ pub struct Control {
     pub routes: Arc<Routes>,
     /// A stopping gateway scales nothing down, since its successor may have requests.
     pub is_stopping: bool,
+    defaults: Defaults,
     cluster: Cluster,
     /// By UID.
     served: HashMap<String, Served>,
@@ -74,7 +76,7 @@ pub struct Control {
     events: EventQueue,
     /// The namespaces that have an event in flight. Each has one at most, so that none holds up another.
     posting: HashSet<Name>,
-    updates: mpsc::Receiver<(Kind, Update)>,
+    updates: mpsc::Receiver<(Kind, watch::Event)>,
     cold_start: Arc<Notify>,
     ticks: Interval,
     writes: JoinSet<Written>,
@@ -114,14 +116,15 @@ impl Control {
     ) -> Result<Self> {
         let (api, (sender, updates)) = (api.with_timeout(WRITE_TIMEOUT), mpsc::channel(BACKLOG));
         let owners = load_owners(&api).await.with_context(|| format!("ConfigMap {HOSTS_CONFIG_MAP}"))?;
-        let follow = |collection| watches::follow(api.clone(), collection, defaults.clone(), sender.clone());
+        let follow = |collection| watches::follow(api.clone(), collection, sender.clone());
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             _watches: watches::collections().map(follow).collect(),
             routes: Arc::default(),
             is_stopping: false,
-            cluster: Cluster::new(),
+            defaults: defaults.clone(),
+            cluster: Cluster::default(),
             served: HashMap::new(),
             has_synced: false,
             stored_owners: Some(owners.clone()),
@@ -156,10 +159,8 @@ impl Control {
     /// which a rollout stops once this one is ready.
     fn is_successor(&self) -> bool {
         self.leadership.other_leader().is_some_and(|leader| {
-            leader.is_leaving
-                || self
-                    .cluster
-                    .are_of_different_replica_sets(self.api.namespace(), [&leader.host, &self.host])
+            let pods = [leader.host.as_str(), &self.host];
+            leader.is_leaving || self.cluster.are_of_different_replica_sets(self.api.namespace(), pods)
         })
     }
 
@@ -167,12 +168,16 @@ impl Control {
     pub async fn turn(&mut self) {
         tokio::select! {
             Some((kind, update)) = self.updates.recv() => {
-                self.cluster.apply(kind, update);
+                self.cluster.apply(kind, update, &self.defaults);
                 self.take_changes();
             }
             Some(Ok(written)) = self.writes.join_next() => self.take_outcome(written),
-            () = self.cold_start.notified() => self.uids().iter().for_each(|uid| self.wake(uid)),
-            () = self.leadership.changed() => self.served.values().for_each(|served| served.workload.fill_slots()),
+            () = self.cold_start.notified() => for uid in self.uids() {
+                self.scale_from_zero(&uid);
+            },
+            () = self.leadership.changed() => for served in self.served.values() {
+                served.workload.fill_slots();
+            },
             _ = self.ticks.tick() => self.decide(),
         }
         self.post_events();
@@ -205,15 +210,11 @@ impl Control {
             let served = self.served.entry(uid.clone()).or_insert_with(|| {
                 let series = self.metrics.series(&deployment.namespace, &deployment.name);
                 let workload = Workload::new(series, self.leadership.clone(), self.cold_start.clone());
-                Served::new(
-                    deployment,
-                    workload,
-                    self.has_synced || deployment.is_first_generation,
-                    Instant::now(),
-                )
+                let is_new = self.has_synced || deployment.is_first_generation;
+                Served::new(deployment, workload, is_new, Instant::now())
             });
             served.update(deployment, &self.cluster);
-            self.wake(&uid);
+            self.scale_from_zero(&uid);
         }
         if reroutes || !self.has_synced {
             self.route();
@@ -225,13 +226,12 @@ impl Control {
         let deployments = self.served.values().map(|served| &served.deployment).collect();
         let table = self.owners.assign(deployments, |name| self.cluster.has_namespace(name));
         let workload = |uid: &String| Some(self.served.get(uid)?.workload.clone());
-        *self.routes.0.write() = table
-            .routes
-            .into_iter()
-            .filter_map(|(host, deployment)| Some((host, workload(&deployment.uid)?)))
-            .collect();
+        let routes = table.routes.into_iter().filter_map(|(host, it)| Some((host, workload(&it.uid)?)));
+        *self.routes.0.write() = routes.collect();
         let refused: Vec<_> = table.refused.into_iter().map(|(it, host)| (it.uid.clone(), host)).collect();
-        self.served.values_mut().for_each(|served| served.refused_hosts.clear());
+        for served in self.served.values_mut() {
+            served.refused_hosts.clear();
+        }
         for (uid, host) in refused {
             self.served.entry(uid).and_modify(|served| served.refused_hosts.push(host));
         }
@@ -252,10 +252,9 @@ impl Control {
         }
     }
 
-    fn wake(&mut self, uid: &str) {
-        if let Some(writes) = self.served.get(uid).map(|served| served.wake(&self.cluster)) {
-            self.write(uid, writes);
-        }
+    fn scale_from_zero(&mut self, uid: &str) {
+        let scale_to = self.served.get(uid).and_then(|served| served.scale_from_zero(&self.cluster));
+        self.write(uid, Writes { scale_to, low_costs: Vec::new() });
     }
 
     fn decide(&mut self) {
@@ -323,13 +322,15 @@ impl Control {
                 if has_succeeded {
                     served.deployment.replicas = writes.scale_to.unwrap_or(served.deployment.replicas);
                     // A request may have come while the Deployment was being scaled to zero.
-                    self.wake(&uid);
+                    self.scale_from_zero(&uid);
                 }
             }
             Written::Owners(stored) => (self.stored_owners, self.is_storing_owners) = (stored, false),
             Written::Event(namespace, outcome) => {
                 self.posting.remove(&namespace);
-                outcome.unwrap_or_else(|event| self.queue(event));
+                if let Err(event) = outcome {
+                    self.queue(event);
+                }
             }
         }
     }

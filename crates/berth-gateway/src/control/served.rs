@@ -16,12 +16,11 @@ use super::{
 };
 use crate::{
     deployment::{Deployment, target_port},
-    metrics::Sample,
     scale_down,
     scaler::{Replicas, Scaler},
     settings::Settings,
     throttle::Replica,
-    upstream::Endpoint,
+    upstream::{self, Endpoint},
     workload::{State, Workload},
 };
 
@@ -89,17 +88,12 @@ impl Served {
         });
     }
 
-    /// Scales up from zero at once if a request is waiting.
-    pub fn wake(&self, cluster: &Cluster) -> Writes {
+    /// The replicas to scale to at once, if a request is waiting at zero.
+    pub fn scale_from_zero(&self, cluster: &Cluster) -> Option<u32> {
         let is_needed = self.deployment.replicas == 0
             && self.other_autoscaler(cluster).is_none()
             && self.workload.change(|state| state.throttle.waiting() > 0);
-        match &self.settings {
-            Some(settings) if is_needed => {
-                Writes { scale_to: Some(Scaler::waking_scale(settings)), ..Writes::default() }
-            }
-            _ => Writes::default(),
-        }
+        is_needed.then_some(self.settings.as_ref()?.activation_replicas())
     }
 
     /// Decides the number of replicas. It is called once a second.
@@ -117,7 +111,7 @@ impl Served {
             let load = state.throttle.take_load(now);
             let desired = self.scaler.decide(settings, load, replicas, now);
             let desired = if is_scaled_elsewhere { replicas.wanted } else { desired };
-            self.sample(state, desired, ready);
+            workload.series.sample(&state.throttle, desired, ready, self.scaler.is_panicking());
             tidy(state, role);
             let mut writes = self.scale_down(state, &pods, desired, role, now);
             if desired > replicas.wanted && (role == Role::Leader || load.concurrency > 0.0) {
@@ -125,12 +119,6 @@ impl Served {
             }
             writes
         })
-    }
-
-    fn sample(&self, State { throttle, .. }: &State, desired: u32, ready: u32) {
-        let (concurrency, queue_length) = (throttle.concurrency(), throttle.waiting());
-        let is_panicking = self.scaler.is_panicking();
-        self.workload.series.set(Sample { concurrency, queue_length, desired, ready, is_panicking });
     }
 
     /// Takes the next step down, unless the last is still under way. A gateway that does not lead only puts
@@ -180,14 +168,12 @@ impl Served {
             warnings.insert((&INVALID_ANNOTATION, format!("{problem}; {outcome}")));
         }
         if let Some(other) = self.other_autoscaler(cluster) {
-            warnings.insert((
-                &SCALED_ELSEWHERE,
-                format!("{other} scales this Deployment, so the gateway does not"),
-            ));
+            let note = format!("{other} scales this Deployment, so the gateway does not");
+            warnings.insert((&SCALED_ELSEWHERE, note));
         }
         for host in &self.refused_hosts {
-            warnings
-                .insert((&HOST_TAKEN, format!("the host {host} belongs to another Deployment or namespace")));
+            let note = format!("the host {host} belongs to another Deployment or namespace");
+            warnings.insert((&HOST_TAKEN, note));
         }
         warnings
     }
@@ -203,7 +189,9 @@ impl Served {
 /// Drops the replicas, the connections and the waiting requests that are of no further use.
 fn tidy(State { throttle, .. }: &mut State, role: Role) {
     throttle.replicas.retain(|replica| replica.is_ready || replica.in_flight > 0 || replica.is_draining);
-    throttle.replicas.iter().for_each(|replica| replica.pod.close_idle());
+    for replica in &throttle.replicas {
+        replica.pod.close_idle();
+    }
     if role == Role::Standby && throttle.limit > 0 {
         throttle.reject_waiting();
     }
@@ -212,7 +200,9 @@ fn tidy(State { throttle, .. }: &mut State, role: Role) {
 /// A pod that is no longer Ready stays while it has requests, so that they count if it recovers.
 fn set_replicas(state: &mut State, pods: &[OwnedPod], settings: &Settings) {
     let replicas = &mut state.throttle.replicas;
-    replicas.iter_mut().for_each(|replica| replica.is_ready = false);
+    for replica in replicas.iter_mut() {
+        replica.is_ready = false;
+    }
     for OwnedPod { uid, pod, .. } in pods {
         let Some((ip, (port, speaks_h2c))) = pod.address.zip(target_port(&pod.ports, settings)) else {
             continue;
@@ -222,7 +212,7 @@ fn set_replicas(state: &mut State, pods: &[OwnedPod], settings: &Settings) {
             it.pod.uid == *uid && (it.pod.address, it.pod.speaks_h2c) == (address, speaks_h2c)
         };
         let index = replicas.iter().position(is_same).unwrap_or_else(|| {
-            let mut replica = Replica::new(Endpoint::new(uid.to_string(), address, speaks_h2c));
+            let mut replica = Replica::new(upstream::Pod::new(uid.to_string(), address, speaks_h2c).into());
             replica.is_draining = pod.has_low_cost;
             replicas.push(replica);
             replicas.len() - 1
@@ -251,6 +241,8 @@ fn step_down(state: &mut State, pods: &[OwnedPod], wanted: u32, desired: u32) ->
     let step = scale_down::step(pods.iter().map(describe).collect(), wanted, desired);
     let draining: BTreeSet<_> =
         pods.iter().filter(|owned| step.draining.contains(&owned.pod.name)).map(|owned| owned.uid).collect();
-    replicas.iter_mut().for_each(|replica| replica.is_draining = draining.contains(replica.pod.uid.as_str()));
+    for replica in replicas {
+        replica.is_draining = draining.contains(replica.pod.uid.as_str());
+    }
     step
 }

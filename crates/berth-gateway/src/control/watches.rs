@@ -1,8 +1,7 @@
 //! Watches Deployments, ReplicaSets, pods, HPAs and namespaces, and keeps of each object what the gateway needs.
 
-use std::{collections::HashSet, net::IpAddr};
+use std::net::IpAddr;
 
-use berth_core::model::Key;
 use berth_kube::{
     Api,
     watch::{Event, Watch},
@@ -27,21 +26,9 @@ const WATCH_SECONDS: u32 = 20;
 pub type Kind = &'static str;
 
 pub fn collections() -> impl Iterator<Item = Collection> {
-    let shared = kinds::collections()
-        .filter(|it| matches!(it.kind, "Deployment" | "ReplicaSet" | "Pod" | "Namespace"));
-    shared.chain([
-        kinds::v1("HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers").version("v2")
-    ])
-}
-
-pub enum Update {
-    /// `None` if the object has gone, or is of no interest.
-    Object(Key, Option<Object>),
-    /// What is known of the kind cannot be trusted until the next `Listed` or `Resumed`.
-    Stale,
-    /// A list has ended with these objects. Any other of the kind has gone.
-    Listed(HashSet<Key>),
-    Resumed,
+    let autoscalers = kinds::v1("HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers");
+    let is_needed = |it: &Collection| matches!(it.kind, "Deployment" | "ReplicaSet" | "Pod" | "Namespace");
+    kinds::collections().filter(is_needed).chain([autoscalers.version("v2")])
 }
 
 #[derive(PartialEq)]
@@ -75,35 +62,10 @@ pub fn parent_key(namespace: &str, uid_or_name: &str) -> String {
     format!("{namespace}/{uid_or_name}")
 }
 
-/// Sends the updates of one kind until the receiver is dropped.
-pub async fn follow(api: Api, collection: Collection, defaults: Defaults, updates: Sender<(Kind, Update)>) {
-    let (kind, mut watch) = (collection.kind, Watch::new(api, collection, WATCH_SECONDS));
-    loop {
-        let update = match watch.next().await {
-            Event::Applied(key, json) => {
-                let object = read(kind, json.get(), &defaults).unwrap_or_else(|error| {
-                    tracing::warn!(kind, object = %key, error = error.to_string(), "cannot read an object");
-                    None
-                });
-                Update::Object(key, object)
-            }
-            Event::Deleted(key) => Update::Object(key, None),
-            Event::Listing => Update::Stale,
-            Event::Listed(keys) => Update::Listed(keys),
-            Event::Resumed => Update::Resumed,
-            Event::Failed(error) => {
-                tracing::warn!(
-                    kind,
-                    error = error.to_string(),
-                    "watch failed; nothing is scaled down until it is back"
-                );
-                Update::Stale
-            }
-        };
-        if updates.send((kind, update)).await.is_err() {
-            return;
-        }
-    }
+/// Sends the events of one kind until the receiver is dropped.
+pub async fn follow(api: Api, collection: Collection, events: Sender<(Kind, Event)>) {
+    let mut watch = Watch::new(api, collection, WATCH_SECONDS);
+    while events.send((collection.kind, watch.next().await)).await.is_ok() {}
 }
 
 /// Returns `None` for an object that is of no interest.

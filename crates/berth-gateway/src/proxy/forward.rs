@@ -83,7 +83,8 @@ async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<A
     let request = request.map(|body| RequestBody::new(body, client.activity.clone()));
     let sent = timeout_at(admission.deadline.into(), send(&mut admission, request, &host)).await;
     let sent = sent.unwrap_or(Err(Refusal::TIMED_OUT));
-    admission.count(sent.as_ref().map_or_else(|refusal| refusal.0, |(response, _)| response.status()));
+    let status = sent.as_ref().map_or_else(|refusal| refusal.0, |(response, _)| response.status());
+    admission.workload.series.count(status);
     let (mut response, connection) = sent?;
 
     let exchange = Exchange { admission, connection, in_flight: in_flight.answered() };

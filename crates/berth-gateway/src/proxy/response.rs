@@ -56,7 +56,7 @@ impl Drop for ResponseBody {
     fn drop(&mut self) {
         // The connection goes back to the pool before the slot is freed, so that the next request finds it.
         if (self.has_ended || self.body.is_end_stream())
-            && let Some(pod) = self.exchange.admission.held_pod()
+            && let Some(pod) = self.exchange.admission.current_pod()
             && let Some(connection) = self.exchange.connection.take()
         {
             pod.return_to_pool(connection);

@@ -11,7 +11,7 @@ use std::{
 use self::window::Window;
 use crate::settings::{Metric, Settings};
 
-/// How long the initial scale is kept as a floor, if that many pods never turn Ready.
+/// How long the initial scale is kept as a minimum, if that many pods never turn Ready.
 const PROGRESS_DEADLINE: Duration = Duration::from_secs(600);
 /// Absorbs floating-point error, so that 7 requests at 70% of a target of 10 need one replica.
 const ROUNDING: f64 = 1e-9;
@@ -75,11 +75,6 @@ impl Scaler {
         self.panic.is_some()
     }
 
-    /// The replicas to scale to at once when a request finds none.
-    pub fn waking_scale(settings: &Settings) -> u32 {
-        settings.clamp(settings.activation_scale)
-    }
-
     pub fn decide(&mut self, settings: &Settings, load: Load, replicas: Replicas, now: Instant) -> u32 {
         let [stable, panic] = self.needs(settings, load, now);
         let ready = f64::from(replicas.ready.max(1));
@@ -89,10 +84,10 @@ impl Scaler {
             need.max(least).min(most).max(if need > 0 { settings.activation_scale } else { 0 })
         };
         let is_over_threshold = 100.0 * f64::from(panic) / ready >= settings.panic_threshold_percentage;
-        let desired = self.with_panic(settings, [stable, panic].map(limited), is_over_threshold, now);
+        let desired = self.with_panic(settings.window, [stable, panic].map(limited), is_over_threshold, now);
         let desired = self.with_delay(settings, desired, now);
         let desired = self.with_last_pod(settings, desired, replicas, now);
-        let desired = desired.max(self.initial_floor(settings, replicas, now));
+        let desired = desired.max(self.initial_minimum(settings, replicas, now));
         let has_observed_a_window = now.duration_since(self.observed_since) >= settings.window;
         settings.clamp(if has_observed_a_window { desired } else { desired.max(replicas.wanted) })
     }
@@ -120,16 +115,16 @@ impl Scaler {
     /// A panic never scales down, and lasts until a whole stable window has stayed under the threshold.
     fn with_panic(
         &mut self,
-        settings: &Settings,
+        window: Duration,
         [stable, panic]: [u32; 2],
         is_over: bool,
         now: Instant,
     ) -> u32 {
         if is_over {
-            self.panic.get_or_insert(Panic { last_over_threshold: now, highest: 0 }).last_over_threshold =
-                now;
+            let highest = self.panic.as_ref().map_or(0, |panic| panic.highest);
+            self.panic = Some(Panic { last_over_threshold: now, highest });
         }
-        self.panic.take_if(|panic| now.duration_since(panic.last_over_threshold) > settings.window);
+        self.panic.take_if(|panic| now.duration_since(panic.last_over_threshold) > window);
         let Some(Panic { highest, .. }) = &mut self.panic else { return stable };
         *highest = stable.max(panic).max(*highest);
         *highest
@@ -153,7 +148,7 @@ impl Scaler {
         u32::from(replicas.wanted > 0 && idle < kept)
     }
 
-    fn initial_floor(&mut self, settings: &Settings, replicas: Replicas, now: Instant) -> u32 {
+    fn initial_minimum(&mut self, settings: &Settings, replicas: Replicas, now: Instant) -> u32 {
         let initial = settings.clamp(settings.initial_scale.unwrap_or(0));
         let is_over = |until: &mut Instant| replicas.ready >= initial || now >= *until;
         if self.initial_until.take_if(is_over).is_some() && settings.initial_scale.is_some() {

@@ -1,26 +1,29 @@
-//! Every setting: its names, and the values that it takes.
+//! Every setting: its names, the values that it takes, and how annotations and the configuration file set it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
 
 use super::{
-    HARD_LIMIT, HOSTS, MAX_HOSTS, Metric, PREFIX, Settings,
+    Annotations, Defaults, HARD_LIMIT, HOSTS, MAX_HOSTS, Metric, PREFIX, Settings,
     values::{count, duration, host, number, one_of, rate, scale},
 };
 
 const HOUR: u64 = 3600;
 
-pub struct Key {
+struct Key {
     /// Its key in the configuration file.
-    pub in_file: Option<&'static str>,
+    in_file: Option<&'static str>,
     /// Its annotations, the current spelling first. A name with no slash takes Knative's prefix.
     names: &'static [&'static str],
     /// The error says what was expected.
-    pub set: fn(&mut Settings, &str) -> Result<(), String>,
+    set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
 impl Key {
-    pub fn annotations(&self) -> impl Iterator<Item = String> {
-        self.names
-            .iter()
-            .map(|name| if name.contains('/') { name.to_string() } else { format!("{PREFIX}{name}") })
+    fn annotations(&self) -> impl Iterator<Item = String> {
+        let prefix = |name: &str| if name.contains('/') { "" } else { PREFIX };
+        self.names.iter().map(move |name| format!("{}{name}", prefix(name)))
     }
 }
 
@@ -45,7 +48,7 @@ macro_rules! key {
 }
 
 #[rustfmt::skip]
-pub const KEYS: &[Key] = &[
+const KEYS: &[Key] = &[
     key!(None, ["class"], foreign_class = |text| Ok((text != "kpa.autoscaling.knative.dev").then(|| text.into()))),
     Key { in_file: None, names: &["metric"], set: set_metric },
     key!(None, ["target"], target = |text| number(text, 0.01, 1e9).map(Some)),
@@ -109,4 +112,42 @@ fn check_hosts(_: &mut Settings, text: &str) -> Result<(), String> {
         ));
     }
     Ok(())
+}
+
+impl Settings {
+    /// Applies annotations to the defaults. An earlier map in `places` wins, in whichever spelling. The error
+    /// names the annotation.
+    pub fn annotated(defaults: &Defaults, places: &[&Annotations]) -> Result<Self, String> {
+        let mut settings = defaults.0.clone();
+        for key in KEYS {
+            let spellings =
+                places.iter().flat_map(|place| key.annotations().map(|name| place.get_key_value(&name)));
+            if let Some((name, value)) = spellings.flatten().next() {
+                (key.set)(&mut settings, value.trim()).map_err(|problem| complaint(name, value, &problem))?;
+            }
+        }
+        settings.check().map_err(|problem| format!("{PREFIX}{problem}"))?;
+        Ok(settings)
+    }
+}
+
+impl TryFrom<BTreeMap<String, Value>> for Defaults {
+    type Error = String;
+
+    fn try_from(written: BTreeMap<String, Value>) -> Result<Self, String> {
+        let mut settings = Settings::default();
+        for (name, value) in written {
+            let key = KEYS.iter().find(|key| key.in_file == Some(&name));
+            let key = key.ok_or_else(|| format!("gateway: unknown key {name:?}"))?;
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            (key.set)(&mut settings, &text)
+                .map_err(|problem| complaint(&format!("gateway.{name}"), &text, &problem))?;
+        }
+        settings.check().map_err(|problem| format!("gateway.{problem}"))?;
+        Ok(Self(settings))
+    }
+}
+
+fn complaint(name: &str, value: &str, problem: &str) -> String {
+    format!("{name}: expected {problem}, found {:?}", &value[..value.floor_char_boundary(80)])
 }

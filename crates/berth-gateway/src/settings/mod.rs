@@ -6,9 +6,7 @@ mod values;
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
 
-use self::keys::KEYS;
 pub use self::{keys::spellings, values::host};
 
 pub const PREFIX: &str = "autoscaling.knative.dev/";
@@ -115,34 +113,20 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Applies annotations to the defaults. An earlier map in `places` wins, in whichever spelling. The error
-    /// names the annotation.
-    pub fn annotated(defaults: &Defaults, places: &[&Annotations]) -> Result<Self, String> {
-        let mut settings = defaults.0.clone();
-        for key in KEYS {
-            let spellings =
-                places.iter().flat_map(|place| key.annotations().map(|name| place.get_key_value(&name)));
-            if let Some((name, value)) = spellings.flatten().next() {
-                (key.set)(&mut settings, value.trim()).map_err(|problem| complaint(name, value, &problem))?;
-            }
-        }
-        settings.check().map_err(|problem| format!("{PREFIX}{problem}"))?;
-        Ok(settings)
-    }
-
     /// The load that one replica is meant to carry.
     pub fn target(&self) -> f64 {
-        let limit = (self.container_concurrency > 0).then_some(self.container_concurrency as f64);
+        let limit = self.container_concurrency as f64;
         let total = match self.metric {
             Metric::Rps => self.target.unwrap_or(self.default_rps_target),
-            Metric::Concurrency => self
-                .target
-                .into_iter()
-                .chain(limit)
-                .reduce(f64::min)
-                .unwrap_or(self.default_concurrency_target),
+            Metric::Concurrency if limit > 0.0 => self.target.map_or(limit, |target| target.min(limit)),
+            Metric::Concurrency => self.target.unwrap_or(self.default_concurrency_target),
         };
         (total * self.target_utilization_percentage / 100.0).max(0.01)
+    }
+
+    /// The replicas to scale to at once when a request finds none.
+    pub fn activation_replicas(&self) -> u32 {
+        self.clamp(self.activation_scale)
     }
 
     pub fn clamp(&self, replicas: u32) -> u32 {
@@ -152,38 +136,17 @@ impl Settings {
 
     fn check(&self) -> Result<(), String> {
         let Self { min_scale: min, max_scale: max, activation_scale: activation, .. } = *self;
-        match max {
-            1.. if max < min => Err(format!("max-scale: {max} is less than min-scale, {min}")),
-            1.. if max < activation => {
-                Err(format!("activation-scale: {activation} is more than max-scale, {max}"))
-            }
-            _ => Ok(()),
+        if (1..min).contains(&max) {
+            return Err(format!("max-scale: {max} is less than min-scale, {min}"));
         }
+        if (1..activation).contains(&max) {
+            return Err(format!("activation-scale: {activation} is more than max-scale, {max}"));
+        }
+        Ok(())
     }
 }
 
 /// The key `gateway` of the configuration file.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Value>")]
+#[serde(try_from = "BTreeMap<String, serde_json::Value>")]
 pub struct Defaults(pub Settings);
-
-impl TryFrom<BTreeMap<String, Value>> for Defaults {
-    type Error = String;
-
-    fn try_from(written: BTreeMap<String, Value>) -> Result<Self, String> {
-        let mut settings = Settings::default();
-        for (name, value) in written {
-            let key = KEYS.iter().find(|key| key.in_file == Some(&name));
-            let key = key.ok_or_else(|| format!("gateway: unknown key {name:?}"))?;
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            (key.set)(&mut settings, &text)
-                .map_err(|problem| complaint(&format!("gateway.{name}"), &text, &problem))?;
-        }
-        settings.check().map_err(|problem| format!("gateway.{problem}"))?;
-        Ok(Self(settings))
-    }
-}
-
-fn complaint(name: &str, value: &str, problem: &str) -> String {
-    format!("{name}: expected {problem}, found {:?}", &value[..value.floor_char_boundary(80)])
-}

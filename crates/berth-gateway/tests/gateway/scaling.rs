@@ -115,7 +115,7 @@ fn the_initial_scale_is_for_a_new_deployment_and_only_until_it_is_reached() {
 #[test]
 fn the_activation_scale_is_a_floor_under_any_load() {
     let mut run = Run::new("activation-scale=3", 0, false);
-    assert_eq!(Scaler::waking_scale(&run.settings), 3);
+    assert_eq!(run.settings.activation_replicas(), 3);
     assert_eq!(run.changes(1.0, 200), [(1, 3)]);
 }
 
