@@ -34,7 +34,9 @@ impl DecodeError {
 fn child_at(json: &str, address: usize) -> Option<(String, &str)> {
     let touches = |value: &RawValue| {
         let start = value.get().as_ptr().addr();
-        (start..=start + value.get().len()).contains(&address)
+        // serde_json can refuse a list or a map before reading it, but reads any other value first.
+        let is_unread = address == start && !value.get().starts_with(['[', '{']);
+        !is_unread && (start..=start + value.get().len()).contains(&address)
     };
     if let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) {
         let (name, value) = fields.into_iter().find(|(_, value)| touches(value))?;
