@@ -20,7 +20,7 @@ impl Config {
     /// The profile that schedules pods with this `spec.schedulerName`.
     pub fn profile(&self, scheduler_name: &str) -> Option<&Profile> {
         let named = self.profiles.iter().find(|profile| profile.scheduler_name == scheduler_name);
-        named.or(self.profiles.first().filter(|_| self.adopt_all))
+        if self.adopt_all { named.or(self.profiles.first()) } else { named }
     }
 
     pub fn is_foreign(&self, pod: &Pod) -> bool {
@@ -50,12 +50,12 @@ impl Default for Config {
 pub struct Profile {
     pub scheduler_name: Name,
     pub placement: Placement,
-    /// Pods of a lower priority than this are fillers: they evict nobody, hold no room, and ask no
+    /// Pods of a lower priority than this are fillers: they evict nobody, reserve no room, and ask no
     /// autoscaler for a node.
     pub fillers_below: i32,
-    /// How long a pod waits for room before a node is held for it. `None` for ever.
+    /// How long a pod waits for room before it reserves a node. `None` never reserves.
     pub reserve_after: Option<Duration>,
-    /// How long a gang may stay half started before its running members are evicted. `None` for ever.
+    /// How long a gang may stay half started before its running members are evicted. `None` never evicts them.
     pub gang_timeout: Option<Duration>,
     pub preemption: Preemption,
     /// `None` takes requests as they are written.
@@ -76,7 +76,7 @@ impl Profile {
     }
 }
 
-/// How a node is chosen among those that a pod fits and likes equally.
+/// How a node is chosen among those that a pod fits and its preferences score equally.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Placement {
@@ -116,7 +116,7 @@ pub struct Preemption {
     /// How long a pod waits before it may evict, which gives a node autoscaler the first chance.
     pub delay: Duration,
     pub max_evictions_per_minute: Option<usize>,
-    /// Victims on nodes other than the preemptor's, gang members aside.
+    /// How many victims a plan may have on nodes other than the preemptor's, gang members aside.
     pub max_remote_victims: usize,
     /// Spare pods that have a mark against preemption. Any tenant can set one, so the operator decides.
     pub honor_do_not_preempt: bool,

@@ -10,21 +10,17 @@ use crate::{
 /// Something that a watch has shown.
 #[derive(Clone, Debug)]
 pub enum Change {
+    /// An object was created, changed or listed.
     Applied(Object),
-    Deleted {
-        kind: Kind,
-        key: Key,
-    },
+    /// An object is gone for good. A pod that only terminates is `Applied`.
+    Deleted { kind: Kind, key: Key },
     /// The API server has no such kind. A later list undoes this.
     Unserved(Kind),
     /// A list has ended, and its objects have been applied. Any other object of the kind is gone.
-    Listed {
-        kind: Kind,
-        keys: HashSet<Key>,
-    },
+    Listed { kind: Kind, keys: HashSet<Key> },
 }
 
-/// A pod as writes and notes name it.
+/// A pod as writes and events name it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodRef {
     pub key: Key,
@@ -53,10 +49,8 @@ pub struct WriteId(pub(crate) u64);
 /// Something to do to the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    Bind {
-        pod: PodRef,
-        node: Name,
-    },
+    /// Create the pod's `binding`.
+    Bind { pod: PodRef, node: Name },
     /// Set `PodScheduled=False` and the nomination.
     Status {
         pod: PodRef,
@@ -76,23 +70,17 @@ pub enum Write {
         prebound: bool,
     },
     /// Ask a claim's provisioner for a volume that this node can reach.
-    SelectNode {
-        claim: Key,
-        resource_version: Name,
-        node: Name,
-    },
+    SelectNode { claim: Key, resource_version: Name, node: Name },
+    /// Give the victim `DisruptionTarget`, and delete it with its own grace period.
     Evict(Box<Eviction>),
     /// Put the fence taint with this value on a node, or take it off, and leave its other taints alone.
-    Fence {
-        node: Name,
-        instance: Name,
-        up: bool,
-    },
+    Fence { node: Name, instance: Name, up: bool },
+    /// Allocate, reserve or deallocate a ResourceClaim.
     DeviceClaim(ClaimWrite),
 }
 
 impl Write {
-    /// The namespace of the pod that it is about. It is empty for a fence.
+    /// The namespace of the pod that the write is for. Empty for a fence.
     pub fn namespace(&self) -> Name {
         match self {
             Write::Bind { pod, .. } | Write::Status { pod, .. } => pod.key.namespace.clone(),
@@ -104,14 +92,13 @@ impl Write {
     }
 }
 
-/// The victim gets `DisruptionTarget`, and is deleted with its own grace period.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eviction {
     pub victim: PodRef,
     pub preemptor: PodRef,
     /// The victim's node.
     pub node: Name,
-    /// Why it was the one chosen.
+    /// Why this victim was chosen.
     pub why: Name,
     /// Go through the Eviction API, which enforces disruption budgets.
     pub within_budget: bool,
@@ -146,58 +133,37 @@ pub enum Outcome {
     Unknown(String),
 }
 
+impl Outcome {
+    /// The message of a write that has failed, or may have. `None` if the watch will show what came of it.
+    pub fn into_error(self) -> Option<String> {
+        match self {
+            Outcome::Done | Outcome::Gone | Outcome::Conflict => None,
+            Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => Some(error),
+        }
+    }
+}
+
 /// Something that has happened, for events, metrics, logs and reports.
 #[derive(Clone, Debug, PartialEq)]
 pub enum EngineEvent {
     /// A pod has entered the queue.
-    Queued {
-        gated: bool,
-    },
+    Queued { gated: bool },
     /// An attempt has ended without a node.
-    Unschedulable {
-        pod: PodRef,
-        preemption_tried: bool,
-    },
+    Unschedulable { pod: PodRef, preemption_tried: bool },
     /// A new reason for waiting has been written to the pod.
-    Reported {
-        pod: PodRef,
-        condition: Condition,
-    },
+    Reported { pod: PodRef, condition: Condition },
     /// A plan has been chosen. Its evictions follow once the nominations are written.
-    Preempting {
-        nominees: Vec<(PodRef, Name)>,
-        victims: Vec<PodRef>,
-    },
+    Preempting { nominees: Vec<(PodRef, Name)>, victims: Vec<PodRef> },
+    /// The reply or the watch has confirmed an eviction.
     Evicted(Box<Eviction>),
-    /// Pods were evicted for this one, and yet its nomination has not stood.
-    RoomLost {
-        pod: PodRef,
-        times: u32,
-    },
-    Fenced {
-        node: Name,
-        up: bool,
-        error: Option<String>,
-    },
-    Bound {
-        pod: PodRef,
-        node: Name,
-        attempts: u32,
-        queued: Time,
-        decided: Time,
-        nominated: Option<Time>,
-    },
+    /// A preemptor has lost its nomination after victims were evicted for it.
+    RoomLost { pod: PodRef, times: u32 },
+    /// The write that puts a fence up or takes it down has ended.
+    Fenced { node: Name, up: bool, error: Option<String> },
+    /// The reply or the watch has confirmed a bind.
+    Bound { pod: PodRef, node: Name, attempts: u32, queued: Time, decided: Time, nominated: Option<Time> },
     /// A kubelet has refused to run a pod, most often because two schedulers filled the same room.
-    Rejected {
-        pod: PodRef,
-        node: Name,
-        why: Name,
-        ours: bool,
-    },
+    Rejected { pod: PodRef, node: Name, why: Name, ours: bool },
     /// A write for this pod has failed, and will be tried again.
-    Failed {
-        pod: PodRef,
-        write: &'static str,
-        error: String,
-    },
+    Failed { pod: PodRef, write: &'static str, error: String },
 }

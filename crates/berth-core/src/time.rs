@@ -1,6 +1,9 @@
 //! Time as a value, so that every decision can be replayed.
 
-use std::{ops::Add, time::Duration};
+use std::{cmp::Reverse, hash::Hash, ops::Add, time::Duration};
+
+use priority_queue::PriorityQueue;
+use rustc_hash::FxBuildHasher;
 
 /// Milliseconds since the Unix epoch. Arithmetic saturates, since objects can carry any timestamp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,4 +35,39 @@ impl Add<Duration> for Time {
 /// The wait after this many failures in a row: 1 s, doubling up to 10 s, as in kube-scheduler.
 pub(crate) fn backoff(failures: u32) -> Duration {
     Duration::from_secs((1 << failures.saturating_sub(1).min(4)).min(10))
+}
+
+/// At most one deadline for each key. The key breaks ties, so that runs repeat.
+pub(crate) struct Timers<K>(PriorityQueue<K, Reverse<(Time, K)>, FxBuildHasher>);
+
+impl<K: Copy + Ord + Hash> Default for Timers<K> {
+    fn default() -> Self {
+        Self(PriorityQueue::default())
+    }
+}
+
+impl<K: Copy + Ord + Hash> Timers<K> {
+    pub fn set(&mut self, key: K, due: Time) {
+        self.0.push(key, Reverse((due, key)));
+    }
+
+    pub fn set_if_sooner(&mut self, key: K, due: Time) {
+        self.0.push_increase(key, Reverse((due, key)));
+    }
+
+    pub fn cancel(&mut self, key: K) {
+        self.0.remove(&key);
+    }
+
+    pub fn pop_due(&mut self, now: Time) -> Option<K> {
+        self.0.pop_if(|_, Reverse((due, _))| *due <= now).map(|(key, _)| key)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        self.0.peek().map(|(_, &Reverse((due, _)))| due)
+    }
 }

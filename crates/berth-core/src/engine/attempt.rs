@@ -1,12 +1,13 @@
 //! One attempt to schedule a job: the scheduler's decision, and then its effects.
 //!
 //! An attempt starts from what the snapshot shows, not from what earlier attempts did. That is why a restart
-//! needs no recovery, and why a needless wake-up is harmless.
+//! needs no recovery, and why a needless retry is harmless.
 
 use super::{
     Engine,
     output::{Call, Timer},
     pending::State,
+    status,
 };
 use crate::{
     EngineEvent, Time,
@@ -28,18 +29,20 @@ impl Engine {
         for id in job.ids() {
             self.queue.take_out(id);
             self.evictor.cancel_plan(id, &mut self.snapshot);
-            self.pending.update(id, |pending| pending.attempts = pending.attempts.saturating_add(1));
+            self.pending.entry(id).and_modify(|it| it.attempts = it.attempts.saturating_add(1));
         }
         self.set_gang_deadline(&job, policy);
         match decision {
             Decision::Bind(plan) => self.assume(&job, plan, now),
-            Decision::Nominate(plan, diagnosis) => self.nominate(&job, &plan, &diagnosis, policy),
+            Decision::Nominate(plan, diagnosis) => self.nominate(&job, &plan, diagnosis, policy),
             Decision::Wait(reservation, diagnosis) => self.reject(&job, &reservation, &diagnosis, policy),
             Decision::Deallocate(claims, diagnosis) => {
-                // A predecessor's last bind may be using the claims. The end of the hold wakes the job.
-                for (id, claim) in claims.into_iter().take_while(|_| !self.startup_hold.is_on()) {
-                    self.snapshot.devices.claims.set_deallocating(&claim);
-                    self.out.calls.push_for(Call::Deallocate(id, claim), &self.snapshot.pod(id).pod);
+                // A predecessor's last bind may be using the claims. The job is tried again after the hold.
+                if !self.startup_hold.is_on() {
+                    for (id, claim) in claims {
+                        self.snapshot.devices.claims.set_deallocating(&claim);
+                        self.out.calls.push_for(Call::Deallocate(id, claim), &self.snapshot.pod(id).pod);
+                    }
                 }
                 self.reject(&job, &Plan::default(), &diagnosis, policy);
             }
@@ -51,17 +54,13 @@ impl Engine {
 
     /// Whether a pod may be decided along with the other members of its gang.
     pub(super) fn is_waiting(&self, id: PodId) -> bool {
-        self.pending.is_in_queue(id) && !self.snapshot.pod(id).pod.gated
+        self.is_in_queue(id) && !self.snapshot.pod(id).pod.gated
     }
 
     fn task(&self, id: PodId) -> Task {
-        let history = self.pending.get(id).map(|pending| pending.history).unwrap_or_default();
-        Task {
-            id,
-            before: self.snapshot.pod(id).place,
-            planned: self.evictor.victims_of(id).to_vec(),
-            history,
-        }
+        let history = self.pending.get(&id).map(|pending| pending.history).unwrap_or_default();
+        let planned = self.evictor.victims_of(id).to_vec();
+        Task { id, before: self.snapshot.pod(id).place, planned, history }
     }
 
     fn assume(&mut self, job: &Job, plan: Plan, now: Time) {
@@ -69,7 +68,7 @@ impl Engine {
         for task in &job.tasks {
             if self.startup_hold.is_on() {
                 self.startup_hold.hold_back(task.id, task.before);
-                self.pending.update(task.id, |pending| pending.leave_queue(State::HeldBack));
+                self.pending.entry(task.id).and_modify(|it| it.leave_queue(State::HeldBack));
             } else if self.snapshot.pod(task.id).place == Place::Nowhere {
                 // A member above its gang's minimum is a job of its own from now on.
                 self.queue.admit(task.id, &self.snapshot);
@@ -80,22 +79,23 @@ impl Engine {
         }
     }
 
-    fn nominate(&mut self, job: &Job, plan: &Plan, diagnosis: &Diagnosis, policy: Policy) {
+    fn nominate(&mut self, job: &Job, plan: &Plan, mut diagnosis: Diagnosis, policy: Policy) {
         let (now, evicts) = (policy.now, plan.victim_pods().next().is_some());
         self.move_tasks(job, plan, Place::Nominated, now);
         if plan.is_new() {
             self.announce_plan(job, plan, policy);
         }
         let condition = plan.is_new().then(|| Condition::new(Condition::UNSCHEDULABLE, &diagnosis.message));
-        job.ids().for_each(|id| self.status.report(id, condition.clone(), &self.snapshot, &mut self.out));
+        for id in job.ids() {
+            self.status.report(id, condition.clone(), &self.snapshot, &mut self.out);
+        }
         for Assignment { pod, victims, new, .. } in &plan.assignments {
-            self.pending.update(*pod, |pending| pending.nominate(*new, evicts, now));
+            self.pending.entry(*pod).and_modify(|it| it.nominate(*new, evicts, now));
             for outbid in self.evictor.plan(*pod, job.rank, victims, &mut self.snapshot, now) {
                 self.queue.activate(outbid);
             }
         }
-        let alarm =
-            plan.assignments.iter().filter_map(|assignment| self.give_up_time(assignment, policy)).min();
+        diagnosis.retry = plan.assignments.iter().filter_map(|it| self.give_up_time(it, policy)).min();
         self.evict_if_safe(plan, policy);
         // What the victims leave over may spare another pod its own victims.
         for victim in plan.new_victim_pods() {
@@ -105,21 +105,25 @@ impl Engine {
         }
         // A nominee takes room wherever it appears, but has no use for other victims.
         let useless = ClusterEvent::VICTIMS | ClusterEvent::PROTECTION | ClusterEvent::RESERVATIONS;
-        self.set_aside(job, diagnosis, ClusterEvent::all() - useless, alarm, now);
-        if let (Some(id), Some(_), true) = (job.ids().next(), &job.gang, plan.is_new()) {
-            // In the order of this plan, the tasks may fit at once.
+        diagnosis.requeue_on = ClusterEvent::all() - useless;
+        self.mark_unschedulable(job, &diagnosis, now);
+        if job.gang.is_some()
+            && plan.is_new()
+            && let Some(id) = job.ids().next()
+        {
+            // The gang may fit without evictions when its tasks are placed in this plan's order.
             self.out.timers.set(Timer::Activate(id), now);
         }
     }
 
-    /// When a nominee next stops counting on a pod that it waits for.
+    /// The next time at which a pod that the nominee waits for has been terminating for too long.
     fn give_up_time(&mut self, assignment: &Assignment, policy: Policy) -> Option<Time> {
         let awaited =
             self.snapshot.node(assignment.node).residents.iter().copied().chain(assignment.victim_pods());
         let mut due: Vec<_> = awaited.filter_map(|id| self.snapshot.pod(id).leaves_by()).collect();
-        due.push(self.pending.get(assignment.pod)?.history.room_due);
-        let latest = due.iter().copied().max()?;
-        self.pending.update(assignment.pod, |pending| pending.history.room_due = latest);
+        let history = &mut self.pending.get_mut(&assignment.pod)?.history;
+        due.push(history.room_due);
+        history.room_due = due.iter().copied().max()?;
         let limits = due.into_iter().map(|due| due + policy.preemption().stuck_victim_timeout);
         limits.filter(|&limit| limit > policy.now).min()
     }
@@ -131,67 +135,56 @@ impl Engine {
         let nominees: Vec<_> = plan.assignments.iter().map(nominee).collect();
         let victims = plan.victim_pods().map(|id| self.pod_ref(id)).collect();
         for (pod, _) in &nominees {
-            self.out
-                .events
-                .push_back(EngineEvent::Unschedulable { pod: pod.clone(), preemption_tried: true });
+            self.out.emit(EngineEvent::Unschedulable { pod: pod.clone(), preemption_tried: true });
         }
-        self.out.events.push_back(EngineEvent::Preempting { nominees, victims });
+        self.out.emit(EngineEvent::Preempting { nominees, victims });
     }
 
     fn reject(&mut self, job: &Job, reservation: &Plan, diagnosis: &Diagnosis, policy: Policy) {
         self.move_tasks(job, reservation, Place::Reserved, policy.now);
         self.count_lost_nominations(job, policy.now);
-        let refused = job.ids().filter(|&id| self.snapshot.pod(id).pod.shape.refused.is_some()).count();
-        let condition = if refused > 0 && job.tasks.len() - refused < job.needed {
-            Condition::new(Condition::REQUESTS_REFUSED, &diagnosis.message)
-        } else if policy.is_filler() {
-            Condition::new(Condition::WAITING_FOR_ROOM, &diagnosis.message)
-        } else {
-            Condition::new(Condition::UNSCHEDULABLE, &diagnosis.with_autoscaler_hint())
-        };
+        let condition = status::condition_for(job, diagnosis, policy, &self.snapshot);
         for id in job.ids() {
             let preemption_tried = diagnosis.preemption_tried;
-            self.out.events.push_back(EngineEvent::Unschedulable { pod: self.pod_ref(id), preemption_tried });
-            self.pending.update(id, |pending| pending.state = State::Waiting);
+            self.out.emit(EngineEvent::Unschedulable { pod: self.pod_ref(id), preemption_tried });
+            self.pending.entry(id).and_modify(|it| it.state = State::Waiting);
             self.status.report(id, Some(condition.clone()), &self.snapshot, &mut self.out);
         }
-        self.set_aside(job, diagnosis, diagnosis.requeue_on, diagnosis.retry, policy.now);
+        self.mark_unschedulable(job, diagnosis, policy.now);
     }
 
     fn count_lost_nominations(&mut self, job: &Job, now: Time) {
         for id in job.ids() {
             if let Some(times) =
-                self.pending.update(id, |pending| pending.history.lost_nominations.lose(now)).flatten()
+                self.pending.get_mut(&id).and_then(|it| it.history.lost_nominations.lose(now))
             {
-                self.out.events.push_back(EngineEvent::RoomLost { pod: self.pod_ref(id), times });
+                self.out.emit(EngineEvent::RoomLost { pod: self.pod_ref(id), times });
             }
         }
     }
 
-    /// Gives each task its place in the plan, or none, and wakes the pods that this concerns.
+    /// Gives each task its place in the plan, or none, and requeues the pods that the moves could help.
     fn move_tasks(&mut self, job: &Job, plan: &Plan, place: fn(NodeId) -> Place, now: Time) {
-        job.ids().for_each(|id| _ = self.snapshot.set_place(id, Place::Nowhere));
+        for id in job.ids() {
+            self.snapshot.set_place(id, Place::Nowhere);
+        }
         for assignment in &plan.assignments {
             self.snapshot.set_place(assignment.pod, place(assignment.node));
         }
-        job.tasks.iter().for_each(|task| self.requeue(now).pod_moved(task.id, task.before));
+        for task in &job.tasks {
+            self.requeue(now).pod_moved(task.id, task.before);
+        }
     }
 
-    /// Has the job wait until one of these events, or the `alarm`.
-    fn set_aside(
-        &mut self,
-        job: &Job,
-        diagnosis: &Diagnosis,
-        events: ClusterEvent,
-        alarm: Option<Time>,
-        now: Time,
-    ) {
+    /// Has the job wait for the events or the retry time that the diagnosis names.
+    fn mark_unschedulable(&mut self, job: &Job, diagnosis: &Diagnosis, now: Time) {
         for task in &job.tasks {
             if diagnosis.lacks_room {
                 let since = task.waiting_since(&self.snapshot, now);
-                self.pending.update(task.id, |pending| pending.history.waiting_since = Some(since));
+                self.pending.entry(task.id).and_modify(|it| it.history.waiting_since = Some(since));
             }
-            self.queue.set_aside(task.id, &self.snapshot.pod(task.id).pod, events, alarm, now);
+            let pod = &self.snapshot.pod(task.id).pod;
+            self.queue.reject(task.id, pod, diagnosis.requeue_on, diagnosis.retry, now);
         }
     }
 }

@@ -16,22 +16,22 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::output::{Call, Output, Timer};
+use super::{
+    output::{Call, Output, Timer},
+    pending::Pending,
+    unconfirmed_writes::{LATEST_LANDING, UnconfirmedWrites},
+};
 use crate::{
     Time,
-    model::Name,
-    plugins::{
-        filter,
-        filter::{NodeView, PreparedFilters},
-    },
+    model::{Name, Pod},
+    plugins::filter::{self, NodeView, PreparedFilters},
     policy::Rank,
-    protocol::{Outcome, Write},
+    protocol::{EngineEvent, Outcome, Write},
+    schedule::{Assignment, Job, Plan},
     snapshot::{Place, PodId, PreBindStep, Progress, Snapshot},
     time::backoff,
 };
 
-/// The API server gives up on a request after a minute, so no write lands later than this.
-pub const LATEST_LANDING: Duration = Duration::from_secs(70);
 /// As long as kube-scheduler waits for a volume.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(600);
 /// How often a pod that waits for its claims is checked, and a write with an unknown outcome is sent again.
@@ -40,6 +40,7 @@ const CONTEST_RECHECK: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Binder {
+    pub unconfirmed_writes: UnconfirmedWrites,
     bindings: FxHashMap<PodId, Binding>,
     /// One pod of each group that waits for a volume or a device.
     awaiting_claims: BTreeSet<PodId>,
@@ -49,10 +50,10 @@ pub struct Binder {
 
 #[derive(Default)]
 pub struct Binding {
-    pub node: Name,
-    pub decided: Time,
+    node: Name,
+    decided: Time,
     pub steps: Vec<PreBindStep>,
-    /// Victims have paid for its room, or its gang depends on it.
+    /// The pod stays nominated if its bind fails, since victims left for its room or its gang depends on it.
     pub keeps_room: bool,
     /// The pods that are bound together or not at all, in the order in which they were placed.
     group: Arc<[PodId]>,
@@ -78,13 +79,15 @@ enum Stage {
     Accepted(Time),
 }
 
-/// Why a pod loses its node before it is bound.
-#[derive(Debug, PartialEq)]
+/// What has gone wrong with a bind.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Setback {
     /// The cluster has changed since the decision. The pod is decided again at once.
     Outdated,
-    /// The pod is told this, and backs off.
+    /// The pod loses its node, is told this, and backs off.
     Failed(String),
+    /// A write has failed, but it or an earlier one could still land. The pod keeps its node.
+    Unconfirmed(String),
 }
 
 /// What a group still waits for.
@@ -96,22 +99,24 @@ enum Wait {
 }
 
 impl Binder {
-    /// Begins the binds of pods that have just been assumed. A [`review`](Self::review) must follow.
-    pub fn start(&mut self, pods: Vec<(PodId, Binding)>, snapshot: &mut Snapshot, revision: u64) {
-        let group: Arc<[PodId]> = pods.iter().map(|(id, _)| *id).collect();
-        for (id, binding) in pods {
-            binding.steps.iter().for_each(|step| snapshot.reserve(step, &binding.node));
-            self.bindings.insert(id, Binding { group: group.clone(), checked: revision, ..binding });
+    /// Begins the binds of tasks that have just been assumed. A [`review`](Self::review) must follow.
+    pub fn start(&mut self, job: &Job, plan: Plan, snapshot: &mut Snapshot, checked: u64, decided: Time) {
+        let group: Arc<[PodId]> = plan.assignments.iter().map(|assignment| assignment.pod).collect();
+        for Assignment { pod, node, steps, .. } in plan.assignments {
+            let keeps_room =
+                job.gang.is_some() || job.tasks.iter().any(|task| task.before == Place::Nominated(node));
+            let (node, group) = (snapshot.node(node).node.name.clone(), group.clone());
+            for step in &steps {
+                snapshot.reserve(step, &node);
+            }
+            let binding = Binding { node, decided, steps, keeps_room, group, checked, ..Binding::default() };
+            self.bindings.insert(pod, binding);
         }
-    }
-
-    pub fn get(&self, id: PodId) -> Option<&Binding> {
-        self.bindings.get(&id)
     }
 
     /// Whether the pod is assumed on a node, and certainly not bound there.
     pub fn is_unsent(&self, id: PodId) -> bool {
-        self.get(id).is_some_and(|binding| binding.awaits_sending() && binding.unanswered == 0)
+        self.bindings.get(&id).is_some_and(Binding::is_unsent)
     }
 
     /// Whether any bind may have landed, or may yet, that the watch has not shown.
@@ -134,7 +139,7 @@ impl Binder {
         out: &mut Output,
         now: Time,
     ) -> Vec<(PodId, Setback)> {
-        let Some(binding) = self.get(id).filter(|binding| binding.awaits_sending()) else {
+        let Some(binding) = self.bindings.get(&id).filter(|binding| binding.awaits_sending()) else {
             return Vec::new();
         };
         let (decided, group) = (binding.decided, binding.group.clone());
@@ -153,18 +158,23 @@ impl Binder {
             return members.into_iter().map(|member| (member, Setback::Outdated)).collect();
         }
         if wait == Wait::Claims && now >= decided + CLAIM_TIMEOUT {
-            let late = || Setback::Failed(format!("its claims were not ready within {CLAIM_TIMEOUT:?}"));
-            return members.into_iter().map(|member| (member, late())).collect();
+            let late = Setback::Failed(format!("its claims were not ready within {CLAIM_TIMEOUT:?}"));
+            return members.into_iter().map(|member| (member, late.clone())).collect();
         }
         self.proceed(&members, wait, snapshot, out, now);
         Vec::new()
     }
 
     fn awaiting_sending(&self, group: &[PodId]) -> Vec<PodId> {
-        group.iter().copied().filter(|&id| self.get(id).is_some_and(Binding::awaits_sending)).collect()
+        group
+            .iter()
+            .copied()
+            .filter(|&id| self.bindings.get(&id).is_some_and(Binding::awaits_sending))
+            .collect()
     }
 
-    /// Checks one pod's node, and works out the next writes for its pre-bind steps. `later` were placed after it.
+    /// Checks one pod's node, and works out the next writes for its pre-bind steps. `later` are the pods of its
+    /// group that were placed after it.
     fn check(
         &mut self,
         id: PodId,
@@ -173,7 +183,6 @@ impl Binder {
         revision: u64,
     ) -> Result<Wait, Setback> {
         let Some(binding) = self.bindings.get_mut(&id) else { return Err(Setback::Outdated) };
-
         if binding.steps.is_empty() {
             let fits = binding.checked == revision || still_fits(id, later, Wait::Nothing, snapshot);
             return if fits { Ok(Wait::Nothing) } else { Err(Setback::Outdated) };
@@ -221,7 +230,7 @@ impl Binder {
         }
     }
 
-    /// All of a group give up when one must, unless an earlier bind may still land.
+    /// Fails the whole group along with the `culprit`, unless an earlier bind of the culprit may still land.
     fn fail(
         &mut self,
         members: &[PodId],
@@ -238,25 +247,26 @@ impl Binder {
             out.timers.set(Timer::Bind(culprit), now + backoff(binding.unanswered));
             return Vec::new();
         }
-        let of_other = |&other: &PodId| match setback {
-            Setback::Outdated => (other, Setback::Outdated),
-            Setback::Failed(_) => {
-                (other, Setback::Failed("another member of its gang has lost its place".into()))
-            }
+        let of_others = match setback {
+            Setback::Outdated => Setback::Outdated,
+            _ => Setback::Failed("another member of its gang has lost its place".into()),
         };
-        let mut setbacks: Vec<_> = members.iter().filter(|&&other| other != culprit).map(of_other).collect();
-        setbacks.insert(0, (culprit, setback));
-        setbacks
+        let others = members.iter().filter(|&&id| id != culprit).map(|&id| (id, of_others.clone()));
+        std::iter::once((culprit, setback)).chain(others).collect()
     }
 
-    /// Has every group that waits for a claim look again.
+    /// Has every group that waits for a claim reviewed at once.
     pub fn claims_changed(&self, out: &mut Output, now: Time) {
-        self.awaiting_claims.iter().for_each(|&id| out.timers.set(Timer::Bind(id), now));
+        for &id in &self.awaiting_claims {
+            out.timers.set(Timer::Bind(id), now);
+        }
     }
 
     /// Whether the pod's bind is queued, and needs a [`review`](Self::review) before it may be sent.
     pub fn is_outdated(&self, id: PodId, revision: u64) -> bool {
-        self.get(id).is_some_and(|binding| binding.stage == Stage::Queued && binding.checked != revision)
+        self.bindings
+            .get(&id)
+            .is_some_and(|binding| binding.stage == Stage::Queued && binding.checked != revision)
     }
 
     /// The write for a [`Call::Bind`] that is not outdated.
@@ -277,15 +287,7 @@ impl Binder {
         Some(write)
     }
 
-    /// Returns the error, if the bind has certainly failed.
-    pub fn bind_ended(
-        &mut self,
-        id: PodId,
-        outcome: Outcome,
-        snapshot: &Snapshot,
-        out: &mut Output,
-        now: Time,
-    ) -> Option<String> {
+    pub fn end_bind(&mut self, id: PodId, outcome: Outcome, out: &mut Output, now: Time) -> Option<Setback> {
         let binding = self.bindings.get_mut(&id).filter(|binding| binding.stage == Stage::Sent)?;
         let (error, may_land) = match outcome {
             Outcome::Done => {
@@ -299,53 +301,48 @@ impl Binder {
             Outcome::Refused(error) | Outcome::Throttled(error) => (error, false),
             Outcome::Unknown(error) => (error, true),
         };
-        if !binding.stays_in_doubt(may_land, now) {
-            return Some(error);
+        let setback = binding.write_failed(error, may_land, now);
+        if let Setback::Unconfirmed(_) = setback {
+            (binding.stage, binding.group) = (Stage::Waiting, Arc::new([id]));
+            binding.unanswered = binding.unanswered.saturating_add(1);
+            out.timers.set(Timer::Bind(id), now + backoff(binding.unanswered));
         }
-        (binding.stage, binding.group) = (Stage::Waiting, Arc::new([id]));
-        binding.unanswered = binding.unanswered.saturating_add(1);
-        out.timers.set(Timer::Bind(id), now + backoff(binding.unanswered));
-        out.write_failed(&snapshot.pod(id).pod, "bind", error);
-        None
+        Some(setback)
     }
 
-    /// Returns the error, if the write to a volume or a claim has certainly failed.
-    pub fn pre_bind_ended(
+    pub fn end_pre_bind(&mut self, id: PodId, write: &Write, outcome: Outcome, now: Time) -> Option<Setback> {
+        let binding = self.bindings.get_mut(&id).filter(|binding| binding.is_unsent())?;
+        let may_land = matches!(outcome, Outcome::Unknown(_));
+        let error = outcome.into_error()?;
+        binding.sent_writes.retain(|sent| sent != write);
+        Some(binding.write_failed(error, may_land, now))
+    }
+
+    /// Reports a bind once, when either the server's reply or the watch first shows that it has succeeded.
+    pub fn announce(&mut self, id: PodId, pod: &Pod, pending: &Pending, out: &mut Output) {
+        let Some(binding) = self.bindings.get_mut(&id) else { return };
+        let is_bound =
+            matches!(binding.stage, Stage::Accepted(_)) || pod.node_name.as_ref() == Some(&binding.node);
+        if is_bound && !std::mem::replace(&mut binding.announced, true) {
+            out.emit(EngineEvent::Bound {
+                pod: pod.into(),
+                node: binding.node.clone(),
+                attempts: pending.attempts,
+                queued: pending.queued.unwrap_or(binding.decided),
+                decided: binding.decided,
+                nominated: pending.nomination().map(|nomination| nomination.since),
+            });
+        }
+    }
+
+    /// Forgets a pod's binding, and releases the volumes and devices that it had reserved.
+    pub fn remove(
         &mut self,
         id: PodId,
-        write: &Write,
-        outcome: Outcome,
-        snapshot: &Snapshot,
+        snapshot: &mut Snapshot,
         out: &mut Output,
         now: Time,
-    ) -> Option<String> {
-        let binding = self
-            .bindings
-            .get_mut(&id)
-            .filter(|binding| binding.awaits_sending() && binding.unanswered == 0)?;
-        let (error, may_land) = match outcome {
-            // The watch will show what came of it.
-            Outcome::Done | Outcome::Conflict | Outcome::Gone => return None,
-            Outcome::Unknown(error) => (error, true),
-            Outcome::Refused(error) | Outcome::Throttled(error) => (error, false),
-        };
-        binding.sent_writes.retain(|sent| sent != write);
-        if !binding.stays_in_doubt(may_land, now) {
-            return Some(error);
-        }
-        out.write_failed(&snapshot.pod(id).pod, "claim", error);
-        None
-    }
-
-    /// The binding, the first time that either the server's reply or the watch shows it to have succeeded.
-    pub fn take_success(&mut self, id: PodId, seen_on: Option<&Name>) -> Option<&Binding> {
-        let binding = self.bindings.get_mut(&id)?;
-        let has_succeeded = matches!(binding.stage, Stage::Accepted(_)) || seen_on == Some(&binding.node);
-        (has_succeeded && !std::mem::replace(&mut binding.announced, true)).then_some(binding)
-    }
-
-    /// Forgets a pod's binding. The caller releases its pre-bind steps.
-    pub fn remove(&mut self, id: PodId, out: &mut Output, now: Time) -> Option<Binding> {
+    ) -> Option<Binding> {
         let binding = self.bindings.remove(&id)?;
         self.awaiting_claims.remove(&id);
         out.calls.remove(&Call::Bind(id));
@@ -359,30 +356,33 @@ impl Binder {
             // The group's timer may have been this pod's.
             out.timers.set(Timer::Bind(next), now);
         }
+        self.unconfirmed_writes.keep(&binding.steps, snapshot, out, now);
+        for step in &binding.steps {
+            snapshot.release(step, &binding.node);
+        }
         Some(binding)
     }
 }
 
 impl Binding {
-    pub fn new(node: Name, steps: Vec<PreBindStep>, keeps_room: bool, decided: Time) -> Self {
-        Self { node, steps, keeps_room, decided, ..Self::default() }
+    fn is_unsent(&self) -> bool {
+        self.awaits_sending() && self.unanswered == 0
     }
 
     fn awaits_sending(&self) -> bool {
         matches!(self.stage, Stage::Waiting | Stage::Queued)
     }
 
-    /// Records a write that has failed. Tells whether it, or an earlier one, could still land.
-    fn stays_in_doubt(&mut self, may_land: bool, now: Time) -> bool {
+    fn write_failed(&mut self, error: String, may_land: bool, now: Time) -> Setback {
         if may_land {
             self.in_doubt_until = now + LATEST_LANDING;
         }
-        self.in_doubt_until > now
+        if self.in_doubt_until > now { Setback::Unconfirmed(error) } else { Setback::Failed(error) }
     }
 }
 
-/// Judges an assumed pod's node as if the pod were not on it yet. The pods that were placed `later` may count
-/// or not: they were absent when it was placed, and are judged themselves with this pod present.
+/// Filters an assumed pod's node as if the pod were not on it yet. The pods that were placed `later` may count
+/// or not: they were absent when it was placed, and are checked themselves with this pod present.
 fn still_fits(id: PodId, later: &[PodId], wait: Wait, snapshot: &mut Snapshot) -> bool {
     let place = snapshot.pod(id).place;
     let Some(node) = place.node().filter(|&node| snapshot.existing_node(node).is_some()) else {
@@ -418,8 +418,9 @@ mod tests {
     fn group() -> Fixture {
         let (mut binder, mut snapshot) = (Binder::default(), one_node(4));
         let pods = ["p", "q"].map(|name| add(&mut snapshot, pod(name, 2), Place::Assumed(NODE)));
-        let bindings = pods.map(|id| (id, Binding::new("a".into(), Vec::new(), false, at(0))));
-        binder.start(bindings.into(), &mut snapshot, 0);
+        let job = Job { tasks: Vec::new(), needed: 2, rank: Rank::default(), gang: None, incomplete: None };
+        let plan = Plan { assignments: pods.map(|id| Assignment::new(id, NODE)).into() };
+        binder.start(&job, plan, &mut snapshot, 0, at(0));
         Fixture { binder, snapshot, out: Output::default(), pods }
     }
 
@@ -459,7 +460,8 @@ mod tests {
         it.review(None, 0);
         it.binder.take_bind(it.pods[0], &it.snapshot);
         let unknown = Outcome::Unknown("timed out".into());
-        assert_eq!(it.binder.bind_ended(it.pods[0], unknown, &it.snapshot, &mut it.out, at(0)), None);
+        let setback = it.binder.end_bind(it.pods[0], unknown, &mut it.out, at(0));
+        assert_eq!(setback, Some(Setback::Unconfirmed("timed out".into())));
         it.fill_node();
         assert_eq!((it.review(None, 69), it.binder.has_unconfirmed()), (vec![], true));
         assert!(matches!(it.review(None, 70)[..], [(_, Setback::Failed(_))]));

@@ -5,12 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::Engine;
+use super::{Engine, neighbours::fences};
 use crate::{
     Time,
-    model::{
-        FENCE_TAINT, Key, Kind, Labels, Name, Node, Object, Pdb, Pod, PodGroup, Shape, StorageObject, devices,
-    },
+    model::{Key, Kind, Labels, Name, Node, Object, Pdb, Pod, PodGroup, Shape, StorageObject, devices},
     plugins::filter::ClusterEvent,
     protocol::Change,
 };
@@ -77,8 +75,9 @@ impl Engine {
 
     /// A new list reports no deletions, so they are worked out here.
     fn sweep(&mut self, kind: Kind, listed: &HashSet<Key>, now: Time) {
-        let known = self.snapshot.keys(kind);
-        known.iter().filter(|key| !listed.contains(key)).for_each(|key| self.delete(kind, key, now));
+        for key in self.snapshot.keys(kind).iter().filter(|key| !listed.contains(key)) {
+            self.delete(kind, key, now);
+        }
     }
 
     fn set_pdb(&mut self, key: Key, pdb: Option<Pdb>, now: Time) {
@@ -137,10 +136,7 @@ impl Engine {
     }
 
     fn apply_node(&mut self, mut node: Node, now: Time) {
-        // This instance's own fence is not meant for its pods.
-        let (taints, instance) = (node.taints.len(), self.config.instance());
-        node.taints.retain(|taint| taint.key != FENCE_TAINT || taint.value != instance);
-        let is_fenced = node.taints.len() < taints;
+        let is_fenced = fences::strip_own_taint(&mut node, &self.config.instance());
         let id = match self.snapshot.node_named(&node.name) {
             Some(known) if known.node == node => known.id,
             _ => {
@@ -149,7 +145,7 @@ impl Engine {
                 id
             }
         };
-        // If the reply to the fence's write was lost, this is the only word that evictions may begin.
+        // If the reply to the fence's write was lost, this is the only sign that evictions may begin.
         if self.neighbours.fences.seen(id, is_fenced, now) {
             self.requeue(now).activate_nominees(id);
         }

@@ -8,16 +8,11 @@ use super::{
 };
 use crate::{
     Outcome, Time,
-    config::Profile,
     policy::Policy,
     protocol::EvictionReason,
     schedule::{Assignment, Plan, preempt::Victim},
     snapshot::PodId,
-    time::backoff,
 };
-
-/// A refused eviction is sent this often before another victim is chosen.
-const TRIES: u32 = 3;
 
 impl Engine {
     /// Lets a plan's evictions go once every nomination is stored and its fences are up, so that a restart finds
@@ -39,22 +34,17 @@ impl Engine {
         {
             return;
         }
+        let within_budget = profile.preemption.strict_budgets;
+        let terms = Terms { reason: EvictionReason::Preemption, within_budget };
         for Assignment { pod, victims, .. } in &plan.assignments {
-            victims
-                .iter()
-                .for_each(|victim| self.evict(victim, *pod, EvictionReason::Preemption, profile, now));
+            for victim in victims {
+                self.evict(victim, *pod, terms, now);
+            }
             self.evictor.approve(*pod, self.out.revision);
         }
     }
 
-    pub(super) fn evict(
-        &mut self,
-        victim: &Victim,
-        preemptor: PodId,
-        reason: EvictionReason,
-        profile: &Profile,
-        now: Time,
-    ) {
+    pub(super) fn evict(&mut self, victim: &Victim, preemptor: PodId, terms: Terms, now: Time) {
         let (unbound, pods): (Vec<_>, Vec<_>) =
             victim.pods.iter().partition(|&&id| self.binder.is_unsent(id));
         for id in unbound {
@@ -63,15 +53,8 @@ impl Engine {
             self.decide_again(id, now);
             self.out.timers.set(Timer::Activate(preemptor), now);
         }
-        let terms = Terms { reason, within_budget: profile.preemption.strict_budgets };
-        self.evictor.queue(
-            &Victim { pods, ..victim.clone() },
-            preemptor,
-            terms,
-            &mut self.snapshot,
-            &mut self.out,
-            now,
-        );
+        let victim = Victim { pods, ..victim.clone() };
+        self.evictor.queue(&victim, preemptor, terms, &mut self.snapshot, &mut self.out, now);
     }
 
     pub(super) fn eviction_ended(&mut self, mut request: Request, outcome: Outcome, now: Time) {
@@ -81,23 +64,12 @@ impl Engine {
             Ending::Moot => return,
             Ending::Failed { refused } => refused,
         };
-        let mut keeps_victim = false;
-        if self.pending.is_in_queue(preemptor) {
-            let failures = self.pending.count_failure(preemptor);
-            self.queue.back_off(preemptor, now + backoff(failures));
-            // Choosing another victim now could end with two evicted, or waste those that have gone.
-            keeps_victim =
-                request.eviction.reason == EvictionReason::Preemption && (!refused || failures < TRIES);
-        }
-        if keeps_victim {
-            self.evictor.retry(request, &mut self.snapshot, now);
-        } else {
-            evictor::spare(victim, refused, &mut self.snapshot, now);
-        }
+        let failures = self.is_in_queue(preemptor).then(|| self.back_off(preemptor, now));
+        self.evictor.retry_or_spare(request, refused, failures, &mut self.snapshot, now);
         self.requeue(now).victims_spared(&[victim]);
     }
 
-    /// For a pod that the watch shows terminating or gone.
+    /// The watch has shown a pod terminating or gone.
     pub(super) fn victim_left(&mut self, id: PodId, now: Time) {
         if let Some(request) = self.evictor.victim_left(id, &mut self.out, now) {
             self.count_eviction(&request);
@@ -105,9 +77,10 @@ impl Engine {
     }
 
     fn count_eviction(&mut self, request: &Request) {
-        if request.eviction.reason == EvictionReason::Preemption {
-            self.pending
-                .update(request.preemptor, |pending| pending.history.lost_nominations.at_stake = true);
+        if request.eviction.reason == EvictionReason::Preemption
+            && let Some(pending) = self.pending.get_mut(&request.preemptor)
+        {
+            pending.history.lost_nominations.at_stake = true;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A victim, from the plan until it is terminating.
 //!
-//! A victim is marked in the snapshot at once, so that no other plan pays for its room again. It stays part of
+//! A victim is marked in the snapshot at once, so that no other plan counts on its room too. It stays part of
 //! its preemptor's plan until its eviction is sent, and that happens only at the [revision](Output::revision) at
 //! which the plan was last checked. So a plan that has become needless or unfair evicts nobody more.
 
@@ -22,6 +22,8 @@ use crate::{
 
 /// How long a pod whose eviction keeps being refused is nobody's victim.
 const LEFT_ALONE: Duration = Duration::from_secs(10);
+/// A refused eviction is sent this often before another victim is chosen.
+const TRIES: u32 = 3;
 
 #[derive(Default)]
 pub struct Evictor {
@@ -33,10 +35,11 @@ pub struct Evictor {
     unconfirmed: FxHashMap<PodId, Request>,
 }
 
+#[derive(Default)]
 struct PlannedVictims {
-    /// Those whose evictions are yet to be sent.
+    /// The victims whose evictions are yet to be sent.
     victims: Vec<Victim>,
-    /// The revision at which it was checked. `None` while its evictions are held back.
+    /// The revision at which the plan was checked. `None` while its evictions are blocked.
     checked: Option<u64>,
 }
 
@@ -46,17 +49,17 @@ pub struct Request {
     pub eviction: Eviction,
     pub victim: PodId,
     pub preemptor: PodId,
-    /// The pods that go along with it, itself included. There are several if a gang is evicted whole.
+    /// The pods that are evicted together, the victim included. There are several if a gang is evicted whole.
     together: Arc<[PodId]>,
-    /// One of those has been sent its eviction.
+    /// The eviction of one of those pods has been sent.
     committed: bool,
     /// Until when an earlier try that got no answer could still land.
     in_doubt_until: Time,
 }
 
 impl Evictor {
-    /// Marks a preemptor's victims, and holds their evictions back until [`queue`](Self::queue). Returns the
-    /// lesser preemptors that had chosen any of them too.
+    /// Marks a preemptor's victims, and blocks their evictions until [`queue`](Self::queue). Returns the
+    /// preemptors of lower priority that had chosen any of the same victims.
     pub fn plan(
         &mut self,
         preemptor: PodId,
@@ -83,12 +86,12 @@ impl Evictor {
         self.plans.contains_key(&preemptor)
     }
 
-    /// Whether the pod's plan is held back, for a nomination, a fence or a back-off.
-    pub fn is_held(&self, preemptor: PodId) -> bool {
+    /// Whether the pod's plan is waiting for a nomination, a fence or a back-off.
+    pub fn is_blocked(&self, preemptor: PodId) -> bool {
         self.plans.get(&preemptor).is_some_and(|plan| plan.checked.is_none())
     }
 
-    /// Queues the evictions of one victim. Those of a partial gang are no part of any plan.
+    /// Queues the evictions of one victim. The members of a partial gang are in no plan.
     pub fn queue(
         &mut self,
         victim: &Victim,
@@ -118,17 +121,9 @@ impl Evictor {
             };
             out.calls.push(Call::Evict(id), &state.pod.key.namespace, preempting.priority());
             let (together, committed) = (together.clone(), victim.committed);
-            self.queued.insert(
-                id,
-                Request {
-                    eviction,
-                    victim: id,
-                    preemptor,
-                    together,
-                    committed,
-                    in_doubt_until: Time::default(),
-                },
-            );
+            let in_doubt_until = Time::default();
+            let request = Request { eviction, victim: id, preemptor, together, committed, in_doubt_until };
+            self.queued.insert(id, request);
         }
     }
 
@@ -163,7 +158,7 @@ impl Evictor {
         });
         let is_wanted = match snapshot.planned_by(victim) {
             _ if !is_running => false,
-            Some(preemptor) => preemptor == request.preemptor && !self.is_held(preemptor),
+            Some(preemptor) => preemptor == request.preemptor && !self.is_blocked(preemptor),
             None => self.gang_must_go(&request, snapshot),
         };
         self.queued.remove(&victim);
@@ -232,27 +227,19 @@ impl Evictor {
         }
         let in_doubt = now < request.in_doubt_until;
         if outcome == Outcome::Done || (in_doubt && staying.is_none()) {
-            out.events.push_back(EngineEvent::Evicted(Box::new(request.eviction.clone())));
+            out.emit(EngineEvent::Evicted(Box::new(request.eviction.clone())));
             return Ending::Evicted;
         }
         if in_doubt {
             self.unconfirmed.insert(request.victim, request.clone());
         }
-        let (error, refused) = match outcome {
-            Outcome::Refused(error) => (error, true),
-            Outcome::Throttled(error) | Outcome::Unknown(error) => (error, false),
-            // A conflict means that the name now belongs to another pod.
-            Outcome::Done | Outcome::Gone | Outcome::Conflict => return Ending::Moot,
-        };
-        out.events.push_back(EngineEvent::Failed {
-            pod: request.eviction.victim.clone(),
-            write: "evict",
-            error,
-        });
-        if staying.is_some_and(|state| state.eviction.is_some()) {
-            Ending::Failed { refused }
-        } else {
-            Ending::Moot
+        let refused = matches!(outcome, Outcome::Refused(_));
+        // A conflict is no error: it means that the name now belongs to another pod.
+        let Some(error) = outcome.into_error() else { return Ending::Moot };
+        out.emit(EngineEvent::Failed { pod: request.eviction.victim.clone(), write: "evict", error });
+        match staying {
+            Some(state) if state.eviction.is_some() => Ending::Failed { refused },
+            _ => Ending::Moot,
         }
     }
 
@@ -261,16 +248,31 @@ impl Evictor {
         self.queued.remove(&victim);
         out.calls.remove(&Call::Evict(victim));
         let request = self.unconfirmed.remove(&victim).filter(|request| now < request.in_doubt_until)?;
-        out.events.push_back(EngineEvent::Evicted(Box::new(request.eviction.clone())));
+        out.emit(EngineEvent::Evicted(Box::new(request.eviction.clone())));
         Some(request)
     }
 
-    /// Puts the victim of a failed eviction back in its plan, which is held until it is checked again.
-    pub fn retry(&mut self, request: Request, snapshot: &mut Snapshot, now: Time) {
+    /// Puts the victim of a failed eviction back in its plan, which is blocked until it is checked again, or else
+    /// spares it. `failures` counts the preemptor's failed writes, and is `None` if it no longer waits.
+    pub fn retry_or_spare(
+        &mut self,
+        request: Request,
+        refused: bool,
+        failures: Option<u32>,
+        snapshot: &mut Snapshot,
+        now: Time,
+    ) {
         let Request { eviction, victim, preemptor, together, committed, .. } = request;
+        // Choosing another victim now could end with two evicted, or waste those that have gone.
+        let keeps_victim = failures.is_some_and(|failures| !refused || failures < TRIES);
+        if !keeps_victim || eviction.reason != EvictionReason::Preemption {
+            if refused {
+                snapshot.leave_alone(victim, now + LEFT_ALONE);
+            }
+            return snapshot.set_eviction(victim, None);
+        }
         mark(victim, Some((preemptor, eviction.preemptor.priority)), snapshot, now);
-        let plan =
-            self.plans.entry(preemptor).or_insert(PlannedVictims { victims: Vec::new(), checked: None });
+        let plan = self.plans.entry(preemptor).or_default();
         plan.checked = None;
         plan.victims.push(Victim {
             pods: vec![victim],
@@ -291,21 +293,12 @@ pub struct Terms {
 
 #[derive(Debug, PartialEq)]
 pub enum Ending {
+    /// The eviction has landed.
     Evicted,
     /// The victim is leaving anyway, or is no victim any more.
     Moot,
-    /// Only a refusal says anything against this victim.
-    Failed {
-        refused: bool,
-    },
-}
-
-/// Lets the victim of a failed eviction stay. One that was `refused` is not chosen again for a while.
-pub fn spare(victim: PodId, refused: bool, snapshot: &mut Snapshot, now: Time) {
-    if refused {
-        snapshot.leave_alone(victim, now + LEFT_ALONE);
-    }
-    snapshot.set_eviction(victim, None);
+    /// Only a refusal is a reason to choose another victim.
+    Failed { refused: bool },
 }
 
 /// Marks a pod as about to leave. `planned_by` is its preemptor and that one's priority, while it can be spared.
@@ -343,8 +336,9 @@ mod tests {
         let plan: Vec<_> = victims.chunks(if gang.is_some() { 2 } else { 1 }).map(victim).collect();
         evictor.plan(preemptor, Rank::default(), &plan, &mut snapshot, at(0));
         let terms = Terms { reason: EvictionReason::Preemption, within_budget: false };
-        plan.iter()
-            .for_each(|victim| evictor.queue(victim, preemptor, terms, &mut snapshot, &mut out, at(0)));
+        for victim in &plan {
+            evictor.queue(victim, preemptor, terms, &mut snapshot, &mut out, at(0));
+        }
         evictor.approve(preemptor, 0);
         Fixture { evictor, snapshot, out, preemptor, victims }
     }
@@ -383,6 +377,19 @@ mod tests {
             it.delete_preemptor();
             assert_eq!(it.take(1).is_some(), goes);
             assert_eq!(it.snapshot.pod(it.victims[1]).eviction.is_some(), goes);
+        }
+    }
+
+    #[test]
+    fn a_victim_is_spared_only_after_three_refusals_or_when_its_preemptor_has_gone() {
+        for (refused, failures, stays_victim) in
+            [(true, Some(2), true), (true, Some(3), false), (false, Some(3), true), (false, None, false)]
+        {
+            let mut it = approved(None);
+            let request = it.take(0).unwrap();
+            it.evictor.retry_or_spare(request, refused, failures, &mut it.snapshot, at(0));
+            assert_eq!(it.snapshot.pod(it.victims[0]).eviction.is_some(), stays_victim);
+            assert_eq!(it.evictor.is_blocked(it.preemptor), stays_victim);
         }
     }
 

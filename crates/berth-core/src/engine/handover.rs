@@ -1,9 +1,6 @@
 //! What a driver calls in order to stay in step with the instance that leads before or after it.
 
-use super::{
-    Engine,
-    pending::{Pending, State},
-};
+use super::{Engine, pending::State};
 use crate::{Time, model::Key};
 
 impl Engine {
@@ -15,16 +12,14 @@ impl Engine {
     pub fn release(&mut self, now: Time) {
         let Some(held_back) = self.startup_hold.end(&self.snapshot) else { return };
         for (id, place) in held_back {
-            if self.pending.get(id).is_some_and(|pending| matches!(pending.state, State::HeldBack(_))) {
-                self.pending.update(id, Pending::return_to_queue);
-                self.snapshot.set_eviction(id, None);
-                self.move_pod(id, place, now);
+            if self.pending.get(&id).is_some_and(|pending| matches!(pending.state, State::HeldBack(_))) {
+                self.return_to_queue(id, place, now);
                 self.queue.admit(id, &self.snapshot);
             }
         }
-        for id in self.pending.ids() {
+        for &id in self.pending.keys() {
             // Stale claims were not deallocated during the hold either.
-            if self.evictor.is_held(id) || !self.snapshot.pod(id).pod.device_claims.is_empty() {
+            if self.evictor.is_blocked(id) || !self.snapshot.pod(id).pod.device_claims.is_empty() {
                 self.queue.activate(id);
             }
         }
@@ -40,7 +35,7 @@ impl Engine {
         self.is_stopping
     }
 
-    /// For an engine that has stopped, and has no write in flight.
+    /// Takes every fence down. The engine must have stopped, and have no write in flight.
     pub fn lift_fences(&mut self, now: Time) {
         self.neighbours.fences.lift_all(now);
     }
@@ -50,7 +45,7 @@ impl Engine {
     }
 
     pub fn is_pending(&self, key: &Key) -> bool {
-        self.snapshot.pod_id(key).is_some_and(|id| self.pending.contains(id))
+        self.snapshot.pod_id(key).is_some_and(|id| self.pending.contains_key(&id))
     }
 
     /// When the server accepted the oldest bind that the watch has yet to show.

@@ -1,8 +1,8 @@
 //! The state machine that carries out the scheduler's decisions.
 //!
-//! [`Engine`] routes. The state is in its parts, each a type of its own: [`binder`], [`evictor`], [`status`],
-//! [`neighbours`], [`startup_hold`], [`pending`] and [`unconfirmed_writes`]. They ask for API calls and timers through
-//! [`output`]. The other files route one thing each: a change, a decision, a write or an outcome.
+//! [`Engine`] routes. The state is in its parts: [`pending`], [`binder`], [`evictor`], [`status`], [`neighbours`]
+//! and [`startup_hold`]. They ask for API calls and timers through [`output`]. The other files route one thing
+//! each: a change, a decision, a write or an outcome.
 
 mod attempt;
 mod binder;
@@ -25,16 +25,15 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::binder::LATEST_LANDING;
+pub use self::unconfirmed_writes::LATEST_LANDING;
 use self::{
     binder::Binder,
     evictor::Evictor,
     neighbours::Neighbours,
     output::{Output, Timer},
-    pending::PendingPods,
+    pending::{Pending, PendingPods},
     startup_hold::StartupHold,
     status::StatusSync,
-    unconfirmed_writes::UnconfirmedWrites,
     writes::{InFlight, Recheck},
 };
 pub use crate::queue::QueueSizes;
@@ -47,7 +46,7 @@ use crate::{
     time::backoff,
 };
 
-/// Changes, outcomes and the time go in; writes, notes and the next deadline come out.
+/// Changes, outcomes and the time go in; writes, events and the next deadline come out.
 ///
 /// A driver repeats these steps, with a time that never goes back:
 ///
@@ -69,7 +68,6 @@ pub struct Engine {
     scheduler: Scheduler,
     pending: PendingPods,
     binder: Binder,
-    unconfirmed_writes: UnconfirmedWrites,
     evictor: Evictor,
     status: StatusSync,
     neighbours: Neighbours,
@@ -135,7 +133,7 @@ impl Engine {
             return false;
         }
         let Some(pod) = self.requeue(now).pop() else { return false };
-        if self.pending.is_in_queue(pod) {
+        if self.is_in_queue(pod) {
             self.attempt(pod, now);
         }
         true
@@ -151,10 +149,8 @@ impl Engine {
 
     /// The next deadline other than the periodic retry of waiting pods, which never ends.
     pub fn next_awaited(&self) -> Option<Time> {
-        [self.out.timers.next_due(), self.neighbours.fences.next_due(), self.queue.next_alarm()]
-            .into_iter()
-            .flatten()
-            .min()
+        let due = [self.out.timers.next_due(), self.neighbours.fences.next_due(), self.queue.next_retry()];
+        due.into_iter().flatten().min()
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -182,10 +178,22 @@ impl Engine {
         Requeue { queue: &mut self.queue, snapshot: &self.snapshot, config: &self.config, now }
     }
 
-    /// Moves a pod, and wakes those that this concerns.
+    /// Moves a pod, and requeues the pods that the move could help.
     fn move_pod(&mut self, id: PodId, place: Place, now: Time) {
         let before = self.snapshot.set_place(id, place);
         self.requeue(now).pod_moved(id, before);
+    }
+
+    fn is_in_queue(&self, id: PodId) -> bool {
+        self.pending.get(&id).is_some_and(Pending::is_in_queue)
+    }
+
+    /// Has a pod back off after a failed write. Returns how many failures it has had.
+    fn back_off(&mut self, id: PodId, now: Time) -> u32 {
+        let Some(pending) = self.pending.get_mut(&id) else { return 0 };
+        pending.failures = pending.failures.saturating_add(1);
+        self.queue.back_off(id, now + backoff(pending.failures));
+        pending.failures
     }
 
     fn pod_ref(&self, id: PodId) -> PodRef {

@@ -1,16 +1,15 @@
-//! What the parts of the engine ask for: API calls, timers and notes.
+//! What the parts of the engine ask for: API calls, timers and events.
 
-use std::{cmp::Reverse, collections::VecDeque, hash::Hash};
+use std::collections::VecDeque;
 
-use priority_queue::PriorityQueue;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use crate::{
-    Time,
     model::{Key, Name, Pod},
     namespace_queue::{NamespaceQueue, Position},
     protocol::EngineEvent,
     snapshot::PodId,
+    time::Timers,
 };
 
 #[derive(Default)]
@@ -27,8 +26,12 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn emit(&mut self, event: EngineEvent) {
+        self.events.push_back(event);
+    }
+
     pub fn write_failed(&mut self, pod: &Pod, write: &'static str, error: String) {
-        self.events.push_back(EngineEvent::Failed { pod: pod.into(), write, error });
+        self.emit(EngineEvent::Failed { pod: pod.into(), write, error });
     }
 }
 
@@ -40,11 +43,11 @@ pub enum Call {
     PreBind(PodId),
     Deallocate(PodId, Key),
     Status(PodId),
-    /// With the victim.
+    /// The pod is the victim.
     Evict(PodId),
 }
 
-/// The calls that wait, each at most once.
+/// The calls that wait to be sent. Queuing one twice has no effect.
 #[derive(Default)]
 pub struct Outbox {
     queue: NamespaceQueue<Call>,
@@ -52,7 +55,6 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// A call that waits already keeps its position.
     pub fn push(&mut self, call: Call, namespace: &Name, priority: i32) {
         self.positions.entry(call.clone()).or_insert_with(|| self.queue.push(namespace, priority, call));
     }
@@ -80,35 +82,4 @@ pub enum Timer {
     Report(PodId),
     PartialGang(PodId),
     Activate(PodId),
-}
-
-/// At most one deadline for each key. The key breaks ties, so that runs repeat.
-pub struct Timers<K>(PriorityQueue<K, Reverse<(Time, K)>, FxBuildHasher>);
-
-impl<K: Copy + Ord + Hash> Default for Timers<K> {
-    fn default() -> Self {
-        Self(PriorityQueue::default())
-    }
-}
-
-impl<K: Copy + Ord + Hash> Timers<K> {
-    pub fn set(&mut self, key: K, due: Time) {
-        self.0.push(key, Reverse((due, key)));
-    }
-
-    pub fn set_if_sooner(&mut self, key: K, due: Time) {
-        self.0.push_increase(key, Reverse((due, key)));
-    }
-
-    pub fn cancel(&mut self, key: K) {
-        self.0.remove(&key);
-    }
-
-    pub fn pop_due(&mut self, now: Time) -> Option<K> {
-        self.0.pop_if(|_, Reverse((due, _))| *due <= now).map(|(key, _)| key)
-    }
-
-    pub fn next_due(&self) -> Option<Time> {
-        self.0.peek().map(|(_, &Reverse((due, _)))| due)
-    }
 }

@@ -4,14 +4,13 @@ use rustc_hash::FxHashMap;
 
 use crate::{Time, schedule::History, snapshot::PodId};
 
-#[derive(Default)]
-pub struct PendingPods(FxHashMap<PodId, Pending>);
+pub type PendingPods = FxHashMap<PodId, Pending>;
 
 #[derive(Default)]
 pub struct Pending {
     pub state: State,
     pub history: History,
-    /// When it was first free to be scheduled.
+    /// When the pod first had no scheduling gate.
     pub queued: Option<Time>,
     pub attempts: u32,
     /// How many of its binds and evictions have failed.
@@ -23,26 +22,26 @@ pub struct Pending {
 /// `docs/architecture.md` draws the transitions. In the first two states the pod is in the scheduling queue.
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 pub enum State {
-    /// It has no node, though it may have reserved room.
+    /// The pod has no node, though it may have reserved room.
     #[default]
     Waiting,
-    /// It waits for pods to leave its node.
+    /// The pod waits for others to leave its node.
     Nominated(Nomination),
-    /// It fits a node, and keeps the room until the start-up hold ends.
+    /// The pod fits a node, and keeps the room until the start-up hold ends.
     HeldBack(Option<Nomination>),
-    /// It is assumed on a node, and the binder has it.
+    /// The pod is assumed on a node, and the binder is binding it.
     Binding(Option<Nomination>),
 }
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Nomination {
     pub since: Time,
-    /// It has victims, and does not only wait for pods that were leaving anyway.
+    /// The pod has victims, and does not only wait for pods that were leaving anyway.
     pub evicts: bool,
 }
 
 impl Pending {
-    /// The nomination that it has, or that it had when it found room.
+    /// The pod's present nomination, or the one that it had when it found room.
     pub fn nomination(&self) -> Option<Nomination> {
         match self.state {
             State::Waiting => None,
@@ -55,7 +54,6 @@ impl Pending {
         self.nomination().is_some_and(|nomination| nomination.evicts)
     }
 
-    /// Whether it may be decided.
     pub fn is_in_queue(&self) -> bool {
         matches!(self.state, State::Waiting | State::Nominated(_))
     }
@@ -69,7 +67,7 @@ impl Pending {
         self.state = self.nomination().map_or(State::Waiting, State::Nominated);
     }
 
-    /// For a nomination that is `new`, or stands. A pod that has evicted once keeps the claim that this gave it.
+    /// Records a new nomination, or one that stands. A pod that has had victims still counts as evicting.
     pub fn nominate(&mut self, is_new: bool, evicts: bool, now: Time) {
         let since = if is_new { Some(now) } else { self.nomination().map(|nomination| nomination.since) };
         let evicts = evicts || self.evicts();
@@ -79,47 +77,6 @@ impl Pending {
     /// A preemptor keeps the room that its victims paid for, and a gang its start, through a few failures.
     pub fn keeps_failing(&self) -> bool {
         self.failures > 5
-    }
-}
-
-impl PendingPods {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn contains(&self, id: PodId) -> bool {
-        self.0.contains_key(&id)
-    }
-
-    pub fn is_in_queue(&self, id: PodId) -> bool {
-        self.get(id).is_some_and(Pending::is_in_queue)
-    }
-
-    pub fn ids(&self) -> impl Iterator<Item = PodId> {
-        self.0.keys().copied()
-    }
-
-    pub fn get(&self, id: PodId) -> Option<&Pending> {
-        self.0.get(&id)
-    }
-
-    /// `None` for a pod that is no longer pending.
-    pub fn update<T>(&mut self, id: PodId, change: impl FnOnce(&mut Pending) -> T) -> Option<T> {
-        self.0.get_mut(&id).map(change)
-    }
-
-    /// Counts a failed write. Returns how many the pod has had.
-    pub fn count_failure(&mut self, id: PodId) -> u32 {
-        self.update(id, |pending| pending.failures = pending.failures.saturating_add(1));
-        self.get(id).map_or(0, |pending| pending.failures)
-    }
-
-    pub fn insert(&mut self, id: PodId) {
-        self.0.insert(id, Pending::default());
-    }
-
-    pub fn remove(&mut self, id: PodId) {
-        self.0.remove(&id);
     }
 }
 

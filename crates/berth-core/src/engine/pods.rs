@@ -2,7 +2,7 @@
 
 use super::{
     Engine,
-    pending::{Nomination, State},
+    pending::{Nomination, Pending, State},
 };
 use crate::{
     Time,
@@ -14,21 +14,21 @@ use crate::{
 
 impl Engine {
     pub(super) fn apply_pod(&mut self, pod: Pod, now: Time) {
-        let over = pod.phase.is_terminal() || (pod.node_name.is_none() && pod.deletion.is_some());
+        let is_over = pod.phase.is_terminal() || (pod.node_name.is_none() && pod.deletion.is_some());
         let known = self.snapshot.pod_id(&pod.key).filter(|&id| self.snapshot.pod(id).pod.uid == pod.uid);
-        if !over && let Some(id) = known {
+        if !is_over && let Some(id) = known {
             return self.update_pod(id, pod, now);
         }
-        // Only a pod that was known alive, or every list would report the old ones again.
+        // A rejection is reported only for a pod that was seen alive, or every list would repeat it.
         if let (Some(_), Some(node), Some(why)) = (known, pod.node_name.clone(), pod.rejection.clone()) {
             let ours = !self.config.is_foreign(&pod);
-            self.out.events.push_back(EngineEvent::Rejected { pod: (&pod).into(), node, why, ours });
+            self.out.emit(EngineEvent::Rejected { pod: (&pod).into(), node, why, ours });
         }
         self.delete_pod(&pod.key, now);
         if pod.phase == Phase::Succeeded {
             self.snapshot.gangs.set_succeeded(&pod.key, pod.gang_key());
             self.requeue(now).gang_changed(pod.gang_key());
-        } else if !over {
+        } else if !is_over {
             self.add_pod(pod, now);
         }
     }
@@ -49,7 +49,7 @@ impl Engine {
         let ours = pod.node_name.is_none() && self.config.profile(&pod.shape.scheduler_name).is_some();
         let id = self.snapshot.add_pod(pod);
         if ours {
-            self.pending.insert(id);
+            self.pending.insert(id, Pending::default());
             self.inherit_nomination(id, now);
             self.status_seen(id);
             self.enqueue(id, now);
@@ -76,7 +76,9 @@ impl Engine {
         let unready = before.ready && !pod.ready;
         let more_room =
             changed || pod.deletion != before.deletion || pod.do_not_preempt != before.do_not_preempt;
-        gangs.into_iter().flatten().for_each(|gang| self.requeue(now).gang_changed(gang));
+        for gang in gangs.into_iter().flatten() {
+            self.requeue(now).gang_changed(gang);
+        }
         if unready {
             self.requeue(now).defer_all(ClusterEvent::PROTECTION);
         }
@@ -90,8 +92,8 @@ impl Engine {
             self.announce_bind(id);
             self.forget(id, now);
         }
-        if self.pending.contains(id) {
-            if changed && self.binder.get(id).is_none() {
+        if let Some(pending) = self.pending.get(&id) {
+            if changed && !matches!(pending.state, State::Binding(_)) {
                 self.enqueue(id, now);
             }
             if renominated {
@@ -115,7 +117,7 @@ impl Engine {
     /// Lets a pod reserve a node without waiting for `reserveAfter`, starting with the one that it has lost.
     /// Another scheduler takes freed room before a fence could go up, so the pod could otherwise wait for ever.
     pub(super) fn mark_overtaken(&mut self, id: PodId, node: NodeId, now: Time) {
-        self.pending.update(id, |pending| pending.history.overtaken = true);
+        self.pending.entry(id).and_modify(|it| it.history.overtaken = true);
         if self.snapshot.pod(id).place == Place::Nowhere && self.snapshot.existing_node(node).is_some() {
             self.move_pod(id, Place::Reserved(node), now);
             self.queue.activate(id);
@@ -124,7 +126,7 @@ impl Engine {
 
     /// Until this engine has tried a pod itself, the pod's nomination is another leader's, and stands.
     fn inherit_nomination(&mut self, id: PodId, now: Time) {
-        if self.pending.get(id).is_none_or(|pending| pending.attempts > 0) {
+        if self.pending.get(&id).is_none_or(|pending| pending.attempts > 0) {
             return;
         }
         self.follow_watch(id, now);
@@ -132,20 +134,20 @@ impl Engine {
             Place::Nominated(_) => State::Nominated(Nomination { since: now, evicts: true }),
             _ => State::Waiting,
         };
-        self.pending.update(id, |pending| (pending.state, pending.history.room_due) = (state, now));
+        self.pending.entry(id).and_modify(|it| (it.state, it.history.room_due) = (state, now));
     }
 
     fn status_seen(&mut self, id: PodId) {
         self.status.seen(id, &self.snapshot.pod(id).pod, &mut self.out);
-        self.wake_if_nomination_stored(id);
+        self.activate_if_nomination_stored(id);
     }
 
     fn enqueue(&mut self, id: PodId, now: Time) {
         let pod = &self.snapshot.pod(id).pod;
         self.queue.admit(id, &self.snapshot);
-        self.out.events.push_back(EngineEvent::Queued { gated: pod.gated });
+        self.out.emit(EngineEvent::Queued { gated: pod.gated });
         if !pod.gated {
-            self.pending.update(id, |pending| *pending.queued.get_or_insert(now));
+            self.pending.entry(id).and_modify(|it| it.queued = it.queued.or(Some(now)));
         }
     }
 
@@ -160,21 +162,19 @@ impl Engine {
         self.move_pod(id, place, now);
     }
 
-    /// The pod needs no scheduling any more.
+    /// Drops all that is kept about a pod that is no longer pending.
     fn forget(&mut self, id: PodId, now: Time) {
-        if !self.pending.contains(id) {
+        if !self.pending.contains_key(&id) {
             return;
         }
         for victim in self.evictor.cancel_plan(id, &mut self.snapshot) {
             self.requeue(now).victims_spared(&victim.pods);
         }
-        if let Some(node) =
-            self.snapshot.pod(id).place.node().filter(|&node| self.neighbours.fences.contains(node))
-        {
-            self.neighbours.fences.review_by(node, now);
+        if let Some(node) = self.snapshot.pod(id).place.node() {
+            self.neighbours.fences.pod_left(node, now);
         }
         self.end_binding(id, now);
-        self.pending.remove(id);
+        self.pending.remove(&id);
         self.status.remove(id, &mut self.out);
         self.queue.remove(id);
     }

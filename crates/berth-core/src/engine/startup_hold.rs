@@ -11,7 +11,7 @@ use crate::snapshot::{Place, PodId, Snapshot};
 /// Deciding a pod twice gains nothing, so no more is decided once this many only wait to be bound.
 const MAX_HELD_BACK: usize = 512;
 
-/// While it is on, it has the pods that are held back, each with where it was before.
+/// The pods that are held back, each with its earlier place. `None` outside the hold.
 #[derive(Default)]
 pub struct StartupHold(Option<BTreeMap<PodId, Place>>);
 
@@ -32,7 +32,7 @@ impl StartupHold {
         self.0.get_or_insert_default().insert(id, before);
     }
 
-    /// Returns the pods that were held back, each with the place to go back to. `None` if it was not on.
+    /// Returns the pods that were held back, each with the place to go back to. `None` outside the hold.
     pub fn end(&mut self, snapshot: &Snapshot) -> Option<Vec<(PodId, Place)>> {
         let place = |before: Place| match before {
             Place::Nominated(node) if snapshot.existing_node(node).is_some() => before,

@@ -9,7 +9,9 @@ use super::output::{Call, Output, Timer};
 use crate::{
     Time,
     model::{Condition, Name, Pod, Status},
+    policy::Policy,
     protocol::{EngineEvent, Outcome, Write},
+    schedule::{Job, diagnosis::Diagnosis},
     snapshot::{PodId, Snapshot},
     time::backoff,
 };
@@ -19,7 +21,7 @@ pub struct StatusSync(FxHashMap<PodId, PodStatus>);
 
 #[derive(Default)]
 struct PodStatus {
-    /// What is yet to be written.
+    /// The status that is yet to be written.
     wanted: Option<Status>,
     stored: Status,
     /// The `resourceVersion` that the last write had as its precondition.
@@ -28,6 +30,18 @@ struct PodStatus {
     /// A write whose outcome is unknown may yet replace what is stored.
     in_doubt: bool,
     failures: u32,
+}
+
+/// The `PodScheduled` condition for a job that gets no node. Only `Unschedulable` makes autoscalers add nodes.
+pub fn condition_for(job: &Job, diagnosis: &Diagnosis, policy: Policy, snapshot: &Snapshot) -> Condition {
+    let refused = job.ids().filter(|&id| snapshot.pod(id).pod.shape.refused.is_some()).count();
+    if refused > 0 && job.tasks.len() - refused < job.needed {
+        Condition::new(Condition::REQUESTS_REFUSED, &diagnosis.message)
+    } else if policy.is_filler() {
+        Condition::new(Condition::WAITING_FOR_ROOM, &diagnosis.message)
+    } else {
+        Condition::new(Condition::UNSCHEDULABLE, &diagnosis.with_autoscaler_hint())
+    }
 }
 
 impl StatusSync {
@@ -83,12 +97,9 @@ impl StatusSync {
         }
         status.in_flight = Some(wanted.clone());
         status.written_on = Some(pod.resource_version.clone());
-        Some(Write::Status {
-            pod: pod.into(),
-            resource_version: pod.resource_version.clone(),
-            status: wanted,
-            transition: status.stored.condition.is_none(),
-        })
+        let resource_version = pod.resource_version.clone();
+        let transition = status.stored.condition.is_none();
+        Some(Write::Status { pod: pod.into(), resource_version, status: wanted, transition })
     }
 
     pub fn write_ended(&mut self, id: PodId, pod: &Pod, outcome: Outcome, out: &mut Output, now: Time) {
@@ -96,21 +107,18 @@ impl StatusSync {
         let Some(written) = status.in_flight.take() else { return };
         let watch_is_behind = status.written_on.as_ref() == Some(&pod.resource_version);
         status.in_doubt |= watch_is_behind && matches!(outcome, Outcome::Unknown(_));
-        match outcome {
-            Outcome::Done => {
-                (status.failures, status.in_doubt) = (0, false);
-                let event = |condition| EngineEvent::Reported { pod: pod.into(), condition };
-                out.events.extend(written.condition.clone().map(event));
-                if watch_is_behind {
-                    status.stored = written;
-                }
+        if outcome == Outcome::Done {
+            (status.failures, status.in_doubt) = (0, false);
+            if let Some(condition) = written.condition.clone() {
+                out.emit(EngineEvent::Reported { pod: pod.into(), condition });
             }
-            Outcome::Gone | Outcome::Conflict => {}
-            Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => {
-                status.failures = status.failures.saturating_add(1);
-                out.write_failed(pod, "status", error);
-                out.timers.set(Timer::Report(id), now + backoff(status.failures));
+            if watch_is_behind {
+                status.stored = written;
             }
+        } else if let Some(error) = outcome.into_error() {
+            status.failures = status.failures.saturating_add(1);
+            out.write_failed(pod, "status", error);
+            out.timers.set(Timer::Report(id), now + backoff(status.failures));
         }
         status.queue_write(id, pod, out);
     }

@@ -1,10 +1,9 @@
 //! Device allocations that no pod waits for any more, but whose write could still land. Their devices stay
 //! reserved, because the API server would let a late write give a device to a second claim.
 
-use super::{
-    LATEST_LANDING,
-    output::{Output, Timer},
-};
+use std::time::Duration;
+
+use super::output::{Output, Timer};
 use crate::{
     Time,
     model::{
@@ -13,6 +12,9 @@ use crate::{
     },
     snapshot::{PreBindStep, Reservation, Snapshot},
 };
+
+/// The API server gives up on a request after a minute, so no write lands later than this.
+pub const LATEST_LANDING: Duration = Duration::from_secs(70);
 
 #[derive(Default)]
 pub struct UnconfirmedWrites(Vec<UnconfirmedWrite>);
@@ -25,19 +27,20 @@ struct UnconfirmedWrite {
 }
 
 impl UnconfirmedWrites {
-    /// For a step of a binding that ends.
-    pub fn keep(&mut self, step: &PreBindStep, snapshot: &mut Snapshot, now: Time) {
-        let claims = &mut snapshot.devices.claims;
-        if let PreBindStep::Devices(reservation) = step
-            && let Ok(Some(ClaimWrite { edit, resource_version, .. })) = claims.next_write(reservation)
-            && matches!(edit, ClaimEdit::Reserve { allocation: Some(_), .. })
-        {
-            claims.reserve(reservation);
-            self.0.push(UnconfirmedWrite {
-                reservation: reservation.clone(),
-                resource_version,
-                until: now + LATEST_LANDING,
-            });
+    /// Takes over the devices of a binding that ends, if the write that allocates them could still land.
+    pub fn keep(&mut self, steps: &[PreBindStep], snapshot: &mut Snapshot, out: &mut Output, now: Time) {
+        let (claims, until) = (&mut snapshot.devices.claims, now + LATEST_LANDING);
+        for step in steps {
+            if let PreBindStep::Devices(reservation) = step
+                && let Ok(Some(ClaimWrite { edit, resource_version, .. })) = claims.next_write(reservation)
+                && matches!(edit, ClaimEdit::Reserve { allocation: Some(_), .. })
+            {
+                claims.reserve(reservation);
+                self.0.push(UnconfirmedWrite { reservation: reservation.clone(), resource_version, until });
+            }
+        }
+        if !steps.is_empty() {
+            self.expire(snapshot, out, now);
         }
     }
 

@@ -1,6 +1,11 @@
 //! Turns the calls that wait into writes, and routes each outcome to the part that asked for it.
 
-use super::{Engine, evictor::Request, neighbours::Context, output::Call};
+use super::{
+    Engine,
+    evictor::Request,
+    neighbours::{Context, fences},
+    output::Call,
+};
 use crate::{
     EngineEvent, Time,
     model::{
@@ -9,7 +14,6 @@ use crate::{
     },
     protocol::{Outcome, Write, WriteId},
     snapshot::PodId,
-    time::backoff,
 };
 
 /// What a write was for.
@@ -26,7 +30,7 @@ pub(super) enum InFlight {
 #[derive(Clone, Copy)]
 pub(super) enum Recheck {
     Bind(PodId),
-    /// With the preemptor.
+    /// The pod is the preemptor.
     Plan(PodId),
 }
 
@@ -34,7 +38,9 @@ impl Engine {
     /// The next fence, or the next bind, nomination or eviction in a namespace that is `open`. There is none
     /// while the next one is out of date: the following [`step`](Self::step) checks it again.
     pub fn poll_write(&mut self, open: impl Fn(&str) -> bool, now: Time) -> Option<(WriteId, Write)> {
-        if let Some(fence) = open("").then(|| self.poll_fence(true, now)).flatten() {
+        if open("")
+            && let Some(fence) = self.poll_fence(true, now)
+        {
             return Some(fence);
         }
         loop {
@@ -118,47 +124,46 @@ impl Engine {
 
     pub fn handle_outcome(&mut self, id: WriteId, outcome: Outcome, now: Time) {
         self.out.revision += 1;
-        match self.in_flight.remove(&id) {
-            Some(InFlight::PreBind(pod, write)) => self.pre_bind_ended(pod, &write, outcome, now),
-            Some(InFlight::Bind(pod)) => self.bind_ended(pod, outcome, now),
-            Some(InFlight::Status(pod)) => {
+        let Some(purpose) = self.in_flight.remove(&id) else { return };
+        match purpose {
+            InFlight::PreBind(pod, write) => {
+                if let Some(setback) = self.binder.end_pre_bind(pod, &write, outcome, now) {
+                    self.set_back(pod, setback, now);
+                }
+            }
+            InFlight::Bind(pod) => match self.binder.end_bind(pod, outcome, &mut self.out, now) {
+                Some(setback) => self.set_back(pod, setback, now),
+                None => self.announce_bind(pod),
+            },
+            InFlight::Status(pod) => {
                 let Some(state) = self.snapshot.get_pod(pod) else { return };
                 self.status.write_ended(pod, &state.pod, outcome, &mut self.out, now);
-                self.wake_if_nomination_stored(pod);
+                self.activate_if_nomination_stored(pod);
             }
-            Some(InFlight::Deallocate(pod)) => self.deallocation_ended(pod, outcome, now),
-            Some(InFlight::Evict(request)) => self.eviction_ended(*request, outcome, now),
-            Some(InFlight::Fence(node, up)) => self.fence_ended(node, up, outcome, now),
-            None => {}
+            InFlight::Deallocate(pod) => {
+                // The pod's next attempt sends a failed deallocation again.
+                if let Some(error) = outcome.into_error()
+                    && self.is_in_queue(pod)
+                {
+                    self.back_off(pod, now);
+                    self.out.write_failed(&self.snapshot.pod(pod).pod, "deallocate", error);
+                }
+            }
+            InFlight::Evict(request) => self.eviction_ended(*request, outcome, now),
+            InFlight::Fence(name, up) => {
+                let Some(node) = self.snapshot.node_named(&name).map(|state| state.id) else { return };
+                let error = fences::error_of(outcome);
+                if self.neighbours.fences.write_ended(node, up, error.is_none(), now) {
+                    self.requeue(now).activate_nominees(node);
+                }
+                self.out.emit(EngineEvent::Fenced { node: name, up, error });
+            }
         }
-    }
-
-    /// The pod's next attempt sends a failed deallocation again.
-    fn deallocation_ended(&mut self, id: PodId, outcome: Outcome, now: Time) {
-        if let Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) = outcome
-            && self.pending.is_in_queue(id)
-        {
-            self.queue.back_off(id, now + backoff(self.pending.count_failure(id)));
-            self.out.write_failed(&self.snapshot.pod(id).pod, "deallocate", error);
-        }
-    }
-
-    fn fence_ended(&mut self, name: Name, up: bool, outcome: Outcome, now: Time) {
-        let Some(node) = self.snapshot.node_named(&name).map(|state| state.id) else { return };
-        let error = match outcome {
-            Outcome::Done | Outcome::Gone => None,
-            Outcome::Conflict => Some("the node kept changing".to_owned()),
-            Outcome::Refused(error) | Outcome::Throttled(error) | Outcome::Unknown(error) => Some(error),
-        };
-        if self.neighbours.fences.write_ended(node, up, error.is_none(), now) {
-            self.requeue(now).activate_nominees(node);
-        }
-        self.out.events.push_back(EngineEvent::Fenced { node: name, up, error });
     }
 
     /// Evictions that wait for a pod's nomination are sent by its next attempt.
-    pub(super) fn wake_if_nomination_stored(&mut self, id: PodId) {
-        if self.evictor.is_held(id) && self.status.has_stored_nomination(id, &self.snapshot) {
+    pub(super) fn activate_if_nomination_stored(&mut self, id: PodId) {
+        if self.evictor.is_blocked(id) && self.status.has_stored_nomination(id, &self.snapshot) {
             self.queue.activate(id);
         }
     }

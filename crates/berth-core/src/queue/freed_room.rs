@@ -1,83 +1,66 @@
-//! Room on a node is offered to a group of parked pods, which are then woken one at a time.
+//! Activates the pods that freed room could help, one at a time.
 //!
-//! Each is woken when its turn among the active pods comes, so the order is as if all had been woken at
-//! once. The offer ends when all have had their turn, or its nodes have no room left for their shape.
-//! That loses no wake-up: the rest wait for room, and room that comes free later is offered anew.
+//! A group of unschedulable pods remembers the nodes on which room has come free. Each of its pods is activated
+//! when it would be first among the active pods, so the order is as if all had been activated at once. That ends
+//! when all have tried, or the nodes have no room left for their shape. No pod misses room that way: the rest
+//! still wait for room, and start again when more comes free.
 
-use std::collections::BTreeSet;
+use super::{GroupId, Position, Requeue, State};
+use crate::{
+    plugins::filter::ClusterEvent,
+    snapshot::{NodeId, PodId},
+};
 
-use priority_queue::PriorityQueue;
-use rustc_hash::{FxBuildHasher, FxHashMap};
-
-use super::{Group, GroupId, Position, Queue};
-use crate::snapshot::{NodeId, PodId};
-
-#[derive(Default)]
-pub(super) struct Requeues {
-    open: FxHashMap<GroupId, FreedRoom>,
-    /// The group's pods above this rank have had their turn.
-    turns: PriorityQueue<GroupId, Position, FxBuildHasher>,
-}
-
-#[derive(Default)]
-struct FreedRoom {
-    nodes: BTreeSet<NodeId>,
-    /// The latest parking when it was made. A pod that was parked later has seen the room, as a whole gang
-    /// has after one member's turn.
-    made: u64,
-}
-
-impl Requeues {
-    /// Whether a pod with this parking is yet to see room that its group has been offered.
-    pub fn owes_turn(&self, group: GroupId, rejection: u64) -> bool {
-        self.open.get(&group).is_some_and(|offer| rejection <= offer.made)
-    }
-
-    pub fn close(&mut self, group: GroupId) {
-        self.open.remove(&group);
-        self.turns.remove(&group);
-    }
-}
-
-impl Queue {
-    /// For a group that waits for room. Its pods skip their back-off, as with [`activate`](Self::activate).
-    pub fn offer(&mut self, group: GroupId, node: NodeId) {
-        let Some((&first, _)) =
-            self.unschedulable_groups.get(group).and_then(|group| group.pods.last_key_value())
-        else {
-            return;
-        };
-        let offer = self.requeues.open.entry(group).or_default();
-        offer.nodes.insert(node);
-        offer.made = self.rejections_so_far;
-        self.requeues.turns.push(group, first);
-    }
-
-    /// Wakes the pod whose turn has come, if any is ahead of the active ones.
-    pub(super) fn follow_offers(&mut self, could_host: impl Fn(NodeId, &Group) -> bool) {
-        while let Some((&id, &turn)) = self.requeues.turns.peek()
-            && self.active.peek().is_none_or(|(_, &active)| active < turn)
+impl Requeue<'_> {
+    /// Takes the next pod to decide.
+    pub fn pop(&mut self) -> Option<PodId> {
+        while let Some(id) =
+            self.queue.retries.pop_due(self.now).or_else(|| self.queue.refreshes.pop_due(self.now))
         {
-            match self.next_in_line(id, turn, &could_host) {
-                Some((position, pod)) if position == turn => self.activate(pod),
-                Some((position, _)) => _ = self.requeues.turns.push(id, position),
-                None => self.requeues.close(id),
+            self.queue.set(id, State::Active, None);
+        }
+        while let Some((&group, &turn)) = self.queue.turns.peek()
+            && self.queue.active.peek().is_none_or(|(_, &active)| active < turn)
+        {
+            match self.next_in_line(group, turn) {
+                Some((position, id)) if position == turn => self.queue.activate(id),
+                Some((position, _)) => _ = self.queue.turns.push(group, position),
+                None => self.forget_freed_room(group),
+            }
+        }
+        let (&id, _) = self.queue.active.peek().or(self.queue.deferred.peek())?;
+        self.queue.take_out(id);
+        Some(id)
+    }
+
+    /// Gives a turn to each group that waits for room and fits the node. Its pods skip their back-off.
+    pub(super) fn add_freed_room(&mut self, node: NodeId) {
+        let helped = self.queue.groups.waiting_for(ClusterEvent::ROOM).filter(|it| self.could_host(node, it));
+        for id in helped.map(|group| group.id).collect::<Vec<_>>() {
+            let Some(group) = self.queue.groups.get_mut(id) else { continue };
+            group.freed_nodes.insert(node);
+            group.freed_at = self.queue.rejections;
+            if let Some((&first, _)) = group.pods.last_key_value() {
+                self.queue.turns.push(id, first);
             }
         }
     }
 
-    /// The group's first pod from `turn` on that has not seen the room. `None` if no room is left.
-    fn next_in_line(
-        &mut self,
-        id: GroupId,
-        turn: Position,
-        could_host: impl Fn(NodeId, &Group) -> bool,
-    ) -> Option<(Position, PodId)> {
-        let (group, offer) = (self.unschedulable_groups.get(id)?, self.requeues.open.get_mut(&id)?);
-        while !could_host(*offer.nodes.first()?, group) {
-            offer.nodes.pop_first();
+    fn forget_freed_room(&mut self, id: GroupId) {
+        self.queue.turns.remove(&id);
+        if let Some(group) = self.queue.groups.get_mut(id) {
+            (group.freed_nodes, group.freed_at) = Default::default();
+        }
+    }
+
+    /// The group's first pod from `turn` on that has not tried the freed room. `None` if no room is left.
+    fn next_in_line(&mut self, id: GroupId, turn: Position) -> Option<(Position, PodId)> {
+        let mut group = self.queue.groups.get(id)?;
+        while !self.could_host(*group.freed_nodes.first()?, group) {
+            self.queue.groups.get_mut(id)?.freed_nodes.pop_first();
+            group = self.queue.groups.get(id)?;
         }
         let mut line = group.pods.range(..=turn).rev().map(|(&position, &pod)| (position, pod));
-        line.find(|(_, pod)| self.entries.get(pod).is_some_and(|entry| entry.rejection <= offer.made))
+        line.find(|(_, pod)| self.queue.entries.get(pod).is_some_and(|it| it.rejected_at <= group.freed_at))
     }
 }

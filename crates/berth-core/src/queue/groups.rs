@@ -1,6 +1,9 @@
-//! The parked pods, in groups that the same changes concern. A change is judged once for each group.
+//! The unschedulable pods, in groups that the same changes concern. A change is evaluated once for each group.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use rustc_hash::FxHashMap;
 
@@ -8,73 +11,70 @@ use super::Position;
 use crate::{
     model::{Pod, Relations, Shape},
     plugins::filter::ClusterEvent,
-    snapshot::PodId,
+    snapshot::{NodeId, PodId},
 };
 
 /// What the pods wait for, and the addresses of their shape and relations. The group holds both, so nothing
 /// else can take those addresses.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct GroupId {
-    requeue_on: ClusterEvent,
-    shape: usize,
-    relations: usize,
-}
+pub struct GroupId(ClusterEvent, usize, usize);
 
 pub struct Group {
     pub id: GroupId,
     pub requeue_on: ClusterEvent,
     pub shape: Arc<Shape>,
     pub relations: Arc<Relations>,
-    pub(super) pods: BTreeMap<Position, PodId>,
-}
-
-impl GroupId {
-    pub(super) fn of(pod: &Pod, requeue_on: ClusterEvent) -> Self {
-        Self {
-            requeue_on,
-            shape: Arc::as_ptr(&pod.shape).addr(),
-            relations: Arc::as_ptr(&pod.relations).addr(),
-        }
-    }
+    pub pods: BTreeMap<Position, PodId>,
+    /// The nodes on which room has come free that some of the pods have yet to try.
+    pub freed_nodes: BTreeSet<NodeId>,
+    /// The value of `Queue::rejections` when that room last came free, or 0. A pod that was rejected later has
+    /// tried the room, as a whole gang has after one member's attempt.
+    pub freed_at: u64,
 }
 
 impl Group {
-    /// In the order in which they would be decided.
+    /// The pods, in the order in which they would be decided.
     pub fn pods(&self) -> impl Iterator<Item = PodId> {
         self.pods.values().rev().copied()
     }
 }
 
-/// By what they wait for. No group is empty.
+/// The groups, by the events that they wait for. No group is empty.
 #[derive(Default)]
-pub(super) struct Groups(FxHashMap<ClusterEvent, FxHashMap<GroupId, Group>>);
+pub struct Groups(FxHashMap<ClusterEvent, FxHashMap<GroupId, Group>>);
 
 impl Groups {
     pub fn get(&self, id: GroupId) -> Option<&Group> {
-        self.0.get(&id.requeue_on)?.get(&id)
+        self.0.get(&id.0)?.get(&id)
     }
 
-    pub fn waiting_for(&self, changes: ClusterEvent) -> impl Iterator<Item = &Group> {
-        let concerned = self.0.iter().filter(move |(requeue_on, _)| requeue_on.intersects(changes));
+    pub fn get_mut(&mut self, id: GroupId) -> Option<&mut Group> {
+        self.0.get_mut(&id.0)?.get_mut(&id)
+    }
+
+    pub fn waiting_for(&self, events: ClusterEvent) -> impl Iterator<Item = &Group> {
+        let concerned = self.0.iter().filter(move |(requeue_on, _)| requeue_on.intersects(events));
         concerned.flat_map(|(_, groups)| groups.values())
     }
 
-    pub fn insert(&mut self, id: PodId, pod: &Pod, position: Position, requeue_on: ClusterEvent) {
-        let group = GroupId::of(pod, requeue_on);
+    pub fn insert(&mut self, id: PodId, pod: &Pod, position: Position, requeue_on: ClusterEvent) -> GroupId {
         let (shape, relations) = (pod.shape.clone(), pod.relations.clone());
-        let empty = Group { id: group, requeue_on, shape, relations, pods: BTreeMap::new() };
-        self.0.entry(requeue_on).or_default().entry(group).or_insert(empty).pods.insert(position, id);
+        let key = GroupId(requeue_on, Arc::as_ptr(&shape).addr(), Arc::as_ptr(&relations).addr());
+        let (pods, freed_nodes) = Default::default();
+        let empty = Group { id: key, requeue_on, shape, relations, pods, freed_nodes, freed_at: 0 };
+        self.0.entry(requeue_on).or_default().entry(key).or_insert(empty).pods.insert(position, id);
+        key
     }
 
     pub fn remove(&mut self, id: GroupId, position: Position) {
-        let Some(groups) = self.0.get_mut(&id.requeue_on) else { return };
+        let Some(groups) = self.0.get_mut(&id.0) else { return };
         let Some(group) = groups.get_mut(&id) else { return };
         group.pods.remove(&position);
         if group.pods.is_empty() {
             groups.remove(&id);
         }
         if groups.is_empty() {
-            self.0.remove(&id.requeue_on);
+            self.0.remove(&id.0);
         }
     }
 }

@@ -1,17 +1,17 @@
 //! The pods that wait for a decision.
 //!
 //! ```text
-//!             ┌───────── woken for certain, or its alarm ─────────┐
-//!             ▼                                                   │
-//! Gated ─► Active ─► (attempt) ─── no node, or victims to await ─► Parked
-//!           ▲  ▲         │                                        │ woken by a change that may help
-//!           │  │         └─ a write failed ─► BackingOff          ▼
-//!           │  └───────────── its alarm ──────────┘           Deferred
-//!           └──────────── its alarm, or nothing else to do ───────┘
+//!             ┌──── a change that helps, or its retry time ────┐
+//!             ▼                                                │
+//! Gated ─► Active ─► Out ── no node, or victims to await ─► Unschedulable
+//!           ▲  ▲      │                                        │ a change that may help
+//!           │  │      └─ a write failed ─► BackingOff          ▼
+//!           │  └──── its back-off ends ────────┘           Deferred
+//!           └──── its back-off ends, or no pod is active ──────┘
 //! ```
 //!
-//! Only active pods compete, so a pod that is stuck blocks nobody. Parked pods are kept in [`groups`], and
-//! freed room reaches them through [`freed_room`].
+//! Only active pods compete, so a pod that is stuck blocks nobody. Unschedulable pods are kept in [`groups`].
+//! [`requeue`] says which of them a change helps, and [`freed_room`] activates them one at a time.
 
 mod freed_room;
 mod groups;
@@ -22,27 +22,21 @@ use std::{cmp::Reverse, time::Duration};
 use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use self::{freed_room::Requeues, groups::Groups};
-pub use self::{
-    groups::{Group, GroupId},
-    requeue::Requeue,
-};
+use self::groups::{Group, GroupId, Groups};
+pub use self::requeue::Requeue;
 use crate::{
     Time,
     model::{Key, Pod},
     plugins::filter::ClusterEvent,
     policy::QueueOrder,
-    snapshot::{NodeId, PodId, Snapshot},
-    time::backoff,
+    snapshot::{PodId, Snapshot},
+    time::{Timers, backoff},
 };
 
-/// A parked pod is tried again after this long even if nothing woke it, which refreshes its message.
+/// An unschedulable pod is tried again after this long even if nothing has changed, which refreshes its message.
 const MAX_UNSCHEDULABLE: Duration = Duration::from_secs(300);
 
-type Heap<Order> = PriorityQueue<PodId, Order, FxBuildHasher>;
-
-/// The earliest first. The pod breaks ties.
-type Timetable = Heap<Reverse<(Time, PodId)>>;
+type Heap<Item> = PriorityQueue<Item, Position, FxBuildHasher>;
 
 /// The greater goes first. Among equals, that is the first to have arrived.
 type Position = (QueueOrder, Reverse<u64>);
@@ -61,12 +55,12 @@ enum State {
 struct Entry {
     position: Position,
     state: State,
-    /// How often it has been parked.
+    /// How often the pod has been found unschedulable.
     rejections: u32,
     /// The end of its back-off, should it be deferred.
     deferred_until: Time,
-    /// The number of its latest parking, among those of all pods.
-    rejection: u64,
+    /// The value of `Queue::rejections` after its latest rejection.
+    rejected_at: u64,
 }
 
 /// How many pods are in each of the queues that kube-scheduler's metrics name.
@@ -81,20 +75,22 @@ pub struct QueueSizes {
 #[derive(Default)]
 pub struct Queue {
     entries: FxHashMap<PodId, Entry>,
-    active: Heap<Position>,
-    deferred: Heap<Position>,
-    unschedulable_groups: Groups,
-    requeues: Requeues,
-    /// When each pod that has an alarm becomes active.
-    alarms: Timetable,
-    /// When each parked pod has been parked for too long.
-    refreshes: Timetable,
+    active: Heap<PodId>,
+    deferred: Heap<PodId>,
+    backing_off: FxHashSet<PodId>,
+    gated: FxHashSet<PodId>,
+    groups: Groups,
+    /// The groups that have freed room to try. A group's pods ahead of its position here have tried it.
+    turns: Heap<GroupId>,
+    /// When a pod becomes active, if it has a retry time or a back-off.
+    retries: Timers<PodId>,
+    /// When each unschedulable pod has waited for [`MAX_UNSCHEDULABLE`].
+    refreshes: Timers<PodId>,
     /// The gangs that have had a member found unschedulable since they last changed.
     unschedulable_gangs: FxHashSet<Key>,
-    sizes: QueueSizes,
-    /// Counters that put arrivals and parkings in order, since many share one moment.
+    /// Counters that put arrivals and rejections in order, since many share one moment.
     arrivals: u64,
-    rejections_so_far: u64,
+    rejections: u64,
 }
 
 impl Queue {
@@ -103,13 +99,8 @@ impl Queue {
         let pod = &snapshot.pod(id).pod;
         self.arrivals += 1;
         let position = (QueueOrder::of(id, snapshot), Reverse(self.arrivals));
-        let entry = Entry {
-            position,
-            state: State::Out,
-            rejections: 0,
-            deferred_until: Time::default(),
-            rejection: 0,
-        };
+        let deferred_until = Time::default();
+        let entry = Entry { position, state: State::Out, rejections: 0, deferred_until, rejected_at: 0 };
         self.entries.entry(id).or_insert(entry);
         self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
     }
@@ -123,52 +114,27 @@ impl Queue {
         self.set(id, State::Out, None);
     }
 
-    /// `could_host` tells whether a node that was offered to a group still has room for its shape.
-    fn pop(&mut self, now: Time, could_host: impl Fn(NodeId, &Group) -> bool) -> Option<PodId> {
-        self.activate_due(now);
-        self.follow_offers(could_host);
-        let (&id, _) = self.active.peek().or(self.deferred.peek())?;
-        self.take_out(id);
-        Some(id)
-    }
-
-    fn activate_due(&mut self, now: Time) {
-        while let Some((due, id)) =
-            first_due(&self.alarms).into_iter().chain(first_due(&self.refreshes)).min()
-            && due <= now
-        {
-            self.set(id, State::Active, None);
-        }
-    }
-
-    /// Sets a pod aside until one of these changes, or `alarm`.
-    pub fn set_aside(
-        &mut self,
-        id: PodId,
-        pod: &Pod,
-        requeue_on: ClusterEvent,
-        alarm: Option<Time>,
-        now: Time,
-    ) {
+    /// Keeps a pod unschedulable until one of these `events`, or its `retry` time.
+    pub fn reject(&mut self, id: PodId, pod: &Pod, events: ClusterEvent, retry: Option<Time>, now: Time) {
         self.take_out(id);
         let Some(entry) = self.entries.get_mut(&id) else { return };
         entry.rejections = entry.rejections.saturating_add(1);
         entry.deferred_until = now + backoff(entry.rejections);
-        self.rejections_so_far += 1;
-        entry.rejection = self.rejections_so_far;
-        self.unschedulable_groups.insert(id, pod, entry.position, requeue_on);
-        self.set(id, State::Unschedulable(GroupId::of(pod, requeue_on)), alarm);
+        self.rejections += 1;
+        entry.rejected_at = self.rejections;
+        let group = self.groups.insert(id, pod, entry.position, events);
+        self.set(id, State::Unschedulable(group), retry);
         self.unschedulable_gangs.extend(pod.gang_key());
-        self.refreshes.push(id, Reverse((now + MAX_UNSCHEDULABLE, id)));
+        self.refreshes.set(id, now + MAX_UNSCHEDULABLE);
     }
 
-    /// Nothing wakes the pod before `until`.
+    /// No change activates the pod before `until`.
     pub fn back_off(&mut self, id: PodId, until: Time) {
         self.set(id, State::BackingOff, Some(until));
     }
 
-    /// For room that is known to be there. The pod skips its back-off, or a lesser pod would take the
-    /// room only to be evicted from it.
+    /// For room that is known to be there. The pod skips its back-off, or a pod of lower priority would
+    /// take the room only to be evicted from it.
     pub fn activate(&mut self, id: PodId) {
         if let Some(Entry { state: State::Unschedulable(_) | State::Deferred, .. }) = self.entries.get(&id) {
             self.set(id, State::Active, None);
@@ -177,77 +143,61 @@ impl Queue {
 
     /// For a change that may or may not help. Until its back-off ends, the pod yields to active ones.
     pub fn defer(&mut self, id: PodId) {
-        let Some(&Entry { state: State::Unschedulable(group), deferred_until, rejection, .. }) =
-            self.entries.get(&id)
-        else {
+        let Some(entry @ &Entry { state: State::Unschedulable(group), .. }) = self.entries.get(&id) else {
             return;
         };
-        if self.requeues.owes_turn(group, rejection) {
-            // It would miss its turn.
+        if self.groups.get(group).is_some_and(|group| entry.rejected_at <= group.freed_at) {
+            // The pod has yet to try freed room, and would miss its turn outside its group.
             self.activate(id);
         } else {
-            self.set(id, State::Deferred, Some(deferred_until));
+            self.set(id, State::Deferred, Some(entry.deferred_until));
         }
     }
 
-    /// The groups of parked pods that wait for any of these changes.
-    pub fn waiting_for(&self, changes: ClusterEvent) -> impl Iterator<Item = &Group> {
-        self.unschedulable_groups.waiting_for(changes)
-    }
-
-    pub fn next_alarm(&self) -> Option<Time> {
-        first_due(&self.alarms).map(|(due, _)| due)
+    pub fn next_retry(&self) -> Option<Time> {
+        self.retries.next_due()
     }
 
     pub fn next_refresh(&self) -> Option<Time> {
-        first_due(&self.refreshes).map(|(due, _)| due)
+        self.refreshes.next_due()
     }
 
     pub fn sizes(&self) -> QueueSizes {
-        self.sizes
+        QueueSizes {
+            active: self.active.len(),
+            backoff: self.deferred.len() + self.backing_off.len(),
+            unschedulable: self.refreshes.len(),
+            gated: self.gated.len(),
+        }
     }
 
-    /// Every change of state comes through here, which keeps the heaps, groups and sizes in step.
-    fn set(&mut self, id: PodId, state: State, alarm: Option<Time>) {
+    /// Every change of state comes through here, which keeps the heaps, groups and timers in step.
+    fn set(&mut self, id: PodId, state: State, retry: Option<Time>) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
-        let before = std::mem::replace(&mut entry.state, state);
-        self.active.remove(&id);
-        self.deferred.remove(&id);
-        self.alarms.remove(&id);
-        self.refreshes.remove(&id);
-        if let State::Unschedulable(group) = before {
-            self.unschedulable_groups.remove(group, entry.position);
-            if self.unschedulable_groups.get(group).is_none() {
-                self.requeues.close(group);
+        match std::mem::replace(&mut entry.state, state) {
+            State::Gated => _ = self.gated.remove(&id),
+            State::Active => _ = self.active.remove(&id),
+            State::Deferred => _ = self.deferred.remove(&id),
+            State::BackingOff => _ = self.backing_off.remove(&id),
+            State::Unschedulable(group) => {
+                self.refreshes.cancel(id);
+                self.groups.remove(group, entry.position);
+                if self.groups.get(group).is_none() {
+                    self.turns.remove(&group);
+                }
             }
+            State::Out => {}
         }
         match state {
+            State::Gated => _ = self.gated.insert(id),
             State::Active => _ = self.active.push(id, entry.position),
             State::Deferred => _ = self.deferred.push(id, entry.position),
-            State::Unschedulable(_) | State::Gated | State::BackingOff | State::Out => {}
+            State::BackingOff => _ = self.backing_off.insert(id),
+            State::Unschedulable(_) | State::Out => {}
         }
-        self.alarms.extend(alarm.map(|due| (id, Reverse((due, id)))));
-        if let Some(size) = self.sizes.of(before) {
-            *size -= 1;
-        }
-        if let Some(size) = self.sizes.of(state) {
-            *size += 1;
-        }
-    }
-}
-
-fn first_due(timetable: &Timetable) -> Option<(Time, PodId)> {
-    timetable.peek().map(|(_, &Reverse(first))| first)
-}
-
-impl QueueSizes {
-    fn of(&mut self, state: State) -> Option<&mut usize> {
-        match state {
-            State::Gated => Some(&mut self.gated),
-            State::Active => Some(&mut self.active),
-            State::Deferred | State::BackingOff => Some(&mut self.backoff),
-            State::Unschedulable(_) => Some(&mut self.unschedulable),
-            State::Out => None,
+        match retry {
+            Some(due) => self.retries.set(id, due),
+            None => self.retries.cancel(id),
         }
     }
 }

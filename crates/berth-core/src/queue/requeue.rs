@@ -1,8 +1,8 @@
-//! Wakes the pods that a change could help, and no others. kube-scheduler calls these rules queueing hints
+//! Requeues the pods that a change could help, and no others. kube-scheduler calls these rules queueing hints
 //! (KEP-4247).
 //!
-//! A pod is *activated*, or its group is *offered* the room, when the change is known to help. It is *deferred*
-//! when the change only may help: see [`queue`](crate::queue).
+//! A pod is *activated* when the change is known to help, and *deferred* when it only may help: see
+//! [`queue`](crate::queue).
 
 use super::{Group, Queue};
 use crate::{
@@ -13,11 +13,12 @@ use crate::{
     snapshot::{NodeId, NodeState, Place, PodId, Snapshot},
 };
 
-/// How many pods of a group are woken for a new message, or for a node to reserve. Neither is urgent, and the
+/// How many pods of a group are requeued for a new message, or for a node to reserve. Neither is urgent, and the
 /// periodic retry gets to the rest.
 const FEW: usize = 16;
 
-/// What a pod may wait for if it was refused node by node. Only a refusal of the pod itself holds on every node.
+/// The events that a pod waits for if single nodes refused it. A pod that waits only for storage or devices was
+/// refused on every node alike, so no change to a node helps it.
 const ON_NODES: ClusterEvent =
     ClusterEvent::all().difference(ClusterEvent::STORAGE).difference(ClusterEvent::DEVICES);
 
@@ -30,12 +31,6 @@ pub struct Requeue<'a> {
 }
 
 impl Requeue<'_> {
-    /// Takes the next pod to decide.
-    pub fn pop(&mut self) -> Option<PodId> {
-        let Self { snapshot, config, now, .. } = *self;
-        self.queue.pop(now, |node, group| could_host(snapshot, config, node, group, now))
-    }
-
     pub fn pod_moved(&mut self, id: PodId, from: Place) {
         let to = self.snapshot.pod(id).place;
         if from.counts_as(to) {
@@ -71,21 +66,18 @@ impl Requeue<'_> {
 
     /// There is more room on a node, or there will be.
     pub fn room_freed(&mut self, node: NodeId) {
-        self.offer_room(node);
+        self.add_freed_room(node);
         self.activate_nominees(node);
     }
 
-    /// Other nominees may have counted on the room of those among these pods that stay after all.
+    /// These victims may stay after all, and other nominees may have counted on their room.
     pub fn victims_spared(&mut self, pods: &[PodId]) {
-        let spared = pods
-            .iter()
-            .filter_map(|&id| self.snapshot.get_pod(id))
-            .filter(|state| state.leaves_by().is_none());
-        for (pod, node) in spared.filter_map(|state| Some((&state.pod, state.place.resident_on()?))) {
+        for state in pods.iter().filter_map(|&id| self.snapshot.get_pod(id)) {
+            let (Some(node), None) = (state.place.resident_on(), state.leaves_by()) else { continue };
             self.activate_nominees(node);
-            self.defer_related(pod, ClusterEvent::ARRIVAL);
+            self.defer_related(&state.pod, ClusterEvent::ARRIVAL);
             self.defer_all(ClusterEvent::PROTECTION);
-            self.gang_changed(pod.gang_key());
+            self.gang_changed(state.pod.gang_key());
         }
     }
 
@@ -102,18 +94,18 @@ impl Requeue<'_> {
                 && filter::check_local(shape, &view).is_err()
                 && filter::check_local(shape, &view.without(&gone)).is_ok()
         };
-        let first_of_each =
-            self.queue.waiting_for(ClusterEvent::ROOM).filter_map(|group| group.pods().next());
-        first_of_each
-            .filter(was_overtaken)
-            .max_by_key(|&id| (QueueOrder::of(id, snapshot), &snapshot.pod(id).pod.key))
+        let groups = self.queue.groups.waiting_for(ClusterEvent::ROOM);
+        let overtaken = groups.filter_map(|group| group.pods().next()).filter(was_overtaken);
+        overtaken.max_by_key(|&id| (QueueOrder::of(id, snapshot), &snapshot.pod(id).pod.key))
     }
 
     /// A member has come, gone or succeeded, or the minimum has changed.
     pub fn gang_changed(&mut self, gang: Option<Key>) {
         let Some(gang) = gang else { return };
         if self.queue.unschedulable_gangs.remove(&gang) {
-            self.snapshot.gang_members(&gang).for_each(|id| self.queue.activate(id));
+            for id in self.snapshot.gang_members(&gang) {
+                self.queue.activate(id);
+            }
         }
         self.defer_all(ClusterEvent::PROTECTION);
     }
@@ -124,8 +116,8 @@ impl Requeue<'_> {
         let has_moved =
             before.as_ref().is_none_or(|old| old.labels != after.labels || old.taints != after.taints);
         self.activate_hosted(node);
-        self.offer_room(node);
-        self.defer_misinformed(node, before);
+        self.add_freed_room(node);
+        self.refresh_messages(node, before);
         if has_moved {
             self.defer_all(ClusterEvent::TOPOLOGY);
         }
@@ -133,42 +125,35 @@ impl Requeue<'_> {
     }
 
     /// Pods that do not wait for room would not hear of the node again once others have filled it, so all that
-    /// it could host are woken at once.
+    /// it could host are activated at once.
     fn activate_hosted(&mut self, node: NodeId) {
         let is_helped =
             |group: &&Group| !group.requeue_on.contains(ClusterEvent::ROOM) && self.could_host(node, group);
-        for id in self.queue.waiting_for(ON_NODES).filter(is_helped).flat_map(Group::pods).collect::<Vec<_>>()
-        {
+        let helped = self.queue.groups.waiting_for(ON_NODES).filter(is_helped).flat_map(Group::pods);
+        for id in helped.collect::<Vec<_>>() {
             self.queue.activate(id);
         }
     }
 
-    /// A pod that the node still cannot host is owed a new message if the reason is now another.
-    fn defer_misinformed(&mut self, node: NodeId, before: Option<Node>) {
+    /// Defers the pods that the node now refuses for another reason, so that their messages are rewritten.
+    fn refresh_messages(&mut self, node: NodeId, before: Option<Node>) {
         let snapshot = self.snapshot;
         let (before, after) =
             (before.map(NodeState::empty), NodeState::empty(snapshot.node(node).node.clone()));
         self.defer_first(ON_NODES, |Group { shape, requeue_on, .. }| {
             let result = |state| filter::check_local(shape, &NodeView::new(snapshot, state, Rank::of(shape)));
             let waits_for_room = requeue_on.contains(ClusterEvent::ROOM);
-            let is_misinformed = match &before {
+            let is_outdated = match &before {
                 Some(before) => result(before) != result(&after),
-                // A pod that no node could ever host has not been listening for room.
+                // A pod that no node could ever host does not wait for room.
                 None => (!waits_for_room && result(&after).is_ok()) || snapshot.node_ids().len() == 1,
             };
-            match is_misinformed {
+            match is_outdated {
                 true if waits_for_room => FEW,
                 true => usize::MAX,
                 false => 0,
             }
         });
-    }
-
-    fn offer_room(&mut self, node: NodeId) {
-        let helped = self.queue.waiting_for(ClusterEvent::ROOM).filter(|group| self.could_host(node, group));
-        for group in helped.map(|group| group.id).collect::<Vec<_>>() {
-            self.queue.offer(group, node);
-        }
     }
 
     pub fn activate_nominees(&mut self, node: NodeId) {
@@ -181,29 +166,25 @@ impl Requeue<'_> {
         self.defer_where(events, |_| true);
     }
 
-    /// Wakes the pods that wait for any of these events, and that the change `concerns`.
+    /// Defers the pods that wait for any of these events, and that the change `concerns`.
     pub fn defer_where(&mut self, events: ClusterEvent, concerns: impl Fn(&Pod) -> bool) {
-        let waiting = self.queue.waiting_for(events).flat_map(Group::pods);
+        let waiting = self.queue.groups.waiting_for(events).flat_map(Group::pods);
         self.defer(waiting.filter(|&id| concerns(&self.snapshot.pod(id).pod)).collect());
     }
 
-    /// Wakes the first so many pods of each group that waits for any of these events.
+    /// Defers the first so many pods of each group that waits for any of these events.
     fn defer_first(&mut self, events: ClusterEvent, how_many: impl Fn(&Group) -> usize) {
-        self.defer(
-            self.queue.waiting_for(events).flat_map(|group| group.pods().take(how_many(group))).collect(),
-        );
+        let groups = self.queue.groups.waiting_for(events);
+        self.defer(groups.flat_map(|group| group.pods().take(how_many(group))).collect());
     }
 
-    /// Wakes the pods that wait for any of these events, and whose hard constraints involve `other`.
+    /// Defers the pods that wait for any of these events, and whose hard constraints involve `other`.
     fn defer_related(&mut self, other: &Pod, events: ClusterEvent) {
         let snapshot = self.snapshot;
         let selects_other = |own: &Relations| {
             let spread = own.spread.iter().filter(|spread| spread.hard).map(|spread| &spread.term);
-            own.affinity
-                .iter()
-                .chain(&own.anti_affinity)
-                .chain(spread)
-                .any(|term| snapshot.selects(&term.pods, other))
+            let mut terms = own.affinity.iter().chain(&own.anti_affinity).chain(spread);
+            terms.any(|term| snapshot.selects(&term.pods, other))
         };
         let conflicts = |pod: &Pod| {
             other.relations.anti_affinity.iter().any(|term| snapshot.selects(&term.pods, pod))
@@ -211,7 +192,7 @@ impl Requeue<'_> {
         };
         let may_conflict = !other.relations.anti_affinity.is_empty() || other.claims().next().is_some();
         let mut related = Vec::new();
-        for group in self.queue.waiting_for(events) {
+        for group in self.queue.groups.waiting_for(events) {
             let concerns_all = selects_other(&group.relations);
             if concerns_all || may_conflict {
                 let is_related = |pod: &Pod| pod.key != other.key && (concerns_all || conflicts(pod));
@@ -227,25 +208,18 @@ impl Requeue<'_> {
         }
     }
 
-    fn could_host(&self, node: NodeId, group: &Group) -> bool {
-        could_host(self.snapshot, self.config, node, group, self.now)
+    /// Whether the node passes the group's local filters, after evictions if the group waits for victims.
+    pub(super) fn could_host(&self, node: NodeId, group: &Group) -> bool {
+        let Self { snapshot, config, now, .. } = *self;
+        let Some(state) = snapshot.existing_node(node) else { return false };
+        let (rank, mut gone) = (Rank::of(&group.shape), Vec::new());
+        if group.requeue_on.contains(ClusterEvent::VICTIMS)
+            && let Some(profile) = config.profile(&group.shape.scheduler_name)
+        {
+            let policy = Policy { profile, rank, gang: None, now };
+            let may_go = |id: &&PodId| !matches!(policy.eligibility(snapshot.pod(**id)), Eligibility::Stays);
+            gone.extend(state.residents.iter().filter(may_go));
+        }
+        filter::check_local(&group.shape, &NodeView::new(snapshot, state, rank).without(&gone)).is_ok()
     }
-}
-
-/// Whether the local filters pass, after evictions if the group waits for victims.
-fn could_host(snapshot: &Snapshot, config: &Config, node: NodeId, group: &Group, now: Time) -> bool {
-    let Some(state) = snapshot.existing_node(node) else { return false };
-    let (rank, mut gone) = (Rank::of(&group.shape), Vec::new());
-    if group.requeue_on.contains(ClusterEvent::VICTIMS)
-        && let Some(profile) = config.profile(&group.shape.scheduler_name)
-    {
-        let policy = Policy { profile, rank, gang: None, now };
-        gone.extend(
-            state
-                .residents
-                .iter()
-                .filter(|&&id| !matches!(policy.eligibility(snapshot.pod(id)), Eligibility::Stays)),
-        );
-    }
-    filter::check_local(&group.shape, &NodeView::new(snapshot, state, rank).without(&gone)).is_ok()
 }

@@ -65,7 +65,7 @@ impl Plan {
 }
 
 impl Assignment {
-    pub(super) fn new(pod: PodId, node: NodeId) -> Self {
+    pub fn new(pod: PodId, node: NodeId) -> Self {
         Self { pod, node, steps: Vec::new(), victims: Vec::new(), wait: Cost::default(), new: true }
     }
 

@@ -16,13 +16,13 @@ use rustc_hash::FxHashMap;
 
 use super::{
     fences::FenceState,
-    foreign::{ForeignPods, LONGEST_WAIT},
+    foreign::{ForeignPods, LONGEST_WAIT, assumed_on},
 };
 use crate::{
     Time,
     plugins::filter::NodeView,
     policy::goes_first,
-    snapshot::{Place, PodId, Snapshot},
+    snapshot::{PodId, Snapshot},
 };
 
 /// How long room is left to a pod that goes first.
@@ -33,7 +33,7 @@ pub const WATCH_DELAY: Duration = Duration::from_secs(1);
 /// the first. So freed room is left this long if another scheduler's pod waits for more of the same node.
 const AFTER_DEPARTURE: Duration = Duration::from_millis(200);
 
-/// By the pod of berth's, from when its room was first found contested until its bind has ended.
+/// A contest for each of berth's pods, from when its room is first found contested until its bind has ended.
 #[derive(Default)]
 pub struct Contests(FxHashMap<PodId, Contest>);
 
@@ -55,11 +55,11 @@ pub enum Stage {
 pub struct Claimant {
     pub id: PodId,
     pub decided: Time,
-    /// It had to wait for room, so a departure may have woken it.
+    /// The pod had to wait for room, so another pod may only just have left it.
     pub has_waited: bool,
     /// Pods were evicted for it.
     pub evicts: bool,
-    /// That of its node.
+    /// The state of the fence on its node.
     pub fence: FenceState,
     /// Another scheduler's pod could have fitted there before the fence was seen.
     pub was_exposed: bool,
@@ -69,34 +69,33 @@ impl Contests {
     /// Whether the pod may be bound now.
     pub fn review(
         &mut self,
-        claimant: &Claimant,
+        pod: &Claimant,
         foreign: &mut ForeignPods,
         snapshot: &Snapshot,
         now: Time,
     ) -> bool {
-        let Some(node) = snapshot.pod(claimant.id).place.node() else { return false };
+        let Some(node) = snapshot.pod(pod.id).place.node() else { return false };
         let ours = NodeView::without_nominees(snapshot, snapshot.node(node));
-        let is_assumed = |&id: &PodId| matches!(snapshot.pod(id).place, Place::Assumed(_));
-        let assumed: Vec<_> = ours.state.residents.iter().copied().filter(is_assumed).collect();
-        let mut contenders = foreign.contenders(&ours.without(&assumed), &ours);
+        let mut contenders = foreign.contenders(&ours.without(&assumed_on(&ours)), &ours);
         if contenders.is_empty() {
-            self.0.entry(claimant.id).and_modify(|contest| contest.stage = Stage::Over);
-            let is_fenced =
-                matches!(claimant.fence, FenceState::UpSince(since) if now >= since + WATCH_DELAY);
-            let is_fresh = claimant.has_waited && !is_fenced && now < claimant.decided + AFTER_DEPARTURE;
+            self.0.entry(pod.id).and_modify(|contest| contest.stage = Stage::Over);
+            let is_fenced = matches!(pod.fence, FenceState::UpSince(since) if now >= since + WATCH_DELAY);
+            let is_fresh = pod.has_waited && !is_fenced && now < pod.decided + AFTER_DEPARTURE;
             return !is_fresh || foreign.fitting(&ours.without(&ours.state.residents)).is_empty();
         }
-        contenders.iter().for_each(|&id| foreign.await_answer(id, now));
+        for &id in &contenders {
+            foreign.await_answer(id, now);
+        }
         contenders.retain(|&id| !foreign.is_unattended(id));
 
-        let contest = self.0.entry(claimant.id).or_insert(Contest { since: now, stage: Stage::Yielding });
-        let has_first_claim = |&id: &PodId| goes_first(id, claimant.id, claimant.evicts, snapshot);
+        let contest = self.0.entry(pod.id).or_insert(Contest { since: now, stage: Stage::Yielding });
+        let has_first_claim = |&id: &PodId| goes_first(id, pod.id, pod.evicts, snapshot);
         if now < contest.since + YIELD && contenders.iter().any(has_first_claim) {
             contest.stage = Stage::Yielding;
             return false;
         }
         contest.stage = Stage::Fencing(contest.since + LONGEST_WAIT + YIELD);
-        match claimant.fence {
+        match pod.fence {
             _ if now >= contest.since + LONGEST_WAIT => true,
             FenceState::Down | FenceState::Rising => false,
             FenceState::Unavailable => now >= contest.since + WATCH_DELAY && contenders.is_empty(),
@@ -104,7 +103,7 @@ impl Contests {
                 let known = raised + WATCH_DELAY;
                 let may_be_bound = |&id: &PodId| {
                     snapshot.pod(id).pod.shape.tolerates_fences()
-                        || (claimant.was_exposed && foreign.may_predate(id, raised, known))
+                        || (pod.was_exposed && foreign.may_predate(id, raised, known))
                 };
                 now >= known && !contenders.iter().any(may_be_bound)
             }
@@ -123,7 +122,7 @@ impl Contests {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{fixtures::*, model::Pod};
+    use crate::{fixtures::*, model::Pod, snapshot::Place};
 
     struct Fixture {
         contests: Contests,

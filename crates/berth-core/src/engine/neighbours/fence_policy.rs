@@ -23,7 +23,7 @@ use crate::{
 
 /// How long a fence is opened for a DaemonSet that lacks its pod on the node.
 const OPENING: Duration = Duration::from_secs(10);
-/// How long a fence is up before that. One that covers only a bind is down again by then.
+/// How long a fence is up before it is opened. A fence that covers only a bind is down again by then.
 const BEFORE_OPENING: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -93,7 +93,7 @@ impl FencePolicy {
         self.nodes.contains_key(&node)
     }
 
-    /// The nodes that it keeps a history of.
+    /// The nodes whose fences have been needed lately.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
         self.nodes.keys().copied()
     }
@@ -114,7 +114,8 @@ impl FencePolicy {
             return FenceNeed::default();
         }
 
-        let has_room = facts.with_room_on(state);
+        let view = NodeView::without_nominees(facts.snapshot, state);
+        let has_room = facts.foreign.fitting(&view.without(&foreign::assumed_on(&view)));
         history.exposed |= !has_room.is_empty()
             && !matches!(fence, FenceState::UpSince(since) if now >= since + WATCH_DELAY);
         let is_blocking = has_room.iter().any(|&id| !facts.foreign.is_unattended(id));
@@ -142,9 +143,9 @@ impl History {
         self.openings.retain(|daemon_set, _| absent.contains(daemon_set));
         match fence {
             FenceState::UpSince(since) if facts.now >= since + BEFORE_OPENING => {
-                absent.into_iter().for_each(|daemon_set| {
-                    _ = self.openings.entry(daemon_set).or_insert(facts.now + OPENING)
-                });
+                for daemon_set in absent {
+                    self.openings.entry(daemon_set).or_insert(facts.now + OPENING);
+                }
             }
             FenceState::UpSince(since) if !absent.is_empty() => return (false, Some(since + BEFORE_OPENING)),
             _ => {}
@@ -157,7 +158,7 @@ impl History {
 impl Facts<'_> {
     /// `None` for a pod that is not one of berth's pending ones, or whose profile never fences.
     fn timeout(&self, id: PodId) -> Option<Duration> {
-        self.pending.get(id)?;
+        self.pending.get(&id)?;
         self.config.profile(&self.snapshot.pod(id).pod.shape.scheduler_name)?.preemption.fence_timeout
     }
 
@@ -171,9 +172,10 @@ impl Facts<'_> {
     /// A nominee's fence lasts until the pods that it waits for have had their grace period, and then for the
     /// profile's timeout. It `is_kept` once it is up, since the room is in most danger when they have gone.
     fn for_nominee(&self, id: PodId, state: &NodeState, is_kept: bool) -> Option<Time> {
-        let (pending, snapshot) = (self.pending.get(id)?, self.snapshot);
-        let (nominated, timeout, pod) =
-            (pending.nomination()?.since, self.timeout(id)?, &snapshot.pod(id).pod);
+        let (pending, snapshot) = (self.pending.get(&id)?, self.snapshot);
+        let (nominated, timeout) = (pending.nomination()?.since, self.timeout(id)?);
+        let pod = &snapshot.pod(id).pod;
+        let rank = Rank::of(&pod.shape);
         let theirs = NodeView::without_nominees(snapshot, state);
         if self.contests.stage(id) == Some(Stage::Yielding) || self.foreign.outranks(pod, &theirs) {
             return None;
@@ -184,18 +186,14 @@ impl Facts<'_> {
         }
         let leaving: Vec<_> =
             state.residents.iter().copied().filter(|&id| snapshot.pod(id).leaves_by().is_some()).collect();
-        let contenders = self.foreign.contenders(
-            &theirs.without(&leaving),
-            &NodeView::new(snapshot, state, Rank::of(&pod.shape)).without(&leaving),
-        );
+        let ours = NodeView::new(snapshot, state, rank);
+        let contenders = self.foreign.contenders(&theirs.without(&leaving), &ours.without(&leaving));
         if self.any_goes_first(&contenders, id, pending.evicts()) {
             return None;
         }
         let mut leaving = leaving.iter().map(|&id| &snapshot.pod(id).pod);
-        // Their replacements are yet to be created, and will want the room.
-        let displaces_foreign = leaving
-            .clone()
-            .any(|other| Rank::of(&pod.shape).outranks(other) && self.config.is_foreign(other));
+        // The replacements of another scheduler's victims are yet to be created, and will want the room.
+        let displaces_foreign = leaving.clone().any(|it| rank.outranks(it) && self.config.is_foreign(it));
         // Part of the room will lie free meanwhile, and a new pod would take it before a fence could go up.
         let comes_in_parts = pending.history.room_due > nominated + LINGER
             && (pod.gang.is_some()
@@ -215,24 +213,14 @@ impl Facts<'_> {
         let may_end = |id: &PodId| !self.snapshot.pod(*id).pod.belongs_to_its_node();
         let ending: Vec<_> = state.residents.iter().copied().filter(may_end).collect();
         let contenders = self.foreign.contenders(&theirs.without(&ending), &ours.without(&ending));
-        if contenders.is_empty() || self.any_goes_first(&contenders, id, false) {
-            None
-        } else {
-            self.timeout(id)
-        }
+        let is_needed = !contenders.is_empty() && !self.any_goes_first(&contenders, id, false);
+        if is_needed { self.timeout(id) } else { None }
     }
 
     fn any_goes_first(&self, contenders: &[PodId], ours: PodId, evicts: bool) -> bool {
         let is_first =
             |&id: &PodId| goes_first(id, ours, evicts, self.snapshot) && !self.foreign.is_unattended(id);
         contenders.iter().any(is_first)
-    }
-
-    /// The pods of other schedulers that fit the node as those see it.
-    fn with_room_on(&self, state: &NodeState) -> Vec<PodId> {
-        let is_assumed = |&id: &PodId| matches!(self.snapshot.pod(id).place, Place::Assumed(_));
-        let assumed: Vec<_> = state.residents.iter().copied().filter(is_assumed).collect();
-        self.foreign.fitting(&NodeView::without_nominees(self.snapshot, state).without(&assumed))
     }
 
     /// The DaemonSets that only a fence keeps from having a pod on the node. Their controller creates none for

@@ -9,7 +9,12 @@ use std::{
     time::Duration,
 };
 
-use crate::{Time, engine::output::Timers, snapshot::NodeId, time::backoff};
+use crate::{
+    Outcome, Time,
+    model::{FENCE_TAINT, Node},
+    snapshot::NodeId,
+    time::{Timers, backoff},
+};
 
 /// After this many failed writes, evictions and binds go ahead without the fence.
 const TRIES: u32 = 3;
@@ -22,15 +27,15 @@ pub struct Fences {
     fences: BTreeMap<NodeId, Fence>,
     /// When to look at each node again.
     timers: Timers<NodeId>,
-    /// The nodes that are not as they should be.
+    /// The nodes whose taint has to be written.
     due: BTreeSet<NodeId>,
 }
 
 #[derive(Default)]
 struct Fence {
-    /// Until when it is needed. It lingers after that.
+    /// Until when the fence is needed. It lingers after that.
     needed_until: Time,
-    /// By the latest that the watch or a reply has said.
+    /// Since when the taint is on the node, according to the latest watch event or reply.
     up_since: Option<Time>,
     in_flight: bool,
     failures: u32,
@@ -40,10 +45,10 @@ struct Fence {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FenceState {
     Down,
-    /// It is needed, and not known to be up yet.
+    /// The fence is needed, and not known to be up yet.
     Rising,
     UpSince(Time),
-    /// It is needed, and cannot be had.
+    /// The fence is needed, and cannot be put up.
     Unavailable,
 }
 
@@ -76,12 +81,10 @@ impl Fences {
         self.fences.values().filter(|fence| fence.up_since.is_some()).count()
     }
 
-    /// How many are up though they should have come down.
+    /// How many fences are up though they should have come down.
     pub fn count_overdue(&self, now: Time) -> usize {
-        self.fences
-            .values()
-            .filter(|fence| fence.up_since.is_some() && fence.needed_until + LINGER + LINGER < now)
-            .count()
+        let is_overdue = |it: &&Fence| it.up_since.is_some() && it.needed_until + LINGER + LINGER < now;
+        self.fences.values().filter(is_overdue).count()
     }
 
     pub fn needed_until(&self, node: NodeId) -> Option<Time> {
@@ -134,7 +137,14 @@ impl Fences {
         self.timers.set_if_sooner(node, time);
     }
 
-    /// A node whose need must be set again.
+    /// One of berth's pods on the node is no longer pending, so its fence may be needless.
+    pub fn pod_left(&mut self, node: NodeId, now: Time) {
+        if self.contains(node) {
+            self.review_by(node, now);
+        }
+    }
+
+    /// A node whose fence is due for a review.
     pub fn pop_timer(&mut self, now: Time) -> Option<NodeId> {
         self.timers.pop_due(now)
     }
@@ -171,11 +181,13 @@ impl Fences {
         self.due.clear();
     }
 
-    /// For a stop: every fence that may be up is to be lifted at once.
+    /// Queues the removal of every fence that may be up, for an engine that stops.
     pub fn lift_all(&mut self, now: Time) {
         self.timers = Timers::default();
         self.fences.retain(|_, fence| fence.up_since.is_some() || fence.failures > 0);
-        self.fences.values_mut().for_each(|fence| fence.set_up(true, now));
+        for fence in self.fences.values_mut() {
+            fence.set_up(true, now);
+        }
         self.due = self.nodes().collect();
     }
 
@@ -190,6 +202,19 @@ impl Fence {
     fn set_up(&mut self, up: bool, now: Time) {
         self.up_since = up.then(|| self.up_since.unwrap_or(now));
     }
+}
+
+/// Removes this instance's fence from the engine's copy of a node, since it is not meant for berth's own pods.
+/// True if the node had it.
+pub fn strip_own_taint(node: &mut Node, instance: &str) -> bool {
+    let taints = node.taints.len();
+    node.taints.retain(|taint| taint.key != FENCE_TAINT || taint.value != instance);
+    node.taints.len() < taints
+}
+
+/// Why the write of a fence has failed, if it has.
+pub fn error_of(outcome: Outcome) -> Option<String> {
+    if outcome == Outcome::Conflict { Some("the node kept changing".into()) } else { outcome.into_error() }
 }
 
 #[cfg(test)]

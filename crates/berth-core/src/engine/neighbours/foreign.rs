@@ -7,12 +7,9 @@ use rustc_hash::FxHashMap;
 use crate::{
     Time,
     model::{Pod, Resources, Shape},
-    plugins::{
-        filter,
-        filter::{NodeView, PreparedFilters},
-    },
+    plugins::filter::{self, NodeView, PreparedFilters},
     policy::Rank,
-    snapshot::PodId,
+    snapshot::{Place, PodId},
 };
 
 /// How long another scheduler may take over a pod that has room, unless it is working through others. It is
@@ -20,8 +17,9 @@ use crate::{
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 /// The limit on that wait, however many other pods are answered meanwhile.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A longer gap between calls of `await_answer` starts the wait afresh.
 const LONGEST_BREAK: Duration = Duration::from_secs(1);
-/// The pods that one question puts through every filter. Any others are taken to fit if their shape does.
+/// How many pods one query puts through every filter. Any others are taken to fit if their shape does.
 const MAX_FULL_CHECKS: usize = 32;
 
 #[derive(Default)]
@@ -43,13 +41,11 @@ struct ForeignPod {
 /// What berth knows of whether a pod's scheduler acts when the pod has room.
 #[derive(Clone, Copy, PartialEq)]
 enum Attention {
+    /// Nothing has shown that the scheduler does not act.
     Presumed,
     /// The pod had room all through this time, and was neither bound nor refused.
-    Awaited {
-        since: Time,
-        until: Time,
-    },
-    /// That went on for so long that its scheduler must be absent, or know of an obstacle.
+    Awaited { since: Time, until: Time },
+    /// The pod had room for so long that its scheduler must be absent, or know of an obstacle.
     Lacking,
 }
 
@@ -60,15 +56,8 @@ impl ForeignPods {
 
     pub fn insert(&mut self, id: PodId, pod: &Pod, now: Time) {
         self.by_shape.entry(pod.shape.clone()).or_default().insert(id);
-        self.pods.insert(
-            id,
-            ForeignPod {
-                shape: pod.shape.clone(),
-                arrived: now,
-                answered: None,
-                attention: Attention::Presumed,
-            },
-        );
+        let (shape, attention) = (pod.shape.clone(), Attention::Presumed);
+        self.pods.insert(id, ForeignPod { shape, arrived: now, answered: None, attention });
     }
 
     pub fn remove(&mut self, id: PodId, now: Time) {
@@ -88,7 +77,7 @@ impl ForeignPods {
         }
     }
 
-    /// To be called again and again while a pod has room that berth wants. A break starts its clock afresh.
+    /// Times the silence of the pod's scheduler. Call it repeatedly while the pod has room that berth wants.
     pub fn await_answer(&mut self, id: PodId, now: Time) {
         let Some(pod) = self.pods.get_mut(&id) else { return };
         let since = match pod.attention {
@@ -114,14 +103,12 @@ impl ForeignPods {
             .is_some_and(|pod| pod.arrived < known && pod.answered.is_none_or(|time| time <= raised))
     }
 
-    /// The pods that fit a site.
+    /// The pods that fit a node.
     pub fn fitting(&self, view: &NodeView) -> Vec<PodId> {
         let shapes = self.by_shape.iter().filter(|(shape, _)| filter::check_local(shape, view).is_ok());
         let candidates = shapes.flat_map(|(_, pods)| pods).copied().enumerate();
-        candidates
-            .filter(|&(index, id)| index >= MAX_FULL_CHECKS || fits(id, view))
-            .map(|(_, id)| id)
-            .collect()
+        let fitting = candidates.filter(|&(index, id)| index >= MAX_FULL_CHECKS || fits(id, view));
+        fitting.map(|(_, id)| id).collect()
     }
 
     /// The pods that fit a node as their schedulers see it (`theirs`), if they would not all fit beside berth's
@@ -130,14 +117,16 @@ impl ForeignPods {
         let fitting = self.fitting(theirs);
         let pod = |&id: &PodId| &theirs.snapshot.pod(id).pod;
         let mut wanted = Resources::default();
-        fitting.iter().for_each(|id| wanted.add(&pod(id).shape.requests, 1));
+        for id in &fitting {
+            wanted.add(&pod(id).shape.requests, 1);
+        }
         let is_short = |(resource, amount)| ours.free(resource) < theirs.free(resource).min(amount);
         // Two schedulers could pick the same device, however many are free.
         let has_devices = |pod: &Pod| !pod.device_claims.is_empty();
-        let our_pods = theirs.gone().map(|state| &state.pod).chain(ours.nominees());
+        let mut our_pods = theirs.gone().map(|state| &state.pod).chain(ours.nominees());
         let is_contested = wanted.iter().any(is_short)
             || fitting.iter().take(MAX_FULL_CHECKS).any(|&id| !fits(id, ours))
-            || (fitting.iter().map(pod).any(has_devices) && our_pods.into_iter().any(has_devices));
+            || (fitting.iter().map(pod).any(has_devices) && our_pods.any(has_devices));
         if is_contested { fitting } else { Vec::new() }
     }
 
@@ -163,10 +152,16 @@ impl ForeignPods {
     }
 }
 
-/// Whether another scheduler's pod passes every filter on a site.
+/// The pods that are assumed on a node, which other schedulers cannot see yet.
+pub fn assumed_on(view: &NodeView) -> Vec<PodId> {
+    let is_assumed = |&id: &PodId| matches!(view.snapshot.pod(id).place, Place::Assumed(_));
+    view.state.residents.iter().copied().filter(is_assumed).collect()
+}
+
+/// Whether another scheduler's pod passes every filter on a node.
 pub fn fits(id: PodId, view: &NodeView) -> bool {
     let mut pod = view.snapshot.pod(id).pod.clone();
-    // The filters that span nodes choose the nominees to count by the pod's priority, and not the site's.
+    // The filters that span nodes choose the nominees to count by the pod's priority, and not the view's.
     Arc::make_mut(&mut pod.shape).priority = view.rank.priority();
     match PreparedFilters::new(&pod, view.snapshot) {
         Ok(filters) => filters.check(view).is_ok(),

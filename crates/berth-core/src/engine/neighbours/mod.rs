@@ -35,7 +35,7 @@ pub struct Neighbours {
     all_due: bool,
 }
 
-/// What it reads of the rest of the engine.
+/// What [`Neighbours`] reads of the rest of the engine.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub config: &'a Config,
@@ -67,7 +67,9 @@ impl Neighbours {
             }
             (_, after) => {
                 self.foreign.remove(id, now);
-                after.inspect(|pod| self.foreign.insert(id, pod, now));
+                if let Some(pod) = after {
+                    self.foreign.insert(id, pod, now);
+                }
                 self.all_due = true;
                 after.is_none()
             }
@@ -78,11 +80,11 @@ impl Neighbours {
         self.all_due = true;
     }
 
-    /// Whether an assumed pod, which was `decided` then, may be bound now.
+    /// Whether an assumed pod may be bound now. `decided` is when it got its node.
     pub fn may_bind(&mut self, id: PodId, decided: Time, context: Context) -> bool {
         let Context { config, snapshot, now, .. } = context;
         let state = snapshot.pod(id);
-        let Some((node, pending)) = state.place.node().zip(context.pending.get(id)) else { return false };
+        let Some((node, pending)) = state.place.node().zip(context.pending.get(&id)) else { return false };
         if self.foreign.is_empty() {
             return true;
         }
@@ -105,7 +107,7 @@ impl Neighbours {
         may_bind
     }
 
-    /// For a pod whose binding has ended. True if it had the first claim on contested room.
+    /// Forgets the contest of a pod whose binding has ended. True if the pod was first in line for the room.
     pub fn end_contest(&mut self, id: PodId) -> bool {
         matches!(self.contests.remove(id), Some(Stage::Fencing(_)))
     }
@@ -117,12 +119,12 @@ impl Neighbours {
         let mut nodes: BTreeSet<_> = std::iter::from_fn(|| self.fences.pop_timer(context.now)).collect();
         match self.cursor.read(snapshot) {
             Some(changed) if !all_due => nodes.extend(changed.filter(|&node| {
-                let is_claimed = snapshot.existing_node(node).is_some_and(|state| !state.nominees.is_empty());
-                is_claimed || self.fences.contains(node) || self.fence_policy.knows(node)
+                let has_nominees = snapshot.existing_node(node).is_some_and(|it| !it.nominees.is_empty());
+                has_nominees || self.fences.contains(node) || self.fence_policy.knows(node)
             })),
             _ => {
-                let claimed = snapshot.nominees().filter_map(|id| snapshot.pod(id).place.node());
-                nodes.extend(claimed.chain(self.fences.nodes()).chain(self.fence_policy.nodes()));
+                let nominated = snapshot.nominees().filter_map(|id| snapshot.pod(id).place.node());
+                nodes.extend(nominated.chain(self.fences.nodes()).chain(self.fence_policy.nodes()));
             }
         }
         nodes.into_iter().filter(|&node| self.review_fence(node, in_sync, context)).collect()

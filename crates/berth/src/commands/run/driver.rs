@@ -62,13 +62,14 @@ impl<'a> Driver<'a> {
         while !self.gate.leadership.has_ended() {
             self.take_arrivals();
             self.review_gate();
-            self.window.in_flight.note_time(Instant::now());
-            let unfinished =
-                matches!(self.gate_state, GateState::Clear | GateState::Holding { .. }) && self.decide();
-            if matches!(self.gate_state, GateState::Stale | GateState::Lagging { .. })
-                && self.gate.may_lift_fences(Instant::now())
-            {
-                self.lift_expired_fences();
+            self.window.in_flight.mark_overdue(Instant::now());
+            let mut unfinished = false;
+            match self.gate_state {
+                GateState::Clear | GateState::Holding(_) => unfinished = self.decide(),
+                GateState::Stale | GateState::Lagging(_) if self.gate.may_lift_fences(Instant::now()) => {
+                    self.lift_expired_fences()
+                }
+                _ => {}
             }
             self.publish();
             if unfinished {
@@ -79,8 +80,7 @@ impl<'a> Driver<'a> {
             if self.gate_state == GateState::Clear {
                 self.window.post_events();
             }
-            let sleep = self.time_to_sleep();
-            _ = timeout(sleep, self.take_next()).await;
+            _ = timeout(self.time_to_sleep(), self.take_next()).await;
         }
     }
 
@@ -104,7 +104,7 @@ impl<'a> Driver<'a> {
             tracing::warn!("stopping with writes that are not accounted for");
         }
         self.publish();
-        // A hold that was cut short is passed on to the successor.
+        // A start-up hold that was cut short is passed on to the successor.
         (settled && self.gate.has_started()).then(|| self.engine.newest_pod_version())
     }
 
@@ -124,7 +124,7 @@ impl<'a> Driver<'a> {
     async fn finish(&mut self) {
         loop {
             self.review_gate();
-            self.window.in_flight.note_time(Instant::now());
+            self.window.in_flight.mark_overdue(Instant::now());
             if self.gate_state == GateState::Clear {
                 while self.window.has_room() && (self.send_write() || self.step()) {}
             } else {
@@ -177,22 +177,19 @@ impl<'a> Driver<'a> {
             journal::log_gate_state(gate_state, self.engine.snapshot());
         }
         match gate_state {
-            GateState::Holding { .. } => self.engine.hold(),
+            GateState::Holding(_) => self.engine.hold(),
             GateState::Clear => self.engine.release(self.clock.now()),
             _ => {}
         }
         self.gate_state = gate_state;
         self.readiness.set(gate_state.is_ready() && !self.engine.is_stopping());
-        self.metrics.health.sample(
-            self.gate.leadership.lead(now).is_some(),
-            self.informers.stale(),
-            gate_state,
-        );
+        let leads = self.gate.leadership.lead(now).is_some();
+        self.metrics.health.sample(leads, self.informers.stale(), gate_state);
     }
 
     fn time_to_sleep(&mut self) -> Duration {
         let awaited = match self.gate_state {
-            GateState::Holding { until } | GateState::Lagging { until } => {
+            GateState::Holding(until) | GateState::Lagging(until) => {
                 Some(until.duration_since(Instant::now()))
             }
             GateState::Clear if self.window.has_room() => {
@@ -201,7 +198,7 @@ impl<'a> Driver<'a> {
             _ => None,
         };
         let in_sync = self.gate_state != GateState::Stale;
-        let recount = in_sync.then(|| self.metrics.gpus.sample(self.engine.snapshot())).flatten();
+        let recount = if in_sync { self.metrics.gpus.sample(self.engine.snapshot()) } else { None };
         let overdue = self.window.in_flight.next_overdue().map(|due| due.duration_since(Instant::now()));
         awaited.into_iter().chain(recount).chain(overdue).fold(LONGEST_SLEEP, Duration::min)
     }
@@ -227,11 +224,10 @@ impl<'a> Driver<'a> {
     }
 
     fn send_write(&mut self) -> bool {
-        let write = self.engine.poll_write(
-            |namespace| self.window.in_flight.is_open_to(namespace, Class::Write),
-            self.clock.now(),
-        );
-        write.map(|write| self.window.send(Class::Write, write)).is_some()
+        let is_open = |namespace: &str| self.window.in_flight.is_open_to(namespace, Class::Write);
+        let Some(write) = self.engine.poll_write(is_open, self.clock.now()) else { return false };
+        self.window.send(Class::Write, write);
+        true
     }
 
     /// A fence comes down on time even while nothing can be decided.
@@ -248,7 +244,7 @@ impl<'a> Driver<'a> {
         let stepped = self.engine.step(self.clock.now());
         if stepped {
             self.metrics.algorithm_duration.observe(started.elapsed().as_secs_f64());
-            self.take_notes(started.elapsed());
+            self.take_events(started.elapsed());
         }
         stepped
     }
@@ -258,26 +254,27 @@ impl<'a> Driver<'a> {
             return false;
         }
         self.last_report = Instant::now();
-        let report = self.engine.poll_report(
-            |namespace| self.window.in_flight.is_open_to(namespace, Class::Report),
-            self.clock.now(),
-        );
-        report.map(|report| self.window.send(Class::Report, report)).is_some()
+        let is_open = |namespace: &str| self.window.in_flight.is_open_to(namespace, Class::Report);
+        let Some(report) = self.engine.poll_report(is_open, self.clock.now()) else { return false };
+        self.window.send(Class::Report, report);
+        true
     }
 
     fn publish(&mut self) {
-        self.take_notes(Duration::ZERO);
+        self.take_events(Duration::ZERO);
         self.metrics.sample(&self.engine, self.window.events_waiting(), self.clock.now());
     }
 
-    /// `spent` is how long the step that left the notes took.
-    fn take_notes(&mut self, spent: Duration) {
-        while let Some(note) = self.engine.poll_event() {
+    /// `spent` is how long the step that emitted the events took.
+    fn take_events(&mut self, spent: Duration) {
+        while let Some(event) = self.engine.poll_event() {
             // A standby sees the same as the leader, and would report it a second time.
             if self.gate.has_led(Instant::now()) {
-                journal::log(&note);
-                self.metrics.count(&note, spent, self.clock.now());
-                Event::of(note).into_iter().for_each(|event| self.window.queue(event));
+                journal::log(&event);
+                self.metrics.count(&event, spent, self.clock.now());
+                if let Some(event) = Event::of(event) {
+                    self.window.queue(event);
+                }
             }
         }
     }

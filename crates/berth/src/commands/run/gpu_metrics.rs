@@ -13,7 +13,7 @@ const TIME_SHARE: u32 = 200;
 
 pub struct GpuMetrics {
     gauges: [IntGaugeVec; 3],
-    /// Of the snapshot that was last counted.
+    /// The revision of the snapshot that was last counted.
     revision: u64,
     /// The earliest time for another count.
     next: Instant,
@@ -39,7 +39,9 @@ impl GpuMetrics {
         if started < self.next {
             return Some(self.next - started);
         }
-        self.gauges.iter().for_each(IntGaugeVec::reset);
+        for gauge in &self.gauges {
+            gauge.reset();
+        }
         for ((model, resource), sum) in gpu::report(snapshot) {
             for (gauge, value) in self.gauges.iter().zip([sum.allocated, sum.free, sum.stranded]) {
                 gauge.with_label_values(&[&model, &resource]).set(i64::try_from(value).unwrap_or(i64::MAX));

@@ -33,13 +33,15 @@ impl HealthMetrics {
     }
 
     pub fn count_failure(&self, kind: Kind) {
-        self.watches.get(&kind).inspect(|(_, failures)| failures.inc());
+        if let Some((_, failures)) = self.watches.get(&kind) {
+            failures.inc();
+        }
     }
 
     pub fn sample(&self, leading: bool, unlisted: &BTreeSet<Kind>, gate_state: GateState) {
         self.leading.set(leading.into());
         for (kind, (stale, _)) in &self.watches {
-            let lags = *kind == Kind::Pod && matches!(gate_state, GateState::Lagging { .. });
+            let lags = *kind == Kind::Pod && matches!(gate_state, GateState::Lagging(_));
             stale.set((lags || unlisted.contains(kind)).into());
         }
     }

@@ -22,12 +22,12 @@ const CAUTIOUS_SHARE: usize = 8;
 /// Each request has a connection of its own.
 const MAX_REQUESTS: usize = 512;
 
-/// From the most pressing down.
-#[derive(Clone, Copy)]
+/// The kinds of request, the most urgent first.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Class {
-    /// It carries out a decision.
+    /// A write that carries out a decision.
     Write,
-    /// It tells a pod why it waits.
+    /// A condition that says why a pod waits.
     Report,
     Event,
 }
@@ -41,7 +41,6 @@ pub struct Ticket {
 pub struct InFlight {
     /// The requests that are not overdue, oldest first, with when each will be.
     timely: BTreeMap<u64, (Instant, Class, Name)>,
-    timely_by_class: [usize; 3],
     by_namespace: HashMap<Name, Counts>,
     overdue: usize,
     issued: u64,
@@ -57,7 +56,6 @@ impl InFlight {
     pub fn start(&mut self, class: Class, namespace: Name, now: Instant) -> Ticket {
         self.issued += 1;
         self.timely.insert(self.issued, (now + OVERDUE_AFTER, class, namespace.clone()));
-        self.timely_by_class[class as usize] += 1;
         self.by_namespace.entry(namespace.clone()).or_default().all += 1;
         Ticket { number: self.issued, namespace }
     }
@@ -65,20 +63,18 @@ impl InFlight {
     pub fn end(&mut self, Ticket { number, namespace }: Ticket) {
         let counts = self.by_namespace.entry(namespace.clone()).or_default();
         counts.all -= 1;
-        match self.timely.remove(&number) {
-            Some((_, class, _)) => self.timely_by_class[class as usize] -= 1,
-            None => (counts.overdue, self.overdue) = (counts.overdue - 1, self.overdue - 1),
+        if self.timely.remove(&number).is_none() {
+            counts.overdue -= 1;
+            self.overdue -= 1;
         }
         if counts.all == 0 {
             self.by_namespace.remove(&namespace);
         }
     }
 
-    /// Finds the requests that have become overdue.
-    pub fn note_time(&mut self, now: Instant) {
+    pub fn mark_overdue(&mut self, now: Instant) {
         while let Some(oldest) = self.timely.first_entry().filter(|oldest| oldest.get().0 <= now) {
-            let (_, class, namespace) = oldest.remove();
-            self.timely_by_class[class as usize] -= 1;
+            let (_, _, namespace) = oldest.remove();
             self.by_namespace.entry(namespace).or_default().overdue += 1;
             self.overdue += 1;
         }
@@ -89,13 +85,12 @@ impl InFlight {
     }
 
     pub fn has_room(&self, class: Class) -> bool {
-        let [writes, reports, events] = self.timely_by_class;
-        let has_room = self.timely.len() < WINDOW && self.timely.len() + self.overdue < MAX_REQUESTS;
-        let has_unreserved_room = has_room && reports + events < WINDOW - RESERVED;
+        let all_but = |class| self.timely.values().filter(|(_, other, _)| *other != class).count();
         match class {
-            Class::Write => has_room,
-            Class::Report => has_unreserved_room,
-            Class::Event => has_unreserved_room && writes + reports < SLACK,
+            _ if self.timely.len() >= WINDOW || self.timely.len() + self.overdue >= MAX_REQUESTS => false,
+            Class::Write => true,
+            Class::Report => all_but(Class::Write) < WINDOW - RESERVED,
+            Class::Event => all_but(Class::Write) < WINDOW - RESERVED && all_but(Class::Event) < SLACK,
         }
     }
 
@@ -103,7 +98,7 @@ impl InFlight {
     pub fn is_open_to(&self, namespace: &str, class: Class) -> bool {
         let own = self.by_namespace.get(namespace).copied().unwrap_or_default();
         let limit = if self.overdue > own.overdue { CAUTIOUS_SHARE } else { WINDOW };
-        own.all < if matches!(class, Class::Write) { limit } else { limit - limit * RESERVED / WINDOW }
+        own.all < if class == Class::Write { limit } else { limit - limit * RESERVED / WINDOW }
     }
 }
 
@@ -126,7 +121,7 @@ mod tests {
         let hanging = fill(&mut in_flight, "noisy", start);
         assert_eq!((hanging.len(), fill(&mut in_flight, "quiet", start).len()), (WINDOW, 0));
 
-        in_flight.note_time(start + OVERDUE_AFTER);
+        in_flight.mark_overdue(start + OVERDUE_AFTER);
         let [noisy, quiet] =
             ["noisy", "quiet"].map(|namespace| fill(&mut in_flight, namespace, start + OVERDUE_AFTER));
         assert_eq!((noisy.len(), quiet.len()), (0, CAUTIOUS_SHARE));
@@ -139,7 +134,7 @@ mod tests {
     fn the_requests_of_all_namespaces_together_are_bounded() {
         let (mut in_flight, start) = (InFlight::default(), Instant::now());
         let send = |round: u32| {
-            in_flight.note_time(start + round * OVERDUE_AFTER);
+            in_flight.mark_overdue(start + round * OVERDUE_AFTER);
             fill(&mut in_flight, &format!("tenant-{round}"), start + round * OVERDUE_AFTER).len()
         };
         assert_eq!((0..100).map(send).sum::<usize>(), MAX_REQUESTS);

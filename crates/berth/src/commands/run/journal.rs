@@ -10,16 +10,16 @@ pub fn log_gate_state(gate_state: GateState, snapshot: &Snapshot) {
     match gate_state {
         GateState::Stale => info!("listing"),
         GateState::Standby => info!(nodes, pods, "in sync, and standing by"),
-        GateState::Holding { .. } => info!("waiting for a predecessor's last binds"),
-        GateState::Lagging { .. } => {
+        GateState::Holding(_) => info!("waiting for a predecessor's last binds"),
+        GateState::Lagging(_) => {
             warn!("the watch of pods lags; scheduling pauses until it has caught up")
         }
         GateState::Clear => info!(nodes, pods, "in sync"),
     }
 }
 
-pub fn log(note: &EngineEvent) {
-    match note {
+pub fn log(event: &EngineEvent) {
+    match event {
         EngineEvent::Bound { pod, node, .. } => debug!(pod = %pod.key, %node, "bound"),
         EngineEvent::Reported { pod, condition } => {
             info!(pod = %pod.key, why = condition.message.as_str(), "waiting")

@@ -152,10 +152,10 @@ impl Metrics {
         }
     }
 
-    /// `spent` is how long the decision that left the note took.
-    pub fn count(&self, note: &EngineEvent, spent: Duration, now: Time) {
-        let entered = |queue, event| self.incoming.with_label_values(&[queue, event]).inc();
-        match note {
+    /// `spent` is how long the decision that emitted the event took.
+    pub fn count(&self, event: &EngineEvent, spent: Duration, now: Time) {
+        let entered = |queue, cause| self.incoming.with_label_values(&[queue, cause]).inc();
+        match event {
             EngineEvent::Queued { gated } => {
                 entered(if *gated { "gated" } else { "active" }, "UnschedulablePodAdd")
             }
@@ -195,16 +195,17 @@ impl Metrics {
 
     pub fn sample(&self, engine: &Engine, events_waiting: usize, now: Time) {
         let (queues, snapshot) = (engine.queue_sizes(), engine.snapshot());
-        let pending =
-            self.pending.iter().zip([queues.active, queues.backoff, queues.unschedulable, queues.gated]);
-        let cached = self.cached.iter().zip([snapshot.node_ids().len(), snapshot.pods().len()]);
-        for (gauge, value) in pending
-            .chain(cached)
-            .chain([(&self.events_waiting, events_waiting), (&self.fenced, engine.fenced_nodes())])
-            .chain([(&self.overdue_fences, engine.overdue_fences(now))])
-        {
-            gauge.set(value as i64);
-        }
+        let set = |gauge: &IntGauge, value: usize| gauge.set(value as i64);
+        let ([active, backoff, unschedulable, gated], [nodes, pods]) = (&self.pending, &self.cached);
+        set(active, queues.active);
+        set(backoff, queues.backoff);
+        set(unschedulable, queues.unschedulable);
+        set(gated, queues.gated);
+        set(nodes, snapshot.node_ids().len());
+        set(pods, snapshot.pods().len());
+        set(&self.events_waiting, events_waiting);
+        set(&self.fenced, engine.fenced_nodes());
+        set(&self.overdue_fences, engine.overdue_fences(now));
     }
 
     fn eviction(&self, Eviction { preemptor, breaks_budget, footprint, ran, .. }: &Eviction) {

@@ -18,13 +18,12 @@ use std::{collections::BTreeSet, net::SocketAddr, pin::pin, time::Duration};
 use anyhow::{Result, ensure};
 use berth_core::{Config, Engine, engine::LATEST_LANDING};
 use berth_kube::{
-    Api, access,
-    access::Permission,
+    Api,
+    access::{self, Permission},
     connect::Connection,
     election::{Elector, Leadership, campaigning},
     informer::Informers,
-    writer,
-    writer::Writer,
+    writer::{self, Writer},
 };
 use berth_objects::decode::Decoder;
 
@@ -75,9 +74,11 @@ pub fn run(args: Args) -> Result<Exit> {
     args.logging.install();
     // The API server sets the pace. More threads would only add the cost of waking them.
     let batching = Batching::default();
-    let nap = {
-        let batching = batching.clone();
-        move || batching.nap().into_iter().for_each(std::thread::sleep)
+    let parked = batching.clone();
+    let nap = move || {
+        if let Some(nap) = parked.nap() {
+            std::thread::sleep(nap);
+        }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(nap).build()?;
     match args.shadow {
@@ -148,10 +149,7 @@ async fn start(
     tracing::info!(version, profiles = profiles.join(","), listen = %listener.local_addr()?, "starting");
     tokio::spawn(endpoints::serve(listener, metrics.registry.clone(), readiness.clone()));
 
-    let elector = match args.leader_elect {
-        true => Some(Elector::join(api, &config.instance()).await?),
-        false => None,
-    };
+    let elector = if args.leader_elect { Some(Elector::join(api, &config.instance()).await?) } else { None };
     Ok((connection, elector))
 }
 

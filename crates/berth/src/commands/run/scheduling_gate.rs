@@ -15,19 +15,17 @@ pub enum GateState {
     /// A kind has yet to be listed.
     Stale,
     Standby,
-    Holding {
-        until: Instant,
-    },
-    Lagging {
-        until: Instant,
-    },
+    /// The start-up hold, which lasts until this time at the latest.
+    Holding(Instant),
+    /// The watch of pods lags, and is given until this time to catch up.
+    Lagging(Instant),
     Clear,
 }
 
 impl GateState {
     /// A standby is ready too, or a rolling update would wait for it for ever.
     pub fn is_ready(self) -> bool {
-        matches!(self, Self::Standby | Self::Lagging { .. } | Self::Clear)
+        matches!(self, Self::Standby | Self::Lagging(_) | Self::Clear)
     }
 }
 
@@ -39,7 +37,6 @@ enum Start {
 
 pub struct SchedulingGate {
     pub leadership: Leadership,
-
     start: Start,
     lags_until: Option<Instant>,
 }
@@ -49,7 +46,7 @@ impl SchedulingGate {
         Self { leadership, start: Start::Waiting { quiet }, lags_until: None }
     }
 
-    /// To be called before the engine takes the change.
+    /// Watches for the predecessor's binds. Call it before the engine takes the change.
     pub fn observe(&mut self, change: &Change, engine: &Engine, now: Instant) {
         if let (Change::Applied(Object::Pod(pod)), Start::Holding(hold)) = (change, &mut self.start)
             && pod.node_name.is_some()
@@ -59,7 +56,7 @@ impl SchedulingGate {
         }
     }
 
-    /// For watches that are in sync. `now` and `time` are one moment, on the process's clock and the engine's.
+    /// The watches must be in sync. `now` and `time` are one moment, on the process's clock and the engine's.
     pub fn gate_state(&mut self, engine: &Engine, now: Instant, time: Time) -> GateState {
         let Some(lead) = self.leadership.lead(now) else { return GateState::Standby };
         if let Start::Waiting { quiet } = self.start {
@@ -71,7 +68,7 @@ impl SchedulingGate {
         }
         if let Start::Holding(hold) = &self.start {
             match hold.lasts_until(|| engine.newest_pod_version(), now) {
-                Some(until) => return GateState::Holding { until },
+                Some(until) => return GateState::Holding(until),
                 None => self.start = Start::Over,
             }
         }
@@ -79,9 +76,7 @@ impl SchedulingGate {
             // When the bind shows at last, all that has happened since is still to come.
             self.lags_until = Some(now + CATCH_UP);
         }
-        self.lags_until
-            .filter(|&until| now < until)
-            .map_or(GateState::Clear, |until| GateState::Lagging { until })
+        self.lags_until.filter(|&until| now < until).map_or(GateState::Clear, GateState::Lagging)
     }
 
     /// Whether this instance leads, and has seen the whole cluster since. Before that, a fence may be needed by

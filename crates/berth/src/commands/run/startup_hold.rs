@@ -12,7 +12,7 @@ const LONGEST_EXTENSION: Duration = Duration::from_secs(10);
 pub enum StartupHold {
     /// The predecessor saw all its binds land, and had seen pods up to this version.
     ForVersion { version: u64, limit: Instant },
-    /// Nothing is known of it, so no bind may have landed for a while.
+    /// The predecessor did not hand over, so the hold lasts until no bind has landed for the `quiet` period.
     ForQuiet { quiet: Duration, until: Instant, limit: Instant },
 }
 
@@ -33,13 +33,12 @@ impl StartupHold {
         }
     }
 
-    /// When to look again, or `None` if the hold is over.
-    pub fn lasts_until(&self, newest_version: impl FnOnce() -> u64, now: Instant) -> Option<Instant> {
+    /// When to look again, or `None` if the hold is over. `newest` gives the newest version of any pod.
+    pub fn lasts_until(&self, newest: impl FnOnce() -> u64, now: Instant) -> Option<Instant> {
         match *self {
-            Self::ForVersion { version, limit } => (newest_version() < version).then_some(limit),
-            Self::ForQuiet { until, .. } => Some(until),
+            Self::ForVersion { version, limit } => (now < limit && newest() < version).then_some(limit),
+            Self::ForQuiet { until, .. } => (now < until).then_some(until),
         }
-        .filter(|&until| now < until)
     }
 }
 

@@ -47,8 +47,8 @@ impl Window {
     }
 
     pub fn send(&mut self, class: Class, (id, write): (WriteId, Write)) {
-        let (writer, ticket) =
-            (self.writer.clone(), self.in_flight.start(class, write.namespace(), Instant::now()));
+        let ticket = self.in_flight.start(class, write.namespace(), Instant::now());
+        let writer = self.writer.clone();
         self.writes.spawn(self.batching.time(async move { (ticket, id, writer.apply(&write).await) }));
     }
 
@@ -70,7 +70,7 @@ impl Window {
         }
     }
 
-    /// A write that has ended already.
+    /// Takes the outcome of a write that has ended, without waiting.
     pub fn try_ended(&mut self) -> Option<(WriteId, Outcome)> {
         while let Some(Ok(posted)) = self.posts.try_join_next() {
             self.post_ended(posted);
@@ -97,6 +97,8 @@ impl Window {
     /// An event that has failed goes back in the queue.
     fn post_ended(&mut self, (ticket, result): (Ticket, Result<(), Event>)) {
         self.in_flight.end(ticket);
-        result.unwrap_or_else(|event| self.queue(event));
+        if let Err(event) = result {
+            self.queue(event);
+        }
     }
 }

@@ -3,7 +3,7 @@
 use berth_core::shadow::{Finding, Loss};
 use tracing::info;
 
-/// Of a list in one line.
+/// How many victims one log line names.
 const MAX_NAMES: usize = 20;
 
 pub fn log(finding: &Finding) {

@@ -41,7 +41,9 @@ impl Metrics {
             (&metrics.placements, ["same_node", "other_node", "no_node"]),
             (&metrics.victims, ["berth", "real", "both"]),
         ] {
-            labels.iter().for_each(|label| _ = counters.with_label_values(&[label]));
+            for label in labels {
+                counters.with_label_values(&[label]);
+            }
         }
         for labels in [["berth", "cpu"], ["berth", "gpu"], ["real", "cpu"], ["real", "gpu"]] {
             metrics.work_lost.with_label_values(&labels);
@@ -56,7 +58,9 @@ impl Metrics {
             Finding::WouldWait { .. } => decided("wait"),
             Finding::WouldPreempt { victims, .. } => {
                 decided("preempt");
-                victims.iter().for_each(|victim| self.lose("berth", victim));
+                for victim in victims {
+                    self.lose("berth", victim);
+                }
             }
             Finding::Preempted { victim, agreed } => {
                 self.lose("real", victim);

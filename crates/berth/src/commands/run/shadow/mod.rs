@@ -3,7 +3,7 @@
 mod journal;
 mod metrics;
 
-use std::{convert::Infallible, time::Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use berth_core::{Config, shadow::Shadow};
@@ -25,14 +25,14 @@ use crate::server::{endpoints, endpoints::Readiness, http};
 pub async fn serve(args: &Args, config: Config) -> Result<()> {
     let stop = http::stop_signal()?;
     tokio::select! {
-        failure = follow(args, config) => failure.map(|never| match never {}),
+        failure = follow(args, config) => failure,
         () = stop => Ok(()),
     }
 }
 
-async fn follow(args: &Args, config: Config) -> Result<Infallible> {
-    let client = args.cluster.connect().await?;
-    let api = berth_kube::Api::new(client);
+/// Returns only if it cannot start.
+async fn follow(args: &Args, config: Config) -> Result<()> {
+    let api = berth_kube::Api::new(args.cluster.connect().await?);
     access::try_to_follow(&api, &access::required_kinds(&api).await).await?;
     let listener = http::listen(args.listen).await?;
     tracing::info!(listen = %listener.local_addr()?, "starting as a shadow, which writes nothing");
@@ -57,7 +57,7 @@ async fn follow(args: &Args, config: Config) -> Result<Infallible> {
             tokio::task::yield_now().await;
             continue;
         }
-        let deadline = shadow.engine().next_deadline().filter(|_| in_sync);
+        let deadline = if in_sync { shadow.engine().next_deadline() } else { None };
         let sleep = deadline.map_or(LONGEST_SLEEP, |due| due.since(clock.now()).min(LONGEST_SLEEP));
         if let Ok(Update::Change(change)) = timeout(sleep, informers.next()).await {
             shadow.handle_change(change, clock.now());
