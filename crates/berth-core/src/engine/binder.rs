@@ -23,7 +23,10 @@ use super::{
 };
 use crate::{
     Time,
-    model::{Name, Pod},
+    model::{
+        Name, Pod,
+        devices::{ClaimEdit, ClaimWrite},
+    },
     plugins::filter::{self, NodeView, PreparedFilters},
     policy::Rank,
     protocol::{EngineEvent, Outcome, Write},
@@ -55,6 +58,8 @@ pub struct Binding {
     pub steps: Vec<PreBindStep>,
     /// The pod stays nominated if its bind fails, since victims left for its room or its gang depends on it.
     pub keeps_room: bool,
+    /// Whether a write that allocates devices has been sent. Such a write may land after the binding ends.
+    has_sent_allocation: bool,
     /// The pods that are bound together or not at all, in the order in which they were placed.
     group: Arc<[PodId]>,
     stage: Stage,
@@ -281,6 +286,12 @@ impl Binder {
         let binding = self.bindings.get_mut(&id).filter(|binding| !binding.unsent_writes.is_empty())?;
         let write = binding.unsent_writes.remove(0);
         binding.sent_writes.push(write.clone());
+        if let Write::DeviceClaim(ClaimWrite {
+            edit: ClaimEdit::Reserve { allocation: Some(_), .. }, ..
+        }) = write
+        {
+            binding.has_sent_allocation = true;
+        }
         if !binding.unsent_writes.is_empty() {
             out.calls.push_for(Call::PreBind(id), &snapshot.pod(id).pod);
         }
@@ -356,7 +367,9 @@ impl Binder {
             // The group's timer may have been this pod's.
             out.timers.set(Timer::Bind(next), now);
         }
-        self.unconfirmed_writes.keep(&binding.steps, snapshot, out, now);
+        if binding.has_sent_allocation {
+            self.unconfirmed_writes.keep(&binding.steps, snapshot, out, now);
+        }
         for step in &binding.steps {
             snapshot.release(step, &binding.node);
         }

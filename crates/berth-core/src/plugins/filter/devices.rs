@@ -7,7 +7,7 @@ use crate::{
         devices::{Consumer, PodClaim, ResourceClaim},
     },
     plugins::dra::{Demand, DeviceResult, OutOfSteps, PendingClaim, search},
-    snapshot::{AvailableDevice, AvailableDevices, PodId, PreBindStep, Reservation, Snapshot},
+    snapshot::{AvailableDevice, AvailableDevices, Place, PodId, PreBindStep, Reservation, Snapshot},
 };
 
 const REQUEUE_ON: ClusterEvent = ClusterEvent::DEVICES.union(ClusterEvent::NODE);
@@ -85,12 +85,20 @@ impl<'a> Wanted<'a> {
     /// What the nominees need, out of the devices that are free once the leaving pods have gone.
     fn nominees_demands<'b>(&self, view: &NodeView<'b>, available: &'b AvailableDevices) -> Vec<Demand<'b>> {
         let mut held: Vec<Demand> = Vec::new();
-        for nominee in view.nominees().filter(|nominee| !nominee.device_claims.is_empty()) {
+        // A gang's members that wait for victims are assumed, with no devices yet, while the next one is placed.
+        let residents =
+            view.state.residents.iter().filter(|id| !view.gone.contains(id)).map(|&id| view.snapshot.pod(id));
+        let assumed =
+            residents.filter(|state| matches!(state.place, Place::Assumed(_))).map(|state| &state.pod);
+        for nominee in view.nominees().chain(assumed).filter(|nominee| !nominee.device_claims.is_empty()) {
             let Ok(mut theirs) = Wanted::new(nominee, view.snapshot) else { continue };
             // A shared claim is allocated once.
             theirs.unallocated.retain(|PendingClaim { claim, .. }| {
                 !self.has(&claim.key) && held.iter().all(|demand| demand.claim.key != claim.key)
             });
+            if theirs.unallocated.is_empty() {
+                continue;
+            }
             let Ok(demands) = theirs.demands(available) else { continue };
             let leaving =
                 view.state.residents.iter().filter(|&&id| view.snapshot.pod(id).leaves_by().is_some());

@@ -82,6 +82,16 @@ fn a_nominee_holds_the_free_devices_that_it_needs_and_no_others() {
 }
 
 #[test]
+fn two_members_of_a_gang_do_not_count_on_the_same_device() {
+    let member = |name| templated(name).member("g", 2).priority(10);
+    let mut cluster = cluster(&[("a", "t4")]);
+    cluster.add(template()).add(templated("x")).add(member("g0")).add(member("g1"));
+    cluster.wait(60).expect("x=a g0=waits g1=waits");
+    cluster.add(node("b", "cpu=8")).add(slice("b", "t4")).wait(100).expect("x=gone");
+    assert!(["g0", "g1"].iter().all(|member| raw::node_name(cluster.pod(member)).is_some()));
+}
+
+#[test]
 fn nobody_is_evicted_for_a_claim_that_would_stay_allocated() {
     let mut cluster = cluster(&[("a", "t4")]);
     cluster.ask("x", 0, [gpus(1)]);
@@ -132,6 +142,20 @@ fn an_allocation_in_doubt_keeps_its_devices_after_its_pod_has_gone() {
 }
 
 #[test]
+fn an_allocation_that_was_never_sent_keeps_no_device() {
+    let mut cluster = cluster(&[("a", "t4")]);
+    let protected = claim("c", [gpus(1)])
+        .with("metadata.finalizers", json!([berth_core::model::devices::ResourceClaim::FINALIZER]));
+    cluster.add(protected).0.pause_writes(true);
+    cluster.0.store.apply(user("p", "c"));
+    while cluster.0.deliver() || cluster.0.step() {}
+    cluster.0.store.remove("Pod", "default/p");
+    cluster.0.deliver_all();
+    cluster.0.pause_writes(false);
+    cluster.ask("q", 0, [gpus(1)]).expect("q=a");
+}
+
+#[test]
 fn late_lost_and_reordered_writes_never_give_a_device_twice() {
     for seed in 0..100 {
         let mut rng = SmallRng::seed_from_u64(seed);
@@ -177,15 +201,15 @@ fn the_checker_notices_each_fault_of_a_claim() {
     let pod = cluster.ask("p", 0, [gpus(1)]).pod("p").clone();
     let good = cluster.0.store.get("ResourceClaim", "default/p").unwrap();
     let edited = |path, value: Value| good.clone().with(path, value);
-    let judge = |name, claims: &[&Value]| {
+    let check = |name, claims: &[&Value]| {
         fault(&pod, &node(name, ""), claims, &[&slice("a", "t4")]).unwrap_or_default()
     };
-    assert_eq!(judge("a", &[good]), "");
-    assert!(judge("a", &[]).contains("does not exist"));
-    assert!(judge("a", &[&edited("status.allocation", Value::Null)]).contains("not allocated"));
-    assert!(judge("a", &[&edited("status.reservedFor", Value::Null)]).contains("not reserved"));
-    assert!(judge("b", &[&edited("status.allocation.nodeSelector", Value::Null)]).contains("reach"));
-    assert!(judge("a", &[good, &edited("metadata.name", "other".into())]).contains("twice"));
+    assert_eq!(check("a", &[good]), "");
+    assert!(check("a", &[]).contains("does not exist"));
+    assert!(check("a", &[&edited("status.allocation", Value::Null)]).contains("not allocated"));
+    assert!(check("a", &[&edited("status.reservedFor", Value::Null)]).contains("not reserved"));
+    assert!(check("b", &[&edited("status.allocation.nodeSelector", Value::Null)]).contains("reach"));
+    assert!(check("a", &[good, &edited("metadata.name", "other".into())]).contains("twice"));
 }
 
 #[test]
