@@ -20,14 +20,6 @@ pub fn replica_set(deployment: &Value, hash: Option<&str>) -> Value {
     replica_set
 }
 
-pub fn claim_templates(workload: &Value) -> &[Value] {
-    if raw::kind(workload) == "StatefulSet" {
-        raw::items(&workload["spec"]["volumeClaimTemplates"])
-    } else {
-        &[]
-    }
-}
-
 /// Gives the pod a volume for the template, in place of any of that name, and returns its claim.
 pub fn mount(pod: &mut Value, template: &Value) -> Value {
     let name = format!("{}-{}", raw::name(template), raw::name(pod));

@@ -71,7 +71,10 @@ impl Inventory {
 
     fn count_pod(&mut self, pod: &Value) {
         self.pods.insert(raw::key(pod));
-        let Some(owner) = owner(pod).filter(|_| raw::is_active(pod)) else { return };
+        if !raw::is_active(pod) {
+            return;
+        }
+        let Some(owner) = owner(pod) else { return };
         let hash = raw::labels(pod)[raw::TEMPLATE_HASH].as_str();
         let deployment = || deployment_of(&owner, hash).filter(|id| self.workloads.contains_key(id));
         let workload = self.manager(&owner).cloned().or_else(deployment).unwrap_or(owner);

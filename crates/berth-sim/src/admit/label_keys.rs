@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 pub fn merge(pod: &mut Value) {
     let labels = raw::labels(pod).clone();
     let Some(spec) = pod.get_mut("spec") else { return };
-    raw::items_mut(spec, "topologySpreadConstraints").for_each(|term| merge_term(term, &labels));
+    let merge = |term: &mut Value| merge_term(term, &labels);
+    raw::items_mut(spec, "topologySpreadConstraints").for_each(merge);
     for kind in ["/affinity/podAffinity", "/affinity/podAntiAffinity"] {
         let Some(rules) = spec.pointer_mut(kind) else { continue };
-        raw::items_mut(rules, "requiredDuringSchedulingIgnoredDuringExecution")
-            .for_each(|term| merge_term(term, &labels));
+        raw::items_mut(rules, "requiredDuringSchedulingIgnoredDuringExecution").for_each(merge);
         raw::items_mut(rules, "preferredDuringSchedulingIgnoredDuringExecution")
             .filter_map(|weighted| weighted.get_mut("podAffinityTerm"))
-            .for_each(|term| merge_term(term, &labels));
+            .for_each(merge);
     }
 }
 

@@ -85,7 +85,8 @@ impl Controllers {
         pods: &mut [Packed],
         complete: Complete,
     ) -> Result<Vec<Packed>, String> {
-        let templates = companions::claim_templates(workload);
+        let is_stateful = raw::kind(workload) == "StatefulSet";
+        let templates = if is_stateful { raw::items(&workload["spec"]["volumeClaimTemplates"]) } else { &[] };
         self.claims_left = (self.claims_left.checked_sub(templates.len().saturating_mul(pods.len())))
             .ok_or_else(|| {
                 format!("spec.volumeClaimTemplates: workloads may add at most {MAX_PODS} claims in all")
@@ -94,24 +95,13 @@ impl Controllers {
         for packed in pods {
             let mut pod = packed.unpack();
             self.name(&mut pod, raw::name(workload), &mut ordinals);
-            claims.extend(self.missing_claims(&mut pod, templates, complete)?);
+            for (index, template) in templates.iter().enumerate() {
+                let mut claim = companions::mount(&mut pod, template);
+                complete(&mut claim)
+                    .map_err(|message| format!("spec.volumeClaimTemplates[{index}].{message}"))?;
+                claims.extend(self.inventory.claims.insert(raw::key(&claim)).then(|| Packed::new(&claim)));
+            }
             *packed = Packed::new(&pod);
-        }
-        Ok(claims)
-    }
-
-    fn missing_claims(
-        &mut self,
-        pod: &mut Value,
-        templates: &[Value],
-        complete: Complete,
-    ) -> Result<Vec<Packed>, String> {
-        let mut claims = Vec::new();
-        for (index, template) in templates.iter().enumerate() {
-            let mut claim = companions::mount(pod, template);
-            complete(&mut claim)
-                .map_err(|message| format!("spec.volumeClaimTemplates[{index}].{message}"))?;
-            claims.extend(self.inventory.claims.insert(raw::key(&claim)).then(|| Packed::new(&claim)));
         }
         Ok(claims)
     }

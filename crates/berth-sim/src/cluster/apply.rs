@@ -32,11 +32,8 @@ impl Cluster {
         for (id, update) in updates.iter().collect::<BTreeMap<_, _>>() {
             // A workload that admission refuses keeps its pods.
             if admitted.problems.iter().all(|problem| problem.object.as_ref() != Some(id)) {
-                self.update(
-                    update,
-                    present.remove(id).unwrap_or_default(),
-                    wanted.remove(id).unwrap_or_default(),
-                );
+                let (present, wanted) = (present.remove(id), wanted.remove(id));
+                self.update(update, present.unwrap_or_default(), wanted.unwrap_or_default());
             }
         }
         admitted.problems
@@ -99,8 +96,12 @@ impl Cluster {
             // A bare ReplicaSet keeps its pods, whatever becomes of its template.
             _ => {
                 let surplus = present.len().saturating_sub(wanted.len());
-                present[..surplus].iter().for_each(|key| self.retire(key, SURPLUS));
-                wanted.into_iter().skip(present.len()).for_each(|pod| _ = self.create(pod, None));
+                for key in &present[..surplus] {
+                    self.retire(key, SURPLUS);
+                }
+                for pod in wanted.into_iter().skip(present.len()) {
+                    self.create(pod, None);
+                }
             }
         }
     }
@@ -127,7 +128,9 @@ impl Cluster {
         }
         // A DaemonSet pod stays on a node that was tainted after the pod was created.
         if update.new_template || raw::kind(&update.workload) == "StatefulSet" {
-            present.values().for_each(|pod| self.retire(&raw::key(pod), SURPLUS));
+            for pod in present.values() {
+                self.retire(&raw::key(pod), SURPLUS);
+            }
         }
     }
 }

@@ -123,7 +123,9 @@ fn merged(live: &Value, manifest: &Value) -> Value {
 fn overlay(base: &mut Value, top: &Value) {
     match (base, top) {
         (Value::Object(base), Value::Object(top)) => {
-            top.iter().for_each(|(field, value)| overlay(base.entry(field).or_insert(Value::Null), value));
+            for (field, value) in top {
+                overlay(base.entry(field).or_insert(Value::Null), value);
+            }
         }
         (base, _) => base.clone_from(top),
     }

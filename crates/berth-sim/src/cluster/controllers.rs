@@ -128,13 +128,9 @@ impl Cluster {
 
     /// Creates the pod's successor, if one is waiting, unless it is a DaemonSet pod whose node has gone too.
     pub(super) fn pod_gone(&mut self, pod: &Value) {
-        let successor = self.controllers.successors.remove(raw::uid(pod));
-        let has_home = |successor: &Value| {
-            raw::bound_or_pinned_node(successor).is_none_or(|node| self.store.get("Node", node).is_some())
-        };
-        if let Some(successor) =
-            successor.filter(|successor| !raw::is_daemon(successor) || has_home(successor))
-        {
+        let Some(successor) = self.controllers.successors.remove(raw::uid(pod)) else { return };
+        let node = raw::bound_or_pinned_node(&successor);
+        if !raw::is_daemon(&successor) || node.is_none_or(|node| self.store.get("Node", node).is_some()) {
             self.create(successor, Some(pod));
         }
     }

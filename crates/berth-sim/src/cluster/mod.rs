@@ -271,10 +271,8 @@ impl Cluster {
 
     /// The earliest of the engine's deadline, the end of a grace period and the timeline's next event.
     fn next_stop(&self, deadline: Option<Time>) -> Option<Timestamp> {
-        [deadline.map(timestamp), self.store.next_departure(), self.timeline.next_time()]
-            .into_iter()
-            .flatten()
-            .min()
+        let stops = [deadline.map(timestamp), self.store.next_departure(), self.timeline.next_time()];
+        stops.into_iter().flatten().min()
     }
 
     /// Moves the clock and settles. Returns whether the timeline moved on, or a pod was bound, evicted or removed.

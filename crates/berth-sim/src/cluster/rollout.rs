@@ -66,7 +66,7 @@ impl Rollout {
         }
         let pods = self.old.len() + self.starting.len() + self.started;
         let may_create = self.leaving.is_empty() && self.most.is_none_or(|most| pods < most);
-        self.unmade.pop_front_if(|_| may_create).map(Step::Create)
+        if may_create { self.unmade.pop_front().map(Step::Create) } else { None }
     }
 
     pub fn is_finished(&self) -> bool {

@@ -25,6 +25,7 @@ pub struct WatchEvent {
 }
 
 /// Dereferences to its objects, for reading. Every write goes through the store, so that controllers see it.
+#[derive(Default)]
 pub struct Store {
     now: Timestamp,
     revision: u64,
@@ -49,16 +50,7 @@ impl Deref for Store {
 
 impl Store {
     pub fn new(now: Timestamp) -> Self {
-        Self {
-            now,
-            revision: 0,
-            objects: Objects::default(),
-            budgets: Budgets::default(),
-            volumes: Volumes::default(),
-            departures: BTreeSet::new(),
-            hung: HashSet::new(),
-            events: VecDeque::new(),
-        }
+        Self { now, ..Self::default() }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -17,17 +17,18 @@ use super::{
     volumes,
 };
 
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
 /// Checks that an API server would accept the object. The message starts with the field at fault.
 pub fn validate(object: &Value) -> Result<(), String> {
     let Some(kind) = kind(&raw::full_kind(object)) else {
         // Either the engine does not follow the kind, or it is a PodGroup of an unknown API.
         let known = kinds::watched().filter(|(_, it)| it.kind == raw::kind(object));
         let versions: Vec<_> = known.map(|(_, it)| it.api_version()).collect();
-        return if versions.is_empty() {
-            Ok(())
-        } else {
-            Err(format!("apiVersion: expected one of {}", versions.join(", ")))
-        };
+        if versions.is_empty() {
+            return Ok(());
+        }
+        return Err(format!("apiVersion: expected one of {}", versions.join(", ")));
     };
     decode::object(kind, &object.to_string()).map_err(|error| error.to_string())?;
     match kind {
@@ -91,15 +92,13 @@ pub fn listed(name: &str, objects: &[Arc<Value>]) -> Option<Change> {
 pub fn apply(store: &mut Store, write: &Write) -> Outcome {
     match write {
         // A Binding checks neither that the node exists nor that the pod fits.
-        Write::Bind { pod, node } => edit_pod(
-            store,
-            pod,
-            |pod| raw::is_pending(pod) && !raw::is_gated(pod),
-            |pod| {
+        Write::Bind { pod, node } => {
+            let is_bindable = |pod: &Value| raw::is_pending(pod) && !raw::is_gated(pod);
+            edit_pod(store, pod, is_bindable, |pod| {
                 raw::set(pod, "spec.nodeName", node.as_str());
                 raw::set_condition(pod, json!({"type": "PodScheduled", "status": "True"}));
-            },
-        ),
+            })
+        }
         Write::Status { pod, resource_version, status, .. } => {
             let now = store.now();
             edit_pod(store, pod, is_at(resource_version), |pod| set_status(pod, status, now))
@@ -116,12 +115,7 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
         }
         Write::SelectNode { claim, resource_version, node } => {
             edit(store, volumes::PVC, &claim.to_string(), is_at(resource_version), |claim| {
-                raw::set_entry(
-                    claim,
-                    "metadata.annotations",
-                    "volume.kubernetes.io/selected-node",
-                    node.as_str(),
-                );
+                raw::set_entry(claim, "metadata.annotations", SELECTED_NODE, node.as_str());
             })
         }
         Write::DeviceClaim(write) => {
@@ -173,13 +167,8 @@ fn edit_pod(
     precondition: impl Fn(&Value) -> bool,
     change: impl FnOnce(&mut Value),
 ) -> Outcome {
-    edit(
-        store,
-        "Pod",
-        &target.key.to_string(),
-        |pod| raw::uid(pod) == target.uid && precondition(pod),
-        change,
-    )
+    let precondition = |pod: &Value| raw::uid(pod) == target.uid && precondition(pod);
+    edit(store, "Pod", &target.key.to_string(), precondition, change)
 }
 
 fn edit(
