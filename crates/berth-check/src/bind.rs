@@ -1,15 +1,15 @@
-//! Whether a bind is right.
+//! Checks of a bind.
 
 use serde_json::Value;
 
 use crate::{
     CheckResult,
     Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits},
-    World, devices, raw, unsupported,
+    Outlook, World, allocation, devices, raw, unsupported,
 };
 
 impl World {
-    /// Judges a bind against the world just before it.
+    /// Checks a bind against the world just before it.
     pub fn check_bind(&self, pod: &Value, node_name: &str) -> CheckResult {
         let node = self.check_candidate(pod, node_name)?;
         if self.awaits_volume(pod) {
@@ -21,13 +21,13 @@ impl World {
         if let Some(obstacle) = self.obstacle(pod, node, &residents).or_else(fault) {
             return BindFits.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
         }
-        if !self.fits_without(pod, node, |_| false) {
+        if !self.fits_after(pod, node, Outlook::Best, |_| false) {
             return NominationHolds.broken(pod, format!("takes nominated room on {node_name}"));
         }
         Ok(())
     }
 
-    /// Judges a bind that was sent as soon as it was decided, to a node with no fence.
+    /// Checks a bind that was sent as soon as it was decided, to a node with no fence.
     pub fn check_uncontested(
         &self,
         pod: &Value,
@@ -40,16 +40,23 @@ impl World {
         let fits = |world: &World, other: &Value| {
             world.obstacle(other, node, &world.others(other, raw::node_name)).is_none()
         };
-        let mut waiting =
+        let has_devices = |other: &&Value| {
+            let residents = self.others(other, raw::node_name);
+            allocation::is_possible(self, (other, node), &residents, &[], Outlook::Worst) == Some(true)
+        };
+        let waiting =
             self.pods().filter(|other| raw::is_pending(other) && !raw::is_gated(other) && is_foreign(other));
         // Volumes that look free may be promised to pods that are waiting for them.
-        match waiting.find(|other| !self.awaits_volume(other) && fits(self, other) && !fits(&after, other)) {
+        match waiting
+            .filter(has_devices)
+            .find(|other| !self.awaits_volume(other) && fits(self, other) && !fits(&after, other))
+        {
             Some(other) => NoRace.broken(pod, format!("races {} for {node_name}", raw::key(other))),
             None => Ok(()),
         }
     }
 
-    /// What binding and preempting both require: a pod that may be scheduled, and a node that exists.
+    /// What binding and preempting both require: a pod that may be scheduled, and a node in the pool.
     pub(crate) fn check_candidate(&self, pod: &Value, node: &str) -> Result<&Value, crate::Violation> {
         if let Some(bound) = raw::node_name(pod) {
             NothingTwice.broken(pod, format!("is already on {bound}"))?;

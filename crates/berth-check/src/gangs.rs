@@ -10,7 +10,8 @@ const VOLCANO_MIN: &str = "scheduling.volcano.sh/group-min-member";
 const PLUGINS: &str = "scheduling.x-k8s.io/";
 const VOLCANO: &str = "scheduling.volcano.sh/";
 
-/// A map in a pod's metadata, its keys for the gang's name and minimum, and the PodGroup's API group.
+/// Each way to declare a gang: the map in `metadata`, the keys of the name and the minimum, and the API group
+/// of the PodGroup.
 const SPELLINGS: [[&str; 4]; 6] = [
     ["labels", "pod-group.scheduling.sigs.k8s.io/name", MIN_LABEL, PLUGINS],
     ["annotations", "gang.scheduling.koordinator.sh/name", KOORDINATOR_MIN, PLUGINS],
@@ -36,7 +37,7 @@ fn gang(pod: &Value) -> Option<(&str, &str)> {
     Some((membership(pod)?.0, raw::namespace(pod)))
 }
 
-/// Whether they are one pod, or members of one gang.
+/// Whether the two are the same pod, or members of one gang.
 pub fn together(pod: &Value, other: &Value) -> bool {
     gang(pod).map_or_else(|| raw::uid(pod) == raw::uid(other), |ours| gang(other) == Some(ours))
 }
@@ -46,7 +47,7 @@ pub(crate) fn is_running(pod: &Value) -> bool {
 }
 
 impl World {
-    /// One for a pod with no gang, and `None` if it is unknown.
+    /// The minimum size of the pod's gang: one for a pod with no gang, and `None` if it is unknown.
     pub(crate) fn minimum(&self, pod: &Value) -> Option<usize> {
         let Some((name, stated, api_group)) = membership(pod) else { return Some(1) };
         if let Some(stated) = stated {
@@ -63,8 +64,14 @@ impl World {
 
     pub fn members<'a>(&'a self, pod: &'a Value) -> impl Iterator<Item = &'a Value> {
         let ours = gang(pod);
-        let fellows = self.pods().filter(move |other| ours.is_some() && gang(other) == ours);
-        fellows.chain(ours.is_none().then_some(pod))
+        let members = self.pods().filter(move |other| ours.is_some() && gang(other) == ours);
+        members.chain(ours.is_none().then_some(pod))
+    }
+
+    /// The members that the pod's scheduler may place now.
+    pub(crate) fn waiting_members<'a>(&'a self, pod: &'a Value) -> Vec<&'a Value> {
+        let is_ours = |other: &&Value| other["spec"]["schedulerName"] == pod["spec"]["schedulerName"];
+        self.members(pod).filter(is_ours).filter(|it| raw::is_pending(it) && !raw::is_gated(it)).collect()
     }
 
     fn started(&self, pod: &Value) -> usize {
@@ -76,17 +83,17 @@ impl World {
         self.minimum(pod).map_or(usize::MAX, |min| min.saturating_sub(self.started(pod)))
     }
 
-    /// Whether they are one pod, or members of a gang that still lacks its minimum.
+    /// Whether the two are the same pod, or members of a gang that still lacks its minimum.
     pub fn start_together(&self, pod: &Value, other: &Value) -> bool {
         pod == other || (together(pod, other) && self.minimum(pod) > Some(1) && self.missing(pod) > 0)
     }
 
-    /// Judges the pods that one decision gives a node, or nominates, against the world before it.
+    /// Checks the pods that one decision gives a node, or nominates, against the world before it.
     pub fn check_start(&self, pods: &[&Value]) -> CheckResult {
         pods.iter().try_for_each(|pod| {
-            let company = pods.iter().filter(|other| together(pod, other)).count();
-            if company < self.missing(pod) {
-                return WholeGang.broken(pod, format!("starts as one of {company}, too few for its gang"));
+            let starting = pods.iter().filter(|other| together(pod, other)).count();
+            if starting < self.missing(pod) {
+                return WholeGang.broken(pod, format!("starts as one of {starting}, too few for its gang"));
             }
             Ok(())
         })
@@ -98,28 +105,30 @@ impl World {
         self.minimum(victim).is_none_or(|min| min > 1 && self.started(victim) < min + lost)
     }
 
-    /// A gang that had its minimum keeps it, or goes whole.
+    /// Checks that a gang that had its minimum either keeps it or is evicted whole.
     pub(crate) fn check_victim_gang(&self, victim: &Value, victims: &[&Value]) -> CheckResult {
-        let survivor = self.members(victim).find(|member| is_running(member) && !victims.contains(member));
-        match survivor.filter(|_| self.missing(victim) == 0 && self.breaks_gang(victim, victims)) {
+        if self.missing(victim) > 0 || !self.breaks_gang(victim, victims) {
+            return Ok(());
+        }
+        match self.members(victim).find(|member| is_running(member) && !victims.contains(member)) {
             Some(survivor) => WholeGang.broken(survivor, "is left running in a gang below its minimum"),
             None => Ok(()),
         }
     }
 
-    /// Judges the eviction of a half-started gang, of which `pod` is a waiting member.
+    /// Checks the eviction of a half-started gang, of which `pod` is a waiting member.
     pub fn check_partial_gang_eviction(&self, pod: &Value, victims: &[&Value]) -> CheckResult {
         let waiting = self.members(pod).filter(|member| raw::is_pending(member)).count();
         if !(1..=waiting).contains(&self.missing(pod)) {
-            return WholeGang.broken(pod, "disbands a gang that has its minimum, or lacks pods for it");
+            return WholeGang.broken(pod, "evicts a gang that has its minimum, or lacks pods for it");
         }
-        let is_own = |victim: &Value| {
-            together(pod, victim) && victim["spec"]["schedulerName"] == pod["spec"]["schedulerName"]
+        let may_go = |victim: &Value| {
+            together(pod, victim)
+                && victim["spec"]["schedulerName"] == pod["spec"]["schedulerName"]
+                && is_running(victim)
+                && !self.is_outside_pool(victim)
         };
-        match victims
-            .iter()
-            .find(|victim| !is_own(victim) || !is_running(victim) || self.is_outside_pool(victim))
-        {
+        match victims.iter().find(|victim| !may_go(victim)) {
             Some(victim) => WholeGang.broken(victim, "is not a running member for this scheduler to evict"),
             None => Ok(()),
         }

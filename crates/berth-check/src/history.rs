@@ -15,7 +15,7 @@ use crate::{
 pub struct History(HashMap<String, Value>);
 
 impl History {
-    /// Takes each version that the API server stores, in order.
+    /// Checks a version of a pod against the one before. Call it for each version, in order.
     pub fn observe(&mut self, pod: &Value) -> CheckResult {
         let Some(before) = self.0.insert(raw::uid(pod).to_owned(), pod.clone()) else { return Ok(()) };
         if raw::node_name(&before).is_some_and(|node| raw::node_name(pod) != Some(node)) {
@@ -34,7 +34,7 @@ impl History {
         }
     }
 
-    /// Judges a pod after further planning on a cluster that had come to rest.
+    /// Checks a pod after further planning on a cluster that had come to rest.
     pub fn check_unchanged(&self, pod: &Value) -> CheckResult {
         let decided = |pod: &Value| {
             let owned = |node: Option<&str>| node.map(str::to_owned);

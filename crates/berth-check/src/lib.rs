@@ -1,15 +1,17 @@
-//! The invariant checker: judges a scheduler's decisions from raw objects, slowly and plainly.
+//! The invariant checker: verifies a scheduler's decisions against JSON objects, slowly and plainly.
 //!
-//! It uses nothing from `berth-core`, not even quantities, so that one mistake cannot hide in both.
-//! Build a [`World`] from any source, a real API server included, and ask it about a decision.
+//! It depends on no other berth crate, not even for quantities, so that one mistake cannot hide in both.
+//! Build a [`World`] from any source, a real API server included, and call its `check_` methods.
 //! To teach it a constraint, add a file, list it in `World::obstacle`, and take the field out of
 //! `unsupported.rs`.
 //!
 //! An **obstacle** is a reason, in words, why a pod may not be on a node. `None` means that it may.
 
+mod allocation;
 mod allowance;
 mod bind;
 pub mod devices;
+mod domains;
 pub mod gangs;
 mod history;
 mod host_ports;
@@ -43,9 +45,10 @@ pub enum Invariant {
     UnsupportedWaits,
     /// A victim has a lower priority than its preemptor and no protection, and gets its whole grace period.
     FairVictim,
-    /// Nobody is evicted unless the plan lets the preemptor run, and no victim could be spared.
+    /// Nobody is evicted unless the plan lets the preemptor run, no victim could be spared, and no room
+    /// is free. A gang does not evict a higher priority than it would have to in another domain.
     NeededVictim,
-    /// Nominated or held room goes to no pod of lower or equal priority.
+    /// Nominated or reserved room goes to no pod of lower or equal priority.
     NominationHolds,
     /// A pod that fits, or could by preempting, does not wait for a further event.
     NoLostWakeUp,
@@ -55,12 +58,14 @@ pub enum Invariant {
     NothingTwice,
     /// A gang starts with its minimum or not at all, and keeps its minimum or goes whole.
     WholeGang,
-    /// Room is held only for a pod that could use it.
+    /// Room is reserved only for a pod that could use it.
     UsefulReservation,
     /// A node is fenced before other schedulers' pods are evicted from it, and only for a nominee.
     Fenced,
     /// No pod is bound at once to room that another scheduler's pending pod could take in its place.
     NoRace,
+    /// A new leader binds and evicts nothing during its start-up hold. One that is stopping decides nothing more.
+    Handover,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,11 +91,11 @@ impl Invariant {
     }
 }
 
-/// Annotates a pod whose `deletionTimestamp` is only intended so far. Its eviction may yet fail.
-pub const EVICTION_PENDING: &str = "berth.dev/doomed";
+/// Marks a victim that is not terminating yet, but has been given a `deletionTimestamp` in the [`World`].
+pub const EVICTION_PENDING: &str = "berth.dev/eviction-pending";
 
-/// Annotates a pending pod with the node on which room is held for it.
-pub const RESERVED: &str = "berth.dev/holds";
+/// Annotates a pending pod with the node on which room is reserved for it.
+pub const RESERVED: &str = "berth.dev/reserved";
 
 /// Annotates a pod with why its profile's request rules refuse it.
 pub const REFUSED: &str = "berth.dev/refused";
@@ -98,7 +103,7 @@ pub const REFUSED: &str = "berth.dev/refused";
 /// Annotates a pod with the requests that it must leave to DaemonSet pods, by `gke-accelerator`.
 pub const ALLOWANCES: &str = "berth.dev/daemon-set-allowances";
 
-/// Of the pods that leave other nodes, how many are tried both gone and not yet gone.
+/// How many terminating pods of other nodes are tried both as present and as gone.
 const MAX_DISTANT_LEAVERS: usize = 10;
 
 pub type CheckResult = Result<(), Violation>;
@@ -114,7 +119,7 @@ pub struct World {
     pub policy: Policy,
 }
 
-/// The settings of the scheduler that is judged.
+/// The settings of the profile that schedules the pods being checked.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// How long past its grace period a terminating pod is still expected to go.
@@ -126,6 +131,14 @@ pub struct Policy {
     pub honor_do_not_preempt: bool,
     /// The label selector of the nodes on which it may bind and evict. `None` for all nodes.
     pub pool: Option<Value>,
+}
+
+/// Which way to decide what the objects leave open, such as the devices that a nominee will get. A check takes
+/// the outlook that favours the scheduler.
+#[derive(Clone, Copy, PartialEq)]
+enum Outlook {
+    Best,
+    Worst,
 }
 
 /// A pod with the node that it is on, or is nominated to.
@@ -168,7 +181,7 @@ impl World {
         self.pods().filter(|pod| raw::node_name(pod) == Some(raw::name(node)) && !raw::is_finished(pod))
     }
 
-    /// Every pod but this one to which `place` gives a node.
+    /// The other unfinished pods for which `place` returns a node.
     fn others(&self, pod: &Value, place: impl Fn(&Value) -> Option<&str>) -> Vec<Placed<'_>> {
         let uid = raw::uid(pod);
         (self.pods().filter_map(|other| Some((other, place(other)?))))
@@ -177,7 +190,7 @@ impl World {
             .collect()
     }
 
-    /// What keeps the pod off the node, were these all the pods of the cluster.
+    /// What keeps the pod off the node, devices aside, if `others` were all the pods of the cluster.
     fn obstacle(&self, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
         let neighbours: Vec<_> = others.iter().filter(|it| it.is_on(node)).map(|it| it.pod).collect();
         node_rules::obstacle(pod, node)
@@ -199,6 +212,12 @@ impl World {
         raw::node_name(pod).and_then(|name| self.node(name)).is_some_and(|node| !self.is_in_pool(node))
     }
 
+    fn without(&self, pods: &[&Value]) -> Self {
+        let mut world = self.clone();
+        world.pods.retain(|other| pods.iter().all(|pod| raw::uid(pod) != raw::uid(other)));
+        world
+    }
+
     /// Adds a copy of the pod on the node.
     fn assume(&mut self, pod: &Value, node: &str) {
         let mut pod = pod.clone();
@@ -206,31 +225,39 @@ impl World {
         self.pods.push(pod.into());
     }
 
-    /// Whether the pod fits once the victims and the node's leaving pods have gone. It can pick its
-    /// moment among the pods that leave other nodes, since their going may help or hinder.
+    /// Whether the pod fits once the victims and the node's leaving pods have gone. Pods that
+    /// leave other nodes may help or hinder it, so it is enough that it fits with some of them gone.
     fn will_fit(&self, pod: &Value, node: &Value, victims: &[&Value]) -> bool {
         let mut distant = self.others(pod, raw::node_name);
         distant.retain(|other| !other.is_on(node) && self.is_leaving(other.pod));
         distant.truncate(MAX_DISTANT_LEAVERS);
         // Each bit says whether one of them has gone.
         (0..1_u32 << distant.len()).any(|choice| {
-            let is_chosen = |other: &Value| {
-                distant.iter().enumerate().any(|(bit, it)| choice >> bit & 1 == 1 && it.pod == other)
-            };
-            self.fits_after(pod, node, |it| {
-                victims.contains(&it.pod) || (it.is_on(node) && self.is_leaving(it.pod)) || is_chosen(it.pod)
+            let is_chosen = |bit: &usize| choice >> bit & 1 == 1;
+            let gone: Vec<_> = (0..distant.len()).filter(is_chosen).map(|bit| distant[bit].pod).collect();
+            self.fits_after(pod, node, Outlook::Best, |it| {
+                raw::is_among(it.pod, victims)
+                    || raw::is_among(it.pod, &gone)
+                    || (it.is_on(node) && self.is_leaving(it.pod))
             })
         })
     }
 
-    /// Whether the pod fits once the node's residents that `gone` picks have left.
+    /// Whether the pod certainly fits once the node's pods that `gone` picks have left.
     fn fits_without(&self, pod: &Value, node: &Value, gone: impl Fn(&Value) -> bool) -> bool {
-        self.fits_after(pod, node, |other| other.is_on(node) && gone(other.pod))
+        self.fits_after(pod, node, Outlook::Worst, |other| other.is_on(node) && gone(other.pod))
     }
 
-    /// The same for the residents of any node. The pod must fit both with and without the nominees
-    /// that it does not outrank, since they may never come.
-    fn fits_after(&self, pod: &Value, node: &Value, gone: impl Fn(&Placed) -> bool) -> bool {
+    /// Whether the pod fits once the pods that `gone` picks, on any node, have left. It must fit both with and
+    /// without the nominees that it does not outrank, since they may never come. Upstream:
+    /// `RunFilterPluginsWithNominatedPods` in `pkg/scheduler/framework/runtime/framework.go`.
+    fn fits_after(
+        &self,
+        pod: &Value,
+        node: &Value,
+        outlook: Outlook,
+        gone: impl Fn(&Placed) -> bool,
+    ) -> bool {
         if !self.is_in_pool(node) || node_rules::obstacle(pod, node).is_some() {
             return false;
         }
@@ -241,17 +268,19 @@ impl World {
         }
         let mut nominees = self.others(pod, |other| raw::nominated_node(other).or(reserved_node(other)));
         nominees.retain(|nominee| raw::priority(nominee.pod) >= raw::priority(pod));
-        nominees.is_empty() || self.obstacle(pod, node, &[staying, nominees].concat()).is_none()
+        allocation::is_possible(self, (pod, node), &staying, &nominees, outlook)
+            .unwrap_or(outlook == Outlook::Best)
+            && (nominees.is_empty() || self.obstacle(pod, node, &[staying, nominees].concat()).is_none())
     }
 
-    /// Terminating, and not so overdue that it has to be given up on. A mirror pod only comes back.
+    /// Whether the pod is terminating and not yet stuck. A mirror pod does not count: its kubelet recreates it.
     fn is_leaving(&self, pod: &Value) -> bool {
         !raw::is_mirror(pod)
             && raw::deletion_time(pod)
                 .is_some_and(|due| self.now.duration_since(due) < self.policy.stuck_after)
     }
 
-    /// Due to go within a minute, which is worth waiting for rather than evicting.
+    /// Whether the pod is due to go within a minute. A preemptor must wait for such a pod rather than evict.
     fn is_leaving_soon(&self, pod: &Value) -> bool {
         let soon = |due: Timestamp| due.duration_since(self.now) <= SignedDuration::from_mins(1);
         self.is_leaving(pod) && raw::deletion_time(pod).is_some_and(soon)

@@ -1,4 +1,4 @@
-//! The constraints that depend on the pod and the node alone, which no eviction can cure.
+//! The constraints that depend on the pod and the node alone, which no eviction can resolve.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
     mismatch(pod, node)
 }
 
-/// The node selector and the required node affinity alone.
+/// Checks only the node selector and the required node affinity.
 pub(crate) fn mismatch(pod: &Value, node: &Value) -> Option<String> {
     if !selector::has_all(&pod["spec"]["nodeSelector"], raw::labels(node)) {
         return Some("has a node selector that does not match".into());
@@ -32,7 +32,7 @@ pub(crate) fn tolerates_taints(pod: &Value, node: &Value) -> bool {
     !raw::items(&node["spec"]["taints"]).iter().any(|taint| repels(taint, pod))
 }
 
-pub fn required_affinity(pod: &Value) -> &Value {
+fn required_affinity(pod: &Value) -> &Value {
     &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
 }
 

@@ -1,29 +1,30 @@
-//! Whether a preemption is right.
+//! Checks of a preemption plan.
 
 use serde_json::Value;
 
 use crate::{
     CheckResult,
     Invariant::{FairVictim, NeededVictim, NothingTwice},
-    World, devices, gangs, raw,
+    Outlook, World, gangs, raw,
 };
 
 /// A pod, and the name of the node that a plan gives it.
 pub type Assignment<'a> = (&'a Value, &'a str);
 
 impl World {
-    /// Judges a plan against the world just before it. With no victims it is a bare nomination.
+    /// Checks a plan against the world just before it. With no victims it is a bare nomination.
     pub fn check_plan(&self, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
         self.check_start(&assignments.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())?;
         self.check_victims(assignments, victims)?;
         self.check_limits(assignments, victims)?;
         match assignments {
-            [(pod, _)] if !victims.is_empty() && !devices::has_claims(pod) => self.check_no_free_room(pod),
-            _ => Ok(()),
+            [(pod, _)] if !victims.is_empty() => self.check_no_free_room(pod),
+            [(pod, _), ..] => self.check_no_better_domain(pod, assignments.len(), victims),
+            [] => Ok(()),
         }
     }
 
-    /// Judges the victims alone, taking the choice of nodes as given.
+    /// Checks the victims alone, taking the choice of nodes as given.
     pub fn check_victims(&self, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
         let Some(&(pod, node_name)) = assignments.first() else { return Ok(()) };
         assignments.iter().try_for_each(|(pod, node)| self.check_candidate(pod, node).map(drop))?;
@@ -38,19 +39,15 @@ impl World {
             self.check_victim_gang(victim, victims)?;
         }
 
-        // Whether devices would be found is beyond the checker.
-        if assignments.iter().any(|(pod, _)| devices::has_claims(pod)) {
-            return Ok(());
-        }
         if !self.all_fit(assignments, |world, pod, node| world.will_fit(pod, node, victims)) {
             return NeededVictim.broken(pod, format!("would not fit on {node_name} even after its plan"));
         }
         self.check_none_spared(pod, assignments, victims)
     }
 
-    /// The pods would not all fit with any one victim less.
+    /// Checks that the pods would not all fit if any one victim were spared.
     fn check_none_spared(&self, pod: &Value, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
-        // The rest of a gang that has begun to go can no longer be spared.
+        // Once part of a gang is terminating, its other members can no longer be spared.
         let is_committed = |victim: &Value| {
             self.breaks_gang(victim, victims) && self.members(victim).any(|it| !gangs::is_running(it))
         };
@@ -58,8 +55,8 @@ impl World {
             let mut rest = victims.to_vec();
             rest.retain(|other| !self.go_as_one(spared, other, victims));
             let fits = |world: &World, pod: &Value, node: &Value| {
-                world.fits_after(pod, node, |it| {
-                    rest.contains(&it.pod) || (it.is_on(node) && self.is_leaving_soon(it.pod))
+                world.fits_after(pod, node, Outlook::Worst, |it| {
+                    raw::is_among(it.pod, &rest) || (it.is_on(node) && self.is_leaving_soon(it.pod))
                 })
             };
             if self.all_fit(assignments, fits) {
@@ -74,20 +71,20 @@ impl World {
         victim == other || (gangs::together(victim, other) && self.breaks_gang(victim, victims))
     }
 
-    /// Whether the pods can take their assignments one after another.
+    /// Whether the pods fit their nodes, placed one after another in some order.
     fn all_fit(&self, assignments: &[Assignment], fits: impl Fn(&World, &Value, &Value) -> bool) -> bool {
-        let (mut world, mut standing) = (self.clone(), assignments.to_vec());
-        world.pods.retain(|other| assignments.iter().all(|(pod, _)| raw::uid(pod) != raw::uid(other)));
-        while let Some(next) = (standing.iter())
+        let mut world = self.without(&Vec::from_iter(assignments.iter().map(|(pod, _)| *pod)));
+        let mut unplaced = assignments.to_vec();
+        while let Some(next) = (unplaced.iter())
             .position(|(pod, node)| self.node(node).is_some_and(|node| fits(&world, pod, node)))
         {
-            let (pod, node) = standing.remove(next);
+            let (pod, node) = unplaced.remove(next);
             world.assume(pod, node);
         }
-        standing.is_empty()
+        unplaced.is_empty()
     }
 
-    /// Budgets, and how far a plan may reach beyond its own nodes.
+    /// Checks disruption budgets, and the limit on victims outside the preemptors' nodes.
     fn check_limits(&self, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
         let is_local =
             |victim: &Value| assignments.iter().any(|(_, node)| raw::node_name(victim) == Some(node));
@@ -110,7 +107,29 @@ impl World {
         }
     }
 
-    /// A pod that evicts has no room that is free, or that soon will be.
+    /// Checks that `count` members of a gang fit no domain for free, or by evicting only lower priorities.
+    fn check_no_better_domain(&self, pod: &Value, count: usize, victims: &[&Value]) -> CheckResult {
+        let Some(top) = victims.iter().map(|victim| raw::priority(victim)).max() else { return Ok(()) };
+        if let Some(domain) = self.domain_with_room(pod, count, |_| false) {
+            return NeededVictim.broken(pod, format!("evicts, but its gang has free room in {domain}"));
+        }
+        // A gang that is nominated already may stay in the domain where it has begun to make room.
+        if self.members(pod).any(|member| raw::nominated_node(member).is_some()) {
+            return Ok(());
+        }
+        // Budgets and DaemonSets weigh more than priority in the cost of a plan.
+        let is_cheaper = |other: &Value| {
+            raw::priority(other) < top
+                && self.is_evictable_alone(other, pod)
+                && !self.has_budget(other)
+                && !raw::is_daemon(other)
+        };
+        self.domain_with_room(pod, count, is_cheaper).map_or(Ok(()), |domain| {
+            NeededVictim.broken(pod, format!("evicts priority {top}, but lower ones would do in {domain}"))
+        })
+    }
+
+    /// Checks that no node has room for the pod now or within a minute.
     fn check_no_free_room(&self, pod: &Value) -> CheckResult {
         // Volumes that look free may be promised to pods that are waiting for them.
         if self.awaits_volume(pod)

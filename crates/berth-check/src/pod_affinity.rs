@@ -1,36 +1,37 @@
 //! Required affinity and anti-affinity between pods.
+//! Upstream: `pkg/scheduler/framework/plugins/interpodaffinity/filtering.go`.
 
 use serde_json::Value;
 
 use crate::{Placed, World, raw, selector};
 
 pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
-    if !has_company(world, pod, node, others) {
+    if !is_affinity_met(world, pod, node, others) {
         return Some("has a pod affinity that is not met".into());
     }
     let repels = |owner: &Value, target: &Value, far_node: &Value| {
         (terms(owner, "podAntiAffinity").iter())
             .any(|term| same_domain(term, node, far_node) && selects(world, term, owner, target))
     };
-    let foe = others.iter().find(|it| repels(pod, it.pod, it.node) || repels(it.pod, pod, it.node))?;
-    Some(format!("has to keep away from {}", raw::key(foe.pod)))
+    let conflict = others.iter().find(|it| repels(pod, it.pod, it.node) || repels(it.pod, pod, it.node))?;
+    Some(format!("has to keep away from {}", raw::key(conflict.pod)))
 }
 
-fn has_company(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> bool {
+fn is_affinity_met(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> bool {
     let terms = terms(pod, "podAffinity");
-    let is_friend = |other: &Value| terms.iter().all(|term| selects(world, term, pod, other));
-    let friends = || others.iter().filter(|other| is_friend(other.pod));
-    let is_beside_one = |term| friends().any(|friend| same_domain(term, node, friend.node));
-    // Otherwise a group whose members want each other could never start.
+    let matches_all = |other: &Value| terms.iter().all(|term| selects(world, term, pod, other));
+    let matching = || others.iter().filter(|other| matches_all(other.pod));
+    let is_beside_one = |term| matching().any(|other| same_domain(term, node, other.node));
+    // The first pod of a group with affinity to itself may go anywhere. Otherwise the group could never start.
     let is_first = || {
-        is_friend(pod)
+        matches_all(pod)
             && terms.iter().all(|term| domain(term, node).is_some())
-            && friends().all(|friend| terms.iter().all(|term| domain(term, friend.node).is_none()))
+            && matching().all(|other| terms.iter().all(|term| domain(term, other.node).is_none()))
     };
     terms.iter().all(is_beside_one) || is_first()
 }
 
-fn terms<'a>(pod: &'a Value, kind: &str) -> &'a [Value] {
+pub(crate) fn terms<'a>(pod: &'a Value, kind: &str) -> &'a [Value] {
     raw::items(&pod["spec"]["affinity"][kind]["requiredDuringSchedulingIgnoredDuringExecution"])
 }
 

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::{World, gangs, raw, selector};
 
+/// Other schedulers' marks against preemption: the map in `metadata`, the key and the value.
 const MARKS: [(&str, &str, &str); 7] = [
     ("annotations", "volcano.sh/preemptable", "false"),
     ("annotations", "yunikorn.apache.org/allow-preemption", "false"),
@@ -14,13 +15,13 @@ const MARKS: [(&str, &str, &str); 7] = [
     ("labels", "scheduling.koordinator.sh/disable-preemptible", "true"),
 ];
 
-pub fn covers(budget: &Value, pod: &Value) -> bool {
+fn covers(budget: &Value, pod: &Value) -> bool {
     raw::namespace(budget) == raw::namespace(pod)
         && selector::matches(&budget["spec"]["selector"], raw::labels(pod))
 }
 
 /// Whether the pod counts towards the budget's `currentHealthy`.
-pub fn upholds(budget: &Value, pod: &Value) -> bool {
+fn counts_as_healthy(budget: &Value, pod: &Value) -> bool {
     covers(budget, pod)
         && raw::is_active(pod)
         && raw::condition(pod, "Ready")["status"] == "True"
@@ -47,10 +48,21 @@ impl World {
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
 
-    /// A budget that the victim upholds, and that these evictions together would overspend.
+    /// Whether `preemptor` may evict this pod without regard to a gang.
+    pub(crate) fn is_evictable_alone(&self, victim: &Value, preemptor: &Value) -> bool {
+        raw::is_active(victim)
+            && self.immunity(victim, preemptor).is_none()
+            && self.minimum(victim) == Some(1)
+    }
+
+    pub(crate) fn has_budget(&self, pod: &Value) -> bool {
+        self.all("PodDisruptionBudget").any(|budget| covers(budget, pod))
+    }
+
+    /// A budget in which the victim counts as healthy, and which these evictions together would violate.
     pub(crate) fn broken_budget(&self, victim: &Value, victims: &[&Value]) -> Option<&Value> {
-        self.all("PodDisruptionBudget").filter(|budget| upholds(budget, victim)).find(|budget| {
-            let left = self.pods().filter(|pod| upholds(budget, pod) && !victims.contains(pod));
+        self.all("PodDisruptionBudget").filter(|budget| counts_as_healthy(budget, victim)).find(|budget| {
+            let left = self.pods().filter(|pod| counts_as_healthy(budget, pod) && !victims.contains(pod));
             Some(left.count() as i64) < budget["status"]["desiredHealthy"].as_i64()
         })
     }

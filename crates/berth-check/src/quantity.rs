@@ -4,7 +4,7 @@ use serde_json::Value;
 
 pub const UNIT: i128 = 1_000_000_000;
 
-/// `None` for what is not a quantity, or is too large to matter.
+/// Parses a quantity. `None` if it is invalid or overflows.
 pub fn nanos(quantity: &Value) -> Option<i128> {
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     let end = text.find(|c: char| !c.is_ascii_digit() && !"+-.".contains(c)).unwrap_or(text.len());
@@ -26,7 +26,7 @@ pub fn nanos(quantity: &Value) -> Option<i128> {
     if tens >= 0 { scaled.checked_mul(factor) } else { Some(divide_up(scaled, factor)) }
 }
 
-/// In the units that a scheduler counts, rounded up: millicores of CPU, and whole units of the rest.
+/// Converts to the units that a scheduler counts, rounding up: millicores of CPU, and whole units of the rest.
 pub fn count(resource: &str, nanos: i128) -> i128 {
     divide_up(nanos, if resource == "cpu" { UNIT / 1000 } else { UNIT })
 }

@@ -67,7 +67,8 @@ pub fn node_name(pod: &Value) -> Option<&str> {
 
 /// A bind does not clear `nominatedNodeName`, so the field counts only while the pod is pending.
 pub fn nominated_node(pod: &Value) -> Option<&str> {
-    non_empty(&pod["status"]["nominatedNodeName"]).filter(|_| is_pending(pod))
+    let name = non_empty(&pod["status"]["nominatedNodeName"])?;
+    is_pending(pod).then_some(name)
 }
 
 pub fn priority(pod: &Value) -> i64 {
@@ -101,4 +102,8 @@ pub fn is_mirror(pod: &Value) -> bool {
 
 pub fn is_daemon(pod: &Value) -> bool {
     controller(pod)["kind"] == "DaemonSet"
+}
+
+pub fn is_among(pod: &Value, pods: &[&Value]) -> bool {
+    pods.iter().any(|other| uid(other) == uid(pod))
 }

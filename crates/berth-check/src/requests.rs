@@ -14,7 +14,8 @@ pub fn allocatable(node: &Value) -> Amounts {
     amounts.map(|(name, amount)| (name.clone(), quantity::count(name, nanos(amount)))).collect()
 }
 
-/// Everything that the pod takes, its own place among the `pods` included.
+/// The pod's effective requests, with one of the `pods` resource. Upstream: `PodRequests` in
+/// `k8s.io/component-helpers/resource`.
 pub fn effective(pod: &Value) -> Amounts {
     let spec = &pod["spec"];
     let containers = ["containers", "initContainers"].iter().flat_map(|list| raw::items(&spec[list]));
@@ -49,19 +50,20 @@ fn total(pod: &Value, resource: &str) -> i128 {
         }
     }
     let running = sidecars + raw::items(&spec["containers"]).iter().map(request).sum::<i128>();
-    let pod_level = (spec["resources"]["requests"].get(resource))
-        .filter(|_| matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-"));
+    let may_be_pod_level = matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-");
+    let pod_level = if may_be_pod_level { spec["resources"]["requests"].get(resource) } else { None };
     pod_level.map_or(running.max(peak), nanos) + nanos(&spec["overhead"][resource])
 }
 
-/// During a resize a container holds the most of what it asks for, was granted and really has.
+/// During a resize a container holds the maximum of its spec, its `allocatedResources` and its status.
 fn request_lists<'a>(pod: &'a Value, container: &'a Value) -> Vec<&'a Value> {
     let asked = &container["resources"]["requests"];
     let status_of = |list: &str| {
         let mut statuses = raw::items(&pod["status"][list]).iter();
         statuses.find(|status| status["name"] == container["name"] && !status["resources"].is_null())
     };
-    let sidecar = || status_of("initContainerStatuses").filter(|_| container["restartPolicy"] == "Always");
+    let sidecar =
+        || if container["restartPolicy"] == "Always" { status_of("initContainerStatuses") } else { None };
     let Some(status) = status_of("containerStatuses").or_else(sidecar) else { return vec![asked] };
     let mut lists = vec![&status["resources"]["requests"], &status["allocatedResources"]];
     if raw::condition(pod, "PodResizePending")["reason"] != "Infeasible" {
@@ -70,7 +72,7 @@ fn request_lists<'a>(pod: &'a Value, container: &'a Value) -> Vec<&'a Value> {
     lists
 }
 
-/// Capped as Kubernetes caps it, which also keeps every sum here in range.
+/// Reads an amount, capped as in Kubernetes, which also keeps every sum here in range.
 fn nanos(amount: &Value) -> i128 {
     if amount.is_null() {
         return 0;

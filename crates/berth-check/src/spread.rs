@@ -1,4 +1,4 @@
-//! Hard topology spread constraints.
+//! Hard topology spread constraints. Upstream: `pkg/scheduler/framework/plugins/podtopologyspread/filtering.go`.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Place
         };
         let counts = counts(world, pod, constraint, others);
         let enough_domains = counts.len() as i64 >= constraint["minDomains"].as_i64().unwrap_or(1);
-        let least = counts.values().min().filter(|_| enough_domains).unwrap_or(&0);
+        let least = if enough_domains { counts.values().min().unwrap_or(&0) } else { &0 };
         let skew = counts.get(home).unwrap_or(&0) + i64::from(selects(constraint, pod, pod)) - least;
         (Some(skew) > constraint["maxSkew"].as_i64()).then(|| format!("makes a skew of {skew} over {key}"))
     })
@@ -25,7 +25,7 @@ fn constraints(pod: &Value) -> impl Iterator<Item = &Value> {
     all.filter(|constraint| constraint["whenUnsatisfiable"] != "ScheduleAnyway")
 }
 
-/// By domain, empty ones included.
+/// The number of matching pods in each eligible domain, empty domains included.
 fn counts<'a>(
     world: &'a World,
     pod: &Value,

@@ -43,7 +43,7 @@ pub fn selected_node(claim: &Value) -> Option<&str> {
     claim["metadata"]["annotations"][SELECTED_NODE].as_str()
 }
 
-/// Of a claim or a volume.
+/// The StorageClass of a claim or a volume.
 pub fn class_name(object: &Value) -> &str {
     let annotated = object["metadata"]["annotations"].get("volume.beta.kubernetes.io/storage-class");
     text(annotated.unwrap_or(&object["spec"]["storageClassName"]))
@@ -59,7 +59,7 @@ pub fn waits_for_pod(class: &Value) -> bool {
     class["volumeBindingMode"] == "WaitForFirstConsumer"
 }
 
-/// `None` for a class whose volumes are made by hand.
+/// `None` for a class whose volumes are created by an administrator.
 pub fn provisioner(class: &Value) -> Option<&str> {
     class["provisioner"].as_str().filter(|name| !["", "kubernetes.io/no-provisioner"].contains(name))
 }

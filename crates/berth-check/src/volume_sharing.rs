@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Placed, World, raw, storage};
 
-/// A CSI driver, and what it calls a volume.
+/// A CSI driver and a volume handle.
 type Handle<'a> = (&'a str, String);
 
 pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
@@ -58,7 +58,7 @@ fn handles<'a>(world: &'a World, pod: &'a Value) -> impl Iterator<Item = Handle<
     claimed.chain(sources(pod).iter().filter_map(in_tree_handle))
 }
 
-/// Attached for none of the node's pods, so that no eviction would detach them.
+/// The attached volumes that none of the node's pods uses, which no eviction would detach.
 fn lingering<'a>(world: &'a World, node: &'a Value) -> impl Iterator<Item = Handle<'a>> {
     (world.all("VolumeAttachment").map(|attachment| &attachment["spec"]))
         .filter(|spec| spec["nodeName"] == raw::name(node))

@@ -74,7 +74,7 @@ fn can_bind<'a>(world: &'a World, claim: &Value, node: &Value, taken: &mut Vec<&
     volume.is_some() || can_provision(world, class, claim, node)
 }
 
-/// What even a volume that was chosen by hand must have.
+/// What every volume must meet, even one that is reserved for the claim.
 fn suits(volume: &Value, claim: &Value) -> bool {
     let same = |field, default| {
         raw::text_or(&volume["spec"][field], default) == raw::text_or(&claim["spec"][field], default)

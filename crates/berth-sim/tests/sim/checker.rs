@@ -25,8 +25,8 @@ fn four_cpus(pods: &[&Value]) -> World {
     world(node("a", "cpu=4"), pods)
 }
 
-fn broken(verdict: CheckResult) -> Option<Invariant> {
-    verdict.err().map(|violation| violation.invariant)
+fn broken(result: CheckResult) -> Option<Invariant> {
+    result.err().map(|violation| violation.invariant)
 }
 
 #[test]
@@ -104,23 +104,23 @@ fn nominated_room_yields_only_to_a_higher_priority() {
 fn a_plan_must_be_fair_sufficient_and_minimal() {
     let (x, y) = (pod("x", "cpu=2").on("a"), pod("y", "cpu=2").on("a"));
     let needs = |cpu| pod("p", cpu).priority(5);
-    let judge = |pod: Value, x: &Value, victims: &[&Value]| {
+    let check = |pod: Value, x: &Value, victims: &[&Value]| {
         broken(four_cpus(&[x, &y]).check_plan(&[(&pod, "a")], victims))
     };
-    assert_eq!(judge(needs("cpu=2"), &x, &[&y]), None);
-    assert_eq!(judge(needs("cpu=3"), &x, &[&y]), Some(NeededVictim));
-    assert_eq!(judge(needs("cpu=2"), &x, &[&x, &y]), Some(NeededVictim));
-    assert_eq!(judge(needs("cpu=2").priority(0), &x, &[&y]), Some(FairVictim));
-    assert_eq!(judge(needs("cpu=2").never_preempts(), &x, &[&y]), Some(FairVictim));
-    assert_eq!(judge(needs("cpu=2"), &x, &[&x.clone().mirror()]), Some(FairVictim));
+    assert_eq!(check(needs("cpu=2"), &x, &[&y]), None);
+    assert_eq!(check(needs("cpu=3"), &x, &[&y]), Some(NeededVictim));
+    assert_eq!(check(needs("cpu=2"), &x, &[&x, &y]), Some(NeededVictim));
+    assert_eq!(check(needs("cpu=2").priority(0), &x, &[&y]), Some(FairVictim));
+    assert_eq!(check(needs("cpu=2").never_preempts(), &x, &[&y]), Some(FairVictim));
+    assert_eq!(check(needs("cpu=2"), &x, &[&x.clone().mirror()]), Some(FairVictim));
 
     let [soon, slow, stuck] = [60, 61, -300].map(|second| x.clone().leaving_at(second));
-    assert_eq!(judge(needs("cpu=2"), &soon, &[&y]), Some(NeededVictim));
-    assert_eq!(judge(needs("cpu=2"), &slow, &[&y]), None);
-    assert_eq!(judge(needs("cpu=2"), &slow, &[]), None);
-    assert_eq!(judge(needs("cpu=2"), &stuck, &[]), Some(NeededVictim));
-    assert_eq!(judge(needs("cpu=2"), &slow, &[&slow]), Some(NothingTwice));
-    assert_eq!(judge(needs("cpu=2").nominated("a"), &slow, &[&y]), Some(NothingTwice));
+    assert_eq!(check(needs("cpu=2"), &soon, &[&y]), Some(NeededVictim));
+    assert_eq!(check(needs("cpu=2"), &slow, &[&y]), None);
+    assert_eq!(check(needs("cpu=2"), &slow, &[]), None);
+    assert_eq!(check(needs("cpu=2"), &stuck, &[]), Some(NeededVictim));
+    assert_eq!(check(needs("cpu=2"), &slow, &[&slow]), Some(NothingTwice));
+    assert_eq!(check(needs("cpu=2").nominated("a"), &slow, &[&y]), Some(NothingTwice));
 
     let mut roomy = four_cpus(&[&x, &y]);
     roomy.nodes.push(node("b", "cpu=2").into());
@@ -130,41 +130,41 @@ fn a_plan_must_be_fair_sufficient_and_minimal() {
 #[test]
 fn a_pod_may_wait_only_for_a_reason() {
     let resident = pod("x", "cpu=3").on("a");
-    let judge = |pod: Value, preemption| broken(four_cpus(&[&resident, &pod]).check_wait(&pod, preemption));
-    assert_eq!(judge(pod("p", "cpu=2"), true), None);
-    assert_eq!(judge(pod("p", "cpu=1"), true), Some(NoLostWakeUp));
-    assert_eq!(judge(pod("p", "cpu=1").gated(), true), None);
-    assert_eq!(judge(pod("p", "cpu=2").priority(1), true), Some(NoLostWakeUp));
-    assert_eq!(judge(pod("p", "cpu=2").priority(1), false), None);
-    assert_eq!(judge(pod("p", "cpu=2").nominated("a"), true), Some(NoLostWakeUp));
+    let check = |pod: Value, preemption| broken(four_cpus(&[&resident, &pod]).check_wait(&pod, preemption));
+    assert_eq!(check(pod("p", "cpu=2"), true), None);
+    assert_eq!(check(pod("p", "cpu=1"), true), Some(NoLostWakeUp));
+    assert_eq!(check(pod("p", "cpu=1").gated(), true), None);
+    assert_eq!(check(pod("p", "cpu=2").priority(1), true), Some(NoLostWakeUp));
+    assert_eq!(check(pod("p", "cpu=2").priority(1), false), None);
+    assert_eq!(check(pod("p", "cpu=2").nominated("a"), true), Some(NoLostWakeUp));
 
     let claimant = pod("p", "cpu=1").with("spec.workloadRef.name", "g");
     let told = json!([{"type": "PodScheduled", "status": "False", "message": "no workloadRef yet"}]);
-    assert_eq!(judge(claimant.clone(), true), Some(UnsupportedWaits));
-    assert_eq!(judge(claimant.with("status.conditions", told), true), None);
+    assert_eq!(check(claimant.clone(), true), Some(UnsupportedWaits));
+    assert_eq!(check(claimant.with("status.conditions", told), true), None);
 }
 
 #[test]
 fn a_plan_keeps_to_strict_budgets_and_the_limit_on_remote_victims() {
     let ready = json!([{"type": "Ready", "status": "True"}]);
-    let foe = pod("foe", "").on("b").labels("app=db").with("status.conditions", ready);
+    let db = pod("db", "").on("b").labels("app=db").with("status.conditions", ready);
     let p = pod("p", "cpu=1").priority(5).avoids(term("zone", "app=db"));
-    let judge = |seat, max_remote_victims, strict_budgets, desired: i32| {
-        let mut world = four_cpus(&[&foe]);
+    let check = |node_name, max_remote_victims, strict_budgets, desired: i32| {
+        let mut world = four_cpus(&[&db]);
         world.nodes = ["a", "b"].map(|name| node(name, "cpu=4").labels("zone=x").into()).into();
         world.objects.push(budget("db", "app=db").with("status.desiredHealthy", desired).into());
         world.policy = Policy { max_remote_victims, strict_budgets, ..world.policy };
-        broken(world.check_plan(&[(&p, seat)], &[&foe]))
+        broken(world.check_plan(&[(&p, node_name)], &[&db]))
     };
-    assert_eq!(judge("a", 1, true, 0), None);
-    assert_eq!(judge("a", 0, false, 0), Some(FairVictim));
-    assert_eq!(judge("a", 1, false, 1), Some(FairVictim));
-    assert_eq!(judge("b", 0, false, 1), None);
-    assert_eq!(judge("b", 0, true, 1), Some(FairVictim));
+    assert_eq!(check("a", 1, true, 0), None);
+    assert_eq!(check("a", 0, false, 0), Some(FairVictim));
+    assert_eq!(check("a", 1, false, 1), Some(FairVictim));
+    assert_eq!(check("b", 0, false, 1), None);
+    assert_eq!(check("b", 0, true, 1), Some(FairVictim));
 }
 
 #[test]
-fn held_room_is_kept_and_must_be_of_use() {
+fn reserved_room_is_kept_and_must_be_of_use() {
     let holder = |requests| pod("large", requests).with("metadata.annotations", json!({RESERVED: "a"}));
     let (large, huge, resident) = (holder("cpu=4"), holder("cpu=5"), pod("x", "cpu=1").on("a"));
     let world = four_cpus(&[&large, &resident]);

@@ -40,7 +40,7 @@ pub fn gpus(count: u64) -> Value {
     json!({"deviceClassName": "gpu", "count": count})
 }
 
-fn model(name: &str) -> Value {
+pub fn model(name: &str) -> Value {
     gpus(1).with("selectors", cel(&format!("device.attributes['{DRIVER}'].model == '{name}'")))
 }
 

@@ -24,6 +24,7 @@ mod memory;
 mod neighbours;
 mod other_schedulers;
 mod placement;
+mod planted_faults;
 mod pools;
 mod preemption;
 mod properties;

@@ -1,47 +1,102 @@
 //! Random clusters, with churn, a bad network and restarts, never break an invariant.
 
-use std::panic::catch_unwind;
+use std::{
+    collections::{BTreeSet, HashMap},
+    panic::catch_unwind,
+};
 
-use berth_core::{EngineEvent, Outcome, Write, WriteId};
+use berth_core::{EngineEvent, Outcome, Write, WriteId, model::FENCE_TAINT};
 use berth_objects::raw;
 use berth_sim::cluster::{Cluster, Entry};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::{
-    auditor::Audited,
+    auditor::{Audited, Phase},
     build::*,
-    random::{Dice, seeds},
+    random::{
+        Dice, Theme, seeds,
+        situations::{
+            self,
+            Situation::{self, *},
+        },
+    },
     storage::classes,
 };
 
 /// A live driver stops when its watches are stale, and the API server gives up on old requests.
 const MAX_LAG: SignedDuration = SignedDuration::from_secs(20);
-/// Longer than any back-off or bind in doubt, and far shorter than the retry of parked pods.
+/// Longer than any back-off or bind in doubt, and far shorter than the retry of unschedulable pods.
 const CALM: SignedDuration = SignedDuration::from_secs(95);
 
 #[test]
 fn invariants_hold_on_a_perfect_network() {
-    for_each_seed(play_on_a_perfect_network);
+    for_each_seed(80, &[Eviction], Dice::new, play_on_a_perfect_network);
 }
 
 #[test]
 fn invariants_hold_with_late_events_failed_writes_and_restarts() {
-    for_each_seed(|run| {
-        for _ in 0..400 {
-            run.stumble();
+    for_each_seed(80, &[Eviction], Dice::new, play_on_a_bad_network);
+}
+
+#[test]
+fn invariants_hold_for_pods_with_devices() {
+    let goals = [BindWithDevices, PreemptionForDevices];
+    for_each_seed(12, &goals, |seed| Dice::themed(seed, Theme::Devices), play_on_a_perfect_network);
+}
+
+#[test]
+fn invariants_hold_for_gangs_in_racks() {
+    let goals = [GangBoundInRack, GangPreemptsInRack];
+    for_each_seed(12, &goals, |seed| Dice::themed(seed, Theme::Racks), play_on_a_perfect_network);
+}
+
+#[test]
+fn invariants_hold_in_a_pool_with_two_profiles() {
+    let goals = [SecondProfilePreempts, WaitBesideEmptyNode];
+    for_each_seed(12, &goals, |seed| Dice::themed(seed, Theme::Pools), play_on_a_perfect_network);
+}
+
+#[test]
+fn invariants_hold_for_larger_clusters_on_a_bad_network() {
+    let goals = [PreemptionForDevices, GangPreemptsInRack, SecondProfilePreempts];
+    for_each_seed(12, &goals, larger, play_on_a_bad_network);
+}
+
+#[test]
+fn invariants_hold_across_changes_of_leader() {
+    let dice = |seed| if seed % 2 == 0 { Dice::new(seed) } else { larger(seed) };
+    let goals = [Eviction, WriteAfterHandover, StopWithWritesInFlight, FenceLiftedAtStop, BindAfterHold];
+    for_each_seed(18, &goals, dice, |run| {
+        for _ in 0..6 {
+            for _ in 0..3 {
+                run.churn();
+            }
+            run.change_leader();
+            run.check_rest();
+            run.cluster.run_for(SignedDuration::from_secs(run.dice.pick(&[0, 20, 70])));
         }
-        run.cluster.store.stall_volumes(false);
-        run.cluster.pause_writes(false);
-        run.catch_up();
-        run.cluster.run_for(CALM);
-        run.cluster.check_rest();
     });
+}
+
+fn larger(seed: u64) -> Dice {
+    Dice::themed(seed, [Theme::Devices, Theme::Racks, Theme::Pools][seed as usize % 3])
+}
+
+fn play_on_a_bad_network(run: &mut Run) {
+    for _ in 0..400 {
+        run.make_a_move();
+    }
+    run.cluster.store.stall_volumes(false);
+    run.cluster.pause_writes(false);
+    run.catch_up();
+    run.cluster.run_for(CALM);
+    run.cluster.check_rest();
 }
 
 /// The cluster at the end of one seed's history on a perfect network.
 pub fn churn(seed: u64) -> Cluster {
-    let mut run = Run::new(seed);
+    let mut run = Run::new(seed, Dice::new(seed));
     play_on_a_perfect_network(&mut run);
     run.cluster
 }
@@ -57,32 +112,36 @@ fn play_on_a_perfect_network(run: &mut Run) {
     }
 }
 
-fn for_each_seed(play: fn(&mut Run)) {
-    let seeds = seeds(80);
-    let (mut evictions, mut failed) = (0, Vec::new());
+/// Fails if a seed breaks an invariant, or if one of the `goals` is reached by no seed.
+fn for_each_seed(count: u64, goals: &[Situation], dice: fn(u64) -> Dice, play: fn(&mut Run)) {
+    let seeds = seeds(count);
+    let (mut reached, mut failed) = (BTreeSet::new(), Vec::new());
     for seed in seeds.clone() {
         let outcome = catch_unwind(|| {
-            let mut run = Run::new(seed);
+            let mut run = Run::new(seed, dice(seed));
             play(&mut run);
             run.cluster.check_fixed_point();
             run.note("end");
-            run.cluster
-                .log
-                .iter()
-                .filter(|(_, e)| matches!(e, Entry::Engine(EngineEvent::Evicted { .. })))
-                .count()
+            &run.reached | &situations::in_log(&run.cluster, &run.pods)
         });
-        evictions += outcome.inspect_err(|_| failed.push(seed)).unwrap_or(0);
+        match outcome {
+            Ok(situations) => reached.extend(situations),
+            Err(_) => failed.push(seed),
+        }
     }
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
-    assert!(evictions > 0 || seeds.count() < 10, "the random clusters never lead to a preemption");
+    let missed: Vec<_> = goals.iter().filter(|goal| !reached.contains(*goal)).collect();
+    assert!(missed.is_empty() || seeds.count() < count as usize, "no seed reaches {missed:?}");
 }
 
 struct Run {
     seed: u64,
     dice: Dice,
     cluster: Cluster,
-    created: usize,
+    /// Each pod as it was created, by UID.
+    pods: HashMap<String, Value>,
+    /// The situations that the log does not show.
+    reached: BTreeSet<Situation>,
     /// Writes on their way to the API server. One without an ID was answered as unknown already.
     requests: Vec<(Option<WriteId>, Write)>,
     replies: Vec<(WriteId, Write, Outcome)>,
@@ -92,12 +151,34 @@ struct Run {
 }
 
 impl Run {
-    fn new(seed: u64) -> Self {
-        let mut dice = Dice::new(seed);
+    fn new(seed: u64, mut dice: Dice) -> Self {
         let cluster = Cluster::audited(dice.config(), at(0));
-        let (requests, replies, trace) = Default::default();
-        let mut run =
-            Self { seed, dice, cluster, created: 0, requests, replies, caught_up: at(0), trace, traced: 0 };
+        let (pods, reached, requests, replies, trace) = Default::default();
+        let mut run = Self {
+            seed,
+            dice,
+            cluster,
+            pods,
+            reached,
+            requests,
+            replies,
+            caught_up: at(0),
+            trace,
+            traced: 0,
+        };
+        if run.dice.is_large() {
+            for object in run.dice.large_cluster() {
+                if raw::kind(&object) == "Pod" {
+                    run.pods.insert(raw::uid(&object).to_owned(), object.clone());
+                }
+                run.apply(object);
+            }
+            for _ in 0..10 {
+                run.create(Dice::pod);
+                run.cluster.settle();
+            }
+            return run;
+        }
         for name in &["a", "b", "c"][..=run.dice.below(3)] {
             let node = run.dice.node(name);
             run.apply(node);
@@ -118,7 +199,7 @@ impl Run {
     /// Adds to the trace, and fails with it once an invariant is broken.
     fn note(&mut self, line: impl AsRef<str>) {
         let entries = self.cluster.log[self.traced..].iter().filter_map(|(time, entry)| match entry {
-            Entry::Engine(note) => Some(format!("{time}   {note:?}")),
+            Entry::Engine(event) => Some(format!("{time}   {event:?}")),
             _ => None,
         });
         self.trace.extend(entries);
@@ -138,6 +219,16 @@ impl Run {
             self.cluster.run_for(CALM);
         }
         self.cluster.check_rest();
+        if self.waits_beside_empty_node() {
+            self.reached.insert(WaitBesideEmptyNode);
+        }
+    }
+
+    fn waits_beside_empty_node(&self) -> bool {
+        let pods = || self.cluster.store.list("Pod");
+        let is_empty = |node: &Value| pods().all(|pod| raw::node_name(pod) != Some(raw::name(node)));
+        self.cluster.store.list("Node").any(|node| raw::labels(node)["pool"] == "theirs" && is_empty(node))
+            && pods().any(|pod| raw::is_pending(pod) && pod["spec"]["schedulerName"] == "berth")
     }
 
     fn apply(&mut self, object: Value) {
@@ -150,13 +241,15 @@ impl Run {
         let (gang, is_uniform) = (self.dice.gang(), self.dice.one_in(2));
         let template = make(&mut self.dice, "p");
         for _ in 0..gang.map_or(1, |(_, _, min)| min - 1 + self.dice.below(3)) {
-            self.created += 1;
+            let number = self.pods.len() + 1;
             let mut pod = if is_uniform { template.clone() } else { make(&mut self.dice, "p") };
             if let Some((name, priority, min)) = gang {
-                pod = pod.member(name, min).priority(priority);
+                pod = self.dice.adapt_member(pod, name).member(name, min).priority(priority);
             }
-            let name = format!("p{}", self.created % 16);
-            self.apply(pod.with("metadata.name", name).with("metadata.uid", format!("u{}", self.created)));
+            let name = format!("p{}", number % if self.dice.is_large() { 40 } else { 16 });
+            let pod = pod.with("metadata.name", name).with("metadata.uid", format!("u{number}"));
+            self.pods.insert(raw::uid(&pod).to_owned(), pod.clone());
+            self.apply(pod);
         }
     }
 
@@ -232,8 +325,8 @@ impl Run {
         }
     }
 
-    /// One small move by any of the parties.
-    fn stumble(&mut self) {
+    /// One small step by the engine, the network, the API server or a user.
+    fn make_a_move(&mut self) {
         match self.dice.below(107) {
             0..8 => self.churn(),
             8..34 => {
@@ -274,6 +367,75 @@ impl Run {
                 self.replies.clear();
                 self.cluster.restart();
             }
+        }
+    }
+
+    /// The leader stops in the middle of its work, cleanly or not, and a new one starts with a hold.
+    fn change_leader(&mut self) {
+        for _ in 0..self.dice.below(30) {
+            match self.dice.below(4) {
+                0 => self.cluster.deliver_all(),
+                1 => _ = self.cluster.step(),
+                2 => self.requests.extend(self.cluster.send().map(|(id, write)| (Some(id), write))),
+                _ => self.serve_at_once(),
+            }
+        }
+        if self.dice.one_in(2) {
+            self.stop();
+        }
+        self.note("a new leader holds");
+        self.cluster.restart();
+        self.cluster.enter(Phase::Holding);
+        self.cluster.settle();
+        for (_, write) in std::mem::take(&mut self.requests) {
+            self.note(format!("the old leader's write lands: {write:?}"));
+            let outcome = self.cluster.land(&write);
+            if outcome == Outcome::Done && matches!(write, Write::Bind { .. } | Write::Evict(_)) {
+                self.reached.insert(WriteAfterHandover);
+            }
+            self.cluster.settle();
+        }
+        for _ in 0..self.dice.below(3) {
+            self.churn();
+            self.cluster.run_for(SignedDuration::from_secs(self.dice.pick(&[0, 2, 10])));
+        }
+        self.note("release");
+        let before = self.cluster.log.len();
+        self.cluster.enter(Phase::Leading);
+        self.cluster.settle();
+        let mut entries = self.cluster.log[before..].iter();
+        if entries.any(|(_, entry)| matches!(entry, Entry::Engine(EngineEvent::Bound { .. }))) {
+            self.reached.insert(BindAfterHold);
+        }
+    }
+
+    /// Stops the engine as SIGTERM does: its writes in flight end, and it leaves no fence behind.
+    fn stop(&mut self) {
+        self.note("stop");
+        self.cluster.enter(Phase::Stopping);
+        while !self.requests.is_empty() {
+            self.reached.insert(StopWithWritesInFlight);
+            self.serve_at_once();
+        }
+        self.cluster.settle();
+        if self.has_fence() {
+            self.reached.insert(FenceLiftedAtStop);
+        }
+        self.cluster.drive(|engine, now| engine.lift_fences(now));
+        self.cluster.settle();
+        assert!(!self.has_fence(), "BERTH_SEED={}: a fence outlives its leader", self.seed);
+    }
+
+    fn has_fence(&self) -> bool {
+        let mut taints = self.cluster.store.list("Node").flat_map(|node| raw::items(&node["spec"]["taints"]));
+        taints.any(|taint| taint["key"] == FENCE_TAINT)
+    }
+
+    fn serve_at_once(&mut self) {
+        if let Some((Some(id), write)) = self.requests.pop() {
+            let outcome = self.cluster.land(&write);
+            self.note(format!("landed {outcome:?} {write:?}"));
+            self.cluster.answer(id, &write, outcome);
         }
     }
 

@@ -30,6 +30,15 @@ const MAX_CALLS: usize = 20_000;
 /// The longest that a pod may stay assumed because its room is contested.
 const LONGEST_CONTEST: SignedDuration = SignedDuration::from_secs(61);
 
+/// Where the engine is in its term as leader.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    /// Its predecessor's last writes may still land.
+    Holding,
+    Leading,
+    Stopping,
+}
+
 /// A cluster with an [`Auditor`]. The checker is too slow for thousands of pods.
 pub trait Audited {
     fn audited(config: Config, now: Timestamp) -> Self;
@@ -40,6 +49,9 @@ pub trait Audited {
     fn violation(&mut self) -> Option<Violation> {
         self.auditor().violation.clone()
     }
+
+    /// Tells both the engine and the auditor of a new phase.
+    fn enter(&mut self, phase: Phase);
 
     /// Checks the pods that still wait. The cluster must be settled, with no back-off running.
     fn check_rest(&mut self);
@@ -60,6 +72,15 @@ impl Audited for Cluster {
         (self.observer.as_deref_mut().unwrap() as &mut dyn Any).downcast_mut().unwrap()
     }
 
+    fn enter(&mut self, phase: Phase) {
+        self.auditor().phase = phase;
+        self.drive(|engine, now| match phase {
+            Phase::Holding => engine.hold(),
+            Phase::Leading => engine.release(now),
+            Phase::Stopping => engine.stop(),
+        });
+    }
+
     fn check_rest(&mut self) {
         let auditor = self.auditor();
         auditor.record(auditor.check_waits().and(auditor.check_fences()));
@@ -74,6 +95,7 @@ impl Audited for Cluster {
 }
 
 pub struct Auditor {
+    pub phase: Phase,
     violation: Option<Violation>,
     /// Nothing may be decided, because nothing has changed.
     frozen: bool,
@@ -106,6 +128,7 @@ impl Observer for Auditor {
             Observation::Landed(_) => {}
             Observation::Answered(write, outcome) => self.answered(write, outcome),
             Observation::Restarted => {
+                self.phase = Phase::Leading;
                 self.fences.restart(now);
                 self.limits = Limits::default();
                 self.state.binds_in_flight.clear();
@@ -140,6 +163,7 @@ impl Auditor {
             assumed_at,
             last_foreign,
             last_plan,
+            phase: Phase::Leading,
             now,
             calls,
         }
@@ -202,6 +226,7 @@ impl Auditor {
         let Intentions { assumed, nominated, reserved } = &self.state.after;
         let claimed = assumed.iter().chain(nominated).chain(reserved);
         self.fences.claimed(claimed.map(|(_, node)| node.to_string()).collect(), self.now);
+        self.check_phase(events, writes)?;
         for event in events {
             self.limits.observe(event, self.now);
             if let EngineEvent::Preempting { nominees, victims } = event {
@@ -214,11 +239,34 @@ impl Auditor {
             match write {
                 Write::Bind { pod, node } => binds.push((pod.clone(), node.clone())),
                 Write::Evict(eviction) => evictions.push(&**eviction),
+                Write::DeviceClaim(write) => {
+                    self.state
+                        .claim_writes
+                        .insert(write.claim.to_string(), (write.resource_version.clone(), self.now));
+                }
                 _ => {}
             }
         }
         self.check_binds(snapshot, &binds)?;
         self.check_evictions(snapshot, &evictions)
+    }
+
+    fn check_phase(&self, events: &[EngineEvent], writes: &[&Write]) -> CheckResult {
+        let is_forbidden = |write: &Write| match self.phase {
+            Phase::Holding => !matches!(write, Write::Status { .. } | Write::Fence { .. }),
+            Phase::Leading => false,
+            Phase::Stopping => !matches!(write, Write::Bind { .. } | Write::Fence { up: false, .. }),
+        };
+        let has_decided = || {
+            events.iter().any(|event| matches!(event, EngineEvent::Preempting { .. }))
+                || self.state.after.assumed.iter().any(|pod| !self.state.before.assumed.contains(pod))
+        };
+        let detail = match writes.iter().find(|write| is_forbidden(write)) {
+            Some(write) => format!("sends {write:?} while {:?}", self.phase),
+            None if self.phase == Phase::Stopping && has_decided() => "decides while Stopping".into(),
+            None => return Ok(()),
+        };
+        Err(Violation { invariant: Invariant::Handover, pod: "the engine".into(), detail })
     }
 
     fn check_plan(

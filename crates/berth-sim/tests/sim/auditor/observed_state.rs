@@ -22,6 +22,9 @@ use berth_sim::cluster::{WatchEvent, set_fence, timestamp};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+/// No API server applies a write later than this.
+const LONGEST_DOUBT: SignedDuration = SignedDuration::from_secs(90);
+
 /// The name of a node, by the UID of a pod.
 type NodeByPod = HashMap<String, String>;
 
@@ -68,6 +71,8 @@ pub struct ObservedState {
     pub evictions: HashMap<String, Timestamp>,
     /// The UIDs of the pods that an event or a write has named as victims.
     pub victims: HashSet<String>,
+    /// By a ResourceClaim's key, the version that its latest write was meant for, and when that was sent.
+    pub claim_writes: HashMap<String, (Name, Timestamp)>,
     /// The intentions before and after the engine was last called.
     pub before: Intentions,
     pub after: Intentions,
@@ -88,6 +93,7 @@ impl ObservedState {
             binds_landed,
             evictions,
             victims,
+            claim_writes: HashMap::new(),
             before,
             after,
         }
@@ -133,13 +139,20 @@ impl ObservedState {
                 raw::set_entry(Arc::make_mut(pod), "metadata.annotations", RESERVED, node);
             }
         }
-        World {
-            nodes,
-            pods,
-            objects: self.objects.values().cloned().collect(),
-            now,
-            policy: Policy::default(),
+        let mut objects: Vec<_> = self.objects.values().cloned().collect();
+        if self.has_unseen_claim_write(now) {
+            // Nobody can tell which devices are free. Without the classes, the checker leaves allocation open.
+            objects.retain(|object| raw::kind(object) != "DeviceClass");
         }
+        World { nodes, pods, objects, now, policy: Policy::default() }
+    }
+
+    fn has_unseen_claim_write(&self, now: Timestamp) -> bool {
+        self.claim_writes.iter().any(|(key, (version, sent))| {
+            let claim = self.objects.get(&("ResourceClaim".to_owned(), key.clone()));
+            now < *sent + LONGEST_DOUBT
+                && claim.is_some_and(|claim| claim["metadata"]["resourceVersion"] == version.as_str())
+        })
     }
 
     /// The cluster as it was before the decision about these pods and victims, under the pods' own profile.
@@ -157,7 +170,9 @@ impl ObservedState {
             let uid = raw::uid(pod).to_owned();
             let is_among = |pods: &[&PodRef]| pods.iter().any(|other| other.uid == uid);
             if is_among(decided) {
-                nominate(pod, if decided.len() == 1 { node_of(&self.before.nominated, &uid) } else { None });
+                // Pods that are bound together have given up their nominations to each other.
+                let keeps_nomination = decided.len() == 1 || !victims.is_empty();
+                nominate(pod, if keeps_nomination { node_of(&self.before.nominated, &uid) } else { None });
                 continue;
             }
             self.add_node(pod, &uid, is_among(victims));

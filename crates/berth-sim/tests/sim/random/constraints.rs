@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Dice;
+use super::{Dice, Theme};
 use crate::{build::*, relations::*, storage::*};
 
 impl Dice {
@@ -66,6 +66,10 @@ impl Dice {
 
     /// Any object other than a node, a pod or a budget.
     pub fn surrounding(&mut self) -> Value {
+        if self.1 == Theme::Devices {
+            let node = self.node_name();
+            return self.slice(node);
+        }
         let (size, zone) = (self.pick(&["1Gi", "5Gi"]), self.pick(&["x", "y"]));
         let (claim_name, volume_name) = (self.claim_name(), self.pick(&["v1", "v2", "v3", "v4"]));
         // No two volumes are equally good, or the checker would have to guess which a claim gets.

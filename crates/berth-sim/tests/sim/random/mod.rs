@@ -2,22 +2,28 @@
 
 use std::{ops::Range, time::Duration};
 
-use berth_core::Config;
+use berth_core::{Config, Profile};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::{build::*, relations::*};
 
 mod constraints;
+mod large;
+pub mod situations;
 
 /// What a seed's pods ask for. With everything at once, few of them could ever run.
 #[derive(Clone, Copy, PartialEq)]
-enum Theme {
+pub enum Theme {
     Nodes,
     Relations,
     Volumes,
     Everything,
     Gangs,
+    /// The remaining themes have more nodes, and are in `large.rs`.
+    Devices,
+    Racks,
+    Pools,
 }
 
 /// `BERTH_SEEDS=N` tries more seeds, and `BERTH_SEED=N` only that one.
@@ -31,7 +37,11 @@ pub struct Dice(SmallRng, Theme);
 impl Dice {
     pub fn new(seed: u64) -> Self {
         let themes = [Theme::Nodes, Theme::Relations, Theme::Volumes, Theme::Everything, Theme::Gangs];
-        Self(SmallRng::seed_from_u64(seed), themes[seed as usize % themes.len()])
+        Self::themed(seed, themes[seed as usize % themes.len()])
+    }
+
+    pub fn themed(seed: u64, theme: Theme) -> Self {
+        Self(SmallRng::seed_from_u64(seed), theme)
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
@@ -47,12 +57,21 @@ impl Dice {
     }
 
     pub fn config(&mut self) -> Config {
-        let (mut config, seconds) = (Config::default(), Duration::from_secs);
-        let profile = &mut config.profiles[0];
+        let mut config = Config::default();
+        self.tune(&mut config.profiles[0]);
+        if self.1 == Theme::Pools {
+            self.add_pool_and_profile(&mut config);
+        }
+        config
+    }
+
+    fn tune(&mut self, profile: &mut Profile) {
+        let seconds = Duration::from_secs;
         profile.fillers_below = self.pick(&[0, 0, -10, 10]);
         profile.reserve_after = self.pick(&[None, Some(30), Some(600)]).map(seconds);
         profile.gang_timeout = self.pick(&[None, Some(30), Some(300)]).map(seconds);
-        profile.request_rules = self.one_in(5).then(Default::default);
+        // The request rules ask for memory, which the nodes of the large themes do not have.
+        profile.request_rules = (self.one_in(5) && !self.is_large()).then(Default::default);
         let settings = &mut profile.preemption;
         settings.enabled = !self.one_in(10);
         settings.strict_budgets = self.one_in(3);
@@ -63,21 +82,23 @@ impl Dice {
         settings.max_evictions_per_minute = self.one_in(6).then_some(2);
         settings.max_remote_victims = self.pick(&[0, 1, 3, 3]);
         settings.fence_timeout = self.pick(&[None, Some(20), Some(120), Some(120)]).map(seconds);
-        config
     }
 
     /// A gang's name, priority and minimum, if the next pods are to be members of one.
     pub fn gang(&mut self) -> Option<(&'static str, i32, usize)> {
-        let odds = if self.1 == Theme::Gangs { 2 } else { 6 };
+        let odds = if matches!(self.1, Theme::Gangs | Theme::Racks) { 2 } else { 6 };
         let gang = self.pick(&[("low", 0, 2), ("wide", 0, 3), ("middle", 10, 2), ("high", 100, 2)]);
         self.one_in(odds).then_some(gang)
     }
 
     pub fn node_name(&mut self) -> &'static str {
-        self.pick(&["a", "b", "c", "d"])
+        self.pick(self.node_names())
     }
 
     pub fn node(&mut self, name: &str) -> Value {
+        if self.is_large() {
+            return self.large_node(name);
+        }
         let size =
             self.pick(&["cpu=4 memory=8Gi", "cpu=8 memory=8Gi gpu=4", "cpu=3500m memory=16G gpu=2 pods=3"]);
         let labels =
@@ -115,6 +136,9 @@ impl Dice {
     }
 
     pub fn pod(&mut self, name: &str) -> Value {
+        if self.is_large() {
+            return self.large_pod(name);
+        }
         let pod = pod(name, self.requests())
             .priority(self.pick(&[-5, 0, 0, 10, 10, 100]))
             .grace(self.pick(&[0, 5, 30, 30, 120]))
@@ -123,7 +147,7 @@ impl Dice {
         let pod = self.add_overheads(pod);
         let pod = match self.1 {
             Theme::Nodes => self.add_constraint(pod),
-            Theme::Gangs => pod,
+            Theme::Gangs | Theme::Devices | Theme::Racks | Theme::Pools => pod,
             Theme::Relations => self.add_relation(pod),
             Theme::Volumes => self.add_volume(pod.with("metadata.namespace", "default")),
             Theme::Everything => [Self::add_constraint, Self::add_relation, Self::add_volume]
@@ -144,7 +168,8 @@ impl Dice {
     /// A pod that someone else has put on a node, whether or not it fits there.
     pub fn resident(&mut self, name: &str) -> Value {
         let pod = self.pod(name).on(self.node_name()).with("spec.schedulingGates", json!([]));
-        let pod = pod.with("spec.schedulerName", self.pick(&["berth", "default-scheduler"]));
+        let mut pod = pod.with("spec.schedulerName", self.pick(&["berth", "default-scheduler"]));
+        berth_objects::raw::unset(&mut pod, "spec.resourceClaims");
         match self.below(10) {
             0 => pod.mirror(),
             1 => pod.daemon(),
