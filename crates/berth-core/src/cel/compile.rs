@@ -18,7 +18,7 @@ pub const METER: &str = "@meter";
 /// The API server's limit.
 const MAX_LENGTH: usize = 10 * 1024;
 const MAX_DEPTH: usize = 32;
-/// The parser recurses once for each link of a chain like `1+1+1`. Little of this is ever touched.
+/// The parser recurses once for each link of a chain like `1+1+1`. Only the pages that it touches take memory.
 const STACK: usize = 256 << 20;
 
 pub fn compile(source: &str) -> Result<IdedExpr, String> {
@@ -67,7 +67,7 @@ fn rewrite(node: &mut IdedExpr, depth: usize) -> Result<(), String> {
         Expr::Call(lookup) if lookup.func_name == operators::OPT_SELECT => {
             lookup.func_name = operators::OPT_INDEX.into()
         }
-        // Every turn of a loop costs something, even if it computes nothing.
+        // Every iteration of a loop costs something, even if it computes nothing.
         Expr::Comprehension(each) => each.loop_cond = call(METER, None, take(&mut each.loop_cond)),
         _ => {}
     }
@@ -119,22 +119,19 @@ fn expand_bind(node: &mut IdedExpr) {
 
 /// `device.attributes[...]` or `device.capacity[...]`
 fn is_domain_lookup(call: &CallExpr) -> bool {
-    let map = call.args.first().filter(|_| call.func_name == operators::INDEX).map(|map| &map.expr);
-    matches!(map, Some(Expr::Select(select)) if is_named(&select.operand, "device") && select.field != "driver")
+    let Some(IdedExpr { expr: Expr::Select(map), .. }) = call.args.first() else { return false };
+    call.func_name == operators::INDEX && is_named(&map.operand, "device") && map.field != "driver"
 }
 
 fn is_named(node: &IdedExpr, wanted: &str) -> bool {
     matches!(&node.expr, Expr::Ident(name) if name == wanted)
 }
 
-fn call(function: &str, target: Option<IdedExpr>, argument: IdedExpr) -> IdedExpr {
-    bare(Expr::Call(CallExpr {
-        func_name: function.into(),
-        target: target.map(Box::new),
-        args: vec![argument],
-    }))
+pub fn call(function: &str, target: Option<IdedExpr>, argument: IdedExpr) -> IdedExpr {
+    let target = target.map(Box::new);
+    bare(Expr::Call(CallExpr { func_name: function.into(), target, args: vec![argument] }))
 }
 
-fn bare(expr: Expr) -> IdedExpr {
+pub fn bare(expr: Expr) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }

@@ -1,4 +1,4 @@
-//! CEL selectors of devices, as KEP-4381 defines them.
+//! CEL selectors of devices, as KEP-4381 defines them and `k8s.io/dynamic-resource-allocation/cel` evaluates them.
 
 mod compile;
 mod selector;

@@ -1,4 +1,4 @@
-//! Evaluates device selectors. Each is compiled once, and judges each device once.
+//! Evaluates device selectors. Each is compiled once, and evaluated once for each device.
 
 use std::{
     cell::{Cell, RefCell},
@@ -13,19 +13,19 @@ use kube_cel::{
     KubeCelExt,
     cel::{
         Context, ExecutionError, IdedExpr, Value,
-        common::ast::{CallExpr, Expr, LiteralValue},
+        common::ast::{Expr, LiteralValue},
         objects::OptionalValue,
     },
 };
 use rustc_hash::FxHashMap;
 
-use super::compile::{METER, compile, contain};
+use super::compile::{METER, bare, call, compile, contain};
 use crate::model::{
     Name,
     devices::{Attribute, Device},
 };
 
-/// The sizes of all the values that one evaluation may compute, and of the largest.
+/// The cost limit: the total size of the values that one evaluation may compute.
 const FUEL: usize = 50_000;
 const MAX_VALUE_SIZE: usize = 4096;
 const TOO_COSTLY: &str = "the expression exceeds the cost limit";
@@ -33,7 +33,7 @@ const TOO_COSTLY: &str = "the expression exceeds the cost limit";
 const STACK: usize = 16 << 20;
 
 const MAX_SELECTORS: usize = 1024;
-/// For each device.
+/// How many selectors' results each device caches.
 const MAX_VERDICTS: usize = 64;
 const MAX_ERROR_CHARS: usize = 200;
 
@@ -42,8 +42,8 @@ pub struct Selector {
     expression: IdedExpr,
 }
 
-/// What the selectors that were last used have said of one device, by their ids. A selector reads nothing
-/// but the device, and no id is used twice.
+/// The results of the latest selectors for one device, by selector id. They never go stale, because a
+/// selector reads only the device and no id is reused.
 #[derive(Default)]
 pub struct Verdicts(RefCell<Vec<(u64, Result<bool, Name>)>>);
 
@@ -52,7 +52,7 @@ pub struct Interpreter {
     fuel: Arc<AtomicUsize>,
     selectors: RefCell<FxHashMap<Name, Result<Arc<Selector>, Name>>>,
     next_id: Cell<u64>,
-    /// The selector that ran out of fuel last. It is not given the time of every other device too.
+    /// The last selector to exceed the cost limit. It fails at once on other devices, so that it cannot stall berth.
     runaway: Cell<Option<u64>>,
 }
 
@@ -134,18 +134,16 @@ impl Interpreter {
             Attribute::Int(number) => Ok(Value::Int(*number)),
             Attribute::Bool(truth) => Ok(Value::Bool(*truth)),
             Attribute::String(text) => Ok(text.as_str().into()),
-            Attribute::Version(text) => self.call("semver", text),
+            Attribute::Version(text) => self.construct("semver", text),
         })?;
-        let capacity = by_domain(&device.capacity, |text| self.call("quantity", text))?;
+        let capacity = by_domain(&device.capacity, |text| self.construct("quantity", text))?;
         Ok(HashMap::from([("driver", driver.into()), ("attributes", attributes), ("capacity", capacity)])
             .into())
     }
 
     /// The types of quantities and versions are private, and only their CEL functions can make one.
-    fn call(&self, function: &str, text: &str) -> Result<Value, ExecutionError> {
-        let argument = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::String(text.into())) };
-        let call = CallExpr { func_name: function.into(), target: None, args: vec![argument] };
-        self.functions.resolve(&IdedExpr { id: 0, expr: Expr::Call(call) })
+    fn construct(&self, function: &str, text: &str) -> Result<Value, ExecutionError> {
+        self.functions.resolve(&call(function, None, bare(Expr::Literal(LiteralValue::String(text.into())))))
     }
 }
 

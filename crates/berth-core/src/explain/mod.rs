@@ -1,7 +1,7 @@
 //! Why one pod waits, or where it would go, worked out by the code that decides.
 //!
-//! The verdict is that of a rehearsed attempt, obstacles are the filters' own refusals, and a suggestion
-//! is a change on which the attempt has been rehearsed again. No other pod is scheduled first.
+//! The verdict comes from a dry run of one scheduling attempt, obstacles are the filters' own refusals, and
+//! a suggestion is a change with which the dry run succeeds. No other pod is scheduled first.
 
 mod ranking;
 mod remedy;
@@ -11,8 +11,8 @@ mod survey;
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use self::survey::Misses;
 pub use self::{remedy::Remedy, report::*};
-use self::{suggest::SuggestionSearch, survey::Misses};
 pub use crate::plugins::filter::{Cause, Term};
 use crate::{
     Config, Engine, Time,
@@ -23,8 +23,8 @@ use crate::{
     snapshot::{PodId, Snapshot},
 };
 
-/// Takes an engine that has been shown a cluster and has not been stepped. `None` if it has no such pod, as it
-/// has none that has finished.
+/// The engine must have loaded a cluster and not yet been stepped. Returns `None` if the pod is unknown or
+/// has finished.
 pub fn explain(engine: Engine, key: &Key, now: Time) -> Option<Explanation> {
     let (config, mut snapshot, scheduler) = engine.into_parts();
     let id = snapshot.pod_id(key)?;
@@ -47,7 +47,7 @@ pub fn explain(engine: Engine, key: &Key, now: Time) -> Option<Explanation> {
     Some(explanation)
 }
 
-/// The pending pod in question.
+/// The pending pod that is being explained.
 struct Subject {
     config: Arc<Config>,
     scheduler: Scheduler,
@@ -64,7 +64,12 @@ impl Subject {
         let (mut job, mut decision) = self.dry_run(snapshot);
         // The scheduler deallocates such claims at once, and decides again.
         if let Decision::Deallocate(claims, _) = decision {
-            claims.iter().for_each(|(_, key)| deallocate(key, snapshot));
+            for (_, key) in &claims {
+                let claim = snapshot.devices.claims.get(key).cloned();
+                let deallocated =
+                    |claim| ResourceClaim { allocation: None, reserved_for: Vec::new(), ..claim };
+                snapshot.set_resource_claim(key, claim.map(deallocated));
+            }
             (job, decision) = self.dry_run(snapshot);
         }
         explanation.verdict = self.verdict(&job, &decision, snapshot);
@@ -74,18 +79,16 @@ impl Subject {
         }
         let misses = self.survey(&job, explanation, snapshot);
         if let Verdict::Unschedulable = explanation.verdict {
-            let barred = self.bar(&job, snapshot);
-            let smaller_gang = explanation.gang.as_ref().and_then(|gang| smaller_minimum(gang, &job));
             explanation.suggestions =
-                SuggestionSearch::new(&mut self, &job, snapshot).run(&misses, smaller_gang);
+                suggest::search(&mut self, &job, &misses, explanation.gang.as_ref(), snapshot);
             if let Decision::Wait(_, diagnosis) = decision {
-                let message = diagnosis.no_preemption;
+                let (barred, message) = (self.bar(&job, snapshot), diagnosis.no_preemption);
                 explanation.preemption = Some(NoPreemption { barred, nodes: misses.relief, message });
             }
         }
     }
 
-    /// Decides the pod's job as a scheduler would that has just started.
+    /// Decides the pod's job as a newly started scheduler would, with nothing cached.
     fn dry_run(&mut self, snapshot: &mut Snapshot) -> (Job, Decision) {
         let history = History { room_due: self.now, ..History::default() };
         let task = |id| Task { id, before: snapshot.pod(id).place, planned: Vec::new(), history };
@@ -100,7 +103,7 @@ impl Subject {
         pod.node_name.is_none() && !pod.gated && !self.config.is_foreign(pod)
     }
 
-    /// Fills in what is seen node by node: how far the gang gets, the obstacles, and the ranking.
+    /// Checks every node, and fills in how many gang members fit, the obstacles, and the ranking.
     fn survey(&mut self, job: &Job, explanation: &mut Explanation, snapshot: &mut Snapshot) -> Misses {
         let (key, policy) = (self.pod(snapshot).key.clone(), job.policy(&self.profile, self.now));
         self.scheduler.inspect(self.id, job, policy, snapshot, |task| {
@@ -123,7 +126,7 @@ impl Subject {
         &snapshot.pod(self.id).pod
     }
 
-    /// Removes its gang's gates too, since gates are lifted from a whole job at once.
+    /// Ungates the pod's whole gang, because controllers ungate all the pods of a job together.
     fn remove_gates(&self, snapshot: &mut Snapshot) {
         let gang = self.pod(snapshot).gang_key();
         let members: Vec<_> = gang.iter().flat_map(|gang| snapshot.gang_members(gang)).collect();
@@ -145,7 +148,7 @@ impl Subject {
         }
     }
 
-    /// `None` if the pod gets no node, even though its gang may start without it.
+    /// Where the decision puts the pod. `None` if it gets no node, even if its gang starts without it.
     fn landing(&self, decision: &Decision, snapshot: &Snapshot) -> Option<Landing> {
         let (plan, awaited) = match decision {
             Decision::Bind(plan) => (plan, BTreeSet::new()),
@@ -176,35 +179,22 @@ impl Subject {
     }
 
     fn bar(&self, job: &Job, snapshot: &Snapshot) -> Option<Bar> {
-        [
-            (!self.profile.preemption.enabled, Bar::Disabled),
-            (self.pod(snapshot).shape.never_preempts, Bar::Policy),
-            (job.policy(&self.profile, self.now).is_filler(), Bar::Filler),
-        ]
-        .into_iter()
-        .find_map(|(applies, bar)| applies.then_some(bar))
+        if !self.profile.preemption.enabled {
+            Some(Bar::Disabled)
+        } else if self.pod(snapshot).shape.never_preempts {
+            Some(Bar::Policy)
+        } else {
+            job.policy(&self.profile, self.now).is_filler().then_some(Bar::Filler)
+        }
     }
 }
 
-fn deallocate(key: &Key, snapshot: &mut Snapshot) {
-    let claim = snapshot.devices.claims.get(key).cloned();
-    snapshot.set_resource_claim(
-        key,
-        claim.map(|claim| ResourceClaim { allocation: None, reserved_for: Vec::new(), ..claim }),
-    );
-}
-
-/// A minimum that the gang could meet, if some of its members fit and too few.
-fn smaller_minimum(gang: &Gang, job: &Job) -> Option<usize> {
-    gang.fitting.filter(|fitting| (1..job.needed).contains(fitting)).map(|fitting| gang.started + fitting)
-}
-
-/// Why no node could do for the pod, if so.
+/// The reason, if a filter refuses the pod before looking at any node.
 fn refusal(pod: &Pod, snapshot: &Snapshot) -> Option<String> {
     PreparedFilters::new(pod, snapshot).err().map(|refusal| refusal.reasons(&pod.shape).join(", "))
 }
 
-/// The terminating pods on a seat's node, or in its way from another.
+/// The terminating pods on the assigned node, and those that block the assignment from other nodes.
 fn leaving(assignment: &Assignment, snapshot: &Snapshot) -> Vec<PodId> {
     let filters = PreparedFilters::lenient(&snapshot.pod(assignment.pod).pod, snapshot);
     let view = filters.view(snapshot.node(assignment.node));

@@ -1,4 +1,4 @@
-//! The best nodes for a pod that fits, with what each plugin makes of them.
+//! The best nodes for a pod that fits, with each plugin's scores.
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,7 @@ use crate::{config::Placement, model::Name, plugins::score::ScoreInput, schedule
 
 const MAX_RANKED: usize = 5;
 
-/// `chosen` comes first even without the best score, as a node does that the pod is nominated to.
+/// `chosen` comes first even without the best score, which happens when the pod is nominated to it.
 pub fn rank(TaskView { filters, placer, .. }: TaskView, placement: Placement, chosen: &Name) -> Ranking {
     let (feasible, totals) = placer.totals(&filters);
     let plugins =

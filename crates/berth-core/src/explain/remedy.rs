@@ -1,4 +1,4 @@
-//! Changes to a pod or its cluster, and how to make them on a snapshot for a while.
+//! Changes to a pod or its cluster, which a dry run applies to the snapshot.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,55 +13,40 @@ use crate::{
     snapshot::{Place, PodId, Snapshot, Transaction},
 };
 
-/// A change to a pod is made to all the waiting members of its gang.
+/// A change to a pod is made to all the waiting members of its gang. `RelaxSpread` makes the constraint
+/// `ScheduleAnyway`. `AddNodes` copies a node's labels, permanent taints, allocatable and DaemonSet pods.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Remedy {
-    LowerRequest {
-        resource: Name,
-        from: Amount,
-        to: Amount,
-    },
+    LowerRequest { resource: Name, from: Amount, to: Amount },
     Tolerate(Taint),
     DropNodeSelector(Requirement),
     DropNodeAffinity(Requirement),
-    DropHostPort {
-        port: i32,
-        protocol: Name,
-    },
+    DropHostPort { port: i32, protocol: Name },
     DropPodAffinity(Term),
     DropPodAntiAffinity(Term),
-    /// Make the constraint `ScheduleAnyway`.
     RelaxSpread(Term),
-    RaisePriority {
-        to: i32,
-    },
+    RaisePriority { to: i32 },
     AllowPreemption,
-    LowerGangMinimum {
-        to: usize,
-    },
-    Uncordon {
-        node: Name,
-    },
-    /// With the labels, lasting taints, allocatable resources and DaemonSet pods of that node.
-    AddNodes {
-        like: Name,
-        count: usize,
-    },
+    LowerGangMinimum { to: usize },
+    Uncordon { node: Name },
+    AddNodes { like: Name, count: usize },
 }
 
-/// Whether a taint tells of a node's state, which is nothing to tolerate and which a new node lacks.
+/// Whether a taint reports a node's current state. A pod should not tolerate it, and a new node lacks it.
 pub fn is_transient(taint_key: &str) -> bool {
     let prefixes =
         ["node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", FENCE_TAINT];
     prefixes.iter().any(|prefix| taint_key.starts_with(prefix))
 }
 
-/// Makes the changes in a transaction, which will take them back.
-pub fn apply(remedies: &[Remedy], members: &[PodId], snapshot: &mut Transaction) {
-    for &id in members {
+/// Dropping the transaction undoes the changes.
+pub fn apply(remedies: &[Remedy], members: impl Iterator<Item = PodId>, snapshot: &mut Transaction) {
+    for id in members {
         let mut pod = snapshot.pod(id).pod.clone();
-        remedies.iter().for_each(|remedy| remedy.change_pod(&mut pod));
+        for remedy in remedies {
+            remedy.change_pod(&mut pod);
+        }
         snapshot.update_pod(id, pod);
     }
     for remedy in remedies {
@@ -83,9 +68,7 @@ fn uncordon(name: &Name, snapshot: &mut Snapshot) {
 fn add_node(like: &Name, nth: usize, snapshot: &mut Snapshot) {
     // No real node has a space in its name.
     let name = Name::from(format!("new node {nth}"));
-    let (Some(model), None) = (snapshot.node_named(like), snapshot.node_named(&name)) else {
-        return;
-    };
+    let (Some(model), None) = (snapshot.node_named(like), snapshot.node_named(&name)) else { return };
     let mut labels: BTreeMap<_, _> = model.node.labels.iter().cloned().collect();
     labels.insert(HOSTNAME.into(), name.clone());
     let mut node = Node {
@@ -150,7 +133,7 @@ fn lower(shape: &mut Shape, resource: &str, to: Amount) {
     }
 }
 
-/// A term that is left with nothing to ask suits every node, and so then does the whole affinity.
+/// An empty term would match no node, so a term that loses its last requirement removes the whole affinity.
 fn drop_from_affinity(shape: &mut Shape, wanted: &Requirement) {
     let mut suits_all = false;
     for term in shape.required_node_affinity.iter_mut().flat_map(|affinity| &mut affinity.terms).flatten() {
@@ -159,5 +142,7 @@ fn drop_from_affinity(shape: &mut Shape, wanted: &Requirement) {
         term.match_fields.retain(|own| own != wanted);
         suits_all |= asked && *term == Default::default();
     }
-    shape.required_node_affinity.take_if(|_| suits_all);
+    if suits_all {
+        shape.required_node_affinity = None;
+    }
 }

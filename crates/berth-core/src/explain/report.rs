@@ -16,12 +16,12 @@ pub struct Explanation {
     /// The profile whose settings were used.
     pub profile: Name,
     pub nominated_node: Option<Name>,
-    /// All the rest then tells what happens once its scheduling gates are removed.
+    /// If true, the other fields tell what happens once the pod's scheduling gates are removed.
     pub gated: bool,
     #[serde(flatten)]
     pub verdict: Verdict,
     pub gang: Option<Gang>,
-    /// In the cluster.
+    /// How many nodes the cluster has.
     pub nodes: usize,
     #[serde(flatten)]
     pub survey: Survey,
@@ -33,10 +33,8 @@ pub struct Explanation {
 #[derive(Debug, Default, Serialize)]
 #[serde(tag = "verdict", rename_all = "camelCase")]
 pub enum Verdict {
-    Bound {
-        node: Name,
-        terminating: bool,
-    },
+    /// The pod has a node already.
+    Bound { node: Name, terminating: bool },
     /// It would be bound at once.
     Fits(Landing),
     /// It would be bound once its victims have gone.
@@ -44,22 +42,20 @@ pub enum Verdict {
     /// It needs no victim beyond the pods that are leaving already.
     Waits(Landing),
     /// Its gang cannot be tried yet.
-    GangIncomplete {
-        reason: String,
-    },
-    /// No node could do, because of the pod itself or of something that it names.
-    Refused {
-        reason: String,
-    },
+    GangIncomplete { reason: String },
+    /// No node can fit, because of the pod's own spec or an object that it refers to.
+    Refused { reason: String },
+    /// It fits no node, and preemption does not help.
     #[default]
     Unschedulable,
 }
 
+/// Where a pod would run, and which pods must leave first.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Landing {
     pub node: Name,
-    /// For its whole gang, if it has one.
+    /// The victims of the pod, or of its whole gang.
     pub victims: Vec<OtherPod>,
     /// The terminating pods whose room it, or its gang, counts on.
     pub waits_for: Vec<OtherPod>,
@@ -72,7 +68,7 @@ pub struct OtherPod {
     pub node: Name,
     pub nominated: bool,
     pub terminating: bool,
-    /// How much it holds of a resource that is short.
+    /// Its request for the resource that the node is short of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holds: Option<Amount>,
 }
@@ -96,14 +92,14 @@ impl OtherPod {
 pub struct Gang {
     pub name: String,
     pub min_members: Option<usize>,
-    /// Running or succeeded.
+    /// Members that are running or have succeeded.
     pub started: usize,
     pub waiting: usize,
-    /// How many of those waiting fit in the room that is free. `None` if they are not decided together.
+    /// How many waiting members fit without preemption. `None` if they are not decided together.
     pub fitting: Option<usize>,
-    /// The member whose obstacles are shown, if this one has room and that one has not.
+    /// The member whose obstacles are shown, if the explained pod fits and that member does not.
     pub stuck_member: Option<String>,
-    /// Why no node could do for that member, if so.
+    /// The reason, if `stuck_member` is refused before any node is looked at.
     pub stuck_member_refused: Option<String>,
 }
 
@@ -121,7 +117,7 @@ pub struct Survey {
     pub groups: Vec<Group>,
     /// The nodes that are in none of those groups, with their commonest obstacles.
     pub other_nodes: Option<Group>,
-    /// One node each.
+    /// The nodes that are nearest to fitting, each as a group of one.
     pub nearest: Vec<Group>,
 }
 
@@ -138,13 +134,13 @@ pub struct Obstacle {
     pub cause: Cause,
     /// How many nodes of the group have it.
     pub nodes: usize,
-    /// The least and the most: of what is free, of what the nodes have, of rivals, or of skew.
+    /// The minimum and maximum over the nodes: of free or allocatable amounts, conflicting pods, or skew.
     pub range: Option<[Amount; 2]>,
     /// The values that the nodes have for the label or taint.
     pub found: Sample<Name>,
     /// Whether some of the nodes lack the label that the pod selects by.
     pub absent: bool,
-    /// Those in the way: of the nearest node first, and then the largest.
+    /// The pods in the way, ordered by node (nearest to fitting first), then by request (largest first).
     pub pods: Sample<OtherPod>,
 }
 
@@ -153,11 +149,11 @@ pub struct Obstacle {
 pub struct NoPreemption {
     pub barred: Option<Bar>,
     pub nodes: Relief,
-    /// In the engine's words.
+    /// The preemption part of the pod's `PodScheduled` message.
     pub message: Option<String>,
 }
 
-/// Why the pod evicts nobody, whatever the nodes are like.
+/// Why the pod evicts nobody, on any node.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Bar {
@@ -171,17 +167,17 @@ pub enum Bar {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Relief {
-    /// They have an obstacle that is not a pod.
+    /// An obstacle remains whatever is evicted.
     pub incurable: Sample<Name>,
     /// No pod in the way has a lower priority.
     pub no_victims: Sample<Name>,
-    /// Not even without all the pods of lower priority.
+    /// The pod would not fit even without all the pods of lower priority.
     pub not_enough: Sample<Name>,
-    /// It would fit without the pods of lower priority.
+    /// The pod would fit without the pods of lower priority.
     pub enough: Sample<Name>,
 }
 
-/// Changes that the engine has been run on, of which none could be left out.
+/// A minimal set of changes with which a dry run placed the pod.
 #[derive(Debug, Serialize)]
 pub struct Suggestion {
     pub changes: Vec<Remedy>,
@@ -193,7 +189,7 @@ pub struct Suggestion {
 pub struct Ranking {
     /// How many nodes the pod fits.
     pub feasible: usize,
-    /// The first is the one that it gets.
+    /// The first is the node that the engine picks.
     pub best: Vec<Ranked>,
 }
 
@@ -202,7 +198,7 @@ pub struct Ranking {
 pub struct Ranked {
     pub node: Name,
     pub total: i64,
-    /// GPU packing has ruled it out, whatever its total.
+    /// GPU packing has ruled the node out, whatever its total.
     pub passed_over: bool,
     pub scores: Vec<Score>,
 }

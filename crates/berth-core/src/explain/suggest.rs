@@ -1,11 +1,11 @@
 //! The smallest changes that would let a pod run.
 //!
-//! The nearest node of each group proposes changes, and a rehearsal on the changed cluster judges them.
+//! In each group of nodes, the one nearest to fitting yields candidate changes, and a dry run tests them.
 
 use std::{collections::BTreeSet, mem::discriminant};
 
 use super::{
-    Cause, Landing, Remedy, Subject, Suggestion,
+    Cause, Gang, Landing, Remedy, Subject, Suggestion,
     remedy::{self, is_transient},
     survey::{Miss, Misses},
 };
@@ -19,103 +19,99 @@ use crate::{
 
 const MAX_SUGGESTIONS: usize = 6;
 const MAX_CHANGES: usize = 3;
-/// How many groups propose changes.
+/// How many groups of nodes are searched.
 const MAX_TARGETS: usize = 12;
-/// A rehearsal judges each member on each node, so a large gang on a large cluster gets fewer.
-const MAX_JUDGEMENTS: usize = 8_000_000;
+/// A dry run checks each member on each node, so a large gang on a large cluster gets fewer dry runs.
+const MAX_NODE_CHECKS: usize = 8_000_000;
 const MAX_DRY_RUNS: usize = 200;
 const MIN_DRY_RUNS: usize = 24;
-/// Planning evictions costs far more than judging, so there the priorities to choose from are thinned out.
-const MAX_PLANNED_JUDGEMENTS: usize = 400_000;
+/// Planning evictions costs far more than filtering, so a large gang also gets fewer priorities to try.
+const MAX_PREEMPTION_CHECKS: usize = 400_000;
 /// Higher priorities are reserved for the system.
 const MAX_PRIORITY: i32 = 1_000_000_000;
 const MEBIBYTE: Amount = 1 << 20;
 
-pub struct SuggestionSearch<'a> {
+pub fn search(
+    subject: &mut Subject,
+    job: &Job,
+    misses: &Misses,
+    gang: Option<&Gang>,
+    snapshot: &mut Snapshot,
+) -> Vec<Suggestion> {
+    let node_checks = (job.ids().count() * snapshot.node_ids().len()).max(1);
+    let dry_runs_left = (MAX_NODE_CHECKS / node_checks).clamp(MIN_DRY_RUNS, MAX_DRY_RUNS);
+    let mut search = Search { subject, snapshot, job, dry_runs_left, tried: Vec::new(), found: Vec::new() };
+
+    if let Some(&Gang { fitting: Some(fitting), started, .. }) = gang
+        && (1..job.needed).contains(&fitting)
+    {
+        search.propose(vec![Remedy::LowerGangMinimum { to: started + fitting }]);
+    }
+    let targets = || misses.groups.iter().take(MAX_TARGETS).filter_map(|group| group.first());
+    for miss in targets() {
+        search.fit_around(miss, &[]);
+        search.add_nodes_like(miss);
+    }
+    // Evictions come last: their dry runs are the slowest, and they must not hide a similar change that needs none.
+    let priorities = search.higher_priorities(node_checks);
+    for miss in targets() {
+        search.evict_on(miss, &priorities);
+    }
+    search.found.sort_by_key(|Suggestion { changes, landing }| {
+        let adds_nodes = changes.iter().any(|change| matches!(change, Remedy::AddNodes { .. }));
+        (changes.len(), adds_nodes, !landing.victims.is_empty())
+    });
+    search.found.truncate(MAX_SUGGESTIONS);
+    search.found
+}
+
+struct Search<'a> {
     subject: &'a mut Subject,
     snapshot: &'a mut Snapshot,
-    members: Vec<PodId>,
-    rank: Rank,
-    /// Members times nodes: the work of one rehearsal.
-    judgements: usize,
+    job: &'a Job,
     dry_runs_left: usize,
-    /// What came of each rehearsal. The cluster is put back after each, so none need be repeated.
+    /// The result of each dry run. The snapshot is restored after each, so none needs repeating.
     tried: Vec<(Vec<Remedy>, Option<Landing>)>,
     found: Vec<Suggestion>,
 }
 
-impl<'a> SuggestionSearch<'a> {
-    pub fn new(subject: &'a mut Subject, job: &Job, snapshot: &'a mut Snapshot) -> Self {
-        let members: Vec<_> = job.ids().collect();
-        let judgements = (members.len() * snapshot.node_ids().len()).max(1);
-        let dry_runs_left = (MAX_JUDGEMENTS / judgements).clamp(MIN_DRY_RUNS, MAX_DRY_RUNS);
-        Self {
-            subject,
-            snapshot,
-            members,
-            rank: job.rank,
-            judgements,
-            dry_runs_left,
-            tried: Vec::new(),
-            found: Vec::new(),
-        }
-    }
-
-    /// `smaller_gang` is a minimum that the pod's gang could meet.
-    pub fn run(mut self, misses: &Misses, smaller_gang: Option<usize>) -> Vec<Suggestion> {
-        if let Some(to) = smaller_gang {
-            self.propose(vec![Remedy::LowerGangMinimum { to }]);
-        }
-        let targets = || misses.groups.iter().take(MAX_TARGETS).filter_map(|group| group.first());
-        // Evictions come last: they take the longest to rehearse, and must not hide a like change that needs none.
-        for miss in targets() {
-            self.fit_around(miss, &[]);
-            self.add_nodes_like(miss);
-        }
-        let priorities = self.higher_priorities();
-        targets().for_each(|miss| self.evict_on(miss, &priorities));
-        self.found.sort_by_key(|Suggestion { changes, landing }| {
-            let buys = changes.iter().any(|change| matches!(change, Remedy::AddNodes { .. }));
-            (changes.len(), buys, !landing.victims.is_empty())
-        });
-        self.found.truncate(MAX_SUGGESTIONS);
-        self.found
-    }
-
-    /// Changes the pod to suit the node as it is, but for the pods that are `gone`.
+impl Search<'_> {
+    /// Proposes the changes that make the pod fit the node once the pods in `gone` have left.
     fn fit_around(&mut self, miss: &Miss, gone: &[PodId]) {
         let snapshot = &*self.snapshot;
-        let view = NodeView::new(snapshot, snapshot.node(miss.node), self.rank).without(gone);
-        let stands = |finding: &&Finding| match &finding.cause {
+        let view = NodeView::new(snapshot, snapshot.node(miss.node), self.job.rank).without(gone);
+        let remains = |finding: &&Finding| match &finding.cause {
             Cause::Insufficient { resource, needs } => *needs > view.free(resource),
             _ => true,
         };
         let remedy = |finding| self.remedy(finding, miss, |resource| view.free(resource));
-        if let Some(changes) = miss.findings.iter().filter(stands).map(remedy).collect() {
+        if let Some(changes) = miss.findings.iter().filter(remains).map(remedy).collect() {
             self.propose(changes);
         }
     }
 
     fn add_nodes_like(&mut self, miss: &Miss) {
-        // Nobody buys a node that is too small.
+        // A copy of a node that is too small would be too small as well.
         if miss.findings.iter().any(|finding| matches!(finding.cause, Cause::TooSmall { .. })) {
             return;
         }
         let like = self.node_name(miss);
-        let additions: Vec<_> =
-            (1..=self.members.len()).map(|count| Remedy::AddNodes { like: like.clone(), count }).collect();
+        let additions: Vec<_> = (1..=self.job.ids().count())
+            .map(|count| Remedy::AddNodes { like: like.clone(), count })
+            .collect();
         let on_pod =
             self.for_unresolvable(miss).flatten().filter(|it| !matches!(it, Remedy::Uncordon { .. }));
         self.propose_least(&on_pod.collect::<Vec<_>>(), &additions);
     }
 
-    /// Changes that would let the pod make room on the node: alone, with lower requests, or with a priority.
+    /// Proposes changes that let the pod preempt on the node: as it is, with lower requests, or at a higher priority.
     fn evict_on(&mut self, miss: &Miss, priorities: &[Remedy]) {
         let Some(mut changes) = self.for_unresolvable(miss).collect::<Option<Vec<_>>>() else { return };
-        changes
-            .extend(self.subject.pod(self.snapshot).shape.never_preempts.then_some(Remedy::AllowPreemption));
+        if self.subject.pod(self.snapshot).shape.never_preempts {
+            changes.push(Remedy::AllowPreemption);
+        }
         self.propose(changes.clone());
-        self.fit_around(miss, &miss.lesser);
+        self.fit_around(miss, &miss.removable);
         self.propose_least(&changes, priorities);
     }
 
@@ -126,7 +122,7 @@ impl<'a> SuggestionSearch<'a> {
         unresolvable.map(|finding| self.remedy(finding, miss, |resource| has.get(resource)))
     }
 
-    /// A request is lowered to the `room` that there is for it.
+    /// `room` gives the amount to which a request for each resource is lowered.
     fn remedy(&self, finding: &Finding, miss: &Miss, room: impl Fn(&str) -> Amount) -> Option<Remedy> {
         let pod = self.subject.pod(self.snapshot);
         // Request rules would size the changed pod anew, and they run before the engine sees it.
@@ -163,30 +159,32 @@ impl<'a> SuggestionSearch<'a> {
         self.snapshot.node(miss.node).node.name.clone()
     }
 
-    /// Each priority at which more pods would make way, in order.
-    fn higher_priorities(&self) -> Vec<Remedy> {
+    /// The priorities at which more pods become evictable, in ascending order.
+    fn higher_priorities(&self, node_checks: usize) -> Vec<Remedy> {
         let placed = self.snapshot.pods().filter(|(_, state)| state.place.node().is_some());
         let above = placed.map(|(_, state)| state.pod.priority().saturating_add(1));
         let steps: BTreeSet<_> = above.chain([self.subject.profile.fillers_below]).collect();
-        let steps: Vec<_> =
-            steps.into_iter().filter(|&to| self.rank < Rank::of_priority(to) && to <= MAX_PRIORITY).collect();
-        let halvings = (MAX_PLANNED_JUDGEMENTS / self.judgements).min(20);
+        let steps: Vec<_> = steps
+            .into_iter()
+            .filter(|&to| self.job.rank < Rank::of_priority(to) && to <= MAX_PRIORITY)
+            .collect();
+        let halvings = (MAX_PREEMPTION_CHECKS / node_checks).min(20);
         let runs = steps.chunks(steps.len().div_ceil(1 << halvings).max(1));
         runs.filter_map(<[i32]>::last).map(|&to| Remedy::RaisePriority { to }).collect()
     }
 
-    /// Adds to `base` the first of `steps` that is enough, given that every later one would be too.
+    /// Proposes `base` plus the first of `steps` that is enough. A binary search, since every later step is enough too.
     fn propose_least(&mut self, base: &[Remedy], steps: &[Remedy]) {
         let with = |step: &Remedy| base.iter().chain([step]).cloned().collect::<Vec<_>>();
-        let Some((most, lesser)) = steps.split_last() else { return };
+        let Some((most, smaller)) = steps.split_last() else { return };
         if base.len() >= MAX_CHANGES || self.is_covered(&with(most)) || self.dry_run(&with(most)).is_none() {
             return;
         }
-        let least = lesser.partition_point(|step| self.dry_run(&with(step)).is_none());
+        let least = smaller.partition_point(|step| self.dry_run(&with(step)).is_none());
         self.propose(with(&steps[least]));
     }
 
-    /// Keeps the changes if they are enough, less those that turn out not to be needed.
+    /// Records the changes if they place the pod, after dropping any that are not needed.
     fn propose(&mut self, proposed: Vec<Remedy>) {
         let mut changes = Vec::new();
         for change in proposed {
@@ -205,7 +203,7 @@ impl<'a> SuggestionSearch<'a> {
                 None => changes.insert(index, change),
             }
         }
-        // With no rehearsal left, it is not known that every change is needed.
+        // Once the dry runs are used up, some of the changes may be needless.
         if (self.dry_runs_left > 0 || changes.len() == 1) && !self.is_covered(&changes) {
             let is_gentler =
                 |found: &Suggestion| found.landing.victims.is_empty() && !landing.victims.is_empty();
@@ -227,7 +225,7 @@ impl<'a> SuggestionSearch<'a> {
         }
         self.dry_runs_left = self.dry_runs_left.checked_sub(1)?;
         let mut transaction = self.snapshot.begin();
-        remedy::apply(changes, &self.members, &mut transaction);
+        remedy::apply(changes, self.job.ids(), &mut transaction);
         let (_, decision) = self.subject.dry_run(&mut transaction);
         let landing = self.subject.landing(&decision, &transaction);
         self.tried.push((changes.to_vec(), landing.clone()));
@@ -235,7 +233,7 @@ impl<'a> SuggestionSearch<'a> {
     }
 }
 
-/// Whether `other` asks for all that `changes` do, or for much the same, so that it is not worth showing.
+/// Whether `other` includes each of `changes` or a near equivalent, and so is not worth showing beside them.
 fn covers(changes: &[Remedy], other: &[Remedy]) -> bool {
     let implies = |change: &Remedy, other: &Remedy| match (change, other) {
         (

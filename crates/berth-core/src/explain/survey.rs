@@ -1,4 +1,4 @@
-//! Every node's obstacles, gathered into a few groups of alike nodes.
+//! Every node's obstacles, gathered into a few groups of similar nodes.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -11,13 +11,13 @@ use crate::{
     snapshot::{NodeId, PodId, Snapshot},
 };
 
-/// Half of them are the nearest to fitting, and half the largest.
+/// Half of the groups shown are the nearest to fitting, and half the largest.
 const MAX_GROUPS: usize = 8;
 const MAX_NAMES: usize = 3;
 const MAX_NEAREST: usize = 3;
-/// For the nodes that are in no group.
+/// How many obstacles are shown for the nodes that are in no group.
 const MAX_COMMON_OBSTACLES: usize = 6;
-/// The distance that one obstacle adds, where it is not a matter of degree.
+/// The distance that an obstacle adds, unless it is a resource shortage.
 const STEP: i128 = 1_000_000;
 
 /// A node that the pod does not fit.
@@ -25,7 +25,7 @@ pub struct Miss {
     pub node: NodeId,
     pub findings: Vec<Finding>,
     /// The pods in its way that have a lower priority, or are leaving.
-    pub lesser: Vec<PodId>,
+    pub removable: Vec<PodId>,
     /// How far it is from fitting.
     distance: i128,
 }
@@ -43,8 +43,8 @@ impl Misses {
             let view = task.filters.view(state);
             let findings = task.filters.findings(&view);
             if !findings.is_empty() {
-                let (lesser, distance) = (lesser(task, &view), findings.iter().map(distance).sum());
-                let miss = Miss { node: state.id, findings, lesser, distance };
+                let (removable, distance) = (removable(task, &view), findings.iter().map(distance).sum());
+                let miss = Miss { node: state.id, findings, removable, distance };
                 relief.count(&miss, &task.filters, &view);
                 misses.push(miss);
             }
@@ -81,27 +81,29 @@ impl Relief {
     fn count(&mut self, miss: &Miss, filters: &PreparedFilters, view: &NodeView) {
         let nodes = if miss.findings.iter().any(|finding| !finding.resolvable) {
             &mut self.incurable
-        } else if miss.lesser.is_empty() {
+        } else if miss.removable.is_empty() {
             &mut self.no_victims
-        } else if filters.could_be_cleared(view, &miss.lesser).is_err() {
+        } else if filters.could_be_cleared(view, &miss.removable).is_err() {
             &mut self.not_enough
         } else {
             &mut self.enough
         };
         nodes.count += 1;
-        nodes.first.extend((nodes.count <= MAX_NAMES).then(|| view.node().name.clone()));
+        if nodes.count <= MAX_NAMES {
+            nodes.first.push(view.node().name.clone());
+        }
     }
 }
 
-fn lesser(TaskView { filters, policy, .. }: &TaskView, view: &NodeView) -> Vec<PodId> {
-    let is_lesser = |&id: &PodId| {
+fn removable(TaskView { filters, policy, .. }: &TaskView, view: &NodeView) -> Vec<PodId> {
+    let is_removable = |&id: &PodId| {
         let state = filters.snapshot.pod(id);
         (policy.rank.outranks(&state.pod) && !state.pod.mirror) || policy.leaves_in(state).is_some()
     };
-    filters.in_the_way(view).filter(is_lesser).collect()
+    filters.in_the_way(view).filter(is_removable).collect()
 }
 
-/// Room that is only taken is nearer than any rule, and a node of the wrong kind is the farthest.
+/// A node that is merely full is nearest, then one that breaks a rule, then one that is too small or outside the pool.
 fn distance(finding: &Finding) -> i128 {
     let lacking = |needs: i128| (needs - finding.amount.unwrap_or(0)).saturating_mul(STEP) / needs.max(1);
     match finding.cause {
@@ -112,7 +114,7 @@ fn distance(finding: &Finding) -> i128 {
     }
 }
 
-/// Keeps the order of the items, within each group and among their first.
+/// Groups are in order of first appearance, and each keeps the order of its items.
 fn grouped<T, K: Eq + std::hash::Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
@@ -136,7 +138,7 @@ fn summary<'a>(misses: impl IntoIterator<Item = &'a Miss>, snapshot: &Snapshot) 
     }
 }
 
-/// Of one or more findings with the same cause.
+/// Merges one or more findings that have the same cause.
 fn obstacle(same: &[(NodeId, &Finding)], snapshot: &Snapshot) -> Obstacle {
     let (cause, findings) = (same[0].1.cause.clone(), || same.iter().map(|(_, finding)| finding));
     let amounts = || findings().filter_map(|finding| finding.amount);

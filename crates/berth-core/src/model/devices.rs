@@ -59,12 +59,12 @@ pub enum Reach {
     Node(Name),
     Selected(NodeSelector),
     All,
-    /// Said in a way that berth does not understand.
+    /// The slice selects nodes in a way that berth does not support.
     #[default]
     Unknown,
 }
 
-/// Attributes and capacities go by domain and name.
+/// Attributes and capacities are keyed by domain and name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Device {
     pub name: Name,
@@ -105,7 +105,7 @@ pub struct ResourceClaim {
     pub deleting: bool,
     /// Whether it has [`ResourceClaim::FINALIZER`].
     pub protected: bool,
-    /// For each request, the ways to meet it, best first.
+    /// For each request, its subrequests in order of preference. An `exactly` request has one.
     pub requests: Vec<Vec<Request>>,
     pub constraints: Vec<Constraint>,
     pub config: Vec<Config>,
@@ -161,7 +161,7 @@ pub struct Config {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allocation {
-    /// Each device, after the name of the request that it serves.
+    /// Pairs of a request's name and a device that is allocated for it.
     pub devices: Vec<(Name, DeviceId)>,
     pub config: Vec<Config>,
     pub node_selector: Option<NodeSelector>,
@@ -182,7 +182,7 @@ pub struct Consumer {
     pub uid: Name,
 }
 
-/// A change to a claim, which holds only for this version of it.
+/// A change to a claim, which the API server accepts only at this `resourceVersion`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClaimWrite {
     pub claim: Key,

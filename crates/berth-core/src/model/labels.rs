@@ -57,8 +57,7 @@ pub enum Operator {
 pub struct Requirement {
     pub key: Name,
     pub operator: Operator,
-    #[serde(default)]
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Name>,
 }
 
@@ -71,7 +70,7 @@ impl Requirement {
         self.accepts(labels.get(&self.key))
     }
 
-    /// Labels of which every match has one, if there is such a list. An index finds the matches by them.
+    /// The labels under which an index finds every match: each has one of them. Only `In` has such a list.
     pub fn index_labels(&self) -> Option<Vec<Label>> {
         let values: BTreeSet<_> = self.values.iter().collect();
         (self.operator == Operator::In)

@@ -37,7 +37,7 @@ pub use taint::{Effect, Taint, Toleration};
 /// A short immutable string that is cheap to clone.
 pub type Name = smol_str::SmolStr;
 
-/// Text that is safe to show: users' words reach messages, and must not be able to steer a terminal.
+/// Text that is safe to show: user input reaches messages, and must not send escape sequences to a terminal.
 pub fn escape_controls(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for character in text.chars() {

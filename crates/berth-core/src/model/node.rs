@@ -17,7 +17,7 @@ pub struct Node {
     pub labels: Labels,
     /// Cordoned.
     pub unschedulable: bool,
-    /// Not selected by the instance's node selector. Its pods count, and it is left alone.
+    /// Not selected by the instance's node selector. Its pods count for affinity and spread, but berth never uses it.
     pub outside_pool: bool,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,

@@ -12,12 +12,12 @@ pub struct Pdb {
     pub disruptions_allowed: i64,
     pub current_healthy: i64,
     pub desired_healthy: i64,
-    /// Pods whose eviction the status has already paid for.
+    /// Pods whose eviction the status has already counted.
     pub disrupted_pods: Vec<Name>,
 }
 
 impl Pdb {
-    /// For a pod of the budget's own namespace.
+    /// The caller checks that the pod is in the budget's namespace.
     pub fn selects(&self, pod: &Pod) -> bool {
         self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
     }

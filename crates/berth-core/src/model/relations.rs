@@ -17,7 +17,7 @@ impl Relations {
     }
 }
 
-/// Some pods, and the node label by which "beside them" is meant. Nodes with one value for it are a domain.
+/// A pod selector and a topology key. The nodes that have the same value for the key form a domain.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PodTerm {
     pub pods: PodSelector,
@@ -39,12 +39,10 @@ impl PodSelector {
     }
 
     pub fn matches(&self, pod: &Pod, namespace_labels: impl FnOnce() -> Labels) -> bool {
+        let selects_namespace = |selector: &LabelSelector| selector.matches(&namespace_labels());
         self.labels.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
             && (self.namespaces.contains(&pod.key.namespace)
-                || self
-                    .namespace_selector
-                    .as_ref()
-                    .is_some_and(|selector| selector.matches(&namespace_labels())))
+                || self.namespace_selector.as_ref().is_some_and(selects_namespace))
     }
 }
 

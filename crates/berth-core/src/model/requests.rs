@@ -1,4 +1,4 @@
-//! A pod's effective requests, counted as Kubernetes counts them.
+//! A pod's effective requests, counted as in `k8s.io/component-helpers/resource/helpers.go`.
 
 use std::collections::BTreeMap;
 
@@ -25,13 +25,15 @@ pub struct Container {
 }
 
 impl Container {
-    /// During an in-place resize a container holds the most of what it asks for and what it has.
-    /// A resize that the kubelet found infeasible will never get what it asks for.
-    pub fn resizing<'a>(&mut self, held: impl IntoIterator<Item = &'a ResourceList>, infeasible: bool) {
+    /// During an in-place resize a container counts with the larger of its desired and actual requests.
+    /// A resize that the kubelet found infeasible will never happen, so only the actual requests count.
+    pub fn resizing<'a>(&mut self, actual: impl IntoIterator<Item = &'a ResourceList>, infeasible: bool) {
         if infeasible {
             self.requests.clear();
         }
-        held.into_iter().for_each(|list| raise(&mut self.requests, list));
+        for list in actual {
+            raise(&mut self.requests, list);
+        }
     }
 }
 
@@ -139,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn an_infeasible_resize_holds_only_what_it_has() {
+    fn an_infeasible_resize_counts_only_the_actual_requests() {
         for (infeasible, expected) in [(false, 8000), (true, 2000)] {
             let mut requests = pod(CPU, &[(App, "8")]);
             requests.containers[0].resizing([&list(&[(CPU, "2")])], infeasible);

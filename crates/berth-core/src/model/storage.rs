@@ -20,23 +20,16 @@ pub struct Handle {
     pub id: Name,
 }
 
+/// `AttachLimits` is a CSINode: how many volumes each driver can attach. `Driver` is a CSIDriver.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StorageObject {
     Pvc(Pvc),
     Volume(PersistentVolume),
     Class(StorageClass),
-    /// A CSINode: how many volumes each driver can attach.
     AttachLimits(Vec<(Name, usize)>),
-    /// A CSIDriver.
-    Driver {
-        publishes_capacity: bool,
-    },
+    Driver { publishes_capacity: bool },
     Capacity(StorageCapacity),
-    Attachment {
-        node: Name,
-        driver: Name,
-        volume: Name,
-    },
+    Attachment { node: Name, driver: Name, volume: Name },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -84,7 +77,7 @@ pub struct StorageClass {
     /// The CSI driver that its volumes are attached by.
     pub driver: Name,
     pub waits_for_consumer: bool,
-    /// Any one must match, unless there are none.
+    /// A node must match one of these. An empty list allows every node.
     pub allowed_topologies: Vec<LabelSelector>,
 }
 

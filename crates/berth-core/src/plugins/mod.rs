@@ -1,4 +1,6 @@
-//! The rules by which one node is judged for one pod: filters say whether it will do, and scores how well.
+//! Filters say whether a pod fits a node, and scores rank the nodes that it fits.
+//!
+//! The Go files that these modules cite are in Kubernetes' `pkg/scheduler/framework/plugins`.
 
 pub(crate) mod dra;
 pub(crate) mod filter;

@@ -1,4 +1,4 @@
-//! Counts for a topology spread constraint, which the filter and the score both start from.
+//! Counts for a topology spread constraint, shared by the filter and the score as in `podtopologyspread/common.go`.
 
 use crate::{
     model::{Pod, Spread},
@@ -8,11 +8,11 @@ use crate::{
 pub struct SpreadCounts<'a> {
     pub constraint: &'a Spread,
     pub counts: ByDomain,
-    /// `None` for an empty selector, under which upstream counts nobody.
+    /// `None` for an empty selector, under which upstream counts no pod.
     query: Option<Query>,
     pod: &'a Pod,
     snapshot: &'a Snapshot,
-    /// Of the constraints whose keys a node must all have to take part.
+    /// A node is counted only if it has the topology key of each of these.
     keys: Vec<ByDomain>,
 }
 

@@ -11,25 +11,14 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
-    WouldBind {
-        pod: PodRef,
-        node: Name,
-    },
-    WouldWait {
-        pod: PodRef,
-        why: Name,
-    },
-    /// Only a pod's first plan. Later ones would build on the real scheduler's evictions.
-    WouldPreempt {
-        pod: PodRef,
-        node: Name,
-        victims: Vec<Loss>,
-    },
+    /// berth has found a node for a pod.
+    WouldBind { pod: PodRef, node: Name },
+    /// berth has found no node, and the reason differs from the last that was reported.
+    WouldWait { pod: PodRef, why: Name },
+    /// Reported only for a pod's first plan. Later ones would build on the real scheduler's evictions.
+    WouldPreempt { pod: PodRef, node: Name, victims: Vec<Loss> },
     /// The real scheduler has chosen a victim, which berth may have chosen too.
-    Preempted {
-        victim: Loss,
-        agreed: bool,
-    },
+    Preempted { victim: Loss, agreed: bool },
     /// The real scheduler has bound a pod.
     Bound {
         pod: PodRef,
@@ -37,7 +26,7 @@ pub enum Finding {
         /// Where berth would have it at that moment, bound or nominated.
         berth_node: Option<Name>,
         berth_victims: Vec<Loss>,
-        /// The lesser pods that were preempted on its node while it waited.
+        /// The lower-priority pods that were preempted on its node while it waited.
         real_victims: Vec<Loss>,
     },
 }

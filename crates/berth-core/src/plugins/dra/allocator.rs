@@ -1,4 +1,4 @@
-//! Finds devices for a list of requests.
+//! Finds devices for a list of requests, by the rules of `k8s.io/dynamic-resource-allocation/structured/allocator.go`.
 //!
 //! Only two things are found by backtracking: which alternative meets each request, and which value
 //! each matched attribute takes. The devices then follow from a bipartite matching, so a node with
@@ -24,11 +24,11 @@ pub struct Demand<'a> {
 pub struct Alternative<'a> {
     pub request: &'a Request,
     pub count: usize,
-    /// The offers that could serve.
+    /// The devices that match its selectors, as indexes into the node's available devices.
     pub candidates: Vec<usize>,
 }
 
-/// How a demand is met.
+/// The subrequest and the devices that meet one demand.
 pub struct DeviceResult<'a> {
     pub claim: &'a ResourceClaim,
     pub request: &'a Request,
@@ -37,7 +37,7 @@ pub struct DeviceResult<'a> {
 
 pub struct OutOfSteps;
 
-/// A pick for each demand, if they can all be met.
+/// A result for each demand, if they can all be met.
 pub fn search<'a>(
     demands: &[Demand<'a>],
     available: &'a [AvailableDevice],
@@ -52,15 +52,15 @@ pub fn search<'a>(
     Ok(Some(results.collect()))
 }
 
-/// By offer: the chosen alternative that has it.
+/// For each available device, the index of the chosen alternative that has it.
 type Owners = Vec<Option<usize>>;
 
-/// A value for each constraint, and the offers that have those values.
+/// A value for each constraint, and the devices that have those values.
 type Group<'a> = (Vec<&'a Attribute>, Vec<usize>);
 
 struct DeviceSearch<'a> {
     available: &'a [AvailableDevice<'a>],
-    /// One for each demand so far, with only the candidates that agree with `values`.
+    /// The alternative chosen for each demand so far, with only the candidates that agree with `values`.
     chosen: Vec<(&'a ResourceClaim, Alternative<'a>)>,
     /// The value that each constraint has taken so far.
     values: Vec<(&'a Constraint, &'a Attribute)>,
@@ -104,7 +104,7 @@ impl<'a> DeviceSearch<'a> {
             self.step()?;
             let value = |constraint: &&Constraint| {
                 let value = self.available[candidate].device.attributes.get(&constraint.attribute)?;
-                // By address, since equal constraints of two claims are two constraints.
+                // Compared by address, because equal constraints of two claims are independent.
                 let settled = self.values.iter().find(|(other, _)| std::ptr::eq(*other, *constraint));
                 settled.is_none_or(|(_, settled)| *settled == value).then_some(value)
             };
@@ -117,7 +117,7 @@ impl<'a> DeviceSearch<'a> {
         Ok(groups)
     }
 
-    /// Gives the newest choice its devices.
+    /// Matches devices to the alternative that was chosen last.
     fn serve_last(&mut self, owners: &Owners) -> Result<Option<Owners>, OutOfSteps> {
         let Some(&(claim, Alternative { count, .. })) = self.chosen.last() else { return Ok(None) };
         let of_claim = self.chosen.iter().filter(|(other, _)| other.key == claim.key);
@@ -137,23 +137,23 @@ impl<'a> DeviceSearch<'a> {
         Ok(Some(owners))
     }
 
-    /// Finds one more device for a choice: a free one, or one whose owner can find another.
+    /// Finds an augmenting path: a free device for the choice, or one whose owner can move to another.
     fn add_device(
         &mut self,
         choice: usize,
         owners: &mut Owners,
-        asked: &mut [bool],
+        visited: &mut [bool],
     ) -> Result<bool, OutOfSteps> {
         self.step()?;
-        asked[choice] = true;
+        visited[choice] = true;
         let candidates = &self.chosen[choice].1.candidates;
         if let Some(&free) = candidates.iter().find(|&&candidate| owners[candidate].is_none()) {
             owners[free] = Some(choice);
             return Ok(true);
         }
         for candidate in candidates.clone() {
-            if let Some(owner) = owners[candidate].filter(|&owner| !asked[owner])
-                && self.add_device(owner, owners, asked)?
+            if let Some(owner) = owners[candidate].filter(|&owner| !visited[owner])
+                && self.add_device(owner, owners, visited)?
             {
                 owners[candidate] = Some(choice);
                 return Ok(true);

@@ -15,14 +15,14 @@ use crate::{
 pub struct PendingClaim<'a> {
     pub claim: &'a ResourceClaim,
     devices: &'a Devices,
-    /// As the claim's requests.
+    /// In the order of [`ResourceClaim::requests`].
     requests: Vec<Vec<SubRequest<'a>>>,
 }
 
 /// One way to meet a request.
 struct SubRequest<'a> {
     request: &'a Request,
-    /// The class's come first, and shield the request's from devices that they were not written for.
+    /// The class's selectors come first, so that the request's own never fail on another driver's devices.
     selectors: Vec<Arc<Selector>>,
 }
 
@@ -38,32 +38,31 @@ impl<'a> PendingClaim<'a> {
             let sources = class.selectors.iter().chain(&request.selectors);
             let selectors =
                 sources.map(|source| devices.interpreter.selector(source)).collect::<Result<_, _>>();
-            Ok(SubRequest { request, selectors: selectors.map_err(|error| blame(claim, request, &error))? })
+            Ok(SubRequest {
+                request,
+                selectors: selectors.map_err(|error| request_error(claim, request, &error))?,
+            })
         };
         let requests =
             claim.requests.iter().map(|alternatives| alternatives.iter().map(sub_request).collect());
         Ok(Self { claim, devices, requests: requests.collect::<Result<_, _>>()? })
     }
 
-    /// What the claim asks of these offers, whoever holds them now. Fails if a selector does.
+    /// The matching devices for each request, whether or not they are free. Fails if a selector fails.
     pub fn demands(&self, available: &AvailableDevices) -> Result<Vec<Demand<'a>>, String> {
-        let alternative = |sub_request: &SubRequest<'a>| {
+        let alternative = |SubRequest { request, selectors }: &SubRequest<'a>| {
             let mut candidates = Vec::new();
-            for (index, candidate) in available.devices.iter().enumerate() {
+            for (index, device) in available.devices.iter().enumerate() {
                 if self
-                    .selects(sub_request, candidate)
-                    .map_err(|error| blame(self.claim, sub_request.request, &error))?
+                    .selects(selectors, device)
+                    .map_err(|error| request_error(self.claim, request, &error))?
                 {
                     candidates.push(index);
                 }
             }
-            // "All devices" cannot be had while some are unknown.
+            // `allocationMode: All` cannot be met while a pool is incomplete.
             let all = if available.partial { usize::MAX } else { candidates.len() };
-            Ok(Alternative {
-                request: sub_request.request,
-                count: sub_request.request.count.unwrap_or(all),
-                candidates,
-            })
+            Ok(Alternative { request, count: request.count.unwrap_or(all), candidates })
         };
         let demand = |sub_requests: &Vec<SubRequest<'a>>| {
             let alternatives = sub_requests.iter().map(alternative).collect::<Result<_, String>>()?;
@@ -72,12 +71,9 @@ impl<'a> PendingClaim<'a> {
         self.requests.iter().map(demand).collect()
     }
 
-    fn selects(
-        &self,
-        sub_request: &SubRequest,
-        AvailableDevice { slice, device, verdicts }: &AvailableDevice,
-    ) -> Result<bool, Name> {
-        for selector in &sub_request.selectors {
+    fn selects(&self, selectors: &[Arc<Selector>], candidate: &AvailableDevice) -> Result<bool, Name> {
+        let AvailableDevice { slice, device, verdicts } = candidate;
+        for selector in selectors {
             if !self.devices.interpreter.selects(selector, &slice.pool.driver, device, verdicts)? {
                 return Ok(false);
             }
@@ -85,7 +81,7 @@ impl<'a> PendingClaim<'a> {
         Ok(true)
     }
 
-    /// What to write to the claim, given the picks for it among others.
+    /// The claim's `status.allocation`. `results` may include those of other claims.
     pub fn allocation(
         &self,
         results: &[DeviceResult],
@@ -114,7 +110,7 @@ impl<'a> PendingClaim<'a> {
     }
 }
 
-fn blame(claim: &ResourceClaim, request: &Request, error: &str) -> String {
+fn request_error(claim: &ResourceClaim, request: &Request, error: &str) -> String {
     format!("claim {}, request {}: {error}", claim.key, request.name)
 }
 

@@ -1,4 +1,5 @@
 //! A pod's allocated claims must reach the node, and the node must have devices for the others.
+//! Ports `dynamicresources/dynamicresources.go`.
 
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
@@ -22,32 +23,33 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     if pod.device_claims.is_empty() {
         return Ok(None);
     }
-    let wanted = Wanted::new(pod, snapshot).map_err(|text| Refusal::because(text, ClusterEvent::DEVICES))?;
-    Ok(Some(Box::new(wanted)))
+    let claims =
+        PodClaims::new(pod, snapshot).map_err(|text| Refusal::because(text, ClusterEvent::DEVICES))?;
+    Ok(Some(Box::new(claims)))
 }
 
 /// A pod's claims, each once.
-struct Wanted<'a> {
+struct PodClaims<'a> {
     pod: &'a Pod,
     claims: Vec<&'a ResourceClaim>,
-    /// For those that have no allocation.
+    /// The claims that have no allocation yet.
     unallocated: Vec<PendingClaim<'a>>,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> PodClaims<'a> {
     fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, String> {
-        let mut wanted = Self { pod, claims: Vec::new(), unallocated: Vec::new() };
+        let mut this = Self { pod, claims: Vec::new(), unallocated: Vec::new() };
         for reference in &pod.device_claims {
             let claim = usable_claim(reference, pod, snapshot)?;
-            if wanted.has(&claim.key) {
+            if this.has(&claim.key) {
                 continue;
             }
-            wanted.claims.push(claim);
+            this.claims.push(claim);
             if snapshot.devices.claims.allocation(claim).is_none() {
-                wanted.unallocated.push(PendingClaim::new(claim, &snapshot.devices)?);
+                this.unallocated.push(PendingClaim::new(claim, &snapshot.devices)?);
             }
         }
-        Ok(wanted)
+        Ok(this)
     }
 
     fn has(&self, key: &Key) -> bool {
@@ -59,15 +61,12 @@ impl<'a> Wanted<'a> {
         Ok(demands.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    /// Devices for the orders, which leave enough for the site's nominees.
-    fn allocate<'b>(
+    /// Finds devices for the unallocated claims, leaving enough for the node's nominees.
+    fn allocate(
         &self,
-        view: &NodeView<'b>,
-        available: &'b AvailableDevices,
-    ) -> Result<Vec<DeviceResult<'b>>, Refusal>
-    where
-        'a: 'b,
-    {
+        view: &NodeView<'a>,
+        available: &'a AvailableDevices,
+    ) -> Result<Vec<DeviceResult<'a>>, Refusal> {
         let demands = self.demands(available).map_err(|text| Refusal::because(text, REQUEUE_ON))?;
         let mut together = self.nominees_demands(view, available);
         together.extend(among(&demands, available, |candidate| self.is_free(candidate, view)));
@@ -78,23 +77,23 @@ impl<'a> Wanted<'a> {
         match search(&among(&demands, available, |_| true), &available.devices) {
             Ok(Some(_)) => Err(Refusal::resolvable(CANNOT_ALLOCATE, REQUEUE_ON | ClusterEvent::ROOM)),
             Err(OutOfSteps) => Err(TIMED_OUT),
-            Ok(None) => Err(hopeless(&demands, available)),
+            Ok(None) => Err(unsatisfiable(&demands, available)),
         }
     }
 
     /// What the nominees need, out of the devices that are free once the leaving pods have gone.
     fn nominees_demands<'b>(&self, view: &NodeView<'b>, available: &'b AvailableDevices) -> Vec<Demand<'b>> {
-        let mut held: Vec<Demand> = Vec::new();
+        let mut reserved: Vec<Demand> = Vec::new();
         // A gang's members that wait for victims are assumed, with no devices yet, while the next one is placed.
         let residents =
             view.state.residents.iter().filter(|id| !view.gone.contains(id)).map(|&id| view.snapshot.pod(id));
         let assumed =
             residents.filter(|state| matches!(state.place, Place::Assumed(_))).map(|state| &state.pod);
         for nominee in view.nominees().chain(assumed).filter(|nominee| !nominee.device_claims.is_empty()) {
-            let Ok(mut theirs) = Wanted::new(nominee, view.snapshot) else { continue };
+            let Ok(mut theirs) = PodClaims::new(nominee, view.snapshot) else { continue };
             // A shared claim is allocated once.
             theirs.unallocated.retain(|PendingClaim { claim, .. }| {
-                !self.has(&claim.key) && held.iter().all(|demand| demand.claim.key != claim.key)
+                !self.has(&claim.key) && reserved.iter().all(|demand| demand.claim.key != claim.key)
             });
             if theirs.unallocated.is_empty() {
                 continue;
@@ -104,14 +103,14 @@ impl<'a> Wanted<'a> {
                 view.state.residents.iter().filter(|&&id| view.snapshot.pod(id).leaves_by().is_some());
             let gone: Vec<PodId> = leaving.chain(view.gone).copied().collect();
             let later = NodeView { settling: true, ..view.without(&gone) };
-            let before = held.len();
-            held.extend(among(&demands, available, |candidate| theirs.is_free(candidate, &later)));
-            // A nomination that cannot succeed holds nothing.
-            if matches!(search(&held, &available.devices), Ok(None)) {
-                held.truncate(before);
+            let before = reserved.len();
+            reserved.extend(among(&demands, available, |candidate| theirs.is_free(candidate, &later)));
+            // A nomination that cannot succeed reserves nothing.
+            if matches!(search(&reserved, &available.devices), Ok(None)) {
+                reserved.truncate(before);
             }
         }
-        held
+        reserved
     }
 
     fn is_free(&self, candidate: &AvailableDevice, view: &NodeView) -> bool {
@@ -120,7 +119,7 @@ impl<'a> Wanted<'a> {
     }
 }
 
-impl Filter for Wanted<'_> {
+impl Filter for PodClaims<'_> {
     fn check(&self, view: &NodeView) -> FilterResult {
         let devices = &view.snapshot.devices;
         DEALLOCATING.unless(!self.claims.iter().any(|claim| devices.claims.is_deallocating(&claim.key)))?;
@@ -169,23 +168,21 @@ fn usable_claim<'a>(
     let (claims, key) = (&snapshot.devices.claims, Key::new(pod.key.namespace.clone(), name.clone()));
     let claim = claims.get(&key).ok_or_else(|| format!("could not find ResourceClaim \"{key}\""))?;
     let others = claims.consumers(claim).filter(|consumer| consumer.uid != pod.uid);
+    let limit = ResourceClaim::MAX_CONSUMERS;
     Err(match &claim.problem {
         Some(problem) => format!("resourceclaim \"{name}\" {problem}"),
         None if claim.deleting => format!("resourceclaim \"{name}\" is being deleted"),
         None if matches!(reference, PodClaim::Generated(_)) && claim.owner.as_ref() != Some(&pod.uid) => {
             format!("ResourceClaim {key} was not created for pod {} (pod is not owner)", pod.key)
         }
-        None if others.count() >= ResourceClaim::MAX_CONSUMERS => {
-            format!(
-                "resourceclaim \"{name}\" is in use by {} consumers, which is the limit",
-                ResourceClaim::MAX_CONSUMERS
-            )
+        None if others.count() >= limit => {
+            format!("resourceclaim \"{name}\" is in use by {limit} consumers, which is the limit")
         }
         None => return Ok(claim),
     })
 }
 
-/// Whether Kubernetes will deallocate the claim once the site's supposed victims have gone.
+/// Whether Kubernetes will deallocate the claim once the pods in `view.gone` have left.
 fn is_released(key: &Key, view: &NodeView) -> bool {
     if view.gone.is_empty() && !view.settling {
         return false;
@@ -213,18 +210,16 @@ fn among<'a>(
     available: &AvailableDevices,
     test: impl Fn(&AvailableDevice) -> bool,
 ) -> Vec<Demand<'a>> {
+    let is_usable = |candidate: &AvailableDevice| candidate.device.unsupported.is_none() && test(candidate);
     let mut demands = demands.to_vec();
     for alternative in demands.iter_mut().flat_map(|demand| &mut demand.alternatives) {
-        let candidate = |&index: &usize| &available.devices[index];
-        alternative
-            .candidates
-            .retain(|index| candidate(index).device.unsupported.is_none() && test(candidate(index)));
+        alternative.candidates.retain(|&index| is_usable(&available.devices[index]));
     }
     demands
 }
 
-/// Names the feature, if a device that would do is left unused for it.
-fn hopeless(demands: &[Demand], available: &AvailableDevices) -> Refusal {
+/// The refusal for a node that could never meet the demands. It names any unsupported feature of a matching device.
+fn unsatisfiable(demands: &[Demand], available: &AvailableDevices) -> Refusal {
     let mut candidates = demands.iter().flat_map(|demand| &demand.alternatives).flat_map(|it| &it.candidates);
     match candidates.find_map(|&index| available.devices[index].device.unsupported) {
         Some(feature) => {

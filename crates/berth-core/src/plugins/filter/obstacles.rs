@@ -10,22 +10,22 @@ use crate::{
     snapshot::{ByDomain, PodId, Snapshot},
 };
 
-/// For one domain. Only a few pods on other nodes may be evicted, so the cheapest few are enough.
+/// How many pods are listed for each domain. Only a few pods on other nodes may be evicted, so the cheapest few are enough.
 const MAX_LISTED: usize = 32;
 
-/// Worked out only if the planner asks.
+/// The pods of each domain, listed when the planner first asks.
 #[derive(Default)]
 pub struct Obstacles(OnceCell<FxHashMap<usize, Vec<PodId>>>);
 
 impl Obstacles {
-    /// Those in the site's domain, out of `all`.
+    /// The cheapest pods of `all` that are in the node's domain.
     pub fn near(&self, view: &NodeView, domains: &ByDomain, all: impl FnOnce() -> Vec<PodId>) -> &[PodId] {
         let by_domain = self.0.get_or_init(|| cheapest_by_domain(all(), domains, view.snapshot));
         domains.domain_of(view.state.id).and_then(|domain| by_domain.get(&domain)).map_or(&[], Vec::as_slice)
     }
 }
 
-/// Those that are leaving anyway come first, then the lowest priority, then the youngest.
+/// Pods that are leaving anyway come first, then the lowest priority, then the youngest.
 fn cheapest_by_domain(
     mut pods: Vec<PodId>,
     domains: &ByDomain,

@@ -1,4 +1,5 @@
-//! Required affinity: the node's domains must hold a pod that matches all of the terms.
+//! Required affinity: the node's domains must contain a pod that matches all of the terms.
+//! Ports `interpodaffinity/filtering.go`.
 
 use std::cell::OnceCell;
 
@@ -9,8 +10,8 @@ use crate::{
     snapshot::{ByDomain, NodeId, PodId, Query, Snapshot},
 };
 
-// A departure can help too, by making the pod the first of its kind.
-const ALONE: Refusal = Refusal::unresolvable(
+// A departure can help too, by making the pod the first of its group.
+const UNMATCHED: Refusal = Refusal::unresolvable(
     "node(s) didn't match pod affinity rules",
     ClusterEvent::ARRIVAL.union(ClusterEvent::DEPARTURE).union(ClusterEvent::TOPOLOGY),
 );
@@ -19,16 +20,16 @@ struct Affinity<'a> {
     terms: &'a [PodTerm],
     /// The pods that match all of the terms.
     partners: Query,
-    /// One for each term.
+    /// For each term, the partners in each domain.
     counts: Vec<ByDomain>,
     /// The sum of all those counts.
     total: i64,
-    /// Whether it may start its group, if there is no partner anywhere.
+    /// Whether the pod matches its own terms, and so passes while no partner runs anywhere.
     may_be_first: bool,
     /// The nodes of partners that are nominated. The group has to start beside them, or their victims
     /// would have left for nothing.
     nominees: Vec<NodeId>,
-    /// The partners that are leaving, once the planner has asked.
+    /// The partners that are leaving, listed when the planner first asks.
     leaving: OnceCell<Vec<PodId>>,
 }
 
@@ -48,16 +49,8 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         })
         .map(|(_, node)| node)
         .collect();
-    let may_be_first = partners.selects(pod, snapshot);
-    Ok(Some(Box::new(Affinity {
-        terms,
-        partners,
-        counts,
-        total,
-        may_be_first,
-        nominees,
-        leaving: OnceCell::new(),
-    })))
+    let (may_be_first, leaving) = (partners.selects(pod, snapshot), OnceCell::new());
+    Ok(Some(Box::new(Affinity { terms, partners, counts, total, may_be_first, nominees, leaving })))
 }
 
 impl Affinity<'_> {
@@ -69,13 +62,9 @@ impl Affinity<'_> {
         }
         let snapshot = view.snapshot;
         let is_leaving = |id: &PodId| snapshot.pod(*id).leaves_by().is_some();
-        let leaving = self
-            .leaving
-            .get_or_init(|| snapshot.residents_matching(&self.partners).filter(is_leaving).collect());
-        let others = leaving
-            .iter()
-            .filter(|id| !view.gone.contains(id))
-            .filter_map(|&id| snapshot.pod(id).place.node());
+        let list_leaving = || snapshot.residents_matching(&self.partners).filter(is_leaving).collect();
+        let others = self.leaving.get_or_init(list_leaving).iter().filter(|id| !view.gone.contains(id));
+        let others = others.filter_map(|&id| snapshot.pod(id).place.node());
         view.gone_where(|pod| self.partners.selects(pod, snapshot)).chain(others).collect()
     }
 }
@@ -86,7 +75,7 @@ impl Filter for Affinity<'_> {
         let gone = self.partners_gone(view);
         let (mut beside_partners, mut total) = (true, self.total);
         for counts in &self.counts {
-            let here = counts.at(view.state.id).ok_or(ALONE)?;
+            let here = counts.at(view.state.id).ok_or(UNMATCHED)?;
             beside_partners &=
                 here > gone.iter().filter(|&&node| counts.same_domain(node, view.state.id)).count() as i64;
             total -= gone.iter().filter(|&&node| counts.domain_of(node).is_some()).count() as i64;
@@ -94,7 +83,7 @@ impl Filter for Affinity<'_> {
         let has_nominee =
             |counts: &ByDomain| self.nominees.iter().any(|&node| counts.same_domain(node, view.state.id));
         let beside_nominees = self.nominees.is_empty() || self.counts.iter().all(has_nominee);
-        ALONE.unless(beside_partners || (self.may_be_first && total == 0 && beside_nominees))
+        UNMATCHED.unless(beside_partners || (self.may_be_first && total == 0 && beside_nominees))
     }
 
     fn findings(&self, view: &NodeView) -> Vec<Finding> {

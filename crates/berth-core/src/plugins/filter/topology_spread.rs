@@ -1,5 +1,5 @@
 //! `DoNotSchedule` spread constraints: with the pod, a domain may be ahead of the emptiest one by at
-//! most `maxSkew`.
+//! most `maxSkew`. Ports `podtopologyspread/filtering.go`.
 
 use super::{
     Cause, ClusterEvent, Filter, FilterResult, Finding, NodeView, Prepared, Refusal, obstacles::Obstacles,
@@ -26,23 +26,23 @@ struct Rule<'a> {
     spread: SpreadCounts<'a>,
     /// `maxSkew`, less one if the pod counts itself.
     slack: i64,
-    /// As things are, and with the nominees if there are any. Both must pass, since a nominee may or may
-    /// not arrive.
-    outlooks: Vec<Outlook>,
+    /// The counts without nominees, and with them if there are any. Both must pass, since a nominee may
+    /// never arrive.
+    scenarios: Vec<Scenario>,
     obstacles: Obstacles,
 }
 
-struct Outlook {
+struct Scenario {
     counts: ByDomain,
     minimum: i64,
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     let hard: Vec<_> = pod.relations.spread.iter().filter(|spread| spread.hard).collect();
-    let rules = hard
-        .iter()
-        .map(|constraint| Rule::new(SpreadCounts::new(constraint, &hard, pod, snapshot), pod, snapshot));
-    Ok((!hard.is_empty()).then(|| Box::new(TopologySpread(rules.collect())) as _))
+    let rule = |constraint: &&'a Spread| {
+        Rule::new(SpreadCounts::new(constraint, &hard, pod, snapshot), pod, snapshot)
+    };
+    Ok((!hard.is_empty()).then(|| Box::new(TopologySpread(hard.iter().map(rule).collect())) as _))
 }
 
 impl<'a> Rule<'a> {
@@ -53,15 +53,12 @@ impl<'a> Rule<'a> {
                 nominated.get_or_insert_with(|| spread.counts.clone()).add(node, 1);
             }
         }
-        let outlook = |counts: ByDomain| Outlook { minimum: minimum(&counts, &spread), counts };
-        let outlooks = [Some(spread.counts.clone()), nominated].into_iter().flatten().map(outlook).collect();
+        let scenario = |counts: ByDomain| Scenario { minimum: minimum(&counts, &spread), counts };
+        let scenarios =
+            [Some(spread.counts.clone()), nominated].into_iter().flatten().map(scenario).collect();
         let itself = snapshot.selects(&spread.constraint.term.pods, pod);
-        Self {
-            slack: i64::from(spread.constraint.max_skew) - i64::from(itself),
-            spread,
-            outlooks,
-            obstacles: Obstacles::default(),
-        }
+        let slack = i64::from(spread.constraint.max_skew) - i64::from(itself);
+        Self { spread, slack, scenarios, obstacles: Obstacles::default() }
     }
 
     fn check(&self, view: &NodeView) -> FilterResult {
@@ -69,7 +66,7 @@ impl<'a> Rule<'a> {
         let gone =
             view.gone_where(|pod| self.spread.selects(pod)).filter(|&node| self.spread.takes_part(node));
         let gone: Vec<usize> = gone.filter_map(|node| self.spread.counts.domain_of(node)).collect();
-        SKEWED.unless(self.outlooks.iter().all(|Outlook { counts, minimum }| {
+        SKEWED.unless(self.scenarios.iter().all(|Scenario { counts, minimum }| {
             let left = |domain: usize| {
                 counts.get(domain) - gone.iter().filter(|&&other| other == domain).count() as i64
             };
@@ -79,7 +76,7 @@ impl<'a> Rule<'a> {
     }
 }
 
-/// Over the domains that take part, or zero if there are too few of those.
+/// The lowest count among the eligible domains, or zero if there are fewer than `minDomains`.
 fn minimum(counts: &ByDomain, spread: &SpreadCounts) -> i64 {
     let (mut least, mut domains) = (i64::MAX, 0);
     for count in counts.where_any(|node| spread.takes_part(node)) {
@@ -105,8 +102,8 @@ impl Filter for TopologySpread<'_> {
     fn findings(&self, view: &NodeView) -> Vec<Finding> {
         let finding = |rule: &Rule| {
             let Spread { term, max_skew, .. } = rule.spread.constraint;
-            let ahead = |Outlook { counts, minimum }: &Outlook| Some(counts.at(view.state.id)? - minimum);
-            let Some(ahead) = rule.outlooks.iter().filter_map(ahead).max() else {
+            let ahead = |Scenario { counts, minimum }: &Scenario| Some(counts.at(view.state.id)? - minimum);
+            let Some(ahead) = rule.scenarios.iter().filter_map(ahead).max() else {
                 return Finding::of(Cause::NoTopologyKey(term.into()));
             };
             let cause = Cause::TopologySpread { term: term.into(), max_skew: *max_skew };

@@ -1,4 +1,4 @@
-//! A node can attach only so many volumes of each CSI driver.
+//! A node can attach only so many volumes of each CSI driver. Ports `nodevolumelimits/csi.go`.
 
 use rustc_hash::FxHashSet;
 
@@ -23,7 +23,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
 impl Filter for Limits {
     fn check(&self, view: &NodeView) -> FilterResult {
         let (storage, node) = (&view.snapshot.storage, &view.node().name);
-        // A rough count clears most nodes, and is far quicker than listing their volumes.
+        // An upper bound passes most nodes, and is far quicker than listing their volumes.
         let nominated: usize = view.nominees().map(|pod| pod.volumes.len()).sum();
         let at_most =
             view.state.volumes as usize + nominated + storage.attachment_count(node) + self.wanted.len();

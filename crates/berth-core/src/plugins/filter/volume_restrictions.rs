@@ -1,4 +1,5 @@
 //! Volumes that cannot be shared: inline disks within a node, and `ReadWriteOncePod` claims anywhere.
+//! Ports `volumerestrictions/volume_restrictions.go`.
 
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
@@ -15,29 +16,26 @@ const CLAIM_IN_USE: Refusal = Refusal::resolvable(
 
 struct Restrictions<'a> {
     disks: Vec<&'a Volume>,
-    /// The pods that have, or are nominated to have, one of its single-writer claims.
-    holders: Vec<PodId>,
+    /// The residents and nominees that use one of the pod's `ReadWriteOncePod` claims.
+    users: Vec<PodId>,
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
-    let mut holders = Vec::new();
+    let mut users = Vec::new();
     for (key, _) in pod.claims().filter(|(_, ephemeral)| !ephemeral) {
-        let missing = || {
-            Refusal::because(
-                format!("persistentvolumeclaim \"{}\" not found", key.name),
-                ClusterEvent::STORAGE,
-            )
+        let Some(claim) = snapshot.storage.claim(&key) else {
+            let text = format!("persistentvolumeclaim \"{}\" not found", key.name);
+            return Err(Refusal::because(text, ClusterEvent::STORAGE));
         };
-        let claim = snapshot.storage.claim(&key).ok_or_else(missing)?;
         if claim.traits.access_modes.iter().any(|mode| mode == "ReadWriteOncePod") {
-            holders.extend(snapshot.storage.users(&key).filter(|&id| {
+            users.extend(snapshot.storage.users(&key).filter(|&id| {
                 let user = snapshot.pod(id);
                 user.place.resident_on().is_some() || !Rank::of(&pod.shape).outranks(&user.pod)
             }));
         }
     }
     let disks: Vec<_> = pod.volumes.iter().filter(|volume| matches!(volume, Volume::Disk { .. })).collect();
-    Ok((!disks.is_empty() || !holders.is_empty()).then(|| Box::new(Restrictions { disks, holders }) as _))
+    Ok((!disks.is_empty() || !users.is_empty()).then(|| Box::new(Restrictions { disks, users }) as _))
 }
 
 impl Filter for Restrictions<'_> {
@@ -45,11 +43,11 @@ impl Filter for Restrictions<'_> {
         let in_use =
             |disk: &&Volume| view.occupants().flat_map(|pod| &pod.volumes).any(|other| conflict(disk, other));
         DISK_IN_USE.unless(!self.disks.iter().any(in_use))?;
-        CLAIM_IN_USE.unless(self.holders.iter().all(|holder| view.gone.contains(holder)))
+        CLAIM_IN_USE.unless(self.users.iter().all(|user| view.gone.contains(user)))
     }
 
     fn obstacles(&self, _: &NodeView) -> Vec<PodId> {
-        self.holders.clone()
+        self.users.clone()
     }
 }
 

@@ -1,4 +1,5 @@
 //! Older volumes say where they are with zone and region labels, and not with node affinity.
+//! Ports `volumezone/volume_zone.go`.
 
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
@@ -12,7 +13,7 @@ const ELSEWHERE: Refusal = Refusal::unresolvable(
 );
 
 const REGION: &str = "topology.kubernetes.io/region";
-/// Each label of a volume, with the node label that stands in if the node lacks it.
+/// Each label of a volume, with the node label to use if the node lacks that one.
 const KEYS: [(&str, &str); 4] = [
     (ZONE, ZONE),
     (REGION, REGION),
@@ -24,7 +25,7 @@ struct Zones<'a>(Vec<ZoneLabel<'a>>);
 
 struct ZoneLabel<'a> {
     key: &'static str,
-    stand_in: &'static str,
+    fallback: &'static str,
     /// `__` separates several zones.
     values: &'a Name,
 }
@@ -38,8 +39,8 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         let missing =
             || Refusal::because(format!("persistentvolume \"{name}\" not found"), ClusterEvent::STORAGE);
         let volume = snapshot.storage.volume(name).ok_or_else(missing)?;
-        for (key, stand_in) in KEYS {
-            zones.extend(volume.labels.get(key).map(|values| ZoneLabel { key, stand_in, values }));
+        for (key, fallback) in KEYS {
+            zones.extend(volume.labels.get(key).map(|values| ZoneLabel { key, fallback, values }));
         }
     }
     Ok((!zones.is_empty()).then(|| Box::new(Zones(zones)) as _))
@@ -50,7 +51,7 @@ impl Filter for Zones<'_> {
         let labels = &view.node().labels;
         let single_zone_cluster = KEYS.iter().all(|(key, _)| labels.get(key).is_none());
         let within = |zone: &ZoneLabel| {
-            let own = labels.get(zone.key).or(labels.get(zone.stand_in));
+            let own = labels.get(zone.key).or(labels.get(zone.fallback));
             own.is_some_and(|own| zone.values.split("__").any(|value| value == own))
         };
         ELSEWHERE.unless(single_zone_cluster || self.0.iter().all(within))

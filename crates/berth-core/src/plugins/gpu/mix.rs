@@ -9,14 +9,14 @@ use crate::{
     snapshot::{NodeState, Snapshot},
 };
 
-/// One bit each. Those that ask for the most GPUs in all are kept.
+/// Each demand has a bit in a [`Mask`]. The shapes that ask for the most GPUs in total are kept.
 const MAX_DEMANDS: usize = Mask::BITS as usize;
-/// Added to a supply, so that the last few GPUs that suit a shape do not get a boundless price.
+/// Added to a supply, so that the last few GPUs that suit a shape do not get an unbounded price.
 const SUPPLY_FLOOR: f64 = 8.0;
-/// Prices add up to 1. Two mixes whose prices differ by less than this in all are as good as the same.
+/// Prices add up to 1. Two mixes whose prices differ by less than this in total count as equal.
 const SLIGHT: f64 = 0.02;
 
-/// Which demands a node is open to.
+/// A bit for each demand whose pods could run on a node if it were empty.
 pub type Mask = u128;
 
 /// Amounts of the mix's resources, in their order.
@@ -32,8 +32,8 @@ struct Demand {
     shape: Arc<Shape>,
     requests: Room,
     gpus: i64,
-    /// The GPUs that its pods ask for, over those that the cluster could still give them. So a GPU is
-    /// dear to a shape that few nodes suit, whether for their model or because it needs them whole.
+    /// The GPUs that its pods ask for, divided by those that the cluster could still give them. The price
+    /// is high for a shape that few nodes suit, because it needs a scarce model or a whole node.
     price: f64,
 }
 
@@ -58,7 +58,9 @@ impl Mix {
             mix.demands.push(demand);
         }
         let total: f64 = mix.demands.iter().map(|demand| demand.price).sum();
-        mix.demands.iter_mut().for_each(|demand| demand.price /= total);
+        for demand in &mut mix.demands {
+            demand.price /= total;
+        }
         mix
     }
 
@@ -99,11 +101,8 @@ impl Mix {
     }
 
     fn open(&self, mask: Mask) -> impl Iterator<Item = &Demand> {
-        self.demands
-            .iter()
-            .enumerate()
-            .filter(move |(index, _)| mask >> index & 1 == 1)
-            .map(|(_, demand)| demand)
+        let open = self.demands.iter().enumerate().filter(move |(index, _)| mask >> index & 1 == 1);
+        open.map(|(_, demand)| demand)
     }
 }
 
@@ -126,7 +125,7 @@ impl Demand {
     }
 }
 
-/// The GPUs asked for by each shape, counting as one those that differ only in such things as images.
+/// The GPUs asked for by each shape, after merging shapes that differ only in fields such as images.
 fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Amount)> {
     let mut merged = FxHashMap::<Shape, Amount>::default();
     for (shape, pods) in snapshot.gpu_shapes() {
@@ -140,7 +139,7 @@ fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Amount)> {
         *merged.entry(essence).or_default() += shape.requests.gpus() * Amount::from(pods);
     }
     let mut wanted: Vec<_> = merged.into_iter().map(|(shape, gpus)| (Arc::new(shape), gpus)).collect();
-    // The text only makes the order the same in every run.
+    // The debug text breaks ties, so that the order is deterministic.
     wanted.sort_by_cached_key(|(shape, gpus)| (Reverse(*gpus), format!("{shape:?}")));
     wanted.truncate(MAX_DEMANDS);
     wanted

@@ -16,7 +16,7 @@ use crate::{
 /// The mix is learnt again once this share of the GPU pods has come, gone or moved.
 const ONE_CHANGE_IN: u64 = 10;
 const MAX_REMEMBERED: usize = 1 << 16;
-/// For a node that is open to no more demands than this, working a worth out is quicker than finding it.
+/// Up to this many demands, computing a node's worth is quicker than looking it up in the cache.
 const FEW_DEMANDS: u32 = 16;
 /// Losses closer than this, in GPUs, are a tie.
 const RESOLUTION: f64 = 1e-4;
@@ -31,15 +31,15 @@ pub struct Packer {
     version: u64,
     /// The snapshot's count of changes to GPU pods at which the mix is stale.
     stale_at: u64,
-    /// By node, for this version of the nodes.
+    /// The topology version, and each node's mask at that version.
     masks: (u64, Vec<Option<Mask>>),
-    /// Many nodes are in the same state.
+    /// A cache of [`Mix::worth`], since many nodes are in the same state.
     worths: FxHashMap<(Mask, Room), f64>,
 }
 
 impl Packer {
-    /// Which of the feasible nodes stay in the contest. `stated` is each one's score by the preferences
-    /// that users have written, which come first.
+    /// Which of the feasible nodes remain candidates. `stated` is each node's score by the preferences that
+    /// users have written, which outweigh packing.
     pub fn shortlist(
         &mut self,
         &ScoreInput { pod, snapshot, feasible, .. }: &ScoreInput,
@@ -53,9 +53,9 @@ impl Packer {
             return nodes().map(|(state, _)| !state.has_gpus()).collect();
         }
 
-        let in_the_running = |state: &NodeState, score| state.has_gpus() && Some(score) == on_gpu_nodes;
+        let is_candidate = |state: &NodeState, score| state.has_gpus() && Some(score) == on_gpu_nodes;
         let ranks: Vec<_> = nodes()
-            .map(|(state, score)| in_the_running(state, score).then(|| self.waste(&pod.shape, state)))
+            .map(|(state, score)| is_candidate(state, score).then(|| self.waste(&pod.shape, state)))
             .collect();
         let best = ranks.iter().flatten().min();
         nodes().zip(&ranks).map(|((state, _), rank)| !state.has_gpus() || rank.as_ref() == best).collect()
@@ -69,7 +69,7 @@ impl Packer {
         self.stale_at = 0;
     }
 
-    /// To be called before the nodes are judged for a pod.
+    /// Drops stale caches. Call it before scoring nodes for a pod.
     pub fn refresh(&mut self, snapshot: &Snapshot, config: &Config) {
         let version = snapshot.topology.version;
         let stale = self.relearn(snapshot) || !config.caches;
@@ -82,7 +82,7 @@ impl Packer {
         }
     }
 
-    /// True if the mix has changed. That sorts every ranking again, so a slight change is passed over.
+    /// True if the mix has changed. A change invalidates every cached node order, so a slight one is ignored.
     fn relearn(&mut self, snapshot: &Snapshot) -> bool {
         if snapshot.gpu_changes() < self.stale_at {
             return false;
@@ -105,12 +105,8 @@ impl Packer {
         let requests = self.mix.amounts(&shape.requests);
         let after = before.iter().zip(requests).map(|(free, request)| (free - request).max(0)).collect();
         let loss = ((self.worth(mask, before) - self.worth(mask, after)) / RESOLUTION).round() as i32;
-        let free = if shape.requests.gpus() > 0 {
-            state.node.allocatable.gpus() - state.requested.gpus()
-        } else {
-            0
-        };
-        (loss, free.try_into().unwrap_or(i32::MAX))
+        let free = state.node.allocatable.gpus() - state.requested.gpus();
+        (loss, if shape.requests.gpus() > 0 { free.try_into().unwrap_or(i32::MAX) } else { 0 })
     }
 
     fn worth(&mut self, mask: Mask, room: Room) -> f64 {

@@ -1,4 +1,5 @@
 //! Prefers the node with the largest share of its CPU and memory left.
+//! Ports `noderesources/least_allocated.go`.
 
 use super::MAX;
 use crate::{

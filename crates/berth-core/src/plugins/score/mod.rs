@@ -21,12 +21,12 @@ use crate::{
 /// Every plugin scores from 0 to this.
 const MAX: i64 = 100;
 
-/// Its name, its weight and its formula.
+/// A plugin's name, weight and formula.
 type Plugin<F> = (&'static str, i64, F);
 
 type Local = fn(&Shape, &NodeState) -> i64;
 
-/// Scores that read only a shape and one node, so that they can be kept until that node changes.
+/// Scores that read only a shape and one node, so that they can be cached until that node changes.
 const SPREADING: &[Plugin<Local>] =
     &[("LeastAllocated", 1, least_allocated::score), ("BalancedAllocation", 1, balanced::score)];
 const PACKING: &[Plugin<Local>] = &[("MostAllocated", 1, most_allocated::score)];
@@ -47,7 +47,7 @@ pub const STATED: &[Plugin<Relative>] = &[
     ("PodTopologySpread", 2, topology_spread::STATED),
     ("InterPodAffinity", 2, pod_affinity::PLUGIN),
 ];
-/// The same for preferences that nobody has asked for, which yield to GPU packing.
+/// Scores that apply by default. GPU packing outweighs them.
 pub const IMPLIED: &[Plugin<Relative>] =
     &[("DefaultSpread", 2, topology_spread::IMPLIED), ("ImageLocality", 1, image_locality::PLUGIN)];
 
@@ -56,21 +56,20 @@ pub struct ScoreInput<'a> {
     pub pod: &'a Pod,
     pub snapshot: &'a Snapshot,
     pub feasible: &'a [NodeId],
-    /// How many more it fits, each a host of its own, that are left out because one like them is better.
+    /// How many more nodes it fits, which are left out because their [`NodeClass`] has a better node.
     pub outdone: usize,
 }
 
-/// One for each feasible node, or `None` if the plugin has no preference.
+/// A score for each feasible node, or `None` if the plugin has no preference.
 type Scores = Option<Vec<i64>>;
 
 impl ScoreInput<'_> {
     /// Adds these scores to the total of each feasible node.
     pub fn add_scores(&self, scores: &[Plugin<Relative>], totals: &mut [i64]) {
         for (_, weight, plugin) in scores {
-            totals
-                .iter_mut()
-                .zip(self.scores(plugin).unwrap_or_default())
-                .for_each(|(total, score)| *total += weight * score);
+            for (total, score) in totals.iter_mut().zip(self.scores(plugin).unwrap_or_default()) {
+                *total += weight * score;
+            }
         }
     }
 
@@ -88,7 +87,7 @@ impl ScoreInput<'_> {
     }
 
     fn scores(&self, plugin: &Relative) -> Scores {
-        (plugin.applies)(self.pod, self.snapshot).then(|| (plugin.score)(self))?
+        if (plugin.applies)(self.pod, self.snapshot) { (plugin.score)(self) } else { None }
     }
 
     fn nodes(&self) -> impl Iterator<Item = &Node> {

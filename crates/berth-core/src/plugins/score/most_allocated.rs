@@ -1,4 +1,5 @@
-//! Prefers the fullest node, so that others can empty and be removed. GPUs count for the most.
+//! Prefers the fullest node, so that others can empty and be removed.
+//! Ports `noderesources/most_allocated.go`, and adds GPUs with the greatest weight.
 
 use super::MAX;
 use crate::{

@@ -1,4 +1,5 @@
 //! Prefers the node that matches the greatest weight of the pod's preferred terms.
+//! Ports `nodeaffinity/node_affinity.go`.
 
 use super::{Relative, ScoreInput, Scores, scaled_to_highest};
 use crate::model::{Node, Shape};

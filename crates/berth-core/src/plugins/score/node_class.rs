@@ -1,5 +1,5 @@
-//! What the relative scores can see of a node, so that a contest needs only the best of the nodes that
-//! look alike. Every value that a score is scaled by still occurs among those, so no score changes.
+//! Equivalence classes of nodes under the relative scores, so that only the best node of each class needs
+//! scoring. The minimum and maximum that normalise a score still occur among those nodes, so no score changes.
 
 use super::{node_affinity, pod_affinity, taints, topology_spread};
 use crate::{
@@ -34,7 +34,7 @@ impl NodeClass {
             discouraging_taints: taints::untolerated(shape, node),
             preferred_weight: node_affinity::matching_weight(shape, node),
             image_sizes: shape.images.iter().map(|&image| node.image_size(image)).collect(),
-            zone: by_zone.then(|| node.labels.get(ZONE).cloned()).flatten(),
+            zone: if by_zone { node.labels.get(ZONE).cloned() } else { None },
         }
     }
 }

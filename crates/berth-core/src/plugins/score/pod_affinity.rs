@@ -1,4 +1,5 @@
 //! Weighs the pod's preferences about other pods, and their preferences about it.
+//! Ports `interpodaffinity/scoring.go`.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +26,9 @@ fn score(&ScoreInput { pod, snapshot, feasible, .. }: &ScoreInput) -> Scores {
     for ((effect, term), carriers) in snapshot.terms_about(pod) {
         let TermEffect::Weighs(weight) = *effect else { continue };
         let sums = by_key.entry(&term.topology_key).or_insert_with_key(|key| ByDomain::new(snapshot, key));
-        carriers.iter().for_each(|(node, count)| sums.add(node, i64::from(weight) * i64::from(count)));
+        for (node, count) in carriers.iter() {
+            sums.add(node, i64::from(weight) * i64::from(count));
+        }
     }
 
     let sums: Vec<i64> =

@@ -1,4 +1,5 @@
 //! Prefers the node with the fewest `PreferNoSchedule` taints that the pod does not tolerate.
+//! Ports `tainttoleration/taint_toleration.go`.
 
 use super::{MAX, Relative, ScoreInput, Scores, scaled_to_highest};
 use crate::model::{Node, Shape};

@@ -1,9 +1,10 @@
 //! Prefers the domains with the fewest of the pod's peers: by its `ScheduleAnyway` constraints, or, if
 //! it has no constraints at all, by host and zone among the replicas of its workload.
+//! Ports `podtopologyspread/scoring.go`.
 
 use super::{MAX, Relative, ScoreInput, Scores};
 use crate::{
-    model::{HOSTNAME, LabelSelector, Pod, PodSelector, PodTerm, Spread, ZONE},
+    model::{HOSTNAME, Pod, PodSelector, PodTerm, Spread, ZONE},
     plugins::spread::SpreadCounts,
     snapshot::{NodeId, Query, Snapshot},
 };
@@ -18,8 +19,18 @@ fn stated(input: &ScoreInput) -> Scores {
     score(input, &stated, &[])
 }
 
+/// Scores by kube-scheduler's default constraints.
 fn implied(input: &ScoreInput) -> Scores {
-    score(input, &[], &implicit_constraints(input.pod, input.snapshot))
+    let pods = peers(input.pod, input.snapshot)?;
+    let constraint = |(key, max_skew): (&str, i32)| Spread {
+        term: PodTerm { pods: pods.clone(), topology_key: key.into() },
+        hard: false,
+        max_skew,
+        min_domains: 1,
+        honor_node_affinity: true,
+        honor_taints: false,
+    };
+    score(input, &[], &[(HOSTNAME, 3), (ZONE, 5)].map(constraint))
 }
 
 fn score(
@@ -31,7 +42,7 @@ fn score(
     let spreads: Vec<_> =
         constraints.map(|constraint| SpreadCounts::new(constraint, stated, pod, snapshot)).collect();
 
-    // A node that lacks the key of a stated constraint is out of the contest.
+    // A node that lacks the key of a stated constraint scores 0.
     let has_keys =
         |node| stated.is_empty() || spreads.iter().all(|spread| spread.counts.domain_of(node).is_some());
     let mut crowding: Vec<Option<f64>> = feasible.iter().map(|&node| has_keys(node).then_some(0.0)).collect();
@@ -52,32 +63,18 @@ fn score(
     Some(crowding.into_iter().map(|sum| sum.map_or(0, score)).collect())
 }
 
-fn peers(pod: &Pod, snapshot: &Snapshot) -> Option<LabelSelector> {
-    pod.relations.spread.is_empty().then(|| snapshot.workload_selector(pod)).flatten()
+/// The replicas of the pod's workload, if it has no spread constraint of its own.
+fn peers(pod: &Pod, snapshot: &Snapshot) -> Option<PodSelector> {
+    if !pod.relations.spread.is_empty() {
+        return None;
+    }
+    Some(PodSelector::within(&pod.key.namespace, Some(snapshot.workload_selector(pod)?)))
 }
 
 /// `None` if default spreading does not apply.
 pub fn nodes_with_peers(pod: &Pod, snapshot: &Snapshot) -> Option<Vec<NodeId>> {
-    let selectors = vec![PodSelector::within(&pod.key.namespace, Some(peers(pod, snapshot)?))];
+    let selectors = vec![peers(pod, snapshot)?];
     let mut nodes = Vec::new();
     snapshot.count_by_node(&Query { selectors, terminating_too: false }, |node, _| nodes.push(node));
     Some(nodes)
-}
-
-fn implicit_constraints(pod: &Pod, snapshot: &Snapshot) -> Vec<Spread> {
-    let Some(peers) = peers(pod, snapshot) else {
-        return Vec::new();
-    };
-    let constraint = |(key, max_skew): (&str, i32)| Spread {
-        term: PodTerm {
-            pods: PodSelector::within(&pod.key.namespace, Some(peers.clone())),
-            topology_key: key.into(),
-        },
-        hard: false,
-        max_skew,
-        min_domains: 1,
-        honor_node_affinity: true,
-        honor_taints: false,
-    };
-    [(HOSTNAME, 3), (ZONE, 5)].map(constraint).into()
 }

@@ -1,4 +1,6 @@
-//! What a name stands for, if not for a pod that the engine knows.
+//! Resolves the name on the command line: to a pod, a finished or unreadable pod, or a workload.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use berth_core::{
@@ -28,17 +30,11 @@ const WORKLOADS: [&[&str]; 7] = [
 #[serde(tag = "verdict", rename_all = "camelCase")]
 pub enum Absence {
     /// It has succeeded, has failed, or was deleted before it had a node.
-    Finished {
-        phase: String,
-    },
-    Unreadable {
-        reason: String,
-    },
-    Workload {
-        kind: String,
-        pods: usize,
-        pending: Vec<String>,
-    },
+    Finished { phase: String },
+    /// The pod's manifest is invalid.
+    Unreadable { reason: String },
+    /// The name is a workload's.
+    Workload { kind: String, pods: usize, pending: Vec<String> },
 }
 
 /// What the engine does not keep of a pod.
@@ -57,7 +53,7 @@ impl Stored {
 /// What the user has named.
 pub struct Target {
     pub key: Key,
-    /// `None` if it was not said.
+    /// `None` if the name had no `KIND/` prefix.
     kind: Option<&'static str>,
 }
 
@@ -75,7 +71,7 @@ impl Target {
         }
     }
 
-    /// `None` if the engine can explain it, and an error if there is nothing of that name.
+    /// Returns `None` if the engine can explain the target, and an error if nothing has that name.
     pub fn absence(
         &self,
         snapshot: &Snapshot,
@@ -110,7 +106,7 @@ impl Target {
         self.kind.is_none_or(|own| own == kind)
     }
 
-    /// The kind of the pod's workload that has this name.
+    /// The target's kind, if it is the pod's controller, Deployment or PodGroup.
     fn owns<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
         let controller = pod.controller.as_ref().map(|owner| (owner.kind.as_str(), owner.name.as_str()));
         let hash = pod.labels.get(raw::TEMPLATE_HASH).map(|hash| hash.as_str());
@@ -121,19 +117,14 @@ impl Target {
         workloads.find(|&(kind, name)| name == self.key.name && self.may_be(kind)).map(|(kind, _)| kind)
     }
 
-    fn not_found(&self, pods: &[&Pod]) -> String {
+    fn not_found<'a>(&self, pods: &[&'a Pod]) -> String {
         let Key { namespace, name } = &self.key;
-        let some = |mut hints: Vec<&str>| {
-            hints.sort_unstable();
-            hints.dedup();
-            hints.into_iter().take(MAX_HINTS).map(String::from).collect::<Vec<_>>()
-        };
-        let namesakes = pods
-            .iter()
-            .filter(|pod| (pod.key.name == *name && self.may_be("Pod")) || self.owns(pod).is_some());
-        let elsewhere = some(namesakes.map(|pod| pod.key.namespace.as_str()).collect());
+        let first_few = |hints: BTreeSet<&'a str>| hints.into_iter().take(MAX_HINTS).collect::<Vec<_>>();
+        let matches = |pod: &&Pod| (pod.key.name == *name && self.may_be("Pod")) || self.owns(pod).is_some();
+        let elsewhere =
+            first_few(pods.iter().copied().filter(matches).map(|pod| pod.key.namespace.as_str()).collect());
         let pending = pods.iter().filter(|pod| pod.node_name.is_none() && pod.key.namespace == *namespace);
-        let pending = some(pending.map(|pod| pod.key.name.as_str()).collect());
+        let pending = first_few(pending.map(|pod| pod.key.name.as_str()).collect());
         let hint = match (elsewhere.is_empty(), pending.is_empty()) {
             (false, _) => format!("; try -n {}", elsewhere.join(" or -n ")),
             (true, false) => format!("; pending pods there include {}", pending.join(", ")),

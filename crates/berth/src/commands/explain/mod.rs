@@ -102,7 +102,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let report = Report { pod: target.key.to_string(), gates, answer, problems };
 
     terminal::print(|out| match args.output {
-        Output::Text => text::write(out, &report),
+        Output::Text => out.write_all(text::render(&report).as_bytes()),
         Output::Json => terminal::write_json(out, &report),
     })?;
     // One bad object is no reason to fail. With a whole file missing, the answer may be about another cluster.

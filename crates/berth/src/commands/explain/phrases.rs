@@ -28,7 +28,7 @@ pub fn obstacle(Obstacle { cause, range, found, absent, .. }: &Obstacle) -> Stri
         Cause::Cordoned => "cordoned".into(),
         Cause::OutsidePool => "outside the scheduler's pool (--node-selector)".into(),
         Cause::Taint { key, effect } => {
-            let value = found.first.first().filter(|_| found.count == 1).map_or("*", Name::as_str);
+            let value = if let [only] = found.first.as_slice() { only } else { "*" };
             format!("taint {}:{effect:?} is not tolerated", pair(key, value))
         }
         Cause::NodeSelector(wanted) => {
@@ -69,7 +69,7 @@ pub fn obstacle(Obstacle { cause, range, found, absent, .. }: &Obstacle) -> Stri
     }
 }
 
-/// Whether the same pods hold two resources, so that they need naming only once.
+/// Whether two shortages are caused by the same pods, so that they need naming only once.
 pub fn same_holders(a: &Obstacle, b: &Obstacle) -> bool {
     let holders = |obstacle: &Obstacle| {
         let names: Vec<_> = obstacle.pods.first.iter().map(|pod| pod.pod.clone()).collect();
@@ -78,24 +78,24 @@ pub fn same_holders(a: &Obstacle, b: &Obstacle) -> bool {
     holders(a).is_some() && holders(a) == holders(b)
 }
 
-/// A line for each pod in the way, for obstacles that have the same ones.
+/// A line for each pod in the way. All the obstacles must list the same pods.
 pub fn culprits(obstacles: &[Obstacle]) -> Vec<String> {
     let Some(Obstacle { pods, .. }) = obstacles.first() else { return Vec::new() };
     let culprit = |(index, pod): (usize, &OtherPod)| {
-        let held = obstacles.iter().filter_map(|obstacle| match &obstacle.cause {
+        let requests = obstacles.iter().filter_map(|obstacle| match &obstacle.cause {
             Cause::Insufficient { resource, .. } if resource != PODS => {
                 Some(format!("{} {resource}", amount(resource, obstacle.pods.first.get(index)?.holds?)))
             }
             _ => None,
         });
-        let held = held.collect::<Vec<_>>().join(", ");
+        let requests = requests.collect::<Vec<_>>().join(", ");
         let place = match (pod.nominated, pod.terminating) {
             (true, _) => "nominated to",
             (_, true) => "terminating on",
             _ => "on",
         };
-        let deed = if held.is_empty() { "is in the way".into() } else { format!("holds {held}") };
-        format!("{} (priority {}) {place} {} {deed}", pod.pod, pod.priority, pod.node)
+        let role = if requests.is_empty() { "is in the way".into() } else { format!("holds {requests}") };
+        format!("{} (priority {}) {place} {} {role}", pod.pod, pod.priority, pod.node)
     };
     let more = Some(pods.count - pods.first.len()).filter(|&more| more > 0);
     pods.first.iter().enumerate().map(culprit).chain(more.map(|more| format!("and {more} more"))).collect()
@@ -104,11 +104,8 @@ pub fn culprits(obstacles: &[Obstacle]) -> Vec<String> {
 pub fn remedy(remedy: &Remedy) -> String {
     match remedy {
         Remedy::LowerRequest { resource, from, to } => {
-            format!(
-                "lower the {resource} request from {} to {}",
-                amount(resource, *from),
-                amount(resource, *to)
-            )
+            let (from, to) = (amount(resource, *from), amount(resource, *to));
+            format!("lower the {resource} request from {from} to {to}")
         }
         Remedy::Tolerate(taint) => format!("tolerate {}:{:?}", pair(&taint.key, &taint.value), taint.effect),
         Remedy::DropNodeSelector(wanted) => format!("drop {} from the nodeSelector", requirement(wanted)),
@@ -153,7 +150,7 @@ fn pair(key: &str, value: &str) -> String {
     if value.is_empty() { key.into() } else { format!("{key}={value}") }
 }
 
-/// As kubectl writes selectors.
+/// Formats a requirement as kubectl does.
 fn requirement(Requirement { key, operator, values }: &Requirement) -> String {
     let all = list(values.iter().take(MAX_LISTED).map(Name::to_string), values.len());
     match (operator, values.len()) {
@@ -176,7 +173,7 @@ fn selector(term: &Term) -> String {
     }
 }
 
-/// As a manifest would have it. Odd numbers of bytes are rounded down to mebibytes.
+/// Formats an amount as a quantity. Byte counts above a mebibyte are rounded down to whole ones.
 fn amount(resource: &str, amount: Amount) -> String {
     let is_bytes = matches!(resource, MEMORY | EPHEMERAL_STORAGE) || resource.starts_with("hugepages-");
     match amount {

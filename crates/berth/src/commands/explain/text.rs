@@ -1,7 +1,5 @@
 //! An explanation for people. Every line is escaped as it is written.
 
-use std::io::{Result, Write};
-
 use berth_core::explain::{
     Bar, Explanation, Gang, Group, NoPreemption, Ranking, Suggestion, Survey, Verdict,
 };
@@ -11,30 +9,31 @@ use crate::output::terminal::{Style, count, paint, plain};
 
 const MAX_PENDING: usize = 20;
 
-pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
-    let mut page = Page(out);
+pub fn render(report: &Report) -> String {
+    let mut page = Page(String::new());
     match &report.answer {
         Answer::Explained(explanation) => page.explanation(report, explanation),
         Answer::Absent(absence) => page.absence(&report.pod, absence),
     }
+    page.0
 }
 
-struct Page<'a>(&'a mut dyn Write);
+struct Page(String);
 
-impl Page<'_> {
-    fn line(&mut self, indent: usize, text: &str) -> Result<()> {
-        writeln!(self.0, "{:indent$}{}", "", plain(text))
+impl Page {
+    fn line(&mut self, indent: usize, text: &str) {
+        self.0 += &format!("{:indent$}{}\n", "", plain(text));
     }
 
-    fn styled(&mut self, indent: usize, style: Style, text: &str) -> Result<()> {
-        writeln!(self.0, "{:indent$}{}", "", paint(style, text))
+    fn styled(&mut self, indent: usize, style: Style, text: &str) {
+        self.0 += &format!("{:indent$}{}\n", "", paint(style, text));
     }
 
-    fn heading(&mut self, text: &str) -> Result<()> {
-        writeln!(self.0, "\n{}", paint(Style::Bold, text))
+    fn heading(&mut self, text: &str) {
+        self.0 += &format!("\n{}\n", paint(Style::Bold, text));
     }
 
-    fn absence(&mut self, name: &str, absence: &Absence) -> Result<()> {
+    fn absence(&mut self, name: &str, absence: &Absence) {
         match absence {
             Absence::Finished { phase } => {
                 self.line(0, &format!("{name} has finished ({phase}), and needs no node."))
@@ -44,126 +43,111 @@ impl Page<'_> {
             }
             Absence::Workload { kind, pods, pending } => {
                 let (pods, waiting) = (count(*pods, "pod"), pending.len());
-                self.line(0, &format!("{name} is a {kind} with {pods}, {waiting} pending."))?;
-                pending
-                    .iter()
-                    .take(MAX_PENDING)
-                    .try_for_each(|pod| self.line(2, &format!("berth explain {pod}")))?;
-                match waiting.saturating_sub(MAX_PENDING) {
-                    0 => Ok(()),
-                    more => self.line(2, &format!("and {more} more")),
+                self.line(0, &format!("{name} is a {kind} with {pods}, {waiting} pending."));
+                for pod in pending.iter().take(MAX_PENDING) {
+                    self.line(2, &format!("berth explain {pod}"));
+                }
+                if waiting > MAX_PENDING {
+                    self.line(2, &format!("and {} more", waiting - MAX_PENDING));
                 }
             }
         }
     }
 
-    fn explanation(&mut self, report: &Report, explanation: &Explanation) -> Result<()> {
+    fn explanation(&mut self, report: &Report, explanation: &Explanation) {
         let mut subject = format!("{} (priority {})", report.pod, explanation.priority);
         if explanation.gated {
-            let gates = report.gates.join(", ");
-            self.styled(
-                0,
-                Style::Yellow,
-                &format!("{subject} is held back by its scheduling gates: {gates}."),
-            )?;
+            let text =
+                format!("{subject} is held back by its scheduling gates: {}.", report.gates.join(", "));
+            self.styled(0, Style::Yellow, &text);
             subject = "Without them, it".into();
         }
         let (style, verdict) = verdict(explanation);
-        self.styled(0, style, &format!("{subject} {verdict}."))?;
+        self.styled(0, style, &format!("{subject} {verdict}."));
         if let Verdict::Bound { .. } = explanation.verdict {
-            return self
-                .line(0, "Scheduling is over. If it is not running, see its events: kubectl describe pod.");
+            self.line(0, "Scheduling is over. If it is not running, see its events: kubectl describe pod.");
+            return;
         }
-        self.circumstances(explanation)?;
-
+        self.circumstances(explanation);
         if let Some(ranking) = &explanation.ranking {
-            self.ranking(ranking)?;
+            self.ranking(ranking);
         }
-        let is_stuck = matches!(explanation.verdict, Verdict::Unschedulable);
-        self.survey(&explanation.survey, &explanation.verdict)?;
-        if is_stuck && explanation.nodes > 0 {
-            explanation
-                .preemption
-                .iter()
-                .try_for_each(|why| self.preemption(why, explanation.gang.is_some()))?;
-            self.nearest(&explanation.survey)?;
-            self.suggestions(&explanation.suggestions, explanation.gang.as_ref())?;
+        self.survey(&explanation.survey, &explanation.verdict);
+        if matches!(explanation.verdict, Verdict::Unschedulable) && explanation.nodes > 0 {
+            if let Some(why) = &explanation.preemption {
+                self.preemption(why, explanation.gang.is_some());
+            }
+            self.nearest(&explanation.survey);
+            self.suggestions(&explanation.suggestions, explanation.gang.as_ref());
         }
-        Ok(())
     }
 
-    fn circumstances(&mut self, explanation: &Explanation) -> Result<()> {
+    fn circumstances(&mut self, explanation: &Explanation) {
         let Explanation { scheduler_name, profile, nominated_node, gang, .. } = explanation;
         if let Some(node) = nominated_node {
-            self.line(0, &format!("It is nominated to {node}."))?;
+            self.line(0, &format!("It is nominated to {node}."));
         }
-        gang.iter().try_for_each(|gang| self.gang(gang))?;
+        if let Some(gang) = gang {
+            self.gang(gang);
+        }
         if scheduler_name != profile {
             let whose =
                 format!("Its scheduler is {scheduler_name}; this is what berth would do in its place.");
-            self.styled(0, Style::Dim, &whose)?;
+            self.styled(0, Style::Dim, &whose);
         }
-        Ok(())
     }
 
-    fn gang(&mut self, gang: &Gang) -> Result<()> {
+    fn gang(&mut self, gang: &Gang) {
         let Gang { name, started, waiting, .. } = gang;
         let min = gang.min_members.map_or("an unknown number of members".into(), |min| count(min, "member"));
         let fitting = gang.fitting.map(|fitting| format!(", room for {fitting}")).unwrap_or_default();
-        self.line(
-            0,
-            &format!("Its gang {name} needs {min}: {started} started, {waiting} waiting{fitting}."),
-        )?;
-        match (&gang.stuck_member, &gang.stuck_member_refused) {
-            (Some(pod), Some(why)) => {
-                self.line(0, &format!("This member has room, but {pod} can run nowhere: {why}."))
-            }
-            (Some(pod), None) => {
+        self.line(0, &format!("Its gang {name} needs {min}: {started} started, {waiting} waiting{fitting}."));
+        let Some(pod) = &gang.stuck_member else { return };
+        match &gang.stuck_member_refused {
+            Some(why) => self.line(0, &format!("This member has room, but {pod} can run nowhere: {why}.")),
+            None => {
                 self.line(0, &format!("This member has room. What follows is what {pod} finds after it."))
             }
-            (None, _) => Ok(()),
         }
     }
 
-    fn survey(&mut self, survey: &Survey, verdict: &Verdict) -> Result<()> {
+    fn survey(&mut self, survey: &Survey, verdict: &Verdict) {
         if survey.groups.is_empty() {
-            return Ok(());
+            return;
         }
         self.heading(match verdict {
             Verdict::Fits(_) => "Nodes that it does not fit",
             Verdict::Refused { .. } => "Other obstacles",
             Verdict::Preempts(_) | Verdict::Waits(_) => "Obstacles until then",
             _ => "Obstacles",
-        })?;
+        });
         for Group { nodes, obstacles } in &survey.groups {
-            self.line(2, &format!("{}: {}", count(nodes.count, "node"), phrases::names(nodes)))?;
+            self.line(2, &format!("{}: {}", count(nodes.count, "node"), phrases::names(nodes)));
             for alike in obstacles.chunk_by(phrases::same_holders) {
-                alike.iter().try_for_each(|it| self.styled(4, Style::Yellow, &phrases::obstacle(it)))?;
-                phrases::culprits(alike).iter().try_for_each(|pod| self.line(6, pod))?;
+                for obstacle in alike {
+                    self.styled(4, Style::Yellow, &phrases::obstacle(obstacle));
+                }
+                for pod in phrases::culprits(alike) {
+                    self.line(6, &pod);
+                }
             }
         }
-        let Some(Group { nodes, obstacles }) = &survey.other_nodes else { return Ok(()) };
-        self.line(2, &format!("{}, with these obstacles most often:", count(nodes.count, "other node")))?;
-        obstacles.iter().try_for_each(|obstacle| {
-            self.styled(4, Style::Yellow, &format!("on {}: {}", obstacle.nodes, phrases::obstacle(obstacle)))
-        })
+        let Some(Group { nodes, obstacles }) = &survey.other_nodes else { return };
+        self.line(2, &format!("{}, with these obstacles most often:", count(nodes.count, "other node")));
+        for obstacle in obstacles {
+            self.styled(4, Style::Yellow, &format!("on {}: {}", obstacle.nodes, phrases::obstacle(obstacle)));
+        }
     }
 
-    fn preemption(
-        &mut self,
-        NoPreemption { barred, nodes, message }: &NoPreemption,
-        in_gang: bool,
-    ) -> Result<()> {
-        self.heading("Why preemption does not help")?;
+    fn preemption(&mut self, NoPreemption { barred, nodes, message }: &NoPreemption, in_gang: bool) {
+        self.heading("Why preemption does not help");
         if let Some(bar) = barred {
-            self.line(
-                2,
-                match bar {
-                    Bar::Disabled => "Preemption is turned off.",
-                    Bar::Policy => "Its preemptionPolicy is Never.",
-                    Bar::Filler => "It is a filler: its priority is below fillersBelow, so it evicts nobody.",
-                },
-            )?;
+            let why = match bar {
+                Bar::Disabled => "Preemption is turned off.",
+                Bar::Policy => "Its preemptionPolicy is Never.",
+                Bar::Filler => "It is a filler: its priority is below fillersBelow, so it evicts nobody.",
+            };
+            self.line(2, why);
         }
         let enough = match (barred, in_gang) {
             (Some(_), _) => "evicting pods of lower priority would make room",
@@ -179,76 +163,68 @@ impl Page<'_> {
             (&nodes.incurable, "no eviction removes the obstacle"),
         ];
         for (nodes, reason) in reasons.into_iter().filter(|(nodes, _)| nodes.count > 0) {
-            self.line(2, &format!("{}: {reason}", phrases::names(nodes)))?;
+            self.line(2, &format!("{}: {reason}", phrases::names(nodes)));
         }
-        let mut messages = message.iter().filter(|_| barred.is_none() && nodes.enough.count > 0);
-        messages.try_for_each(|message| self.line(4, &format!("preemption: {message}")))
+        if let Some(message) = message
+            && barred.is_none()
+            && nodes.enough.count > 0
+        {
+            self.line(4, &format!("preemption: {message}"));
+        }
     }
 
-    /// Left out where the groups have told each node apart already.
-    fn nearest(&mut self, survey: &Survey) -> Result<()> {
+    /// Prints nothing if every group has one node, since that would repeat the obstacles.
+    fn nearest(&mut self, survey: &Survey) {
         if survey.groups.iter().all(|group| group.nodes.count == 1) {
-            return Ok(());
+            return;
         }
-        self.heading("Nearest misses")?;
+        self.heading("Nearest misses");
         for Group { nodes, obstacles } in &survey.nearest {
             let obstacles: Vec<_> = obstacles.iter().map(phrases::obstacle).collect();
-            self.line(2, &format!("{}: {}", phrases::names(nodes), obstacles.join("; ")))?;
+            self.line(2, &format!("{}: {}", phrases::names(nodes), obstacles.join("; ")));
         }
-        Ok(())
     }
 
-    fn suggestions(&mut self, suggestions: &[Suggestion], gang: Option<&Gang>) -> Result<()> {
+    fn suggestions(&mut self, suggestions: &[Suggestion], gang: Option<&Gang>) {
         let together = gang.is_some_and(|gang| gang.fitting.is_some());
-        self.heading(if together {
-            "What would let it run, if done for the whole gang"
-        } else {
-            "What would let it run"
-        })?;
+        let scope = if together { ", if done for the whole gang" } else { "" };
+        self.heading(&format!("What would let it run{scope}"));
         if suggestions.is_empty() {
-            return self.line(2, "No small change that berth tried is enough.");
+            self.line(2, "No small change that berth tried is enough.");
         }
         for Suggestion { changes, landing } in suggestions {
             for (index, change) in changes.iter().enumerate() {
                 let joint = if index == 0 { "" } else { "and " };
-                self.styled(2, Style::Green, &format!("{joint}{}", phrases::remedy(change)))?;
+                self.styled(2, Style::Green, &format!("{joint}{}", phrases::remedy(change)));
             }
-            self.line(4, &format!("then it runs on {}", phrases::landing(landing)))?;
+            self.line(4, &format!("then it runs on {}", phrases::landing(landing)));
         }
-        Ok(())
     }
 
     /// A row for each plugin, and a column for each node.
-    fn ranking(&mut self, Ranking { feasible, best }: &Ranking) -> Result<()> {
-        let Some(first) = best.first() else { return Ok(()) };
+    fn ranking(&mut self, Ranking { feasible, best }: &Ranking) {
+        let Some(first) = best.first() else { return };
         self.heading(&match feasible {
             1 => "Scores (0 to 100) on the only node that it fits".into(),
             _ => format!("Scores (0 to 100) on the best of the {feasible} nodes that it fits"),
-        })?;
+        });
         let row = |name: &str, weight: &str, cell: &dyn Fn(usize) -> String| {
             let cells = best.iter().enumerate().map(|(index, ranked)| {
                 format!("  {:>width$}", cell(index), width = plain(&ranked.node).chars().count().max(4))
             });
             format!("{name:18}  {weight:>6}{}", cells.collect::<String>())
         };
-        self.styled(2, Style::Dim, &row("PLUGIN", "WEIGHT", &|node| plain(&best[node].node)))?;
+        self.styled(2, Style::Dim, &row("PLUGIN", "WEIGHT", &|node| plain(&best[node].node)));
         for (index, score) in first.scores.iter().enumerate() {
-            self.line(
-                2,
-                &row(score.plugin, &score.weight.to_string(), &|node| {
-                    best[node].scores[index].value.to_string()
-                }),
-            )?;
+            let value = |node: usize| best[node].scores[index].value.to_string();
+            self.line(2, &row(score.plugin, &score.weight.to_string(), &value));
         }
-        self.styled(2, Style::Bold, &row("total", "", &|node| best[node].total.to_string()))?;
+        self.styled(2, Style::Bold, &row("total", "", &|node| best[node].total.to_string()));
         if best.iter().any(|ranked| ranked.passed_over) {
-            self.line(
-                2,
-                &row("GPU packing", "", &|node| if best[node].passed_over { "no" } else { "yes" }.into()),
-            )?;
-            self.line(2, "GPU packing comes before the totals: it passes over nodes where more GPUs would be stranded.")?;
+            let allowed = |node: usize| if best[node].passed_over { "no" } else { "yes" }.into();
+            self.line(2, &row("GPU packing", "", &allowed));
+            self.line(2, "GPU packing comes before the totals: it passes over nodes where more GPUs would be stranded.");
         }
-        Ok(())
     }
 }
 

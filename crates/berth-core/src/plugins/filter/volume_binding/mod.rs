@@ -1,9 +1,9 @@
 //! A bound claim's volume must be reachable from the node, and a `WaitForFirstConsumer` claim must be
-//! able to get a volume there.
+//! able to get a volume there. Ports `volumebinding/volume_binding.go` and `binder.go`.
 
 mod waiting;
 
-use self::waiting::{Failure, WaitingClaim};
+use self::waiting::WaitingClaim;
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
     model::{Key, Node, PersistentVolume, Pod, Pvc},
@@ -42,7 +42,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
             _ => return Err(UNBOUND),
         }
     }
-    binding.waiting.sort_by_key(WaitingClaim::rank);
+    binding.waiting.sort_by_key(WaitingClaim::sort_key);
     Ok(Some(Box::new(binding)))
 }
 
@@ -65,16 +65,16 @@ fn usable_claim<'a>(pod: &Pod, key: &Key, ephemeral: bool, storage: &'a Storage)
 }
 
 impl Binding<'_> {
-    /// Existing volumes are matched first, and the claims left over are provisioned.
-    fn serve(&self, node: &Node) -> Result<Vec<PreBindStep>, Failure> {
+    /// Existing volumes are matched first, and the claims left over are provisioned. An error is the refusal's text.
+    fn serve(&self, node: &Node) -> Result<Vec<PreBindStep>, &'static str> {
         if self.waiting.iter().any(|waiting| waiting.is_meant_for_another(node)) {
-            return Err(Failure::NoVolume);
+            return Err(NO_VOLUME);
         }
-        let mut needs = Vec::new();
+        let mut steps = Vec::new();
         for waiting in &self.waiting {
-            needs.push(waiting.existing_volume(node, &needs).map_or_else(|| waiting.provision(node), Ok)?);
+            steps.push(waiting.existing_volume(node, &steps).map_or_else(|| waiting.provision(node), Ok)?);
         }
-        Ok(needs)
+        Ok(steps)
     }
 }
 
@@ -84,10 +84,7 @@ impl Filter for Binding<'_> {
             None => Some(VOLUME_MISSING),
             Some(volume) => (!reaches(volume, view.node())).then_some(UNREACHABLE),
         });
-        let waiting = self.serve(view.node()).err().map(|failure| match failure {
-            Failure::NoVolume => NO_VOLUME,
-            Failure::NoCapacity => NO_CAPACITY,
-        });
+        let waiting = self.serve(view.node()).err();
         Refusal::both([bound, waiting], ClusterEvent::STORAGE | ClusterEvent::NODE)
             .unless(bound.or(waiting).is_none())
     }

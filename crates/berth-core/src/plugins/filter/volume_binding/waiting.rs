@@ -1,15 +1,11 @@
 //! A `WaitForFirstConsumer` claim, and the ways in which a node could serve it.
+//! Volumes are matched as in `k8s.io/component-helpers/storage/volume/pv_helpers.go`.
 
-use super::reaches;
+use super::{NO_CAPACITY, NO_VOLUME, reaches};
 use crate::{
     model::{Key, LabelSelector, Name, Node, PersistentVolume, Pvc, StorageClass},
     snapshot::{PreBindStep, Storage},
 };
-
-pub enum Failure {
-    NoVolume,
-    NoCapacity,
-}
 
 pub struct WaitingClaim<'a> {
     pub key: Key,
@@ -33,7 +29,7 @@ impl<'a> WaitingClaim<'a> {
     }
 
     /// Claims that are being provisioned come first, as upstream: the first to fail gives the reason.
-    pub fn rank(&self) -> Option<impl Ord + use<>> {
+    pub fn sort_key(&self) -> Option<impl Ord + use<>> {
         self.selected_node.is_none().then_some(self.claim.traits.bytes)
     }
 
@@ -41,36 +37,33 @@ impl<'a> WaitingClaim<'a> {
         self.selected_node.is_some_and(|selected| *selected != node.name)
     }
 
-    /// `others` is how the pod's other claims are served.
+    /// A volume that the node can reach, and that `others`, the steps for the pod's other claims, do not take.
     pub fn existing_volume(&self, node: &Node, others: &[PreBindStep]) -> Option<PreBindStep> {
         let taken = |name| {
-            others.iter().any(|need| matches!(need, PreBindStep::Volume { volume, .. } if volume == name))
+            others.iter().any(|step| matches!(step, PreBindStep::Volume { volume, .. } if volume == name))
         };
         let (name, volume) =
             self.volumes.iter().find(|(name, volume)| reaches(volume, node) && !taken(*name))?;
-        Some(PreBindStep::Volume {
-            claim: self.key.clone(),
-            volume: (*name).clone(),
-            version: volume.resource_version.clone(),
-        })
+        let version = volume.resource_version.clone();
+        Some(PreBindStep::Volume { claim: self.key.clone(), volume: (*name).clone(), version })
     }
 
-    pub fn provision(&self, node: &Node) -> Result<PreBindStep, Failure> {
+    pub fn provision(&self, node: &Node) -> Result<PreBindStep, &'static str> {
         let topologies = &self.class.allowed_topologies;
         let allowed =
             topologies.is_empty() || topologies.iter().any(|topology| topology.matches(&node.labels));
         if self.class.provisioner.is_none() || !allowed {
-            return Err(Failure::NoVolume);
+            return Err(NO_VOLUME);
         }
         let capacity = self.capacity.as_ref();
         if capacity.is_some_and(|places| !places.iter().any(|place| place.matches(&node.labels))) {
-            return Err(Failure::NoCapacity);
+            return Err(NO_CAPACITY);
         }
         Ok(PreBindStep::Provision { claim: self.key.clone(), version: self.claim.resource_version.clone() })
     }
 }
 
-/// Smallest first. A volume that is promised to the claim is its only choice.
+/// The volumes that could bind to the claim, smallest first. One that is pre-bound to it is its only choice.
 fn open_volumes<'a>(key: &Key, claim: &Pvc, storage: &'a Storage) -> Vec<(&'a Name, &'a PersistentVolume)> {
     let mut volumes: Vec<_> =
         storage.volumes_open_to(key).filter(|(_, volume)| suits(volume, claim)).collect();
@@ -91,7 +84,7 @@ fn capacity<'a>(claim: &Pvc, class: &StorageClass, storage: &'a Storage) -> Opti
     tracked.then(|| enough.filter_map(|capacity| capacity.topology.as_ref()).collect())
 }
 
-/// For a volume that names this claim, or none.
+/// The volume's `claimRef` must name this claim, or be absent.
 fn suits(volume: &PersistentVolume, claim: &Pvc) -> bool {
     let (offered, wanted) = (&volume.traits, &claim.traits);
     let compatible = !volume.deleting
