@@ -3,7 +3,6 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package berth \
-    && strip target/release/berth \
     && scripts/image-root target/release/berth /image
 
 FROM scratch
