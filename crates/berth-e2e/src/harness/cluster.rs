@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::{
     api::{Api, Kubeconfig},
+    auditor::Auditor,
     berth::Berth,
     control_plane::{BERTH_NAMESPACE, ControlPlane},
     kubelet::Kubelet,
@@ -18,7 +19,6 @@ use super::{
     programs::program,
     proxy::Proxy,
     recorder::Recorder,
-    referee::Referee,
     runner::{ignore, report},
     wait::{consistently, eventually, wait_for},
 };
@@ -37,7 +37,7 @@ const BY_PRODUCTS: &[(&str, &str, &str)] = &[
     ("/api/v1", "default", "events"),
 ];
 
-/// Dropping it fails the test if the referee saw a fault. Pods are in the namespace `default`.
+/// Dropping it fails the test if the auditor saw a fault. Pods are in the namespace `default`.
 pub struct Cluster {
     pub api: Api,
     pub admin: Kubeconfig,
@@ -48,7 +48,7 @@ pub struct Cluster {
     /// The fake kubelet, or `None` if the nodes are real.
     kubelet: Option<Kubelet>,
     recorder: Recorder,
-    referee: RefCell<Referee>,
+    auditor: RefCell<Auditor>,
     kubeconfig_file: NamedTempFile,
     created: RefCell<Vec<String>>,
     control_plane: Option<ControlPlane>,
@@ -78,7 +78,7 @@ impl Cluster {
             nobody: control_plane.nobody.clone(),
             kubelet: None,
             recorder: Recorder::start(&control_plane.api),
-            referee: RefCell::default(),
+            auditor: RefCell::default(),
             kubeconfig_file: control_plane.admin.save(),
             created: RefCell::default(),
             control_plane: Some(control_plane),
@@ -170,9 +170,9 @@ impl Cluster {
         self.api.call("DELETE", &pod.path(), &Value::Null);
     }
 
-    /// Tells the referee that the pod's owner is going to delete it, which is no eviction.
+    /// Tells the auditor that the pod's owner is going to delete it, which is no eviction.
     pub fn expect_deletion(&self, pod: &Object) {
-        self.referee.borrow_mut().deleted_by_test.insert(pod.uid().to_owned());
+        self.auditor.borrow_mut().deleted_by_test.insert(pod.uid().to_owned());
     }
 
     /// Kills kube-apiserver with no warning, and waits until a new one is ready.
@@ -194,14 +194,14 @@ impl Cluster {
 
     /// The running pods that were deleted by anything but the test, sorted by name.
     pub fn victims(&self) -> Vec<String> {
-        let mut victims = self.referee().victims.clone();
+        let mut victims = self.auditor().victims.clone();
         victims.sort();
         victims
     }
 
-    /// Takes the faults that the referee saw, for a test that expects some.
+    /// Takes the faults that the auditor saw, for a test that expects some.
     pub fn take_faults(&self) -> Vec<String> {
-        std::mem::take(&mut self.referee().faults)
+        std::mem::take(&mut self.auditor().faults)
     }
 
     /// Waits until berth has nothing left to do: no pending pod could be bound or could preempt, and no node
@@ -210,7 +210,7 @@ impl Cluster {
     pub fn comes_to_rest(&self) {
         let mut last = Ok(());
         eventually("the cluster comes to rest", || {
-            let verdict = self.referee().check_rest();
+            let verdict = self.auditor().check_rest();
             if let Err(violation) = &verdict
                 && verdict != last
             {
@@ -273,11 +273,11 @@ impl Cluster {
 }
 
 impl Cluster {
-    /// The referee, once it has judged everything that has happened so far.
-    fn referee(&self) -> RefMut<'_, Referee> {
-        let mut referee = self.referee.borrow_mut();
-        self.recorder.take_changes().into_iter().for_each(|change| referee.observe(change));
-        referee
+    /// The auditor, once it has judged everything that has happened so far.
+    fn auditor(&self) -> RefMut<'_, Auditor> {
+        let mut auditor = self.auditor.borrow_mut();
+        self.recorder.take_changes().into_iter().for_each(|change| auditor.observe(change));
+        auditor
     }
 
     fn report_pods(&self) {
@@ -292,8 +292,8 @@ impl Cluster {
                 pod.name()
             ));
         }
-        let referee = self.referee.borrow();
-        report(&format!("victims: {:?}\nfaults: {:?}", referee.victims, referee.faults));
+        let auditor = self.auditor.borrow();
+        report(&format!("victims: {:?}\nfaults: {:?}", auditor.victims, auditor.faults));
     }
 
     /// Deletes what the test left behind, and returns whether another test can use the control plane.
@@ -325,7 +325,7 @@ impl Drop for Cluster {
             return self.report_pods();
         }
         let faults = self.take_faults();
-        assert!(faults.is_empty(), "the referee saw faults: {faults:#?}");
+        assert!(faults.is_empty(), "the auditor saw faults: {faults:#?}");
         if self.kubelet.is_some() && self.empty() {
             self.control_plane.take().unwrap().give_back();
         }

@@ -1,6 +1,7 @@
 //! The harness of the end-to-end tests. Start at [`Cluster`].
 
 mod api;
+mod auditor;
 mod berth;
 mod binary;
 mod cluster;
@@ -11,7 +12,6 @@ mod process;
 mod programs;
 mod proxy;
 mod recorder;
-mod referee;
 mod runner;
 mod storage;
 mod wait;

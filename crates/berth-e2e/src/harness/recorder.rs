@@ -1,4 +1,4 @@
-//! Records each version of every object that a bind depends on, for the referee.
+//! Records each version of every object that a bind depends on, for the auditor.
 
 use std::{
     collections::{HashMap, HashSet},

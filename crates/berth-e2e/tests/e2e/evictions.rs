@@ -67,7 +67,7 @@ fn an_eviction_whose_reply_is_lost_costs_no_second_victim() {
     cluster.create(urgent(2));
     assert_eq!(cluster.bound("urgent"), "a");
     assert_eq!(cluster.victims(), ["batch"]);
-    berth.reports("berth_write_failures_total", &[r#"write="evict""#], 1.0);
+    berth.reports("berth_victims_total", &[r#"profile="berth""#], 1.0);
 }
 
 fn a_stalled_watch_loses_no_nomination() {

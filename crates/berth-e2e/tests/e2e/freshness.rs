@@ -11,7 +11,6 @@ tests![
 fn a_silent_watch_stops_all_binds() {
     let cluster = Cluster::with([node("a", 1)]);
     let (proxy, berth) = cluster.berth_behind_a_proxy(&[]);
-    proxy.hold_lists("nodes");
     proxy.stall_watches("nodes");
     cluster.patch("/api/v1/nodes/a", json!({"spec": {"unschedulable": true}}));
 
@@ -19,7 +18,7 @@ fn a_silent_watch_stops_all_binds() {
     assert_eq!(berth.get("/readyz").0, 503);
     cluster.create(pod("web", 1));
     consistently("the cordoned node gets no pod", || cluster.pod("web").node_name().is_none());
-    proxy.release_lists();
+    proxy.resume_watches("nodes");
     assert!(cluster.unschedulable("web").contains("unschedulable"));
 }
 

@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod auditor;
 mod autopilot;
 mod benchmark;
 mod budgets;
@@ -28,7 +29,6 @@ mod pools;
 mod preemption;
 mod prometheus;
 mod real_node;
-mod referee;
 mod scale;
 mod scheduling;
 mod shadow;
@@ -44,6 +44,7 @@ use berth_e2e::harness;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
+        auditor::TESTS,
         autopilot::TESTS,
         benchmark::TESTS,
         budgets::TESTS,
@@ -85,7 +86,6 @@ fn main() -> std::process::ExitCode {
         prometheus::TESTS,
         real_node::TESTS,
         real_node::cold_start::TESTS,
-        referee::TESTS,
         scale::TESTS,
         scheduling::TESTS,
         shadow::TESTS,

@@ -1,4 +1,4 @@
-//! A full cluster that berth shares with the real kube-scheduler. The referee fails a test that books room twice.
+//! A full cluster that berth shares with the real kube-scheduler. The auditor fails a test that books room twice.
 
 use crate::harness::*;
 

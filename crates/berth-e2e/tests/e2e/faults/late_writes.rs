@@ -32,7 +32,7 @@ fn a_deleted_preemptor_evicts_nobody_more() {
     proxy.release_requests();
     berth.reports("berth_victims_total", &[], WINDOW as f64);
     consistently("the others are spared", || proxy.requests("DELETE").len() == WINDOW);
-    // The referee knows nothing of requests in flight, and blames those that could not be called back.
+    // The auditor knows nothing of requests in flight, and blames those that could not be called back.
     assert!(cluster.take_faults().len() <= WINDOW);
 }
 

@@ -1,4 +1,4 @@
-//! Trouble around berth. Besides what each test asserts, the referee judges every bind and eviction.
+//! Trouble around berth. Besides what each test asserts, the auditor judges every bind and eviction.
 
 pub mod backlog;
 pub mod bursts;

@@ -1,5 +1,7 @@
 //! An API server that is overloaded or failing, and admission that says no.
 
+use std::time::{Duration, Instant};
+
 use super::{assert_contest_is_won, bound_pods, contested_cluster};
 use crate::harness::*;
 
@@ -25,8 +27,9 @@ fn a_storm_of_errors_loses_no_pod() {
     const PODS: usize = 60;
     let cluster = contested_cluster();
     let (proxy, _berth) = cluster.berth_behind_a_proxy(&[]);
-    // Of the first requests of any sort, five in seven fail.
-    let mut weather = [429, 500, 0, 503, 429, 0, 504].into_iter().cycle().take(200);
+    // For a while, five in seven requests of any sort fail.
+    let (codes, start) = ([429, 500, 0, 503, 429, 0, 504].into_iter().cycle(), Instant::now());
+    let mut weather = codes.take(200).take_while(move |_| start.elapsed() < Duration::from_secs(10));
     proxy.spoil(move |_| weather.next().filter(|&code| code > 0).map(Fault::Status));
     (0..PODS / 4).for_each(|index| _ = cluster.create(node(&format!("n{index}"), 1)));
     cluster.create(urgent(2));

@@ -102,12 +102,12 @@ impl Site {
 }
 
 impl Drop for Site {
-    /// The referee takes a pod that its ReplicaSet deletes for a scheduler's victim.
+    /// The auditor takes a pod that its ReplicaSet deletes for a scheduler's victim.
     fn drop(&mut self) {
         if !std::thread::panicking() {
             let mut faults = self.cluster.take_faults();
             faults.retain(|fault| !fault.contains("was deleted without a DisruptionTarget"));
-            assert!(faults.is_empty(), "the referee saw faults: {faults:#?}");
+            assert!(faults.is_empty(), "the auditor saw faults: {faults:#?}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Every other test relies on the referee, so these play a scheduler that breaks the rules.
+//! Every other test relies on the auditor, so these play a scheduler that breaks the rules.
 
 use crate::harness::*;
 

@@ -25,7 +25,7 @@ use super::{
 
 /// Objects are keyed by UID, and nodes by name.
 #[derive(Default)]
-pub struct Referee {
+pub struct Auditor {
     /// The names of the running pods that something other than the test deleted, in order.
     pub victims: Vec<String>,
     /// What no scheduler may do. Any that are left at the end fail the test.
@@ -57,7 +57,7 @@ struct Plan {
     victims: Vec<Object>,
 }
 
-impl Referee {
+impl Auditor {
     pub fn observe(&mut self, Change { object, deleted, .. }: Change) {
         match raw::kind(&object) {
             "Pod" => self.observe_pod(object, deleted),
@@ -196,11 +196,11 @@ impl Referee {
         let same_room =
             before["spec"] == pod["spec"] && raw::is_active(before) == raw::is_active(pod) && !deleted;
         let Some(plan) = &self.plan else { return same_room };
-        let is_seated =
+        let is_placed =
             |nominee: &Object| nominee.uid() == pod.uid() && nominee.nominated_node() == pod.node_name();
         (same_room && raw::nominated_node(before) == raw::nominated_node(pod))
             || plan.victims.iter().any(|victim| victim.uid() == pod.uid())
-            || (!deleted && plan.nominees.iter().any(is_seated))
+            || (!deleted && plan.nominees.iter().any(is_placed))
     }
 
     /// Only once the nominees run is it known that these were all their victims.
