@@ -10,6 +10,11 @@ use super::limits::check_file_size;
 /// Compact JSON is all one line, so a long line is taken in pieces.
 const PIECE_BYTES: u64 = 64 << 10;
 
+/// A file's text in UTF-8, whether it was saved so or in UTF-16 with a byte order mark.
+pub fn decode_text<R: Read>(file: R) -> DecodeReaderBytes<R, Vec<u8>> {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)
+}
+
 /// A reader that yields the current document's text, in UTF-8.
 pub struct Documents<R> {
     file: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
@@ -22,8 +27,13 @@ pub struct Documents<R> {
 
 impl<R: Read> Documents<R> {
     pub fn new(file: R) -> Self {
-        let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        Self { file: BufReader::new(file), bytes: 0, piece: Cursor::default(), line: 1, at_marker: false }
+        Self {
+            file: BufReader::new(decode_text(file)),
+            bytes: 0,
+            piece: Cursor::default(),
+            line: 1,
+            at_marker: false,
+        }
     }
 
     pub fn line(&self) -> u32 {
@@ -44,6 +54,10 @@ impl<R: Read> Documents<R> {
         piece.clear();
         self.bytes += self.file.by_ref().take(PIECE_BYTES).read_until(b'\n', piece)? as u64;
         check_file_size(self.bytes)?;
+        // kubectl ends the last line too, which a block scalar at the end of a file shows.
+        if !piece.is_empty() && !piece.ends_with(b"\n") && self.file.fill_buf()?.is_empty() {
+            piece.push(b'\n');
+        }
         check_text(piece, starts_line).map_err(io::Error::other)?;
         let marker = if starts_line { marker_length(piece) } else { None };
         self.at_marker = marker.is_some();

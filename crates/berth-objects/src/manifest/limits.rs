@@ -13,8 +13,10 @@ const MAX_OBJECT_BYTES: u64 = 16 << 20;
 pub const MAX_OBJECTS: u64 = 1_000_000;
 /// The nesting of values in a document, and of folders.
 pub const MAX_DEPTH: usize = 64;
-/// How many YAML events the aliases of one document may expand to.
-pub const MAX_ALIAS_EVENTS: usize = 1_000_000;
+/// How many YAML events the anchors, aliases and merge keys of one document may copy.
+pub const MAX_ALIAS_EVENTS: usize = 2_000_000;
+/// How much text the anchors of one document may hold.
+pub const MAX_ANCHOR_BYTES: usize = 64 << 20;
 /// By how much aliases may make a file's content outgrow its text.
 const MAX_ALIAS_BYTES: u64 = 16 << 20;
 
@@ -28,7 +30,7 @@ pub fn check_file_size(bytes: u64) -> io::Result<()> {
 /// Counts the text that a parser reads and the values that it produces.
 #[derive(Default)]
 pub struct Meter {
-    /// The line that the parser was last given text from.
+    /// The line that the parser is at.
     pub line: Cell<u32>,
     /// The message for the first limit that was exceeded, which ends the file.
     pub exceeded: OnceCell<String>,

@@ -49,7 +49,7 @@ impl Lines {
     pub fn find(&self, path: &str) -> Option<u32> {
         let parents = path.rmatch_indices(['.', '[']).map(|(end, _)| &path[..end]);
         let mut wanted = [path].into_iter().chain(parents).chain([""]).map(hash);
-        wanted.find_map(|wanted| self.0.iter().find(|(path, _)| *path == wanted)).map(|(_, line)| *line)
+        wanted.find_map(|wanted| self.0.iter().rfind(|(path, _)| *path == wanted)).map(|(_, line)| *line)
     }
 
     /// The lines of only those fields that the object still has.

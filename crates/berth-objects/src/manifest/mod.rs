@@ -13,6 +13,7 @@ mod reader;
 pub mod schema;
 mod unexpanded;
 mod walk;
+mod yaml;
 
 use std::{fmt, sync::Arc};
 
@@ -22,6 +23,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::{
+    documents::decode_text,
     limits::{MAX_FILE_BYTES, MAX_OBJECTS},
     packed::Packed,
     reader::{Keep, Reader},
@@ -104,8 +106,10 @@ impl fmt::Display for Problem {
 pub struct Input {
     pub manifests: Vec<Manifest>,
     pub problems: Vec<Problem>,
-    /// Warnings about workloads whose pods a simulation cannot create.
+    /// Workloads whose pods a simulation cannot create.
     pub unexpanded: Vec<Problem>,
+    /// Text that is read as kubectl reads it, and is probably not meant so.
+    pub warnings: Vec<Problem>,
 }
 
 impl Input {
@@ -118,6 +122,7 @@ impl Input {
         self.manifests.append(&mut other.manifests);
         self.problems.append(&mut other.problems);
         self.unexpanded.append(&mut other.unexpanded);
+        self.warnings.append(&mut other.warnings);
     }
 
     /// When the latest snapshot in the input was taken.

@@ -3,12 +3,12 @@
 use std::io::{self, BufReader, Read};
 
 use serde::de::IgnoredAny;
-use serde_saphyr::DuplicateKeyPolicy;
 
 use super::{
     documents::Documents,
-    limits::{MAX_ALIAS_EVENTS, MAX_DEPTH, Meter},
-    walk::{Format, Parsed, Walk},
+    limits::Meter,
+    walk::{Parsed, Walk},
+    yaml,
 };
 
 /// How much of a document decides whether it is JSON.
@@ -45,14 +45,11 @@ fn document(
     let sampled = documents.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample);
     sampled.map_err(|error| unreadable(documents.line(), error))?;
 
-    let format = if is_json(&sample) { Format::Json } else { Format::Yaml };
+    let is_json = is_json(&sample);
     let text = meter.wrap(BufReader::new(sample.chain(documents.by_ref())), first_line);
     let mut deliver = |parsed| found(Ok(parsed));
-    let mut walk = Walk::new(format, first_line, meter, &mut deliver);
-    let result = match format {
-        Format::Json => json(text, &mut walk),
-        Format::Yaml => yaml(text, &mut walk),
-    };
+    let mut walk = Walk::new(first_line, meter, &mut deliver);
+    let result = if is_json { json(text, &mut walk) } else { yaml(text, first_line, meter, &mut walk) };
     if let Some(limit) = meter.exceeded.get() {
         return Err(ParseError { line: walk.line(), message: limit.clone() });
     }
@@ -82,36 +79,18 @@ fn json(text: impl Read, walk: &mut Walk) -> Result<(), ParseError> {
     }
 }
 
-fn yaml(text: impl Read, walk: &mut Walk) -> Result<(), ParseError> {
-    // A dump is one huge document, so the parser's limits on size are lifted and the meter enforces berth's
-    // own.
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_reader_input_bytes: None,
-            max_events: usize::MAX,
-            max_nodes: usize::MAX,
-            max_total_scalar_bytes: usize::MAX,
-            max_depth: MAX_DEPTH + 1,
-            enforce_alias_anchor_ratio: false,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS },
-        // `Walk` reports a duplicate key itself, and goes on with the next item of a list.
-        duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        // kubectl reads `defaultMode: 0644` as octal.
-        legacy_octal_numbers: true,
-        emit_comments: false,
-        with_snippet: false,
-    };
-    serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| walk.document(parser))
-        .map_err(|error| parse_error(walk, error.location().map_or(0, |place| place.line()), &error))
+fn yaml(text: impl Read, first_line: u32, meter: &Meter, walk: &mut Walk) -> Result<(), ParseError> {
+    let mut document = yaml::Document::new(BufReader::new(text), first_line, &meter.line);
+    let result = walk.document(&mut document).and_then(|()| document.end());
+    result.map_err(|error| ParseError { line: meter.line.get(), message: error.to_string() })
 }
 
 /// `line` counts from the start of the document, and is 0 if the parser does not know it.
 fn parse_error(walk: &Walk, line: u64, error: &impl ToString) -> ParseError {
     let message = error.to_string();
     let message = message.split_once(" at line ").map_or(&*message, |(message, _)| message);
-    let message = message
-        .replace("budget breached", "past a limit on YAML's anchors, aliases or nesting")
-        .replace("expected string scalar", "a key must be a string; if this is a template, render it first");
-    ParseError { line: if line == 0 { walk.line() } else { walk.line_in_file(line) }, message }
+    ParseError {
+        line: if line == 0 { walk.line() } else { walk.line_in_file(line) },
+        message: message.into(),
+    }
 }

@@ -109,11 +109,12 @@ impl<'a> Reader<'a> {
 
     fn add_object(&mut self, file: Arc<str>, Parsed { mut object, locations }: Parsed) {
         (self.on_object)();
-        let Locations { lines, duplicate } = locations;
+        let Locations { lines, repeated_heads } = locations;
         let (mut source, problems) = (Source { file, lines }, &mut self.input.problems);
-        if let Some((path, line)) = duplicate {
-            let problem = source.problem(&object, format!("{path}: written twice"));
-            return problems.push(Problem { line: Some(line), ..problem });
+        if repeated_heads > 1 {
+            let message =
+                "kind: written twice, and the last is used; if these are two objects, put --- between them";
+            self.input.warnings.push(source.problem(&object, message));
         }
         let typos = match raw::kind(&object) {
             "" => vec!["kind: missing, so this is not a Kubernetes object".into()],

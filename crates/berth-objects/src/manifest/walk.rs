@@ -5,7 +5,6 @@ use std::{fmt, mem};
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::Spanned;
 
 use super::{
     limits::{MAX_DEPTH, Meter},
@@ -13,12 +12,6 @@ use super::{
     packed::Packed,
 };
 use crate::raw;
-
-#[derive(Clone, Copy)]
-pub enum Format {
-    Json,
-    Yaml,
-}
 
 /// A document or an item, without its null fields: Kubernetes reads those as absent.
 pub struct Parsed {
@@ -29,8 +22,8 @@ pub struct Parsed {
 #[derive(Default)]
 pub struct Locations {
     pub lines: Lines,
-    /// The first key that is written twice, and the line of the second.
-    pub duplicate: Option<(String, u32)>,
+    /// How many of `kind` and `metadata` are written a second time.
+    pub repeated_heads: usize,
 }
 
 /// The state of the object that is being built.
@@ -43,7 +36,6 @@ struct Draft {
 }
 
 pub struct Walk<'a> {
-    format: Format,
     first_line: u32,
     /// The line of the latest key.
     line: u32,
@@ -53,13 +45,8 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(
-        format: Format,
-        first_line: u32,
-        meter: &'a Meter,
-        deliver: &'a mut dyn FnMut(Parsed),
-    ) -> Self {
-        Self { format, first_line, line: first_line, meter, deliver, draft: Draft::default() }
+    pub fn new(first_line: u32, meter: &'a Meter, deliver: &'a mut dyn FnMut(Parsed)) -> Self {
+        Self { first_line, line: first_line, meter, deliver, draft: Draft::default() }
     }
 
     pub fn line(&self) -> u32 {
@@ -79,14 +66,8 @@ impl<'a> Walk<'a> {
     }
 
     fn next_key<'de, A: MapAccess<'de>>(&mut self, map: &mut A) -> Result<Option<String>, A::Error> {
-        let found = match self.format {
-            Format::Json => map.next_key()?.map(|key| (key, self.meter.line.get())),
-            Format::Yaml => {
-                map.next_key()?.map(|key: Spanned<String>| (key.value, self.line_in_file(key.defined.line())))
-            }
-        };
-        let Some((key, line)) = found else { return Ok(None) };
-        self.line = line;
+        let Some(key) = map.next_key::<String>()? else { return Ok(None) };
+        self.line = self.meter.line.get();
         self.meter.count_content(key.len()).map_err(Error::custom)?;
         Ok(Some(key))
     }
@@ -130,9 +111,11 @@ impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
             items.extend(untyped.map(|item| item.object));
         }
         // A value that has no keys has no line yet.
-        locations.lines.add("", walk.line);
+        if locations.lines.find("").is_none() {
+            locations.lines.add("", walk.line);
+        }
         let is_empty = object.is_null() || object.is_array() || object.as_object().is_some_and(Map::is_empty);
-        Ok((locations.duplicate.is_some() || !is_list && !is_empty).then_some(Parsed { object, locations }))
+        Ok((!is_list && !is_empty).then_some(Parsed { object, locations }))
     }
 }
 
@@ -250,8 +233,9 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
             }
             path.enter_field(&key);
             locations.lines.add(path.as_str(), *line);
-            if fields.contains_key(&key) {
-                locations.duplicate.get_or_insert_with(|| (path.as_str().to_owned(), *line));
+            // The last of two keys wins, as with kubectl.
+            if fields.contains_key(&key) && matches!(path.as_str(), "kind" | "metadata") {
+                locations.repeated_heads += 1;
             }
             let may_be_list = || fields.get("kind").is_none_or(|kind| raw::text(kind).ends_with("List"));
             let holds_items = matches!(self.role, Role::Object) && key == "items" && may_be_list();

@@ -68,11 +68,3 @@ fn a_bad_capacity_is_not_blamed_on_the_allocatable_that_copies_it() {
         assert_blamed(&text, "1GB", "Node", "status.capacity.memory");
     }
 }
-
-#[test]
-fn a_key_that_is_written_twice_costs_only_its_object() {
-    let spec = json!({"containers": [{"name": "a"}], "nodeName": "a", "other": "b"});
-    for text in spellings(&[pod("bad", &spec), pod("good", &json!({"containers": [{"name": "a"}]}))]) {
-        assert_blamed(&text.replace("other", "nodeName"), "nodeName", "Pod", "spec.nodeName");
-    }
-}

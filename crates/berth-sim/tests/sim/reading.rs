@@ -49,13 +49,15 @@ fn every_spelling_gives_the_same_objects() {
 
 #[test]
 fn a_bad_document_is_reported_and_the_others_are_kept() {
-    let input =
-        whole("kind: A\n---\nname: x\n---\nkind: B\nkind: B\n---\nkind: ]\n---\nkind: C\n".as_bytes());
+    let input = whole("kind: A\n---\nname: x\n---\nkind: B\nx: *y\n---\nkind: ]\n---\nkind: C\n".as_bytes());
     assert_eq!(kinds(&input), ["A", "C"]);
     let problems: Vec<_> = input.problems.iter().map(ToString::to_string).collect();
     assert_eq!(
         problems[..2],
-        ["f:3: kind: missing, so this is not a Kubernetes object", "f:6: B: kind: written twice"]
+        [
+            "f:3: kind: missing, so this is not a Kubernetes object",
+            "f:6: the alias *y has no anchor before it"
+        ]
     );
     assert!(problems.len() == 3 && problems[2].starts_with("f:8: "), "{problems:?}");
 }
@@ -76,8 +78,34 @@ fn items_of_what_is_not_a_list_stay_where_they_are() {
 
 #[test]
 fn anchors_reach_across_the_items_of_a_list() {
-    let found = objects("items:\n- &a {kind: A, x: 1, y: 1}\n- {<<: *a, y: 2}\nkind: List\n");
-    assert_eq!(found[1], json!({"kind": "A", "x": 1, "y": 2}));
+    let found = objects("items:\n- &a {kind: A, x: 1, z: 1}\n- {<<: *a, z: 2}\nkind: List\n");
+    assert_eq!(found[1], json!({"kind": "A", "x": 1, "z": 2}));
+}
+
+#[test]
+fn yaml_means_what_it_means_to_kubectl() {
+    let cases = [
+        ("12e45678", json!("12e45678")),
+        ("[-f, -]", json!(["-f", "-"])),
+        (
+            "[0644, 0x1F, 1_000, 08, 1e3, -.5, 1.2.3, 2026-01-31, 1:30]",
+            json!([420, 31, 1000, 8, 1000, -0.5, "1.2.3", "2026-01-31", "1:30"]),
+        ),
+        ("[yes, Off, 'yes', !!str 1, oN]", json!([true, false, "yes", "1", "oN"])),
+        ("{a: 1, a: 2, on: 3, 010: 4}", json!({"a": 2, "true": 3, "8": 4})),
+        ("{a: 1, <<: {a: 2, b: 2}, b: 3}", json!({"a": 2, "b": 3})),
+        ("{<<: [{a: 1}, {a: 2, b: 2}]}", json!({"a": 1, "b": 2})),
+        ("|\n  no line end", json!("no line end\n")),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(objects(&format!("kind: A\nvalue: {text}"))[0]["value"], expected, "{text}");
+    }
+}
+
+#[test]
+fn two_objects_that_have_run_together_get_a_warning() {
+    let input = whole("kind: A\nmetadata: {name: a}\nkind: B\nmetadata: {name: b}\n".as_bytes());
+    assert_eq!((kinds(&input), input.warnings[0].line), (vec!["B"], Some(3)));
 }
 
 #[test]

@@ -65,7 +65,9 @@ pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()>
 
 /// Writes one document of a YAML stream.
 pub fn write_yaml(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    write!(out, "---\n{}", serde_saphyr::to_string(value).map_err(io::Error::other)?)
+    // kubectl cannot read every block scalar that YAML 1.2 allows, such as one that starts with a tab.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    write!(out, "---\n{}", serde_saphyr::to_string_with_options(value, options).map_err(io::Error::other)?)
 }
 
 pub fn warn(warning: &impl Display) {
