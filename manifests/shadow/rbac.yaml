@@ -31,7 +31,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims]
     verbs: [list, watch]
-  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups]
     verbs: [list, watch]
 ---

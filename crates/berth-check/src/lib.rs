@@ -268,6 +268,9 @@ impl World {
         }
         let mut nominees = self.others(pod, |other| raw::nominated_node(other).or(reserved_node(other)));
         nominees.retain(|nominee| raw::priority(nominee.pod) >= raw::priority(pod));
+        if outlook == Outlook::Worst && volume_sharing::is_in_doubt(self, pod, node, &staying, &nominees) {
+            return false;
+        }
         allocation::is_possible(self, (pod, node), &staying, &nominees, outlook)
             .unwrap_or(outlook == Outlook::Best)
             && (nominees.is_empty() || self.obstacle(pod, node, &[staying, nominees].concat()).is_none())

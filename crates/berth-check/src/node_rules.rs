@@ -11,7 +11,30 @@ pub fn obstacle(pod: &Value, node: &Value) -> Option<String> {
     if let Some(taint) = taints.find(|taint| repels(taint, pod)) {
         return Some(format!("does not tolerate {}", taint["key"]));
     }
-    mismatch(pod, node)
+    let (wanted, os) = (&pod["spec"]["os"]["name"], &raw::labels(node)["kubernetes.io/os"]);
+    if !wanted.is_null() && !os.is_null() && wanted != os {
+        return Some(format!("is meant for {wanted}"));
+    }
+    let declared = raw::items(&node["status"]["declaredFeatures"]);
+    let undeclared = features(pod).find(|feature| declared.iter().all(|it| it != feature));
+    undeclared.map(|feature| format!("needs the feature {feature}")).or_else(|| mismatch(pod, node))
+}
+
+fn features(pod: &Value) -> impl Iterator<Item = &str> {
+    let spec = &pod["spec"];
+    let entries = |list| {
+        let containers = ["containers", "initContainers"].into_iter().flat_map(|it| raw::items(&spec[it]));
+        containers.flat_map(move |container| raw::items(&container[list]))
+    };
+    let restarts_all = entries("restartPolicyRules").any(|rule| rule["action"] == "RestartAllContainers");
+    let has_options = entries("volumeMounts").any(|mount| !raw::items(&mount["bindMountOptions"]).is_empty());
+    let shares_network = spec["hostNetwork"] == true && spec["hostUsers"] == false;
+    let features = [
+        restarts_all.then_some("RestartAllContainersOnContainerExits"),
+        has_options.then_some("VolumeBindMountOptions"),
+        shares_network.then_some("UserNamespacesHostNetworkSupport"),
+    ];
+    features.into_iter().flatten()
 }
 
 /// Checks only the node selector and the required node affinity.

@@ -36,7 +36,8 @@ impl World {
             if !raw::is_active(victim) {
                 return NothingTwice.broken(victim, "is evicted, but is already leaving");
             }
-            self.check_victim_gang(victim, victims)?;
+            let lowest = assignments.iter().map(|(pod, _)| raw::priority(pod)).min().unwrap_or_default();
+            self.check_victim_gang(victim, victims, lowest)?;
         }
 
         if !self.all_fit(assignments, |world, pod, node| world.will_fit(pod, node, victims)) {
@@ -49,7 +50,8 @@ impl World {
     fn check_none_spared(&self, pod: &Value, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
         // Once part of a gang is terminating, its other members can no longer be spared.
         let is_committed = |victim: &Value| {
-            self.breaks_gang(victim, victims) && self.members(victim).any(|it| !gangs::is_running(it))
+            self.breaks_gang(victim, victims, Outlook::Worst)
+                && self.members(victim).any(|it| !gangs::is_running(it))
         };
         for spared in victims.iter().filter(|victim| !is_committed(victim)) {
             let mut rest = victims.to_vec();
@@ -68,7 +70,8 @@ impl World {
 
     /// A gang that is taken below its minimum counts as one victim.
     fn go_as_one(&self, victim: &Value, other: &Value, victims: &[&Value]) -> bool {
-        victim == other || (gangs::together(victim, other) && self.breaks_gang(victim, victims))
+        victim == other
+            || (gangs::together(victim, other) && self.breaks_gang(victim, victims, Outlook::Worst))
     }
 
     /// Whether the pods fit their nodes, placed one after another in some order.

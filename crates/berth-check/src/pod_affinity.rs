@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::{Placed, World, raw, selector};
+use crate::{EVICTION_PENDING, Placed, World, gangs, raw, selector};
 
 pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> Option<String> {
     if !is_affinity_met(world, pod, node, others) {
@@ -20,7 +20,13 @@ pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Place
 fn is_affinity_met(world: &World, pod: &Value, node: &Value, others: &[Placed]) -> bool {
     let terms = terms(pod, "podAffinity");
     let matches_all = |other: &Value| terms.iter().all(|term| selects(world, term, pod, other));
-    let matching = || others.iter().filter(|other| matches_all(other.pod));
+    // A terminating member of the pod's own gang is of its last run, and anchors nothing.
+    let is_former_member = |other: &Value| {
+        gangs::together(pod, other)
+            && raw::deletion_time(other).is_some()
+            && other["metadata"]["annotations"].get(EVICTION_PENDING).is_none()
+    };
+    let matching = || others.iter().filter(|other| matches_all(other.pod) && !is_former_member(other.pod));
     let is_beside_one = |term| matching().any(|other| same_domain(term, node, other.node));
     // The first pod of a group with affinity to itself may go anywhere. Otherwise the group could never start.
     let is_first = || {

@@ -50,9 +50,7 @@ impl World {
 
     /// Whether `preemptor` may evict this pod without regard to a gang.
     pub(crate) fn is_evictable_alone(&self, victim: &Value, preemptor: &Value) -> bool {
-        raw::is_active(victim)
-            && self.immunity(victim, preemptor).is_none()
-            && self.minimum(victim) == Some(1)
+        raw::is_active(victim) && self.immunity(victim, preemptor).is_none() && self.must_keep(victim) == 1
     }
 
     pub(crate) fn has_budget(&self, pod: &Value) -> bool {

@@ -51,8 +51,15 @@ fn total(pod: &Value, resource: &str) -> i128 {
     }
     let running = sidecars + raw::items(&spec["containers"]).iter().map(request).sum::<i128>();
     let may_be_pod_level = matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-");
-    let pod_level = if may_be_pod_level { spec["resources"]["requests"].get(resource) } else { None };
-    pod_level.map_or(running.max(peak), nanos) + nanos(&spec["overhead"][resource])
+    let asked = &spec["resources"]["requests"];
+    let lists = resizing(
+        pod,
+        asked,
+        Some(&pod["status"]).filter(|it| !asked.is_null() && !it["resources"].is_null()),
+    );
+    let pod_level =
+        lists.iter().filter_map(|list| list.get(resource)).map(nanos).max().filter(|_| may_be_pod_level);
+    pod_level.unwrap_or(running.max(peak)) + nanos(&spec["overhead"][resource])
 }
 
 /// During a resize a container holds the maximum of its spec, its `allocatedResources` and its status.
@@ -62,9 +69,11 @@ fn request_lists<'a>(pod: &'a Value, container: &'a Value) -> Vec<&'a Value> {
         let mut statuses = raw::items(&pod["status"][list]).iter();
         statuses.find(|status| status["name"] == container["name"] && !status["resources"].is_null())
     };
-    let sidecar =
-        || if container["restartPolicy"] == "Always" { status_of("initContainerStatuses") } else { None };
-    let Some(status) = status_of("containerStatuses").or_else(sidecar) else { return vec![asked] };
+    resizing(pod, asked, status_of("containerStatuses").or_else(|| status_of("initContainerStatuses")))
+}
+
+fn resizing<'a>(pod: &Value, asked: &'a Value, status: Option<&'a Value>) -> Vec<&'a Value> {
+    let Some(status) = status else { return vec![asked] };
     let mut lists = vec![&status["resources"]["requests"], &status["allocatedResources"]];
     if raw::condition(pod, "PodResizePending")["reason"] != "Infeasible" {
         lists.push(asked);

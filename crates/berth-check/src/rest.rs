@@ -23,7 +23,8 @@ impl World {
             return Ok(());
         }
         self.check_reservation(pod)?;
-        if self.missing(pod) > 1 {
+        let missing = self.missing(pod, Outlook::Worst);
+        if missing > 1 {
             return self.check_gang_wait(pod);
         }
         if let Some(node) = self.nodes().find(|node| self.fits_without(pod, node, |_| false)) {
@@ -39,8 +40,7 @@ impl World {
             return Ok(());
         }
         // One member's nomination is enough for a gang that lacks only one.
-        let is_covered =
-            self.missing(pod) == 1 && self.members(pod).any(|it| raw::nominated_node(it).is_some());
+        let is_covered = missing == 1 && self.members(pod).any(|it| raw::nominated_node(it).is_some());
         let should_preempt = may_preempt && !is_covered;
         match self.nodes().find(|node| should_preempt && self.could_preempt(pod, node)) {
             Some(node) => {
@@ -67,9 +67,9 @@ impl World {
 
     /// Checks a member of a gang that lacks several members.
     fn check_gang_wait(&self, pod: &Value) -> CheckResult {
-        let (missing, waiting) = (self.missing(pod), self.waiting_members(pod));
+        let (missing, waiting) = (self.missing(pod, Outlook::Worst), self.waiting_members(pod));
         let claiming = waiting.iter().filter_map(|it| raw::nominated_node(it).or(reserved_node(it))).count();
-        if (1..missing).contains(&claiming) {
+        if (1..self.missing(pod, Outlook::Best)).contains(&claiming) {
             return WholeGang.broken(pod, format!("is in a gang that claims room for only {claiming}"));
         }
         self.domain_with_room(pod, missing, |_| false).map_or(Ok(()), |domain| {

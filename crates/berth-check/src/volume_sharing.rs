@@ -22,7 +22,17 @@ pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Place
         return Some(format!("needs {}, which another pod holds", raw::name(claim)));
     }
 
-    let drivers = raw::items(&world.find("CSINode", "", raw::name(node))?["spec"]["drivers"]);
+    let csi_node = world.find("CSINode", "", raw::name(node));
+    let drivers = csi_node.map_or(&[][..], |it| raw::items(&it["spec"]["drivers"]));
+    let is_lacking = |driver: &str| {
+        world
+            .find("CSIDriver", "", driver)
+            .is_some_and(|it| it["spec"]["preventPodSchedulingIfMissing"] == true)
+            && drivers.iter().all(|installed| installed["name"] != driver)
+    };
+    if let Some((driver, _)) = handles(world, pod).find(|(driver, _)| is_lacking(driver)) {
+        return Some(format!("needs the driver {driver}"));
+    }
     let mut attached: BTreeSet<_> = neighbours().flat_map(|other| handles(world, other)).collect();
     attached.extend(lingering(world, node));
     let needed: BTreeSet<_> = attached.iter().cloned().chain(handles(world, pod)).collect();
@@ -32,6 +42,24 @@ pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value, others: &[Place
         after > before && driver["allocatable"]["count"].as_u64().is_some_and(|limit| after as u64 > limit)
     })?;
     Some(format!("exceeds the attach limit of {}", full["name"]))
+}
+
+/// Whether the pod's volumes could be short on the node because of choices that the objects do not show: the volumes
+/// that unbound claims will get, and the attachments that nominees wait to lose.
+pub(crate) fn is_in_doubt(
+    world: &World,
+    pod: &Value,
+    node: &Value,
+    others: &[Placed],
+    nominees: &[Placed],
+) -> bool {
+    let has_limit = world.find("CSINode", "", raw::name(node)).is_some() && !sources(pod).is_empty();
+    let is_unbound = |it: &Placed| world.awaits_volume(it.pod);
+    let is_static = |claim| world.class_of(claim).is_some_and(|class| storage::provisioner(class).is_none());
+    let has_choice = world.volume_claims(pod).any(|claim| !storage::is_bound(claim) && is_static(claim));
+    (world.awaits_volume(pod) && others.iter().chain(nominees).any(is_unbound))
+        || (has_limit && (has_choice || others.iter().any(|it| it.is_on(node) && is_unbound(it))))
+        || (has_limit && nominees.iter().any(|it| it.is_on(node) && !sources(it.pod).is_empty()))
 }
 
 fn sources(pod: &Value) -> &[Value] {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{World, node_rules, quantity, raw, selector, storage};
+use crate::{CheckResult, Invariant::BindFits, World, node_rules, quantity, raw, selector, storage};
 
 const ZONE_LABELS: [(&str, &str); 2] = [
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
@@ -18,6 +18,19 @@ impl World {
 
     pub fn awaits_volume(&self, pod: &Value) -> bool {
         self.volume_claims(pod).any(|claim| !storage::is_bound(claim))
+    }
+
+    /// Checks that a volume for the claim can be made for the node, beside those that are being made already.
+    pub fn check_provisioning(&self, namespace: &str, name: &str, node: &str) -> CheckResult {
+        let Some((claim, node)) = self.find(storage::CLAIM, namespace, name).zip(self.node(node)) else {
+            return Ok(());
+        };
+        match self.class_of(claim) {
+            Some(class) if !can_provision(self, class, claim, node, &[]) => {
+                BindFits.broken(claim, format!("is sent to {}, which has no room for it", raw::name(node)))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn volume_of(&self, claim: &Value) -> Option<&Value> {
@@ -53,8 +66,8 @@ pub(crate) fn obstacle(world: &World, pod: &Value, node: &Value) -> Option<Strin
     Some(format!("can get no volume for {}", raw::name(claim)))
 }
 
-/// `taken` holds the volumes that the pod's smaller claims get.
-fn can_bind<'a>(world: &'a World, claim: &Value, node: &Value, taken: &mut Vec<&'a Value>) -> bool {
+/// `taken` holds the volumes that the pod's smaller claims get, and those of the claims that get a new one.
+fn can_bind<'a>(world: &'a World, claim: &'a Value, node: &Value, taken: &mut Vec<&'a Value>) -> bool {
     let Some(class) = world.class_of(claim).filter(|class| storage::waits_for_pod(class)) else {
         return false;
     };
@@ -62,7 +75,7 @@ fn can_bind<'a>(world: &'a World, claim: &Value, node: &Value, taken: &mut Vec<&
         return false;
     }
     if let Some(selected) = storage::selected_node(claim) {
-        return selected == raw::name(node) && can_provision(world, class, claim, node);
+        return selected == raw::name(node) && can_provision(world, class, claim, node, &[]);
     }
     let volumes = || world.all(storage::VOLUME).filter(|volume| !taken.contains(volume));
     let volume = match volumes().find(|volume| is_reserved_for(volume, claim)) {
@@ -70,8 +83,9 @@ fn can_bind<'a>(world: &'a World, claim: &Value, node: &Value, taken: &mut Vec<&
         None => (volumes().filter(|volume| is_free_for(volume, claim) && reaches(node, volume)))
             .min_by_key(|volume| storage::size(volume)),
     };
-    taken.extend(volume);
-    volume.is_some() || can_provision(world, class, claim, node)
+    let succeeds = volume.is_some() || can_provision(world, class, claim, node, taken);
+    taken.push(volume.unwrap_or(claim));
+    succeeds
 }
 
 /// What every volume must meet, even one that is reserved for the claim.
@@ -104,7 +118,8 @@ fn is_free_for(volume: &Value, claim: &Value) -> bool {
             .all(|it| raw::items(&offered["accessModes"]).contains(it))
 }
 
-fn can_provision(world: &World, class: &Value, claim: &Value, node: &Value) -> bool {
+/// `earlier` has the pod's claims that get a new volume before this one.
+fn can_provision(world: &World, class: &Value, claim: &Value, node: &Value, earlier: &[&Value]) -> bool {
     let Some(provisioner) = storage::provisioner(class) else { return false };
     let topologies = raw::items(&class["allowedTopologies"]);
     let allows = |term: &Value| {
@@ -117,8 +132,21 @@ fn can_provision(world: &World, class: &Value, claim: &Value, node: &Value) -> b
         world.find("CSIDriver", "", provisioner).is_some_and(|it| it["spec"]["storageCapacity"] == true);
     let has_room = |capacity: &Value| {
         let most = capacity.get("maximumVolumeSize").unwrap_or(&capacity["capacity"]);
+        let serves = |node: &Value| selector::matches(&capacity["nodeTopology"], raw::labels(node));
+        let is_ahead = |other: &&Value| {
+            let is_being_made =
+                storage::selected_node(other).and_then(|name| world.node(name)).is_some_and(serves);
+            storage::class_name(other) == raw::name(class)
+                && storage::volume_name(other).is_none()
+                && (is_being_made || earlier.contains(other))
+        };
+        let ahead: i128 = world.all(storage::CLAIM).filter(is_ahead).map(storage::size).sum();
+        let is_shared = ahead > 0 && storage::selected_node(claim).is_none();
         capacity["storageClassName"] == raw::name(class)
-            && selector::matches(&capacity["nodeTopology"], raw::labels(node))
+            && serves(node)
+            && !(is_shared
+                && quantity::nanos(&capacity["capacity"])
+                    .is_some_and(|all| ahead + storage::size(claim) > all))
             && quantity::nanos(most) >= Some(storage::size(claim))
     };
     (topologies.is_empty() || topologies.iter().any(allows))

@@ -55,7 +55,7 @@ pub struct Profile {
     pub fillers_below: i32,
     /// How long a pod waits for room before it reserves a node. `None` never reserves.
     pub reserve_after: Option<Duration>,
-    /// How long a gang may stay half started before its running members are evicted. `None` never evicts them.
+    /// How long a gang may stay below its minimum before its running members are evicted. `None` never evicts them.
     pub gang_timeout: Option<Duration>,
     pub preemption: Preemption,
     /// `None` takes requests as they are written.
@@ -111,6 +111,8 @@ pub struct Preemption {
     pub strict_budgets: bool,
     /// How long a pod may outstay its grace period before nobody counts on its room any more.
     pub stuck_victim_timeout: Duration,
+    /// The longest grace period that a victim gets. `None` gives each its own.
+    pub max_grace_period: Option<Duration>,
     /// How long a pod runs before it may be a victim.
     pub min_runtime: Duration,
     /// How long a pod waits before it may evict, which gives a node autoscaler the first chance.
@@ -130,6 +132,7 @@ impl Default for Preemption {
             enabled: true,
             strict_budgets: false,
             stuck_victim_timeout: Duration::from_secs(120),
+            max_grace_period: None,
             min_runtime: Duration::ZERO,
             delay: Duration::ZERO,
             max_evictions_per_minute: None,

@@ -22,6 +22,9 @@ pub mod protocol;
 // A queue that takes turns between namespaces.
 pub mod namespace_queue;
 
+// The bound on the work of one decision.
+mod work_budget;
+
 // Device selectors.
 mod cel;
 

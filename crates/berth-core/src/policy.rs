@@ -9,7 +9,7 @@ use crate::{
     Time,
     config::{Preemption, Profile},
     model::{Key, Pod, Shape},
-    snapshot::{NodeId, PodId, PodState, Snapshot},
+    snapshot::{NodeId, NodeState, Place, PodId, PodState, Snapshot},
 };
 
 /// Where a pod or a job stands against others.
@@ -62,6 +62,12 @@ impl Rank {
             move |state: &PodState| state.place.resident_on().is_some() && self.departure_of(state).is_none();
         snapshot.gang_members(gang).filter(move |&id| stays(snapshot.pod(id)))
     }
+
+    /// Whether it outranks every member that stays. If not, the gang cannot be evicted whole, and its lower members
+    /// are evicted one by one: else one urgent pod would shield any number of fillers.
+    pub fn outranks_gang(self, gang: &Key, snapshot: &Snapshot) -> bool {
+        self.staying_members(gang, snapshot).all(|id| self.outranks(&snapshot.pod(id).pod))
+    }
 }
 
 /// The greater goes first: the higher rank, then a pod that can run on one node only, then the older.
@@ -73,6 +79,23 @@ impl QueueOrder {
         let pod = &snapshot.pod(id).pod;
         Self(Rank::of(&pod.shape), snapshot.is_pinned(pod), Reverse(pod.created))
     }
+}
+
+/// The pods that have a node to go to, but have yet to choose their volumes and devices there, and that this pod must
+/// leave enough for: nominees, and the members of its gang that have been placed before it. They are sorted by name.
+pub fn pods_ahead<'a>(pod: &Pod, snapshot: &'a Snapshot) -> Vec<(&'a Pod, &'a NodeState)> {
+    let members =
+        pod.gang_key().into_iter().flat_map(|gang| snapshot.gang_members(&gang)).map(|id| snapshot.pod(id));
+    let assumed = members.filter_map(|state| match state.place {
+        Place::Assumed(node) => Some((&state.pod, node)),
+        _ => None,
+    });
+    let others = Rank::of(&pod.shape).nominees(snapshot).chain(assumed).filter(|(other, _)| {
+        other.key != pod.key && !(other.volumes.is_empty() && other.device_claims.is_empty())
+    });
+    let mut ahead: Vec<_> = others.map(|(other, node)| (other, snapshot.node(node))).collect();
+    ahead.sort_by_key(|(other, _)| &other.key);
+    ahead
 }
 
 /// Whether another scheduler's pod has the first claim on room that one of berth's wants. A tie goes to the other
@@ -111,6 +134,16 @@ pub enum Eligibility {
 impl<'a> Policy<'a> {
     pub fn preemption(&self) -> &'a Preemption {
         &self.profile.preemption
+    }
+
+    /// A task that ranks below its job, such as a spare member, has only its own rank.
+    pub fn of_task(self, pod: &Pod) -> Self {
+        Self { rank: self.rank.min(Rank::of(&pod.shape)), ..self }
+    }
+
+    /// The grace period that the pod would get as a victim.
+    pub fn grace_period(&self, pod: &Pod) -> Duration {
+        self.preemption().max_grace_period.map_or(pod.grace_period, |max| max.min(pod.grace_period))
     }
 
     pub fn version(&self) -> PolicyVersion {

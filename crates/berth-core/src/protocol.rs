@@ -71,7 +71,7 @@ pub enum Write {
     },
     /// Ask a claim's provisioner for a volume that this node can reach.
     SelectNode { claim: Key, resource_version: Name, node: Name },
-    /// Give the victim `DisruptionTarget`, and delete it with its own grace period.
+    /// Give the victim `DisruptionTarget`, and delete it gracefully.
     Evict(Box<Eviction>),
     /// Put the fence taint with this value on a node, or take it off, and leave its other taints alone.
     Fence { node: Name, instance: Name, up: bool },
@@ -104,16 +104,19 @@ pub struct Eviction {
     pub within_budget: bool,
     pub breaks_budget: bool,
     pub reason: EvictionReason,
-    /// The work that is lost: the victim's footprint, for this long.
+    /// The victim's own grace period, unless the profile has capped it.
+    pub grace_period: Duration,
+    pub is_grace_capped: bool,
+    /// The work that is lost: the victim's footprint, for the time since it started or saved its work.
     pub footprint: Footprint,
-    pub ran: Duration,
+    pub unsaved: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EvictionReason {
     /// The preemptor outranks the victim, and needs its room.
     Preemption,
-    /// The victim's gang has stayed below its minimum for too long. The "preemptor" is a waiting member.
+    /// The victim's gang has stayed below its minimum for too long. The "preemptor" is one of its members.
     PartialGang,
 }
 
@@ -150,6 +153,8 @@ pub enum EngineEvent {
     Queued { gated: bool },
     /// An attempt has ended without a node.
     Unschedulable { pod: PodRef, preemption_tried: bool },
+    /// The decision about this pod's job has used up its budget of work.
+    OverBudget { pod: PodRef },
     /// A new reason for waiting has been written to the pod.
     Reported { pod: PodRef, condition: Condition },
     /// A plan has been chosen. Its evictions follow once the nominations are written.

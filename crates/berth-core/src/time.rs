@@ -40,19 +40,19 @@ pub(crate) fn backoff(failures: u32) -> Duration {
 /// At most one deadline for each key. The key breaks ties, so that runs repeat.
 pub(crate) struct Timers<K>(PriorityQueue<K, Reverse<(Time, K)>, FxBuildHasher>);
 
-impl<K: Copy + Ord + Hash> Default for Timers<K> {
+impl<K: Clone + Ord + Hash> Default for Timers<K> {
     fn default() -> Self {
         Self(PriorityQueue::default())
     }
 }
 
-impl<K: Copy + Ord + Hash> Timers<K> {
+impl<K: Clone + Ord + Hash> Timers<K> {
     pub fn set(&mut self, key: K, due: Time) {
-        self.0.push(key, Reverse((due, key)));
+        self.0.push(key.clone(), Reverse((due, key)));
     }
 
     pub fn set_if_sooner(&mut self, key: K, due: Time) {
-        self.0.push_increase(key, Reverse((due, key)));
+        self.0.push_increase(key.clone(), Reverse((due, key)));
     }
 
     pub fn cancel(&mut self, key: K) {
@@ -68,6 +68,6 @@ impl<K: Copy + Ord + Hash> Timers<K> {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        self.0.peek().map(|(_, &Reverse((due, _)))| due)
+        self.0.peek().map(|(_, Reverse((due, _)))| *due)
     }
 }

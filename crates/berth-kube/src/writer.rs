@@ -118,7 +118,7 @@ impl Writer {
         }
         // The Eviction API refuses to break a budget, and sets the victim's condition itself.
         let PodRef { key, uid, .. } = &eviction.victim;
-        match step(eviction::evict(&self.api, &key.namespace, &key.name, uid)).await {
+        match step(eviction::evict(&self.api, &key.namespace, &key.name, uid, capped_grace(eviction))).await {
             // The server also says "conflict" if the budget kept changing, so the pod may still be there.
             Err(Outcome::Conflict) => {
                 Err(Outcome::Refused("the pod or its disruption budget changed".into()))
@@ -150,7 +150,8 @@ impl Writer {
             Outcome::Unknown(error) => Outcome::Throttled(error),
             other => other,
         })?;
-        step(eviction::delete(&self.api, &victim.key.namespace, &victim.key.name, &victim.uid)).await
+        let PodRef { key, uid, .. } = victim;
+        step(eviction::delete(&self.api, &key.namespace, &key.name, uid, capped_grace(eviction))).await
     }
 
     /// Adds or removes a fence: the taint that keeps other schedulers out of the room that an eviction frees. A
@@ -179,6 +180,10 @@ impl Writer {
     async fn patch(&self, path: String, patch: &Value) -> Step {
         step(self.api.strategic_patch(&path, patch)).await.map(drop)
     }
+}
+
+fn capped_grace(eviction: &Eviction) -> Option<std::time::Duration> {
+    eviction.is_grace_capped.then_some(eviction.grace_period)
 }
 
 /// A node can have only one fence. Another instance's keeps pods off just as well, and is left alone.

@@ -33,7 +33,12 @@ pub fn body(write: &ClaimWrite) -> Value {
 
 fn allocation_json(allocation: &Allocation) -> Value {
     let results = allocation.devices.iter().map(|(request, device)| {
-        json!({"request": request, "driver": device.pool.driver, "pool": device.pool.name, "device": device.name})
+        let mut result =
+            json!({"request": request, "driver": device.pool.driver, "pool": device.pool.name, "device": device.name});
+        if let Some(tolerations) = allocation.tolerations.get(request) {
+            result["tolerations"] = json!(tolerations);
+        }
+        result
     });
     let config = allocation.config.iter().map(|config| {
         let source = if config.from_class { "FromClass" } else { "FromClaim" };

@@ -70,6 +70,7 @@ static TABLE: &[Collection] = &[
         .watch::<Parts<storage::Attachment>>(Kind::VolumeAttachment),
     pod_groups("scheduling.x-k8s.io", "v1alpha1"),
     pod_groups("scheduling.volcano.sh", "v1beta1"),
+    pod_groups("scheduling.run.ai", "v2alpha2"),
     pod_groups("scheduling.k8s.io", "v1beta1"),
     pod_groups("scheduling.k8s.io", "v1alpha2"),
     v1("DeviceClass", DRA, "deviceclasses").cluster_scoped().watch::<devices::Class>(Kind::DeviceClass),
@@ -78,6 +79,7 @@ static TABLE: &[Collection] = &[
     // Only a simulation reads these, to do the work of admission and of the controllers.
     v1("ResourceClaimTemplate", DRA, "resourceclaimtemplates"),
     v1("PriorityClass", "scheduling.k8s.io", "priorityclasses").cluster_scoped(),
+    v1("RuntimeClass", "node.k8s.io", "runtimeclasses").cluster_scoped().optional(),
     v1("Deployment", "apps", "deployments"),
     v1("Job", "batch", "jobs"),
 ];

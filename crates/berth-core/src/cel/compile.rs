@@ -12,8 +12,12 @@ use kube_cel::cel::{
     parser::Parser,
 };
 
+use super::reads::Reads;
+
 /// The function that every computed value passes through, to be charged for its size.
 pub const METER: &str = "@meter";
+/// Takes the place of `matches`, whose own cost the meter cannot see.
+pub const MATCHES: &str = "@matches";
 
 /// The API server's limit.
 const MAX_LENGTH: usize = 10 * 1024;
@@ -21,7 +25,7 @@ const MAX_DEPTH: usize = 32;
 /// The parser recurses once for each link of a chain like `1+1+1`. Only the pages that it touches take memory.
 const STACK: usize = 256 << 20;
 
-pub fn compile(source: &str) -> Result<IdedExpr, String> {
+pub fn compile(source: &str) -> Result<(IdedExpr, Reads), String> {
     if source.len() > MAX_LENGTH {
         return Err(format!("the expression is longer than {MAX_LENGTH} bytes"));
     }
@@ -36,7 +40,9 @@ pub fn compile(source: &str) -> Result<IdedExpr, String> {
     contain(STACK, || {
         let mut expression =
             Parser::new().enable_optional_syntax(true).parse(source).map_err(|errors| errors.to_string())?;
-        rewrite(&mut expression, 0).map(|()| expression)
+        let mut original = expression.clone();
+        rewrite(&mut expression, 0)?;
+        Ok((expression, Reads::of(&mut original)))
     })
 }
 
@@ -67,6 +73,10 @@ fn rewrite(node: &mut IdedExpr, depth: usize) -> Result<(), String> {
         Expr::Call(lookup) if lookup.func_name == operators::OPT_SELECT => {
             lookup.func_name = operators::OPT_INDEX.into()
         }
+        Expr::Call(test) if test.func_name == "matches" => {
+            test.func_name = MATCHES.into();
+            test.args.splice(..0, test.target.take().map(|text| *text));
+        }
         // Every iteration of a loop costs something, even if it computes nothing.
         Expr::Comprehension(each) => each.loop_cond = call(METER, None, take(&mut each.loop_cond)),
         _ => {}
@@ -75,7 +85,7 @@ fn rewrite(node: &mut IdedExpr, depth: usize) -> Result<(), String> {
     Ok(())
 }
 
-fn children(expr: &mut Expr) -> Result<Vec<&mut IdedExpr>, String> {
+pub fn children(expr: &mut Expr) -> Result<Vec<&mut IdedExpr>, String> {
     Ok(match expr {
         Expr::Ident(_) | Expr::Literal(_) => Vec::new(),
         Expr::Select(select) => vec![&mut select.operand],
@@ -118,12 +128,12 @@ fn expand_bind(node: &mut IdedExpr) {
 }
 
 /// `device.attributes[...]` or `device.capacity[...]`
-fn is_domain_lookup(call: &CallExpr) -> bool {
+pub fn is_domain_lookup(call: &CallExpr) -> bool {
     let Some(IdedExpr { expr: Expr::Select(map), .. }) = call.args.first() else { return false };
     call.func_name == operators::INDEX && is_named(&map.operand, "device") && map.field != "driver"
 }
 
-fn is_named(node: &IdedExpr, wanted: &str) -> bool {
+pub fn is_named(node: &IdedExpr, wanted: &str) -> bool {
     matches!(&node.expr, Expr::Ident(name) if name == wanted)
 }
 

@@ -3,6 +3,8 @@
 //! An attempt starts from what the snapshot shows, not from what earlier attempts did. That is why a restart
 //! needs no recovery, and why a needless retry is harmless.
 
+use std::time::Duration;
+
 use super::{
     Engine,
     output::{Call, Timer},
@@ -18,6 +20,8 @@ use crate::{
     snapshot::{NodeId, Place, PodId},
 };
 
+const PROVISIONING_RETRY: Duration = Duration::from_secs(10);
+
 impl Engine {
     pub(super) fn attempt(&mut self, id: PodId, now: Time) {
         let config = self.config.clone();
@@ -26,16 +30,24 @@ impl Engine {
         let decision = self.scheduler.decide(&job, profile, &mut self.snapshot, now);
 
         let policy = job.policy(profile, now);
+        let is_over_budget = matches!(&decision, Decision::Wait(_, diagnosis) if diagnosis.over_budget);
         for id in job.ids() {
             self.queue.take_out(id);
             self.evictor.cancel_plan(id, &mut self.snapshot);
-            self.pending.entry(id).and_modify(|it| it.attempts = it.attempts.saturating_add(1));
+            self.pending.entry(id).and_modify(|it| it.count_attempt(is_over_budget));
         }
-        self.set_gang_deadline(&job, policy);
+        if is_over_budget {
+            self.out.emit(EngineEvent::OverBudget { pod: self.pod_ref(id) });
+        }
         match decision {
             Decision::Bind(plan) => self.assume(&job, plan, now),
             Decision::Nominate(plan, diagnosis) => self.nominate(&job, &plan, diagnosis, policy),
-            Decision::Wait(reservation, diagnosis) => self.reject(&job, &reservation, &diagnosis, policy),
+            Decision::Wait(reservation, mut diagnosis) => {
+                if self.forget_hand_backs(&job) {
+                    diagnosis.retry_at(Some(now + PROVISIONING_RETRY));
+                }
+                self.reject(&job, &reservation, &diagnosis, policy);
+            }
             Decision::Deallocate(claims, diagnosis) => {
                 // A predecessor's last bind may be using the claims. The job is tried again after the hold.
                 if !self.startup_hold.is_on() {
@@ -55,6 +67,12 @@ impl Engine {
     /// Whether a pod may be decided along with the other members of its gang.
     pub(super) fn is_waiting(&self, id: PodId) -> bool {
         self.is_in_queue(id) && !self.snapshot.pod(id).pod.gated
+    }
+
+    /// Once no other node is left, those on which a provisioner has failed get another chance.
+    fn forget_hand_backs(&mut self, job: &Job) -> bool {
+        let claims: Vec<_> = job.ids().flat_map(|id| self.snapshot.pod(id).pod.claim_keys()).collect();
+        claims.iter().filter(|claim| self.snapshot.storage.forget_hand_backs(claim)).count() > 0
     }
 
     fn task(&self, id: PodId) -> Task {
@@ -91,7 +109,8 @@ impl Engine {
         }
         for Assignment { pod, victims, new, .. } in &plan.assignments {
             self.pending.entry(*pod).and_modify(|it| it.nominate(*new, evicts, now));
-            for outbid in self.evictor.plan(*pod, job.rank, victims, &mut self.snapshot, now) {
+            let policy = policy.of_task(&self.snapshot.pod(*pod).pod);
+            for outbid in self.evictor.plan(*pod, policy, victims, &mut self.snapshot) {
                 self.queue.activate(outbid);
             }
         }

@@ -431,7 +431,7 @@ mod tests {
     fn group() -> Fixture {
         let (mut binder, mut snapshot) = (Binder::default(), one_node(4));
         let pods = ["p", "q"].map(|name| add(&mut snapshot, pod(name, 2), Place::Assumed(NODE)));
-        let job = Job { tasks: Vec::new(), needed: 2, rank: Rank::default(), gang: None, incomplete: None };
+        let job = Job::default();
         let plan = Plan { assignments: pods.map(|id| Assignment::new(id, NODE)).into() };
         binder.start(&job, plan, &mut snapshot, 0, at(0));
         Fixture { binder, snapshot, out: Output::default(), pods }

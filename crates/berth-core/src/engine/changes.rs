@@ -25,6 +25,9 @@ impl Engine {
             Change::Listed { kind, keys } => {
                 self.snapshot.unserved.remove(&kind);
                 self.sweep(kind, &keys, now);
+                if matches!(kind, Kind::PersistentVolumeClaim | Kind::PersistentVolume) {
+                    self.queue.reorder(&self.snapshot);
+                }
             }
             Change::Unserved(kind) => {
                 self.snapshot.unserved.insert(kind);
@@ -87,8 +90,8 @@ impl Engine {
     }
 
     fn set_pod_group(&mut self, kind: Kind, key: Key, group: Option<PodGroup>, now: Time) {
-        if set(&mut self.snapshot.gangs.groups, (key.clone(), kind), group) {
-            self.requeue(now).gang_changed(Some(key));
+        if set(&mut self.snapshot.pod_groups, (key.clone(), kind), group) {
+            self.gang_changed(Some(key), now);
         }
     }
 

@@ -34,8 +34,7 @@ impl Engine {
         {
             return;
         }
-        let within_budget = profile.preemption.strict_budgets;
-        let terms = Terms { reason: EvictionReason::Preemption, within_budget };
+        let terms = Terms::new(EvictionReason::Preemption, profile);
         for Assignment { pod, victims, .. } in &plan.assignments {
             for victim in victims {
                 self.evict(victim, *pod, terms, now);
@@ -49,7 +48,7 @@ impl Engine {
             victim.pods.iter().partition(|&&id| self.binder.is_unsent(id));
         for id in unbound {
             // The pod has not started, so it only loses its place.
-            evictor::mark(id, None, &mut self.snapshot, now);
+            evictor::mark(id, None, now, &mut self.snapshot);
             self.decide_again(id, now);
             self.out.timers.set(Timer::Activate(preemptor), now);
         }

@@ -13,8 +13,9 @@ use super::{
     output::{Call, Output},
 };
 use crate::{
-    Time,
-    policy::Rank,
+    Profile, Time,
+    model::{CHECKPOINTED_AT, Checkpoint},
+    policy::Policy,
     protocol::{EngineEvent, Eviction, EvictionReason, Outcome},
     schedule::preempt::{Cost, Victim},
     snapshot::{PendingEviction, PodId, Snapshot},
@@ -63,15 +64,15 @@ impl Evictor {
     pub fn plan(
         &mut self,
         preemptor: PodId,
-        rank: Rank,
+        policy: Policy,
         victims: &[Victim],
         snapshot: &mut Snapshot,
-        now: Time,
     ) -> Vec<PodId> {
         let mut outbid = Vec::new();
         for &id in victims.iter().flat_map(|victim| &victim.pods) {
             outbid.extend(snapshot.planned_by(id));
-            mark(id, Some((preemptor, rank.priority())), snapshot, now);
+            let gone_by = policy.now + policy.grace_period(&snapshot.pod(id).pod);
+            mark(id, Some((preemptor, policy.rank.priority())), gone_by, snapshot);
         }
         self.plans.insert(preemptor, PlannedVictims { victims: victims.to_vec(), checked: None });
         outbid
@@ -96,15 +97,17 @@ impl Evictor {
         &mut self,
         victim: &Victim,
         preemptor: PodId,
-        Terms { reason, within_budget }: Terms,
+        Terms { reason, within_budget, max_grace_period }: Terms,
         snapshot: &mut Snapshot,
         out: &mut Output,
         now: Time,
     ) {
         let together: Arc<[PodId]> = victim.pods.as_slice().into();
         for (index, &id) in victim.pods.iter().enumerate() {
+            let own_grace = snapshot.pod(id).pod.grace_period;
+            let grace_period = max_grace_period.map_or(own_grace, |max| max.min(own_grace));
             if reason == EvictionReason::PartialGang {
-                mark(id, None, snapshot, now);
+                mark(id, None, now + grace_period, snapshot);
             }
             let (state, preempting) = (snapshot.pod(id), &snapshot.pod(preemptor).pod);
             let Some(node) = state.place.resident_on() else { continue };
@@ -112,12 +115,19 @@ impl Evictor {
                 victim: (&state.pod).into(),
                 preemptor: preempting.into(),
                 node: snapshot.node(node).node.name.clone(),
-                why: victim.why.clone(),
+                why: match state.pod.checkpoint {
+                    Checkpoint::Unreadable => {
+                        format!("{}; its annotation {CHECKPOINTED_AT} is no RFC 3339 time", victim.why).into()
+                    }
+                    _ => victim.why.clone(),
+                },
+                grace_period,
+                is_grace_capped: grace_period < own_grace,
                 within_budget,
                 breaks_budget: index < victim.cost.violations,
                 reason,
                 footprint: snapshot.footprint(&state.pod),
-                ran: state.pod.run_time(now),
+                unsaved: state.pod.unsaved_time(now),
             };
             out.calls.push(Call::Evict(id), &state.pod.key.namespace, preempting.priority());
             let (together, committed) = (together.clone(), victim.committed);
@@ -171,10 +181,10 @@ impl Evictor {
         if snapshot.planned_by(victim).is_some() || !request.committed {
             self.commit(&request, snapshot, now);
         }
-        mark(victim, None, snapshot, now);
+        mark(victim, None, now + request.eviction.grace_period, snapshot);
         request.in_doubt_until =
             self.unconfirmed.remove(&victim).map(|it| it.in_doubt_until).unwrap_or_default();
-        request.eviction.ran = snapshot.pod(victim).pod.run_time(now);
+        request.eviction.unsaved = snapshot.pod(victim).pod.unsaved_time(now);
         Some(request)
     }
 
@@ -186,7 +196,7 @@ impl Evictor {
         for &id in request.together.iter() {
             if let Some(other) = self.queued.get_mut(&id) {
                 other.committed = true;
-                mark(id, None, snapshot, now);
+                mark(id, None, now + other.eviction.grace_period, snapshot);
             }
         }
     }
@@ -201,6 +211,7 @@ impl Evictor {
         }
         let pod = &snapshot.pod(request.victim).pod;
         let Some((gang, min)) = pod.gang_key().zip(snapshot.min_members(pod).ok()) else { return false };
+        let min = if snapshot.min_to_keep(pod).is_none() && request.committed { usize::MAX } else { min };
         let could_stay = |id: &PodId| {
             let state = snapshot.pod(*id);
             state.place.resident_on().is_some()
@@ -208,7 +219,7 @@ impl Evictor {
                 && (state.eviction.is_none() || self.queued.contains_key(id))
         };
         let members =
-            snapshot.gang_members(&gang).filter(could_stay).count() + snapshot.succeeded_members(&gang);
+            snapshot.gang_members(&gang).filter(could_stay).count() + snapshot.finished_members(&gang);
         members < min && (request.committed || preemptor.is_some())
     }
 
@@ -271,7 +282,7 @@ impl Evictor {
             }
             return snapshot.set_eviction(victim, None);
         }
-        mark(victim, Some((preemptor, eviction.preemptor.priority)), snapshot, now);
+        mark(victim, Some((preemptor, eviction.preemptor.priority)), now + eviction.grace_period, snapshot);
         let plan = self.plans.entry(preemptor).or_default();
         plan.checked = None;
         plan.victims.push(Victim {
@@ -289,6 +300,17 @@ pub struct Terms {
     pub reason: EvictionReason,
     /// Go through the Eviction API, which enforces disruption budgets.
     pub within_budget: bool,
+    pub max_grace_period: Option<Duration>,
+}
+
+impl Terms {
+    pub fn new(reason: EvictionReason, Profile { preemption, .. }: &Profile) -> Self {
+        Self {
+            reason,
+            within_budget: preemption.strict_budgets,
+            max_grace_period: preemption.max_grace_period,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -302,8 +324,7 @@ pub enum Ending {
 }
 
 /// Marks a pod as about to leave. `planned_by` is its preemptor and that one's priority, while it can be spared.
-pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, snapshot: &mut Snapshot, now: Time) {
-    let gone_by = now + snapshot.pod(victim).pod.grace_period;
+pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, gone_by: Time, snapshot: &mut Snapshot) {
     snapshot.set_eviction(victim, Some(PendingEviction { gone_by, planned_by }));
 }
 
@@ -311,6 +332,7 @@ pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, snapshot: &mut Snap
 mod tests {
     use super::*;
     use crate::{
+        Rank,
         fixtures::*,
         model::{Gang, MinMembers, Pod},
         snapshot::Place,
@@ -334,8 +356,10 @@ mod tests {
         let preemptor = add(&mut snapshot, pod("p", 4), Place::Nominated(NODE));
         let victim = |pods: &[PodId]| Victim { pods: pods.into(), ..Victim::default() };
         let plan: Vec<_> = victims.chunks(if gang.is_some() { 2 } else { 1 }).map(victim).collect();
-        evictor.plan(preemptor, Rank::default(), &plan, &mut snapshot, at(0));
-        let terms = Terms { reason: EvictionReason::Preemption, within_budget: false };
+        let profile = Profile::named("berth");
+        let policy = Policy { profile: &profile, rank: Rank::default(), gang: None, now: at(0) };
+        evictor.plan(preemptor, policy, &plan, &mut snapshot);
+        let terms = Terms::new(EvictionReason::Preemption, &profile);
         for victim in &plan {
             evictor.queue(victim, preemptor, terms, &mut snapshot, &mut out, at(0));
         }

@@ -1,67 +1,82 @@
-//! Evicts the running members of a gang that stays below its minimum for too long.
+//! Routes between [`short_gangs`](super::short_gangs) and the rest of the engine.
 
-use super::{Engine, evictor::Terms, output::Timer};
+use super::{Engine, evictor::Terms};
 use crate::{
     Time,
-    policy::Policy,
+    model::{Key, Pod},
     protocol::EvictionReason,
-    schedule::{
-        Job,
-        preempt::{SOON, Victim},
-    },
+    schedule::preempt::{self, SOON, Victim},
     snapshot::{Place, PodId},
+    time::backoff,
 };
 
 impl Engine {
-    /// Sets the deadline of a gang that has all the pods it needs, and some of them on nodes.
-    pub(super) fn set_gang_deadline(&mut self, job: &Job, policy: Policy) {
-        if job.incomplete.is_some() {
-            return;
-        }
-        let is_half_started =
-            job.gang.as_ref().is_some_and(|gang| self.snapshot.running_members(gang).next().is_some());
-        let timeout =
-            if is_half_started && policy.preemption().enabled { policy.profile.gang_timeout } else { None };
-        let known = job.ids().filter_map(|id| self.pending.get(&id)?.gang_deadline).min();
-        let deadline = timeout.map(|timeout| known.unwrap_or(policy.now + timeout));
-        for id in job.ids() {
-            self.pending.entry(id).and_modify(|it| it.gang_deadline = deadline);
-            if let Some(deadline) = deadline {
-                self.out.timers.set(Timer::PartialGang(id), deadline);
-            }
+    /// Has the pod's gang followed, if the pod's profile gives up short gangs.
+    pub(super) fn follow_gang(&mut self, pod: &Pod) {
+        if let Some(gang) = pod.gang_key()
+            && let Some(profile) = self.config.profile(&pod.shape.scheduler_name)
+            && let Some(timeout) = profile.gang_timeout.filter(|_| profile.preemption.enabled)
+        {
+            self.short_gangs.follow(&gang, timeout);
         }
     }
 
-    /// Evicts the running members of a gang that has not come to its minimum. They can do no work, and their
-    /// controller will bring them back to wait with the rest.
-    pub(super) fn evict_partial_gang(&mut self, id: PodId, now: Time) {
-        let Some(pending) = self.pending.get_mut(&id).filter(|it| it.gang_deadline.is_some()) else { return };
-        let (config, state) = (&self.config, self.snapshot.pod(id));
-        let Some(gang) = state.pod.gang_key() else { return };
-        let Some(profile) = config.profile(&state.pod.shape.scheduler_name) else { return };
-        // The gang's start is under way, unless the API server keeps refusing it.
-        if !matches!(state.place, Place::Nowhere | Place::Reserved(_)) && !pending.keeps_failing() {
-            return self.out.timers.set(Timer::PartialGang(id), now + SOON);
+    pub(super) fn gang_changed(&mut self, gang: Option<Key>, now: Time) {
+        if let Some(gang) = &gang {
+            self.short_gangs.review(gang, &self.snapshot, now);
         }
-        pending.gang_deadline = None;
-        let started = self.snapshot.started_members(&gang);
-        let waiting = self.snapshot.gang_members(&gang).filter(|&id| self.is_waiting(id)).count();
-        let Ok(min) = self.snapshot.min_members(&state.pod) else { return };
-        if started >= min || started + waiting < min {
+        self.requeue(now).gang_changed(gang);
+    }
+
+    /// Evicts the running members of a gang whose timeout has passed, unless it is on its way back.
+    pub(super) fn give_up_gang(&mut self, gang: Key, now: Time) {
+        let Some(min) = self.short_gangs.unmet_minimum(&gang, &self.snapshot, now) else { return };
+        if self.startup_hold.is_on() {
+            return self.short_gangs.deadlines.set(gang, now + backoff(1));
+        }
+        self.short_gangs.deadlines.set(gang.clone(), now + SOON);
+        // The timeout may have passed while this instance stood by, with room for the gang all along.
+        let waiting = self.by_name(self.snapshot.gang_members(&gang).filter(|&id| self.is_waiting(id)));
+        if let Some(&first) =
+            waiting.first().filter(|id| self.pending.get(id).is_some_and(|it| it.attempts == 0))
+        {
+            self.attempt(first, now);
+        }
+        if self.is_starting(&gang) {
             return;
         }
         let is_ours = |&id: &PodId| {
             let member = self.snapshot.pod(id);
-            !config.is_foreign(&member.pod)
+            !self.config.is_foreign(&member.pod)
                 && member.place.node().is_some_and(|node| !self.snapshot.node(node).node.outside_pool)
         };
         let victim = Victim {
-            pods: self.snapshot.running_members(&gang).filter(is_ours).collect(),
+            pods: self.by_name(self.snapshot.running_members(&gang).filter(is_ours)),
             why: format!("gang {gang} has had fewer than its {min} members running for too long").into(),
             committed: true,
             ..Victim::default()
         };
-        let within_budget = profile.preemption.strict_budgets;
-        self.evict(&victim, id, Terms { reason: EvictionReason::PartialGang, within_budget }, now);
+        let Some(&first) = victim.pods.first() else { return };
+        let config = self.config.clone();
+        if let Some(profile) = config.profile(&self.snapshot.pod(first).pod.shape.scheduler_name)
+            && !preempt::breaks_a_budget(&victim, &self.snapshot)
+        {
+            let terms = Terms { within_budget: true, ..Terms::new(EvictionReason::PartialGang, profile) };
+            self.evict(&victim, waiting.first().copied().unwrap_or(first), terms, now);
+        }
+    }
+
+    /// Whether a member has a node to go to, and the API server does not keep refusing it.
+    fn is_starting(&self, gang: &Key) -> bool {
+        self.snapshot.gang_members(gang).any(|id| {
+            matches!(self.snapshot.pod(id).place, Place::Nominated(_) | Place::Assumed(_))
+                && self.pending.get(&id).is_none_or(|pending| !pending.keeps_failing())
+        })
+    }
+
+    fn by_name(&self, ids: impl Iterator<Item = PodId>) -> Vec<PodId> {
+        let mut ids: Vec<_> = ids.collect();
+        ids.sort_by_key(|&id| &self.snapshot.pod(id).pod.key);
+        ids
     }
 }

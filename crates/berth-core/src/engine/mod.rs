@@ -1,8 +1,8 @@
 //! The state machine that carries out the scheduler's decisions.
 //!
-//! [`Engine`] routes. The state is in its parts: [`pending`], [`binder`], [`evictor`], [`status`], [`neighbours`]
-//! and [`startup_hold`]. They ask for API calls and timers through [`output`]. The other files route one thing
-//! each: a change, a decision, a write or an outcome.
+//! [`Engine`] routes. The state is in its parts: [`pending`], [`binder`], [`evictor`], [`status`], [`neighbours`],
+//! [`short_gangs`] and [`startup_hold`]. They ask for API calls and timers through [`output`]. The other files route
+//! one thing each: a change, a decision, a write or an outcome.
 
 mod attempt;
 mod binder;
@@ -16,6 +16,7 @@ mod neighbours;
 mod output;
 mod pending;
 mod pods;
+mod short_gangs;
 mod startup_hold;
 mod status;
 mod unconfirmed_writes;
@@ -32,6 +33,7 @@ use self::{
     neighbours::Neighbours,
     output::{Output, Timer},
     pending::{Pending, PendingPods},
+    short_gangs::ShortGangs,
     startup_hold::StartupHold,
     status::StatusSync,
     writes::{InFlight, Recheck},
@@ -71,6 +73,7 @@ pub struct Engine {
     evictor: Evictor,
     status: StatusSync,
     neighbours: Neighbours,
+    short_gangs: ShortGangs,
     startup_hold: StartupHold,
     is_stopping: bool,
 
@@ -110,6 +113,10 @@ impl Engine {
     }
 
     fn run_timer(&mut self, now: Time) -> bool {
+        if let Some(gang) = self.short_gangs.deadlines.pop_due(now) {
+            self.give_up_gang(gang, now);
+            return true;
+        }
         let Some(timer) = self.out.timers.pop_due(now) else { return false };
         match timer {
             Timer::Bind(pod) => self.review_bind(pod, now),
@@ -120,10 +127,6 @@ impl Engine {
                     self.status.retry(pod, &state.pod, &mut self.out);
                 }
             }
-            Timer::PartialGang(_) if self.startup_hold.is_on() => {
-                self.out.timers.set(timer, now + backoff(1))
-            }
-            Timer::PartialGang(pod) => self.evict_partial_gang(pod, now),
         }
         true
     }
@@ -149,7 +152,12 @@ impl Engine {
 
     /// The next deadline other than the periodic retry of waiting pods, which never ends.
     pub fn next_awaited(&self) -> Option<Time> {
-        let due = [self.out.timers.next_due(), self.neighbours.fences.next_due(), self.queue.next_retry()];
+        let due = [
+            self.out.timers.next_due(),
+            self.neighbours.fences.next_due(),
+            self.queue.next_retry(),
+            self.short_gangs.deadlines.next_due(),
+        ];
         due.into_iter().flatten().min()
     }
 

@@ -80,6 +80,5 @@ pub enum Timer {
     UnconfirmedWrites,
     Bind(PodId),
     Report(PodId),
-    PartialGang(PodId),
     Activate(PodId),
 }

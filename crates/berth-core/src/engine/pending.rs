@@ -15,8 +15,6 @@ pub struct Pending {
     pub attempts: u32,
     /// How many of its binds and evictions have failed.
     pub failures: u32,
-    /// When its gang's running members are evicted, if the gang stays below its minimum.
-    pub gang_deadline: Option<Time>,
 }
 
 /// `docs/architecture.md` draws the transitions. In the first two states the pod is in the scheduling queue.
@@ -48,6 +46,12 @@ impl Pending {
             State::Nominated(nomination) => Some(nomination),
             State::HeldBack(nomination) | State::Binding(nomination) => nomination,
         }
+    }
+
+    pub fn count_attempt(&mut self, is_over_budget: bool) {
+        self.attempts = self.attempts.saturating_add(1);
+        self.history.over_budget =
+            if is_over_budget { self.history.over_budget.saturating_add(1) } else { 0 };
     }
 
     pub fn evicts(&self) -> bool {

@@ -9,11 +9,15 @@ use crate::{
     model::{Key, Phase, Pod},
     plugins::filter::ClusterEvent,
     protocol::EngineEvent,
-    snapshot::{NodeId, Place, PodId},
+    snapshot::{NodeId, Place, PodId, PodState},
 };
 
 impl Engine {
     pub(super) fn apply_pod(&mut self, pod: Pod, now: Time) {
+        if self.snapshot.gang_runs.has_ended(&pod) {
+            return;
+        }
+        self.follow_gang(&pod);
         let is_over = pod.phase.is_terminal() || (pod.node_name.is_none() && pod.deletion.is_some());
         let known = self.snapshot.pod_id(&pod.key).filter(|&id| self.snapshot.pod(id).pod.uid == pod.uid);
         if !is_over && let Some(id) = known {
@@ -24,29 +28,62 @@ impl Engine {
             let ours = !self.config.is_foreign(&pod);
             self.out.emit(EngineEvent::Rejected { pod: (&pod).into(), node, why, ours });
         }
-        self.delete_pod(&pod.key, now);
-        if pod.phase == Phase::Succeeded {
-            self.snapshot.gangs.set_succeeded(&pod.key, pod.gang_key());
-            self.requeue(now).gang_changed(pod.gang_key());
-        } else if !is_over {
-            self.add_pod(pod, now);
+        if known.is_none() {
+            self.delete_pod(&pod.key, now);
+            // Deleting the gang's last pod has ended that.
+            self.follow_gang(&pod);
         }
+        if is_over { self.end_pod(&pod, known, now) } else { self.add_pod(pod, now) }
+    }
+
+    /// A pod has succeeded or failed, or is being deleted with no node. It is `known` if it was seen before that.
+    fn end_pod(&mut self, pod: &Pod, known: Option<PodId>, now: Time) {
+        // A pod that is told to go may exit with 0, and then has the phase `Succeeded` too.
+        let did_its_work = pod.phase == Phase::Succeeded && !pod.disrupted && pod.deletion.is_none();
+        if pod.phase.is_terminal() {
+            self.snapshot.gang_runs.add_ended(pod, did_its_work, known.is_some());
+        }
+        match known {
+            Some(id) => self.remove_pod(id, !did_its_work, now),
+            None if pod.phase == Phase::Failed || pod.disrupted => {
+                self.member_lost(pod, pod.ended.unwrap_or(now))
+            }
+            None => {}
+        }
+        self.gang_changed(pod.gang_key(), now);
     }
 
     pub(super) fn delete_pod(&mut self, key: &Key, now: Time) {
-        let succeeded_in = self.snapshot.gangs.set_succeeded(key, None);
-        self.requeue(now).gang_changed(succeeded_in);
-        let Some(id) = self.snapshot.pod_id(key) else { return };
+        let gang = self.snapshot.gang_runs.remove_ended(key);
+        self.gang_changed(gang, now);
+        if let Some(id) = self.snapshot.pod_id(key) {
+            self.remove_pod(id, true, now);
+        }
+    }
+
+    fn remove_pod(&mut self, id: PodId, is_loss: bool, now: Time) {
         self.victim_left(id, now);
         self.neighbours.pod_seen(id, Some(&self.snapshot.pod(id).pod), None, &self.config, now);
         self.forget(id, now);
         self.move_pod(id, Place::Nowhere, now);
-        let gang = self.snapshot.remove_pod(id).and_then(|state| state.pod.gang_key());
-        self.requeue(now).gang_changed(gang);
+        let Some(PodState { pod, .. }) = self.snapshot.remove_pod(id) else { return };
+        if is_loss && pod.deletion.is_none() {
+            self.member_lost(&pod, now);
+        }
+        self.gang_changed(pod.gang_key(), now);
+    }
+
+    fn member_lost(&mut self, pod: &Pod, time: Time) {
+        if let Some(gang) = pod.gang_key().filter(|_| pod.node_name.is_some()) {
+            self.short_gangs.member_lost(&gang, time);
+        }
     }
 
     fn add_pod(&mut self, pod: Pod, now: Time) {
         let ours = pod.node_name.is_none() && self.config.profile(&pod.shape.scheduler_name).is_some();
+        if let Some(deletion) = pod.deletion {
+            self.member_lost(&pod, deletion.min(now));
+        }
         let id = self.snapshot.add_pod(pod);
         if ours {
             self.pending.insert(id, Pending::default());
@@ -55,8 +92,7 @@ impl Engine {
             self.enqueue(id, now);
         } else {
             self.follow_watch(id, now);
-            let gang = self.snapshot.pod(id).pod.gang_key();
-            self.requeue(now).gang_changed(gang);
+            self.gang_changed(self.snapshot.pod(id).pod.gang_key(), now);
         }
         self.neighbours.pod_seen(id, None, Some(&self.snapshot.pod(id).pod), &self.config, now);
     }
@@ -76,8 +112,15 @@ impl Engine {
         let unready = before.ready && !pod.ready;
         let more_room =
             changed || pod.deletion != before.deletion || pod.do_not_preempt != before.do_not_preempt;
+        let newly_bound_in = pod.gang_key().filter(|_| bound && before.node_name.is_none());
+        if is_leaving && before.deletion.is_none() {
+            self.member_lost(&before, now);
+        }
+        if let Some(gang) = newly_bound_in {
+            self.short_gangs.review(&gang, &self.snapshot, now);
+        }
         for gang in gangs.into_iter().flatten() {
-            self.requeue(now).gang_changed(gang);
+            self.gang_changed(gang, now);
         }
         if unready {
             self.requeue(now).defer_all(ClusterEvent::PROTECTION);

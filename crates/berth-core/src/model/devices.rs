@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::model::{Key, Name, Node, NodeSelector};
 
-/// Configuration for a driver, which is copied into allocations unread.
+/// JSON that is copied into allocations unread, such as a driver's configuration.
 pub type Opaque = Arc<serde_json::Value>;
 
 /// An entry of a pod's `spec.resourceClaims`.
@@ -59,13 +59,13 @@ pub enum Reach {
     Node(Name),
     Selected(NodeSelector),
     All,
-    /// The slice selects nodes in a way that berth does not support.
+    /// The slice names no nodes, or could not be read.
     #[default]
     Unknown,
 }
 
 /// Attributes and capacities are keyed by domain and name.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Device {
     pub name: Name,
     pub attributes: BTreeMap<(Name, Name), Attribute>,
@@ -75,7 +75,7 @@ pub struct Device {
     pub unsupported: Option<&'static str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Attribute {
     Int(i64),
     Bool(bool),
@@ -135,6 +135,7 @@ pub struct Request {
     pub selectors: Vec<Name>,
     /// `None` asks for every device that matches.
     pub count: Option<usize>,
+    pub tolerations: Option<Opaque>,
 }
 
 impl Request {
@@ -164,6 +165,8 @@ pub struct Allocation {
     /// Pairs of a request's name and a device that is allocated for it.
     pub devices: Vec<(Name, DeviceId)>,
     pub config: Vec<Config>,
+    /// By request. The controller that evicts pods for a device's taint reads them only from the allocation.
+    pub tolerations: BTreeMap<Name, Opaque>,
     pub node_selector: Option<NodeSelector>,
 }
 

@@ -16,6 +16,7 @@ mod requests;
 mod resources;
 mod storage;
 mod taint;
+mod unsupported;
 
 use std::{fmt, sync::Arc};
 
@@ -23,16 +24,21 @@ pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
 pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
 pub use pdb::Pdb;
-pub use pod::{Condition, DaemonSetAllowance, Gang, HostPort, MinMembers, Owner, Phase, Pod, Shape, Status};
+pub use pod::{
+    CHECKPOINTED_AT, Checkpoint, Condition, DaemonSetAllowance, Gang, HostPort, MinMembers, Owner, Phase,
+    Pod, Shape, Status,
+};
 pub use pod_group::PodGroup;
 pub use quantity::{Quantity, QuantityError};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
-pub use requests::{Container, ContainerRole, PodRequests, ResourceList};
+pub use requests::{Container, ContainerRole, PodRequests, ResourceList, resizing};
 pub use resources::{Amount, CPU, EPHEMERAL_STORAGE, Footprint, MEMORY, PODS, Resources, is_gpu};
 pub use storage::{
-    Handle, PersistentVolume, Pvc, StorageCapacity, StorageClass, StorageObject, Volume, VolumeTraits,
+    CsiDriver, Handle, PersistentVolume, Pvc, StorageCapacity, StorageClass, StorageObject, Volume,
+    VolumeTraits,
 };
 pub use taint::{Effect, Taint, Toleration};
+pub use unsupported::Unsupported;
 
 /// A short immutable string that is cheap to clone.
 pub type Name = smol_str::SmolStr;

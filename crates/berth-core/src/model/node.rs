@@ -21,6 +21,7 @@ pub struct Node {
     pub outside_pool: bool,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
+    pub declared_features: Vec<Name>,
     /// Each [`image_id`] with its size in bytes, sorted.
     pub images: Vec<(u64, i64)>,
 }

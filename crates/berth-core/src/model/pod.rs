@@ -4,9 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Amount, Effect, FENCE_TAINT, HOSTNAME, Key, Labels, Name, Node, NodeSelector, NodeSelectorTerm,
-    Relations, Resources, Taint, Toleration, Volume,
+    Relations, Resources, Taint, Toleration, Unsupported, Volume,
 };
 use crate::{Time, model::devices::PodClaim};
+
+pub const CHECKPOINTED_AT: &str = "berth.dev/checkpointed-at";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -41,10 +43,16 @@ pub struct Pod {
     pub phase: Phase,
     /// A scheduler has marked it as a victim.
     pub preempted: bool,
+    /// It has the condition `DisruptionTarget`, for any reason.
+    pub disrupted: bool,
     /// Why its kubelet did not admit it.
     pub rejection: Option<Name>,
     pub ready: bool,
     pub started: Option<Time>,
+    /// When it succeeded or failed, if its status tells.
+    pub ended: Option<Time>,
+    /// The annotation [`CHECKPOINTED_AT`].
+    pub checkpoint: Checkpoint,
     /// When `PodScheduled` turned false.
     pub unscheduled_since: Option<Time>,
     pub status: Status,
@@ -89,6 +97,18 @@ impl Pod {
         self.started.map_or(Duration::ZERO, |started| now.since(started))
     }
 
+    /// When it started, or last saved its work since.
+    pub fn unsaved_since(&self) -> Option<Time> {
+        match self.checkpoint {
+            Checkpoint::At(saved) => self.started.map(|started| started.max(saved)),
+            Checkpoint::None | Checkpoint::Unreadable => self.started,
+        }
+    }
+
+    pub fn unsaved_time(&self, now: Time) -> Duration {
+        self.unsaved_since().map_or(Duration::ZERO, |since| now.since(since))
+    }
+
     /// Its PersistentVolumeClaims, each with whether it is that of an ephemeral volume.
     pub fn claims(&self) -> impl Iterator<Item = (Key, bool)> {
         self.volumes.iter().filter_map(|volume| match volume {
@@ -111,7 +131,8 @@ impl Pod {
             shape, relations, volumes, labels, gated, device_claims,
             key: _, uid: _, resource_version: _, generation: _, controller: _, mirror: _, gang: _, do_not_preempt: _,
             from_kueue: _, extended_duration: _, created: _, deletion: _, node_name: _, grace_period: _, phase: _,
-            preempted: _, rejection: _, ready: _, started: _, unscheduled_since: _, status: _,
+            preempted: _, disrupted: _, rejection: _, ready: _, started: _, ended: _, checkpoint: _,
+            unscheduled_since: _, status: _,
         } = self;
         (shape, relations, volumes, labels, gated, device_claims)
             == (
@@ -129,6 +150,7 @@ impl Pod {
     pub fn is_evicted_like(&self, other: &Pod) -> bool {
         self.created == other.created
             && self.started == other.started
+            && self.checkpoint == other.checkpoint
             && self.grace_period == other.grace_period
             && self.extended_duration == other.extended_duration
             && self.do_not_preempt == other.do_not_preempt
@@ -153,6 +175,10 @@ pub struct Shape {
     /// Each term with its weight.
     pub preferred_node_affinity: Vec<(i32, NodeSelectorTerm)>,
     pub host_ports: Vec<HostPort>,
+    /// `spec.os.name`
+    pub os: Option<Name>,
+    /// The features that its node must declare.
+    pub required_features: Vec<&'static str>,
     /// The [`image_id`](super::image_id) of each container.
     pub images: Vec<u64>,
     /// The room that it must leave to DaemonSet pods.
@@ -160,7 +186,7 @@ pub struct Shape {
     /// Why its profile's request rules refuse it. Never set on a bound pod.
     pub refused: Option<Name>,
     /// A field that berth cannot honour.
-    pub unsupported: Option<Name>,
+    pub unsupported: Option<Unsupported>,
     /// Why the pod could not be decoded. What it needs is then unknown.
     pub unreadable: Option<Name>,
 }
@@ -244,6 +270,15 @@ pub struct Owner {
     pub kind: Name,
     pub name: Name,
     pub uid: Name,
+}
+
+/// When a pod says that it last saved its work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Checkpoint {
+    #[default]
+    None,
+    At(Time),
+    Unreadable,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -24,16 +24,14 @@ pub struct Container {
     pub requests: ResourceList,
 }
 
-impl Container {
-    /// During an in-place resize a container counts with the larger of its desired and actual requests.
-    /// A resize that the kubelet found infeasible will never happen, so only the actual requests count.
-    pub fn resizing<'a>(&mut self, actual: impl IntoIterator<Item = &'a ResourceList>, infeasible: bool) {
-        if infeasible {
-            self.requests.clear();
-        }
-        for list in actual {
-            raise(&mut self.requests, list);
-        }
+/// During an in-place resize, a container or a pod counts with the larger of its desired and actual requests.
+/// A resize that the kubelet found infeasible will never happen, so only the actual requests count.
+pub fn resizing(desired: &mut ResourceList, actual: [&ResourceList; 2], infeasible: bool) {
+    if infeasible {
+        desired.clear();
+    }
+    for list in actual {
+        raise(desired, list);
     }
 }
 
@@ -144,7 +142,7 @@ mod tests {
     fn an_infeasible_resize_counts_only_the_actual_requests() {
         for (infeasible, expected) in [(false, 8000), (true, 2000)] {
             let mut requests = pod(CPU, &[(App, "8")]);
-            requests.containers[0].resizing([&list(&[(CPU, "2")])], infeasible);
+            resizing(&mut requests.containers[0].requests, [&list(&[(CPU, "2")]); 2], infeasible);
             assert_eq!(requests.effective().cpu, expected);
         }
     }

@@ -20,14 +20,14 @@ pub struct Handle {
     pub id: Name,
 }
 
-/// `AttachLimits` is a CSINode: how many volumes each driver can attach. `Driver` is a CSIDriver.
+/// `AttachLimits` is a CSINode: the drivers that a node has, and how many volumes each can attach.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StorageObject {
     Pvc(Pvc),
     Volume(PersistentVolume),
     Class(StorageClass),
     AttachLimits(Vec<(Name, usize)>),
-    Driver { publishes_capacity: bool },
+    Driver(CsiDriver),
     Capacity(StorageCapacity),
     Attachment { node: Name, driver: Name, volume: Name },
 }
@@ -86,5 +86,14 @@ pub struct StorageCapacity {
     pub class: Name,
     /// Absent selects no node.
     pub topology: Option<LabelSelector>,
+    /// The free space, which all new volumes share.
+    pub total: Option<Amount>,
     pub largest_volume: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CsiDriver {
+    pub publishes_capacity: bool,
+    /// `preventPodSchedulingIfMissing`
+    pub must_be_installed: bool,
 }

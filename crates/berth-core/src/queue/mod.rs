@@ -105,6 +105,14 @@ impl Queue {
         self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
     }
 
+    /// Puts the active pods in order again. A pod's place depends on its claims, which may be listed after it.
+    pub fn reorder(&mut self, snapshot: &Snapshot) {
+        for (&mut id, position) in self.active.iter_mut() {
+            position.0 = QueueOrder::of(id, snapshot);
+            self.entries.entry(id).and_modify(|entry| entry.position = *position);
+        }
+    }
+
     pub fn remove(&mut self, id: PodId) {
         self.take_out(id);
         self.entries.remove(&id);

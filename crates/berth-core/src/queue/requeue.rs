@@ -47,6 +47,16 @@ impl Requeue<'_> {
         if let Some(node) = from.node().filter(|&node| Some(node) != to.resident_on()) {
             self.room_freed(node);
         }
+        // A nominee has kept volumes and devices for itself, which may be of use on any node.
+        if from.node().is_some() && from.resident_on().is_none() {
+            let pod = &self.snapshot.pod(id).pod;
+            let mut events = ClusterEvent::empty();
+            events.set(ClusterEvent::STORAGE, pod.claims().next().is_some());
+            events.set(ClusterEvent::DEVICES, !pod.device_claims.is_empty());
+            if !events.is_empty() {
+                self.defer_where(events, |other| other.key != pod.key);
+            }
+        }
         // A nominee may have lost its room.
         if let Some(node) = to.node() {
             self.activate_nominees(node);

@@ -122,6 +122,7 @@ impl<'a> SchedulingCycle<'a> {
             let is_hopeless = failed.is_some_and(|other| task.is_like(other, &self.snapshot));
             if self.plan.assignments.len() < wanted
                 && !is_hopeless
+                && self.snapshot.work_budget.spend(self.confinement.steps_per_task()).is_ok()
                 && let Some(assignment) = strategy(self, task)
             {
                 self.assume(assignment);
@@ -163,7 +164,7 @@ impl<'a> SchedulingCycle<'a> {
             self.snapshot.reserve(step, &node);
         }
         for victim in assignment.victim_pods() {
-            let gone_by = self.policy.now + self.snapshot.pod(victim).pod.grace_period;
+            let gone_by = self.policy.now + self.policy.grace_period(&self.snapshot.pod(victim).pod);
             self.snapshot.set_eviction(victim, Some(PendingEviction { gone_by, planned_by: None }));
         }
         self.plan.assignments.push(assignment);

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{SchedulingCycle, cycle::filters, preempt::Cost};
 use crate::{
-    model::PodTerm,
+    model::{Amount, PodTerm},
     snapshot::{ByDomain, Domain, PodId},
 };
 
@@ -18,6 +18,11 @@ pub struct Confinement(Option<(Domain, Rc<FxHashSet<PodId>>)>);
 impl Confinement {
     pub fn domain_of(&self, task: PodId) -> Option<&Domain> {
         self.0.as_ref().filter(|(_, tasks)| tasks.contains(&task)).map(|(domain, _)| domain)
+    }
+
+    /// What it costs of the budget of work to look for one task's node. A gang's first try, with no domain, is free.
+    pub fn steps_per_task(&self) -> usize {
+        self.0.as_ref().map_or(0, |(domain, _)| 200 + 4 * domain.node_ids.len())
     }
 }
 
@@ -37,6 +42,12 @@ impl SchedulingCycle<'_> {
         let (mut best, mut no_plan) = ((self.rollback(), Confinement::default()), take(&mut self.no_plan));
         let tasks = Rc::new(self.bound_by(&term));
         for domain in self.domains_by_score(&term, &tasks) {
+            if !self.could_hold(&domain, &tasks) {
+                continue;
+            }
+            if self.snapshot.work_budget.is_spent() {
+                break;
+            }
             self.confinement = Confinement(Some((domain, tasks.clone())));
             let cost = attempt(self).then(|| self.plan.cost());
             let tried = (self.rollback(), take(&mut self.confinement));
@@ -53,6 +64,23 @@ impl SchedulingCycle<'_> {
             self.assume(assignment);
         }
         least.is_some()
+    }
+
+    /// Whether the domain's nodes would have room for enough of the `tasks` if they were empty.
+    fn could_hold(&self, domain: &Domain, tasks: &FxHashSet<PodId>) -> bool {
+        let needed = self.job.needed.saturating_sub(self.job.tasks.len() - tasks.len());
+        let requests = || tasks.iter().map(|&id| &self.snapshot.pod(id).pod.shape.requests);
+        // No task asks for less than this of each resource.
+        let least: Vec<_> = (requests().take(1).flat_map(|first| first.iter()))
+            .filter_map(|(name, _)| {
+                Some((name, requests().map(|it| it.get(name)).min().filter(|&it| it > 0)?))
+            })
+            .collect();
+        let places = domain.node_ids.iter().map(|&id| {
+            let allocatable = &self.snapshot.node(id).node.allocatable;
+            least.iter().map(|&(name, request)| allocatable.get(name) / request).min().unwrap_or(Amount::MAX)
+        });
+        places.fold(0, Amount::saturating_add) >= needed as Amount
     }
 
     /// Of the affinity terms by which the tasks select each other, the one whose key has the most domains.

@@ -11,15 +11,18 @@ use crate::{
     snapshot::{Place, PodId, Snapshot},
 };
 
+#[derive(Default)]
 pub struct Job {
-    /// The hardest to place first.
+    /// The highest rank first, and then the hardest to place.
     pub tasks: Vec<Task>,
     /// How many of them must get a node for any to get one.
     pub needed: usize,
-    /// The rank of its lowest task.
+    /// The lowest rank among the `needed` highest tasks. Spare members below that do not lower it.
     pub rank: Rank,
     /// `None` for a lone pod, and for a member of a gang that has its minimum already.
     pub gang: Option<Key>,
+    /// The gang of its pods in any case. They never evict its members.
+    own_gang: Option<Key>,
     /// Why its gang cannot be tried yet.
     pub incomplete: Option<String>,
 }
@@ -43,6 +46,8 @@ pub struct History {
     pub room_due: Time,
     /// Another scheduler has given room that it could have used to a pod that should have come after it.
     pub overtaken: bool,
+    /// How many of its attempts in a row have used up their budget of work.
+    pub over_budget: u32,
     pub lost_nominations: LostNominations,
 }
 
@@ -90,8 +95,16 @@ impl Job {
             }
             _ => {}
         }
-        let rank = ids.iter().map(|&id| Rank::of(&snapshot.pod(id).pod.shape)).min().unwrap_or_default();
-        Self { tasks: ids.into_iter().map(task).collect(), needed, rank, gang, incomplete }
+        let ranks = ids.iter().map(|&id| Rank::of(&snapshot.pod(id).pod.shape));
+        let rank = ranks.take(needed).min().unwrap_or_default();
+        Self {
+            tasks: ids.into_iter().map(task).collect(),
+            needed,
+            rank,
+            gang,
+            own_gang: pod.gang_key(),
+            incomplete,
+        }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = PodId> {
@@ -99,7 +112,7 @@ impl Job {
     }
 
     pub fn policy<'a>(&'a self, profile: &'a Profile, now: Time) -> Policy<'a> {
-        Policy { profile, rank: self.rank, gang: self.gang.as_ref(), now }
+        Policy { profile, rank: self.rank, gang: self.own_gang.as_ref(), now }
     }
 }
 

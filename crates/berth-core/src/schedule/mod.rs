@@ -11,6 +11,7 @@ pub mod diagnosis;
 mod domains;
 mod failure_cache;
 mod job;
+mod over_budget;
 pub mod place;
 mod plan;
 pub mod preempt;
@@ -27,6 +28,7 @@ use self::{
     cycle::SchedulingCycle,
     diagnosis::{Diagnosis, Tallies},
     failure_cache::{EquivalenceKey, FailureCache, Failures},
+    over_budget::Rations,
     place::Placer,
     preemption_limits::RecentEvictions,
 };
@@ -41,9 +43,11 @@ use crate::{
     plugins::filter::ClusterEvent,
     policy::Policy,
     snapshot::{Place, PodId, Snapshot, Transaction},
+    work_budget::STEPS_PER_DECISION,
 };
 
-/// Holds the caches, which save time and change no decision, and the record of recent evictions.
+/// Holds the caches, which save time and change no decision, and the records of recent evictions and of costly
+/// decisions.
 #[derive(Default)]
 pub struct Scheduler {
     pub recent_evictions: RecentEvictions,
@@ -51,6 +55,7 @@ pub struct Scheduler {
     planner_cache: preempt::Cache,
     tallies: Tallies,
     failure_cache: FailureCache,
+    rations: Rations,
 }
 
 impl Scheduler {
@@ -66,11 +71,29 @@ impl Scheduler {
         if let Some(problem) = &job.incomplete {
             return Decision::Wait(Plan::default(), Diagnosis::of_gang(problem, snapshot.node_ids().len()));
         }
+        let namespace =
+            job.ids().next().map(|id| snapshot.pod(id).pod.key.namespace.clone()).unwrap_or_default();
+        snapshot.work_budget.open(self.rations.steps_for(&namespace, now));
+        let decision = self.decide_within_budget(job, job.policy(profile, now), snapshot);
+        if snapshot.work_budget.close().is_ok() {
+            return decision;
+        }
+        // Whatever was worked out after the budget ran out rests on nodes and victims that were never checked.
+        self.failure_cache.clear();
+        self.rations.ration(namespace, now);
+        let times = job.tasks.iter().map(|task| task.history.over_budget).max().unwrap_or(0);
+        Decision::Wait(
+            Plan::default(),
+            Diagnosis::over_budget(snapshot.node_ids().len(), over_budget::retry(times, now)),
+        )
+    }
+
+    fn decide_within_budget(&mut self, job: &Job, policy: Policy, snapshot: &mut Snapshot) -> Decision {
         let snapshot = &mut without_own_nominations(job, snapshot);
         // Most pods fit, and then no key need be made.
         let key = if self.failure_cache.refresh(snapshot) { EquivalenceKey::of(job, snapshot) } else { None };
         let mut failures = key.as_ref().and_then(|key| self.failure_cache.take(key)).unwrap_or_default();
-        let decision = self.try_each_step(&mut failures, job, job.policy(profile, now), snapshot);
+        let decision = self.try_each_step(&mut failures, job, policy, snapshot);
         if matches!(decision, Decision::Wait(..))
             && let Some(key) = key.or_else(|| EquivalenceKey::of(job, snapshot))
         {
@@ -104,7 +127,7 @@ impl Scheduler {
         if !stale_claims.is_empty() {
             return Decision::Deallocate(stale_claims, diagnosis);
         }
-        if !diagnosis.about_nodes || policy.is_filler() {
+        if !diagnosis.about_nodes || policy.is_filler() || snapshot.work_budget.is_spent() {
             return Decision::Wait(Plan::default(), diagnosis);
         }
         diagnosis.lacks_room = true;
@@ -197,7 +220,10 @@ impl Scheduler {
         snapshot: &mut Snapshot,
         look: impl FnOnce(TaskView) -> T,
     ) -> T {
-        self.cycle(job, policy, &mut without_own_nominations(job, snapshot)).view(id, look)
+        snapshot.work_budget.open(STEPS_PER_DECISION);
+        let seen = self.cycle(job, policy, &mut without_own_nominations(job, snapshot)).view(id, look);
+        _ = snapshot.work_budget.close();
+        seen
     }
 
     /// Clears the failure cache, after a change that the snapshot's log of nodes does not show.

@@ -29,6 +29,9 @@ impl SchedulingCycle<'_> {
 
     fn nearest_to_fitting(&mut self, task: &Task) -> Option<Assignment> {
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
+        if self.policy.of_task(filters.pod).is_filler() {
+            return None;
+        }
         let leaving = self.leaving_by_node();
         let mut nearest = None;
         for state in filters.node_ids().iter().map(|&id| self.snapshot.node(id)) {
@@ -64,7 +67,8 @@ impl SchedulingCycle<'_> {
         // Reserving a nominee's node would waste the evictions that were made for it.
         let yields = |&id: &PodId| {
             let nominee = self.snapshot.pod(id);
-            matches!(nominee.place, Place::Reserved(_)) && self.job.rank.outranks(&nominee.pod)
+            matches!(nominee.place, Place::Reserved(_))
+                && self.policy.of_task(filters.pod).rank.outranks(&nominee.pod)
         };
         let ending = || state.residents.iter().copied().filter(|&id| self.may_end(id)).collect::<Vec<_>>();
         state.nominees.iter().all(yields)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Assignment, SchedulingCycle, Task, cycle::filters};
 use crate::{
     plugins::filter::NodeView,
-    policy::Eligibility,
+    policy::{Eligibility, Policy},
     schedule::preempt::{self, Victim},
 };
 
@@ -35,15 +35,17 @@ impl SchedulingCycle<'_> {
     pub(super) fn by_keeping_nomination(&mut self, task: &Task) -> Option<Assignment> {
         let state = self.snapshot.existing_node(task.before.nominated_to()?)?;
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
-        let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim)).collect();
+        let policy = self.policy.of_task(filters.pod);
+        let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim, policy)).collect();
         let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, state.id) };
-        if !preempt::is_still_fair(&assignment.victims, &self.snapshot, self.job.rank) {
+        if !preempt::is_still_fair(&assignment.victims, &self.snapshot, policy.rank) {
             return None;
         }
         let view = filters.view(state);
         let mut gone = self.leaving(&filters, &view, Duration::MAX);
         let waits = gone.iter().filter_map(|&id| self.policy.leaves_in(self.snapshot.pod(id)));
-        let waits = waits.chain(assignment.victim_pods().map(|id| self.snapshot.pod(id).pod.grace_period));
+        let waits = waits
+            .chain(assignment.victim_pods().map(|id| self.policy.grace_period(&self.snapshot.pod(id).pod)));
         let max_wait = waits.fold(self.max_wait, Duration::max);
         gone.extend(assignment.victim_pods());
         // Until its evictions are sent, a plan is checked as it was made: nothing has been left behind yet.
@@ -57,9 +59,12 @@ impl SchedulingCycle<'_> {
 
     /// Assigns the task to room that new victims would free.
     pub(super) fn by_preemption(&mut self, task: &Task) -> Option<Assignment> {
-        let filters = filters(&self.snapshot, task.id, &self.confinement)
-            .filter(|filters| !filters.pod.shape.never_preempts)?;
-        match preempt::plan(&filters, self.policy, task.before.node(), self.max_wait, self.planner_cache) {
+        let filters = filters(&self.snapshot, task.id, &self.confinement)?;
+        let policy = self.policy.of_task(filters.pod);
+        if filters.pod.shape.never_preempts || policy.is_filler() {
+            return None;
+        }
+        match preempt::plan(&filters, policy, task.before.node(), self.max_wait, self.planner_cache) {
             Ok(plan) => {
                 self.max_wait = self.max_wait.max(plan.wait);
                 Some(Assignment {
@@ -76,15 +81,15 @@ impl SchedulingCycle<'_> {
     }
 
     /// What is left to evict of a victim that was chosen earlier. `None` if the rules now protect it.
-    fn still_evictable(&self, victim: &Victim) -> Option<Victim> {
+    fn still_evictable(&self, victim: &Victim, policy: Policy) -> Option<Victim> {
         let mut pods = Vec::new();
         for &id in &victim.pods {
             let Some(state) = self.snapshot.get_pod(id).filter(|state| state.place.resident_on().is_some())
             else {
                 continue;
             };
-            match self.policy.eligibility_in(&self.snapshot, state) {
-                _ if self.policy.rank.departure_of(state).is_some() => {}
+            match policy.eligibility_in(&self.snapshot, state) {
+                _ if policy.rank.departure_of(state).is_some() => {}
                 Eligibility::Evictable => pods.push(id),
                 _ => return None,
             }

@@ -37,11 +37,11 @@ pub struct Loss {
     pub pod: PodRef,
     pub node: Name,
     pub footprint: Footprint,
-    pub ran: Duration,
+    pub unsaved: Duration,
 }
 
 impl Loss {
     pub(super) fn of(pod: &Pod, node: Name, snapshot: &Snapshot, now: Time) -> Self {
-        Self { pod: pod.into(), node, footprint: snapshot.footprint(pod), ran: pod.run_time(now) }
+        Self { pod: pod.into(), node, footprint: snapshot.footprint(pod), unsaved: pod.unsaved_time(now) }
     }
 }

@@ -1,54 +1,15 @@
-//! Who belongs to each gang, and how many members it needs.
+//! How many members a gang has on nodes, and how many it needs.
 
-use std::collections::BTreeMap;
+use super::{PodId, Snapshot};
+use crate::model::{Key, Kind, MinMembers, Name, Pod, PodGroup, Unsupported};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::{Delta, PodId, Snapshot, list};
-use crate::model::{Key, Kind, MinMembers, Name, Pod, PodGroup};
-
-#[derive(Default)]
-pub struct Gangs {
-    members: FxHashMap<Key, FxHashSet<PodId>>,
-    /// The members that have succeeded, which are not in the snapshot otherwise.
-    succeeded: FxHashMap<Key, FxHashSet<Key>>,
-    /// The gang of each succeeded pod.
-    succeeded_in: FxHashMap<Key, Key>,
-    pub groups: BTreeMap<(Key, Kind), PodGroup>,
-}
-
-impl Gangs {
-    pub(super) fn count(&mut self, id: PodId, pod: &Pod, delta: Delta) {
-        if let Some(gang) = pod.gang_key() {
-            list(&mut self.members, &gang, id, delta);
-        }
-    }
-
-    /// Records that a pod has succeeded in a gang, or with `None` that it is gone. Returns the gang
-    /// that it counted for until now.
-    pub fn set_succeeded(&mut self, pod: &Key, gang: Option<Key>) -> Option<Key> {
-        let before = self.succeeded_in.remove(pod);
-        if let Some(before) = &before {
-            list(&mut self.succeeded, before, pod.clone(), Delta::Remove);
-        }
-        if let Some(gang) = gang {
-            list(&mut self.succeeded, &gang, pod.clone(), Delta::Add);
-            self.succeeded_in.insert(pod.clone(), gang);
-        }
-        before
-    }
-
-    pub(super) fn succeeded_pods(&self) -> impl Iterator<Item = &Key> {
-        self.succeeded_in.keys()
-    }
-}
+const SAME_CLASS: &str = "give its pods the same priorityClassName";
+const PRIORITY: Unsupported = Unsupported::new("spec.priority", SAME_CLASS);
+const PREEMPTION_POLICY: Unsupported = Unsupported::new("spec.preemptionPolicy", SAME_CLASS);
+const ROLE_MINIMUMS: Unsupported =
+    Unsupported::new("spec.minTaskMember", "set minMember to the number of pods");
 
 impl Snapshot {
-    /// The gang's pods, in no particular order.
-    pub fn gang_members(&self, gang: &Key) -> impl Iterator<Item = PodId> + use<'_> {
-        self.gangs.members.get(gang).into_iter().flatten().copied()
-    }
-
     /// The members that have a node and are not leaving it.
     pub fn running_members(&self, gang: &Key) -> impl Iterator<Item = PodId> + use<'_> {
         let is_running =
@@ -58,16 +19,7 @@ impl Snapshot {
 
     /// How many members count towards the minimum.
     pub fn started_members(&self, gang: &Key) -> usize {
-        self.running_members(gang).count() + self.succeeded_members(gang)
-    }
-
-    /// Its members in any state.
-    pub fn gang_size(&self, gang: &Key) -> usize {
-        self.gangs.members.get(gang).map_or(0, FxHashSet::len) + self.succeeded_members(gang)
-    }
-
-    pub fn succeeded_members(&self, gang: &Key) -> usize {
-        self.gangs.succeeded.get(gang).map_or(0, FxHashSet::len)
+        self.running_members(gang).count() + self.finished_members(gang)
     }
 
     /// The minimum of a pod's gang, which is one if it has no gang, or why it is unknown.
@@ -87,29 +39,37 @@ impl Snapshot {
     }
 
     /// The minimum of a pod's gang, or why the pod must wait: the minimum is unknown, or the PodGroup states a
-    /// requirement that berth could break. Victims are protected by [`Self::min_members`] in either case.
+    /// requirement that berth could break. Victims are protected by [`Self::min_to_keep`] in either case.
     pub fn min_to_start(&self, pod: &Pod) -> Result<usize, String> {
         let min = self.min_members(pod)?;
-        let Some((gang, key)) = pod.gang.as_ref().zip(pod.gang_key()) else { return Ok(min) };
-        let api = if let MinMembers::InPodGroup(api) = gang.min { Some(api) } else { None };
-        match self.pod_group(&key, api).and_then(|group| self.field_at_risk(&key, group, min)) {
-            Some(field) => Err(format!("berth does not support {field} of PodGroup {key}")),
-            None => Ok(min),
-        }
+        let Some((key, group)) = pod.gang_key().zip(self.pod_group_of(pod)) else { return Ok(min) };
+        let unsupported = match group {
+            PodGroup { priority: Some(priority), .. } if *priority != pod.priority() => Some(PRIORITY),
+            PodGroup { never_preempts: true, .. } if !pod.shape.never_preempts => Some(PREEMPTION_POLICY),
+            _ => self.field_at_risk(&key, group, min),
+        };
+        unsupported.map_or(Ok(min), |it| Err(it.message(&format!(" of PodGroup {key}"))))
+    }
+
+    /// How many members a pod's gang must keep for any to be worth keeping. `None` if it can spare none.
+    pub fn min_to_keep(&self, pod: &Pod) -> Option<usize> {
+        let is_evicted_whole = self.pod_group_of(pod).is_some_and(|group| group.is_evicted_whole);
+        self.min_members(pod).ok().filter(|_| !is_evicted_whole)
+    }
+
+    pub fn pod_group_of(&self, pod: &Pod) -> Option<&PodGroup> {
+        let api = if let MinMembers::InPodGroup(api) = pod.gang.as_ref()?.min { Some(api) } else { None };
+        self.pod_group(&pod.gang_key()?, api)
     }
 
     /// The PodGroup of this name in the given API group, or in any.
     fn pod_group(&self, key: &Key, api: Option<&'static str>) -> Option<&PodGroup> {
         let (first, last) = (Kind::PodGroup(api.unwrap_or(""), ""), Kind::PodGroup(api.unwrap_or("~"), "~"));
-        self.gangs
-            .groups
-            .range((key.clone(), first)..=(key.clone(), last))
-            .next_back()
-            .map(|(_, group)| group)
+        self.pod_groups.range((key.clone(), first)..=(key.clone(), last)).next_back().map(|(_, group)| group)
     }
 
     /// The field that berth could violate by starting whichever `min` members fit.
-    fn field_at_risk(&self, key: &Key, group: &PodGroup, min: usize) -> Option<&'static str> {
+    fn field_at_risk(&self, key: &Key, group: &PodGroup, min: usize) -> Option<Unsupported> {
         let depends_on_members = group.unsupported_above_min.is_some() || !group.role_minimums.is_empty();
         if group.unsupported.is_some() || !depends_on_members || self.gang_size(key) < min {
             return group.unsupported;
@@ -127,7 +87,7 @@ impl Snapshot {
                 roles.iter().filter(|other| other.map_or(has_surplus, |other| other != role)).count();
             min.saturating_sub(others) < *needed
         };
-        let has_started = self.running_members(key).count() + self.succeeded_members(key) >= min;
-        (!has_started && group.role_minimums.iter().any(could_be_left_out)).then_some("spec.minTaskMember")
+        let has_started = self.started_members(key) >= min;
+        (!has_started && group.role_minimums.iter().any(could_be_left_out)).then_some(ROLE_MINIMUMS)
     }
 }

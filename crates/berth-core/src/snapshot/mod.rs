@@ -8,6 +8,7 @@
 mod change_log;
 mod counters;
 mod footprint;
+mod gang_runs;
 mod gangs;
 mod interner;
 mod pod_index;
@@ -21,6 +22,7 @@ mod transaction;
 mod update;
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     hash::Hash,
     sync::Arc,
@@ -32,7 +34,7 @@ use slotmap::SlotMap;
 
 pub use self::state::{NodeState, PendingEviction, Place, PodState};
 use self::{
-    change_log::ChangeLog, gangs::Gangs, interner::Interner, pod_index::PodIndex, topology::Topology,
+    change_log::ChangeLog, gang_runs::GangRuns, interner::Interner, pod_index::PodIndex, topology::Topology,
 };
 pub(crate) use self::{
     change_log::Cursor,
@@ -44,7 +46,9 @@ pub(crate) use self::{
     topology::{ByDomain, Domain},
     transaction::Transaction,
 };
-use crate::model::{Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodSelector, Relations, Shape};
+use crate::model::{
+    Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, Shape,
+};
 
 /// The objects of dynamic resource allocation.
 #[derive(Default)]
@@ -53,6 +57,16 @@ pub(crate) struct Devices {
     pub inventory: resource_slices::Inventory,
     pub claims: resource_claims::Claims,
     pub interpreter: crate::cel::Interpreter,
+    pub searches: RefCell<PastSearches>,
+}
+
+/// The answers of the longer device searches, which nodes with like devices share.
+#[derive(Default)]
+pub(crate) struct PastSearches {
+    /// Whether a search succeeded, by all that it read.
+    pub answers: FxHashMap<Vec<u32>, Result<bool, crate::work_budget::OutOfSteps>>,
+    /// The total length of the keys.
+    pub size: usize,
 }
 
 const SERVICE: Kind = Kind::Selector("Service");
@@ -87,6 +101,7 @@ pub struct Snapshot {
     namespaces: FxHashMap<Name, Labels>,
     undo: transaction::UndoLog,
     pub(crate) changes: ChangeLog,
+    pub(crate) work_budget: crate::work_budget::WorkBudget,
     pub(crate) budgets: BTreeMap<Key, Pdb>,
     /// The shape of each DaemonSet's pod template.
     pub(crate) daemon_sets: BTreeMap<Key, Arc<Shape>>,
@@ -94,7 +109,8 @@ pub struct Snapshot {
     /// The pod selectors of Services and controllers.
     pub(crate) selectors: BTreeMap<(Kind, Key), LabelSelector>,
     pub(crate) storage: Storage,
-    pub(crate) gangs: Gangs,
+    pub(crate) gang_runs: GangRuns,
+    pub(crate) pod_groups: BTreeMap<(Key, Kind), PodGroup>,
     pub(crate) topology: Topology,
     /// The kinds that the API server does not have.
     pub(crate) unserved: BTreeSet<Kind>,
@@ -169,12 +185,18 @@ impl Snapshot {
         selector.matches(pod, || self.namespaces.get(&pod.key.namespace).cloned().unwrap_or_default())
     }
 
-    /// Whether the pod can run on one node only: it names the node, or has a volume that does.
+    /// Whether the pod can run on one node only: it names the node, or has a claim that is tied to it.
     pub fn is_pinned(&self, pod: &Pod) -> bool {
         let affinity = |key: Key| {
             self.storage.volume(self.storage.claim(&key)?.volume_name.as_ref()?)?.node_affinity.as_ref()
         };
+        let is_being_made = |key: Key| {
+            self.storage
+                .claim(&key)
+                .is_some_and(|claim| claim.volume_name.is_none() && claim.selected_node.is_some())
+        };
         pod.shape.is_pinned()
+            || pod.claim_keys().any(is_being_made)
             || pod.claim_keys().filter_map(affinity).any(|affinity| affinity.names_one_node())
     }
 
@@ -218,7 +240,7 @@ impl Snapshot {
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
         match kind {
             Kind::Node => self.nodes().map(|state| Key::cluster_wide(state.node.name.clone())).collect(),
-            Kind::Pod => self.pod_keys().chain(self.gangs.succeeded_pods()).cloned().collect(),
+            Kind::Pod => self.pod_keys().chain(self.gang_runs.ended_pods()).cloned().collect(),
             Kind::PodDisruptionBudget => self.budgets.keys().cloned().collect(),
             Kind::DaemonSet => self.daemon_sets.keys().cloned().collect(),
             Kind::DeviceClass => self.devices.classes.keys().cloned().map(Key::cluster_wide).collect(),
@@ -229,7 +251,7 @@ impl Snapshot {
                 self.selectors.keys().filter(|it| it.0 == kind).map(|it| it.1.clone()).collect()
             }
             Kind::PodGroup(..) => {
-                self.gangs.groups.keys().filter(|it| it.1 == kind).map(|it| it.0.clone()).collect()
+                self.pod_groups.keys().filter(|it| it.1 == kind).map(|it| it.0.clone()).collect()
             }
             Kind::PersistentVolumeClaim
             | Kind::PersistentVolume

@@ -41,6 +41,11 @@ impl AvailableDevice<'_> {
     pub fn id(&self) -> DeviceId {
         DeviceId { pool: self.slice.pool.clone(), name: self.device.name.clone() }
     }
+
+    /// Whether other nodes can reach it too.
+    pub fn is_network_attached(&self) -> bool {
+        !matches!(self.slice.reach, Reach::Node(_))
+    }
 }
 
 pub struct AvailableDevices<'a> {
@@ -52,6 +57,10 @@ pub struct AvailableDevices<'a> {
 impl Inventory {
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.slices.keys()
+    }
+
+    pub fn has_network_attached(&self) -> bool {
+        self.by_node.contains_key("")
     }
 
     /// Returns whether anything has changed.

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Delta, PodId, list};
 use crate::model::{
-    Key, Kind, Name, PersistentVolume, Pod, Pvc, StorageCapacity, StorageClass, StorageObject,
+    CsiDriver, Key, Kind, Name, PersistentVolume, Pod, Pvc, StorageCapacity, StorageClass, StorageObject,
 };
 
 /// How an unbound claim is going to be served, while a pod waits for that.
@@ -28,6 +28,10 @@ pub struct Storage {
     /// The residents and nominees that mount each claim.
     users: FxHashMap<Key, FxHashSet<PodId>>,
     reservations: FxHashMap<Key, Reservation>,
+    /// The selected node of each claim that has no volume yet.
+    provisioning: FxHashMap<Key, Name>,
+    /// The nodes for which a provisioner has failed to make each claim's volume.
+    handed_back: FxHashMap<Key, FxHashSet<Name>>,
 }
 
 impl Storage {
@@ -51,8 +55,12 @@ impl Storage {
         limits
     }
 
-    pub fn publishes_capacity(&self, driver: &Name) -> bool {
-        self.named(Kind::CsiDriver, driver) == Some(&StorageObject::Driver { publishes_capacity: true })
+    pub fn driver(&self, name: &Name) -> CsiDriver {
+        if let Some(StorageObject::Driver(driver)) = self.named(Kind::CsiDriver, name) {
+            *driver
+        } else {
+            CsiDriver::default()
+        }
     }
 
     pub fn capacities(&self) -> impl Iterator<Item = &StorageCapacity> {
@@ -93,6 +101,41 @@ impl Storage {
         self.reservations.get(claim)
     }
 
+    /// Each claim whose volume is being made, or is about to be, with its node.
+    pub fn provisioning(&self) -> impl Iterator<Item = (&Key, &Name)> {
+        let unwritten = self.reservations.iter().filter(|(key, reservation)| {
+            reservation.volume.is_none()
+                && !self.provisioning.contains_key(key)
+                && self.claim(key).is_some_and(|claim| claim.volume_name.is_none())
+        });
+        self.provisioning.iter().chain(unwritten.map(|(key, reservation)| (key, &reservation.node)))
+    }
+
+    pub fn handed_back(&self, claim: &Key) -> Option<&FxHashSet<Name>> {
+        self.handed_back.get(claim)
+    }
+
+    /// Lets every node be tried again for the claim. False if none had failed.
+    pub(crate) fn forget_hand_backs(&mut self, claim: &Key) -> bool {
+        self.handed_back.remove(claim).is_some()
+    }
+
+    /// A provisioner hands a claim back by removing its selected node.
+    fn follow_provisioning(&mut self, key: &Key, after: Option<&StorageObject>) {
+        let selected_before = self.provisioning.remove(key);
+        let Some(StorageObject::Pvc(claim @ Pvc { volume_name: None, .. })) = after else {
+            self.handed_back.remove(key);
+            return;
+        };
+        match (&claim.selected_node, selected_before) {
+            (Some(node), _) => _ = self.provisioning.insert(key.clone(), node.clone()),
+            (None, Some(node)) if self.claim(key).is_some_and(|before| before.uid == claim.uid) => {
+                self.handed_back.entry(key.clone()).or_default().insert(node);
+            }
+            (None, _) => {}
+        }
+    }
+
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &Key> {
         self.objects.get(&kind).into_iter().flat_map(FxHashMap::keys)
     }
@@ -109,6 +152,9 @@ impl Storage {
     pub(crate) fn set(&mut self, kind: Kind, key: &Key, object: Option<StorageObject>) -> bool {
         if self.get(kind, key) == object.as_ref() {
             return false;
+        }
+        if kind == Kind::PersistentVolumeClaim {
+            self.follow_provisioning(key, object.as_ref());
         }
         if let Some(before) = self.objects.entry(kind).or_default().remove(key) {
             self.index(&key.name, &before, Delta::Remove);

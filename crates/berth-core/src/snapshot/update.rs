@@ -89,7 +89,7 @@ impl Snapshot {
         self.count_gpu_shape(&pod.shape, Delta::Add);
         let key = pod.key.clone();
         let id = self.pods.insert(PodState::new(pod));
-        self.gangs.count(id, &self.pods[id].pod, Delta::Add);
+        self.gang_runs.count_member(id, &self.pods[id].pod, Delta::Add);
         self.pod_ids.insert(key, id);
         self.undo.record(|| Undo::RemovePod(id));
         self.list_if_leaving(id);
@@ -116,9 +116,12 @@ impl Snapshot {
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
         self.undo.record(|| Undo::UpdatePod(id, Box::new(before.clone())));
         self.list_if_leaving(id);
-        if before.gang != self.pods[id].pod.gang {
-            self.gangs.count(id, &before, Delta::Remove);
-            self.gangs.count(id, &self.pods[id].pod, Delta::Add);
+        if before.gang_key() != self.pods[id].pod.gang_key() {
+            self.gang_runs.count_member(id, &before, Delta::Remove);
+            self.gang_runs.count_member(id, &self.pods[id].pod, Delta::Add);
+        } else {
+            self.gang_runs.count_state(id, &before, Delta::Remove);
+            self.gang_runs.count_state(id, &self.pods[id].pod, Delta::Add);
         }
         if recount {
             self.count(id, Delta::Add);
@@ -135,7 +138,7 @@ impl Snapshot {
         self.pod_ids.remove(&state.pod.key);
         self.leaving.remove(&id);
         self.count_gpu_shape(&state.pod.shape, Delta::Remove);
-        self.gangs.count(id, &state.pod, Delta::Remove);
+        self.gang_runs.count_member(id, &state.pod, Delta::Remove);
         Some(state)
     }
 

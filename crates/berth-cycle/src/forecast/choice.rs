@@ -190,7 +190,7 @@ impl Forecast {
             pods.iter().filter_map(|&id| Some((self.model(id).gang_key()?, id))).collect();
         for (gang, member) in gangs {
             let elsewhere: Vec<_> = snapshot.running_members(&gang).filter(|id| !pods.contains(id)).collect();
-            let left = elsewhere.len() + snapshot.succeeded_members(&gang);
+            let left = elsewhere.len() + snapshot.finished_members(&gang);
             if snapshot.min_members(self.model(member)).is_ok_and(|min| left < min) {
                 pods.extend(elsewhere);
             }

@@ -43,8 +43,8 @@ pub async fn unmark_all(api: &Api, owner: &str) -> Result<Vec<String>> {
 /// Returns why the pod stays, if it does.
 pub async fn evict(api: &Api, Eviction { pod, forced }: &Eviction) -> Result<Option<Refusal>> {
     let result = match forced {
-        true => eviction::delete(api, &pod.namespace, &pod.name, &pod.uid).await,
-        false => eviction::evict(api, &pod.namespace, &pod.name, &pod.uid).await,
+        true => eviction::delete(api, &pod.namespace, &pod.name, &pod.uid, None).await,
+        false => eviction::evict(api, &pod.namespace, &pod.name, &pod.uid, None).await,
     };
     let Err(error) = found(result) else { return Ok(None) };
     // The Eviction API refuses a pod that has two budgets with a plain 500, which names no cause.

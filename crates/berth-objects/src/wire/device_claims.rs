@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_core::model::{
-    Key, Kind, Name, NodeSelector, Object,
+    Amount, Key, Kind, Name, NodeSelector, Object, Quantity, Unsupported,
     devices::{self as model, Consumer, DeviceId, PodClaim, PoolId},
 };
 use serde::{Deserialize, de::IgnoredAny};
@@ -14,6 +14,20 @@ use super::{
     devices::{Config, Selector, expressions, qualify, unreadable},
     first_used,
 };
+
+const ELSEWHERE: &str = "leave this pod to default-scheduler";
+const ADMIN_ACCESS: Unsupported = Unsupported::new("adminAccess", ELSEWHERE);
+const BINDING_CONDITIONS: Unsupported = Unsupported::new("bindingConditions", ELSEWHERE);
+const CAPACITY: Unsupported =
+    Unsupported::new("capacity requests", "select whole devices by device.capacity");
+const DERIVED: Unsupported =
+    Unsupported::new("derivedAttributes", "match an attribute that the devices have");
+const DISTINCT: Unsupported =
+    Unsupported::new("distinctAttribute", "give each request a selector of its own");
+const MODE: Unsupported = Unsupported::new("an unknown allocationMode", "write ExactCount or All");
+const CONSTRAINT: Unsupported = Unsupported::new("an unknown constraint", "write matchAttribute");
+const EMPTY_REQUEST: Unsupported =
+    Unsupported::new("a request with neither exactly nor firstAvailable", "write one of them");
 
 pub type ResourceClaim = Parts<Spec, Status>;
 
@@ -48,6 +62,7 @@ struct Alternative {
     allocation_mode: Name,
     count: usize,
     admin_access: bool,
+    tolerations: Option<model::Opaque>,
     capacity: Option<IgnoredAny>,
     derived_attributes: Option<IgnoredAny>,
 }
@@ -117,29 +132,23 @@ impl Wire for ResourceClaim {
             allocation: status.allocation.map(Allocation::into_model),
             reserved_for: status.reserved_for,
             problem: unsupported
-                .map(|feature| format!("uses {feature}, which berth does not support").into()),
+                .map(|it| format!("uses {}, which berth does not support; {}", it.field, it.instead).into()),
         }))
     }
 }
 
 impl Devices {
-    fn unsupported(&self) -> Option<&'static str> {
+    fn unsupported(&self) -> Option<Unsupported> {
         let any =
             |test: fn(&Alternative) -> bool| self.requests.iter().flat_map(Request::alternatives).any(test);
         first_used([
-            ("adminAccess", any(|request| request.admin_access)),
-            ("capacity requests", any(|request| request.capacity.is_some())),
-            ("derivedAttributes", any(|request| request.derived_attributes.is_some())),
-            (
-                "an unknown allocationMode",
-                any(|it| !matches!(&*it.allocation_mode, "" | "ExactCount" | "All")),
-            ),
-            (
-                "a request with neither exactly nor firstAvailable",
-                self.requests.iter().any(|request| request.alternatives().next().is_none()),
-            ),
-            ("distinctAttribute", self.constraints.iter().any(|it| it.distinct_attribute.is_some())),
-            ("an unknown constraint", self.constraints.iter().any(|it| it.match_attribute.is_none())),
+            (ADMIN_ACCESS, any(|request| request.admin_access)),
+            (CAPACITY, any(|request| request.capacity.is_some())),
+            (DERIVED, any(|request| request.derived_attributes.is_some())),
+            (MODE, any(|it| !matches!(&*it.allocation_mode, "" | "ExactCount" | "All"))),
+            (EMPTY_REQUEST, self.requests.iter().any(|request| request.alternatives().next().is_none())),
+            (DISTINCT, self.constraints.iter().any(|it| it.distinct_attribute.is_some())),
+            (CONSTRAINT, self.constraints.iter().any(|it| it.match_attribute.is_none())),
         ])
     }
 }
@@ -157,6 +166,7 @@ impl Request {
             },
             class: alternative.device_class_name.clone(),
             selectors: expressions(&alternative.selectors),
+            tolerations: alternative.tolerations.clone(),
             count: (alternative.allocation_mode != "All").then_some(alternative.count.max(1)),
         });
         alternatives.collect()
@@ -164,9 +174,9 @@ impl Request {
 }
 
 impl Allocation {
-    fn unsupported(&self) -> Option<&'static str> {
+    fn unsupported(&self) -> Option<Unsupported> {
         let mut results = self.devices.results.iter();
-        results.any(|result| !result.binding_conditions.is_empty()).then_some("bindingConditions")
+        results.any(|result| !result.binding_conditions.is_empty()).then_some(BINDING_CONDITIONS)
     }
 
     fn into_model(self) -> Arc<model::Allocation> {
@@ -176,7 +186,7 @@ impl Allocation {
             (request, DeviceId { pool: PoolId { driver, name: pool }, name: device })
         });
         let node_selector = self.node_selector;
-        Arc::new(model::Allocation { devices: devices.collect(), config: Vec::new(), node_selector })
+        Arc::new(model::Allocation { devices: devices.collect(), node_selector, ..Default::default() })
     }
 }
 
@@ -209,4 +219,32 @@ pub fn of_pod(entries: &[Reference], statuses: &[Reference]) -> Vec<PodClaim> {
         }
     };
     entries.iter().filter_map(claim).collect()
+}
+
+/// What the devices of one of a pod's claims take of the node's own resources, such as its CPUs.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DeviceUse {
+    containers: Vec<IgnoredAny>,
+    mapping: Vec<UsedAmount>,
+    overhead: Vec<UsedAmount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UsedAmount {
+    name: Name,
+    #[serde(alias = "perPod")]
+    quantity: Quantity,
+    per_container: Quantity,
+}
+
+impl DeviceUse {
+    /// Thousandths of each resource.
+    pub fn millis(&self) -> impl Iterator<Item = (&Name, Amount)> {
+        self.mapping.iter().chain(&self.overhead).map(|used| {
+            let of_containers = used.per_container.millis().saturating_mul(self.containers.len() as Amount);
+            (&used.name, of_containers.saturating_add(used.quantity.millis()))
+        })
+    }
 }

@@ -61,6 +61,8 @@ pub struct SliceSpec {
     node_name: Name,
     node_selector: Option<NodeSelector>,
     all_nodes: bool,
+    per_device_node_selection: bool,
+    skip_node_operations: Vec<IgnoredAny>,
     devices: Option<Vec<Device>>,
 }
 
@@ -110,16 +112,26 @@ impl Wire for Slice {
     const STAND_IN: Option<StandIn> = Some(slice_stand_in);
 
     fn into_model(self, _: Kind) -> Object {
-        let SliceSpec { driver, pool, node_name, node_selector, all_nodes, devices } = self.spec;
+        let SliceSpec { driver, pool, node_name, node_selector, devices, .. } = self.spec;
+        let is_per_device = self.spec.per_device_node_selection;
+        let unsupported = first_used([
+            ("perDeviceNodeSelection", is_per_device),
+            ("skipNodeOperations", !self.spec.skip_node_operations.is_empty()),
+        ]);
         let slice = model::Slice {
-            devices: devices.into_iter().flatten().map(|device| device.into_model(&driver)).collect(),
+            devices: devices
+                .into_iter()
+                .flatten()
+                .map(|device| device.into_model(&driver, unsupported))
+                .collect(),
             pool: PoolId { driver, name: pool.name },
             generation: pool.generation,
             slice_count: pool.resource_slice_count,
             reach: match node_selector {
                 _ if !node_name.is_empty() => Reach::Node(node_name),
                 Some(selector) => Reach::Selected(selector),
-                None if all_nodes => Reach::All,
+                // A pod that wants a device which berth never allocates is then told why, on every node.
+                None if self.spec.all_nodes || is_per_device => Reach::All,
                 None => Reach::Unknown,
             },
         };
@@ -128,7 +140,7 @@ impl Wire for Slice {
 }
 
 impl Device {
-    fn into_model(self, driver: &str) -> model::Device {
+    fn into_model(self, driver: &str, of_slice: Option<&'static str>) -> model::Device {
         let written = self.attributes.len();
         let attributes = self.attributes.into_iter().filter_map(|(name, value)| {
             let text = value.string.map(Attribute::String).or(value.version.map(Attribute::Version));
@@ -148,7 +160,12 @@ impl Device {
             ("nodeAllocatableResources", self.node_allocatable_resources.is_some()),
             ("attributes of an unknown type", attributes.len() < written),
         ]);
-        model::Device { name: self.name, attributes, capacity: capacity.collect(), unsupported }
+        model::Device {
+            name: self.name,
+            attributes,
+            capacity: capacity.collect(),
+            unsupported: of_slice.or(unsupported),
+        }
     }
 }
 

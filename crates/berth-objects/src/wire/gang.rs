@@ -6,22 +6,34 @@ use super::Meta;
 
 const UPSTREAM: &str = "scheduling.k8s.io";
 const COSCHEDULING: &str = "scheduling.x-k8s.io";
+const KAI: &str = "scheduling.run.ai";
 const VOLCANO: &str = "scheduling.volcano.sh";
 
 /// The gang of a pod, by the first spelling that it uses. `scheduling_group` is
 /// `spec.schedulingGroup.podGroupName`.
 pub fn gang(meta: &Meta, scheduling_group: Option<&Name>) -> Option<Gang> {
-    let (label, annotations) = (|key| meta.labels.get(key), &meta.annotations);
+    let (label, annotation) = (|key| meta.labels.get(key), |key| meta.annotations.get(key));
     let label_min = label("pod-group.scheduling.sigs.k8s.io/min-available");
+    let volcano_min = annotation("scheduling.volcano.sh/group-min-member");
+    // With fast admission, Kueue lets the pods of a StatefulSet start one after another.
+    let is_ordered =
+        annotation("kueue.x-k8s.io/pod-group-fast-admission").is_some_and(|value| value == "true");
+    let kueue_min = annotation("kueue.x-k8s.io/pod-group-total-count").filter(|_| !is_ordered);
     // Each row has the gang's name, its minimum if the pod states one, and the API group of its PodGroup.
     let spellings = [
         (scheduling_group, None, UPSTREAM),
         (label("pod-group.scheduling.sigs.k8s.io/name"), label_min, COSCHEDULING),
-        (annotations.koordinator_gang.as_ref(), annotations.koordinator_min.as_ref(), COSCHEDULING),
+        (
+            annotation("gang.scheduling.koordinator.sh/name"),
+            annotation("gang.scheduling.koordinator.sh/min-available"),
+            COSCHEDULING,
+        ),
         (label("scheduling.x-k8s.io/pod-group"), label_min, COSCHEDULING),
         (label("pod-group.scheduling.sigs.k8s.io"), label_min, COSCHEDULING),
-        (annotations.group_name.as_ref(), annotations.volcano_min.as_ref(), VOLCANO),
-        (annotations.volcano_group_name.as_ref(), annotations.volcano_min.as_ref(), VOLCANO),
+        (annotation("scheduling.k8s.io/group-name"), volcano_min, VOLCANO),
+        (annotation("scheduling.volcano.sh/group-name"), volcano_min, VOLCANO),
+        (annotation("pod-group-name"), None, KAI),
+        (kueue_min.and(label("kueue.x-k8s.io/pod-group-name")), kueue_min, UPSTREAM),
     ];
     spellings.into_iter().find_map(|(name, min, api)| {
         let name = name.filter(|name| !name.is_empty())?.clone();
@@ -29,17 +41,17 @@ pub fn gang(meta: &Meta, scheduling_group: Option<&Name>) -> Option<Gang> {
             Ok(min @ 1..) => MinMembers::Stated(min),
             _ => MinMembers::Invalid(text.chars().take(40).collect()),
         };
-        let role = annotations.volcano_task.as_ref().or(label("volcano.sh/task-spec")).cloned();
+        let role = annotation("volcano.sh/task-spec").or(label("volcano.sh/task-spec")).cloned();
         Some(Gang { name, min: min.map_or(MinMembers::InPodGroup(api), stated), role })
     })
 }
 
 pub fn do_not_preempt(meta: &Meta) -> bool {
-    let (label, annotations) = (|key| meta.labels.get(key), &meta.annotations);
+    let (label, annotation) = (|key| meta.labels.get(key), |key| meta.annotations.get(key));
     let marks = [
-        (annotations.volcano_preemptable.as_ref(), "false"),
-        (annotations.yunikorn_allow_preemption.as_ref(), "false"),
-        (annotations.godel_can_be_preempted.as_ref(), "false"),
+        (annotation("volcano.sh/preemptable"), "false"),
+        (annotation("yunikorn.apache.org/allow-preemption"), "false"),
+        (annotation("godel.bytedance.com/can-be-preempted"), "false"),
         (label("volcano.sh/preemptable"), "false"),
         (label("kai.scheduler/preemptibility"), "non-preemptible"),
         (label("quota.scheduling.koordinator.sh/preemptible"), "false"),

@@ -5,7 +5,9 @@ use berth_core::{
     model::{Key, Labels, Name, Owner},
 };
 use jiff::Timestamp;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+
+use super::annotations::Annotations;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -23,40 +25,6 @@ pub struct Meta {
     owner_references: Vec<OwnerReference>,
 }
 
-/// The annotations that scheduling reads. The others can be large, and are never copied.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Annotations {
-    #[serde(rename = "kubernetes.io/config.mirror")]
-    pub mirror: Option<IgnoredAny>,
-    #[serde(rename = "kueue.x-k8s.io/workload")]
-    pub kueue_workload: Option<IgnoredAny>,
-    #[serde(rename = "pv.kubernetes.io/bind-completed")]
-    pub bind_completed: Option<IgnoredAny>,
-    #[serde(rename = "volume.kubernetes.io/selected-node")]
-    pub selected_node: Option<Name>,
-    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
-    pub storage_class: Option<Name>,
-    #[serde(rename = "scheduling.k8s.io/group-name")]
-    pub group_name: Option<Name>,
-    #[serde(rename = "scheduling.volcano.sh/group-name")]
-    pub volcano_group_name: Option<Name>,
-    #[serde(rename = "scheduling.volcano.sh/group-min-member")]
-    pub volcano_min: Option<Name>,
-    #[serde(rename = "volcano.sh/task-spec")]
-    pub volcano_task: Option<Name>,
-    #[serde(rename = "gang.scheduling.koordinator.sh/name")]
-    pub koordinator_gang: Option<Name>,
-    #[serde(rename = "gang.scheduling.koordinator.sh/min-available")]
-    pub koordinator_min: Option<Name>,
-    #[serde(rename = "volcano.sh/preemptable")]
-    pub volcano_preemptable: Option<Name>,
-    #[serde(rename = "yunikorn.apache.org/allow-preemption")]
-    pub yunikorn_allow_preemption: Option<Name>,
-    #[serde(rename = "godel.bytedance.com/can-be-preempted")]
-    pub godel_can_be_preempted: Option<Name>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct OwnerReference {
@@ -72,7 +40,7 @@ impl Meta {
     }
 
     pub fn is_from_kueue(&self) -> bool {
-        self.annotations.kueue_workload.is_some()
+        self.annotations.has("kueue.x-k8s.io/workload")
             || self.labels.iter().any(|(key, _)| key.starts_with("kueue.x-k8s.io/"))
     }
 

@@ -1,9 +1,13 @@
 //! The JSON layout of each watched kind, and its conversion to the engine's model.
 //!
-//! These structs name only the fields that scheduling reads, and serde skips the rest.
+//! These structs name only the fields that scheduling reads, and serde skips the rest. `ignored.txt` says why
+//! each of the others may be skipped.
 
 mod affinity;
+mod annotations;
 pub mod budget;
+#[cfg(test)]
+mod coverage;
 pub mod device_claims;
 pub mod devices;
 mod error;
@@ -16,6 +20,7 @@ pub mod pod_group;
 pub mod probe;
 pub mod selector;
 pub mod storage;
+mod unsupported;
 pub mod volume;
 mod volume_source;
 
@@ -52,7 +57,7 @@ pub fn decode<W: Wire>(kind: Kind, json: &str) -> Result<Object, DecodeError> {
 }
 
 /// The first feature that is in use, given each feature's name and whether the object uses it.
-fn first_used(features: impl IntoIterator<Item = (&'static str, bool)>) -> Option<&'static str> {
+fn first_used<T>(features: impl IntoIterator<Item = (T, bool)>) -> Option<T> {
     features.into_iter().find_map(|(feature, used)| used.then_some(feature))
 }
 

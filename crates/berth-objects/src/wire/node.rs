@@ -1,6 +1,6 @@
 //! Nodes.
 
-use berth_core::model::{self, Key, Kind, Object, ResourceList, Taint};
+use berth_core::model::{self, Key, Kind, Name, Object, ResourceList, Taint};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,8 +16,9 @@ pub struct Spec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Status {
+    declared_features: Vec<Name>,
     allocatable: ResourceList,
     images: Vec<Image>,
 }
@@ -46,6 +47,7 @@ impl Wire for Node {
             unschedulable: self.spec.unschedulable,
             outside_pool: false,
             taints: self.spec.taints,
+            declared_features: self.status.declared_features,
             allocatable: (&self.status.allocatable).into(),
         })
     }

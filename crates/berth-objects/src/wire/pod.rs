@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use berth_core::model::{
-    self, ContainerRole, HostPort, Key, Kind, Labels, Name, Object, Phase, PodRequests, ResourceList, Shape,
-    Toleration,
+    self, CHECKPOINTED_AT, Checkpoint, ContainerRole, HostPort, Key, Kind, Labels, Name, Object, Phase,
+    PodRequests, Quantity, ResourceList, Shape, Toleration, Unsupported,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
@@ -13,9 +13,11 @@ use serde_json::Value;
 use super::{
     DecodeError, Parts, StandIn, Wire,
     affinity::{self, Affinity, SpreadConstraint},
-    device_claims, gang,
+    device_claims::{self, DeviceUse},
+    gang,
     meta::time,
     non_empty, text_at,
+    unsupported::{self, USE_LABELS},
     volume_source::Source,
 };
 
@@ -42,6 +44,14 @@ pub struct Spec {
     resource_claims: Vec<device_claims::Reference>,
     scheduling_group: SchedulingGroup,
     workload_ref: Option<IgnoredAny>,
+    os: Os,
+    host_network: bool,
+    host_users: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+struct Os {
+    name: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,6 +62,19 @@ struct Container {
     restart_policy: Name,
     resources: Requirements,
     ports: Vec<Port>,
+    restart_policy_rules: Vec<RestartRule>,
+    volume_mounts: Vec<Mount>,
+}
+
+#[derive(Deserialize)]
+struct RestartRule {
+    action: Option<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Mount {
+    bind_mount_options: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,6 +110,9 @@ pub struct Status {
     resource_claim_statuses: Vec<device_claims::Reference>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
+    resources: Option<Requirements>,
+    allocated_resources: ResourceList,
+    node_allocatable_resource_claim_statuses: Vec<DeviceUse>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,6 +131,19 @@ struct ContainerStatus {
     name: Name,
     resources: Option<Requirements>,
     allocated_resources: ResourceList,
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    terminated: Termination,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Termination {
+    finished_at: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -131,10 +170,15 @@ impl Pod {
     fn into_pod(self) -> model::Pod {
         let requests = self.requests();
         let Self { metadata, spec, status } = self;
-        let host_ports = spec.host_ports();
+        let (effective, host_ports, required_features) =
+            (requests.effective(), spec.host_ports(), spec.required_features());
+        let unsupported = (spec.workload_ref.map(|_| Unsupported::new("spec.workloadRef", USE_LABELS)))
+            .or_else(|| unsupported::annotation(&metadata))
+            .or_else(|| unsupported::resource(&effective));
         let images = spec.containers().map(|(_, container)| model::image_id(&container.image)).collect();
         let relations = affinity::relations(&spec.affinity, spec.topology_spread_constraints, &metadata);
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
+        let disruption = status.condition("DisruptionTarget").filter(|mark| mark.status == "True");
         model::Pod {
             key: metadata.key(),
             controller: metadata.controller(),
@@ -146,14 +190,19 @@ impl Pod {
             resource_version: metadata.resource_version,
             generation: metadata.generation,
             labels: metadata.labels,
-            mirror: metadata.annotations.mirror.is_some(),
+            mirror: metadata.annotations.has("kubernetes.io/config.mirror"),
+            checkpoint: match metadata.annotations.get(CHECKPOINTED_AT).map(|text| text.parse()) {
+                None => Checkpoint::None,
+                Some(Ok(saved)) => Checkpoint::At(time(saved)),
+                Some(Err(_)) => Checkpoint::Unreadable,
+            },
             created: metadata.creation_timestamp.map(time).unwrap_or_default(),
             deletion: metadata.deletion_timestamp.map(time),
             shape: Arc::new(Shape {
                 scheduler_name: spec.scheduler_name,
                 priority: spec.priority,
                 never_preempts: spec.preemption_policy == "Never",
-                requests: requests.effective(),
+                requests: effective,
                 scoring_requests: requests.for_scoring(),
                 tolerations: spec.tolerations,
                 node_selector: spec.node_selector,
@@ -161,7 +210,9 @@ impl Pod {
                 images,
                 preferred_node_affinity: spec.affinity.node_affinity.preferred().collect(),
                 required_node_affinity: spec.affinity.node_affinity.required,
-                unsupported: spec.workload_ref.map(|_| Name::new_static("spec.workloadRef")),
+                unsupported,
+                os: spec.os.name,
+                required_features,
                 ..Shape::default()
             }),
             relations: Arc::new(relations),
@@ -173,9 +224,9 @@ impl Pod {
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
             phase: phase(&status.phase),
             rejection: status.rejection(),
-            preempted: status
-                .condition("DisruptionTarget")
-                .is_some_and(|mark| mark.status == "True" && mark.reason == "PreemptionByScheduler"),
+            preempted: disruption.is_some_and(|mark| mark.reason == "PreemptionByScheduler"),
+            disrupted: disruption.is_some(),
+            ended: status.ended().map(time),
             ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
             started: status.start_time.map(time),
             unscheduled_since: status.unscheduled().and_then(|it| it.last_transition_time).map(time),
@@ -190,19 +241,29 @@ impl Pod {
         let container = |(role, written): (ContainerRole, &Container)| {
             let mut container = model::Container { role, requests: written.resources.requests.clone() };
             let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
-            if role != ContainerRole::Init
-                && let Some(status) = statuses.find(|status| status.name == written.name)
+            if let Some(status) = statuses.find(|status| status.name == written.name)
                 && let Some(actual) = &status.resources
             {
-                container.resizing([&actual.requests, &status.allocated_resources], infeasible);
+                model::resizing(
+                    &mut container.requests,
+                    [&actual.requests, &status.allocated_resources],
+                    infeasible,
+                );
             }
             container
         };
-        PodRequests {
-            containers: spec.containers().map(container).collect(),
-            pod_level: spec.resources.requests.clone(),
-            overhead: spec.overhead.clone(),
+        let mut pod_level = spec.resources.requests.clone();
+        if let Some(actual) = status.resources.as_ref().filter(|_| !pod_level.is_empty()) {
+            model::resizing(&mut pod_level, [&actual.requests, &status.allocated_resources], infeasible);
         }
+        let mut overhead = spec.overhead.clone();
+        for (name, millis) in
+            status.node_allocatable_resource_claim_statuses.iter().flat_map(DeviceUse::millis)
+        {
+            let sum = overhead.entry(name.clone()).or_default();
+            *sum = Quantity::from_millis(sum.millis().saturating_add(millis));
+        }
+        PodRequests { containers: spec.containers().map(container).collect(), pod_level, overhead }
     }
 }
 
@@ -213,6 +274,22 @@ impl Spec {
             _ => (ContainerRole::Init, container),
         });
         inits.chain(self.containers.iter().map(|container| (ContainerRole::App, container)))
+    }
+
+    /// The node features that the pod needs, as `k8s.io/component-helpers/nodedeclaredfeatures` infers them.
+    fn required_features(&self) -> Vec<&'static str> {
+        let containers = || self.containers().map(|(_, container)| container);
+        let mut rules = containers().flat_map(|container| &container.restart_policy_rules);
+        let mut options = containers().flat_map(|it| &it.volume_mounts).flat_map(|it| &it.bind_mount_options);
+        let features = [
+            (
+                "RestartAllContainersOnContainerExits",
+                rules.any(|rule| rule.action.as_deref() == Some("RestartAllContainers")),
+            ),
+            ("UserNamespacesHostNetworkSupport", self.host_network && self.host_users == Some(false)),
+            ("VolumeBindMountOptions", options.any(|options| !options.is_empty())),
+        ];
+        features.into_iter().filter_map(|(feature, is_needed)| is_needed.then_some(feature)).collect()
     }
 
     /// The ports of app containers and sidecars. A plain init container ends before another pod could need
@@ -244,6 +321,13 @@ impl Status {
     /// The `PodScheduled` condition, while it is false.
     fn unscheduled(&self) -> Option<&Condition> {
         self.condition("PodScheduled").filter(|condition| condition.status == "False")
+    }
+
+    /// When the last container ended, for a pod that has succeeded or failed.
+    fn ended(&self) -> Option<Timestamp> {
+        let statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        let last = statuses.filter_map(|status| status.state.terminated.finished_at).max();
+        last.filter(|_| phase(&self.phase).is_terminal())
     }
 
     /// Why the kubelet did not admit the pod, if that is how it failed. Each admission check has a `reason` of its

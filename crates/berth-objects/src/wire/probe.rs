@@ -13,8 +13,8 @@ use serde::{
 #[derive(Debug, thiserror::Error)]
 #[error("{self:?}")]
 pub enum Found {
-    /// A struct with these fields, aliases included.
-    Struct(&'static [&'static str]),
+    /// A struct with this name and these fields, aliases included.
+    Struct(&'static str, &'static [&'static str]),
     /// A map with any keys. serde also asks for one for a struct with a flattened field.
     Map,
     /// A string, a number, or a value that is skipped.
@@ -47,11 +47,11 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        _: &str,
+        name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Found> {
-        let (field, rest) = self.0.split_first().ok_or(Found::Struct(fields))?;
+        let (field, rest) = self.0.split_first().ok_or(Found::Struct(name, fields))?;
         visitor.visit_map(MapDeserializer::new(std::iter::once((*field, Probe(rest)))))
     }
 
@@ -67,8 +67,9 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Found> {
-        Err(Found::Map)
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Found> {
+        let (key, rest) = self.0.split_first().ok_or(Found::Map)?;
+        visitor.visit_map(MapDeserializer::new(std::iter::once((*key, Probe(rest)))))
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Found> {

@@ -60,6 +60,7 @@ impl Wire for Capacity {
         let capacity = model::StorageCapacity {
             class: self.storage_class_name,
             topology: self.node_topology,
+            total: self.capacity.map(Quantity::units),
             largest_volume: self.maximum_volume_size.or(self.capacity).map(Quantity::units),
         };
         Object::Storage(kind, self.metadata.key(), Box::new(StorageObject::Capacity(capacity)))
@@ -87,7 +88,7 @@ struct Allocatable {
 impl Wire for Parts<CsiNode> {
     fn into_model(self, kind: Kind) -> Object {
         let drivers = self.spec.drivers.into_iter().flatten();
-        let limits = drivers.filter_map(|driver| Some((driver.name, driver.allocatable.count?)));
+        let limits = drivers.map(|driver| (driver.name, driver.allocatable.count.unwrap_or(usize::MAX)));
         Object::Storage(kind, self.metadata.key(), Box::new(StorageObject::AttachLimits(limits.collect())))
     }
 }
@@ -96,11 +97,15 @@ impl Wire for Parts<CsiNode> {
 #[serde(default, rename_all = "camelCase")]
 pub struct CsiDriver {
     storage_capacity: bool,
+    prevent_pod_scheduling_if_missing: bool,
 }
 
 impl Wire for Parts<CsiDriver> {
     fn into_model(self, kind: Kind) -> Object {
-        let driver = StorageObject::Driver { publishes_capacity: self.spec.storage_capacity };
+        let driver = StorageObject::Driver(model::CsiDriver {
+            publishes_capacity: self.spec.storage_capacity,
+            must_be_installed: self.spec.prevent_pod_scheduling_if_missing,
+        });
         Object::Storage(kind, self.metadata.key(), Box::new(driver))
     }
 }

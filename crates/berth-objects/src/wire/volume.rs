@@ -92,9 +92,10 @@ impl Wire for Pvc {
             resource_version: metadata.resource_version,
             deleting: metadata.deletion_timestamp.is_some(),
             lost: status.phase == "Lost",
-            bound: !spec.volume_name.is_empty() && metadata.annotations.bind_completed.is_some(),
+            bound: !spec.volume_name.is_empty()
+                && metadata.annotations.has("pv.kubernetes.io/bind-completed"),
             volume_name: non_empty(spec.volume_name),
-            selected_node: metadata.annotations.selected_node,
+            selected_node: metadata.annotations.get("volume.kubernetes.io/selected-node").cloned(),
             selector: spec.selector,
         };
         Object::Storage(kind, key, Box::new(StorageObject::Pvc(pvc)))
@@ -135,5 +136,5 @@ impl Wire for PersistentVolume {
 
 /// The beta annotation wins over `spec.storageClassName`, as in Kubernetes.
 fn class(metadata: &Meta, storage_class_name: Name) -> Name {
-    metadata.annotations.storage_class.clone().unwrap_or(storage_class_name)
+    metadata.annotations.get("volume.beta.kubernetes.io/storage-class").cloned().unwrap_or(storage_class_name)
 }

@@ -1,14 +1,15 @@
 //! Turns manifests into the objects that a cluster would hold: the API server's defaults are
 //! filled in, and workloads become pods.
 //!
-//! PriorityClasses are read first, since pods need them. Then the `inventory` counts the workloads and the pods
-//! that they already have, and `workload` makes the pods that are missing.
+//! PriorityClasses and RuntimeClasses are read first, since pods need them. Then the `inventory` counts the workloads
+//! and the pods that they already have, and `workload` makes the pods that are missing.
 
 mod companions;
 mod defaults;
 mod inventory;
 mod label_keys;
 mod priority;
+mod runtime_class;
 mod workload;
 
 use std::collections::HashSet;
@@ -26,7 +27,7 @@ pub(crate) use self::{
     workload::{is_workload, workload_id, workload_of},
 };
 pub use self::{defaults::apply as apply_defaults, workload::MAX_PODS};
-use self::{inventory::Inventory, priority::Classes};
+use self::{inventory::Inventory, priority::Classes, runtime_class::RuntimeClasses};
 
 pub struct Admitted {
     /// In the order in which a cluster must store them.
@@ -44,20 +45,25 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
     let Input { manifests, problems, .. } = input;
     let mut admission = Admission { seen: HashSet::new(), latest: Timestamp::UNIX_EPOCH, problems };
     let (class_manifests, rest): (Vec<_>, Vec<_>) =
-        manifests.into_iter().partition(|it| it.kind == "PriorityClass");
+        manifests.into_iter().partition(|it| matches!(it.kind.as_str(), "PriorityClass" | "RuntimeClass"));
     let (workloads, mut rest): (Vec<_>, Vec<_>) =
         rest.into_iter().partition(|it| workload::is_workload(&it.kind));
     // These kinds come first, because storing one scans every pod that is stored already.
     rest.sort_by_key(|it| !matches!(it.kind.as_str(), "PodDisruptionBudget" | "ResourceClaimTemplate"));
 
-    let mut classes = Classes::default();
+    let (mut classes, mut runtime_classes) = (Classes::default(), RuntimeClasses::default());
     for manifest in class_manifests {
-        admission.pass(&manifest, |class| classes.learn(class));
+        if manifest.kind == "PriorityClass" {
+            admission.pass(&manifest, |class| classes.learn(class));
+        } else if let Some((class, _)) = admission.pass(&manifest, |_| Ok(())) {
+            runtime_classes.learn(&class);
+        }
     }
     // What the API server does to an object before it stores it.
     let complete = |object: &mut Value| {
         if raw::kind(object) == "Pod" {
             classes.resolve(object)?;
+            runtime_classes.apply(object)?;
         }
         defaults::apply(object);
         validate(object).map_err(|message| defaults::blame_original(object, &message).unwrap_or(message))

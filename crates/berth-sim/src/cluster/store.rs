@@ -18,7 +18,9 @@ use super::{
 };
 use crate::admit;
 
-/// A pod that fails arrives as deleted, because the engine's watch filters failed pods out.
+/// A pod that is still there this long after its grace period is stuck, and never goes.
+const STUCK: SignedDuration = SignedDuration::from_mins(2);
+
 pub struct WatchEvent {
     pub object: Arc<Value>,
     pub deleted: bool,
@@ -61,9 +63,8 @@ impl Store {
         while let Some(writes) = self.volumes.reconcile(&self.objects) {
             self.apply_all(writes);
         }
-        let (object, removed) = self.events.pop_front()?;
-        let object = Arc::new(object.unpack());
-        Some(WatchEvent { deleted: removed || !is_watched(&object), object })
+        let (object, deleted) = self.events.pop_front()?;
+        Some(WatchEvent { deleted, object: Arc::new(object.unpack()) })
     }
 
     /// Stops or resumes the binding and provisioning of volumes.
@@ -154,8 +155,13 @@ impl Store {
 
     /// Deletes a pod gracefully. It stays for the whole of its grace period.
     pub fn terminate(&mut self, key: &str) {
+        self.terminate_within(key, i64::MAX);
+    }
+
+    /// Deletes a pod with its own grace period, or with this many seconds if that is shorter.
+    pub(super) fn terminate_within(&mut self, key: &str, seconds: i64) {
         let Some(mut pod) = self.get("Pod", key).filter(|pod| raw::is_active(pod)).cloned() else { return };
-        let grace = raw::grace_seconds(&pod).max(0);
+        let grace = raw::grace_seconds(&pod).clamp(0, seconds);
         if raw::node_name(&pod).is_none() || grace == 0 {
             return self.remove("Pod", key);
         }
@@ -186,14 +192,13 @@ impl Store {
 
     /// Queues an event for every object that a new watch would list.
     pub(super) fn replay(&mut self) {
-        let watched = self.objects.all().filter(|object| is_watched(&object.unpack()));
-        self.events.extend(watched.map(|object| (object.clone(), false)));
+        self.events.extend(self.objects.all().map(|object| (object.clone(), false)));
     }
 
     /// Drops the kind's undelivered events, and returns what a new list would.
     pub(super) fn expire_watch(&mut self, kind: &str) -> Vec<Arc<Value>> {
         self.events.retain(|(object, _)| raw::kind(&object.unpack()) != kind);
-        self.list(kind).filter(|object| is_watched(object)).cloned().collect()
+        self.list(kind).cloned().collect()
     }
 
     fn save(&mut self, mut object: Value) {
@@ -217,7 +222,10 @@ impl Store {
         if let Some(departure) = old.and_then(departure) {
             self.departures.remove(&departure);
         }
-        self.departures.extend(new.and_then(departure).filter(|(_, key)| !self.hung.contains(key)));
+        let will_go = |(due, key): &(Timestamp, String)| {
+            !self.hung.contains(key) && self.now.duration_since(*due) < STUCK
+        };
+        self.departures.extend(new.and_then(departure).filter(will_go));
         if let Some(pod) = old
             && new.is_none_or(raw::is_finished)
         {
@@ -230,9 +238,4 @@ impl Store {
             self.save(budget);
         }
     }
-}
-
-/// Pods that have succeeded are watched, because they count towards their gang's minimum.
-fn is_watched(object: &Value) -> bool {
-    raw::kind(object) != "Pod" || object["status"]["phase"] != "Failed"
 }

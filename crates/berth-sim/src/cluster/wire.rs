@@ -140,7 +140,7 @@ pub fn set_fence(node: &mut Value, instance: &str, up: bool) {
     raw::set(node, "spec.taints", taints);
 }
 
-fn evict(store: &mut Store, Eviction { victim, within_budget, .. }: &Eviction) -> Outcome {
+fn evict(store: &mut Store, Eviction { victim, within_budget, grace_period, .. }: &Eviction) -> Outcome {
     let key = victim.key.to_string();
     if *within_budget
         && let Some(pod) = store.get("Pod", &key).filter(|pod| raw::uid(pod) == victim.uid)
@@ -151,7 +151,7 @@ fn evict(store: &mut Store, Eviction { victim, within_budget, .. }: &Eviction) -
     let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
     let outcome = edit_pod(store, victim, |_| true, |pod| raw::set_condition(pod, mark));
     if outcome == Outcome::Done {
-        store.terminate(&key);
+        store.terminate_within(&key, grace_period.as_secs().try_into().unwrap_or(i64::MAX));
     }
     outcome
 }

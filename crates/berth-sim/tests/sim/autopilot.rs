@@ -126,7 +126,7 @@ fn victims_make_room_for_the_allowance_too() {
 /// `x` would lose less work than `y`.
 fn contest(x: Value, y: Value) -> Scenario {
     let mut cluster =
-        Scenario::new([machine("a", "cpu=4"), machine("b", "cpu=4"), x.on("a"), y.on("b").started(-DAY)]);
+        Scenario::new([machine("a", "cpu=4"), machine("b", "cpu=4"), x.on("a"), y.on("b").started(-7 * DAY)]);
     cluster.add(pod("p", "cpu=4").priority(10));
     cluster
 }

@@ -78,6 +78,16 @@ pub trait Build: Sized {
         self.with("metadata.ownerReferences", json!([owner]))
     }
 
+    fn of_job(self, name: &str) -> Value {
+        let owner =
+            json!({"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name, "controller": true});
+        self.with("metadata.ownerReferences", json!([owner]))
+    }
+
+    fn annotated(self, annotations: &str) -> Value {
+        self.with("metadata.annotations", pairs(annotations))
+    }
+
     fn created(self, second: i64) -> Value {
         self.with("metadata.creationTimestamp", at(second).to_string())
     }

@@ -160,7 +160,7 @@ impl Puzzle {
         for pod in &evicted {
             let can_move = !pod.daemon
                 && (0..self.nodes).any(|other| other != pod.node && self.has_room(pod, other, &[]));
-            let seconds = pod.age.min(86_400) + 300 + if can_move { 0 } else { 3600 };
+            let seconds = pod.age + 300 + if can_move { 0 } else { 3600 };
             *tiers.entry((pod.priority, pod.extended)).or_default() += pod.size() * seconds + 60_000;
         }
         if let Some(mut top) = tiers.last_entry() {

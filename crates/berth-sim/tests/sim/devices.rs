@@ -3,7 +3,9 @@
 mod allocation;
 mod footprints;
 mod lifecycle;
+mod network;
 mod selectors;
+mod work_budget;
 
 use berth_objects::raw;
 use serde_json::{Value, json};

@@ -266,6 +266,17 @@ kind: PodGroup
 metadata: {name: run, namespace: default}
 spec: {minMember: 3, queue: hush, priorityClassName: checkout}
 ---
+apiVersion: scheduling.run.ai/v2alpha2
+kind: PodGroup
+metadata: {name: run, namespace: default}
+spec: {minMember: 3, queue: hush, topologyConstraint: {topology: hush, requiredTopologyLevel: rack}}
+---
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: sandbox}
+handler: hush
+overhead: {podFixed: {cpu: 250m}}
+---
 apiVersion: scheduling.k8s.io/v1beta1
 kind: PodGroup
 metadata: {name: run, namespace: default}

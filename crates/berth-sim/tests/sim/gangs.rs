@@ -45,6 +45,7 @@ fn every_spelling_makes_a_gang() {
         (notes, "scheduling.k8s.io/group-name=g", volcano.clone()),
         (notes, "scheduling.volcano.sh/group-name=g", volcano),
         (notes, "scheduling.k8s.io/group-name=g scheduling.volcano.sh/group-min-member=2", None),
+        (notes, "pod-group-name=g", Some(pod_group("scheduling.run.ai/v2alpha2", "spec.minMember", 2))),
     ];
     for (path, spelling, group) in spellings {
         let members = ["g0", "g1"].map(|name| pod(name, "cpu=4").with(path, pairs(spelling)));
@@ -52,6 +53,17 @@ fn every_spelling_makes_a_gang() {
         cluster.stage(group).stage(members).wait(0).expect("g0=waits g1=waits");
         cluster.expect_message("g0", "1 of the 2 members").add(node("b", "cpu=4")).expect("g0=a g1=b");
     }
+}
+
+#[test]
+fn a_pod_group_of_kueue_is_a_gang_unless_its_pods_start_in_turn() {
+    let members = |more: &str| {
+        let count = format!("kueue.x-k8s.io/pod-group-total-count=2 {more}");
+        ["g0", "g1"]
+            .map(|name| pod(name, "cpu=4").labels("kueue.x-k8s.io/pod-group-name=g").annotated(&count))
+    };
+    nodes("a").stage(members("")).wait(0).expect("g0=waits g1=waits");
+    nodes("a").stage(members("kueue.x-k8s.io/pod-group-fast-admission=true")).wait(0).expect("g0=a g1=waits");
 }
 
 #[test]
@@ -69,21 +81,6 @@ fn members_above_the_minimum_are_placed_as_room_allows() {
     let mut cluster = nodes("a b c");
     cluster.stage(["g0", "g1", "g2", "g3"].map(|name| member(name, 2))).wait(0);
     cluster.expect("g0=a g1=b g2=c g3=waits").add(node("d", "cpu=4")).expect("g3=d");
-}
-
-#[test]
-fn members_that_have_succeeded_count_even_after_a_restart() {
-    let done = |phase| member("g0", 2).on("a").with("status.phase", phase);
-    nodes("a").add(done("Succeeded")).restart().add(member("g1", 2)).expect("g1=a");
-    nodes("a").add(done("Failed")).add(member("g1", 2)).expect("g1=waits");
-}
-
-#[test]
-fn a_gang_gives_up_its_room_when_a_member_that_had_succeeded_is_deleted() {
-    let mut cluster = nodes("a");
-    cluster.add(pod("x", "cpu=4").on("a")).add(member("g0", 2).on("a").with("status.phase", "Succeeded"));
-    cluster.add(member("g1", 2).priority(5)).expect("g1=nominated:a").0.store.remove("Pod", "default/g0");
-    cluster.wait(0).expect("g1=waits");
 }
 
 #[test]

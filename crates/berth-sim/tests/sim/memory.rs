@@ -39,11 +39,11 @@ fn cast(round: usize) -> (Vec<Value>, Vec<Value>) {
         devices::claim(&name("card"), [devices::gpus(1)]),
         fresh("victim", "cpu=4").priority(0).foreign().grace(1).on(&host),
         fresh("orphan", "").on(&name("no-such-node")),
-        fresh("done", "").member(&name("gang"), 3).with("status.phase", "Succeeded"),
+        fresh("done", "").of_job(&name("job")).member(&name("gang"), 3).with("status.phase", "Succeeded"),
     ];
     let arrivals = vec![
-        fresh("leader", "cpu=1 gpu=1").member(&name("gang"), 3),
-        fresh("worker", "cpu=1").member(&name("gang"), 3),
+        fresh("leader", "cpu=1 gpu=1").of_job(&name("job")).member(&name("gang"), 3),
+        fresh("worker", "cpu=1").of_job(&name("job")).member(&name("gang"), 3),
         fresh("friend", "")
             .with("spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution", json!([term])),
         fresh("spread", "").with("spec.topologySpreadConstraints", json!([spread])),

@@ -52,6 +52,13 @@ fn invariants_hold_for_gangs_in_racks() {
 }
 
 #[test]
+fn invariants_hold_for_gangs_that_lose_members() {
+    let dice = |seed| Dice::themed(seed, Theme::Runs);
+    for_each_seed(16, &[Eviction, ShortGangGivenUp], dice, play_on_a_perfect_network);
+    for_each_seed(8, &[Eviction], dice, play_on_a_bad_network);
+}
+
+#[test]
 fn invariants_hold_in_a_pool_with_two_profiles() {
     let goals = [SecondProfilePreempts, WaitBesideEmptyNode];
     for_each_seed(12, &goals, |seed| Dice::themed(seed, Theme::Pools), play_on_a_perfect_network);
@@ -245,6 +252,7 @@ impl Run {
             let mut pod = if is_uniform { template.clone() } else { make(&mut self.dice, "p") };
             if let Some((name, priority, min)) = gang {
                 pod = self.dice.adapt_member(pod, name).member(name, min).priority(priority);
+                pod = self.dice.in_a_run(pod, name, number);
             }
             let name = format!("p{}", number % if self.dice.is_large() { 40 } else { 16 });
             let pod = pod.with("metadata.name", name).with("metadata.uid", format!("u{number}"));
@@ -305,7 +313,10 @@ impl Run {
         match (self.dice.below(7), raw::node_name(&pod)) {
             (_, None) if raw::is_gated(&pod) => self.apply(pod.with("spec.schedulingGates", json!([]))),
             (0..=2, None) => self.apply(pod.tolerates("")),
-            (0, Some(_)) => self.apply(pod.with("status.phase", "Succeeded")),
+            (0, Some(_)) => {
+                let pod = self.dice.ended(pod);
+                self.apply(pod);
+            }
             (1, Some(_)) => {
                 let pod = self.dice.resized(pod);
                 self.apply(pod);

@@ -138,3 +138,63 @@ fn a_nominee_gives_up_on_a_volume_that_is_never_detached() {
     let mut cluster = cluster(stale.into_iter().chain([claim("d", "immediate", "1Gi"), nominee]));
     cluster.expect("p=nominated:a").wait(121).expect("p=waits");
 }
+
+#[test]
+fn claims_that_are_yet_to_be_provisioned_share_a_capacity() {
+    let space = [metered_driver(), capacity("late", "x", "100Gi"), capacity("late", "y", "200Gi")];
+    let claims = || ["c", "d"].map(|name| claim(name, "late", "60Gi"));
+    cluster(space.clone().into_iter().chain(claims())).add(user("p", "c").mounts("d")).expect("p=b");
+
+    let mut two_pods = cluster(space.into_iter().chain(claims()));
+    two_pods.0.store.stall_volumes(true);
+    two_pods
+        .add(user("p", "c"))
+        .add(user("q", "d").selects("zone=x"))
+        .expect_message("q", "enough free storage");
+}
+
+#[test]
+fn a_ready_made_volume_counts_towards_the_attach_limit_before_it_is_bound() {
+    let volumes = [volume("va", "local", "1Gi").in_zone("x"), volume("vb", "local", "1Gi").in_zone("y")];
+    let first = [attach_limit("a", 1), claim("c", "immediate", "1Gi"), user("x", "c").on("a")];
+    let mut cluster = cluster(volumes.into_iter().chain(first));
+    cluster.add(claim("d", "local", "1Gi")).add(user("p", "d")).expect("p=b");
+}
+
+#[test]
+fn a_preemptor_keeps_the_volume_that_it_has_evicted_for() {
+    let claims = ["c", "d"].map(|name| claim(name, "local", "1Gi"));
+    let only = [volume("v", "local", "1Gi").in_zone("y"), pod("x", "cpu=3").on("b")];
+    let mut cluster = cluster(claims.into_iter().chain(only));
+    cluster.add(pod("p", "cpu=2").mounts("c").priority(5)).add(pod("q", "").mounts("d")).expect("q=waits");
+    cluster.delete("p").wait(10).expect("q=b");
+}
+
+#[test]
+fn a_victims_replacement_does_not_keep_the_slot_that_was_freed() {
+    let disks =
+        [volume("v", "", "1Gi"), claim("c", "", "1Gi"), claim("d", "immediate", "1Gi"), attach_limit("a", 1)];
+    let mut cluster = cluster(disks.into_iter().chain([attachment("v", "a"), user("x", "c").on("a")]));
+    cluster.add(user("p", "d").selects("zone=x").priority(5)).add(user("again", "c").selects("zone=x"));
+    cluster.wait(30).expect("x=gone p=nominated:a again=waits");
+}
+
+#[test]
+fn a_claim_that_is_handed_back_goes_to_another_node_and_then_round_again() {
+    let mut cluster = cluster([claim("c", "late", "1Gi")]);
+    cluster.0.store.stall_volumes(true);
+    cluster.add(user("p", "c"));
+    let mut tried = Vec::new();
+    for _ in 0..3 {
+        let claim = cluster.0.store.get("PersistentVolumeClaim", "default/c").unwrap().clone();
+        tried.push(claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"].clone());
+        cluster.stage([claim.annotated("")]).play(20, |_| false);
+    }
+    assert_eq!(tried, ["a", "b", "a"]);
+}
+
+#[test]
+fn a_pod_whose_volume_is_being_made_goes_before_one_that_can_go_anywhere() {
+    let tied = claim("c", "late", "1Gi").annotated("volume.kubernetes.io/selected-node=a");
+    cluster([tied, pod("free", "cpu=4").created(-9), pod("p", "cpu=8").mounts("c")]).expect("free=b p=a");
+}

@@ -14,6 +14,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use berth_core::{Config, Profile, model::LabelSelector};
 use berth_gateway::settings::Defaults;
+use berth_objects::manifest::decode_text;
 
 use self::v1::{Budgets, Deadline, Document};
 pub use self::{rules::RulesFlags, selector::parse_selector};
@@ -86,7 +87,7 @@ pub fn read_or_default(path: Option<&Path>) -> Result<Config> {
 
 pub fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
-    File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
+    decode_text(File::open(path)?).take(MAX_BYTES + 1).read_to_string(&mut text)?;
     ensure!(text.len() as u64 <= MAX_BYTES, "larger than the limit of 1 MiB");
     Ok(text)
 }
@@ -178,7 +179,21 @@ mod tests {
     }
 
     #[test]
+    fn a_file_may_be_in_utf16() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text =
+            format!("\u{feff}{HEAD}profiles: [{{schedulerName: a, preemption: {{maxGracePeriod: 2m}}}}]");
+        std::fs::write(&file, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+        assert_eq!(
+            read(file.path()).unwrap().profiles[0].preemption.max_grace_period,
+            Some(Duration::from_secs(120))
+        );
+    }
+
+    #[test]
     fn mistakes_are_named() {
+        let no_grace = format!("{HEAD}profiles: [{{schedulerName: a, preemption: {{maxGracePeriod: 0s}}}}]");
+        assert!(error(&no_grace).contains("maxGracePeriod: expected at least 1s"));
         assert!(
             error(&format!("{HEAD}profiles: [{{schedulerName: a, premption: {{}}}}]")).contains("premption")
         );

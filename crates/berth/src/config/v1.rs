@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use berth_core::{
     Profile,
     config::{Placement, RequestRules},
@@ -64,6 +64,7 @@ struct WrittenPreemption {
     enabled: Option<bool>,
     disruption_budgets: Option<Budgets>,
     stuck_victim_timeout: Option<Span>,
+    max_grace_period: Option<Span>,
     min_runtime: Option<Span>,
     delay: Option<Span>,
     max_evictions_per_minute: Option<NonZeroUsize>,
@@ -95,6 +96,12 @@ impl WrittenProfile {
         set(&mut settings.enabled, written.enabled);
         set(&mut settings.strict_budgets, written.disruption_budgets.map(Budgets::is_strict));
         set(&mut settings.stuck_victim_timeout, written.stuck_victim_timeout);
+        if let Some(Span(max)) = written.max_grace_period {
+            // A grace period of zero frees a pod's room while its containers still run.
+            let name = &self.scheduler_name;
+            ensure!(max.as_secs() > 0, "profile {name:?}: preemption.maxGracePeriod: expected at least 1s");
+            settings.max_grace_period = Some(Duration::from_secs(max.as_secs()));
+        }
         set(&mut settings.min_runtime, written.min_runtime);
         set(&mut settings.delay, written.delay);
         set(&mut settings.max_evictions_per_minute, written.max_evictions_per_minute.map(NonZeroUsize::get));

@@ -90,6 +90,7 @@ fn effect_of_lacking(kind: &str) -> Option<&'static str> {
         "PodDisruptionBudget" => "disruption budgets are ignored",
         "Namespace" => "namespace selectors see no labels but the name",
         "PriorityClass" => "new pods can name only the system priority classes",
+        "RuntimeClass" => "new pods lack the overhead and node selector of their class",
         "PodGroup" => "the gangs that they define seem incomplete",
         "Service" => "pods are not spread by their Services",
         "PersistentVolumeClaim" | "PersistentVolume" | "StorageClass" => {

@@ -7,9 +7,11 @@
 use crate::{
     model::devices::{Attribute, Constraint, Request, ResourceClaim},
     snapshot::AvailableDevice,
+    work_budget::OutOfSteps,
 };
 
-const MAX_STEPS: usize = 100_000;
+/// The limit of one search.
+pub const MAX_STEPS: usize = 100_000;
 /// The search recurses once for each request, and once for each device that it moves.
 const MAX_DEVICES: usize = 512;
 
@@ -35,15 +37,20 @@ pub struct DeviceResult<'a> {
     pub available: Vec<usize>,
 }
 
-pub struct OutOfSteps;
-
-/// A result for each demand, if they can all be met.
+/// A result for each demand, if they can all be met. It counts `steps` down.
 pub fn search<'a>(
     demands: &[Demand<'a>],
     available: &'a [AvailableDevice],
+    steps: &mut usize,
 ) -> Result<Option<Vec<DeviceResult<'a>>>, OutOfSteps> {
-    let mut search = DeviceSearch { available, chosen: Vec::new(), values: Vec::new(), steps: MAX_STEPS };
-    let Some(owners) = search.meet(demands, &vec![None; available.len()])? else { return Ok(None) };
+    let least = |demand: &Demand| demand.alternatives.iter().map(|it| it.count).min().unwrap_or(0);
+    if demands.iter().map(least).fold(0, usize::saturating_add) > available.len() {
+        return Ok(None);
+    }
+    let mut search = DeviceSearch { available, chosen: Vec::new(), values: Vec::new(), steps: *steps };
+    let owners = search.meet(demands, &vec![None; available.len()]);
+    *steps = search.steps;
+    let Some(owners) = owners? else { return Ok(None) };
     let results = search.chosen.iter().enumerate().map(|(index, (claim, alternative))| DeviceResult {
         claim,
         request: alternative.request,

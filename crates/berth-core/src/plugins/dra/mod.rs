@@ -5,8 +5,10 @@
 
 mod allocator;
 mod pending_claim;
+mod shared_search;
 
 pub use self::{
-    allocator::{Demand, DeviceResult, OutOfSteps, search},
+    allocator::{Demand, DeviceResult, MAX_STEPS, search},
     pending_claim::PendingClaim,
+    shared_search::can_meet,
 };

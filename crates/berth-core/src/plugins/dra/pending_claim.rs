@@ -9,12 +9,14 @@ use crate::{
         Name, Node, NodeSelector, NodeSelectorTerm, Operator, Requirement,
         devices::{Allocation, Config, Reach, Request, ResourceClaim},
     },
-    snapshot::{AvailableDevice, AvailableDevices, Devices},
+    snapshot::{AvailableDevice, AvailableDevices, Devices, Snapshot},
+    work_budget::WorkBudget,
 };
 
 pub struct PendingClaim<'a> {
     pub claim: &'a ResourceClaim,
     devices: &'a Devices,
+    budget: &'a WorkBudget,
     /// In the order of [`ResourceClaim::requests`].
     requests: Vec<Vec<SubRequest<'a>>>,
 }
@@ -27,7 +29,8 @@ struct SubRequest<'a> {
 }
 
 impl<'a> PendingClaim<'a> {
-    pub fn new(claim: &'a ResourceClaim, devices: &'a Devices) -> Result<Self, String> {
+    pub fn new(claim: &'a ResourceClaim, snapshot: &'a Snapshot) -> Result<Self, String> {
+        let (devices, budget) = (&snapshot.devices, &snapshot.work_budget);
         let sub_request = |request: &'a Request| {
             let Request { name, class: class_name, .. } = request;
             let class = (devices.classes.get(class_name))
@@ -37,7 +40,7 @@ impl<'a> PendingClaim<'a> {
             }
             let sources = class.selectors.iter().chain(&request.selectors);
             let selectors =
-                sources.map(|source| devices.interpreter.selector(source)).collect::<Result<_, _>>();
+                sources.map(|source| devices.interpreter.selector(source, budget)).collect::<Result<_, _>>();
             Ok(SubRequest {
                 request,
                 selectors: selectors.map_err(|error| request_error(claim, request, &error))?,
@@ -45,7 +48,12 @@ impl<'a> PendingClaim<'a> {
         };
         let requests =
             claim.requests.iter().map(|alternatives| alternatives.iter().map(sub_request).collect());
-        Ok(Self { claim, devices, requests: requests.collect::<Result<_, _>>()? })
+        Ok(Self { claim, devices, budget, requests: requests.collect::<Result<_, _>>()? })
+    }
+
+    /// How many verdicts [`demands`](Self::demands) looks up for each device.
+    pub fn checks_per_device(&self) -> usize {
+        self.requests.iter().flatten().map(|sub_request| 1 + sub_request.selectors.len()).sum()
     }
 
     /// The matching devices for each request, whether or not they are free. Fails if a selector fails.
@@ -74,7 +82,13 @@ impl<'a> PendingClaim<'a> {
     fn selects(&self, selectors: &[Arc<Selector>], candidate: &AvailableDevice) -> Result<bool, Name> {
         let AvailableDevice { slice, device, verdicts } = candidate;
         for selector in selectors {
-            if !self.devices.interpreter.selects(selector, &slice.pool.driver, device, verdicts)? {
+            if !self.devices.interpreter.selects(
+                selector,
+                &slice.pool.driver,
+                device,
+                verdicts,
+                self.budget,
+            )? {
                 return Ok(false);
             }
         }
@@ -102,7 +116,11 @@ impl<'a> PendingClaim<'a> {
         });
         let from_claim = (self.claim.config.iter())
             .filter(|config| results.clone().any(|result| result.request.is_among(&config.requests)));
+        let tolerations = results.clone().filter_map(|DeviceResult { request, .. }| {
+            Some((request.name.clone(), request.tolerations.clone()?))
+        });
         Allocation {
+            tolerations: tolerations.collect(),
             devices: devices.clone().map(|(request, candidate)| (request.clone(), candidate.id())).collect(),
             config: from_classes.chain(from_claim.cloned()).collect(),
             node_selector: common_reach(devices.map(|(_, candidate)| &candidate.slice.reach), node),

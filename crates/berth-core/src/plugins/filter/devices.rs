@@ -1,14 +1,20 @@
 //! A pod's allocated claims must reach the node, and the node must have devices for the others.
 //! Ports `dynamicresources/dynamicresources.go`.
 
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashMap;
+
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
     model::{
         Key, Kind, Pod,
-        devices::{Consumer, PodClaim, ResourceClaim},
+        devices::{Consumer, DeviceId, PodClaim, ResourceClaim},
     },
-    plugins::dra::{Demand, DeviceResult, OutOfSteps, PendingClaim, search},
-    snapshot::{AvailableDevice, AvailableDevices, Place, PodId, PreBindStep, Reservation, Snapshot},
+    plugins::dra::{Demand, DeviceResult, MAX_STEPS, PendingClaim, can_meet, search},
+    policy::pods_ahead,
+    snapshot::{AvailableDevice, AvailableDevices, NodeId, Place, PodId, PreBindStep, Reservation, Snapshot},
+    work_budget::OutOfSteps,
 };
 
 const REQUEUE_ON: ClusterEvent = ClusterEvent::DEVICES.union(ClusterEvent::NODE);
@@ -18,6 +24,11 @@ const DEALLOCATING: Refusal =
 const CANNOT_ALLOCATE: &str = "cannot allocate all claims";
 const TIMED_OUT: Refusal =
     Refusal::unresolvable("timed out trying to allocate devices", REQUEUE_ON.union(ClusterEvent::ROOM));
+
+/// The lookups of verdicts on one node that are not charged to the budget, since an ordinary claim needs them.
+const FREE_CHECKS: usize = 512;
+/// How many pods on other nodes are offered to the planner for their devices.
+const MAX_OBSTACLES: usize = 32;
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     if pod.device_claims.is_empty() {
@@ -34,11 +45,13 @@ struct PodClaims<'a> {
     claims: Vec<&'a ResourceClaim>,
     /// The claims that have no allocation yet.
     unallocated: Vec<PendingClaim<'a>>,
+    /// The network-attached devices that the pods ahead will take, each with that pod's node.
+    promised: OnceCell<FxHashMap<DeviceId, NodeId>>,
 }
 
 impl<'a> PodClaims<'a> {
     fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, String> {
-        let mut this = Self { pod, claims: Vec::new(), unallocated: Vec::new() };
+        let mut this = Self { pod, claims: Vec::new(), unallocated: Vec::new(), promised: OnceCell::new() };
         for reference in &pod.device_claims {
             let claim = usable_claim(reference, pod, snapshot)?;
             if this.has(&claim.key) {
@@ -46,7 +59,7 @@ impl<'a> PodClaims<'a> {
             }
             this.claims.push(claim);
             if snapshot.devices.claims.allocation(claim).is_none() {
-                this.unallocated.push(PendingClaim::new(claim, &snapshot.devices)?);
+                this.unallocated.push(PendingClaim::new(claim, snapshot)?);
             }
         }
         Ok(this)
@@ -56,29 +69,87 @@ impl<'a> PodClaims<'a> {
         self.claims.iter().any(|claim| claim.key == *key)
     }
 
-    fn demands(&self, available: &AvailableDevices) -> Result<Vec<Demand<'a>>, String> {
+    fn demands(&self, available: &AvailableDevices, snapshot: &Snapshot) -> Result<Vec<Demand<'a>>, Refusal> {
+        let checks = available.devices.len()
+            * self.unallocated.iter().map(PendingClaim::checks_per_device).sum::<usize>();
+        snapshot.work_budget.spend(checks.saturating_sub(FREE_CHECKS)).map_err(|OutOfSteps| TIMED_OUT)?;
         let demands = self.unallocated.iter().map(|pending| pending.demands(available));
-        Ok(demands.collect::<Result<Vec<_>, _>>()?.concat())
+        Ok(demands
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|text| Refusal::because(text, REQUEUE_ON))?
+            .concat())
     }
 
-    /// Finds devices for the unallocated claims, leaving enough for the node's nominees.
+    /// The demands on the free devices, after those of the node's nominees.
+    fn with_nominees<'b>(
+        &self,
+        own: &[Demand<'b>],
+        view: &NodeView<'b>,
+        available: &'b AvailableDevices,
+    ) -> Vec<Demand<'b>> {
+        let mut together = self.nominees_demands(view, available);
+        let (snapshot, is_gone) = (view.snapshot, |id| view.gone.contains(&id));
+        let is_free = |candidate: &AvailableDevice| match view.gone {
+            [] if !view.settling => snapshot.devices.claims.holders(&candidate.id()).is_empty(),
+            _ => self.is_free(candidate, snapshot, view.settling, is_gone),
+        };
+        together.extend(among(own, available, |it| is_free(it) && !self.is_promised(it, view)));
+        together
+    }
+
+    /// Whether the node has devices for the unallocated claims, and enough for its nominees too.
+    fn check_devices(&self, view: &NodeView<'a>, available: &'a AvailableDevices) -> FilterResult {
+        let demands = self.demands(available, view.snapshot)?;
+        let can_meet =
+            |demands: &[Demand]| can_meet(demands, &available.devices, view.snapshot).map_err(|_| TIMED_OUT);
+        if can_meet(&self.with_nominees(&demands, view, available))? {
+            // A nominee's demands may have been left out for want of steps.
+            return TIMED_OUT.unless(!view.snapshot.work_budget.is_spent());
+        }
+        // Eviction can help only if the node could serve the claims with all its devices free.
+        Err(match can_meet(&among(&demands, available, |_| true))? {
+            true => Refusal::resolvable(CANNOT_ALLOCATE, REQUEUE_ON | ClusterEvent::ROOM),
+            false => unsatisfiable(&demands, available),
+        })
+    }
+
+    /// The devices on a node that has passed.
     fn allocate(
         &self,
         view: &NodeView<'a>,
         available: &'a AvailableDevices,
-    ) -> Result<Vec<DeviceResult<'a>>, Refusal> {
-        let demands = self.demands(available).map_err(|text| Refusal::because(text, REQUEUE_ON))?;
-        let mut together = self.nominees_demands(view, available);
-        together.extend(among(&demands, available, |candidate| self.is_free(candidate, view)));
-        if let Some(results) = search(&together, &available.devices).map_err(|OutOfSteps| TIMED_OUT)? {
-            return Ok(results);
+    ) -> Option<Vec<DeviceResult<'a>>> {
+        let demands = self.demands(available, view.snapshot).ok()?;
+        search(&self.with_nominees(&demands, view, available), &available.devices, &mut { MAX_STEPS }).ok()?
+    }
+
+    /// Whether a pod ahead will take this network-attached device on another node.
+    fn is_promised(&self, candidate: &AvailableDevice, view: &NodeView) -> bool {
+        candidate.is_network_attached() && {
+            let promised = self.promised.get_or_init(|| self.promised_devices(view.snapshot));
+            promised.get(&candidate.id()).is_some_and(|&node| node != view.state.id)
         }
-        // Eviction can help only if the node could serve the claims with all its devices free.
-        match search(&among(&demands, available, |_| true), &available.devices) {
-            Ok(Some(_)) => Err(Refusal::resolvable(CANNOT_ALLOCATE, REQUEUE_ON | ClusterEvent::ROOM)),
-            Err(OutOfSteps) => Err(TIMED_OUT),
-            Ok(None) => Err(unsatisfiable(&demands, available)),
+    }
+
+    fn promised_devices(&self, snapshot: &Snapshot) -> FxHashMap<DeviceId, NodeId> {
+        let mut promised = FxHashMap::default();
+        for (other, state) in pods_ahead(self.pod, snapshot) {
+            let Ok(mut theirs) = PodClaims::new(other, snapshot) else { continue };
+            theirs.unallocated.retain(|pending| !self.has(&pending.claim.key));
+            let available = snapshot.devices.inventory.available(&state.node);
+            let Ok(demands) = theirs.demands(&available, snapshot) else { continue };
+            let is_leaving = |id| snapshot.pod(id).leaves_by().is_some();
+            let demands = among(&demands, &available, |candidate| {
+                theirs.is_free(candidate, snapshot, true, is_leaving)
+                    && !promised.contains_key(&candidate.id())
+            });
+            let mut steps = MAX_STEPS;
+            let results = search(&demands, &available.devices, &mut steps).ok().flatten();
+            _ = snapshot.work_budget.spend(MAX_STEPS - steps);
+            let chosen = results.iter().flatten().flat_map(|result| &result.available);
+            promised.extend(chosen.map(|&index| (available.devices[index].id(), state.id)));
         }
+        promised
     }
 
     /// What the nominees need, out of the devices that are free once the leaving pods have gone.
@@ -98,24 +169,30 @@ impl<'a> PodClaims<'a> {
             if theirs.unallocated.is_empty() {
                 continue;
             }
-            let Ok(demands) = theirs.demands(available) else { continue };
-            let leaving =
-                view.state.residents.iter().filter(|&&id| view.snapshot.pod(id).leaves_by().is_some());
-            let gone: Vec<PodId> = leaving.chain(view.gone).copied().collect();
-            let later = NodeView { settling: true, ..view.without(&gone) };
+            let Ok(demands) = theirs.demands(available, view.snapshot) else { continue };
+            let will_go = |id| view.gone.contains(&id) || view.snapshot.pod(id).leaves_by().is_some();
             let before = reserved.len();
-            reserved.extend(among(&demands, available, |candidate| theirs.is_free(candidate, &later)));
+            reserved.extend(among(&demands, available, |candidate| {
+                theirs.is_free(candidate, view.snapshot, true, will_go) && !self.is_promised(candidate, view)
+            }));
             // A nomination that cannot succeed reserves nothing.
-            if matches!(search(&reserved, &available.devices), Ok(None)) {
+            if matches!(can_meet(&reserved, &available.devices, view.snapshot), Ok(false)) {
                 reserved.truncate(before);
             }
         }
         reserved
     }
 
-    fn is_free(&self, candidate: &AvailableDevice, view: &NodeView) -> bool {
-        let holders = view.snapshot.devices.claims.holders(&candidate.id());
-        holders.iter().all(|key| !self.has(key) && is_released(key, view))
+    /// With `settling`, the claims of pods that have left already count as released.
+    fn is_free(
+        &self,
+        candidate: &AvailableDevice,
+        snapshot: &Snapshot,
+        settling: bool,
+        is_gone: impl Fn(PodId) -> bool,
+    ) -> bool {
+        let holders = snapshot.devices.claims.holders(&candidate.id());
+        holders.iter().all(|key| !self.has(key) && is_released(key, snapshot, settling, &is_gone))
     }
 }
 
@@ -128,13 +205,33 @@ impl Filter for PodClaims<'_> {
         if self.unallocated.is_empty() {
             return Ok(());
         }
-        self.allocate(view, &devices.inventory.available(view.node())).map(drop)
+        self.check_devices(view, &devices.inventory.available(view.node()))
+    }
+
+    /// The pods that have the network-attached devices which would suit, the cheapest first.
+    fn obstacles(&self, view: &NodeView) -> Vec<PodId> {
+        let (snapshot, devices) = (view.snapshot, &view.snapshot.devices);
+        if !devices.inventory.has_network_attached() {
+            return Vec::new();
+        }
+        let available = devices.inventory.available(view.node());
+        let demands = self.demands(&available, snapshot).unwrap_or_default();
+        let suitable = demands.iter().flat_map(|demand| &demand.alternatives).flat_map(|it| &it.candidates);
+        let shared = suitable.map(|&index| &available.devices[index]).filter(|it| it.is_network_attached());
+        let claims =
+            shared.flat_map(|it| devices.claims.holders(&it.id())).filter_map(|key| devices.claims.get(key));
+        let consumers = claims.flat_map(|claim| devices.claims.consumers(claim).map(move |it| (claim, it)));
+        let mut pods: Vec<_> = consumers.filter_map(|(claim, it)| pod_of(it, &claim.key, snapshot)).collect();
+        super::obstacles::sort_cheapest_first(&mut pods, snapshot);
+        pods.dedup();
+        pods.truncate(MAX_OBSTACLES);
+        pods
     }
 
     fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
         let (pod, devices) = (self.pod, &view.snapshot.devices);
         let available = devices.inventory.available(view.node());
-        let results = self.allocate(view, &available).ok();
+        let results = self.allocate(view, &available);
         let reservation = |claim: &&ResourceClaim| Reservation {
             claim: claim.key.clone(),
             claim_uid: claim.uid.clone(),
@@ -182,23 +279,24 @@ fn usable_claim<'a>(
     })
 }
 
-/// Whether Kubernetes will deallocate the claim once the pods in `view.gone` have left.
-fn is_released(key: &Key, view: &NodeView) -> bool {
-    if view.gone.is_empty() && !view.settling {
-        return false;
-    }
-    let (snapshot, claims) = (view.snapshot, &view.snapshot.devices.claims);
+fn pod_of(consumer: &Consumer, claim: &Key, snapshot: &Snapshot) -> Option<PodId> {
+    let id = snapshot.pod_id(&Key::new(claim.namespace.clone(), consumer.name.clone()))?;
+    (snapshot.pod(id).pod.uid == consumer.uid).then_some(id)
+}
+
+/// Whether Kubernetes will deallocate the claim once the pods that count as gone have left.
+fn is_released(key: &Key, snapshot: &Snapshot, settling: bool, is_gone: impl Fn(PodId) -> bool) -> bool {
+    let claims = &snapshot.devices.claims;
     let Some(claim) = claims.get(key).filter(|claim| claim.protected || claim.allocation.is_none()) else {
         return false;
     };
     let mut some_go = false;
     for consumer in claims.consumers(claim) {
-        let id = snapshot.pod_id(&Key::new(key.namespace.clone(), consumer.name.clone()));
-        match id.filter(|&id| snapshot.pod(id).pod.uid == consumer.uid) {
+        match pod_of(consumer, key, snapshot) {
             _ if consumer.resource != "pods" => return false,
-            Some(id) if view.gone.contains(&id) => some_go = true,
+            Some(id) if is_gone(id) => some_go = true,
             Some(_) => return false,
-            None => some_go |= view.settling,
+            None => some_go |= settling,
         }
     }
     some_go

@@ -9,6 +9,7 @@ mod finding;
 mod gang_domain;
 mod host_ports;
 mod node_affinity;
+mod node_features;
 mod node_names;
 mod node_view;
 mod obstacles;
@@ -52,6 +53,7 @@ const LOCAL: &[LocalFilter] = &[
     host_ports::FILTER,
     resources::FILTER,
     daemon_set_allowance::FILTER,
+    node_features::FILTER,
     unsupported::FILTER,
 ];
 

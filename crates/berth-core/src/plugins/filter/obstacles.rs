@@ -25,16 +25,25 @@ impl Obstacles {
     }
 }
 
-/// Pods that are leaving anyway come first, then the lowest priority, then the youngest.
+/// Pods that are leaving anyway come first, then the lowest priority, then the one with the least unsaved work.
+pub fn sort_cheapest_first(pods: &mut [PodId], snapshot: &Snapshot) {
+    pods.sort_by_key(|&id| {
+        let state = snapshot.pod(id);
+        (
+            state.leaves_by().is_none(),
+            Rank::of(&state.pod.shape),
+            Reverse(state.pod.unsaved_since()),
+            &state.pod.key,
+        )
+    });
+}
+
 fn cheapest_by_domain(
     mut pods: Vec<PodId>,
     domains: &ByDomain,
     snapshot: &Snapshot,
 ) -> FxHashMap<usize, Vec<PodId>> {
-    pods.sort_by_key(|&id| {
-        let state = snapshot.pod(id);
-        (state.leaves_by().is_none(), Rank::of(&state.pod.shape), Reverse(state.pod.started), &state.pod.key)
-    });
+    sort_cheapest_first(&mut pods, snapshot);
     let mut by_domain = FxHashMap::<usize, Vec<PodId>>::default();
     for id in pods {
         if let Some(domain) = snapshot.pod(id).place.node().and_then(|node| domains.domain_of(node)) {

@@ -29,6 +29,9 @@ struct Affinity<'a> {
     /// The nodes of partners that are nominated. The group has to start beside them, or their victims
     /// would have left for nothing.
     nominees: Vec<NodeId>,
+    /// The terminating partners in the pod's own gang. They always count as gone, since one that is stuck on a dead
+    /// node would tie the gang's next start to that node's domain.
+    former_members: Vec<PodId>,
     /// The partners that are leaving, listed when the planner first asks.
     leaving: OnceCell<Vec<PodId>>,
 }
@@ -50,17 +53,29 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         .map(|(_, node)| node)
         .collect();
     let (may_be_first, leaving) = (partners.selects(pod, snapshot), OnceCell::new());
-    Ok(Some(Box::new(Affinity { terms, partners, counts, total, may_be_first, nominees, leaving })))
+    let terminating = pod.gang_key().into_iter().flat_map(|gang| snapshot.terminating_members(&gang));
+    let former_members =
+        terminating.filter(|&id| partners.selects(&snapshot.pod(id).pod, snapshot)).collect();
+    Ok(Some(Box::new(Affinity {
+        terms,
+        partners,
+        counts,
+        total,
+        may_be_first,
+        nominees,
+        former_members,
+        leaving,
+    })))
 }
 
 impl Affinity<'_> {
     /// The node of each partner that counts as gone. A pod that has to wait for others cannot count on a
     /// partner that is leaving.
     fn partners_gone(&self, view: &NodeView) -> Vec<NodeId> {
-        if view.gone.is_empty() {
-            return Vec::new();
-        }
         let snapshot = view.snapshot;
+        if view.gone.is_empty() {
+            return self.former_members.iter().filter_map(|&id| snapshot.pod(id).place.node()).collect();
+        }
         let is_leaving = |id: &PodId| snapshot.pod(*id).leaves_by().is_some();
         let list_leaving = || snapshot.residents_matching(&self.partners).filter(is_leaving).collect();
         let others = self.leaving.get_or_init(list_leaving).iter().filter(|id| !view.gone.contains(id));

@@ -9,7 +9,7 @@ const UNKNOWN_ROOM: Refusal =
 pub fn prepare<'a>(pod: &'a Pod, _: &'a Snapshot) -> Prepared<'a> {
     let text = match (&pod.shape.unreadable, &pod.shape.unsupported) {
         (Some(error), _) => format!("berth could not read this pod: {error}"),
-        (None, Some(field)) => format!("berth does not support {field}"),
+        (None, Some(unsupported)) => unsupported.message(""),
         (None, None) => return Ok(None),
     };
     Err(Refusal::because(text, ClusterEvent::empty()))

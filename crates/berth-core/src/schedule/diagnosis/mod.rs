@@ -61,6 +61,8 @@ pub struct Diagnosis {
     /// The job is no filler, and its wait counts towards `delay` and `reserveAfter`.
     pub lacks_room: bool,
     pub preemption_tried: bool,
+    /// The decision used up its budget of work, so it is unknown whether the job fits.
+    pub over_budget: bool,
     /// The part of the message that says why preemption cannot help.
     pub no_preemption: Option<String>,
     /// Why no node autoscaler will help, if a rule of berth's own is all that keeps the pod waiting.
@@ -91,6 +93,15 @@ impl Diagnosis {
     /// For a gang that cannot be tried until the gang itself changes.
     pub fn of_gang(problem: &str, nodes: usize) -> Self {
         Self { message: none_available(nodes, problem), ..Self::default() }
+    }
+
+    /// No change in the cluster activates such a job, or it could keep the scheduler busy.
+    pub fn over_budget(nodes: usize, retry: Option<Time>) -> Self {
+        let message = format!(
+            "berth used up its budget of work for this job before it had checked all {nodes} nodes, and will try \
+             again later; simplify its device requests, CEL selectors or pod affinity."
+        );
+        Self { message, over_budget: true, retry, ..Self::default() }
     }
 
     /// Adds why preemption cannot help.

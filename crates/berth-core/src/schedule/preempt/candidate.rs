@@ -35,12 +35,14 @@ pub enum Role {
     /// A member of a gang that has this many above its minimum.
     Surplus(Key, usize),
     WholeGang(Key),
+    /// A member that its gang needs, in a gang that the preemptor does not outrank as a whole.
+    Outranked(Key),
 }
 
 impl Candidate {
     fn gang(&self) -> Option<&Key> {
         match &self.role {
-            Role::Surplus(gang, _) | Role::WholeGang(gang) => Some(gang),
+            Role::Surplus(gang, _) | Role::WholeGang(gang) | Role::Outranked(gang) => Some(gang),
             Role::Leaving | Role::Alone => None,
         }
     }
@@ -110,7 +112,7 @@ impl Pricing<'_> {
     }
 }
 
-/// A gang loses only members that it can spare, or else goes whole.
+/// A gang loses only members that it can spare, or else goes whole if it can.
 fn splits_no_gang(taken: &[&Candidate], next: &Candidate) -> bool {
     let mut same_gang = taken.iter().filter(|other| other.gang() == next.gang());
     match next.role {
@@ -118,6 +120,7 @@ fn splits_no_gang(taken: &[&Candidate], next: &Candidate) -> bool {
             same_gang.clone().count() < spare && same_gang.all(|other| other.role == next.role)
         }
         Role::WholeGang(_) => same_gang.next().is_none(),
+        Role::Outranked(_) => same_gang.all(|other| other.role == next.role),
         Role::Leaving | Role::Alone => true,
     }
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{
     budgets::Allowances,
     candidate::{Candidate, Role},
-    cost::{self, Tier},
+    cost::{self, Tier, Work},
     reschedulable::Reschedulable,
 };
 use crate::{
@@ -27,6 +27,8 @@ struct GangCandidates {
     spare: usize,
     /// `None` if some member may not be evicted.
     whole: Option<Candidate>,
+    /// For a gang that the preemptor does not outrank as a whole, the work of the members that it does outrank.
+    outranked_work: Option<Work>,
 }
 
 impl<'a> Candidates<'a> {
@@ -46,12 +48,18 @@ impl<'a> Candidates<'a> {
             let state = self.snapshot.pod(id);
             let remote = state.place.node() != Some(node);
             let Some(alone) = self.candidate(id, allowances) else { continue };
-            let needs_its_gang = alone.role == Role::Alone && self.snapshot.min_members(&state.pod) != Ok(1);
+            let needs_its_gang =
+                alone.role == Role::Alone && self.snapshot.min_to_keep(&state.pod) != Some(1);
             let (Some(gang), true) = (state.pod.gang_key(), needs_its_gang) else {
                 candidates.push(Candidate { remote, ..alone });
                 continue;
             };
-            let GangCandidates { spare, whole } = self.gang(&gang, &state.pod, allowances);
+            let GangCandidates { spare, whole, outranked_work } = self.gang(&gang, &state.pod, allowances);
+            // The other members lose their work too, if the gang does not get this one back.
+            if let Some(work) = *outranked_work {
+                let (role, work) = (Role::Outranked(gang.clone()), work.max(alone.work).saturating_add(1));
+                candidates.push(Candidate { remote, role, work, ..alone.clone() });
+            }
             if *spare > 0 {
                 candidates.push(Candidate { remote, role: Role::Surplus(gang, *spare), ..alone });
             }
@@ -101,7 +109,7 @@ impl<'a> Candidates<'a> {
             role: Role::Alone,
             tier: Tier::of_victim(pod, now),
             work: cost::work_lost(pod, unreschedulable, snapshot, now),
-            wait: pod.grace_period,
+            wait: self.policy.grace_period(pod),
             daemons: pod.is_daemon().into(),
             budgets,
             remote: false,
@@ -112,9 +120,14 @@ impl<'a> Candidates<'a> {
         if !self.gangs.contains_key(gang) {
             let snapshot = self.snapshot;
             let active = snapshot.started_members(gang);
-            let spare = snapshot.min_members(member).map_or(0, |min| active.saturating_sub(min));
+            let spare = snapshot.min_to_keep(member).map_or(0, |min| active.saturating_sub(min));
             let whole = self.whole(gang, allowances);
-            self.gangs.insert(gang.clone(), GangCandidates { spare, whole });
+            let outranked_work = (!self.policy.rank.outranks_gang(gang, snapshot)).then(|| {
+                let members = self.policy.rank.staying_members(gang, snapshot);
+                let works = members.filter_map(|id| Some(self.candidate(id, allowances)?.work));
+                works.fold(0, Work::saturating_add)
+            });
+            self.gangs.insert(gang.clone(), GangCandidates { spare, whole, outranked_work });
         }
         &self.gangs[gang]
     }

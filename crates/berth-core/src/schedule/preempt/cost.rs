@@ -9,8 +9,6 @@ use crate::{
     snapshot::{PodState, Snapshot},
 };
 
-/// Work older than this is taken to be saved somewhere.
-const MAX_WORK_LOST: Duration = Duration::from_secs(24 * 3600);
 /// Charged for starting again: scheduling, pulling images, warming up.
 const RESTART: Duration = Duration::from_secs(300);
 /// Charged for a victim that no other node has room for, and that will have to wait.
@@ -36,7 +34,7 @@ pub fn least_work_lost(state: &PodState, unreschedulable: bool, now: Time) -> Wo
 }
 
 fn work_lost_at_size(pod: &Pod, size: f64, unreschedulable: bool, now: Time) -> Work {
-    let run = pod.run_time(now).min(MAX_WORK_LOST);
+    let run = pod.unsaved_time(now);
     // Start times come in whole seconds, and costs that change less often are cheaper to keep.
     let time = Duration::from_secs(run.as_secs())
         + RESTART

@@ -96,7 +96,7 @@ impl BoundQuery<'_> {
             let item = |&(tier, state): &(Tier, &PodState)| Item {
                 tier,
                 work: cost::least_work_lost(state, is_unreschedulable(state), self.policy.now),
-                wait: cost::work(preemptor_size, state.pod.grace_period),
+                wait: cost::work(preemptor_size, self.policy.grace_period(&state.pod)),
                 frees: frees(state) as u64,
             };
             let mut items = Vec::with_capacity(victims.len());

@@ -38,7 +38,7 @@ use self::{
 };
 pub use self::{
     cost::{Cost, Tier, work_lost},
-    victim::{Victim, is_still_fair},
+    victim::{Victim, breaks_a_budget, is_still_fair},
 };
 use crate::{
     Time,
@@ -52,6 +52,8 @@ use crate::{
 pub const SOON: Duration = Duration::from_secs(60);
 /// Search steps for all nodes together.
 const MAX_STEPS: usize = 25 * search::MAX_STEPS;
+/// What a search step costs of the budget of work, while a gang tries its domains one by one.
+const STEP_COST: usize = 10;
 
 const NOT_HELPFUL: Refusal =
     Refusal::unresolvable("Preemption is not helpful for scheduling", ClusterEvent::empty());
@@ -122,7 +124,11 @@ pub fn plan(
     Cache { node_orders, reschedulable }: &mut Cache,
 ) -> Result<NodePlan, NoPlan> {
     let mut planner = Planner::new(filters, policy, reschedulable, max_wait.max(SOON));
-    let plan = planner.best(node_orders, preferred)?;
+    let plan = planner.best(node_orders, preferred);
+    if filters.domain.is_some() {
+        _ = filters.snapshot.work_budget.spend(STEP_COST * (MAX_STEPS - planner.steps));
+    }
+    let plan = plan?;
     if plan.victims.is_empty() || plan.wait <= planner.horizon {
         return Ok(plan);
     }
@@ -224,6 +230,7 @@ impl<'a> Planner<'a> {
 
     /// The refusal means something only while there is no cost to beat.
     fn on_node(&mut self, state: &NodeState, to_beat: Option<&Cost>) -> Result<Found, Refusal> {
+        NO_VICTIMS.unless(!self.filters.snapshot.work_budget.is_spent())?;
         let view = NodeView::new(self.filters.snapshot, state, Rank::of(&self.filters.pod.shape));
         if to_beat.is_none() {
             NOT_HELPFUL.unless(self.filters.check(&view).err().is_none_or(|refusal| refusal.resolvable))?;

@@ -28,6 +28,9 @@ impl Victim {
                 format!("its gang {gang} would have fallen below its minimum, so all of it goes; ")
             }
             Role::Surplus(gang, _) => format!("its gang {gang} keeps its minimum; "),
+            Role::Outranked(gang) => {
+                format!("a member of higher priority does not shield it in gang {gang}; ")
+            }
             Role::Alone | Role::Leaving => String::new(),
         };
         let remote = if candidate.remote { "it blocked that pod from another node; " } else { "" };
@@ -52,13 +55,19 @@ pub fn is_still_fair(victims: &[Victim], snapshot: &Snapshot, rank: Rank) -> boo
         && !open.any(|victim| splits_gang(victim, victims, snapshot, rank))
 }
 
+pub fn breaks_a_budget(victim: &Victim, snapshot: &Snapshot) -> bool {
+    violations(std::iter::once(victim), snapshot) > 0
+}
+
 /// Whether its gang would be left with some members, and too few, once `all` the victims have gone.
 fn splits_gang(victim: &Victim, all: &[Victim], snapshot: &Snapshot, rank: Rank) -> bool {
     let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
     let Some(gang) = pod.gang_key() else { return false };
     let is_victim = |id: &PodId| all.iter().any(|other| other.pods.contains(id));
     let left = rank.staying_members(&gang, snapshot).filter(|id| !is_victim(id)).count();
-    left > 0 && !snapshot.min_members(pod).is_ok_and(|min| left + snapshot.succeeded_members(&gang) >= min)
+    left > 0
+        && rank.outranks_gang(&gang, snapshot)
+        && snapshot.min_to_keep(pod).is_none_or(|min| left + snapshot.finished_members(&gang) < min)
 }
 
 /// How many of these evictions the budgets would not allow now.

@@ -150,7 +150,7 @@ mod tests {
     fn find_lost(probe: fn(&[&str]) -> Found, path: &[&str], of: &str, lost: &mut Vec<String>) {
         let schema = named(of).unwrap();
         let read = match probe(path) {
-            Found::Struct(fields) => fields,
+            Found::Struct(_, fields) => fields,
             Found::Map if schema.unlisted != Unlisted::Amounts => return lost.push(path.join(".") + ".*"),
             Found::Map | Found::Leaf => return,
         };

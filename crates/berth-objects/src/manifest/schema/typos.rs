@@ -48,6 +48,11 @@ fn wrong_type(object: &Value) -> Option<String> {
         let meant = spelling::nearest(kind, fields::kinds()).filter(|meant| is_suspect && *meant != kind)?;
         return Some(format!("kind: unknown kind {kind:?}; did you mean {meant}?"));
     }
+    // The first versions of this group lay claims and slices out differently.
+    let version = raw::text(&object["apiVersion"]).strip_prefix("resource.k8s.io/");
+    if let Some(version) = version.filter(|version| !["v1", "v1beta2"].contains(version)) {
+        return Some(format!("apiVersion: {version} is not read; write the object as resource.k8s.io/v1"));
+    }
     if is_read(object) {
         return None;
     }

@@ -150,8 +150,11 @@ impl Observer for Auditor {
 
 impl Auditor {
     fn new(config: &Config, now: Timestamp) -> Self {
-        let (violation, frozen, history, fences, limits, assumed_at, last_foreign, last_plan, calls) =
+        let (violation, frozen, fences, limits, assumed_at, last_foreign, last_plan, calls) =
             Default::default();
+        let caps = config.profiles.iter().filter_map(|profile| profile.preemption.max_grace_period);
+        let mut history = History::default();
+        history.max_grace = caps.min().map(|cap| cap.as_secs() as i64);
         let state = ObservedState::new(config);
         Self {
             violation,
@@ -169,8 +172,8 @@ impl Auditor {
         }
     }
 
-    /// Whether a new engine would know all that this one does. Reservations, contests, pauses and the count
-    /// of recent evictions are not stored in the cluster.
+    /// Whether a new engine would know all that this one does. Reservations, contests, pauses, the count
+    /// of recent evictions and the runs of finished members are not stored in the cluster.
     fn survives_restart(&self) -> bool {
         let Intentions { assumed, reserved, .. } = &self.state.after;
         let is_limited = |pod: &Value| {
@@ -181,6 +184,7 @@ impl Auditor {
             })
         };
         reserved.is_empty()
+            && !self.state.has_finished_members()
             && (assumed.is_empty() || !self.may_be_contested())
             && !self.state.pods().any(|pod| raw::is_pending(pod) && is_limited(pod))
     }
@@ -239,6 +243,10 @@ impl Auditor {
             match write {
                 Write::Bind { pod, node } => binds.push((pod.clone(), node.clone())),
                 Write::Evict(eviction) => evictions.push(&**eviction),
+                // A write that has waited was checked against an earlier cluster.
+                Write::SelectNode { claim, node, .. } if self.has_just_assumed() => {
+                    self.state.world(self.now).check_provisioning(&claim.namespace, &claim.name, node)?;
+                }
                 Write::DeviceClaim(write) => {
                     self.state
                         .claim_writes
@@ -251,6 +259,10 @@ impl Auditor {
         self.check_evictions(snapshot, &evictions)
     }
 
+    fn has_just_assumed(&self) -> bool {
+        self.state.after.assumed.iter().any(|pod| !self.state.before.assumed.contains(pod))
+    }
+
     fn check_phase(&self, events: &[EngineEvent], writes: &[&Write]) -> CheckResult {
         let is_forbidden = |write: &Write| match self.phase {
             Phase::Holding => !matches!(write, Write::Status { .. } | Write::Fence { .. }),
@@ -259,7 +271,7 @@ impl Auditor {
         };
         let has_decided = || {
             events.iter().any(|event| matches!(event, EngineEvent::Preempting { .. }))
-                || self.state.after.assumed.iter().any(|pod| !self.state.before.assumed.contains(pod))
+                || self.has_just_assumed()
         };
         let detail = match writes.iter().find(|write| is_forbidden(write)) {
             Some(write) => format!("sends {write:?} while {:?}", self.phase),
@@ -324,9 +336,9 @@ impl Auditor {
     fn check_evictions(&mut self, snapshot: &Snapshot, evictions: &[&Eviction]) -> CheckResult {
         let Some(Eviction { preemptor, reason, node, .. }) = evictions.first() else { return Ok(()) };
         let victims: Vec<_> = evictions.iter().map(|eviction| &eviction.victim).collect();
-        for victim in &victims {
+        for Eviction { victim, grace_period, .. } in evictions {
             self.state.victims.insert(victim.uid.to_string());
-            if self.state.evictions.insert(victim.uid.to_string(), self.now).is_some() {
+            if self.state.evictions.insert(victim.uid.to_string(), self.now + *grace_period).is_some() {
                 return Err(violation(Invariant::NothingTwice, victim, "is evicted a second time"));
             }
         }

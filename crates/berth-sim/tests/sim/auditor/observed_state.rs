@@ -63,11 +63,14 @@ pub struct ObservedState {
     /// By key. The nodes are without this instance's fences, which its own pods ignore.
     nodes: BTreeMap<String, Arc<Value>>,
     pods: BTreeMap<String, Arc<Value>>,
+    /// By UID, each pod that has succeeded, as a deleted pod. It may count towards its gang after it has gone.
+    succeeded: BTreeMap<String, Arc<Value>>,
     /// The objects of other kinds, by kind and key.
     objects: BTreeMap<(String, String), Arc<Value>>,
     pub binds_in_flight: NodeByPod,
     pub binds_landed: NodeByPod,
-    /// By UID, when each eviction was sent. One that fails is taken out again.
+    /// By UID, when the victim of each eviction that was sent should be gone. One that fails
+    /// is taken out again.
     pub evictions: HashMap<String, Timestamp>,
     /// The UIDs of the pods that an event or a write has named as victims.
     pub victims: HashSet<String>,
@@ -93,6 +96,7 @@ impl ObservedState {
             binds_landed,
             evictions,
             victims,
+            succeeded: BTreeMap::new(),
             claim_writes: HashMap::new(),
             before,
             after,
@@ -101,6 +105,11 @@ impl ObservedState {
 
     pub fn delivered(&mut self, WatchEvent { object, deleted }: &WatchEvent) {
         let key = raw::key(object);
+        if raw::kind(object) == "Pod" && object["status"]["phase"] == "Succeeded" {
+            let mut pod = Value::clone(object);
+            raw::set_default(&mut pod, "metadata.deletionTimestamp", Timestamp::UNIX_EPOCH.to_string());
+            self.succeeded.insert(raw::uid(object).to_owned(), pod.into());
+        }
         match (raw::kind(object), deleted) {
             ("Node", true) => self.nodes.remove(&key),
             ("Node", false) => {
@@ -127,6 +136,13 @@ impl ObservedState {
         self.config.profile(raw::text(&pod["spec"]["schedulerName"]))
     }
 
+    /// Whether a pending pod has a fellow member that has succeeded.
+    pub fn has_finished_members(&self) -> bool {
+        let has_one =
+            |pod: &Value| self.succeeded.values().any(|done| berth_check::gangs::together(pod, done));
+        self.pods().any(|pod| raw::is_pending(pod) && has_one(pod))
+    }
+
     pub fn pods(&self) -> impl Iterator<Item = &Value> {
         self.pods.values().map(Arc::as_ref)
     }
@@ -139,6 +155,9 @@ impl ObservedState {
                 raw::set_entry(Arc::make_mut(pod), "metadata.annotations", RESERVED, node);
             }
         }
+        let is_gone =
+            |pod: &&Arc<Value>| self.pods.get(&raw::key(pod)).is_none_or(|it| raw::uid(it) != raw::uid(pod));
+        pods.extend(self.succeeded.values().filter(is_gone).cloned());
         let mut objects: Vec<_> = self.objects.values().cloned().collect();
         if self.has_unseen_claim_write(now) {
             // Nobody can tell which devices are free. Without the classes, the checker leaves allocation open.
@@ -207,8 +226,8 @@ impl ObservedState {
     /// dropped, so the snapshot is asked about a victim whose eviction is not sent yet.
     fn gone_by(&self, pod: &Value, snapshot: &Snapshot, priority: i32) -> Option<Timestamp> {
         self.victims.get(raw::uid(pod))?;
-        if let Some(&sent) = self.evictions.get(raw::uid(pod)) {
-            return Some(sent + SignedDuration::from_secs(raw::grace_seconds(pod)));
+        if let Some(&due) = self.evictions.get(raw::uid(pod)) {
+            return Some(due);
         }
         let id = snapshot.pod_id(&Key::new(raw::namespace(pod), raw::name(pod)))?;
         berth_core::Rank::of_priority(priority).departure_of(snapshot.pod(id)).map(timestamp)

@@ -20,6 +20,8 @@ pub enum Theme {
     Volumes,
     Everything,
     Gangs,
+    /// Gangs of recurring Jobs, whose members fail, finish, and differ in priority.
+    Runs,
     /// The remaining themes have more nodes, and are in `large.rs`.
     Devices,
     Racks,
@@ -82,13 +84,38 @@ impl Dice {
         settings.max_evictions_per_minute = self.one_in(6).then_some(2);
         settings.max_remote_victims = self.pick(&[0, 1, 3, 3]);
         settings.fence_timeout = self.pick(&[None, Some(20), Some(120), Some(120)]).map(seconds);
+        if self.1 == Theme::Runs {
+            settings.max_grace_period = self.pick(&[None, Some(10)]).map(seconds);
+        }
     }
 
     /// A gang's name, priority and minimum, if the next pods are to be members of one.
     pub fn gang(&mut self) -> Option<(&'static str, i32, usize)> {
-        let odds = if matches!(self.1, Theme::Gangs | Theme::Racks) { 2 } else { 6 };
+        let odds = if matches!(self.1, Theme::Gangs | Theme::Runs | Theme::Racks) { 2 } else { 6 };
         let gang = self.pick(&[("low", 0, 2), ("wide", 0, 3), ("middle", 10, 2), ("high", 100, 2)]);
         self.one_in(odds).then_some(gang)
+    }
+
+    /// Gives a member the Job of its gang's latest run, and now and then a priority of its own.
+    pub fn in_a_run(&mut self, member: Value, gang: &str, number: usize) -> Value {
+        if self.1 != Theme::Runs {
+            return member;
+        }
+        let member = member.of_job(&format!("{gang}-{}", number / 20));
+        if self.one_in(5) { member.priority(self.pick(&[-5, 100])) } else { member }
+    }
+
+    /// The pod once its containers have exited.
+    pub fn ended(&mut self, mut pod: Value) -> Value {
+        match if self.1 == Theme::Runs { self.below(3) } else { 0 } {
+            1 => return pod.with("status.phase", "Failed"),
+            2 => berth_objects::raw::set_condition(
+                &mut pod,
+                json!({"type": "DisruptionTarget", "status": "True"}),
+            ),
+            _ => {}
+        }
+        pod.with("status.phase", "Succeeded")
     }
 
     pub fn node_name(&mut self) -> &'static str {
@@ -147,7 +174,7 @@ impl Dice {
         let pod = self.add_overheads(pod);
         let pod = match self.1 {
             Theme::Nodes => self.add_constraint(pod),
-            Theme::Gangs | Theme::Devices | Theme::Racks | Theme::Pools => pod,
+            Theme::Gangs | Theme::Runs | Theme::Devices | Theme::Racks | Theme::Pools => pod,
             Theme::Relations => self.add_relation(pod),
             Theme::Volumes => self.add_volume(pod.with("metadata.namespace", "default")),
             Theme::Everything => [Self::add_constraint, Self::add_relation, Self::add_volume]

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use berth_core::{EngineEvent, protocol::PodRef};
+use berth_core::{
+    EngineEvent,
+    protocol::{EvictionReason, PodRef},
+};
 use berth_sim::cluster::{Cluster, Entry};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Situation {
     Eviction,
+    ShortGangGivenUp,
     BindWithDevices,
     /// Both the preemptor and a victim have ResourceClaims.
     PreemptionForDevices,
@@ -36,6 +40,9 @@ pub fn in_log(cluster: &Cluster, pods: &HashMap<String, Value>) -> BTreeSet<Situ
     for (_, entry) in &cluster.log {
         let Entry::Engine(event) = entry else { continue };
         reached.insert(match event {
+            EngineEvent::Evicted(it) if it.reason == EvictionReason::PartialGang => {
+                Situation::ShortGangGivenUp
+            }
             EngineEvent::Evicted(_) => Situation::Eviction,
             EngineEvent::Bound { pod, .. } if has_claims(pod) => Situation::BindWithDevices,
             EngineEvent::Bound { pod, .. } if needs_rack(pod) => Situation::GangBoundInRack,

@@ -33,6 +33,7 @@ pub fn log(event: &EngineEvent) {
             let Eviction { victim, preemptor, node, why, .. } = &**eviction;
             info!(pod = %victim.key, preemptor = %preemptor.key, %node, why = why.as_str(), "evicted");
         }
+        EngineEvent::OverBudget { pod } => warn!(pod = %pod.key, "the decision used up its budget of work"),
         EngineEvent::RoomLost { pod, times } => {
             warn!(pod = %pod.key, times, "lost the room that was freed for it")
         }

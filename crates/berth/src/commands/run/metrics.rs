@@ -32,6 +32,7 @@ pub struct Metrics {
     victims: IntCounterVec,
     work_lost: CounterVec,
     budget_violations: IntCounter,
+    over_budget: IntCounter,
     nominations_lost: IntCounter,
     nomination_to_bind: Histogram,
     fenced: IntGauge,
@@ -90,12 +91,16 @@ impl Metrics {
             work_lost: new.add(CounterVec::new(
                 Opts::new(
                     "berth_work_lost_seconds_total",
-                    "Victims' cores or GPUs times the seconds that they had run.",
+                    "Victims' cores or GPUs times the seconds since they started or saved their work.",
                 ),
                 &["resource"],
             )?)?,
             budget_violations: new
                 .counter("berth_budget_violations_total", "Evictions that no disruption budget allowed.")?,
+            over_budget: new.counter(
+                "berth_decisions_over_budget_total",
+                "Decisions that used up their budget of work.",
+            )?,
             nominations_lost: new.counter(
                 "berth_nominations_lost_total",
                 "Preemptors that did not get the room that they freed.",
@@ -185,6 +190,7 @@ impl Metrics {
             EngineEvent::Rejected { ours, .. } => {
                 self.rejections.with_label_values(&[if *ours { "berth" } else { "other" }]).inc()
             }
+            EngineEvent::OverBudget { .. } => self.over_budget.inc(),
             EngineEvent::RoomLost { .. } => self.nominations_lost.inc(),
             EngineEvent::Fenced { error: Some(_), .. } => {
                 self.write_failures.with_label_values(&["fence"]).inc()
@@ -208,10 +214,10 @@ impl Metrics {
         set(&self.overdue_fences, engine.overdue_fences(now));
     }
 
-    fn eviction(&self, Eviction { preemptor, breaks_budget, footprint, ran, .. }: &Eviction) {
+    fn eviction(&self, Eviction { preemptor, breaks_budget, footprint, unsaved, .. }: &Eviction) {
         self.victims.with_label_values(&[&preemptor.scheduler_name]).inc();
         self.budget_violations.inc_by(u64::from(*breaks_budget));
-        for (resource, seconds) in work_lost(footprint, *ran) {
+        for (resource, seconds) in work_lost(footprint, *unsaved) {
             self.work_lost.with_label_values(&[resource]).inc_by(seconds);
         }
     }
@@ -224,7 +230,7 @@ impl Metrics {
 }
 
 /// In core-seconds and GPU-seconds.
-pub fn work_lost(footprint: &Footprint, ran: Duration) -> [(&'static str, f64); 2] {
+pub fn work_lost(footprint: &Footprint, unsaved: Duration) -> [(&'static str, f64); 2] {
     [("cpu", footprint.cores), ("gpu", footprint.gpus)]
-        .map(|(resource, amount)| (resource, amount * ran.as_secs_f64()))
+        .map(|(resource, amount)| (resource, amount * unsaved.as_secs_f64()))
 }

@@ -112,9 +112,9 @@ impl Recorder {
                 return nominees.iter().map(nominate).collect();
             }
             Entry::Engine(EngineEvent::Evicted(eviction)) => {
-                let Eviction { victim, preemptor, node, why, reason, .. } = &**eviction;
+                let Eviction { victim, preemptor, node, why, reason, grace_period, .. } = &**eviction;
                 let (victim, preemptor) = (find(victim)?, preemptor.key.to_string());
-                let grace_seconds = raw::grace_seconds(&victim);
+                let grace_seconds = grace_period.as_secs().try_into().unwrap_or(i64::MAX);
                 let (node, why, disbanding) =
                     (node.to_string(), why.to_string(), *reason == EvictionReason::PartialGang);
                 (victim, Event::Evicted { node, preemptor, grace_seconds, why, disbanding })

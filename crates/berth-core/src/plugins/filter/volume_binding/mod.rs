@@ -1,12 +1,15 @@
 //! A bound claim's volume must be reachable from the node, and a `WaitForFirstConsumer` claim must be
 //! able to get a volume there. Ports `volumebinding/volume_binding.go` and `binder.go`.
 
+mod taken;
 mod waiting;
 
+pub use self::taken::Taken;
 use self::waiting::WaitingClaim;
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
     model::{Key, Node, PersistentVolume, Pod, Pvc},
+    policy::pods_ahead,
     snapshot::{PreBindStep, Snapshot, Storage},
 };
 
@@ -14,10 +17,11 @@ const UNREACHABLE: &str = "node(s) didn't match PersistentVolume's node affinity
 const VOLUME_MISSING: &str = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
 const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
 const NO_CAPACITY: &str = "node(s) did not have enough free storage";
+const HANDED_BACK: &str = "node(s) had failed to provision a volume";
 const UNBOUND: Refusal =
     Refusal::unresolvable("pod has unbound immediate PersistentVolumeClaims", ClusterEvent::STORAGE);
 
-struct Binding<'a> {
+pub struct Binding<'a> {
     /// The volume of each bound claim. `None` if it does not exist.
     bound: Vec<Option<&'a PersistentVolume>>,
     /// Smallest first, so that a small claim does not take the only volume that suits a large one.
@@ -25,25 +29,28 @@ struct Binding<'a> {
 }
 
 pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
-    let storage = &snapshot.storage;
-    let claims = pod.claims().map(|(key, ephemeral)| Ok((usable_claim(pod, &key, ephemeral, storage)?, key)));
-    let claims = claims.collect::<Result<Vec<_>, Refusal>>()?;
-    if claims.is_empty() {
+    if pod.claims().next().is_none() {
         return Ok(None);
     }
-    let mut binding = Binding { bound: Vec::new(), waiting: Vec::new() };
-    for (claim, key) in claims {
-        match (&claim.volume_name, storage.class(&claim.traits.class)) {
-            (Some(volume), _) if claim.bound => binding.bound.push(storage.volume(volume)),
-            _ if binding.waiting.iter().any(|waiting| waiting.key == key) => {}
-            (None, Some(class)) if class.waits_for_consumer => {
-                binding.waiting.push(WaitingClaim::new(key, claim, class, storage));
-            }
-            _ => return Err(UNBOUND),
+    let has_choice = has_unbound_claim(pod, &snapshot.storage);
+    let taken = if has_choice { taken_before(pod, snapshot) } else { Taken::new(snapshot) };
+    Ok(Some(Box::new(Binding::new(pod, &taken)?)))
+}
+
+fn has_unbound_claim(pod: &Pod, storage: &Storage) -> bool {
+    pod.claim_keys().any(|key| storage.claim(&key).is_some_and(|claim| !claim.bound))
+}
+
+/// Lets the pods ahead choose first, so that a preemptor keeps the volume that it has evicted for.
+pub fn taken_before<'a>(pod: &Pod, snapshot: &'a Snapshot) -> Taken<'a> {
+    let mut taken = Taken::new(snapshot);
+    for (other, state) in pods_ahead(pod, snapshot) {
+        let steps = Binding::new(other, &taken).ok().and_then(|binding| binding.serve(&state.node).ok());
+        for step in steps.unwrap_or_default() {
+            taken.add(step, &state.node);
         }
     }
-    binding.waiting.sort_by_key(WaitingClaim::sort_key);
-    Ok(Some(Box::new(binding)))
+    taken
 }
 
 fn usable_claim<'a>(pod: &Pod, key: &Key, ephemeral: bool, storage: &'a Storage) -> Result<&'a Pvc, Refusal> {
@@ -64,15 +71,45 @@ fn usable_claim<'a>(pod: &Pod, key: &Key, ephemeral: bool, storage: &'a Storage)
     Err(Refusal::because(problem, ClusterEvent::STORAGE))
 }
 
-impl Binding<'_> {
+impl<'a> Binding<'a> {
+    pub fn new(pod: &Pod, taken: &Taken<'a>) -> Result<Self, Refusal> {
+        let storage = &taken.snapshot.storage;
+        let claims =
+            pod.claims().map(|(key, ephemeral)| Ok((usable_claim(pod, &key, ephemeral, storage)?, key)));
+        let mut binding = Binding { bound: Vec::new(), waiting: Vec::new() };
+        for (claim, key) in claims.collect::<Result<Vec<_>, Refusal>>()? {
+            match (&claim.volume_name, storage.class(&claim.traits.class)) {
+                (Some(volume), _) if claim.bound => binding.bound.push(storage.volume(volume)),
+                _ if binding.waiting.iter().any(|waiting| waiting.key == key) => {}
+                (None, Some(class)) if class.waits_for_consumer => {
+                    binding.waiting.push(WaitingClaim::new(key, claim, class, taken));
+                }
+                _ => return Err(UNBOUND),
+            }
+        }
+        binding.waiting.sort_by_key(WaitingClaim::sort_key);
+        Ok(binding)
+    }
+
     /// Existing volumes are matched first, and the claims left over are provisioned. An error is the refusal's text.
-    fn serve(&self, node: &Node) -> Result<Vec<PreBindStep>, &'static str> {
+    pub fn serve(&self, node: &Node) -> Result<Vec<PreBindStep>, &'static str> {
         if self.waiting.iter().any(|waiting| waiting.is_meant_for_another(node)) {
             return Err(NO_VOLUME);
         }
         let mut steps = Vec::new();
         for waiting in &self.waiting {
-            steps.push(waiting.existing_volume(node, &steps).map_or_else(|| waiting.provision(node), Ok)?);
+            let earlier = self
+                .waiting
+                .iter()
+                .zip(&steps)
+                .filter(|(_, step)| matches!(step, PreBindStep::Provision { .. }));
+            let own_bytes =
+                earlier.map(|(other, _)| other.unpromised_bytes(&waiting.claim.traits.class)).sum();
+            steps.push(
+                waiting
+                    .existing_volume(node, &steps)
+                    .map_or_else(|| waiting.provision(node, own_bytes), Ok)?,
+            );
         }
         Ok(steps)
     }

@@ -1,10 +1,12 @@
 //! A `WaitForFirstConsumer` claim, and the ways in which a node could serve it.
 //! Volumes are matched as in `k8s.io/component-helpers/storage/volume/pv_helpers.go`.
 
-use super::{NO_CAPACITY, NO_VOLUME, reaches};
+use rustc_hash::FxHashSet;
+
+use super::{HANDED_BACK, NO_CAPACITY, NO_VOLUME, Taken, reaches};
 use crate::{
-    model::{Key, LabelSelector, Name, Node, PersistentVolume, Pvc, StorageClass},
-    snapshot::{PreBindStep, Storage},
+    model::{Amount, Key, Name, Node, PersistentVolume, Pvc, StorageCapacity, StorageClass},
+    snapshot::PreBindStep,
 };
 
 pub struct WaitingClaim<'a> {
@@ -15,17 +17,48 @@ pub struct WaitingClaim<'a> {
     selected_node: Option<&'a Name>,
     /// The volumes that suit it, smallest first.
     volumes: Vec<(&'a Name, &'a PersistentVolume)>,
-    /// Where there is room to make its volume. `None` if the driver does not say.
-    capacity: Option<Vec<&'a LabelSelector>>,
+    /// `None` if the driver does not say where there is room.
+    space: Option<Space<'a>>,
+    /// The nodes for which the provisioner has failed.
+    handed_back: Option<&'a FxHashSet<Name>>,
+}
+
+/// The free space of a StorageClass.
+struct Space<'a> {
+    /// Those that allow a volume of the claim's size.
+    capacities: Vec<&'a StorageCapacity>,
+    /// The node and the size of each volume that will come out of them first.
+    promised: Vec<(&'a Node, Amount)>,
 }
 
 impl<'a> WaitingClaim<'a> {
-    pub fn new(key: Key, claim: &'a Pvc, class: &'a StorageClass, storage: &'a Storage) -> Self {
-        let reservation = storage.reservation(&key);
-        let being_made = reservation.filter(|reservation| reservation.volume.is_none());
-        let selected_node = claim.selected_node.as_ref().or(being_made.map(|reservation| &reservation.node));
-        let volumes = if selected_node.is_some() { Vec::new() } else { open_volumes(&key, claim, storage) };
-        Self { key, claim, class, selected_node, volumes, capacity: capacity(claim, class, storage) }
+    pub fn new(key: Key, claim: &'a Pvc, class: &'a StorageClass, taken: &Taken<'a>) -> Self {
+        let storage = &taken.snapshot.storage;
+        let being_made = taken.choice(&key).filter(|(_, volume)| volume.is_none());
+        let selected_node = claim.selected_node.as_ref().or(being_made.map(|(node, _)| node));
+        let volumes = if selected_node.is_some() { Vec::new() } else { open_volumes(&key, claim, taken) };
+        let is_tracked = class.provisioner.as_ref().is_some_and(|it| storage.driver(it).publishes_capacity);
+        let suits = |capacity: &&StorageCapacity| {
+            capacity.class == claim.traits.class && capacity.largest_volume >= Some(claim.traits.bytes)
+        };
+        let space = is_tracked.then(|| Space {
+            capacities: storage.capacities().filter(suits).collect(),
+            promised: if selected_node.is_some() {
+                Vec::new()
+            } else {
+                taken.provisioning(&claim.traits.class)
+            },
+        });
+        Self { handed_back: storage.handed_back(&key), key, claim, class, selected_node, volumes, space }
+    }
+
+    /// What the claim will take of its class's free space beyond what is promised already, if it is provisioned.
+    pub fn unpromised_bytes(&self, class: &Name) -> Amount {
+        if self.selected_node.is_none() && self.claim.traits.class == *class {
+            self.claim.traits.bytes
+        } else {
+            0
+        }
     }
 
     /// Claims that are being provisioned come first, as upstream: the first to fail gives the reason.
@@ -48,40 +81,52 @@ impl<'a> WaitingClaim<'a> {
         Some(PreBindStep::Volume { claim: self.key.clone(), volume: (*name).clone(), version })
     }
 
-    pub fn provision(&self, node: &Node) -> Result<PreBindStep, &'static str> {
+    /// `own_bytes` are what the pod's other claims take of the same class.
+    pub fn provision(&self, node: &Node, own_bytes: Amount) -> Result<PreBindStep, &'static str> {
         let topologies = &self.class.allowed_topologies;
         let allowed =
             topologies.is_empty() || topologies.iter().any(|topology| topology.matches(&node.labels));
         if self.class.provisioner.is_none() || !allowed {
             return Err(NO_VOLUME);
         }
-        let capacity = self.capacity.as_ref();
-        if capacity.is_some_and(|places| !places.iter().any(|place| place.matches(&node.labels))) {
+        if self.space.as_ref().is_some_and(|space| !space.holds(self.claim.traits.bytes, own_bytes, node)) {
             return Err(NO_CAPACITY);
+        }
+        if self.selected_node.is_none() && self.handed_back.is_some_and(|nodes| nodes.contains(&node.name)) {
+            return Err(HANDED_BACK);
         }
         Ok(PreBindStep::Provision { claim: self.key.clone(), version: self.claim.resource_version.clone() })
     }
 }
 
+impl Space<'_> {
+    fn holds(&self, bytes: Amount, own_bytes: Amount, node: &Node) -> bool {
+        self.capacities.iter().any(|capacity| {
+            let serves = |node: &Node| capacity.topology.as_ref().is_some_and(|it| it.matches(&node.labels));
+            serves(node) && {
+                let promised =
+                    self.promised.iter().filter(|(other, _)| serves(other)).map(|(_, bytes)| bytes);
+                let others = own_bytes + promised.sum::<Amount>();
+                // A thin pool may allow one volume that is larger than its free space.
+                others == 0 || capacity.total.is_none_or(|total| bytes + others <= total)
+            }
+        })
+    }
+}
+
 /// The volumes that could bind to the claim, smallest first. One that is pre-bound to it is its only choice.
-fn open_volumes<'a>(key: &Key, claim: &Pvc, storage: &'a Storage) -> Vec<(&'a Name, &'a PersistentVolume)> {
-    let mut volumes: Vec<_> =
-        storage.volumes_open_to(key).filter(|(_, volume)| suits(volume, claim)).collect();
+fn open_volumes<'a>(key: &Key, claim: &Pvc, taken: &Taken<'a>) -> Vec<(&'a Name, &'a PersistentVolume)> {
+    let open = taken.snapshot.storage.volumes_open_to(key);
+    let mut volumes: Vec<_> = open
+        .filter(|(name, volume)| suits(volume, claim) && !taken.is_meant_for_another(name, key))
+        .collect();
     volumes.sort_by_key(|(name, volume)| (volume.traits.bytes, *name));
-    let reserved = storage.reservation(key).and_then(|reservation| reservation.volume.as_ref());
+    let reserved = taken.choice(key).and_then(|(_, volume)| volume);
     let promised = volumes.iter().find(|(name, volume)| volume.claim_ref.is_some() || reserved == Some(name));
     match promised {
         Some(&promised) => vec![promised],
         None => volumes,
     }
-}
-
-fn capacity<'a>(claim: &Pvc, class: &StorageClass, storage: &'a Storage) -> Option<Vec<&'a LabelSelector>> {
-    let tracked = class.provisioner.as_ref().is_some_and(|driver| storage.publishes_capacity(driver));
-    let enough = storage.capacities().filter(|capacity| {
-        capacity.class == claim.traits.class && capacity.largest_volume >= Some(claim.traits.bytes)
-    });
-    tracked.then(|| enough.filter_map(|capacity| capacity.topology.as_ref()).collect())
 }
 
 /// The volume's `claimRef` must name this claim, or be absent.

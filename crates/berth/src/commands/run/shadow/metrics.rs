@@ -79,7 +79,7 @@ impl Metrics {
 
     fn lose(&self, by: &str, victim: &Loss) {
         self.victims.with_label_values(&[by]).inc();
-        for (resource, seconds) in work_lost(&victim.footprint, victim.ran) {
+        for (resource, seconds) in work_lost(&victim.footprint, victim.unsaved) {
             self.work_lost.with_label_values(&[by, resource]).inc_by(seconds);
         }
     }
