@@ -1,7 +1,10 @@
 //! Who belongs to each gang, and which of its finished pods belong to its present run.
 //!
 //! A recurring job keeps its gang's name, so yesterday's pods must not count towards today's minimum. A pod that
-//! has succeeded counts while the gang has a member of the same controller, or one that ran beside it.
+//! has succeeded counts while the gang has a member of the same controller, or one that ran beside it. Bare
+//! pods have no controller to go by, so theirs also count for the replacement of a member that has just failed.
+
+use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,6 +16,8 @@ use crate::{
 
 /// How many controllers and bare pods of one gang are remembered once their finished pods are deleted.
 const MAX_REMEMBERED: usize = 4096;
+/// A bare pod that is created this soon after a member has failed may be its replacement.
+const REPLACED_WITHIN: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct GangRuns {
@@ -29,6 +34,7 @@ struct Run {
     bound: usize,
     /// By the UID of their controller, or of the pod if it has none.
     finished: FxHashMap<Name, Finished>,
+    last_failure: Option<Time>,
     /// How many entries of [`GangRuns::ended`] are this gang's.
     ended: usize,
 }
@@ -91,13 +97,15 @@ impl GangRuns {
         let Some(gang) = pod.gang_key() else { return };
         let run = self.runs.entry(gang.clone()).or_default();
         run.ended += 1;
+        let end = pod.ended.or(pod.started).unwrap_or(pod.created);
+        run.last_failure = run.last_failure.max((!did_its_work).then_some(end));
         let controller = pod.controller.as_ref().map(|owner| owner.uid.clone());
         let finished_under = did_its_work.then(|| controller.clone().unwrap_or_else(|| pod.uid.clone()));
         if let Some(uid) = finished_under.clone() {
             let finished =
                 run.finished.entry(uid).or_insert_with(|| Finished { controller, ..Finished::default() });
             (finished.count, finished.present) = (finished.count + 1, finished.present + 1);
-            finished.last_end = finished.last_end.max(pod.ended.or(pod.started).unwrap_or(pod.created));
+            finished.last_end = finished.last_end.max(end);
             finished.in_present_run |= was_member;
         }
         self.ended.insert(pod.key.clone(), EndedPod { uid: pod.uid.clone(), gang, finished_under });
@@ -186,6 +194,12 @@ impl Snapshot {
                 oldest.is_bare_bound |= pod.controller.is_none();
             }
         }
+        let follows_failure =
+            oldest.bare.zip(run.last_failure).is_some_and(|(it, end)| it <= end + REPLACED_WITHIN);
+        // Pods that are enough to make the minimum by themselves are another run.
+        let are_too_few =
+            |&id: &PodId| self.min_members(&self.pod(id).pod).is_ok_and(|min| run.members.len() < min);
+        let is_replacing = follows_failure && run.members.iter().all(are_too_few);
         let counts = |finished: &&Finished| {
             let Finished { controller, last_end, in_present_run, .. } = finished;
             let overlaps =
@@ -195,7 +209,9 @@ impl Snapshot {
                     Some(uid) => controllers.contains(uid),
                     // Timestamps are in whole seconds, and files that are written by hand have none.
                     None => {
-                        overlaps(oldest.bare) || (oldest.is_bare_bound && oldest.bound == Some(*last_end))
+                        is_replacing
+                            || overlaps(oldest.bare)
+                            || (oldest.is_bare_bound && oldest.bound == Some(*last_end))
                     }
                 }
         };

@@ -172,9 +172,8 @@ impl Auditor {
         if terminating.condition("DisruptionTarget")["status"] != "True" {
             return FairVictim.broken(victim, "was deleted without a DisruptionTarget condition");
         }
-        let is_half_started =
-            self.pods.values().any(|pod| raw::is_pending(pod) && gangs::together(victim, pod));
-        if self.highest_nominee <= Some(raw::priority(victim)) && !is_half_started {
+        let is_gang_short = self.world().check_partial_gang_eviction(victim, &[]).is_ok();
+        if self.highest_nominee <= Some(raw::priority(victim)) && !is_gang_short {
             return NeededVictim.broken(victim, "was evicted before any pod that outranks it was nominated");
         }
         Ok(())

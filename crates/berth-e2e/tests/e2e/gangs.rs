@@ -8,6 +8,7 @@ tests![
     a_gang_preempts_in_one_plan,
     members_that_have_succeeded_count_after_a_restart,
     a_refused_bind_leaves_no_gang_half_started,
+    a_gang_that_has_lost_a_member_is_evicted,
 ];
 
 const COSCHEDULING: &str = "scheduling.x-k8s.io/v1alpha1";
@@ -138,4 +139,16 @@ fn a_refused_bind_leaves_no_gang_half_started() {
     assert_eq!(["m0", "m1", "m2"].map(|name| cluster.bound(name)), ["a"; 3]);
     assert_eq!(proxy.requests("/binding").len(), 4);
     assert!(cluster.victims().is_empty());
+}
+
+fn a_gang_that_has_lost_a_member_is_evicted() {
+    let members = ["m0", "m1"].map(|name| member(name, 2));
+    let cluster = Cluster::with([node("a", 2)].into_iter().chain(members));
+    let configuration = "{apiVersion: berth.dev/v1, kind: Configuration, profiles: [{schedulerName: berth, gangTimeout: 1s}]}";
+    let _berth = Berth::spawn_configured(&cluster.scheduler, configuration).ready();
+    cluster.bound("m0");
+    cluster.bound("m1");
+
+    cluster.remove_pod("m0");
+    eventually("the other member is evicted", || cluster.victims() == ["m1"]);
 }

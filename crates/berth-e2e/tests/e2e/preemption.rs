@@ -4,6 +4,7 @@ use crate::harness::*;
 
 tests![
     the_preemptor_waits_out_its_victims_grace,
+    a_cap_shortens_a_victims_grace_period,
     only_as_many_pods_go_as_must,
     nobody_goes_for_an_equal_a_polite_or_a_hopeless_pod,
     nominated_room_is_held_against_lower_priority,
@@ -31,6 +32,16 @@ fn the_preemptor_waits_out_its_victims_grace() {
 
     cluster.remove_pod("batch");
     assert_eq!(cluster.bound("urgent"), "a");
+}
+
+fn a_cap_shortens_a_victims_grace_period() {
+    for budgets in ["prefer", "strict"] {
+        let cluster = Cluster::with([node("a", 2), pod("batch", 2).on("a").grace(LONG), urgent(2)]);
+        let settings = json!({"maxGracePeriod": "20s", "disruptionBudgets": budgets});
+        let _berth = cluster.berth_with_preemption(&cluster.scheduler, settings);
+        assert_eq!(cluster.terminating("batch")["metadata"]["deletionGracePeriodSeconds"], 20);
+        assert!(cluster.take_faults().concat().contains("got 20s of its grace period"));
+    }
 }
 
 fn only_as_many_pods_go_as_must() {

@@ -69,6 +69,20 @@ fn a_member_that_has_finished_counts_after_a_restart_and_once_it_is_deleted() {
 }
 
 #[test]
+fn a_bare_pod_replaces_one_that_has_just_failed_though_no_member_runs() {
+    let ended = || {
+        let mut cluster = nodes("a");
+        cluster.stage(
+            [("g0", "Succeeded"), ("g1", "Failed")].map(|(name, end)| phase(end)(member(name, 2).on("a"))),
+        );
+        cluster
+    };
+    ended().add(member("h1", 2)).expect("h1=a");
+    ended().wait(3600).add(member("h1", 2)).expect("h1=waits");
+    ended().stage(["h0", "h1"].map(|name| member(name, 2))).wait(0).expect("h0=waits h1=waits");
+}
+
+#[test]
 fn a_member_that_exits_with_zero_when_told_to_go_has_not_finished() {
     let mut cluster = running(|name| member(name, 2).of_job("j"));
     cluster
