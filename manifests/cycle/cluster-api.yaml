@@ -11,6 +11,9 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments]
     verbs: [get, patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -20,4 +23,4 @@ metadata:
   namespace: default
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-cycle-machines}
 subjects:
-  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-cycle}

@@ -4,7 +4,7 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   generateName: berth-cycle-
-  namespace: berth-system
+  namespace: berth-cycle
 spec:
   # Each new pod resumes the cycle. After a crash, the first may find that the Lease is still held.
   backoffLimit: 3

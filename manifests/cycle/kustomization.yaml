@@ -1,4 +1,4 @@
-# The service account for `berth cycle`, in the scheduler's namespace. job.yaml is left out, because
+# The service account for `berth cycle`, in a namespace of its own. job.yaml is left out, because
 # creating it starts a cycle.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

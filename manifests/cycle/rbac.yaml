@@ -1,9 +1,19 @@
 # What `berth cycle` needs, and the service account that has it.
+#
+# The namespace is for cycles alone. The name of a cycle's record and Lease depends on its selector, so a Role cannot
+# list them, and beside the scheduler it would reach the scheduler's Lease too.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: berth-cycle
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: berth-cycle
-  namespace: berth-system
+  namespace: berth-cycle
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -20,7 +30,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, delete]
-  # The rest is read to work out where the pods can go.
+  # The rest is read to work out where the pods can go, and whether their workloads have recovered.
   - apiGroups: [""]
     resources: [namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
     verbs: [list]
@@ -55,15 +65,14 @@ metadata:
   name: berth-cycle
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-cycle}
 subjects:
-  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-cycle}
 ---
-# For a cycle's record and its lock. Their name depends on the selector, so these rules reach every
-# ConfigMap and Lease in the namespace, the scheduler's too.
+# For a cycle's record and its Lease.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: berth-cycle
-  namespace: berth-system
+  namespace: berth-cycle
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -76,7 +85,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: berth-cycle
-  namespace: berth-system
+  namespace: berth-cycle
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-cycle}
 subjects:
-  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth-cycle, namespace: berth-cycle}

@@ -10,14 +10,18 @@ mod client;
 mod forecast;
 pub mod live;
 pub mod machine;
+mod node_group;
 pub mod objects;
+pub mod offer;
 pub mod plan;
+pub mod pod;
 pub mod pool;
 pub mod provider;
 pub mod record;
 pub mod rules;
 pub mod wait;
 pub mod wave;
+pub mod workload;
 
 use std::time::Duration;
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_core::model::ResourceList;
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -45,10 +46,13 @@ pub struct Metadata {
     pub deletion_timestamp: Option<Timestamp>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {
-    pub kind: Option<String>,
-    pub controller: Option<bool>,
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub controller: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,6 +68,7 @@ pub struct NodeSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
+    pub allocatable: ResourceList,
     pub conditions: Vec<Condition>,
     pub node_info: NodeInfo,
     pub volumes_attached: Vec<IgnoredAny>,
@@ -86,6 +91,7 @@ pub struct NodeInfo {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PodSpec {
+    pub priority: i32,
     pub volumes: Vec<Volume>,
     pub tolerations: Vec<Toleration>,
 }
@@ -94,6 +100,7 @@ pub struct PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     pub phase: String,
+    pub conditions: Vec<Condition>,
     pub start_time: Option<Timestamp>,
 }
 
@@ -101,9 +108,16 @@ pub struct PodStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
     pub name: String,
-    pub empty_dir: Option<IgnoredAny>,
+    pub empty_dir: Option<EmptyDir>,
     pub ephemeral: Option<IgnoredAny>,
     pub persistent_volume_claim: Option<PvcSource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct EmptyDir {
+    /// Empty for the node's disk.
+    pub medium: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -122,6 +136,13 @@ pub struct Toleration {
 impl Pod {
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status
+            .conditions
+            .iter()
+            .any(|condition| condition.r#type == "Ready" && condition.status == "True")
     }
 
     /// The names of the PersistentVolumeClaims that the pod mounts, including those of ephemeral volumes.

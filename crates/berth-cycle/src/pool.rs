@@ -1,12 +1,16 @@
 //! The pool as a cycle sees it, and the marks that a cycle puts on its nodes.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use berth_core::model::ZONE;
 use serde_json::{Value, json};
 
-use crate::{after, objects};
+use crate::{
+    objects,
+    offer::Offer,
+    pod::{DO_NOT_DISRUPT, Pod},
+    workload::{Health, Workload},
+};
 
 /// The annotation on an old node that names the record of its cycle.
 pub(crate) const OWNER: &str = "berth.dev/cycle";
@@ -14,14 +18,14 @@ pub(crate) const OWNER: &str = "berth.dev/cycle";
 const OUR_CORDON: &str = "berth.dev/cordoned";
 /// Steers pods away from old nodes. Cluster Autoscaler leaves this prefix out of the nodes that it plans.
 const TAINT: &str = "status-taint.cluster-autoscaler.kubernetes.io/berth-cycle";
-/// How long GKE Autopilot protects an extended-duration pod.
-const EXTENDED_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Debug, Default)]
 pub struct Pool {
     pub nodes: BTreeMap<String, Node>,
     /// The size that the provider aims for, if it reports one.
     pub provider_size: Option<usize>,
+    /// The workloads that a drain is about to disturb, or has disturbed.
+    pub workloads: BTreeMap<Workload, Health>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +34,11 @@ pub struct Node {
     pub uid: String,
     /// A value that changes whenever the node restarts.
     pub boot: String,
+    /// Empty if the node has no zone.
+    pub zone: String,
+    pub offer: Offer,
+    /// It is annotated not to be disrupted.
+    pub is_protected: bool,
     pub ready: bool,
     pub cordoned: bool,
     pub marks: Marks,
@@ -51,7 +60,7 @@ pub enum Marks {
 impl Pool {
     pub fn of(nodes: &[objects::Node]) -> Self {
         let nodes = nodes.iter().map(|node| (node.name().into(), Node::of(node))).collect();
-        Self { nodes, provider_size: None }
+        Self { nodes, ..Self::default() }
     }
 }
 
@@ -66,6 +75,9 @@ impl Node {
             name: node.name().into(),
             uid: node.metadata.uid.clone(),
             boot: format!("{}/{boot}", node.metadata.uid),
+            zone: node.label(ZONE).unwrap_or_default().into(),
+            offer: Offer::of(&(&node.status.allocatable).into()),
+            is_protected: node.annotation(DO_NOT_DISRUPT) == Some("true"),
             ready: ready.is_some_and(|ready| ready.status == "True"),
             cordoned: node.spec.unschedulable,
             marks: match (node.annotation(OWNER), node.annotation(OUR_CORDON)) {
@@ -105,77 +117,4 @@ impl Marks {
             "spec": {"unschedulable": marked.cordoned, "taints": others.chain(ours).collect::<Value>()},
         })
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PodRef {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-}
-
-impl fmt::Display for PodRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
-
-/// A pod that a drain evicts.
-#[derive(Clone, Debug, Default)]
-pub struct Pod {
-    pub id: PodRef,
-    /// When its grace period ends, once it is terminating.
-    pub deletion_time: Option<Timestamp>,
-    pub has_empty_dir: bool,
-    pub is_unmanaged: bool,
-    /// The pod is annotated not to be disrupted before this time.
-    pub protected_until: Option<Timestamp>,
-    /// The pod's creation time, if it tolerates a cordon and so may have been bound after the drain began.
-    pub tolerates_cordon_since: Option<Timestamp>,
-}
-
-impl Pod {
-    /// Returns `None` for a pod that a drain leaves in place: a finished, mirror or DaemonSet pod.
-    pub fn evictable(pod: &objects::Pod) -> Option<Self> {
-        let metadata = &pod.metadata;
-        let controller = metadata.owner_references.iter().find(|owner| owner.controller == Some(true));
-        let is_daemon = controller.is_some_and(|owner| owner.kind.as_deref() == Some("DaemonSet"));
-        if pod.is_finished() || is_daemon || pod.annotation("kubernetes.io/config.mirror").is_some() {
-            return None;
-        }
-        let [namespace, name, uid] = [&metadata.namespace, &metadata.name, &metadata.uid].map(String::clone);
-        Some(Self {
-            id: PodRef { namespace, name, uid },
-            deletion_time: metadata.deletion_timestamp,
-            has_empty_dir: pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
-            is_unmanaged: controller.is_none(),
-            protected_until: protected_until(pod),
-            tolerates_cordon_since: if tolerates_cordon(pod) { metadata.creation_timestamp } else { None },
-        })
-    }
-
-    pub(crate) fn from_json(pod: &Value) -> Option<Self> {
-        Self::evictable(&objects::Pod::deserialize(pod).ok()?)
-    }
-}
-
-fn tolerates_cordon(pod: &objects::Pod) -> bool {
-    pod.spec.tolerations.iter().any(|toleration| {
-        matches!(toleration.key.as_str(), "" | "node.kubernetes.io/unschedulable")
-            && matches!(toleration.effect.as_str(), "" | "NoSchedule")
-    })
-}
-
-fn protected_until(pod: &objects::Pod) -> Option<Timestamp> {
-    let started = pod.status.start_time.or(pod.metadata.creation_timestamp);
-    let karpenter = ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"].map(|key| {
-        match pod.annotation(key)? {
-            "true" => Some(Duration::MAX),
-            span => humantime::parse_duration(span).ok(),
-        }
-    });
-    let extended = pod.annotation("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false");
-    let span = karpenter.into_iter().flatten().chain(extended.then_some(EXTENDED_DURATION)).max()?;
-    Some(after(started?, span))
 }

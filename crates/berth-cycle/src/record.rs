@@ -6,11 +6,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    pool::{Node, PodRef, Pool},
+    offer::Offer,
+    pod::PodRef,
+    pool::{Node, Pool},
     rules::Mode,
+    workload::Workload,
 };
 
-const API_VERSION: &str = "berth.dev/v1";
+const API_VERSION: &str = "berth.dev/v2";
+/// The same format, without the fields that have a default.
+const FIRST_API_VERSION: &str = "berth.dev/v1";
 /// The record of a larger pool might not fit in a ConfigMap.
 pub const MAX_NODES: usize = 2000;
 
@@ -19,6 +24,9 @@ pub const MAX_NODES: usize = 2000;
 pub struct Record {
     api_version: String,
     pub selector: String,
+    /// The selector of the nodes to cycle, if they are not the whole pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<String>,
     pub mode: Mode,
     pub started: Timestamp,
     /// When the timeouts last started: at the start, or at the resumption after a failure.
@@ -26,11 +34,21 @@ pub struct Record {
     /// How many nodes the pool is to end with.
     pub size: usize,
     pub nodes: BTreeMap<String, Member>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_types: Vec<NodeType>,
     /// Nodes that the provider has been asked for, and that have not registered.
     pub ordered: Option<Order>,
+    /// The zones that those nodes were asked for in, with the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ordered_zones: Vec<String>,
+    /// Nodes that have gone unasked since the last resize. The provider may still count them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub lost: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disturbed: Vec<Disturbed>,
     /// A call that may have begun, and is not known to have ended.
     pub call: Option<PendingCall>,
-    /// The first time since the last wave that no node could be chosen.
+    /// Since when the next wave has waited for workloads to recover, or for a node that can be drained.
     pub stalled_since: Option<Timestamp>,
     pub failure: Option<String>,
     /// `namespace/name`. It is stored because a resumed cycle may have no node to look it up from.
@@ -38,10 +56,43 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Member {
     pub uid: String,
     pub stage: Stage,
+    /// For an old node, its index in [`Record::node_types`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_type: Option<usize>,
+}
+
+impl Member {
+    pub fn new(node: &Node, stage: Stage) -> Self {
+        Self { uid: node.uid.clone(), stage, node_type: None }
+    }
+}
+
+/// Old nodes that are in the same zone and offer the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeType {
+    pub zone: String,
+    pub offer: Offer,
+    pub nodes: usize,
+    /// How many of them have a successor that is Ready.
+    pub replaced: usize,
+}
+
+/// A workload that the current wave has evicted pods of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Disturbed {
+    pub workload: Workload,
+    /// How many of its pods were Ready before.
+    pub ready: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// ```text
@@ -126,7 +177,7 @@ pub enum Call {
 
 impl Record {
     pub fn new(selector: &str, mode: Mode, pool: &Pool, now: Timestamp) -> Self {
-        let member = |node: &Node| (node.name.clone(), Member { uid: node.uid.clone(), stage: Stage::Old });
+        let member = |node: &Node| (node.name.clone(), Member::new(node, Stage::Old));
         Self {
             api_version: API_VERSION.into(),
             selector: selector.into(),
@@ -139,17 +190,45 @@ impl Record {
         }
     }
 
+    /// Leaves all nodes but the chosen ones as they are. They count towards the pool's size and budgets.
+    pub fn restrict(&mut self, only: &str, chosen: &Pool) {
+        self.only = Some(only.into());
+        for (_, member) in self.nodes.iter_mut().filter(|(name, _)| !chosen.nodes.contains_key(*name)) {
+            member.stage = Stage::New;
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let value: serde_json::Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
         let version = &value["apiVersion"];
-        if version != API_VERSION {
-            return Err(format!("apiVersion: found {version}, and this berth reads {API_VERSION}"));
+        if version != API_VERSION && version != FIRST_API_VERSION {
+            return Err(format!("apiVersion: found {version}, and this berth reads up to {API_VERSION}"));
         }
         let record: Self = serde_path_to_error::deserialize(value).map_err(|error| error.to_string())?;
-        if record.size.max(record.ordered()) > 2 * MAX_NODES {
+        let of_types = record.node_types.iter().map(|old| old.nodes.max(old.replaced));
+        if of_types.chain([record.size, record.ordered(), record.lost]).any(|nodes| nodes > 2 * MAX_NODES) {
             return Err("size: more nodes than a pool may have".into());
         }
-        Ok(record)
+        Ok(Self { api_version: API_VERSION.into(), ..record })
+    }
+
+    /// Notes the zone and the offer of each old node that has no type yet.
+    pub fn classify(&mut self, pool: &Pool) {
+        let unclassified =
+            self.nodes.iter_mut().filter(|(_, it)| it.stage.is_old() && it.node_type.is_none());
+        for (member, node) in unclassified.filter_map(|(name, member)| Some((member, pool.nodes.get(name)?)))
+        {
+            let is_alike = |old: &NodeType| old.zone == node.zone && old.offer == node.offer;
+            let index = self.node_types.iter().position(is_alike).unwrap_or(self.node_types.len());
+            match self.node_types.get_mut(index) {
+                Some(old) => old.nodes += 1,
+                None => {
+                    let (zone, offer) = (node.zone.clone(), node.offer.clone());
+                    self.node_types.push(NodeType { zone, offer, nodes: 1, replaced: 0 });
+                }
+            }
+            member.node_type = Some(index);
+        }
     }
 
     pub fn count(&self, wanted: impl Fn(&Stage) -> bool) -> usize {
@@ -179,6 +258,7 @@ impl Record {
     pub fn set_ordered(&mut self, nodes: usize, now: Timestamp) {
         let since = self.ordered.filter(|order| nodes <= order.nodes).map_or(now, |order| order.since);
         self.ordered = (nodes > 0).then_some(Order { nodes, since });
+        self.ordered_zones.truncate(nodes);
     }
 
     /// The size that the provider has, or is being asked to have.

@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use crate::pod::Pod;
+
 /// The limit of Oracle's OKE. It counts from the start, or from the resumption of a cycle that has failed.
 pub const LONGEST_CYCLE: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -67,10 +69,13 @@ pub struct Rules {
     /// How long a `remove` or `reimage` that was interrupted could still take effect. `None` if the
     /// provider's calls are safe to repeat at once.
     pub repeat_delay: Option<Duration>,
-    /// After the drain timeout, ignore disruption budgets and a lack of room.
+    /// After the drain timeout, ignore disruption budgets, a lack of room and workloads that have not recovered.
     pub force: bool,
     pub delete_emptydir_data: bool,
     pub delete_unmanaged: bool,
+    pub allow_smaller_nodes: bool,
+    /// Pods of a lower priority are fillers.
+    pub fillers_below: i32,
 }
 
 impl Rules {
@@ -96,8 +101,15 @@ impl Rules {
                 force: false,
                 delete_emptydir_data: false,
                 delete_unmanaged: false,
+                allow_smaller_nodes: false,
+                fillers_below: 0,
             }),
         }
+    }
+
+    /// A filler only takes free room, so a cycle neither finds room for it nor waits for it.
+    pub fn is_filler(&self, pod: &Pod) -> bool {
+        pod.priority < self.fillers_below
     }
 
     pub fn most_nodes(&self, size: usize) -> usize {

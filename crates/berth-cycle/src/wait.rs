@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::{pool::PodRef, some_of, wave::Obstacle};
+use crate::{pod::PodRef, some_of, wave::Obstacle, workload::Workload};
 
 /// Its text follows "waiting for". A bare `String` is the name of a node.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,12 @@ pub enum Wait {
     Removal(String),
     Restart(String),
     Readiness(String),
+    /// A new node is Ready with too little. Its devices may yet appear, as a driver takes time to install.
+    Resources {
+        node: String,
+        shortfalls: Vec<String>,
+    },
+    Recovery(Unrecovered),
     Registration {
         nodes: usize,
         selector: String,
@@ -30,6 +36,14 @@ pub enum Wait {
     CallInEffect(String),
     ExternalScaleDown,
     DrainableNode(Stall),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{workload} has {ready} of {wanted} pods Ready")]
+pub struct Unrecovered {
+    pub workload: Workload,
+    pub ready: usize,
+    pub wanted: usize,
 }
 
 /// Why an eviction has failed. Its text follows the name of the pod.
@@ -61,6 +75,12 @@ impl fmt::Display for Wait {
             Self::Removal(node) => write!(f, "node {node} to leave the cluster"),
             Self::Restart(node) => write!(f, "node {node} to restart and turn Ready"),
             Self::Readiness(node) => write!(f, "new node {node} to turn Ready"),
+            Self::Resources { node, shortfalls } => write!(
+                f,
+                "new node {node} to offer as much as the node that it replaces ({}; allow less with --allow-smaller-nodes)",
+                some_of(shortfalls)
+            ),
+            Self::Recovery(unrecovered) => write!(f, "a workload to recover: {unrecovered}"),
             Self::Registration { nodes: 1, selector } => {
                 write!(f, "a new node to register with the labels {selector}")
             }

@@ -1,13 +1,17 @@
 //! The nodes that are drained together, and what can keep a node out of a wave.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
     Rules, after,
-    pool::{Pod, PodRef},
+    pod::{DO_NOT_DISRUPT, Pod, PodRef},
+    pool::Node,
 };
 
 /// The nodes that the next wave is chosen from, and how many it may have.
@@ -15,6 +19,10 @@ use crate::{
 pub struct Limits {
     /// The old nodes, each with whether it is usable.
     pub candidates: BTreeMap<String, bool>,
+    /// The candidates whose successors are Ready already.
+    pub superseded: BTreeSet<String>,
+    /// The candidates that are themselves marked not to be disrupted.
+    pub protected: BTreeMap<String, Reason>,
     pub max_nodes: usize,
     /// How many of the wave's nodes may be usable ones.
     pub max_usable: usize,
@@ -34,13 +42,38 @@ pub struct Wave {
     pub obstacles: Vec<Obstacle>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
-#[error("{node}: pod {pod} {reason}")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Obstacle {
     pub node: String,
+    /// Empty if the reason lies in the node itself.
     pub pod: String,
     #[serde(flatten)]
     pub reason: Reason,
+}
+
+impl Obstacle {
+    /// Whether it says no more than one that was reported for an earlier wave.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        match (&self.reason, &earlier.reason) {
+            (Reason::GangEvictedAgain { gang, .. }, Reason::GangEvictedAgain { gang: other, .. }) => {
+                gang == other
+            }
+            _ if self.pod.is_empty() => self == earlier,
+            (Reason::NowhereToGo { .. }, Reason::NowhereToGo { .. }) => self.pod == earlier.pod,
+            (reason, other) => self.pod == earlier.pod && reason == other,
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.pod.as_str() {
+            "" => {
+                write!(f, "{}: the node has the annotation {DO_NOT_DISRUPT}, and {}", self.node, self.reason)
+            }
+            pod => write!(f, "{}: pod {pod} {}", self.node, self.reason),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
@@ -56,6 +89,10 @@ pub enum Reason {
     Budget { budgets: Vec<String> },
     #[error("has nowhere to go: {message}")]
     NowhereToGo { message: String },
+    #[error(
+        "is in gang {gang}, which would be evicted more than once (its {nodes} old nodes go in one wave with {flag} {nodes})"
+    )]
+    GangEvictedAgain { gang: String, nodes: usize, flag: &'static str },
 }
 
 impl Reason {
@@ -66,11 +103,22 @@ impl Reason {
         }
         let until = pod.protected_until.map(|until| until.min(after(started, rules.do_not_disrupt_timeout)));
         let reasons = [
-            (pod.has_empty_dir && !rules.delete_emptydir_data).then_some(Self::EmptyDir),
-            (pod.is_unmanaged && !rules.delete_unmanaged).then_some(Self::Unmanaged),
+            (pod.has_local_data && !rules.delete_emptydir_data).then_some(Self::EmptyDir),
+            (pod.workload.is_none() && !rules.delete_unmanaged).then_some(Self::Unmanaged),
             until.filter(|&until| now < until).map(|until| Self::DoNotDisrupt { until }),
         ];
         reasons.into_iter().flatten().collect()
+    }
+
+    /// The reason in the node itself not to drain it.
+    pub fn of_node(node: &Node, rules: &Rules, started: Timestamp, now: Timestamp) -> Option<Self> {
+        let until = after(started, rules.do_not_disrupt_timeout);
+        (node.is_protected && now < until).then_some(Self::DoNotDisrupt { until })
+    }
+
+    /// Whether only a trial drain shows this reason.
+    pub fn needs_trial(&self) -> bool {
+        matches!(self, Self::NowhereToGo { .. } | Self::GangEvictedAgain { .. })
     }
 
     /// Whether only a flag of its own overrides this reason. `--force` does not.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Forecast, Group};
 use crate::{
     Rules,
-    pool::{Pod, PodRef},
+    pod::{Pod, PodRef},
     wave::{Limits, Obstacle, Reason, Wave},
 };
 
@@ -19,7 +19,7 @@ const MAX_FAILED_TRIALS: usize = 4;
 /// What keeps a node out of a wave.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Checks {
-    /// Its pods' own obstacles, and a trial drain that leaves a replacement pending.
+    /// Its pods' own obstacles, and a trial drain that leaves a replacement pending or a gang on an old node.
     All,
     NoTrial,
     /// Nothing but the limits. The obstacles of the chosen nodes are still reported.
@@ -60,8 +60,8 @@ impl Forecast {
             let Some(group) = self.group(&node, limits, &chosen) else { continue };
             let mut found = self.obstacles(&group, limits, rules, now);
             if found.is_empty() && checks == Checks::All && !limits.forced {
-                let mut copy = trial.take().unwrap_or_else(|| self.fork_without(&chosen));
-                found = copy.drain(&group).1;
+                let mut copy = trial.take().unwrap_or_else(|| self.fork_without(&chosen, limits, rules));
+                found = copy.drain(&group, limits, rules).1;
                 if found.is_empty() {
                     trial = Some(copy);
                 } else {
@@ -80,10 +80,10 @@ impl Forecast {
         (chosen, obstacles)
     }
 
-    fn fork_without(&self, drained: &Group) -> Self {
+    fn fork_without(&self, drained: &Group, limits: &Limits, rules: &Rules) -> Self {
         let mut copy = self.fork();
         if !drained.is_empty() {
-            copy.drain(drained);
+            copy.drain(drained, limits, rules);
         }
         copy
     }
@@ -102,7 +102,7 @@ impl Forecast {
     }
 
     /// Nodes that are down come first, as they cost no availability. Nodes with a pod whose disruption budget
-    /// is spent come last. The rest are sorted by the work that their pods would lose.
+    /// is spent come last. Of the rest, those with a successor come first, and then those that lose the least work.
     pub(crate) fn cheapest_first(&self, limits: &Limits, now: Timestamp) -> Vec<String> {
         let (snapshot, now) = (self.cluster.snapshot(), Time::from_millis(now.as_millisecond()));
         let mut nodes: Vec<_> = limits.candidates.keys().cloned().collect();
@@ -114,7 +114,8 @@ impl Forecast {
                 .iter()
                 .map(|&id| work_lost(&snapshot.pod(id).pod, false, snapshot, now))
                 .fold(0, u64::saturating_add);
-            (limits.candidates.get(node).copied(), pods.iter().any(has_spent_budget), work)
+            let is_usable = limits.candidates.get(node).copied();
+            (is_usable, pods.iter().any(has_spent_budget), !limits.superseded.contains(node), work)
         });
         nodes
     }
@@ -147,10 +148,16 @@ impl Forecast {
         Some(nodes.into_iter().map(|node| (node.to_owned(), self.pods(self.with_gangs(node)))).collect())
     }
 
-    /// The pods' own obstacles, and the disruption budgets that would let only a part of a gang be evicted.
+    /// The nodes' and the pods' own obstacles, and the disruption budgets that would let only a part of a gang be evicted.
     fn obstacles(&self, group: &Group, limits: &Limits, rules: &Rules, now: Timestamp) -> Vec<Obstacle> {
         let mut found = Vec::new();
         for (node, pods) in group {
+            let protection = limits.protected.get(node).cloned();
+            found.extend(protection.map(|reason| Obstacle {
+                node: node.clone(),
+                pod: String::new(),
+                reason,
+            }));
             found.extend(obstacles_of(node, pods, rules, limits.started, now));
             if limits.forced {
                 continue;
@@ -184,7 +191,7 @@ impl Forecast {
     }
 
     /// The pods that a drain of the node evicts, and all running members of the gangs that this would break.
-    fn with_gangs(&self, node: &str) -> Vec<PodId> {
+    pub(super) fn with_gangs(&self, node: &str) -> Vec<PodId> {
         let (snapshot, mut pods) = (self.cluster.snapshot(), self.evictable(node));
         let gangs: BTreeMap<_, _> =
             pods.iter().filter_map(|&id| Some((self.model(id).gang_key()?, id))).collect();

@@ -1,53 +1,54 @@
 //! Asks the scheduling engine, on a copy of the cluster, where the pods of a drained node would go.
 
 mod choice;
+mod trial;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use berth_core::{Config, model, snapshot::PodId};
 use berth_objects::{
     kinds,
-    manifest::{Input, Problem},
+    manifest::{Input, Manifest, Problem},
     raw,
 };
-use berth_sim::cluster::{Cluster, Entry};
-use jiff::SignedDuration;
-use serde::{Deserialize, Serialize};
+use berth_sim::cluster::Cluster;
+use serde::Deserialize;
 use serde_json::json;
 
 pub(crate) use self::choice::Checks;
+pub use self::trial::Move;
 use crate::{
-    objects,
-    pool::{Marks, Pod},
+    Rules, objects,
+    pod::Pod,
+    pool::Marks,
     wave::{Obstacle, Reason},
 };
-
-/// How far a drain is simulated: long enough for a default grace period, and for a pod's first retries.
-const HORIZON: SignedDuration = SignedDuration::from_secs(35);
 
 pub struct Forecast {
     pub(crate) cluster: Cluster,
     config: Config,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Move {
-    pub pod: String,
-    pub from: String,
-    /// `None` if nothing replaces the pod, or if its replacement stays pending.
-    pub to: Option<String>,
-}
-
 /// Nodes that share gangs, with their pods and the rest of those gangs.
 pub(crate) type Group = BTreeMap<String, Vec<Pod>>;
 
 impl Forecast {
-    /// Also returns the objects that could not be loaded. Preemption is off, so that only free room counts.
-    pub fn new(mut config: Config, input: Input) -> (Self, Vec<Problem>) {
+    /// Also returns the objects that could not be loaded. Only free room counts, and that of fillers.
+    pub fn new(mut config: Config, mut input: Input, rules: &Rules) -> (Self, Vec<Problem>) {
         config.adopt_all = true;
         config.node_selector = Default::default();
         for profile in &mut config.profiles {
-            (profile.preemption.enabled, profile.reserve_after) = (false, None);
+            (profile.reserve_after, profile.gang_timeout, profile.fillers_below) =
+                (None, None, rules.fillers_below);
+        }
+        // All other pods get one priority, so that none of them preempts another.
+        for manifest in input.manifests.iter_mut().filter(|manifest| manifest.kind == "Pod") {
+            let mut pod = manifest.object.unpack();
+            if raw::priority(&pod) > rules.fillers_below.into() {
+                raw::set(&mut pod, "spec.priority", rules.fillers_below);
+                raw::unset(&mut pod, "spec.priorityClassName");
+                *manifest = Manifest::new(manifest.source.clone(), &pod);
+            }
         }
         let (mut cluster, problems) = Cluster::load(config.clone(), input);
         // Pods that are pending already get the free room first.
@@ -70,37 +71,6 @@ impl Forecast {
         Self { cluster, config: self.config.clone() }
     }
 
-    /// Cordons the nodes and evicts their pods. The obstacles are the pods whose replacements stay pending.
-    pub(crate) fn drain(&mut self, group: &Group) -> (Vec<Move>, Vec<Obstacle>) {
-        let mut pods: BTreeSet<_> = group.values().flatten().map(|pod| pod.id.to_string()).collect();
-        for node in group.keys() {
-            self.mark(node, Marks::Cordoned);
-            // An earlier trial may have sent pods here.
-            pods.extend(self.pods(self.evictable(node)).iter().map(|pod| pod.id.to_string()));
-        }
-        let node_of = |key: &str| Some(raw::node_name(self.cluster.store.get("Pod", key)?)?.to_owned());
-        let evicted: Vec<_> = pods.into_iter().filter_map(|key| Some((node_of(&key)?, key))).collect();
-        self.cluster.log.clear();
-        for (_, key) in &evicted {
-            self.cluster.evict_at_once(key);
-        }
-        self.cluster.run_for(HORIZON);
-
-        let replacements = self.replacements();
-        let (mut moves, mut obstacles) = (Vec::new(), Vec::new());
-        for (from, pod) in evicted {
-            let replacement =
-                replacements.get(&pod).and_then(|replacement| self.cluster.store.get("Pod", replacement));
-            if let Some(replacement) = replacement.filter(|replacement| raw::is_pending(replacement)) {
-                let message = raw::text(&raw::condition(replacement, "PodScheduled")["message"]).into();
-                let reason = Reason::NowhereToGo { message };
-                obstacles.push(Obstacle { node: from.clone(), pod: pod.clone(), reason });
-            }
-            moves.push(Move { pod, from, to: replacement.and_then(raw::node_name).map(str::to_owned) });
-        }
-        (moves, obstacles)
-    }
-
     /// The evictions that a disruption budget would never allow.
     ///
     /// A budget that allows one disruption lets its pods go one after another, as their replacements turn Ready.
@@ -119,15 +89,6 @@ impl Forecast {
             }
         }
         found
-    }
-
-    /// The pods that the last drain evicted, each with its replacement.
-    pub(crate) fn replacements(&self) -> BTreeMap<String, String> {
-        let replacement = |(_, entry): &(_, Entry)| match entry {
-            Entry::Created { pod, replaces } => Some((replaces.clone()?, raw::key(pod))),
-            _ => None,
-        };
-        self.cluster.log.iter().filter_map(replacement).collect()
     }
 
     pub(crate) fn mark(&mut self, node: &str, marks: Marks) {

@@ -87,6 +87,10 @@ impl Driver<'_> {
         for (node, marks) in &actions.marks {
             writing::mark(&self.api, node, *marks, &self.store.owner).await?;
         }
+        // The call comes before the evictions, which can take long, while the node is still as it was read.
+        if let Some(request) = &actions.call {
+            self.call(request, &nodes).await?;
+        }
         for eviction in &actions.evictions {
             self.lock.confirm().await?;
             match writing::evict(&self.api, eviction).await? {
@@ -96,9 +100,6 @@ impl Driver<'_> {
                 }
                 None => self.journal.log(&format!("evicted pod {}", eviction.pod)),
             }
-        }
-        if let Some(request) = &actions.call {
-            self.call(request, &nodes).await?;
         }
         if let Some(limits) = &actions.next_wave {
             actions.waiting_for.extend(self.choose(limits).await?.map(Wait::DrainableNode));
@@ -110,7 +111,8 @@ impl Driver<'_> {
 
     async fn call(&mut self, request: &Request, nodes: &[objects::Node]) -> Result<()> {
         self.journal.log(&match &request.call {
-            Call::Resize => format!("resizing the pool to {}", request.size),
+            Call::Resize if request.zone.is_empty() => format!("resizing the pool to {}", request.size),
+            Call::Resize => format!("resizing the pool to {}, in zone {}", request.size, request.zone),
             Call::Remove(node) => format!("removing node {node}"),
             Call::Reimage(node) => format!("re-imaging node {node}"),
         });
@@ -122,7 +124,8 @@ impl Driver<'_> {
 
     /// Returns why no wave has begun, if none has.
     async fn choose(&mut self, limits: &Limits) -> Result<Option<Stall>> {
-        let (forecast, _) = Forecast::new(self.config.clone(), reading::cluster(&self.api).await?);
+        let cluster = reading::cluster(&self.api).await?;
+        let (forecast, _) = Forecast::new(self.config.clone(), cluster, &self.machine.rules);
         let wave = forecast.choose(limits, &self.machine.rules, &mut self.deferred, Timestamp::now());
         for name in wave.nodes.keys() {
             self.journal.log(&format!("draining node {name}"));

@@ -9,7 +9,7 @@ mod writing;
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use berth_core::Config;
 use berth_kube::{
     Api,
@@ -21,11 +21,12 @@ use serde::Serialize;
 pub use self::journal::Journal;
 use self::{driver::Driver, lock::Lock, store::RecordStore};
 use crate::{
-    Forecast, Record, Rules, StateMachine, client, objects,
+    Forecast, Record, Rules, StateMachine, client, node_group, objects,
     plan::{self, Plan},
     pool::Pool,
-    provider::Provider,
-    record::{self, MAX_NODES, Stage},
+    provider::{ClusterApi, Provider},
+    record::{self, Call, MAX_NODES, Stage},
+    rules::Mode,
     some_of,
 };
 
@@ -38,6 +39,8 @@ pub struct Cycle {
     api: Api,
     store: RecordStore,
     selector: String,
+    /// See [`Record::only`].
+    only: Option<String>,
     config: Config,
 }
 
@@ -53,17 +56,18 @@ pub struct Aborted {
 }
 
 impl Cycle {
-    pub fn new(api: &Api, selector: &str, config: Config) -> Self {
+    pub fn new(api: &Api, selector: &str, only: Option<String>, config: Config) -> Self {
         let api = client::with_retries(api);
         let store = RecordStore::new(&api, &record::name_for(selector));
-        Self { api, store, selector: selector.into(), config }
+        Self { api, store, selector: selector.into(), only, config }
     }
 
     /// Writes nothing to the cluster.
     pub async fn plan(mut self, rules: Rules, journal: &mut dyn Journal) -> Result<Plan> {
         let stored = self.store.load().await?;
         let (nodes, record) = self.open(stored, &rules).await?;
-        plan::make(self.forecast(journal).await?, &Pool::of(&nodes), &record, &rules, Timestamp::now())
+        let pool = reading::offers(&self.api, &nodes).await?;
+        plan::make(self.forecast(&rules, journal).await?, &pool, &record, &rules, Timestamp::now())
     }
 
     /// Returns the new nodes. `stop` takes effect between steps, so that no call to the provider is interrupted.
@@ -88,19 +92,25 @@ impl Cycle {
         nodes
     }
 
-    pub async fn abort(mut self, journal: &mut dyn Journal) -> Result<Aborted> {
+    pub async fn abort(mut self, machines: ClusterApi, journal: &mut dyn Journal) -> Result<Aborted> {
         let lock = Lock::take(&self.api, &record::name_for(&self.selector), journal).await?;
-        let aborted = self.clean_up(journal).await;
+        let aborted = self.clean_up(machines, journal).await;
         lock.release().await;
         aborted
     }
 
-    async fn clean_up(&mut self, journal: &mut dyn Journal) -> Result<Aborted> {
+    async fn clean_up(&mut self, mut machines: ClusterApi, journal: &mut dyn Journal) -> Result<Aborted> {
         let mut aborted = Aborted::default();
         // A record that cannot be read must not keep nodes cordoned.
         match self.store.load().await {
             Ok(None) => {}
-            Ok(Some(record)) => {
+            Ok(Some(mut record)) => {
+                let is_removing = record.call.as_ref().is_some_and(|it| matches!(it.call, Call::Remove(_)));
+                if is_removing && record.machine_deployment.is_some() {
+                    machines.attach(&[], &mut record).await.context(
+                        "a Machine may be marked for deletion; reach it with --cluster-api --management-kubeconfig",
+                    )?;
+                }
                 aborted.had_record = true;
                 aborted.with_provider = record.named(|stage| stage.is_cordoned() && !stage.is_draining());
                 aborted.extra_nodes = record.provider_size() as isize - record.size as isize;
@@ -116,11 +126,14 @@ impl Cycle {
     async fn open(&self, stored: Option<Record>, rules: &Rules) -> Result<(Vec<objects::Node>, Record)> {
         let (now, nodes) = (Timestamp::now(), reading::nodes(&self.api, &self.selector).await?);
         nodes.iter().try_for_each(|node| writing::check_owner(node, &self.store.owner))?;
-        if stored.is_none() && nodes.is_empty() {
-            bail!(BadRequest(format!("--selector {:?}: no node has these labels", self.selector)));
+        let mut record = match stored {
+            Some(record) => record,
+            None => self.new_record(&nodes, rules.mode, now).await?,
+        };
+        if record.only != self.only {
+            let flag = record.only.map_or("no --only".into(), |only| format!("--only '{only}'"));
+            bail!(BadRequest(format!("a cycle with {flag} is under way on this pool; resume or --abort it")));
         }
-        let mut record =
-            stored.unwrap_or_else(|| Record::new(&self.selector, rules.mode, &Pool::of(&nodes), now));
         let Record { mode, size, .. } = record;
         if mode != rules.mode {
             bail!(BadRequest(format!(
@@ -134,6 +147,25 @@ impl Cycle {
         Ok((nodes, record))
     }
 
+    async fn new_record(&self, nodes: &[objects::Node], mode: Mode, now: Timestamp) -> Result<Record> {
+        if nodes.is_empty() {
+            bail!(BadRequest(format!("--selector {:?}: no node has these labels", self.selector)));
+        }
+        if mode == Mode::Replace {
+            let all = reading::nodes(&self.api, "").await?;
+            node_group::check_whole(&self.selector, nodes, &all).map_err(BadRequest)?;
+        }
+        let mut record = Record::new(&self.selector, mode, &Pool::of(nodes), now);
+        if let Some(only) = &self.only {
+            let chosen = reading::nodes(&self.api, &format!("{},{only}", self.selector)).await?;
+            if chosen.is_empty() {
+                bail!(BadRequest(format!("--only {only:?}: no node of the pool has these labels")));
+            }
+            record.restrict(only, &Pool::of(&chosen));
+        }
+        Ok(record)
+    }
+
     /// Makes every check that can refuse the cycle before a node is changed.
     async fn prepare(
         &mut self,
@@ -145,7 +177,7 @@ impl Cycle {
         let verb = if stored.is_some() { "resuming" } else { "starting" };
         let (nodes, mut record) = self.open(stored, &rules).await?;
         let old = record.named(|stage| *stage == Stage::Old || stage.is_draining());
-        let forecast = self.forecast(journal).await?;
+        let forecast = self.forecast(&rules, journal).await?;
         let mut obstacles = forecast.pod_obstacles(&old, &rules, record.started, Timestamp::now());
         obstacles.retain(|obstacle| obstacle.reason.needs_flag());
         for obstacle in &obstacles {
@@ -160,8 +192,9 @@ impl Cycle {
         Ok(StateMachine::new(record, rules))
     }
 
-    async fn forecast(&self, journal: &mut dyn Journal) -> Result<Forecast> {
-        let (forecast, problems) = Forecast::new(self.config.clone(), reading::cluster(&self.api).await?);
+    async fn forecast(&self, rules: &Rules, journal: &mut dyn Journal) -> Result<Forecast> {
+        let (forecast, problems) =
+            Forecast::new(self.config.clone(), reading::cluster(&self.api).await?, rules);
         for problem in problems {
             journal.log(&format!("warning: left out of the forecast: {problem}"));
         }

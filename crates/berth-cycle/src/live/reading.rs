@@ -1,6 +1,6 @@
 //! What a cycle reads. It lists rather than watches, so that it never acts on a view older than its own writes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use berth_core::model::{self, Kind, Labels};
@@ -10,20 +10,22 @@ use berth_kube::{
     listing::{self, Pages, Selector},
 };
 use berth_objects::{
-    decode,
+    decode, kinds,
     manifest::{Input, LIVE_ORIGIN, schema},
     raw,
 };
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
     Record,
     client::{get, list},
     objects::{self, Object},
-    pool::{Pod, PodRef, Pool},
-    record::Stage,
+    pod::{Pod, PodRef},
+    pool::Pool,
+    record::{Call, Stage},
+    workload::{Health, Workload, desired_pods},
 };
 
 #[derive(Default, Deserialize)]
@@ -49,13 +51,32 @@ pub async fn nodes(api: &Api, selector: &str) -> Result<Vec<objects::Node>> {
     list(api, "/api/v1/nodes", Selector::Labels(selector)).await
 }
 
-/// Adds the pods and volumes of the nodes that are being drained. The nodes were read first, so a node that
-/// shows a cordon had it before its pods were listed.
-pub async fn pool(api: &Api, nodes: &[objects::Node], record: &Record) -> Result<Pool> {
+/// The nodes with what they offer, which includes their DRA devices.
+pub async fn offers(api: &Api, nodes: &[objects::Node]) -> Result<Pool> {
     let mut pool = Pool::of(nodes);
+    for collection in kinds::collections().filter(|collection| collection.kind == "ResourceSlice") {
+        for_each(api, collection, |slice| {
+            if let Some(node) = raw::node_name(&slice).and_then(|name| pool.nodes.get_mut(name)) {
+                let spec = &slice["spec"];
+                node.offer.add_devices(raw::text(&spec["driver"]), raw::items(&spec["devices"]).len());
+            }
+        })
+        .await?;
+    }
+    Ok(pool)
+}
+
+/// Adds the pods, volumes and workloads of the nodes that are being drained. The nodes were read first, so a node
+/// that shows a cordon had it before its pods were listed.
+pub async fn pool(api: &Api, nodes: &[objects::Node], record: &Record) -> Result<Pool> {
+    let mut pool = offers(api, nodes).await?;
+    let called = record.call.as_ref().and_then(|pending| match &pending.call {
+        Call::Remove(name) | Call::Reimage(name) => Some(name.as_str()),
+        Call::Resize => None,
+    });
     for object in nodes {
-        let stage =
-            record.nodes.get(object.name()).map(|member| &member.stage).filter(|stage| stage.is_draining());
+        let stage = record.nodes.get(object.name()).map(|member| &member.stage);
+        let stage = stage.filter(|stage| stage.is_draining() || called == Some(object.name()));
         let (Some(stage), Some(node)) = (stage, pool.nodes.get_mut(object.name())) else { continue };
         let pods =
             list(api, "/api/v1/pods", Selector::Fields(&format!("spec.nodeName={}", node.name))).await?;
@@ -65,7 +86,50 @@ pub async fn pool(api: &Api, nodes: &[objects::Node], record: &Record) -> Result
             _ => node.volumes = volumes_to_detach(api, object, &pods).await?,
         }
     }
+    // A workload is counted before its first eviction, and not again until the drains are over.
+    let known = record.disturbed.iter().map(|it| &it.workload);
+    let workloads = match record.count(Stage::is_draining) {
+        0 => known.cloned().collect(),
+        _ => {
+            let known: BTreeSet<_> = known.collect();
+            let pods =
+                pool.nodes.values().flat_map(|node| &node.pods).filter(|pod| pod.deletion_time.is_none());
+            pods.filter_map(|pod| pod.workload.clone()).filter(|it| !known.contains(it)).collect()
+        }
+    };
+    pool.workloads = health(api, workloads).await?;
     Ok(pool)
+}
+
+async fn health(api: &Api, workloads: BTreeSet<Workload>) -> Result<BTreeMap<Workload, Health>> {
+    let namespaces: BTreeSet<_> = workloads.iter().map(|workload| workload.namespace.clone()).collect();
+    let mut all = BTreeMap::new();
+    for workload in workloads {
+        let desired = match workload.collection() {
+            Some(path) => {
+                Some(named(api, &path, &workload.name).await?.map_or(0, |owner| desired_pods(&owner)))
+            }
+            None => None,
+        };
+        all.insert(workload, Health { desired, ..Health::default() });
+    }
+    for namespace in namespaces {
+        let pods: Vec<objects::Pod> =
+            list(api, &format!("/api/v1/namespaces/{namespace}/pods"), Selector::All).await?;
+        for pod in pods.iter().filter(|pod| !pod.is_finished() && pod.metadata.deletion_timestamp.is_none()) {
+            if let Some(health) = Workload::of(pod).and_then(|workload| all.get_mut(&workload)) {
+                *(if pod.is_ready() { &mut health.ready } else { &mut health.unready }) += 1;
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// The API server does not validate the names by which a pod refers to other objects, so the name is escaped and
+/// kept out of the path.
+async fn named<T: DeserializeOwned>(api: &Api, collection: &str, name: &str) -> Result<Option<T>> {
+    let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    Ok(list(api, collection, Selector::Fields(&format!("metadata.name={name}"))).await?.pop())
 }
 
 async fn still_running(api: &Api, pods: &[PodRef]) -> Result<Vec<Pod>> {
@@ -83,11 +147,8 @@ async fn volumes_to_detach(api: &Api, node: &objects::Node, pods: &[objects::Pod
     for pod in pods.iter().filter(|pod| !pod.is_finished()) {
         let path = format!("/api/v1/namespaces/{}/persistentvolumeclaims", pod.metadata.namespace);
         for name in pod.pvc_names() {
-            // The API server does not validate a pod's claimName, so it is escaped and kept out of the path.
-            let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-            let pvcs: Vec<Object<PvcSpec>> =
-                list(api, &path, Selector::Fields(&format!("metadata.name={name}"))).await?;
-            staying.extend(pvcs.into_iter().map(|pvc| pvc.spec.volume_name));
+            let pvc: Option<Object<PvcSpec>> = named(api, &path, &name).await?;
+            staying.extend(pvc.map(|pvc| pvc.spec.volume_name));
         }
     }
     let attachments: Vec<Object<AttachmentSpec>> =
@@ -118,26 +179,30 @@ pub async fn budgets_of(api: &Api, id: &PodRef) -> Result<Vec<String>> {
 pub async fn cluster(api: &Api) -> Result<Input> {
     let mut input = Input::default();
     input.add_object(LIVE_ORIGIN, schema::snapshot::header(Some(Timestamp::now())));
-    for collection in berth_objects::kinds::collections() {
-        let mut pages = Pages::new(api.clone(), collection);
-        while let Some(page) = match pages.next().await {
-            Err(listing::Error::Unserved) => None,
-            other => other.with_context(|| format!("cannot list {}", collection.resource()))?,
-        } {
-            for object in page {
-                input.add_object(LIVE_ORIGIN, slim(object));
-            }
-        }
+    for collection in kinds::collections() {
+        for_each(api, collection, |object| input.add_object(LIVE_ORIGIN, slim(object))).await?;
     }
     Ok(input)
 }
 
-/// Keeps the fields that scheduling reads, and also whether a pod has an emptyDir volume.
+/// A kind that the server does not have counts as empty.
+async fn for_each(api: &Api, collection: kinds::Collection, mut take: impl FnMut(Value)) -> Result<()> {
+    let mut pages = Pages::new(api.clone(), collection);
+    while let Some(page) = match pages.next().await {
+        Err(listing::Error::Unserved) => None,
+        other => other.with_context(|| format!("cannot list {}", collection.resource()))?,
+    } {
+        page.into_iter().for_each(&mut take);
+    }
+    Ok(())
+}
+
+/// Keeps the fields that scheduling reads, and also whether a pod has data in an emptyDir volume.
 fn slim(mut object: Value) -> Value {
-    let has_empty_dir =
-        raw::kind(&object) == "Pod" && Pod::from_json(&object).is_some_and(|pod| pod.has_empty_dir);
+    let has_local_data =
+        raw::kind(&object) == "Pod" && Pod::from_json(&object).is_some_and(|pod| pod.has_local_data);
     schema::slim(&mut object);
-    if has_empty_dir && let Some(Value::Array(volumes)) = object.pointer_mut("/spec/volumes") {
+    if has_local_data && let Some(Value::Array(volumes)) = object.pointer_mut("/spec/volumes") {
         volumes.push(json!({"emptyDir": {}}));
     }
     object

@@ -16,6 +16,8 @@ pub struct Request {
     pub call: Call,
     /// The provider's size once the call has been made.
     pub size: usize,
+    /// The zone of the nodes to add, or of the node that the call names. Empty if it has none.
+    pub zone: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,11 +49,16 @@ impl StateMachine {
         let call = match self.record.call.clone() {
             Some(pending) => self.repeat(pending, pool, now, actions),
             None if self.is_shrinking(pool) => None,
-            None => drained.map(|node| self.retire(node, pool, now)).or_else(|| self.grow(now)),
+            None => drained.map(|node| self.retire(node, pool, now)).or_else(|| self.grow(pool, now)),
         };
         if let Some(call) = call {
             self.record.call = Some(PendingCall { call: call.clone(), since: now });
-            actions.call = Some(Request { call, size: self.record.provider_size() });
+            let zone = match &call {
+                Call::Resize => self.record.ordered_zones.last(),
+                Call::Remove(name) | Call::Reimage(name) => pool.nodes.get(name).map(|node| &node.zone),
+            };
+            let zone = zone.cloned().unwrap_or_default();
+            actions.call = Some(Request { call, size: self.record.provider_size(), zone });
         }
     }
 
@@ -66,18 +73,24 @@ impl StateMachine {
         call
     }
 
-    /// Orders as many of the missing new nodes as the surge allows. A node counts until it has gone.
-    fn grow(&mut self, now: Timestamp) -> Option<Call> {
-        let record = &mut self.record;
+    /// Orders the missing new nodes that the surge allows, one zone at a time. A node counts until it has gone.
+    fn grow(&mut self, pool: &Pool, now: Timestamp) -> Option<Call> {
+        let record = &self.record;
         let allowed =
             self.rules.most_nodes(record.size).saturating_sub(record.nodes.len() + record.ordered());
         let nodes = record.size.saturating_sub(record.renewed()).min(allowed);
         // While a removal is under way, a provider might keep that node rather than start another.
         let is_removing = record.count(|stage| matches!(stage, Stage::Removing { .. })) > 0;
-        (record.mode == Mode::Replace && nodes > 0 && !is_removing).then(|| {
-            record.set_ordered(record.ordered() + nodes, now);
-            Call::Resize
-        })
+        if nodes == 0 || is_removing || record.mode == Mode::Reimage {
+            return None;
+        }
+        let (zone, nodes) = self.next_zone(nodes, pool);
+        let record = &mut self.record;
+        // A size below the one that the provider may still have would make it end a node of its own choice.
+        let nodes = nodes.max(std::mem::take(&mut record.lost));
+        record.set_ordered(record.ordered() + nodes, now);
+        record.ordered_zones.extend(std::iter::repeat_n(zone, nodes));
+        Some(Call::Resize)
     }
 
     /// Repeats a call whose outcome is unknown. A resize is safe to repeat. A second removal could shrink the
@@ -108,6 +121,13 @@ impl StateMachine {
                 actions.waiting_for.push(Wait::InterruptedCall { node: name.clone(), until });
                 return None;
             }
+        }
+        // The operator may have put the node back into service since the first call.
+        if pool.nodes.get(name).is_some_and(|node| !node.cordoned || !node.pods.is_empty()) {
+            self.record.call = None;
+            self.record.set_stage(name, Stage::Draining { since: now, remote_pods: Vec::new() });
+            actions.waiting_for.push(Wait::Drain(name.clone()));
+            return None;
         }
         *self.record.nodes.get_mut(name)?.stage.since()? = now;
         Some(call)

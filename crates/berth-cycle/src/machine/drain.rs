@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::{Actions, Failure, StateMachine};
 use crate::{
     after,
-    pool::{Node, Pod, PodRef, Pool},
+    pod::{Pod, PodRef},
+    pool::{Node, Pool},
     record::Stage,
     some_of,
     wait::{Refusal, Wait},
@@ -47,22 +48,29 @@ impl StateMachine {
                 actions.waiting_for.push(Wait::Uncordon(name));
             } else if !node.cordoned {
                 actions.waiting_for.push(Wait::Drain(name));
-            } else if self.empty(node, now, actions)? {
+            } else if self.empty(node, pool, now, actions)? {
                 drained.get_or_insert(name);
             }
         }
         Ok(drained)
     }
 
-    /// Since the wave was chosen, another node may have gone down or a pod may have arrived.
+    /// Since the wave was chosen, another node may have gone down, or a pod or an annotation may have arrived.
     fn must_leave_wave(&self, node: &Node, pool: &Pool, now: Timestamp) -> bool {
         let has_obstacle = |pod| !Reason::of(pod, &self.rules, self.record.started, now).is_empty();
         (node.is_usable() && self.usable(pool) < self.rules.fewest_usable(self.record.size))
             || node.pods.iter().any(has_obstacle)
+            || Reason::of_node(node, &self.rules, self.record.started, now).is_some()
     }
 
     /// Takes the next step in draining a node. Returns true once it has no pods or volumes to wait for.
-    fn empty(&mut self, node: &Node, now: Timestamp, actions: &mut Actions) -> Result<bool, Failure> {
+    fn empty(
+        &mut self,
+        node: &Node,
+        pool: &Pool,
+        now: Timestamp,
+        actions: &mut Actions,
+    ) -> Result<bool, Failure> {
         let name = &node.name;
         let Some(member) = self.record.nodes.get_mut(name) else { return Ok(false) };
         let is_detaching = matches!(member.stage, Stage::Detaching { .. });
@@ -83,7 +91,12 @@ impl StateMachine {
         let pods: Vec<_> = node.pods.iter().filter(is_awaited).collect();
 
         match (is_detaching, pods.is_empty()) {
-            (false, false) => self.evict(name, &pods, is_overdue, now, actions)?,
+            (false, false) => {
+                for pod in pods.iter().filter(|pod| pod.deletion_time.is_none()) {
+                    self.note_disturbance(pod, pool);
+                }
+                self.evict(name, &pods, is_overdue, now, actions)?;
+            }
             (false, true) => member.stage = Stage::Detaching { since: now },
             (true, false) => member.stage = Stage::Draining { since: now, remote_pods: Vec::new() },
             (true, true) if node.volumes == 0 || !node.ready || gives_up => {
@@ -110,7 +123,8 @@ impl StateMachine {
     ) -> Result<(), Failure> {
         let forced = is_overdue && self.rules.force;
         let mut blockers = Vec::new();
-        for pod in pods {
+        let first = pods.iter().map(|pod| pod.drain_order()).min();
+        for pod in pods.iter().filter(|pod| Some(pod.drain_order()) == first) {
             let refusal = self.refusals.get(&pod.id.uid);
             if pod.deletion_time.is_some() {
                 blockers.push(format!("pod {} is still terminating", pod.id));

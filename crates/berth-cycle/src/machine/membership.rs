@@ -7,11 +7,13 @@ use crate::{
     after,
     pool::{Node, Pool},
     record::{Member, Order, Stage},
+    rules::Mode,
     wait::Wait,
 };
 
 impl StateMachine {
     pub(super) fn update_membership(&mut self, pool: &Pool, now: Timestamp) {
+        let size = self.record.size;
         for (name, member) in self.record.nodes.clone() {
             self.follow(&name, member, pool.nodes.get(&name));
         }
@@ -27,32 +29,33 @@ impl StateMachine {
             let ordered = (self.record.ordered() + wanted).saturating_sub(self.record.provider_size());
             self.record.size = (self.record.size + ordered).saturating_sub(self.record.ordered());
             self.record.set_ordered(ordered, now);
+            self.record.lost = 0;
         }
-        // The cycle never removes a new node, even if the pool has shrunk since it was ordered.
-        self.record.size = self.record.size.max(self.record.renewed());
+        // A node that is lost is ordered again, and a new node is never removed.
+        self.record.size = self.record.size.max(size).max(self.record.renewed());
     }
 
-    fn follow(&mut self, name: &str, Member { uid, stage }: Member, node: Option<&Node>) {
-        let record = &mut self.record;
+    fn follow(&mut self, name: &str, Member { uid, stage, .. }: Member, node: Option<&Node>) {
         match (stage, node) {
             // A node that is being re-imaged may leave the cluster for a while, and register again.
             (Stage::Reimaging { boot, .. }, node) => {
-                if let Some(node) = node.filter(|node| node.ready && node.boot != boot) {
-                    record.nodes.insert(name.into(), Member { uid: node.uid.clone(), stage: Stage::New });
+                if let Some(node) = node.filter(|node| node.ready && node.boot != boot && self.accept(node)) {
+                    self.record.nodes.insert(name.into(), Member::new(node, Stage::New));
                 }
             }
             (stage, Some(node)) if node.uid == uid => {
-                if node.ready && matches!(stage, Stage::Joining { .. }) {
-                    record.set_stage(name, Stage::New);
+                if node.ready && matches!(stage, Stage::Joining { .. }) && self.accept(node) {
+                    self.record.set_stage(name, Stage::New);
                 }
             }
             (stage, _) => {
+                let record = &mut self.record;
                 record.nodes.remove(name);
                 match stage {
                     Stage::Removing { .. } => {}
                     // The node still counts as ordered. Otherwise an image that cannot boot would empty the pool.
                     Stage::Joining { since } => record.set_ordered(record.ordered() + 1, since),
-                    _ => record.size = record.size.saturating_sub(1),
+                    _ => (record.size, record.lost) = (record.size.saturating_sub(1), record.lost + 1),
                 }
             }
         }
@@ -64,14 +67,19 @@ impl StateMachine {
         // The timeout runs from the order, or nodes that keep registering and leaving would postpone it for ever.
         let since = record.ordered.map_or(now, |order| order.since);
         if record.ordered() > 0 {
+            if let Some(index) = record.ordered_zones.iter().position(|zone| *zone == node.zone) {
+                record.ordered_zones.remove(index);
+            }
             record.set_ordered(record.ordered() - 1, now);
         } else if let Some(renamed) = reimaging.iter().find(|&name| !pool.nodes.contains_key(name)) {
             record.nodes.remove(renamed);
-        } else {
+        } else if record.lost > 0 {
+            record.lost -= 1;
+        } else if record.provider_size() >= record.size {
             record.size += 1;
         }
-        let stage = if node.ready { Stage::New } else { Stage::Joining { since } };
-        record.nodes.insert(node.name.clone(), Member { uid: node.uid.clone(), stage });
+        let stage = if node.ready && self.accept(node) { Stage::New } else { Stage::Joining { since } };
+        self.record.nodes.insert(node.name.clone(), Member::new(node, stage));
     }
 
     /// Lists the changes that the provider has yet to make, and fails if one outlasts `--node-timeout`.
@@ -83,10 +91,16 @@ impl StateMachine {
     ) -> Result<(), Failure> {
         let mut awaited = Vec::new();
         for (name, member) in &self.record.nodes {
+            let lack = || {
+                let shortfalls = self.shortfalls(pool.nodes.get(name).filter(|node| node.ready)?);
+                (!shortfalls.is_empty()).then(|| Wait::Resources { node: name.clone(), shortfalls })
+            };
             awaited.extend(match member.stage {
                 Stage::Removing { since } => Some((since, Wait::Removal(name.clone()))),
-                Stage::Reimaging { since, .. } => Some((since, Wait::Restart(name.clone()))),
-                Stage::Joining { since } => Some((since, Wait::Readiness(name.clone()))),
+                Stage::Reimaging { since, .. } => {
+                    Some((since, lack().unwrap_or(Wait::Restart(name.clone()))))
+                }
+                Stage::Joining { since } => Some((since, lack().unwrap_or(Wait::Readiness(name.clone())))),
                 _ => None,
             });
         }
@@ -98,6 +112,13 @@ impl StateMachine {
                 return Err(Failure(format!("waited in vain, for all of --node-timeout, for {what}")));
             }
             actions.waiting_for.push(what);
+        }
+        if self.record.mode == Mode::Reimage && self.record.count(Stage::is_old) == 0 && self.record.lost > 0
+        {
+            return Err(Failure(format!(
+                "every node is re-imaged, but the pool has lost {} of its {} nodes; restore them, or --abort",
+                self.record.lost, self.record.size
+            )));
         }
         if self.is_shrinking(pool) {
             actions.waiting_for.push(Wait::ExternalScaleDown);

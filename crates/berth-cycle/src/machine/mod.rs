@@ -1,11 +1,13 @@
 //! The decisions of a cycle, with no I/O and no clock.
 //!
-//! [`membership`] follows the nodes that come and go, [`drain`] empties a wave, and [`calls`] asks the
-//! provider for one thing at a time.
+//! [`membership`] follows the nodes that come and go, [`successors`] matches new nodes to old ones, [`drain`]
+//! empties a wave, [`calls`] asks the provider for one thing at a time, and [`recovery`] waits for the workloads.
 
 mod calls;
 mod drain;
 mod membership;
+mod recovery;
+mod successors;
 
 use std::collections::HashMap;
 
@@ -21,7 +23,7 @@ use crate::{
     record::Stage,
     rules::LONGEST_CYCLE,
     wait::{Refusal, Stall, Wait},
-    wave::{Limits, Wave},
+    wave::{Limits, Reason, Wave},
 };
 
 /// A driver repeats these steps:
@@ -50,6 +52,12 @@ pub struct Actions {
     pub is_done: bool,
 }
 
+impl Actions {
+    fn is_idle(&self) -> bool {
+        self.call.is_none() && self.marks.is_empty() && self.waiting_for.is_empty()
+    }
+}
+
 /// Why a cycle has failed. It can still be resumed.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
@@ -62,6 +70,7 @@ impl StateMachine {
 
     pub fn reconcile(&mut self, pool: &Pool, now: Timestamp) -> Result<Actions, Failure> {
         let mut actions = Actions::default();
+        self.record.classify(pool);
         self.update_membership(pool, now);
         if now >= after(self.record.resumed, LONGEST_CYCLE) {
             return Err(Failure("the cycle has not ended in 30 days".into()));
@@ -72,7 +81,10 @@ impl StateMachine {
             self.await_nodes(pool, now, &mut actions)?;
         }
         actions.marks = self.missing_marks(pool);
-        if actions.call.is_none() && actions.marks.is_empty() && actions.waiting_for.is_empty() {
+        if actions.is_idle() {
+            self.await_recovery(pool, now, &mut actions)?;
+        }
+        if actions.is_idle() {
             actions.is_done = self.record.count(Stage::is_old) == 0;
             actions.next_wave = (!actions.is_done).then(|| self.limits(pool, now));
         }
@@ -109,8 +121,13 @@ impl StateMachine {
     fn limits(&self, pool: &Pool, now: Timestamp) -> Limits {
         let size = self.record.size;
         let down = pool.nodes.values().filter(|node| !node.is_usable());
+        let protection = |node: &Node| {
+            Some((node.name.clone(), Reason::of_node(node, &self.rules, self.record.started, now)?))
+        };
         Limits {
             candidates: self.record.usability(pool),
+            superseded: self.superseded(),
+            protected: pool.nodes.values().filter_map(protection).collect(),
             max_nodes: (self.rules.most_nodes(size) - self.rules.fewest_usable(size)).max(1),
             max_usable: self.usable(pool).saturating_sub(self.rules.fewest_usable(size)),
             down: down.map(|node| node.name.clone()).collect(),

@@ -17,7 +17,7 @@ use crate::{
     pool::Pool,
     record::Stage,
     rules::{LONGEST_CYCLE, Mode},
-    wave::{Limits, Obstacle, Reason, Wave},
+    wave::{Limits, Obstacle, Wave},
 };
 
 /// A bound on the simulation. A node needs only a handful of steps.
@@ -34,7 +34,7 @@ pub struct Plan {
     pub waves: Vec<PlannedWave>,
     /// What would fail the cycle, unless it is cleared in time or a flag allows it.
     pub blockers: Vec<Obstacle>,
-    /// The pods that would be waited for.
+    /// The pods and nodes that would be waited for.
     pub waits: Vec<Obstacle>,
     /// Why the plan ends before every node is cycled.
     pub failure: Option<String>,
@@ -77,7 +77,7 @@ struct DryRun {
     checks: Checks,
     /// See [`Forecast::choose`].
     deferred: BTreeSet<String>,
-    /// The old nodes that new ones are copied from. The next is at the end.
+    /// The old nodes that new ones are copied from, in the order in which they are likely to be drained.
     templates: Vec<provider::Template>,
     added: Vec<String>,
     /// The name in the real cluster of each replacement pod.
@@ -92,12 +92,12 @@ pub fn make(forecast: Forecast, pool: &Pool, record: &Record, rules: &Rules, now
     for node in record.named(Stage::is_draining) {
         record.set_stage(&node, Stage::Old);
     }
-    let rules = Rules { node_timeout: LONGEST_CYCLE, ..rules.clone() };
+    let rules = Rules { node_timeout: LONGEST_CYCLE, allow_smaller_nodes: true, ..rules.clone() };
     let machine = || StateMachine::new(record.clone(), rules.clone());
     let run = |forecast, checks| DryRun::new(forecast, pool.clone(), machine(), checks, now).run(now);
-    // Trial drains copy the cluster for each wave, and matter only if some pod has nowhere to go.
+    // Trial drains copy the cluster for each wave, and matter only if the waves that need none are blocked.
     let plan = run(forecast.fork(), Checks::NoTrial)?;
-    match plan.blockers.iter().any(|blocker| matches!(blocker.reason, Reason::NowhereToGo { .. })) {
+    match plan.blockers.iter().any(|blocker| blocker.reason.needs_trial()) {
         true => run(forecast, Checks::All),
         false => Ok(plan),
     }
@@ -147,6 +147,11 @@ impl DryRun {
         }
         self.forecast.cluster.settle();
         self.measure();
+        if actions.next_wave.is_some() || actions.is_done {
+            let moves = self.plan.waves.last_mut().map(|wave| wave.moves.as_mut_slice()).unwrap_or_default();
+            let pending = self.forecast.end_wave(moves);
+            self.report(pending);
+        }
         if let Some(limits) = actions.next_wave {
             let wave = self.drain(&limits, now);
             if let Some(stall) = self.machine.begin(&limits, wave, now).map_err(|failure| failure.0)? {
@@ -160,6 +165,9 @@ impl DryRun {
     /// obstacles, so that the plan can show the rest.
     fn choose(&mut self, limits: &Limits, now: Timestamp) -> (Group, Vec<Obstacle>) {
         let (forecast, rules) = (&self.forecast, &self.machine.rules);
+        if limits.candidates.keys().all(|node| self.deferred.contains(node)) {
+            self.deferred.clear();
+        }
         loop {
             let tried = self.deferred.len();
             let (chosen, _) = forecast.select(self.checks, limits, rules, &mut self.deferred, now);
@@ -176,27 +184,35 @@ impl DryRun {
         let (chosen, mut obstacles) = self.choose(limits, now);
         let nodes: BTreeMap<_, _> = chosen.keys().map(|node| (node.clone(), Vec::new())).collect();
         obstacles.extend(self.forecast.budget_blockers(&chosen));
-        let (mut moves, pending) = self.forecast.drain(&chosen);
-
-        let real_name = |pod: &String| self.real_names.get(pod).unwrap_or(pod).clone();
-        for obstacle in obstacles.into_iter().chain(pending) {
-            let obstacle = Obstacle { pod: real_name(&obstacle.pod), ..obstacle };
-            let list = if obstacle.reason.expires() { &mut self.plan.waits } else { &mut self.plan.blockers };
-            if !list.iter().any(|known| (&known.pod, &known.reason) == (&obstacle.pod, &obstacle.reason)) {
-                list.push(obstacle);
-            }
+        // The wait for a protected node is reported, and then counts as over.
+        for node in self.pool.nodes.values_mut().filter(|node| chosen.contains_key(&node.name)) {
+            node.is_protected = false;
         }
+        let (mut moves, of_trial) = self.forecast.drain(&chosen, limits, &self.machine.rules);
+        self.report(obstacles.into_iter().chain(of_trial));
         for it in &mut moves {
-            it.pod = real_name(&it.pod);
+            it.pod = self.real_name(&it.pod);
+            self.real_names.extend(it.replacement.clone().map(|replacement| (replacement, it.pod.clone())));
         }
-        let replacements = self.forecast.replacements().into_iter();
-        let renamed: Vec<_> = replacements.map(|(pod, replacement)| (replacement, real_name(&pod))).collect();
-        self.real_names.extend(renamed);
         if !nodes.is_empty() {
             let (added, drained) = (std::mem::take(&mut self.added), nodes.keys().cloned().collect());
             self.plan.waves.push(PlannedWave { added, drained, moves });
         }
         Wave { nodes, obstacles: Vec::new() }
+    }
+
+    fn report(&mut self, obstacles: impl IntoIterator<Item = Obstacle>) {
+        for obstacle in obstacles {
+            let obstacle = Obstacle { pod: self.real_name(&obstacle.pod), ..obstacle };
+            let list = if obstacle.reason.expires() { &mut self.plan.waits } else { &mut self.plan.blockers };
+            if !list.iter().any(|known| obstacle.repeats(known)) {
+                list.push(obstacle);
+            }
+        }
+    }
+
+    fn real_name(&self, pod: &str) -> String {
+        self.real_names.get(pod).map_or(pod, String::as_str).into()
     }
 
     fn measure(&mut self) {

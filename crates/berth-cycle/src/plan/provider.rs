@@ -17,11 +17,13 @@ use crate::{
 /// DaemonSet and mirror pods.
 #[derive(Clone)]
 pub struct Template {
+    /// The node as the state machine sees it.
+    member: Node,
     node: Value,
     dependents: Vec<Value>,
 }
 
-/// What a provider will add is unknown, so each new node is a copy of the old node that is drained next.
+/// What a provider will add is unknown, so each new node is a copy of its zone's old node that is drained next.
 pub fn templates(forecast: &Forecast, pool: &Pool, record: &Record, now: Timestamp) -> Vec<Template> {
     let (store, snapshot) = (&forecast.cluster.store, forecast.cluster.snapshot());
     let limits = Limits { candidates: record.usability(pool), started: now, ..Limits::default() };
@@ -34,9 +36,13 @@ pub fn templates(forecast: &Forecast, pool: &Pool, record: &Record, now: Timesta
             .map(|slice| &**slice)
             .filter(|slice| raw::node_name(slice) == Some(name));
         let dependents = pods.chain(slices).chain(store.get("CSINode", name)).cloned().collect();
-        Some(Template { node: store.get("Node", name)?.clone(), dependents })
+        Some(Template {
+            member: pool.nodes.get(name)?.clone(),
+            node: store.get("Node", name)?.clone(),
+            dependents,
+        })
     };
-    forecast.cheapest_first(&limits, now).iter().rev().filter_map(template).collect()
+    forecast.cheapest_first(&limits, now).iter().filter_map(template).collect()
 }
 
 impl DryRun {
@@ -51,8 +57,8 @@ impl DryRun {
                 _ => {}
             }
         }
-        for _ in 0..self.machine.record.ordered() {
-            self.add_node();
+        for index in 0..self.machine.record.ordered() {
+            self.add_node(self.machine.record.ordered_zones.get(index).cloned());
         }
     }
 
@@ -66,14 +72,19 @@ impl DryRun {
         (node.name, node.ready, node.boot) = (name.into(), true, "again".into());
     }
 
-    fn add_node(&mut self) {
+    fn add_node(&mut self, zone: Option<String>) {
         // The `#` keeps the name apart from any real node's.
         let number =
             self.plan.waves.iter().map(|wave| wave.added.len()).sum::<usize>() + self.added.len() + 1;
         let name = format!("new#{number}");
-        let template =
-            if self.templates.len() > 1 { self.templates.pop() } else { self.templates.last().cloned() };
-        if let Some(Template { mut node, dependents }) = template {
+        let index = self.templates.iter().position(|it| Some(&it.member.zone) == zone.as_ref()).unwrap_or(0);
+        let template = match self.templates.len() {
+            0 | 1 => self.templates.first().cloned(),
+            _ => Some(self.templates.remove(index)),
+        };
+        let mut new = Node { name: name.clone(), uid: name.clone(), ready: true, ..Node::default() };
+        if let Some(Template { member, mut node, dependents }) = template {
+            (new.zone, new.offer) = (member.zone, member.offer);
             raw::set(&mut node, "spec.unschedulable", false);
             raw::set_entry(&mut node, "metadata.labels", HOSTNAME, name.as_str());
             drop_condition_taints(&mut node);
@@ -82,8 +93,7 @@ impl DryRun {
             }
             self.forecast.mark(&name, Marks::None);
         }
-        let node = Node { name: name.clone(), uid: name.clone(), ready: true, ..Node::default() };
-        self.pool.nodes.insert(name.clone(), node);
+        self.pool.nodes.insert(name.clone(), new);
         self.added.push(name);
     }
 }

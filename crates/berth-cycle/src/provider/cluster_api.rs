@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use berth_kube::{Api, listing::Selector};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
@@ -20,16 +20,28 @@ use crate::{
 const GROUP: &str = "/apis/cluster.x-k8s.io";
 const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
-const SKIP_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
+/// With these, Cluster API does not wait for the pods and volumes that a forced drain has given up on.
+const SKIP_WAITS: [&str; 2] = [
+    "machine.cluster.x-k8s.io/exclude-node-draining",
+    "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach",
+];
+/// The value of the annotations that berth sets on a Machine.
+const OURS: &str = "berth";
+const AUTOSCALER_MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 type Machine = Object;
 
+/// The spec of a Cluster or a MachineDeployment.
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct DeploymentSpec {
-    replicas: Option<u32>,
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
     paused: bool,
+    // The rest are a MachineDeployment's. Its strategy has moved into `rollout` with v1beta2.
+    cluster_name: String,
+    replicas: Option<u32>,
+    strategy: Value,
+    rollout: Value,
 }
 
 #[derive(Deserialize)]
@@ -55,7 +67,8 @@ impl ClusterApi {
         Self { api: client::with_retries(management_cluster), root: String::new(), name: String::new() }
     }
 
-    pub(super) async fn attach(&mut self, nodes: &[Node], record: &mut Record) -> Result<()> {
+    /// Finds the MachineDeployment, and takes back what an unfinished call has left on its Machines.
+    pub(crate) async fn attach(&mut self, nodes: &[Node], record: &mut Record) -> Result<()> {
         let group: Option<ApiGroup> = get(&self.api, GROUP).await?;
         let group = group.context("this cluster does not serve Cluster API; pass --management-kubeconfig")?;
         let root = format!("{GROUP}/{}/namespaces", group.preferred_version.version);
@@ -79,7 +92,7 @@ impl ClusterApi {
             self.check(nodes).await.with_context(|| format!("MachineDeployment {key}"))?;
         }
         record.machine_deployment = Some(key);
-        Ok(())
+        self.unmark().await
     }
 
     async fn check(&self, nodes: &[Node]) -> Result<()> {
@@ -95,7 +108,20 @@ impl ClusterApi {
             "spec.replicas is {replicas}, but the number of nodes that --selector finds is {}",
             nodes.len()
         );
-        ensure!(!deployment.spec.paused, "it is paused");
+        ensure!(!is_paused(&deployment), "it is paused");
+        let Spec { cluster_name: cluster, strategy, rollout, .. } = &deployment.spec;
+        if is_name(cluster) {
+            let object = get(&self.api, &format!("{}/clusters/{cluster}", self.root)).await?;
+            ensure!(!object.as_ref().is_some_and(is_paused), "its Cluster {cluster} is paused");
+        }
+        ensure!(
+            strategy["type"] != "OnDelete" && rollout["strategy"]["type"] != "OnDelete",
+            "its strategy is OnDelete, under which a scale-down might take a Machine that is not drained"
+        );
+        ensure!(
+            deployment.annotation(AUTOSCALER_MAX_SIZE).is_none(),
+            "Cluster Autoscaler scales it; take off the annotation {AUTOSCALER_MAX_SIZE} for the cycle"
+        );
         ensure!(
             deployment.annotation("cluster.x-k8s.io/replicas-managed-by").is_none(),
             "something else manages its replicas"
@@ -117,7 +143,11 @@ impl ClusterApi {
     pub(super) async fn call(&self, size: usize, node: Option<&Node>, rules: &Rules) -> Result<()> {
         let marked = if let Some(node) = node { self.mark_for_deletion(node, rules).await? } else { None };
         let patch = json!({"spec": {"replicas": size}});
-        self.api.merge_patch(&self.deployment_path(), &patch).await?;
+        if let Err(error) = self.api.merge_patch(&self.deployment_path(), &patch).await {
+            // If this fails too, the next run or --abort tries again.
+            _ = self.unmark().await;
+            return Err(error.into());
+        }
         // Until its MachineSet has acted, the next call could undo this one.
         let (Some(path), started) = (marked, Instant::now()) else { return Ok(()) };
         while get(&self.api, &path).await?.is_some_and(|machine| !is_deleting(&machine)) {
@@ -139,13 +169,31 @@ impl ClusterApi {
         if let Some(other) = staying().filter(is_marked).map(Machine::name).find(|&other| other != name) {
             bail!("Machine {other} is marked for deletion too, and might go undrained in place of {name}");
         }
-        let mut patch = json!({"metadata": {"annotations": {DELETE_MACHINE: "berth"}}});
-        if rules.force {
-            patch["metadata"]["annotations"][SKIP_DRAIN] = "berth".into();
+        let mut patch = json!({"metadata": {"annotations": {DELETE_MACHINE: OURS}}});
+        for key in SKIP_WAITS.into_iter().filter(|_| rules.force) {
+            patch["metadata"]["annotations"][key] = OURS.into();
         }
         let path = format!("{}/machines/{name}", self.root);
         self.api.merge_patch(&path, &patch).await?;
         Ok(Some(path))
+    }
+
+    /// Takes berth's annotations off the Machines, or a later scale-down would take one of them undrained.
+    /// While a scale-down is outstanding the mark for deletion stays, so that no other Machine goes in its place.
+    async fn unmark(&self) -> Result<()> {
+        let mut staying = self.machines().await?;
+        staying.retain(|machine| !is_deleting(machine));
+        let is_settled = staying.len() <= self.replicas().await?;
+        for machine in &staying {
+            let keys = SKIP_WAITS.into_iter().chain(is_settled.then_some(DELETE_MACHINE));
+            let ours = keys.filter(|key| machine.annotation(key) == Some(OURS));
+            let removals: serde_json::Map<_, _> = ours.map(|key| (key.into(), Value::Null)).collect();
+            if !removals.is_empty() {
+                let path = format!("{}/machines/{}", self.root, machine.name());
+                self.api.merge_patch(&path, &json!({"metadata": {"annotations": removals}})).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn machines(&self) -> Result<Vec<Machine>> {
@@ -153,7 +201,7 @@ impl ClusterApi {
         list(&self.api, &format!("{}/machines", self.root), Selector::Labels(&ours)).await
     }
 
-    async fn deployment(&self) -> Result<Object<DeploymentSpec>> {
+    async fn deployment(&self) -> Result<Object<Spec>> {
         let found = get(&self.api, &self.deployment_path()).await?;
         found.with_context(|| format!("there is no MachineDeployment {}", self.name))
     }
@@ -181,6 +229,10 @@ fn check_single_set(machines: &[Machine]) -> Result<()> {
     let sets: BTreeSet<_> = staying.map(|machine| machine.label("cluster.x-k8s.io/set-name")).collect();
     ensure!(sets.len() <= 1, "its Machines are in {} MachineSets; let its own rollout end first", sets.len());
     Ok(())
+}
+
+fn is_paused(object: &Object<Spec>) -> bool {
+    object.spec.paused || object.annotation("cluster.x-k8s.io/paused").is_some()
 }
 
 fn is_deleting(machine: &Machine) -> bool {

@@ -64,6 +64,7 @@ impl Hook {
         command.args([verb, &argument]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         command.env("BERTH_SELECTOR", selector).env("BERTH_NODE", node.map_or("", Node::name));
         command.env("BERTH_PROVIDER_ID", node.map_or("", |node| &node.spec.provider_id));
+        command.env("BERTH_ZONE", &request.zone);
         // In a process group of its own, Ctrl-C does not reach the hook, and a timeout kills its children too.
         let child = command.process_group(0).spawn();
         let child =

@@ -5,11 +5,13 @@ use std::time::Duration;
 use berth_cycle::{
     Record, Rules, StateMachine,
     machine::{CallOutcome, Failure, Request},
-    pool::{Marks, Node, Pod, PodRef, Pool},
+    pod::{Pod, PodRef},
+    pool::{Marks, Node, Pool},
     record::{Call, Stage},
     rules::Mode,
     wait::Refusal,
     wave::{Limits, Wave},
+    workload::Workload,
 };
 use jiff::Timestamp;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -19,7 +21,7 @@ pub const TICK: Duration = Duration::from_secs(1);
 const SLOWEST: u32 = 8;
 
 enum Effect {
-    Register,
+    Register(String),
     TurnReady(String),
     Leave(String),
     Restart(String),
@@ -65,7 +67,8 @@ impl Cloud {
         for name in (0..size).map(|index| format!("old-{index}")) {
             let pod = |index| {
                 let name = format!("{name}-pod-{index}");
-                Pod { id: PodRef { namespace: "default".into(), uid: name.clone(), name }, ..Pod::default() }
+                let id = PodRef { namespace: "default".into(), uid: name.clone(), name };
+                Pod { id, workload: Some(Workload::default()), ..Pod::default() }
             };
             let (pods, volumes) = ((0..dice.random_range(1..4)).map(pod).collect(), dice.random_range(0..2));
             let node =
@@ -101,7 +104,7 @@ impl Cloud {
     /// Somebody else takes a node out of the pool.
     pub fn shrink(&mut self, name: &str) {
         self.pool.nodes.remove(name).unwrap();
-        (self.size, self.target) = (self.size - 1, self.target - 1);
+        self.target -= 1;
     }
 
     pub fn run(&mut self) -> Result<(), Failure> {
@@ -180,7 +183,7 @@ impl Cloud {
         }
     }
 
-    fn call(&mut self, Request { call, size }: Request) {
+    fn call(&mut self, Request { call, size, zone }: Request) {
         match &call {
             Call::Resize => {
                 assert!(size >= self.target, "a resize to {size} would end a node that is not drained");
@@ -191,7 +194,7 @@ impl Cloud {
                     size == self.target || size + leaving <= ceiling,
                     "a resize to {size} passes the surge"
                 );
-                (self.target..size).for_each(|_| _ = self.later(Effect::Register));
+                (self.target..size).for_each(|_| _ = self.later(Effect::Register(zone.clone())));
                 self.target = size;
             }
             Call::Remove(name) | Call::Reimage(name) => {
@@ -226,12 +229,13 @@ impl Cloud {
 
     fn take(&mut self, effect: Effect) {
         match effect {
-            Effect::Register => {
+            Effect::Register(zone) => {
                 self.serial += 1;
                 let name = format!("new-{}", self.serial);
-                self.pool
-                    .nodes
-                    .insert(name.clone(), Node { name: name.clone(), uid: name.clone(), ..Node::default() });
+                self.pool.nodes.insert(
+                    name.clone(),
+                    Node { name: name.clone(), uid: name.clone(), zone, ..Node::default() },
+                );
                 self.later(Effect::TurnReady(name));
             }
             Effect::TurnReady(name) => {

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use berth_cycle::{
     Rules,
-    pool::{Marks, Pod},
+    offer::Offer,
+    pod::Pod,
+    pool::Marks,
     record::{Call, Stage},
     rules::{Amount, Mode},
+    workload::{Health, Workload},
 };
 
 use crate::cloud::{Cloud, TICK, rules};
@@ -92,7 +95,7 @@ fn a_protected_pod_that_arrives_late_is_not_evicted() {
 #[test]
 fn a_pod_that_tolerates_the_cordon_is_evicted_once_and_not_for_ever() {
     let mut cloud = replacing(1);
-    let mut pod = Pod { tolerates_cordon_since: Some(cloud.now), ..Pod::default() };
+    let mut pod = Pod { tolerates_cordon_since: Some(cloud.now), ..cloud.node("old-0").pods[0].clone() };
     cloud.node("old-0").mark(Marks::Cordoned);
     (cloud.node("old-0").pods, cloud.node("old-0").volumes) = (vec![pod.clone()], 0);
     cloud.machine.record.set_stage("old-0", Stage::Draining { since: cloud.now, remote_pods: Vec::new() });
@@ -130,4 +133,71 @@ fn a_cycle_fails_after_thirty_days() {
     let day = Duration::from_secs(24 * 3600);
     assert!(cloud.machine.reconcile(&cloud.pool, cloud.now + 29 * day).is_ok());
     assert!(cloud.machine.reconcile(&cloud.pool, cloud.now + 30 * day).unwrap_err().0.contains("30 days"));
+}
+
+#[test]
+fn a_reimaged_node_that_has_lost_a_gpu_stops_the_cycle() {
+    let mut cloud = Cloud::new(1, 2, rules(Mode::Reimage, "", "1"));
+    let gpus = |count| Offer([("nvidia.com/gpu".into(), count)].into());
+    (cloud.node("old-0").offer, cloud.node("old-1").offer) = (gpus(8), gpus(4));
+    let ended = cloud.run_with(|cloud| {
+        cloud
+            .pool
+            .nodes
+            .values_mut()
+            .filter(|node| node.boot == "second")
+            .for_each(|node| node.offer = gpus(7));
+    });
+    assert!(
+        ended
+            .unwrap_err()
+            .0
+            .contains("old-0 to offer as much as the node that it replaces (nvidia.com/gpu: 7 of 8")
+    );
+    assert_eq!(cloud.calls.len(), 1);
+}
+
+#[test]
+fn a_new_image_may_reserve_a_little_more_memory() {
+    let memory = |gibibytes: u64| Offer([("memory".into(), gibibytes << 30)].into());
+    assert_eq!([96, 94].map(|new| memory(new).covers(&memory(100))), [true, false]);
+}
+
+#[test]
+fn a_workload_has_recovered_with_as_many_ready_pods_as_it_had_or_now_wants() {
+    let ends_with = |after: Health| {
+        let mut cloud = replacing(1);
+        cloud.run_with(|cloud| {
+            let is_disturbed = !cloud.machine.record.disturbed.is_empty();
+            let health = if is_disturbed { after } else { Health { ready: 3, unready: 1, desired: Some(4) } };
+            cloud.pool.workloads.insert(Workload::default(), health);
+        })
+    };
+    let recovers = |ready, unready, desired| ends_with(Health { ready, unready, desired }).is_ok();
+    assert!(recovers(3, 1, Some(4)), "one pod was not Ready before either");
+    assert!(recovers(2, 0, Some(2)), "it has been scaled down");
+    assert!(recovers(2, 0, None), "its operator makes no other pod");
+    assert!(!recovers(2, 0, Some(4)), "its controller cannot create the pod");
+    assert!(!recovers(2, 1, None));
+}
+
+#[test]
+fn a_resize_is_never_below_the_size_that_the_provider_keeps_for_lost_nodes() {
+    let mut cloud = replacing(3);
+    let mut has_struck = false;
+    let ended = cloud.run_with(|cloud| {
+        if !has_struck && cloud.in_stage(|stage| *stage == Stage::New).len() == 2 {
+            cloud.pool.nodes.retain(|name, _| name.starts_with("new"));
+            has_struck = true;
+        }
+    });
+    // This provider never replaces the lost nodes, and has checked each size.
+    assert!(ended.unwrap_err().0.contains("2 new nodes to register"));
+}
+
+#[test]
+fn a_reimage_that_has_lost_a_node_does_not_end_as_a_success() {
+    let mut cloud = Cloud::new(1, 3, rules(Mode::Reimage, "", "2"));
+    cloud.shrink("old-2");
+    assert!(cloud.run().unwrap_err().0.contains("the pool has lost 1 of its 3 nodes"));
 }

@@ -67,7 +67,7 @@ fn forecast(nodes: &[&str], objects: &[Value]) -> Forecast {
     let mut input = Input::default();
     let all = nodes.iter().map(|name| node(name)).chain(objects.iter().cloned());
     all.for_each(|object| input.add_object("test", object));
-    let (forecast, problems) = Forecast::new(Config::default(), input);
+    let (forecast, problems) = Forecast::new(Config::default(), input, &rules(Mode::Replace, "", ""));
     assert!(problems.is_empty(), "{problems:?}");
     forecast
 }
@@ -77,7 +77,14 @@ fn choose(size: usize, objects: &[Value], rules: &Rules, at: Timestamp) -> Wave 
     let candidates = ["a", "b", "c"].map(|name| (name.into(), true)).into();
     let limits =
         Limits { candidates, max_nodes: size, max_usable: size, started: now(), ..Limits::default() };
-    forecast(&["a", "b", "c", "new"], objects).choose(&limits, rules, &mut BTreeSet::new(), at)
+    let tainted =
+        |name| with(node(name), "spec.taints", json!([{"key": "old", "effect": "PreferNoSchedule"}]));
+    forecast(&["new"], &[&["a", "b", "c"].map(tainted), objects].concat()).choose(
+        &limits,
+        rules,
+        &mut BTreeSet::new(),
+        at,
+    )
 }
 
 fn next(size: usize, objects: &[Value]) -> Vec<String> {
@@ -85,10 +92,14 @@ fn next(size: usize, objects: &[Value]) -> Vec<String> {
 }
 
 fn plan(objects: &[Value], rules: Rules) -> Plan {
-    let names = ["a", "b", "c"];
-    let pool = Pool::of(&names.map(|name| serde_json::from_value(node(name)).unwrap()));
+    plan_for(&["a", "b", "c"].map(node), objects, rules)
+}
+
+fn plan_for(nodes: &[Value], objects: &[Value], rules: Rules) -> Plan {
+    let pool =
+        Pool::of(&nodes.iter().map(|node| serde_json::from_value(node.clone()).unwrap()).collect::<Vec<_>>());
     let record = Record::new("pool=a", rules.mode, &pool, now());
-    plan::make(forecast(&names, objects), &pool, &record, &rules, now()).unwrap()
+    plan::make(forecast(&[], &[nodes, objects].concat()), &pool, &record, &rules, now()).unwrap()
 }
 
 fn moves(plan: &Plan) -> Vec<String> {
@@ -124,12 +135,74 @@ fn room_that_only_a_preemption_could_make_does_not_count() {
 }
 
 #[test]
+fn a_fillers_room_counts_and_a_filler_needs_none() {
+    let filler = |name: &str| with(pod(name, 4, name), "spec.priority", json!(-10));
+    assert_eq!(next(1, &["a", "b", "c", "new"].map(filler)), ["a"]);
+    let plan = plan(&[pod("web", 4, "a"), filler("b"), filler("c")], rules(Mode::Reimage, "", "1"));
+    assert_eq!((plan.waves.len(), plan.blockers), (3, vec![]));
+}
+
+#[test]
 fn a_gang_moves_in_one_wave_and_goes_whole_where_it_cannot() {
     let pods = |min| [member("train-0", "a", min), member("train-1", "c", min), pod("web", 3, "b")];
     assert_eq!(next(2, &pods("2")), ["a", "c"]);
     let along = |min| choose(1, &pods(min), &rules(Mode::Replace, "1", "0"), now()).nodes["a"].clone();
     assert_eq!(along("2").iter().map(|pod| &pod.name).collect::<Vec<_>>(), ["train-1"]);
     assert_eq!(along("1"), [], "it keeps its minimum");
+}
+
+#[test]
+fn a_gang_is_evicted_once_or_the_plan_names_the_budget_for_that() {
+    let job = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "train", "controller": true}]);
+    let gang = ["a", "b", "c"].map(|node| {
+        let large = pod("train", 4, node)["spec"].clone();
+        with(
+            with(member(&format!("train-{node}"), node, "3"), "spec", large),
+            "metadata.ownerReferences",
+            job.clone(),
+        )
+    });
+    for (narrow, wide, flag) in [
+        (rules(Mode::Replace, "1", "0"), rules(Mode::Replace, "3", "0"), "--max-surge 3"),
+        (rules(Mode::Reimage, "", "2"), rules(Mode::Reimage, "", "3"), "--max-unavailable 3"),
+    ] {
+        let blockers = plan(&gang, narrow).blockers;
+        assert!(blockers.len() == 1 && blockers[0].to_string().contains(flag), "{blockers:?}");
+        let plan = plan(&gang, wide);
+        assert_eq!((moves(&plan).len(), plan.is_blocked()), (3, false));
+        assert!(plan.waves[0].moves.iter().all(|it| it.to.is_some()));
+    }
+}
+
+#[test]
+fn a_plan_drains_fewer_nodes_than_the_budget_allows_where_a_run_would() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let plan =
+        plan_for(&names.map(node), &names.map(|name| pod(name, 2, name)), rules(Mode::Replace, "0", "4"));
+    assert_eq!((plan.waves[0].drained.len(), plan.blockers), (3, vec![]));
+}
+
+#[test]
+fn a_node_that_is_not_to_be_disrupted_goes_last_and_is_waited_for() {
+    let kept = with(node("a"), "metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+    let plan = plan_for(&[kept, node("b")], &[], rules(Mode::Replace, "1", "0"));
+    assert_eq!(plan.waves.iter().map(|wave| wave.drained.concat()).collect::<Vec<_>>(), ["b", "a"]);
+    assert!(
+        plan.waits[0].to_string().starts_with("a: the node has the annotation karpenter.sh/do-not-disrupt")
+    );
+}
+
+#[test]
+fn data_in_memory_or_declared_safe_needs_no_flag() {
+    let cache = |volume: Value, annotations: Value| {
+        let pod = with(pod("cache", 1, "a"), "spec.volumes", json!([{"name": "tmp", "emptyDir": volume}]));
+        plan(&[with(pod, "metadata.annotations", annotations)], rules(Mode::Replace, "1", "0")).is_blocked()
+    };
+    let safe = |key: &str, value: &str| json!({format!("cluster-autoscaler.kubernetes.io/{key}"): value});
+    assert!(!cache(json!({"medium": "Memory"}), json!({})));
+    assert!(!cache(json!({}), safe("safe-to-evict", "true")));
+    assert!(!cache(json!({}), safe("safe-to-evict-local-volumes", "logs, tmp")));
+    assert!(cache(json!({}), safe("safe-to-evict-local-volumes", "logs")));
 }
 
 #[test]

@@ -24,13 +24,26 @@ const V1: &str = r#"{
 #[test]
 fn the_first_format_opens_whole() {
     let stored = serde_json::to_value(Record::parse(V1).unwrap()).unwrap();
-    assert_eq!(stored, serde_json::from_str::<Value>(V1).unwrap());
+    assert_eq!(stored, serde_json::from_str::<Value>(&V1.replace("berth.dev/v1", "berth.dev/v2")).unwrap());
+}
+
+#[test]
+fn the_second_format_opens_whole() {
+    let added = r#""apiVersion": "berth.dev/v2", "only": "image=bad", "orderedZones": ["a"], "lost": 1,
+      "nodeTypes": [{"zone": "a", "offer": {"cpu": 4000}, "nodes": 5, "replaced": 1}],
+      "disturbed": [{"workload": {"namespace": "ml", "apiVersion": "batch/v1", "kind": "Job", "name": "train"}, "ready": 2}]"#;
+    let v2 =
+        V1.replace(r#""apiVersion": "berth.dev/v1""#, added).replace(r#""old""#, r#""old", "nodeType": 0"#);
+    assert_eq!(
+        serde_json::to_value(Record::parse(&v2).unwrap()).unwrap(),
+        serde_json::from_str::<Value>(&v2).unwrap()
+    );
 }
 
 #[test]
 fn a_damaged_or_later_record_is_refused_by_its_field() {
     let problem = |from, to| Record::parse(&V1.replace(from, to)).unwrap_err();
-    assert!(problem("berth.dev/v1", "berth.dev/v2").starts_with("apiVersion"));
+    assert!(problem("berth.dev/v1", "berth.dev/v3").starts_with("apiVersion"));
     assert!(problem(r#""old""#, r#""older""#).starts_with("nodes.a.stage"));
     assert!(problem(r#""size": 6"#, r#""size": 18446744073709551615"#).starts_with("size"));
 }

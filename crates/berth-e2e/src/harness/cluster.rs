@@ -23,6 +23,7 @@ use super::{
     wait::{consistently, eventually, wait_for},
 };
 
+pub const CYCLE_NAMESPACE: &str = "berth-cycle";
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 /// The collections in which schedulers and controllers create objects, which are emptied after each test.
@@ -34,6 +35,8 @@ const BY_PRODUCTS: &[(&str, &str, &str)] = &[
     ("/apis/resource.k8s.io/v1", "default", "resourceclaims"),
     ("/apis/coordination.k8s.io/v1", BERTH_NAMESPACE, "leases"),
     ("/api/v1", BERTH_NAMESPACE, "configmaps"),
+    ("/apis/coordination.k8s.io/v1", CYCLE_NAMESPACE, "leases"),
+    ("/api/v1", CYCLE_NAMESPACE, "configmaps"),
     ("/api/v1", "default", "events"),
 ];
 

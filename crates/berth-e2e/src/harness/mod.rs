@@ -20,7 +20,7 @@ mod webhook;
 pub use api::{Api, Kubeconfig, RUNTIME, save};
 pub use berth::Berth;
 pub use binary::berth_binary;
-pub use cluster::Cluster;
+pub use cluster::{CYCLE_NAMESPACE, Cluster};
 pub use control_plane::ControlPlane;
 pub use objects::{FENCE, LONG, Object, budget, cluster_role, deployment, namespace, node, pod, urgent};
 pub use process::{Process, free_port};

@@ -22,6 +22,7 @@ mod freshness;
 mod gangs;
 mod gateway;
 mod install;
+mod kubectl;
 mod logs;
 mod monitoring;
 mod neighbours;
@@ -54,6 +55,7 @@ fn main() -> std::process::ExitCode {
         cycle::examples::TESTS,
         cycle::interruptions::TESTS,
         cycle::providers::TESTS,
+        cycle::successors::TESTS,
         devices::TESTS,
         differential::TESTS,
         docs::TESTS,
@@ -78,6 +80,7 @@ fn main() -> std::process::ExitCode {
         gateway::routing::TESTS,
         gateway::scaling::TESTS,
         install::TESTS,
+        kubectl::TESTS,
         logs::TESTS,
         monitoring::TESTS,
         neighbours::TESTS,

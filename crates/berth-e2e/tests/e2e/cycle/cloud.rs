@@ -17,6 +17,7 @@ use crate::harness::*;
 
 pub const FOLDER: &str = repo_path!("crates/berth-e2e/tests/e2e/cycle");
 pub const NODES: &str = "/api/v1/nodes?labelSelector=pool%3Da";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// How long a node takes to boot or to go.
 pub const DELAY: Duration = Duration::from_millis(200);
@@ -128,11 +129,12 @@ impl Fleet {
         let Some(order) = lines(&self.folder.join("orders")).into_iter().nth(self.obeyed) else { return };
         self.obeyed += 1;
         sleep(DELAY);
-        match order.split_once(' ').unwrap() {
+        let words: Vec<_> = order.split(' ').collect();
+        match (words[0], words[1]) {
             ("resize", size) => {
                 for _ in self.api.list(NODES).len()..size.parse().unwrap() {
-                    let name = self.next_name();
-                    self.launch(member(&name));
+                    let node = member(&self.next_name());
+                    self.launch(if words[2].is_empty() { node } else { node.label(ZONE, words[2]) });
                 }
             }
             ("remove", name) => self.api.remove(&node_path(name)),

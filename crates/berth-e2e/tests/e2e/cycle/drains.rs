@@ -1,7 +1,7 @@
 //! What holds a drain up, and what a plan says of it.
 
 use super::{
-    cloud::{NODES, set_status},
+    cloud::{NODES, node_path, set_status},
     pool::{LEASES, Pool, RECORDS, owned},
 };
 use crate::harness::*;
@@ -11,6 +11,9 @@ tests![
     pods_that_would_be_lost_are_reported_before_any_cordon,
     a_pod_with_nowhere_to_go_is_not_evicted,
     a_node_stays_until_its_volumes_are_detached,
+    a_workload_that_does_not_recover_stops_the_cycle_until_it_does,
+    a_node_critical_pod_leaves_last,
+    a_node_that_is_back_in_service_is_drained_again_before_it_is_removed,
 ];
 
 fn a_spent_budget_fails_the_cycle_until_it_is_forced() {
@@ -98,6 +101,50 @@ fn a_node_stays_until_its_volumes_are_detached() {
     consistently("its status holds it", || pool.cloud.calls() == ["resize 2"]);
 
     set_status(&cluster.api, "old-1", json!({"volumesAttached": null}));
+    run.succeeds();
+    pool.ends_as(&["new-1"], 1..=2);
+}
+
+fn a_workload_that_does_not_recover_stops_the_cycle_until_it_does() {
+    let mut pool = Pool::of(2).serving(0);
+    // With no scheduler, no replacement turns Ready.
+    pool.scheduler = None;
+    for _ in 0..2 {
+        pool.cycle(&["--drain-timeout=3s"]).fails(&["Deployment default/web has 1 of 2 pods Ready"]);
+        assert_eq!(pool.cluster.victims().len(), 1);
+    }
+    pool.scheduler = Some(pool.cluster.berth(&[]));
+    pool.cycle(&[]).succeeds();
+    pool.ends_as(&["new-1", "new-2"], 2..=3);
+}
+
+fn a_node_critical_pod_leaves_last() {
+    let pool = Pool::of(1);
+    let mounter =
+        owned("mounter", "ReplicaSet", "old-1").priority(2_000_001_000);
+    pool.cluster.create(mounter);
+    pool.cluster.create(owned("reader", "ReplicaSet", "old-1").grace(LONG));
+
+    let run = pool.cycle(&[]);
+    pool.cluster.terminating("reader");
+    consistently("the mounter stays", || pool.cluster.victims() == ["reader"]);
+    pool.cluster.remove_pod("reader");
+    run.succeeds();
+    assert_eq!(pool.cluster.victims(), ["mounter", "reader"]);
+}
+
+fn a_node_that_is_back_in_service_is_drained_again_before_it_is_removed() {
+    let pool = Pool::of(1);
+    pool.cloud.turn_on("fail-remove");
+    pool.cycle(&[]).fails(&["remove old-1"]);
+    pool.cloud.turn_off("fail-remove");
+    pool.cluster.patch(&node_path("old-1"), json!({"spec": {"unschedulable": false}}));
+    pool.cluster.create(owned("late", "ReplicaSet", "old-1").grace(LONG));
+
+    let run = pool.cycle(&[]);
+    pool.cluster.terminating("late");
+    assert_eq!(pool.cloud.calls(), ["resize 2", "remove old-1"]);
+    pool.cluster.remove_pod("late");
     run.succeeds();
     pool.ends_as(&["new-1"], 1..=2);
 }

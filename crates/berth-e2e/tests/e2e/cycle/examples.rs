@@ -20,11 +20,12 @@ fn the_job_is_valid_and_restricted() {
     let cluster = Cluster::with([]);
     let job = Object(serde_saphyr::from_str(repo_file!("manifests/cycle/job.yaml")).unwrap());
     let spec = &job["spec"]["template"]["spec"];
-    let pod = pod("cycle", 1).within("berth-system").with("spec", spec.clone());
+    let pod = pod("cycle", 1).within(CYCLE_NAMESPACE).with("spec", spec.clone());
     let access = kustomize(&Path::new(MANIFESTS).join("cycle"));
     assert_eq!(spec["serviceAccountName"], access["ServiceAccount/berth-cycle"].name());
 
-    for object in access.values().chain([&job, &pod]) {
+    cluster.api.send("POST", "/api/v1/namespaces", &access["Namespace/berth-cycle"]);
+    for object in access.values().filter(|object| object["kind"] != "Namespace").chain([&job, &pod]) {
         let path = format!("{}?dryRun=All&fieldValidation=Strict", object.collection());
         let (status, reply) = cluster.api.send("POST", &path, object);
         assert_eq!(status, 201, "{reply}");
@@ -88,9 +89,12 @@ fn the_aws_hook_keeps_to_its_group() {
             "aws autoscaling set-desired-capacity --auto-scaling-group-name workers --desired-capacity 4",
             "aws autoscaling terminate-instance-in-auto-scaling-group --instance-id i-1 \
              --should-decrement-desired-capacity",
-            "aws ec2 create-replace-root-volume-task --instance-id i-1 --image-id ami-1",
+            "aws ec2 create-replace-root-volume-task --instance-id i-1 --image-id ami-1 --delete-replaced-root-volume",
         ]
     );
+    let at_minimum = [&settings("workers")[..], &[("CAN_SHRINK", "False")]].concat();
+    assert!(calls("aws", &at_minimum)[1].ends_with(" --no-should-decrement-desired-capacity"));
+
     let (succeeded, calls) = run("aws", &settings("other"), "remove a");
     assert!(!succeeded && calls.iter().all(|call| call.contains(" describe-")), "{calls:?}");
 }

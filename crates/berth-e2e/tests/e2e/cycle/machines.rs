@@ -6,6 +6,7 @@ use super::cloud::{DELAY, Fleet, member, node_path};
 use crate::harness::*;
 
 const GROUP: &str = "cluster.x-k8s.io";
+const KINDS: [&str; 3] = ["Cluster", "Machine", "MachineDeployment"];
 
 #[derive(Clone)]
 pub struct Machines {
@@ -14,10 +15,10 @@ pub struct Machines {
 }
 
 impl Machines {
-    /// Serves the two kinds in this version alone, and creates the MachineDeployment `workers`.
+    /// Serves the kinds in this version alone, and creates the MachineDeployment `workers`.
     pub fn install(cluster: &Cluster, version: &'static str, replicas: usize) -> Self {
         let this = Self { api: cluster.api.clone(), version };
-        for kind in ["Machine", "MachineDeployment"] {
+        for kind in KINDS {
             let plural = kind.to_lowercase() + "s";
             let schema =
                 json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
@@ -33,7 +34,7 @@ impl Machines {
                     ),
             );
         }
-        for kind in ["Machine", "MachineDeployment"] {
+        for kind in KINDS {
             eventually("the kind is served", || this.api.text(&this.object(kind, "").collection()).0 == 200);
         }
         this.api.create(&this.deployment().spec("replicas", json!(replicas)));
@@ -42,6 +43,10 @@ impl Machines {
 
     pub fn deployment(&self) -> Object {
         self.object("MachineDeployment", "workers")
+    }
+
+    pub fn create_paused_cluster(&self, name: &str) {
+        self.api.create(&self.object("Cluster", name).spec("paused", json!(true)));
     }
 
     pub fn list(&self) -> Vec<Object> {

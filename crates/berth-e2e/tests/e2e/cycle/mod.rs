@@ -8,3 +8,4 @@ pub mod interruptions;
 mod machines;
 mod pool;
 pub mod providers;
+pub mod successors;

@@ -12,14 +12,16 @@ use super::{
 use crate::harness::*;
 
 pub const WEB: &str = "/api/v1/namespaces/default/pods?labelSelector=app%3Dweb";
-pub const RECORDS: &str = "/api/v1/namespaces/berth-system/configmaps";
-pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/berth-system/leases";
+pub const RECORDS: &str = "/api/v1/namespaces/berth-cycle/configmaps";
+pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/berth-cycle/leases";
 
 /// Fields are dropped in this order, so that nothing writes to the cluster while it is emptied.
 pub struct Pool {
-    components: Option<(Berth, Process)>,
+    pub scheduler: Option<Berth>,
+    controllers: Option<Process>,
     pub cloud: Cloud,
     audit: Audit,
+    account: Api,
     kubeconfig: NamedTempFile,
     pub cluster: Cluster,
 }
@@ -27,7 +29,11 @@ pub struct Pool {
 /// Setting the scene.
 impl Pool {
     pub fn of(size: usize) -> Self {
-        Self::new(Cluster::with((1..=size).map(|n| member(&format!("old-{n}")))), None)
+        Self::with((1..=size).map(|n| member(&format!("old-{n}"))))
+    }
+
+    pub fn with(nodes: impl IntoIterator<Item = Object>) -> Self {
+        Self::new(Cluster::with(nodes), None)
     }
 
     pub fn of_machines(size: usize, version: &'static str) -> (Self, Machines) {
@@ -38,11 +44,14 @@ impl Pool {
     }
 
     fn new(cluster: Cluster, machines: Option<Machines>) -> Self {
+        let kubeconfig = log_in(&cluster);
         Self {
-            components: None,
+            scheduler: None,
+            controllers: None,
             cloud: Cloud::start(&cluster.api, machines),
             audit: Audit::start(&cluster.api, NODES),
-            kubeconfig: log_in(&cluster).save(),
+            account: Api::new(&kubeconfig),
+            kubeconfig: kubeconfig.save(),
             cluster,
         }
     }
@@ -50,8 +59,8 @@ impl Pool {
     /// Runs the Deployment `web` under a budget, with one pod on each node.
     pub fn serving(mut self, min_available: u32) -> Self {
         let (cluster, replicas) = (&self.cluster, self.names().len());
-        let controllers = cluster.controllers("deployment,replicaset,disruption");
-        self.components = Some((cluster.berth(&[]), controllers));
+        self.controllers = Some(cluster.controllers("deployment,replicaset,disruption"));
+        self.scheduler = Some(cluster.berth(&[]));
         cluster.create(deployment("web", replicas as u32, pod("web", 3).grace(0)));
         let budget = cluster.create(budget("web", min_available));
         eventually("web is up", || cluster.api.get(&budget.path())["status"]["currentHealthy"] == replicas);
@@ -68,11 +77,16 @@ pub fn owned(name: &str, kind: &str, node: &str) -> Object {
 fn log_in(cluster: &Cluster) -> Kubeconfig {
     let files = [repo_file!("manifests/cycle/cluster-api.yaml"), repo_file!("manifests/cycle/rbac.yaml")];
     let objects = files.into_iter().flat_map(|file| serde_saphyr::from_multiple(file).unwrap());
-    objects.for_each(|object| _ = cluster.create(Object(object)));
-    let path = "/api/v1/namespaces/berth-system/serviceaccounts/berth-cycle/token";
+    let (namespaces, objects): (Vec<_>, Vec<_>) =
+        objects.map(Object).partition(|it| it["kind"] == "Namespace");
+    // The namespace stays for later tests, since a cluster that has created one is not used again.
+    cluster.api.send("POST", "/api/v1/namespaces", &namespaces[0]);
+    objects.into_iter().for_each(|object| _ = cluster.create(object));
+    let path = "/api/v1/namespaces/berth-cycle/serviceaccounts/berth-cycle/token";
     let token = cluster.api.call("POST", path, &json!({"spec": {}})).text("/status/token").map(str::to_owned);
 
-    let kubeconfig = Kubeconfig { token, ..cluster.scheduler.clone() };
+    let kubeconfig =
+        Kubeconfig { token, namespace: Some(CYCLE_NAMESPACE.into()), ..cluster.scheduler.clone() };
     let api = Api::new(&kubeconfig);
     eventually("the roles are in force", || {
         api.text(NODES).0 == 200 && api.text(&format!("{RECORDS}/none")).0 == 404
@@ -109,6 +123,11 @@ impl Pool {
 
 /// Looking.
 impl Pool {
+    /// The status of a GET as the cycle's service account.
+    pub fn status_of(&self, path: &str) -> u16 {
+        self.account.text(path).0
+    }
+
     pub fn node(&self, name: &str) -> Object {
         self.cluster.api.get(&node_path(name))
     }

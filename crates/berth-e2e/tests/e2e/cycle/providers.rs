@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{
     audit::Audit,
     cloud::{set_ready, set_status},
-    pool::{Pool, WEB},
+    pool::{Pool, WEB, owned},
 };
 use crate::harness::*;
 
@@ -14,6 +14,8 @@ tests![
     a_reimaged_node_is_back_before_the_next_one_goes,
     cluster_api_removes_the_drained_machines,
     an_older_cluster_api_is_reached_with_the_management_kubeconfig,
+    a_machine_deployment_that_would_not_follow_is_refused,
+    abort_takes_the_marks_off_a_machine_that_was_not_removed,
     a_node_that_was_down_is_replaced_without_losing_another,
     nothing_is_drained_for_a_node_that_never_turns_ready,
     a_hook_that_fails_or_hangs_fails_the_cycle_and_is_called_again,
@@ -28,7 +30,7 @@ fn a_hook_replaces_every_node_and_each_pod_moves_once() {
     let web = Audit::start(&pool.cluster.api, WEB);
     let first: Vec<_> = pool.cluster.pods().iter().map(|pod| pod.name().to_owned()).collect();
 
-    pool.cycle(&["--max-surge=50%"]).succeeds();
+    pool.cycle(&["--max-surge=50%", "--allow-smaller-nodes"]).succeeds();
     pool.ends_as(&["new-1", "new-2", "new-3"], 3..=5);
     assert_eq!(pool.cluster.victims(), first);
     assert_eq!(*web.range().start(), 2);
@@ -76,6 +78,42 @@ fn an_older_cluster_api_is_reached_with_the_management_kubeconfig() {
     cycle(nobody.path()).fails(&["machines", "forbidden"]);
     cycle(admin.path()).succeeds();
     pool.ends_as(&["new-1"], 1..=2);
+}
+
+fn a_machine_deployment_that_would_not_follow_is_refused() {
+    let (pool, machines) = Pool::of_machines(1, "v1beta2");
+    let annotated =
+        |key: &str, value| json!({"metadata": {"annotations": {format!("cluster.x-k8s.io/{key}"): value}}});
+    let strategy = |kind| json!({"spec": {"rollout": {"strategy": {"type": kind}}}});
+    let max_size = "cluster-api-autoscaler-node-group-max-size";
+    machines.create_paused_cluster("frozen");
+    for (change, undo, complaint) in [
+        (annotated("paused", Some("")), annotated("paused", None), "it is paused"),
+        (annotated(max_size, Some("5")), annotated(max_size, None), "Cluster Autoscaler"),
+        (strategy("OnDelete"), strategy("RollingUpdate"), "OnDelete"),
+        (json!({"spec": {"clusterName": "frozen"}}), json!({}), "Cluster frozen is paused"),
+    ] {
+        pool.cluster.patch(&machines.deployment().path(), change);
+        pool.berth_cycle("pool=a", &["--cluster-api"]).fails(&[complaint]);
+        pool.cluster.patch(&machines.deployment().path(), undo);
+    }
+    assert_eq!((pool.names(), pool.marked()), (vec!["old-1".to_owned()], vec![]));
+}
+
+fn abort_takes_the_marks_off_a_machine_that_was_not_removed() {
+    let (pool, machines) = Pool::of_machines(1, "v1beta2");
+    pool.cluster.create(owned("slow", "ReplicaSet", "old-1").grace(LONG));
+    let mut run = pool.berth_cycle("pool=a", &["--cluster-api", "--force", "--node-timeout=3s"]);
+    pool.cluster.terminating("slow");
+    pool.cloud.turn_on("paused");
+    pool.cluster.remove_pod("slow");
+    assert_eq!(run.process.wait().code(), Some(1));
+    let marks = || machines.list()[1]["metadata"]["annotations"].as_object().map_or(0, |marks| marks.len());
+    assert_eq!(marks(), 3);
+
+    pool.cluster.patch(&machines.deployment().path(), json!({"spec": {"replicas": 2}}));
+    pool.berth_cycle("pool=a", &["--abort"]).succeeds();
+    assert_eq!(marks(), 0);
 }
 
 fn a_node_that_was_down_is_replaced_without_losing_another() {

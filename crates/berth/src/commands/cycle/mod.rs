@@ -41,6 +41,9 @@ pub struct Args {
     /// The labels of all the pool's nodes, written as for kubectl
     #[arg(short = 'l', long)]
     selector: String,
+    /// Cycle only the nodes of the pool that also have these labels
+    #[arg(long, value_name = "SELECTOR")]
+    only: Option<String>,
     /// Start new machines, or re-image the existing ones
     #[arg(long, default_value = "replace", value_parser = modes())]
     mode: Mode,
@@ -65,19 +68,19 @@ pub struct Args {
     #[command(flatten)]
     kubeconfig: kubeconfig::Flags,
 
-    /// How long one node may take to drain, and its pods to have somewhere to go
+    /// How long one node may take to drain, its pods to have somewhere to go, and their workloads to be Ready again
     #[arg(long, value_name = "DURATION", default_value = "60m", value_parser = parse_duration, help_heading = "Draining")]
     drain_timeout: Duration,
     /// After the drain timeout, delete the pods that are left and go on
     #[arg(long, help_heading = "Draining")]
     force: bool,
-    /// Evict pods that have an emptyDir volume, whose data is lost
+    /// Evict pods that have an emptyDir volume on disk, whose data is lost
     #[arg(long, help_heading = "Draining")]
     delete_emptydir_data: bool,
     /// Evict pods that no controller will replace
     #[arg(long, help_heading = "Draining")]
     delete_unmanaged: bool,
-    /// How long after the cycle's start extended-duration and do-not-disrupt pods are waited for
+    /// How long after the cycle's start extended-duration pods and do-not-disrupt pods and nodes are waited for
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_duration, help_heading = "Draining")]
     do_not_disrupt_timeout: Duration,
 
@@ -96,6 +99,9 @@ pub struct Args {
     /// How long a node may take to register, turn Ready, leave or come back
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_duration, help_heading = "Provider")]
     node_timeout: Duration,
+    /// Accept new nodes with less CPU or memory, or fewer devices, than those that they replace
+    #[arg(long, help_heading = "Provider")]
+    allow_smaller_nodes: bool,
 }
 
 fn modes() -> impl TypedValueParser<Value = Mode> {
@@ -111,8 +117,10 @@ pub fn run(args: Args) -> Result<Exit> {
 
 async fn cycle(args: &Args, rules: Rules) -> Result<Exit> {
     let config = config::read_or_default(args.config.as_deref())?;
+    let fillers_below = config.profiles.iter().map(|profile| profile.fillers_below).min().unwrap_or(0);
+    let rules = Rules { fillers_below, ..rules };
     let api = Api::new(args.kubeconfig.connect().await?);
-    let (cycle, mut lines) = (Cycle::new(&api, &args.selector, config), Lines::new());
+    let (cycle, mut lines) = (Cycle::new(&api, &args.selector, args.only.clone(), config), Lines::new());
     if args.plan {
         let plan = cycle.plan(rules, &mut lines).await?;
         drop(lines);
@@ -120,7 +128,7 @@ async fn cycle(args: &Args, rules: Rules) -> Result<Exit> {
         return Ok(Exit::failure_if(plan.is_blocked()));
     }
     if args.abort {
-        let aborted = cycle.abort(&mut lines).await;
+        let aborted = cycle.abort(args.cluster_api(&api).await?, &mut lines).await;
         drop(lines);
         return match aborted {
             Ok(aborted) => args.report(&aborted, report::aborted(&aborted)).map(|()| Exit::Success),
@@ -146,6 +154,10 @@ impl Args {
         // An unset shell variable must not select every node.
         ensure!(!self.selector.trim().is_empty(), "--selector: expected the labels of a pool");
         config::parse_selector(&self.selector).map_err(Error::msg).context("--selector")?;
+        if let Some(only) = &self.only {
+            ensure!(!only.trim().is_empty(), "--only: expected the labels of the nodes to cycle");
+            config::parse_selector(only).map_err(Error::msg).context("--only")?;
+        }
         ensure!(
             !(self.cluster_api && self.mode == Mode::Reimage),
             "Cluster API cannot re-image a Machine; use --mode replace, or a --hook"
@@ -165,20 +177,22 @@ impl Args {
             force: self.force,
             delete_emptydir_data: self.delete_emptydir_data,
             delete_unmanaged: self.delete_unmanaged,
+            allow_smaller_nodes: self.allow_smaller_nodes,
             ..Rules::new(self.mode, self.max_surge, self.max_unavailable).map_err(Error::msg)?
         })
     }
 
     async fn provider(&self, own_cluster: &Api) -> Result<Provider> {
-        Ok(match (&self.hook, &self.management_kubeconfig) {
-            (Some(program), _) => Provider::Hook(Hook::new(program, self.hook_timeout).map_err(Error::msg)?),
-            (None, None) => Provider::ClusterApi(ClusterApi::new(own_cluster)),
-            (None, Some(path)) => {
-                let connection =
-                    connect::connect(Some(path), None).await.context("--management-kubeconfig")?;
-                Provider::ClusterApi(ClusterApi::new(&Api::new(connection.client)))
-            }
+        Ok(match &self.hook {
+            Some(program) => Provider::Hook(Hook::new(program, self.hook_timeout).map_err(Error::msg)?),
+            None => Provider::ClusterApi(self.cluster_api(own_cluster).await?),
         })
+    }
+
+    async fn cluster_api(&self, own_cluster: &Api) -> Result<ClusterApi> {
+        let Some(path) = &self.management_kubeconfig else { return Ok(ClusterApi::new(own_cluster)) };
+        let connection = connect::connect(Some(path), None).await.context("--management-kubeconfig")?;
+        Ok(ClusterApi::new(&Api::new(connection.client)))
     }
 
     fn report(&self, json: &impl Serialize, text: Vec<String>) -> Result<()> {

@@ -20,7 +20,7 @@ pub fn plan(plan: &Plan) -> Vec<String> {
         let added = wave.added.join(", ");
         let added = if added.is_empty() { added } else { format!("add {added}, then ") };
         lines.extend([String::new(), format!("Wave {number}: {added}drain {}", wave.drained.join(", "))]);
-        for Move { pod, from, to } in &wave.moves {
+        for Move { pod, from, to, .. } in &wave.moves {
             lines.push(format!("  {pod}: {from} -> {}", to.as_deref().unwrap_or("(not running again)")));
         }
     }
