@@ -112,7 +112,7 @@ fn claim_and_volume(dice: &Dice, n: u32) -> Vec<Object> {
         1 => vec![bound],
         2 => vec![bound.with("status", json!({"phase": "Lost"}))],
         3 => vec![named, volume],
-        4..=7 => vec![claim, volume],
+        4..=7 => vec![claim, without_attach_limit(volume)],
         8..=10 => vec![claim.meta("annotations", json!({SELECTED_NODE: dice.pick(NODES)}))],
         11 => vec![claim.meta("annotations", json!({"volume.beta.kubernetes.io/storage-class": "zonal"}))],
         12 => vec![claim.spec("storageClassName", dice.maybe(50, "unknown"))],
@@ -121,9 +121,15 @@ fn claim_and_volume(dice: &Dice, n: u32) -> Vec<Object> {
     }
 }
 
+/// berth counts a volume that a claim is about to be bound to against its driver's limit, and kube-scheduler does not.
+fn without_attach_limit(volume: Object) -> Object {
+    let handle = volume["spec"]["csi"]["volumeHandle"].clone();
+    volume.spec("csi", json!({"driver": "unlimited.example.com", "volumeHandle": handle}))
+}
+
 fn free_volume(dice: &Dice, n: u32) -> Object {
     let modes = if dice.chance(50) { &["ReadWriteOnce", "ReadWriteMany"][..] } else { &["ReadWriteOnce"] };
-    random_volume(dice, &format!("free-{n}"))
+    without_attach_limit(random_volume(dice, &format!("free-{n}")))
         .meta("labels", dice.map(70, VOLUME_LABELS))
         .spec("accessModes", json!(modes))
         .spec("volumeMode", dice.maybe(10, "Block"))
