@@ -43,7 +43,8 @@ spec:
           image: {{ include "berth.image" . }}
           args:
             - webhook
-            - --listen=0.0.0.0:10262
+            # The control plane of a private GKE cluster reaches pods only on 443 and on this port.
+            - --listen=0.0.0.0:10250
             - --config=/etc/berth/config.yaml
             {{- if $certManager }}
             - --tls-cert=/tls/tls.crt
@@ -53,7 +54,7 @@ spec:
             - --dns-name={{ $name }}.{{ .Release.Namespace }}.svc
             {{- end }}
           ports:
-            - {name: https, containerPort: 10262}
+            - {name: https, containerPort: 10250}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
             periodSeconds: 5

@@ -49,12 +49,13 @@ spec:
           image: "berth:0.1.0"
           args:
             - webhook
-            - --listen=0.0.0.0:10262
+            # The control plane of a private GKE cluster reaches pods only on 443 and on this port.
+            - --listen=0.0.0.0:10250
             - --config=/etc/berth/config.yaml
             - --webhook-configuration=berth
             - --dns-name=berth-webhook.berth-system.svc
           ports:
-            - {name: https, containerPort: 10262}
+            - {name: https, containerPort: 10250}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
             periodSeconds: 5

@@ -15,7 +15,7 @@ patches:
               - name: webhook
                 args:
                   - webhook
-                  - --listen=0.0.0.0:10262
+                  - --listen=0.0.0.0:10250
                   - --config=/etc/berth/config.yaml
                   - --tls-cert=/tls/tls.crt
                   - --tls-key=/tls/tls.key

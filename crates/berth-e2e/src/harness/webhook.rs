@@ -94,8 +94,8 @@ impl Webhook {
         self.status(bundle, "GET /readyz HTTP/1.1\r\n\r\n") == Some(200)
     }
 
-    /// Sends raw HTTP, and returns the status of the reply.
-    pub fn status(&self, bundle: &str, request: &str) -> Option<u16> {
+    /// Sends raw HTTP, and returns the connection.
+    pub fn send(&self, bundle: &str, request: &str) -> Option<impl Read + Write + use<>> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle.as_bytes()).flatten());
         let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
@@ -103,8 +103,13 @@ impl Webhook {
         let mut stream = StreamOwned::new(client, TcpStream::connect(("127.0.0.1", self.port)).ok()?);
         stream.sock.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.write_all(request.as_bytes()).ok()?;
+        Some(stream)
+    }
+
+    /// Sends raw HTTP, and returns the status of the reply.
+    pub fn status(&self, bundle: &str, request: &str) -> Option<u16> {
         let mut start = [0; "HTTP/1.1 200".len()];
-        stream.read_exact(&mut start).ok()?;
+        self.send(bundle, request)?.read_exact(&mut start).ok()?;
         String::from_utf8_lossy(&start).split_once(' ')?.1.parse().ok()
     }
 }

@@ -1,5 +1,7 @@
 //! `berth webhook` behind the API server, under the configuration that it ships with.
 
+use std::io::{Read, Write};
+
 use k8s_openapi::ByteString;
 use serde_json::Value;
 
@@ -16,6 +18,7 @@ tests![
     a_missing_permission_to_publish_is_named,
     a_new_pair_is_taken_only_once_it_is_whole,
     bad_requests_and_bad_keys_are_refused,
+    stalled_uploads_and_idle_connections_hold_up_no_review,
 ];
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -239,4 +242,25 @@ fn bad_requests_and_bad_keys_are_refused() {
     let mut mismatched = Webhook::with_files(&KeyPair { key: KeyPair::generate().key, ..pair }, &[]);
     assert_eq!(mismatched.process.wait().code(), Some(2));
     assert!(mismatched.process.log().contains("not a pair"));
+}
+
+fn stalled_uploads_and_idle_connections_hold_up_no_review() {
+    let pair = KeyPair::generate();
+    let mut webhook = Webhook::with_files(&pair, &[]);
+    webhook.logs("starting");
+    let hold = |count, request| {
+        Vec::from_iter((0..count).map(|_| webhook.send(&pair.certificate, request).unwrap()))
+    };
+    let _idle = hold(600, "GET /livez HTTP/1.1\r\n\r\n");
+    let mut stalled = hold(32, "POST /mutate HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n1\r\n{\r\n");
+    assert_eq!(
+        webhook.status(&pair.certificate, "POST /mutate HTTP/1.1\r\ncontent-length: 2\r\n\r\n{}"),
+        Some(400)
+    );
+
+    // They have not timed out yet, so the review has not waited for them.
+    stalled[0].write_all(b"0\r\n\r\n").unwrap();
+    let mut start = [0; 12];
+    stalled[0].read_exact(&mut start).unwrap();
+    assert_eq!(&start, b"HTTP/1.1 400");
 }

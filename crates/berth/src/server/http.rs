@@ -1,6 +1,6 @@
 //! The stop signal and the bounded HTTP server of the long-running commands.
 
-use std::{convert::Infallible, io, net::SocketAddr, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, io, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use berth_gateway::listener::{self, Permit};
@@ -16,12 +16,17 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     signal::unix::{SignalKind, signal},
+    sync::oneshot,
     time::timeout,
 };
 use tracing::{debug, info};
 
 /// Further connections wait in the kernel's backlog.
 const MAX_CONNECTIONS: u32 = 512;
+/// Beyond this many, each new connection closes the oldest, so that idle ones cannot keep others out.
+const MAX_KEPT: usize = 256;
+/// How long a connection that has to make way gets to finish its request.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
 const MAX_HEADER_BYTES: usize = 32 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -57,8 +62,15 @@ pub async fn serve<H, S, A>(
         stop.await;
         info!("stopping");
     };
+    // Dropping a sender closes its connection.
+    let mut kept = VecDeque::<oneshot::Sender<()>>::new();
     let spawn = move |stream, _, permit| {
-        let connection = serve_connection(handshake(stream), answer.clone(), header_timeout, permit);
+        let (keep, displaced) = oneshot::channel();
+        kept.retain(|sender| !sender.is_closed());
+        kept.drain(..(kept.len() + 1).saturating_sub(MAX_KEPT));
+        kept.push_back(keep);
+        let connection =
+            serve_connection(handshake(stream), answer.clone(), header_timeout, permit, displaced);
         tokio::spawn(async { connection.await.inspect_err(|error| debug!(%error, "a connection failed")) });
     };
     listener::accept(listener, MAX_CONNECTIONS, stop, DRAIN_TIMEOUT, spawn).await;
@@ -69,6 +81,7 @@ async fn serve_connection<A: Future<Output = Response<String>>>(
     answer: impl Fn(Request<Incoming>) -> A,
     header_timeout: Duration,
     permit: Permit,
+    displaced: oneshot::Receiver<()>,
 ) -> Result<()> {
     let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
     let service = service_fn(|request| async { Ok::<_, Infallible>(answer(request).await) });
@@ -79,11 +92,13 @@ async fn serve_connection<A: Future<Output = Response<String>>>(
             .max_buf_size(MAX_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service)
     );
-    tokio::select! {
+    let time_left = tokio::select! {
         ended = &mut connection => return Ok(ended?),
-        () = permit.stopping() => connection.as_mut().graceful_shutdown(),
-    }
-    Ok(connection.await?)
+        () = permit.stopping() => DRAIN_TIMEOUT,
+        _ = displaced => if permit.is_stopping() { DRAIN_TIMEOUT } else { LAST_CHANCE },
+    };
+    connection.as_mut().graceful_shutdown();
+    Ok(timeout(time_left, connection).await??)
 }
 
 pub fn text(status: StatusCode, message: &str) -> Response<String> {
