@@ -49,7 +49,7 @@ classes:
     alwaysBursts: true
     minimum: {cpu: 1m, memory: 1Mi, ephemeral-storage: 10Mi}
     maximum: {ephemeral-storage: 56Ti}
-    # By cloud.google.com/machine-family.
+    # By cloud.google.com/machine-family. They also apply to a pod that selects a series and no class.
     defaultSeries: c4
     series:
       c2: {maximum: {cpu: 58, memory: 218Gi}}
@@ -72,14 +72,34 @@ classes:
       z4d: {maximum: {cpu: 382, memory: 3024Gi, ephemeral-storage: 75000Gi}}
 
 # By cloud.google.com/gke-accelerator. Only the listed counts are allowed; each may have its own
-# default, minimum and maximum.
+# default, minimum and maximum. A count with no maximum of CPU or memory is not judged.
 gpus:
+  nvidia-b200:
+    alwaysBursts: true
+    default: {ephemeral-storage: 1Gi}
+    counts:
+      8: {maximum: {cpu: 224, memory: 3968Gi}}
+  nvidia-h200-141gb:
+    alwaysBursts: true
+    default: {ephemeral-storage: 1Gi}
+    counts:
+      8: {maximum: {cpu: 224, memory: 2952Gi}}
+  nvidia-h100-mega-80gb:
+    alwaysBursts: true
+    default: {ephemeral-storage: 1Gi}
+    counts:
+      8: {maximum: {cpu: 208, memory: 1872Gi}}
+  nvidia-rtx-pro-6000:
+    counts: {1: {}, 2: {}, 4: {}, 8: {}}
   nvidia-h100-80gb:
     alwaysBursts: true
     alwaysLocalSsd: true
     default: {ephemeral-storage: 1Gi}
     minimum: {cpu: 1m, memory: 1Mi, ephemeral-storage: 10Mi}
     counts:
+      1: {}
+      2: {}
+      4: {}
       8: {maximum: {cpu: 206, memory: 1795Gi, ephemeral-storage: 5250Gi}}
   nvidia-a100-80gb:
     alwaysBursts: true

@@ -17,7 +17,6 @@ mod tolerations;
 
 use serde_json::Value;
 
-use self::pod::Pod;
 pub use self::{
     change::{Change, Rule},
     charge::Charges,
@@ -25,6 +24,7 @@ pub use self::{
     record::chain_records,
     rules::{Error, Rules},
 };
+use self::{pod::Pod, select::Unbounded};
 
 /// The rules file that applies unless the user gives another.
 pub const BUILTIN: &str = include_str!("../rules.yaml");
@@ -45,6 +45,8 @@ pub struct Adjusted {
     pub warnings: Vec<String>,
     /// The value for [`RECORD_ANNOTATION`] on the admitted object, if any resource changed.
     pub record: Option<String>,
+    /// Why the template is left as it is: the rules have no figures for its hardware.
+    pub not_judged: Option<String>,
 }
 
 /// Every limit that the workload breaks, or the field that could not be read.
@@ -65,10 +67,27 @@ pub fn adjust(
     template: &Value,
 ) -> Result<Adjusted, Refusal> {
     let mut pod = Pod::read(workload, template)?;
-    let bounds = select::bounds(rules, bursting, &pod).map_err(|fault| Refusal {
-        messages: vec![format!("workload '{}' {fault}.", workload.name)],
-        malformed: false,
-    })?;
+    let bounds = match select::bounds(rules, bursting, &pod) {
+        Ok(bounds) => bounds,
+        Err(Unbounded::Refused(fault)) => {
+            return Err(Refusal {
+                messages: vec![format!("workload '{}' {fault}.", workload.name)],
+                malformed: false,
+            });
+        }
+        Err(Unbounded::NoFigures(hardware)) => {
+            let why =
+                format!("workload '{}' {hardware}, for which the rules have no figures.", workload.name);
+            let (template, warnings) = (template.clone(), vec![format!("not judged: {why}")]);
+            return Ok(Adjusted {
+                template,
+                changes: Vec::new(),
+                warnings,
+                record: None,
+                not_judged: Some(why),
+            });
+        }
+    };
     size::apply(&bounds, &mut pod)?;
 
     let mut template = template.clone();
@@ -81,7 +100,7 @@ pub fn adjust(
         placement.iter().filter(|change| change.rules != [Rule::ARCHITECTURE]).map(Change::to_string),
     );
     changes.extend(placement);
-    Ok(Adjusted { template, changes, warnings, record })
+    Ok(Adjusted { template, changes, warnings, record, not_judged: None })
 }
 
 /// The JSON pointer of a kind's pod template.

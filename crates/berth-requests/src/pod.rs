@@ -164,6 +164,10 @@ impl<'a> Resources<'a> {
         Ok(Self { stated: quantities(field)?, changed: BTreeMap::new() })
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.stated.get(name).is_some_and(|amount| amount.millis() > 0)
+    }
+
     pub fn before(&self, resource: Resource) -> Option<Amount> {
         self.stated.get(resource.name()).map(|&quantity| resource.amount(quantity))
     }

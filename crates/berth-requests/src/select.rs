@@ -1,4 +1,4 @@
-//! Picks the bounds that apply to one pod, and refuses hardware that the tables do not offer.
+//! Picks the bounds that apply to one pod, or says why there are none.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -13,8 +13,25 @@ const CPU_PLATFORM: &str = "supported-cpu-platform.cloud.google.com/";
 const GPUS_ON_NODE: &str = "cloud.google.com/gke-accelerator-count";
 const LOCAL_SSD: &str = "cloud.google.com/gke-ephemeral-storage-local-ssd";
 const SERIES: &str = "cloud.google.com/machine-family";
+const TPU: &str = "google.com/tpu";
+const TPU_TYPE: &str = "cloud.google.com/gke-tpu-accelerator";
+/// The class whose figures apply to a pod that selects only a machine series.
+const SERIES_CLASS: &str = "Performance";
 /// The compute class that a GPU pod may name. The bounds come from the pod's GPU type.
 const GPU_CLASS: &str = "Accelerator";
+
+/// Why a pod has no bounds. Each text is a phrase that follows the workload's name.
+pub enum Unbounded {
+    Refused(String),
+    /// Autopilot may well admit it, but the tables do not say on what terms.
+    NoFigures(String),
+}
+
+impl From<String> for Unbounded {
+    fn from(refusal: String) -> Self {
+        Self::Refused(refusal)
+    }
+}
 
 /// The defaults, minimums and maximums that apply to one pod.
 pub struct Bounds {
@@ -56,13 +73,13 @@ impl Bounds {
     }
 }
 
-/// The error is a phrase that follows the workload's name.
-pub fn bounds(rules: &Rules, bursting: bool, pod: &Pod) -> Result<Bounds, String> {
+pub fn bounds(rules: &Rules, bursting: bool, pod: &Pod) -> Result<Bounds, Unbounded> {
     if pod.has_pod_level_resources {
-        return Err("sets spec.resources, but the rules size containers: move the figures to them".into());
+        let refusal = "sets spec.resources, but the rules size containers: move the figures to them";
+        return Err(Unbounded::Refused(refusal.into()));
     }
     if let Some(init) = pod.containers.iter().find(|it| !it.is_app && it.gpus() > 0) {
-        return Err(format!("asks for {GPU} in init container '{}', which is not allowed", init.name));
+        return Err(format!("asks for {GPU} in init container '{}', which is not allowed", init.name).into());
     }
     if pod.is_daemon {
         return Ok(daemon_set(rules, bursting, pod));
@@ -71,6 +88,10 @@ pub fn bounds(rules: &Rules, bursting: bool, pod: &Pod) -> Result<Bounds, String
     let mut bounds = Bounds::new(class, bursting);
     if pod.gpus() > 0 {
         bounds.replace(gpu_count(class, pod)?);
+        if !bounds.maximum.contains_key(&Resource::Cpu) && !bounds.maximum.contains_key(&Resource::Memory) {
+            let name = pod.selected(ACCELERATOR).unwrap_or_default();
+            return Err(Unbounded::NoFigures(format!("asks for {} of {name}", pod.gpus())));
+        }
     }
     narrow_to_hardware(class, pod, &mut bounds.maximum)?;
     if let (Some(separated), Some(reason)) = (&class.separated, separation(rules, pod)) {
@@ -95,17 +116,24 @@ fn daemon_set(rules: &Rules, bursting: bool, pod: &Pod) -> Bounds {
     bounds
 }
 
-fn class<'r>(rules: &'r Rules, pod: &Pod) -> Result<&'r Class, String> {
-    let class = match pod.selected(CLASS) {
-        Some(name) if name != GPU_CLASS || pod.gpus() == 0 => look_up(&rules.classes, CLASS, name)?,
-        _ => &rules.general_purpose,
+fn class<'r>(rules: &'r Rules, pod: &Pod) -> Result<&'r Class, Unbounded> {
+    let has_tpus =
+        pod.containers.iter().any(|it| [&it.requests, &it.limits].iter().any(|side| side.has(TPU)));
+    if has_tpus || pod.selected(TPU_TYPE).is_some() {
+        return Err(Unbounded::NoFigures("asks for TPUs".into()));
+    }
+    let class = match (pod.selected(CLASS), pod.gpus()) {
+        (Some(GPU_CLASS) | None, 1..) => &rules.general_purpose,
+        (Some(name), _) => look_up(&rules.classes, CLASS, name)?,
+        (None, _) if pod.selected(SERIES).is_some() => look_up(&rules.classes, CLASS, SERIES_CLASS)?,
+        (None, _) => &rules.general_purpose,
     };
     let tolerates_gpus = pod.tolerations.iter().any(|it| it.key == GPU && it.value.is_none());
     match (pod.selected(ACCELERATOR), pod.gpus()) {
-        (None, 0) if tolerates_gpus => Err(format!("tolerates {GPU} but asks for no GPU")),
+        (None, 0) if tolerates_gpus => Err(format!("tolerates {GPU} but asks for no GPU").into()),
         (None, 0) => Ok(class),
-        (None, _) => Err(format!("asks for {GPU} but selects no GPU type with {ACCELERATOR}")),
-        (Some(_), 0) => Err(format!("selects {ACCELERATOR} but has no {GPU} limit")),
+        (None, _) => Err(format!("asks for {GPU} but selects no GPU type with {ACCELERATOR}").into()),
+        (Some(_), 0) => Err(format!("selects {ACCELERATOR} but has no {GPU} limit").into()),
         (Some(name), _) => look_up(&rules.gpus, ACCELERATOR, name),
     }
 }
@@ -127,10 +155,12 @@ fn gpu_count<'r>(gpu: &'r Class, pod: &Pod) -> Result<&'r Overrides, String> {
     }
 }
 
-fn narrow_to_hardware(class: &Class, pod: &Pod, maximum: &mut Amounts) -> Result<(), String> {
+fn narrow_to_hardware(class: &Class, pod: &Pod, maximum: &mut Amounts) -> Result<(), Unbounded> {
     let local_ssd = pod.selected(LOCAL_SSD) == Some("true");
     if local_ssd && class.always_local_ssd {
-        return Err(format!("selects {LOCAL_SSD}, which is not allowed on nodes that always have Local SSD"));
+        return Err(
+            format!("selects {LOCAL_SSD}, which is not allowed on nodes that always have Local SSD").into()
+        );
     }
     if let Some(row) = pod.selected(ARCHITECTURE).and_then(|name| class.architectures.get(name)) {
         maximum.extend(row.amounts());
@@ -141,7 +171,8 @@ fn narrow_to_hardware(class: &Class, pod: &Pod, maximum: &mut Amounts) -> Result
         if figures.is_empty() {
             return Err(format!(
                 "selects the CPU platform '{platform}', which its compute class does not offer"
-            ));
+            )
+            .into());
         }
         maximum.extend(figures);
     }
@@ -172,10 +203,8 @@ fn separation(rules: &Rules, pod: &Pod) -> Option<Rule> {
     }
 }
 
-fn look_up<'r, T>(table: &'r BTreeMap<String, T>, label: &str, name: &str) -> Result<&'r T, String> {
-    table
-        .get(name)
-        .ok_or_else(|| format!("selects {label} '{name}', which is not one of {}", list(table.keys())))
+fn look_up<'r, T>(table: &'r BTreeMap<String, T>, label: &str, name: &str) -> Result<&'r T, Unbounded> {
+    table.get(name).ok_or_else(|| Unbounded::NoFigures(format!("selects {label} '{name}'")))
 }
 
 fn list(items: impl Iterator<Item = impl ToString>) -> String {

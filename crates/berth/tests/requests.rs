@@ -139,3 +139,27 @@ fn a_typo_and_a_bad_value_are_given_their_lines() {
     assert_eq!(problems.iter().map(|problem| &problem["line"]).collect::<Vec<_>>(), [7, 15]);
     assert_eq!((status, list["items"].as_array().unwrap().len()), (2, 2));
 }
+
+#[test]
+fn each_template_of_a_custom_resource_is_judged_and_an_unknown_kind_is_not() {
+    let role = |cpu: &str| json!({"template": {"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": cpu}}}]}}});
+    let custom = |kind: &str, spec: Value| json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "x"}, "spec": spec});
+    let training = custom("Job", json!({"roles": [role("1"), role("64"), role("{{cpus}}")]}));
+    let (status, json, errors) =
+        requests(&["-", "-o", "json"], &format!("{training}\n---\n{}", custom("Database", json!({}))));
+    let list: Value = serde_json::from_str(&json).unwrap();
+    let summary = json!({"adjusted": 1, "unchanged": 0, "refused": 1, "notJudged": 2, "others": 0});
+    assert_eq!((status, &list["report"]["summary"]), (1, &summary));
+    assert!(
+        errors.contains("Job x /spec/roles/1/template: refused") && errors.contains("Database x: not judged")
+    );
+    let first = &list["items"][0]["spec"]["roles"][0]["template"]["spec"]["containers"][0];
+    assert_eq!(first["resources"]["requests"]["memory"], "1Gi");
+}
+
+#[test]
+fn json_has_its_report_even_if_no_object_could_be_read() {
+    let (status, json, _) = requests(&["-", "-o", "json"], "{metadata: {name: a}}");
+    let list: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!((status, list["report"]["problems"].as_array().unwrap().len()), (2, 1));
+}

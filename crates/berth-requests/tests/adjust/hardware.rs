@@ -11,7 +11,16 @@ fn each_class_has_its_own_minimum_and_ratio() {
     pod(&["cpu: 251m, memory: 1Gi"]).class("Scale-Out").requests("251m 1029Mi 1Gi");
     pod(&[""]).class("Performance").requests("1m 1Mi 10Mi");
     pod(&["cpu: 10m, memory: 99Gi"]).class("Performance").without_bursting().requests("10m 99Gi 10Mi");
-    tiny().class("Fast").is_refused("'Fast', which is not one of Balanced, Performance, Scale-Out");
+}
+
+#[test]
+fn hardware_with_no_figures_is_neither_sized_nor_refused() {
+    let huge = || pod(&["cpu: 999"]);
+    huge().class("cheap-gpus").limits("nvidia.com/gpu: 1").is_not_judged("'cheap-gpus'");
+    huge().select("machine-family", "x9").is_not_judged("'x9'");
+    huge().gpus("nvidia-x", 1).is_not_judged("'nvidia-x'");
+    huge().gpus("nvidia-h100-80gb", 2).is_not_judged("2 of nvidia-h100-80gb");
+    huge().limits("google.com/tpu: 4").is_not_judged("TPUs");
 }
 
 #[test]
@@ -42,12 +51,13 @@ fn maximums_follow_the_hardware() {
         case.is_refused(memory);
     }
     platform("Scale-Out", "AMD_Milan").is_refused("does not offer");
-    huge("Performance").select("machine-family", "x9").is_refused("'x9'");
+    pod(&["cpu: 64, memory: 1Gi"]).select("machine-family", "c3").requests("64 1Gi 10Mi");
 }
 
 #[test]
 fn each_gpu_type_has_its_own_figures() {
     for (gpu, count, bare, most_cpu) in [
+        ("nvidia-h200-141gb", 8, "- - 1Gi", 224),
         ("nvidia-h100-80gb", 8, "1m 1Mi 1Gi", 206),
         ("nvidia-a100-80gb", 4, "9 - 1Gi", 46),
         ("nvidia-tesla-a100", 1, "9 60Gi 1Gi", 11),
@@ -76,7 +86,6 @@ fn gpus_need_a_known_type_and_an_allowed_count() {
     assert!(l4(2).select("gke-accelerator-count", "4").adjust().is_ok());
     l4(2).select("gke-accelerator-count", "1").is_refused("at least its 2 GPUs");
     l4(1).spec("initContainers: [{resources: {limits: {nvidia.com/gpu: 1}}}]").is_refused("init container");
-    pod(&[""]).gpus("nvidia-x", 1).is_refused("'nvidia-x'");
     pod(&[""]).limits("nvidia.com/gpu: 1").is_refused("selects no GPU type");
     pod(&[""]).gpus("nvidia-h100-80gb", 8).select(LOCAL_SSD, "true").is_refused("Local SSD");
     pod(&[""]).spec("tolerations: [{key: nvidia.com/gpu, operator: Exists}]").is_refused("asks for no GPU");

@@ -99,6 +99,12 @@ impl Case {
     }
 
     #[track_caller]
+    fn is_not_judged(&self, expected: &str) {
+        let Adjusted { template, not_judged, .. } = self.adjust().unwrap();
+        assert!(not_judged.unwrap().contains(expected) && template == self.template);
+    }
+
+    #[track_caller]
     fn is_refused(&self, expected: &str) {
         let refusal = self.adjust().unwrap_err().to_string();
         assert!(refusal.contains(expected), "{refusal}");

@@ -56,7 +56,7 @@ fn applying_the_rules_twice_changes_nothing() {
         let again = Case { template: template.clone(), ..case }.adjust();
         assert_eq!(
             again,
-            Ok(Adjusted { template, changes: vec![], warnings: vec![], record: None }),
+            Ok(Adjusted { template, changes: vec![], warnings: vec![], record: None, not_judged: None }),
             "seed {seed}"
         );
         admitted += 1;

@@ -2,6 +2,7 @@
 
 mod report;
 mod table;
+mod templates;
 
 use std::path::PathBuf;
 
@@ -18,7 +19,7 @@ const EXAMPLES: &str = "Examples:
   helm template ./chart | berth requests - -o yaml > adjusted.yaml
   berth requests --print-rules > rules.yaml
 
-Exit status: 0 all admitted, 1 a workload is refused, 2 bad input.";
+Exit status: 0 nothing is refused, 1 a workload is refused, 2 bad input.";
 
 /// Show what GKE Autopilot's request rules would do to manifests
 #[derive(clap::Args)]
@@ -71,16 +72,18 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let rules = Rules::parse(text)?;
     let (objects, report) = Report::adjust(&rules, settings.bursting, files::read(&args.files, Keep::Whole));
     report.problems.iter().for_each(terminal::complain);
-    // Empty input is an error, since it may come from a command that failed earlier in a pipe.
-    anyhow::ensure!(!objects.is_empty(), "found no Kubernetes objects");
     if args.output != Output::Text {
-        for Outcome { file, object, refusals, .. } in &report.workloads {
+        for outcome @ Outcome { file, refusals, not_judged, .. } in &report.workloads {
             for message in refusals {
-                terminal::complain(&format_args!("{file}: {object}: refused: {message}"));
+                terminal::complain(&format_args!("{file}: {}: refused: {message}", outcome.title()));
+            }
+            if let Some(why) = not_judged {
+                terminal::warn(&format_args!("{file}: {}: not judged: {why}", outcome.title()));
             }
         }
     }
     terminal::print(|out| match args.output {
+        Output::Text if objects.is_empty() => Ok(()),
         Output::Text => table::write(out, &report),
         Output::Yaml => objects.iter().try_for_each(|object| terminal::write_yaml(out, object)),
         Output::Json => {
@@ -88,6 +91,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             terminal::write_json(out, &list)
         }
     })?;
+    // Empty input is an error, since it may come from a command that failed earlier in a pipe.
+    anyhow::ensure!(!objects.is_empty(), "found no Kubernetes objects");
     let is_refused = report.summary.refused > 0;
     Ok(if report.problems.is_empty() { Exit::failure_if(is_refused) } else { Exit::BadInput })
 }

@@ -4,9 +4,13 @@ use berth_objects::{
     manifest::{Input, Manifest, Packed, Problem, Source},
     raw,
 };
-use berth_requests::{Change, RECORD_ANNOTATION, Refusal, Rules, Workload};
+use berth_requests::{Adjusted, Change, RECORD_ANNOTATION, Refusal, Rules, Workload};
 use serde::Serialize;
 use serde_json::Value;
+
+use super::templates::Templates;
+
+const UNKNOWN_KIND: &str = "berth does not know this kind, and finds no pod template in it.";
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -15,21 +19,30 @@ pub struct Report {
     pub problems: Vec<Problem>,
 }
 
+/// Each pod template counts by itself.
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub adjusted: usize,
     pub unchanged: usize,
     pub refused: usize,
-    /// Objects with no pod template.
+    pub not_judged: usize,
+    /// Objects of the kinds that make no pods.
     pub others: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub file: String,
     pub object: String,
+    /// Where the template is in a custom resource, as a JSON pointer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     pub changes: Vec<Change>,
     pub refusals: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_judged: Option<String>,
 }
 
 impl Report {
@@ -39,12 +52,33 @@ impl Report {
         let mut objects = Vec::new();
         for Manifest { source, object, .. } in input.manifests {
             let mut object = object.unpack();
-            match template_pointer(&object) {
-                Some(pointer) => {
-                    let result = adjust(rules, bursting, &mut object, pointer);
-                    report.record(&source, &object, result);
+            match Templates::of(&object) {
+                Templates::BuiltIn(pointer) => match adjust(rules, bursting, &mut object, pointer) {
+                    Ok(adjusted) => {
+                        if let Some(record) = &adjusted.record {
+                            object["metadata"]["annotations"][RECORD_ANNOTATION] = record.as_str().into();
+                        }
+                        report.add(&source, &object, Ok(adjusted).into());
+                    }
+                    Err(refusal) if refusal.malformed => {
+                        report.problems.push(source.problem(&object, refusal))
+                    }
+                    refused => report.add(&source, &object, refused.into()),
+                },
+                Templates::Custom(pointers) => {
+                    for pointer in pointers {
+                        let outcome = adjust(rules, bursting, &mut object, &pointer).into();
+                        report.add(&source, &object, Outcome { template: Some(pointer), ..outcome });
+                    }
                 }
-                None => report.summary.others += 1,
+                Templates::Unknown => {
+                    report.add(
+                        &source,
+                        &object,
+                        Outcome { not_judged: Some(UNKNOWN_KIND.into()), ..Outcome::default() },
+                    );
+                }
+                Templates::None => report.summary.others += 1,
             }
             objects.push(Packed::new(&object));
         }
@@ -52,24 +86,38 @@ impl Report {
         (objects, report)
     }
 
-    fn record(&mut self, source: &Source, object: &Value, result: Result<Vec<Change>, Refusal>) {
-        let (tally, changes, refusals) = match result {
-            Err(refusal) if refusal.malformed => return self.problems.push(source.problem(object, refusal)),
-            Err(refusal) => (&mut self.summary.refused, Vec::new(), refusal.messages),
-            Ok(changes) if changes.is_empty() => (&mut self.summary.unchanged, changes, Vec::new()),
-            Ok(changes) => (&mut self.summary.adjusted, changes, Vec::new()),
-        };
-        *tally += 1;
+    fn add(&mut self, source: &Source, object: &Value, outcome: Outcome) {
+        *match &outcome {
+            Outcome { not_judged: Some(_), .. } => &mut self.summary.not_judged,
+            Outcome { refusals, .. } if !refusals.is_empty() => &mut self.summary.refused,
+            Outcome { changes, .. } if changes.is_empty() => &mut self.summary.unchanged,
+            _ => &mut self.summary.adjusted,
+        } += 1;
         let Workload { kind, namespace, name } = workload(object);
         let object = format!("{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" });
-        self.workloads.push(Outcome { file: source.file.to_string(), object, changes, refusals });
+        self.workloads.push(Outcome { file: source.file.to_string(), object, ..outcome });
     }
 }
 
-/// A custom resource may have the name of a built-in kind, such as `Job`, and a different schema.
-fn template_pointer(object: &Value) -> Option<&'static str> {
-    let is_custom = raw::text(&object["apiVersion"]).contains('.');
-    if is_custom { None } else { berth_requests::template_pointer(raw::kind(object)) }
+impl Outcome {
+    pub fn title(&self) -> String {
+        self.template
+            .as_ref()
+            .map_or_else(|| self.object.clone(), |template| format!("{} {template}", self.object))
+    }
+}
+
+impl From<Result<Adjusted, Refusal>> for Outcome {
+    /// A custom resource's template need not be valid as it stands, since its controller may fill in placeholders.
+    fn from(result: Result<Adjusted, Refusal>) -> Self {
+        match result {
+            Ok(Adjusted { changes, not_judged, .. }) => Self { changes, not_judged, ..Self::default() },
+            Err(refusal) if refusal.malformed => {
+                Self { not_judged: Some(refusal.to_string()), ..Self::default() }
+            }
+            Err(refusal) => Self { refusals: refusal.messages, ..Self::default() },
+        }
+    }
 }
 
 fn workload(object: &Value) -> Workload<'_> {
@@ -78,7 +126,7 @@ fn workload(object: &Value) -> Workload<'_> {
     Workload { kind: raw::kind(object), namespace: raw::text(&metadata["namespace"]), name }
 }
 
-fn adjust(rules: &Rules, bursting: bool, object: &mut Value, pointer: &str) -> Result<Vec<Change>, Refusal> {
+fn adjust(rules: &Rules, bursting: bool, object: &mut Value, pointer: &str) -> Result<Adjusted, Refusal> {
     let metadata = &object["metadata"];
     for (path, field) in [("metadata", metadata), ("metadata.annotations", &metadata["annotations"])] {
         if !field.is_object() && !field.is_null() {
@@ -88,10 +136,7 @@ fn adjust(rules: &Rules, bursting: bool, object: &mut Value, pointer: &str) -> R
     let template = object.pointer(pointer).unwrap_or(&Value::Null);
     let adjusted = berth_requests::adjust(rules, bursting, &workload(object), template)?;
     if let Some(template) = object.pointer_mut(pointer) {
-        *template = adjusted.template;
+        template.clone_from(&adjusted.template);
     }
-    if let Some(record) = adjusted.record {
-        object["metadata"]["annotations"][RECORD_ANNOTATION] = record.into();
-    }
-    Ok(adjusted.changes)
+    Ok(adjusted)
 }

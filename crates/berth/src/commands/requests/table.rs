@@ -12,21 +12,24 @@ const HEADINGS: [&str; 5] = ["CONTAINER", "FIELD", "BEFORE", "AFTER", "RULE"];
 const WIDEST_COLUMN: usize = 63;
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    for Outcome { file, object, changes, refusals } in &report.workloads {
-        writeln!(out, "{}  {}", paint(Style::Bold, object), paint(Style::Dim, file))?;
+    for outcome @ Outcome { file, changes, refusals, not_judged, .. } in &report.workloads {
+        writeln!(out, "{}  {}", paint(Style::Bold, &outcome.title()), paint(Style::Dim, file))?;
         for message in refusals {
             writeln!(out, "  {} {}", paint(Style::Red, "refused:"), plain(message))?;
         }
         if !changes.is_empty() {
             write_changes(out, changes)?;
+        } else if let Some(why) = not_judged {
+            writeln!(out, "  {} {}", paint(Style::Yellow, "not judged:"), plain(why))?;
         } else if refusals.is_empty() {
             writeln!(out, "  {}", paint(Style::Green, "unchanged"))?;
         }
         writeln!(out)?;
     }
-    let Summary { adjusted, unchanged, refused, others } = report.summary;
+    let Summary { adjusted, unchanged, refused, not_judged, others } = report.summary;
     let others = count(others, "other object");
-    writeln!(out, "{adjusted} adjusted, {unchanged} unchanged, {refused} refused, {others}")
+    let not_judged = if not_judged == 0 { String::new() } else { format!("{not_judged} not judged, ") };
+    writeln!(out, "{adjusted} adjusted, {unchanged} unchanged, {refused} refused, {not_judged}{others}")
 }
 
 fn write_changes(out: &mut dyn Write, changes: &[Change]) -> io::Result<()> {
