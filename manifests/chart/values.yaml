@@ -37,8 +37,7 @@ webhook:
 # The proxy that scales Deployments on their requests. Enable it in only one release of a cluster.
 gateway:
   enabled: false
-  # Only the leader is ready. The others are spares.
-  replicas: 1
+  replicas: 2
   resources:
     requests: {cpu: 200m, memory: 128Mi}
   service:

@@ -1,4 +1,15 @@
 # Rendered from chart/templates/gateway.yaml by scripts/render-manifests.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth-gateway
+  namespace: "berth-system"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -28,10 +39,9 @@ metadata:
   name: berth-gateway
   namespace: "berth-system"
 spec:
-  # Only the leader is ready. More replicas are spares, and need maxUnavailable = replicas - 1.
-  replicas: 1
+  replicas: 2
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0 }
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels: {"app.kubernetes.io/instance":"berth","app.kubernetes.io/name":"berth-gateway"}
   template:
@@ -70,7 +80,6 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 2
             failureThreshold: 120
-          # A short period, because a spare that takes the lead gets no traffic until it is seen to be ready.
           readinessProbe:
             httpGet: {port: metrics, path: /readyz}
             periodSeconds: 1

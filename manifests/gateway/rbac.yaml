@@ -16,13 +16,13 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments/scale]
-    verbs: [patch]
+    verbs: [get, patch]
   # A patch sets the deletion cost of an idle pod, so that a scale-down takes that one.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
   - apiGroups: [""]
-    resources: [namespaces]
+    resources: [namespaces, services]
     verbs: [list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
@@ -39,7 +39,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-ga
 subjects:
   - {kind: ServiceAccount, name: berth-gateway, namespace: "berth-system" }
 ---
-# For the Lease, and the record of which namespace has which host. RBAC cannot limit `create` to a name.
+# For the Lease, and the records of hosts and of traffic. RBAC cannot limit `create` to a name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -58,7 +58,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [berth-gateway-hosts]
+    resourceNames: [berth-gateway-hosts, berth-gateway-traffic]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,16 +1,13 @@
 //! Tells when a client's connection has been quiet for too long, without a timer for each request.
 
 use std::{
-    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
-    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use tokio::time::sleep;
 
 const TICK: Duration = Duration::from_millis(500);
@@ -20,10 +17,14 @@ pub struct Activity {
     /// Requests that have no response yet. They have a deadline of their own.
     unanswered: AtomicUsize,
     /// Requests whose replica waits for the rest of the request's body.
-    uploading: AtomicUsize,
+    pub uploading: AtomicUsize,
     /// Responses and tunnels that are under way.
     streaming: AtomicUsize,
     has_progressed: AtomicBool,
+    /// A request has ended, and the next has not begun.
+    is_kept_alive: AtomicBool,
+    /// The bytes of HTTP/2 do not tell whether a request has begun.
+    pub is_http2: AtomicBool,
 }
 
 /// Counts one request in its connection's activity, until it is dropped.
@@ -32,17 +33,12 @@ pub struct InFlight {
     is_answered: bool,
 }
 
-/// A request's body, which counts as an upload from when it is first read until it is dropped.
-pub struct RequestBody {
-    body: Incoming,
-    activity: Arc<Activity>,
-    is_uploading: bool,
-}
-
 #[derive(Clone, Copy)]
 pub struct Timeouts {
     /// The limit for the whole head of the next request, however slowly it arrives.
     pub header: Duration,
+    /// The limit on silence between requests.
+    pub keep_alive: Duration,
     /// The limit on silence while a body or a tunnel is open.
     pub idle: Duration,
 }
@@ -52,11 +48,23 @@ impl Activity {
         self.has_progressed.store(true, Relaxed);
     }
 
-    /// Waits until the connection has timed out.
-    pub async fn stalled(&self, timeouts: Timeouts) {
+    /// Notes that bytes have come from the client.
+    pub fn note_input(&self) {
+        if self.is_kept_alive.load(Relaxed) && !self.is_http2.load(Relaxed) {
+            self.is_kept_alive.store(false, Relaxed);
+            self.note_progress();
+        }
+    }
+
+    /// Waits until the connection has timed out. While the server `is_crowded`, idle connections make way sooner.
+    pub async fn stalled(&self, timeouts: Timeouts, is_crowded: impl Fn() -> bool) {
         let mut quiet = Duration::ZERO;
-        let has_body = || self.streaming.load(Relaxed) + self.uploading.load(Relaxed) > 0;
-        while quiet < if has_body() { timeouts.idle } else { timeouts.header } {
+        let limit = || match self.streaming.load(Relaxed) + self.uploading.load(Relaxed) {
+            1.. => timeouts.idle,
+            0 if self.is_kept_alive.load(Relaxed) && !is_crowded() => timeouts.keep_alive,
+            0 => timeouts.header,
+        };
+        while quiet < limit() {
             sleep(TICK).await;
             let waits_for_us = self.unanswered.load(Relaxed) > self.uploading.load(Relaxed);
             let is_alive = self.has_progressed.swap(false, Relaxed) || waits_for_us;
@@ -84,45 +92,7 @@ impl Drop for InFlight {
     fn drop(&mut self) {
         let Activity { unanswered, streaming, .. } = &*self.activity;
         self.activity.note_progress();
+        self.activity.is_kept_alive.store(true, Relaxed);
         if self.is_answered { streaming } else { unanswered }.fetch_sub(1, Relaxed);
-    }
-}
-
-impl RequestBody {
-    pub fn new(body: Incoming, activity: Arc<Activity>) -> Self {
-        Self { body, activity, is_uploading: false }
-    }
-}
-
-impl Body for RequestBody {
-    type Data = Bytes;
-    type Error = hyper::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        if !std::mem::replace(&mut self.is_uploading, true) {
-            self.activity.uploading.fetch_add(1, Relaxed);
-        }
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        self.activity.note_progress();
-        Poll::Ready(frame)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-impl Drop for RequestBody {
-    fn drop(&mut self) {
-        if self.is_uploading {
-            self.activity.uploading.fetch_sub(1, Relaxed);
-        }
     }
 }

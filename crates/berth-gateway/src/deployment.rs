@@ -1,5 +1,9 @@
 //! Works out whether and how a Deployment is served, from its annotations.
 
+use std::{collections::BTreeMap, time::Duration};
+
+use berth_core::model::Key;
+
 use crate::{
     objects::{self, Metadata, Port},
     settings::{self, Annotations, Defaults, HOSTS, MAX_HOSTS, PREFIX, Settings},
@@ -15,8 +19,9 @@ pub struct Deployment {
     pub uid: String,
     /// Its `creationTimestamp`, whose text sorts by time.
     pub created: String,
-    /// Nobody has edited or scaled it yet.
-    pub is_first_generation: bool,
+    /// 1 until somebody edits or scales it.
+    pub generation: i64,
+    pub pod_labels: BTreeMap<String, String>,
     pub replicas: u32,
     pub is_served: bool,
     pub is_owned_by_knative: bool,
@@ -25,6 +30,8 @@ pub struct Deployment {
     /// The extra hosts that it asks for. Another namespace may own them.
     pub hosts: Vec<String>,
     pub settings: Result<Settings, String>,
+    /// The complaint about an annotation that the settings have passed over.
+    pub misspelling: Option<String>,
 }
 
 impl Deployment {
@@ -32,8 +39,11 @@ impl Deployment {
         let objects::Deployment { metadata, spec, .. } = object;
         let Metadata { namespace, name, .. } = metadata;
         let [own, of_template] = [metadata, &spec.template.metadata].map(annotations);
-        let settings = Settings::annotated(defaults, &[&own, &of_template]).and_then(|settings| {
+        let settings = Settings::annotated(defaults, &[&own, &of_template]).and_then(|mut settings| {
             target_port(&spec.template.spec.tcp_ports(), &settings).ok_or(NO_PORT)?;
+            if let Some(seconds) = spec.progress_deadline_seconds {
+                settings.progress_deadline = Duration::from_secs(seconds.into());
+            }
             Ok(settings)
         });
         let annotations: Annotations = of_template.into_iter().chain(own).collect();
@@ -50,14 +60,30 @@ impl Deployment {
             name: name.clone(),
             uid: metadata.uid.clone(),
             created: metadata.creation_timestamp.clone().unwrap_or_default(),
-            is_first_generation: metadata.generation == 1,
+            generation: metadata.generation,
+            pod_labels: spec.template.metadata.labels.clone(),
             replicas: spec.replicas.unwrap_or(1),
             is_served: !is_owned_by_knative && annotations.keys().any(|key| key.starts_with(PREFIX)),
             is_owned_by_knative,
             hosts: hosts.collect(),
+            misspelling: settings::misspelling(&annotations),
             annotations,
             settings,
         }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
+    /// What is wrong with its annotations.
+    pub fn problem(&self) -> Option<&String> {
+        self.settings.as_ref().err().or(self.misspelling.as_ref())
+    }
+
+    /// Whether an annotation sets this, rather than a default.
+    pub fn sets(&self, setting: &str) -> bool {
+        settings::spellings(setting).any(|key| self.annotations.contains_key(&key))
     }
 
     /// `NAME.NAMESPACE`, unless the name has a dot. Such a name could spell another tenant's host, as

@@ -4,25 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::deployment::Deployment;
+use crate::{deployment::Deployment, records::Version};
 
 /// More hosts might not fit in the ConfigMap.
 const MAX_OWNED_HOSTS: usize = 3000;
 
 /// The namespace that owns each annotated host, for as long as one of its Deployments asks for it. This is
 /// stored, because no field of a Deployment tells who asked first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct HostOwners {
     api_version: Version,
     hosts: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-enum Version {
-    #[default]
-    #[serde(rename = "berth.dev/v1")]
-    V1,
 }
 
 #[derive(Default)]
@@ -35,13 +28,15 @@ pub struct Table<'a> {
 impl HostOwners {
     /// Gives each host to one of `deployments`, which are all that are served. Each always gets its `.svc` name.
     /// It also gets `name.namespace`, unless another namespace owned that host before its own namespace existed.
+    /// `is_namespace` is false for a namespace that is being deleted, which has no claim to a host.
     pub fn assign<'a>(
         &mut self,
         mut deployments: Vec<&'a Deployment>,
         is_namespace: impl Fn(&str) -> bool,
     ) -> Table<'a> {
         deployments.sort_by_key(|it| (&it.created, &it.namespace, &it.name));
-        let requested = || deployments.iter().flat_map(|&it| it.hosts.iter().map(move |host| (it, host)));
+        let claimants = || deployments.iter().filter(|it| is_namespace(&it.namespace));
+        let requested = || claimants().flat_map(|&it| it.hosts.iter().map(move |host| (it, host)));
         let is_owned = |(it, host): &(&Deployment, &String)| self.hosts.get(*host) == Some(&it.namespace);
         self.hosts =
             requested().filter(is_owned).map(|(it, host)| (host.clone(), it.namespace.clone())).collect();

@@ -5,9 +5,11 @@
 //!                        │ load            ▲ pods, settings
 //!                        ▼                 │
 //!                     control (scaler, scale_down, hosts) ◄─► API server
+//!                        ▲
+//!                        └─► the other gateways (peers, leader)
 //! ```
 //!
-//! [`scaler`], [`scale_down`], [`throttle`] and [`hosts`] decide, with no I/O and no clock.
+//! [`scaler`], [`scale_down`], [`throttle`], [`peers`] and [`hosts`] decide, with no I/O and no clock.
 //!
 //! Internal to berth: this API may change in any release.
 
@@ -15,11 +17,15 @@ mod activity;
 pub mod control;
 pub mod deployment;
 pub mod hosts;
+mod leader;
 pub mod listener;
 mod metrics;
 pub mod objects;
+pub mod peers;
 pub mod proxy;
+pub mod records;
 mod refusal;
+mod request_body;
 pub mod scale_down;
 pub mod scaler;
 pub mod settings;

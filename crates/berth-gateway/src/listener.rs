@@ -16,12 +16,17 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Counts a connection as open until it is dropped.
 pub struct Permit {
     running: watch::Receiver<()>,
-    _permit: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
 }
 
 impl Permit {
     pub fn is_stopping(&self) -> bool {
         self.running.has_changed().is_err()
+    }
+
+    /// How many more connections the server can take.
+    pub fn room(&self) -> usize {
+        self.permit.semaphore().available_permits()
     }
 
     /// Waits until the server begins to stop.
@@ -41,10 +46,10 @@ pub async fn accept(
 ) {
     let (permits, running) = (Arc::new(Semaphore::new(max_connections as usize)), watch::Sender::new(()));
     let next = || async {
-        let _permit = permits.clone().acquire_owned().await?;
+        let permit = permits.clone().acquire_owned().await?;
         let (stream, peer) = listener.accept().await?;
         _ = stream.set_nodelay(true);
-        anyhow::Ok((stream, peer, Permit { running: running.subscribe(), _permit }))
+        anyhow::Ok((stream, peer, Permit { running: running.subscribe(), permit }))
     };
     let mut stop = pin!(stop);
     loop {

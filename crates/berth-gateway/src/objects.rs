@@ -13,8 +13,9 @@ pub struct Deployment {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct DeploymentSpec {
+    pub progress_deadline_seconds: Option<u32>,
     pub replicas: Option<u32>,
     pub template: Pod,
 }
@@ -35,6 +36,7 @@ pub struct Metadata {
     pub generation: i64,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
+    pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub(crate) owner_references: Vec<Reference>,
 }
@@ -98,6 +100,26 @@ pub(crate) struct PodStatus {
 pub(crate) struct Condition {
     pub r#type: String,
     pub status: String,
+}
+
+/// A Service, or a Deployment's `scale` subresource.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct WithSpec<Spec: Default> {
+    pub metadata: Metadata,
+    pub spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ServiceSpec {
+    pub selector: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ScaleSpec {
+    pub replicas: u32,
 }
 
 #[derive(Deserialize)]

@@ -29,6 +29,8 @@ pub struct Throttle<P, W> {
 pub struct Replica<P> {
     pub pod: P,
     pub in_flight: usize,
+    /// The requests that other gateways have reported for it. They count towards the limit.
+    pub elsewhere: usize,
     pub is_ready: bool,
     /// It gets no new request, because it is about to be scaled away.
     pub is_draining: bool,
@@ -47,7 +49,7 @@ struct Meter {
 
 impl<P> Replica<P> {
     pub fn new(pod: P) -> Self {
-        Self { pod, in_flight: 0, is_ready: false, is_draining: false, refused_at: None }
+        Self { pod, in_flight: 0, elsewhere: 0, is_ready: false, is_draining: false, refused_at: None }
     }
 
     fn is_available(&self) -> bool {
@@ -94,6 +96,11 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
     pub fn next_in_line(&mut self, now: Instant) -> Option<(W, P)> {
         let pod = self.least_busy(*self.queue.first_key_value()?.0, now)?;
         Some((self.queue.pop_first()?.1, pod))
+    }
+
+    /// Takes the request that has waited longest out of the queue, with no slot.
+    pub fn pop_waiting(&mut self) -> Option<W> {
+        self.queue.pop_first().map(|(_, waker)| waker)
     }
 
     pub fn release(&mut self, pod: &P) {
@@ -149,7 +156,7 @@ impl<P: Clone + PartialEq, W> Throttle<P, W> {
         let has_slot = |replica: &Replica<P>| {
             replica.is_available()
                 && (all_ejected || !replica.is_ejected(now))
-                && (self.limit == 0 || replica.in_flight < self.limit)
+                && (self.limit == 0 || replica.in_flight.saturating_add(replica.elsewhere) < self.limit)
         };
         let in_turn = (0..count).map(|step| (place as usize % count + step) % count);
         let index = in_turn

@@ -1,4 +1,7 @@
 //! One pod, and the connections to it.
+//!
+//! A connection carries one request at a time, over HTTP/2 too. Streams that shared one would share its window and
+//! its limit on streams, so that a client which stopped reading would stall the others.
 
 use std::{
     io,
@@ -8,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{Request, Response};
+use http::{Request, Response, Version};
 use hyper::{
     body::Incoming,
     client::conn::{TrySendError, http1, http2},
@@ -17,15 +20,20 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use tokio::{net::TcpStream, time::timeout};
 
-use crate::activity::RequestBody;
+use crate::request_body::RequestBody;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How much of a response is held for a client that does not read it.
+const WINDOW: u32 = 256 << 10;
 const MAX_POOLED: usize = 1024;
 /// This is shorter than servers' keep-alive timeouts, because a request that is sent just as the server closes
 /// the connection cannot safely be sent again.
 const LONGEST_IDLE: Duration = Duration::from_secs(1);
 
-pub type Connection = http1::SendRequest<RequestBody>;
+pub enum Connection {
+    Http1(http1::SendRequest<RequestBody>),
+    Http2(http2::SendRequest<RequestBody>),
+}
 
 pub type Endpoint = Arc<Pod>;
 
@@ -33,10 +41,8 @@ pub struct Pod {
     pub uid: String,
     pub address: SocketAddr,
     pub speaks_h2c: bool,
-    /// Idle HTTP/1.1 connections, the most recently used last.
+    /// Idle connections, the most recently used last.
     pool: Mutex<Vec<Pooled>>,
-    /// The HTTP/2 connection. It is locked while it is being opened, so that a burst of requests opens only one.
-    shared: tokio::sync::Mutex<Option<http2::SendRequest<RequestBody>>>,
 }
 
 struct Pooled {
@@ -60,36 +66,31 @@ impl PartialEq for Pod {
 
 impl Pod {
     pub fn new(uid: String, address: SocketAddr, speaks_h2c: bool) -> Self {
-        Self { uid, address, speaks_h2c, pool: Mutex::default(), shared: Default::default() }
+        Self { uid, address, speaks_h2c, pool: Mutex::default() }
     }
 
-    pub async fn send_http1(
+    /// Sends the request in its own version of HTTP.
+    pub async fn send(
         &self,
         mut request: Request<RequestBody>,
     ) -> Result<(Response<Incoming>, Connection), Failure> {
+        let version = request.version();
         loop {
-            let pooled = self.reuse();
+            let pooled = self.reuse(version);
             let is_pooled = pooled.is_some();
             let mut connection = match pooled {
                 Some(connection) => connection,
                 // This future is boxed because it is large, and most requests never need it.
-                None => match Box::pin(self.connect_http1()).await {
+                None => match Box::pin(self.connect(version)).await {
                     Ok(connection) => connection,
                     Err(_) => return Err(Failure::Unsent(request.into())),
                 },
             };
-            match connection.try_send_request(request).await.map_err(Failure::from) {
+            match connection.send(request).await {
                 Ok(response) => return Ok((response, connection)),
                 Err(Failure::Unsent(again)) if is_pooled => request = *again,
                 Err(failure) => return Err(failure),
             }
-        }
-    }
-
-    pub async fn send_http2(&self, request: Request<RequestBody>) -> Result<Response<Incoming>, Failure> {
-        match timeout(CONNECT_TIMEOUT, self.connect_http2()).await {
-            Ok(Ok(mut connection)) => Ok(connection.try_send_request(request).await?),
-            _ => Err(Failure::Unsent(request.into())),
         }
     }
 
@@ -104,26 +105,25 @@ impl Pod {
         self.pool.lock().retain(Pooled::is_fresh);
     }
 
-    fn reuse(&self) -> Option<Connection> {
+    fn reuse(&self, version: Version) -> Option<Connection> {
         let (here, mut pool) = (thread::current().id(), self.pool.lock());
-        let index = pool.iter().rposition(|pooled| pooled.thread == here && pooled.connection.is_ready())?;
+        let index = pool
+            .iter()
+            .rposition(|pooled| pooled.thread == here && pooled.connection.is_ready_for(version))?;
         Some(pool.remove(index)).filter(Pooled::is_fresh).map(|pooled| pooled.connection)
     }
 
-    async fn connect_http1(&self) -> anyhow::Result<Connection> {
-        let (sender, connection) = http1::Builder::new().writev(false).handshake(self.dial().await?).await?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(sender)
-    }
-
-    async fn connect_http2(&self) -> anyhow::Result<http2::SendRequest<RequestBody>> {
-        let mut shared = self.shared.lock().await;
-        if let Some(sender) = shared.as_ref().filter(|sender| !sender.is_closed()) {
-            return Ok(sender.clone());
+    async fn connect(&self, version: Version) -> anyhow::Result<Connection> {
+        let socket = self.dial().await?;
+        if version == Version::HTTP_2 {
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            let (sender, connection) = builder.initial_stream_window_size(WINDOW).handshake(socket).await?;
+            tokio::spawn(connection);
+            return Ok(Connection::Http2(sender));
         }
-        let (sender, connection) = http2::handshake(TokioExecutor::new(), self.dial().await?).await?;
-        tokio::spawn(connection);
-        Ok(shared.insert(sender).clone())
+        let (sender, connection) = http1::Builder::new().writev(false).handshake(socket).await?;
+        tokio::spawn(connection.with_upgrades());
+        Ok(Connection::Http1(sender))
     }
 
     async fn dial(&self) -> io::Result<TokioIo<TcpStream>> {
@@ -133,9 +133,25 @@ impl Pod {
     }
 }
 
+impl Connection {
+    async fn send(&mut self, request: Request<RequestBody>) -> Result<Response<Incoming>, Failure> {
+        Ok(match self {
+            Self::Http1(sender) => sender.try_send_request(request).await?,
+            Self::Http2(sender) => sender.try_send_request(request).await?,
+        })
+    }
+
+    fn is_ready_for(&self, version: Version) -> bool {
+        match self {
+            Self::Http1(sender) => version != Version::HTTP_2 && sender.is_ready(),
+            Self::Http2(sender) => version == Version::HTTP_2 && sender.is_ready(),
+        }
+    }
+}
+
 impl Pooled {
     fn is_fresh(&self) -> bool {
-        self.since.elapsed() < LONGEST_IDLE && !self.connection.is_closed()
+        self.since.elapsed() < LONGEST_IDLE
     }
 }
 

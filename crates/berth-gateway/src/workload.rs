@@ -5,23 +5,38 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_kube::election::Leadership;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use rustc_hash::FxHashMap;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
-use crate::{hosts, metrics::Series, refusal::Refusal, throttle::Throttle, upstream::Endpoint};
+use crate::{
+    hosts,
+    leader::Leader,
+    metrics::Series,
+    peers::{Reply, Report},
+    refusal::Refusal,
+    throttle::Throttle,
+    upstream::Endpoint,
+};
 
-/// The workload for each host. The control loop writes them.
-#[derive(Default)]
-pub struct Routes(pub(crate) RwLock<FxHashMap<String, Arc<Workload>>>);
+/// How much of the bodies of one Deployment's waiting requests is read ahead.
+const READ_AHEAD_BYTES: usize = 32 << 20;
+
+/// Where the proxy takes a request.
+pub struct Routes {
+    /// The workload for each host. The control loop writes them.
+    pub(crate) workloads: RwLock<FxHashMap<String, Arc<Workload>>>,
+    /// A report counts only with this token, which the other gateways read on the Lease.
+    pub(crate) token: String,
+    pub(crate) reports: mpsc::Sender<(Report, oneshot::Sender<Reply>)>,
+}
 
 impl Routes {
     pub(crate) fn find(&self, host: &str) -> Option<Arc<Workload>> {
         if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
             return self.find(&host.to_ascii_lowercase());
         }
-        let routes = self.0.read();
+        let routes = self.workloads.read();
         hosts::names(host).find_map(|name| routes.get(name)).cloned()
     }
 }
@@ -29,7 +44,8 @@ impl Routes {
 pub struct Workload {
     state: Mutex<State>,
     pub series: Series,
-    leadership: Leadership,
+    pub read_ahead: Arc<Semaphore>,
+    leader: Arc<Leader>,
     /// Tells the control loop that a request has found no replica.
     cold_start: Arc<Notify>,
 }
@@ -57,10 +73,11 @@ enum Slot {
 }
 
 impl Workload {
-    pub fn new(series: Series, leadership: Leadership, cold_start: Arc<Notify>) -> Self {
+    pub fn new(series: Series, leader: Arc<Leader>, cold_start: Arc<Notify>) -> Self {
         let state =
             State { throttle: Throttle::new(Instant::now()), request_timeout: None, cold_since: None };
-        Self { state: Mutex::new(state), series, leadership, cold_start }
+        let read_ahead = Semaphore::new(READ_AHEAD_BYTES).into();
+        Self { state: Mutex::new(state), series, read_ahead, leader, cold_start }
     }
 
     /// Changes the state while no request can take or release a slot, and then hands out the slots that are free.
@@ -91,6 +108,9 @@ impl Workload {
         {
             return Slot::Taken(pod);
         }
+        if let Some(leader) = self.passes_to(state).filter(|_| state.throttle.waiting() == 0) {
+            return Slot::Taken(leader);
+        }
         let (waker, awaited) = oneshot::channel();
         if !state.throttle.wait(place, waker, has_had_slot) {
             return Slot::QueueIsFull;
@@ -114,14 +134,24 @@ impl Workload {
                 state.throttle.release(&pod);
             }
         }
+        while state.throttle.waiting() > 0
+            && let Some(leader) = self.passes_to(&state)
+            && let Some(waker) = state.throttle.pop_waiting()
+        {
+            _ = waker.send(leader);
+        }
         if state.throttle.waiting() == 0 {
             state.cold_since = None;
         }
     }
 
-    /// Two gateways cannot see each other's requests, so a hard limit holds only if one alone fills the slots.
     fn may_fill(&self, state: &State, now: Instant) -> bool {
-        state.throttle.limit == 0 || self.leadership.lead(now).is_some()
+        state.throttle.limit == 0 || self.leader.may_fill_slots(now)
+    }
+
+    /// The gateway that this one passes its requests on to.
+    fn passes_to(&self, state: &State) -> Option<Endpoint> {
+        if state.throttle.limit == 0 { None } else { self.leader.other() }
     }
 }
 
@@ -143,10 +173,18 @@ impl Admission {
         let (now, mut state) = (Instant::now(), self.workload.state.lock());
         let Slot::Taken(pod) = &self.slot else { return false };
         state.throttle.release(pod);
-        let all_have_failed = state.throttle.refused(pod, now);
+        let is_leader = self.workload.leader.other().as_ref() == Some(pod);
+        if is_leader {
+            self.workload.leader.set_other(None);
+        }
+        let all_have_failed = !is_leader && state.throttle.refused(pod, now);
         self.slot = self.workload.take_or_wait(&mut state, self.place, true, now);
         self.workload.hand_out(state, now);
         all_have_failed
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.slot, Slot::Awaited(_))
     }
 
     pub fn current_pod(&self) -> Option<&Endpoint> {

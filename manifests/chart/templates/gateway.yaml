@@ -18,10 +18,9 @@ metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
 spec:
-  # Only the leader is ready. More replicas are spares, and need maxUnavailable = replicas - 1.
   replicas: {{ int $gateway.replicas }}
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ sub $gateway.replicas 1 }} }
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels: {{ $labels }}
   template:
@@ -60,7 +59,6 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 2
             failureThreshold: 120
-          # A short period, because a spare that takes the lead gets no traffic until it is seen to be ready.
           readinessProbe:
             httpGet: {port: metrics, path: /readyz}
             periodSeconds: 1
@@ -101,4 +99,15 @@ spec:
   selector: {{ $labels }}
   ports:
     - {name: metrics, port: 10263, targetPort: metrics}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{ $labels }}
 {{- end }}

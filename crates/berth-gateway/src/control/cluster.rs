@@ -1,11 +1,14 @@
 //! The watched objects, indexed by their owners.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    net::IpAddr,
+};
 
 use berth_core::model::Key;
 use berth_kube::watch::Event;
 
-use super::watches::{self, Body, Kind, Object, Pod, parent_key};
+use super::watches::{self, Body, Kind, Object, Pod, SERVICES, parent_key};
 use crate::{deployment::Deployment, settings::Defaults};
 
 #[derive(Default)]
@@ -19,6 +22,7 @@ pub struct Cluster {
     in_sync: HashSet<Kind>,
     /// The UIDs of the Deployments that have changed, or whose pods have.
     pub changed: BTreeSet<String>,
+    pub have_namespaces_changed: bool,
 }
 
 pub struct OwnedPod<'a> {
@@ -60,8 +64,12 @@ impl Cluster {
         }
     }
 
+    pub fn body(&self, uid: &str) -> Option<&Body> {
+        self.objects.get(uid).map(|object| &object.body)
+    }
+
     pub fn deployment(&self, uid: &str) -> Option<&Deployment> {
-        match &self.objects.get(uid)?.body {
+        match self.body(uid)? {
             Body::Deployment(deployment) => Some(deployment),
             _ => None,
         }
@@ -71,11 +79,28 @@ impl Cluster {
         self.uids.contains_key(&("Namespace", Key::cluster_wide(name)))
     }
 
-    /// Whether both pods are known, and belong to different ReplicaSets.
-    pub fn are_of_different_replica_sets(&self, namespace: &str, pods: [&str; 2]) -> bool {
-        let owner =
-            |name| Some(&self.objects.get(self.uids.get(&("Pod", Key::new(namespace, name)))?)?.parent);
-        matches!(pods.map(owner), [Some(one), Some(other)] if one != other)
+    pub fn address_of(&self, pod: Key) -> Option<IpAddr> {
+        match self.body(self.uids.get(&("Pod", pod))?)? {
+            Body::Pod(pod) => pod.address,
+            _ => None,
+        }
+    }
+
+    /// The UID of the Deployment that a pod belongs to.
+    pub fn deployment_of(&self, pod: Key) -> Option<&str> {
+        let replica_set = self.parent(self.uids.get(&("Pod", pod))?)?;
+        self.parent(replica_set).filter(|uid| self.objects.contains_key(*uid))
+    }
+
+    /// A Service through which clients reach the Deployment's pods without the gateway.
+    pub fn service_of(&self, deployment: &Deployment) -> Option<&str> {
+        self.children_of(&deployment.namespace, SERVICES).find_map(|(_, body)| match body {
+            Body::Service { name, selector } => selector
+                .iter()
+                .all(|(key, value)| deployment.pod_labels.get(key) == Some(value))
+                .then_some(&**name),
+            _ => None,
+        })
     }
 
     pub fn pods_of(&self, deployment: &Deployment) -> Vec<OwnedPod<'_>> {
@@ -106,6 +131,7 @@ impl Cluster {
         if self.uids.get(&id).and_then(|uid| self.objects.get(uid)) == object.as_ref() {
             return;
         }
+        self.have_namespaces_changed |= id.0 == "Namespace";
         if let Some(uid) = self.uids.remove(&id) {
             self.remove(&uid);
         }
@@ -129,8 +155,12 @@ impl Cluster {
         }
     }
 
+    fn parent(&self, uid: &str) -> Option<&str> {
+        Some(self.objects.get(uid)?.parent.split_once('/')?.1)
+    }
+
     fn mark_changed(&mut self, uid: &str) {
-        let parent = |uid: &&str| Some(self.objects.get(*uid)?.parent.split_once('/')?.1);
+        let parent = |uid: &&str| self.parent(uid);
         // The chain of owners is at most a pod, its ReplicaSet and its Deployment.
         let deployment =
             std::iter::successors(Some(uid), parent).take(3).find(|uid| self.deployment(uid).is_some());
@@ -150,16 +180,6 @@ mod tests {
             json!({"metadata": {"namespace": "ns", "name": name, "uid": uid, "ownerReferences": [owner]}});
         let event = Event::Applied(Key::new("ns", name), to_raw_value(&pod).unwrap());
         cluster.apply("Pod", event, &Defaults::default());
-    }
-
-    #[test]
-    fn a_rollout_is_known_by_the_pods_owners_whatever_their_names() {
-        let mut cluster = Cluster::default();
-        for (name, replica_set) in [("gateway-a-1", "old"), ("gateway-b-2", "old"), ("gateway-a-3", "new")] {
-            add_pod(&mut cluster, name, name, replica_set);
-        }
-        let differs = |other| cluster.are_of_different_replica_sets("ns", ["gateway-a-1", other]);
-        assert_eq!(["gateway-b-2", "gateway-a-3", "some-laptop"].map(differs), [false, true, false]);
     }
 
     #[test]

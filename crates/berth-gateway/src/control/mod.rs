@@ -1,7 +1,11 @@
 //! The control loop. It reads the watches and the load, and writes routes, replica counts and events.
 
 mod cluster;
+mod replicas;
+mod reporting;
 mod served;
+mod stored;
+mod warnings;
 mod watches;
 mod writes;
 
@@ -11,35 +15,38 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
-use berth_core::model::Name;
+use anyhow::Result;
+use berth_core::model::{Key, Name};
 use berth_kube::{
     Api,
     access::Permission,
     api,
     election::Leadership,
     events::{Event, EventQueue},
-    host_name,
-    store::Store,
-    watch,
+    host_name, watch,
 };
 use prometheus::Registry;
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::{Notify, mpsc, oneshot},
     task::JoinSet,
     time::{Interval, MissedTickBehavior, interval, sleep},
 };
 
+pub use self::reporting::Identity;
 use self::{
     cluster::Cluster,
-    served::{Role, Served},
-    watches::Kind,
-    writes::Writes,
+    served::{Role, Round, Served},
+    stored::Stored,
+    watches::{Body, Kind},
+    writes::{Scale, Writes},
 };
 use crate::{
-    hosts::HostOwners,
+    leader::Leader,
     metrics::Metrics,
+    peers::{Peers, Reply, Report},
+    records::Records,
     settings::Defaults,
+    upstream::Endpoint,
     workload::{Routes, Workload},
 };
 
@@ -48,28 +55,37 @@ const TICK: Duration = Duration::from_secs(1);
 const BACKLOG: usize = 1024;
 /// Events wait while this many writes are in flight.
 const BUSY: usize = 32;
-/// How long a gateway keeps its queues after it last led or was about to. A dead leader's Lease expires within it.
+/// How long a gateway keeps its queues after it last knew of a leader. A dead leader's Lease expires within it.
 const LONGEST_TAKEOVER: Duration = Duration::from_secs(20);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
-const HOSTS_CONFIG_MAP: &str = "berth-gateway-hosts";
-const HOSTS_KEY: &str = "hosts.json";
 
 pub struct Control {
     pub routes: Arc<Routes>,
     /// A stopping gateway scales nothing down, since its successor may have requests.
     pub is_stopping: bool,
+    /// No gateway will be there to wake a Deployment, so all are scaled up and none down.
+    pub is_uninstalling: bool,
+    pub identity: Identity,
     defaults: Defaults,
     cluster: Cluster,
     /// By UID.
     served: HashMap<String, Served>,
     has_synced: bool,
-    owners: HostOwners,
-    /// What the ConfigMap holds. `None` after a write that may or may not have landed.
-    stored_owners: Option<HostOwners>,
-    is_storing_owners: bool,
+    /// The UID of the Deployment that runs this gateway.
+    own_deployment: Option<String>,
+    records: Records,
+    /// The ConfigMaps of `records.owners` and `records.in_use`.
+    stored: [Stored; 2],
+    /// The Deployments that have opted out, and are being given their replicas back.
+    restoring: HashSet<String>,
     leadership: Leadership,
-    /// When this gateway was last the leader or its successor.
-    last_in_line: Instant,
+    leader: Arc<Leader>,
+    /// When this gateway last led, or heard from one that did.
+    last_led: Instant,
+    peers: Peers,
+    reports: mpsc::Receiver<(Report, oneshot::Sender<Reply>)>,
+    is_reporting: bool,
+    has_lost_leader: bool,
     metrics: Metrics,
     api: Api,
     host: Arc<str>,
@@ -79,19 +95,17 @@ pub struct Control {
     updates: mpsc::Receiver<(Kind, watch::Event)>,
     cold_start: Arc<Notify>,
     ticks: Interval,
-    writes: JoinSet<Written>,
+    tasks: JoinSet<Ended>,
     _watches: JoinSet<()>,
 }
 
-/// How a write has ended.
-enum Written {
-    Deployment {
-        uid: String,
-        writes: Writes,
-        has_succeeded: bool,
-    },
-    /// The owners that are now stored, if the write succeeded.
-    Owners(Option<HostOwners>),
+/// How a write or a report has ended.
+enum Ended {
+    /// The Deployment's UID, and the result of [`Writes::apply`] if that has succeeded.
+    Deployment(String, Option<Option<u32>>),
+    /// An index into [`Control::stored`], and what the write has stored.
+    Record(usize, Option<String>),
+    Report(Result<(Endpoint, Reply)>),
     /// The event's namespace, and the event again if it was not stored.
     Event(Name, Result<(), Event>),
 }
@@ -100,6 +114,7 @@ enum Written {
 pub fn permissions() -> BTreeSet<Permission> {
     let reads = watches::collections().flat_map(|collection| Permission::to_follow(&collection));
     let writes = [
+        Permission::new("get", "apps", "deployments/scale"),
         Permission::new("patch", "apps", "deployments/scale"),
         Permission::new("patch", "", "pods"),
         Permission::new("create", "events.k8s.io", "events"),
@@ -111,27 +126,43 @@ impl Control {
     pub async fn start(
         api: &Api,
         defaults: &Defaults,
+        identity: Identity,
         leadership: Leadership,
         registry: &Registry,
     ) -> Result<Self> {
         let (api, (sender, updates)) = (api.with_timeout(WRITE_TIMEOUT), mpsc::channel(BACKLOG));
-        let owners = load_owners(&api).await.with_context(|| format!("ConfigMap {HOSTS_CONFIG_MAP}"))?;
+        let (hosts, owners) = Stored::load(&api, "berth-gateway-hosts", "hosts.json").await?;
+        let (traffic, in_use) = Stored::load(&api, "berth-gateway-traffic", "traffic.json").await?;
+        let (leadership, (reporter, reports)) = (leadership.in_any_term(), mpsc::channel(BUSY));
         let follow = |collection| watches::follow(api.clone(), collection, sender.clone());
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             _watches: watches::collections().map(follow).collect(),
-            routes: Arc::default(),
+            routes: Routes {
+                workloads: Default::default(),
+                token: identity.token.clone(),
+                reports: reporter,
+            }
+            .into(),
             is_stopping: false,
+            is_uninstalling: false,
+            identity,
             defaults: defaults.clone(),
             cluster: Cluster::default(),
             served: HashMap::new(),
             has_synced: false,
-            stored_owners: Some(owners.clone()),
-            is_storing_owners: false,
-            owners,
-            leadership: leadership.in_any_term(),
-            last_in_line: Instant::now(),
+            own_deployment: None,
+            records: Records { owners, in_use },
+            stored: [hosts, traffic],
+            restoring: HashSet::new(),
+            leader: Leader::new(leadership.clone()).into(),
+            leadership,
+            last_led: Instant::now(),
+            peers: Peers::default(),
+            reports,
+            is_reporting: false,
+            has_lost_leader: false,
             metrics: Metrics::new(registry)?,
             api,
             host: host_name().into(),
@@ -140,7 +171,7 @@ impl Control {
             updates,
             cold_start: Arc::default(),
             ticks,
-            writes: JoinSet::new(),
+            tasks: JoinSet::new(),
         })
     }
 
@@ -149,19 +180,10 @@ impl Control {
         self.has_synced
     }
 
-    /// Whether requests should be sent to this gateway. A leader that cannot renew its Lease stays ready: no
-    /// other can take over while the API server is away, and workloads with no hard limit are still served.
-    pub fn is_ready(&self) -> bool {
-        self.has_synced && (self.leadership.is_last_known_leader() || self.is_successor())
-    }
-
-    /// Whether another gateway leads and is about to stop: it has said so, or its pod is of another ReplicaSet,
-    /// which a rollout stops once this one is ready.
-    fn is_successor(&self) -> bool {
-        self.leadership.other_leader().is_some_and(|leader| {
-            let pods = [leader.host.as_str(), &self.host];
-            leader.is_leaving || self.cluster.are_of_different_replica_sets(self.api.namespace(), pods)
-        })
+    /// Whether every Deployment could do without the gateway.
+    pub fn has_restored_all(&self) -> bool {
+        let is_restored = |served: &Served| served.restoration(&self.cluster, &self.records.in_use).is_none();
+        self.has_synced && self.served.values().all(is_restored)
     }
 
     /// Waits for one thing to happen, and handles it. It can be cancelled without loss.
@@ -171,13 +193,14 @@ impl Control {
                 self.cluster.apply(kind, update, &self.defaults);
                 self.take_changes();
             }
-            Some(Ok(written)) = self.writes.join_next() => self.take_outcome(written),
+            Some(Ok(ended)) = self.tasks.join_next() => self.take_outcome(ended),
+            Some((report, sender)) = self.reports.recv() => {
+                self.hear(report).map(|reply| sender.send(reply));
+            }
             () = self.cold_start.notified() => for uid in self.uids() {
                 self.scale_from_zero(&uid);
             },
-            () = self.leadership.changed() => for served in self.served.values() {
-                served.workload.fill_slots();
-            },
+            () = self.leadership.changed() => self.follow_election(),
             _ = self.ticks.tick() => self.decide(),
         }
         self.post_events();
@@ -191,7 +214,7 @@ impl Control {
         if !self.has_synced && !self.cluster.is_in_sync() {
             return;
         }
-        let mut reroutes = false;
+        let mut reroutes = std::mem::take(&mut self.cluster.have_namespaces_changed);
         let (present, gone): (Vec<_>, Vec<_>) = std::mem::take(&mut self.cluster.changed)
             .into_iter()
             .partition(|uid| self.cluster.deployment(uid).is_some());
@@ -209,8 +232,8 @@ impl Control {
                 self.served.get(&uid).is_none_or(|served| served.deployment.hosts != deployment.hosts);
             let served = self.served.entry(uid.clone()).or_insert_with(|| {
                 let series = self.metrics.series(&deployment.namespace, &deployment.name);
-                let workload = Workload::new(series, self.leadership.clone(), self.cold_start.clone());
-                let is_new = self.has_synced || deployment.is_first_generation;
+                let workload = Workload::new(series, self.leader.clone(), self.cold_start.clone());
+                let is_new = self.has_synced || deployment.generation == 1;
                 Served::new(deployment, workload, is_new, Instant::now())
             });
             served.update(deployment, &self.cluster);
@@ -224,10 +247,10 @@ impl Control {
 
     fn route(&mut self) {
         let deployments = self.served.values().map(|served| &served.deployment).collect();
-        let table = self.owners.assign(deployments, |name| self.cluster.has_namespace(name));
+        let table = self.records.owners.assign(deployments, |name| self.cluster.has_namespace(name));
         let workload = |uid: &String| Some(self.served.get(uid)?.workload.clone());
         let routes = table.routes.into_iter().filter_map(|(host, it)| Some((host, workload(&it.uid)?)));
-        *self.routes.0.write() = routes.collect();
+        *self.routes.workloads.write() = routes.collect();
         let refused: Vec<_> = table.refused.into_iter().map(|(it, host)| (it.uid.clone(), host)).collect();
         for served in self.served.values_mut() {
             served.refused_hosts.clear();
@@ -235,33 +258,39 @@ impl Control {
         for (uid, host) in refused {
             self.served.entry(uid).and_modify(|served| served.refused_hosts.push(host));
         }
-        self.store_owners();
+        self.store_records();
     }
 
-    fn store_owners(&mut self) {
-        if self.leadership.leads()
-            && !self.is_storing_owners
-            && self.stored_owners.as_ref() != Some(&self.owners)
-        {
-            self.is_storing_owners = true;
-            let (store, owners) = (hosts_store(&self.api), self.owners.clone());
-            self.writes.spawn(async move {
-                let stored = store.overwrite(&serde_json::to_string(&owners).unwrap_or_default()).await;
-                Written::Owners(succeeded(HOSTS_CONFIG_MAP, stored).await.then_some(owners))
-            });
+    fn store_records(&mut self) {
+        if !self.leadership.leads() || self.is_uninstalling {
+            return;
+        }
+        if let Some(write) = self.stored[0].write(&self.records.owners) {
+            self.tasks.spawn(async { Ended::Record(0, write.await) });
+        }
+        if let Some(write) = self.stored[1].write(&self.records.in_use) {
+            self.tasks.spawn(async { Ended::Record(1, write.await) });
         }
     }
 
     fn scale_from_zero(&mut self, uid: &str) {
-        let scale_to = self.served.get(uid).and_then(|served| served.scale_from_zero(&self.cluster));
-        self.write(uid, Writes { scale_to, low_costs: Vec::new() });
+        let scale = self.served.get(uid).and_then(|served| served.scale_from_zero(&self.cluster));
+        self.write(uid, Writes::scale(scale));
     }
 
     fn decide(&mut self) {
+        if !self.has_synced {
+            return;
+        }
+        self.notice_uninstall();
         let (now, role) = (Instant::now(), self.role());
         for uid in self.uids() {
             let Some(served) = self.served.get_mut(&uid) else { continue };
-            let writes = served.decide(&self.cluster, role, now);
+            let round = Round { cluster: &self.cluster, peers: &self.peers, role, now };
+            let mut writes = served.decide(&round, &mut self.records.in_use);
+            if self.is_uninstalling {
+                writes.scale = writes.scale.or(served.restoration(&self.cluster, &self.records.in_use));
+            }
             if role == Role::Leader {
                 for event in served.take_warnings(&self.cluster, now) {
                     self.queue(event);
@@ -269,19 +298,49 @@ impl Control {
             }
             self.write(&uid, writes);
         }
-        self.store_owners();
+        if role == Role::Leader {
+            self.restore_opted_out();
+        }
+        self.peers.age(now);
+        self.store_records();
+        self.start_report();
+    }
+
+    /// The gateway is being uninstalled if the Deployment that runs it has been deleted.
+    fn notice_uninstall(&mut self) {
+        match &self.own_deployment {
+            Some(uid) => self.is_uninstalling |= self.cluster.body(uid).is_none(),
+            None => {
+                let pod = Key::new(self.api.namespace(), &*self.host);
+                self.own_deployment = self.cluster.deployment_of(pod).map(str::to_owned);
+            }
+        }
+    }
+
+    /// Gives a Deployment whose annotations have been removed its replicas back, and forgets those that have gone.
+    fn restore_opted_out(&mut self) {
+        self.records.in_use.deployments.retain(|uid, _| self.cluster.body(uid).is_some());
+        for (uid, &before) in &self.records.in_use.deployments {
+            if let Some(Body::Unserved { namespace, name }) = self.cluster.body(uid)
+                && self.restoring.insert(uid.clone())
+            {
+                let writes = Writes::scale(Some(Scale::AtLeast(before.max(1))));
+                self.tasks.spawn(apply(self.api.clone(), Key::new(namespace, name), uid.clone(), writes));
+            }
+        }
     }
 
     fn role(&mut self) -> Role {
         let (now, leads) = (Instant::now(), self.leadership.leads());
         self.metrics.leader.set(leads.into());
-        if leads || self.is_successor() {
-            self.last_in_line = now;
+        if leads {
+            self.last_led = now;
         }
         match leads {
-            true if self.cluster.is_in_sync() && !self.is_stopping => Role::Leader,
-            _ if now < self.last_in_line + LONGEST_TAKEOVER => Role::ScaleUpOnly,
-            _ => Role::Standby,
+            true if self.cluster.is_in_sync() && !self.is_stopping && !self.is_uninstalling => Role::Leader,
+            false if self.leader.other().is_some() => Role::Follower,
+            _ if now < self.last_led + LONGEST_TAKEOVER => Role::Interim,
+            _ => Role::Leaderless,
         }
     }
 
@@ -289,12 +348,7 @@ impl Control {
         let Some(served) = self.served.get_mut(uid).filter(|served| !served.is_writing) else { return };
         if writes != Writes::default() {
             served.is_writing = true;
-            let (api, deployment) = (self.api.clone(), served.deployment.clone());
-            self.writes.spawn(async move {
-                let object = format!("{}/{}", deployment.namespace, deployment.name);
-                let has_succeeded = succeeded(&object, writes.apply(&api, &deployment).await).await;
-                Written::Deployment { uid: deployment.uid, writes, has_succeeded }
-            });
+            self.tasks.spawn(apply(self.api.clone(), served.deployment.key(), uid.into(), writes));
         }
     }
 
@@ -305,28 +359,32 @@ impl Control {
     }
 
     fn post_events(&mut self) {
-        while self.writes.len() < BUSY
+        while self.tasks.len() < BUSY
             && let Some(event) = self.events.pop(|namespace| !self.posting.contains(namespace))
         {
             let (api, host, namespace) = (self.api.clone(), self.host.clone(), event.namespace().clone());
             self.posting.insert(namespace.clone());
-            self.writes.spawn(async move { Written::Event(namespace, event.post(&api, &host).await) });
+            self.tasks.spawn(async move { Ended::Event(namespace, event.post(&api, &host).await) });
         }
     }
 
-    fn take_outcome(&mut self, written: Written) {
-        match written {
-            Written::Deployment { uid, writes, has_succeeded } => {
+    fn take_outcome(&mut self, ended: Ended) {
+        match ended {
+            Ended::Deployment(uid, outcome) if self.restoring.remove(&uid) => {
+                self.records.in_use.deployments.retain(|other, _| *other != uid || outcome.is_none());
+            }
+            Ended::Deployment(uid, outcome) => {
                 let Some(served) = self.served.get_mut(&uid) else { return };
                 served.is_writing = false;
-                if has_succeeded {
-                    served.deployment.replicas = writes.scale_to.unwrap_or(served.deployment.replicas);
+                if let Some(Some(replicas)) = outcome {
+                    served.deployment.replicas = replicas;
                     // A request may have come while the Deployment was being scaled to zero.
                     self.scale_from_zero(&uid);
                 }
             }
-            Written::Owners(stored) => (self.stored_owners, self.is_storing_owners) = (stored, false),
-            Written::Event(namespace, outcome) => {
+            Ended::Record(index, text) => self.stored[index].written(text),
+            Ended::Report(outcome) => self.take_reply(outcome),
+            Ended::Event(namespace, outcome) => {
                 self.posting.remove(&namespace);
                 if let Err(event) = outcome {
                     self.queue(event);
@@ -336,19 +394,16 @@ impl Control {
     }
 }
 
-fn hosts_store(api: &Api) -> Store {
-    Store::new(api.clone(), HOSTS_CONFIG_MAP, HOSTS_KEY)
-}
-
-async fn load_owners(api: &Api) -> Result<HostOwners> {
-    let owners = hosts_store(api).load().await?.map(serde_json::from_str).transpose();
-    Ok(owners.context(HOSTS_KEY)?.unwrap_or_default())
+async fn apply(api: Api, deployment: Key, uid: String, writes: Writes) -> Ended {
+    let outcome = succeeded(&deployment.to_string(), writes.apply(&api, &deployment, &uid).await).await;
+    Ended::Deployment(uid, outcome)
 }
 
 /// Logs a failed write, and takes any pause that the server has asked for before the write can be repeated.
-async fn succeeded(object: &str, result: Result<(), api::Error>) -> bool {
-    let Err(error) = result else { return true };
-    tracing::warn!(object, error = error.to_string(), "cannot write");
-    sleep(error.requested_pause()).await;
-    false
+async fn succeeded<T>(object: &str, result: Result<T, api::Error>) -> Option<T> {
+    if let Err(error) = &result {
+        tracing::warn!(object, error = error.to_string(), "cannot write");
+        sleep(error.requested_pause()).await;
+    }
+    result.ok()
 }

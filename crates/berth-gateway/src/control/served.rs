@@ -1,44 +1,33 @@
 //! One Deployment in the control loop: its pods go to the throttle, and its load to the scaler.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use berth_core::model::Key;
-use berth_kube::events::{Class, Event, Reference};
+use berth_kube::events::Event;
 
 use super::{
     cluster::{Cluster, OwnedPod},
-    writes::Writes,
+    replicas::{set_replicas, step_down},
+    warnings::{HOST_TAKEN, INVALID_ANNOTATION, SCALED_ELSEWHERE, TRAFFIC_ELSEWHERE, Warned},
+    writes::{Scale, Writes},
 };
 use crate::{
-    deployment::{Deployment, target_port},
-    scale_down,
-    scaler::{Replicas, Scaler},
+    deployment::Deployment,
+    peers::{Peers, Report},
+    records::InUse,
+    scaler::{Load, Replicas, Scaler},
     settings::Settings,
-    throttle::Replica,
-    upstream::{self, Endpoint},
     workload::{State, Workload},
 };
 
 /// How long the pods of a scale-down go on draining. By then they are terminating, unless it was undone in time.
 const DELETION_DELAY: Duration = Duration::from_secs(5);
-/// How often a warning is repeated. By default the API server keeps an event for an hour.
-const REPEAT_INTERVAL: Duration = Duration::from_secs(50 * 60);
-
-const INVALID_ANNOTATION: Class = warning("InvalidAnnotation");
-const SCALED_ELSEWHERE: Class = warning("ScaledElsewhere");
-const HOST_TAKEN: Class = warning("HostTaken");
-
-const fn warning(reason: &'static str) -> Class {
-    Class { r#type: "Warning", reason, action: "Scaling", api_version: "apps/v1", kind: "Deployment" }
-}
 
 pub struct Served {
-    /// Its `replicas` are those that we wrote last, until the watch shows a change.
+    /// Its `replicas` are those that the last write found or left, until the watch shows a change.
     pub deployment: Deployment,
     pub workload: Arc<Workload>,
     pub refused_hosts: Vec<String>,
@@ -48,18 +37,35 @@ pub struct Served {
     settings: Option<Settings>,
     scaler: Scaler,
     scaled_down_at: Option<Instant>,
-    /// When each warning that still applies was last given, by its class and its note.
-    warned: BTreeMap<(&'static Class, String), Instant>,
+    /// The replicas to record at its first request. A start from zero is the work of that request.
+    replicas_before: u32,
+    /// It was created for the gateway, so no traffic can depend on the replicas that it began with.
+    has_initial_scale: bool,
+    /// Why the last decision kept replicas that the load does not call for.
+    kept_for: Option<String>,
+    /// The highest load since the last report to the leader.
+    unreported: Load,
+    warned: Warned,
 }
 
 /// What this gateway may do at the moment.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Leader,
-    /// It leads but is stopping or out of sync, or it may lead soon. It scales up for requests of its own.
-    ScaleUpOnly,
-    /// It is not about to lead, so a request that waits for a limited slot would wait in vain.
-    Standby,
+    /// Another gateway leads, and says which pods to drain. This one scales up for requests of its own.
+    Follower,
+    /// It leads but is stopping or out of sync, or the leader has just gone. It scales up for requests of its own.
+    Interim,
+    /// Nobody has led for long, so a request that waits for a limited slot would wait in vain.
+    Leaderless,
+}
+
+/// What each decision of a round goes by.
+pub struct Round<'a> {
+    pub cluster: &'a Cluster,
+    pub peers: &'a Peers,
+    pub role: Role,
+    pub now: Instant,
 }
 
 impl Served {
@@ -72,12 +78,20 @@ impl Served {
             settings: None,
             scaler: Scaler::new(is_new, now),
             scaled_down_at: None,
-            warned: BTreeMap::new(),
+            replicas_before: deployment.replicas,
+            has_initial_scale: deployment.generation == 1 && deployment.sets("initial-scale"),
+            kept_for: None,
+            unreported: Load::default(),
+            warned: Warned::default(),
         }
     }
 
     pub fn update(&mut self, deployment: &Deployment, cluster: &Cluster) {
-        self.deployment = deployment.clone();
+        // While the watch of Deployments lags, a pod's change must not bring back the replicas of before a write.
+        if deployment.generation != self.deployment.generation {
+            self.deployment = deployment.clone();
+            self.replicas_before = if self.replicas_before > 0 { deployment.replicas } else { 0 };
+        }
         self.settings = deployment.settings.clone().ok().or(self.settings.take());
         let Some(settings) = &self.settings else { return };
         self.workload.change(|state| {
@@ -88,83 +102,116 @@ impl Served {
         });
     }
 
-    /// The replicas to scale to at once, if a request is waiting at zero.
-    pub fn scale_from_zero(&self, cluster: &Cluster) -> Option<u32> {
+    /// The scale-up to make at once, if a request is waiting at zero.
+    pub fn scale_from_zero(&self, cluster: &Cluster) -> Option<Scale> {
         let is_needed = self.deployment.replicas == 0
             && self.other_autoscaler(cluster).is_none()
             && self.workload.change(|state| state.throttle.waiting() > 0);
-        is_needed.then_some(self.settings.as_ref()?.activation_replicas())
+        is_needed.then_some(Scale::AtLeast(self.settings.as_ref()?.activation_replicas()))
+    }
+
+    /// The scale-up that leaves it running, for when there will be no gateway.
+    pub fn restoration(&self, cluster: &Cluster, in_use: &InUse) -> Option<Scale> {
+        let least = in_use.deployments.get(&self.deployment.uid).copied().unwrap_or(0).max(1);
+        (self.deployment.replicas < least && self.other_autoscaler(cluster).is_none())
+            .then_some(Scale::AtLeast(least))
     }
 
     /// Decides the number of replicas. It is called once a second.
-    pub fn decide(&mut self, cluster: &Cluster, role: Role, now: Instant) -> Writes {
-        let (workload, pods) = (self.workload.clone(), cluster.pods_of(&self.deployment));
-        let is_scaled_elsewhere = self.other_autoscaler(cluster).is_some();
+    pub fn decide(&mut self, round: &Round, in_use: &mut InUse) -> Writes {
+        let (workload, pods) = (self.workload.clone(), round.cluster.pods_of(&self.deployment));
         let ready = pods.iter().filter(|owned| owned.pod.is_ready).count() as u32;
         let replicas = Replicas { wanted: self.deployment.replicas, ready };
-        if role != Role::Leader {
-            self.scaler.defer_scale_down(now);
-        }
         // All this is under one lock, so that a pod that is found idle gets no request before it is draining.
         workload.change(|state| {
-            let Some(settings) = &self.settings else { return Writes::default() };
-            let load = state.throttle.take_load(now);
-            let desired = self.scaler.decide(settings, load, replicas, now);
-            let desired = if is_scaled_elsewhere { replicas.wanted } else { desired };
+            let own = state.throttle.take_load(round.now);
+            if state.throttle.limit == 0 {
+                self.unreported.raise_to(own);
+            }
+            let load = round.peers.total_load(&self.deployment.uid, own);
+            let desired = self.desired(round, load, replicas, in_use);
             workload.series.sample(&state.throttle, desired, ready, self.scaler.is_panicking());
-            tidy(state, role);
-            let mut writes = self.scale_down(state, &pods, desired, role, now);
-            if desired > replicas.wanted && (role == Role::Leader || load.concurrency > 0.0) {
-                writes.scale_to = Some(desired);
+            tidy(state, round);
+            let mut writes = self.scale_down(state, &pods, desired, round);
+            if desired > replicas.wanted && (round.role == Role::Leader || load.concurrency > 0.0) {
+                writes.scale = Some(Scale::AtLeast(desired));
             }
             writes
         })
     }
 
-    /// Takes the next step down, unless the last is still under way. A gateway that does not lead only puts
-    /// draining pods back into use.
-    fn scale_down(
-        &mut self,
-        state: &mut State,
-        pods: &[OwnedPod],
-        desired: u32,
-        role: Role,
-        now: Instant,
-    ) -> Writes {
-        self.scaled_down_at.take_if(|at| now >= *at + DELETION_DELAY);
-        if self.scaled_down_at.is_some() || self.is_writing {
-            return Writes::default();
+    fn desired(&mut self, round: &Round, load: Load, replicas: Replicas, in_use: &mut InUse) -> u32 {
+        let Some(settings) = &self.settings else { return replicas.wanted };
+        let Deployment { uid, .. } = &self.deployment;
+        if round.role != Role::Leader {
+            self.scaler.defer_scale_down(round.now);
+        } else if self.has_initial_scale {
+            in_use.add(uid, 0);
+        } else if load != Load::default() {
+            in_use.add(uid, self.replicas_before);
         }
-        let wanted = self.deployment.replicas;
-        if role != Role::Leader {
-            step_down(state, pods, wanted, wanted);
-            return Writes::default();
+        let desired = self.scaler.decide(settings, load, replicas, round.now);
+        self.kept_for = None;
+        if self.deployment.problem().is_some() || self.other_autoscaler(round.cluster).is_some() {
+            return replicas.wanted;
         }
-        let step = step_down(state, pods, wanted, desired.min(wanted));
-        self.scaled_down_at = step.scale_to.map(|_| now);
-        Writes { scale_to: step.scale_to, low_costs: step.low_costs }
+        let before = in_use.deployments.get(uid);
+        let least = settings.clamp(before.map_or(replicas.wanted, |&before| before.min(replicas.wanted)));
+        if desired < least {
+            self.kept_for = self.other_traffic(round.cluster, before.is_some());
+        }
+        if self.kept_for.is_some() { least } else { desired }
     }
 
-    /// Logs the warnings that have not been given lately, and returns them as events.
+    /// Why the Deployment may have traffic that the gateway does not see.
+    fn other_traffic(&self, cluster: &Cluster, is_in_use: bool) -> Option<String> {
+        if !is_in_use {
+            return Some("no request has come through the gateway yet, so it keeps its replicas".into());
+        }
+        let service = cluster.service_of(&self.deployment).filter(|_| !self.deployment.sets("min-scale"))?;
+        Some(format!(
+            "the Service {service} sends traffic round the gateway, so it keeps the replicas that it had; set \
+             min-scale to let it go lower"
+        ))
+    }
+
+    /// Takes the next step down, unless the last is still under way. With no leader, draining pods go back into use.
+    fn scale_down(&mut self, state: &mut State, pods: &[OwnedPod], desired: u32, round: &Round) -> Writes {
+        self.scaled_down_at.take_if(|at| round.now >= *at + DELETION_DELAY);
+        if self.scaled_down_at.is_some() || self.is_writing || round.role == Role::Follower {
+            return Writes::default();
+        }
+        let from = self.deployment.replicas;
+        if round.role != Role::Leader {
+            step_down(state, pods, round.peers, from, from);
+            return Writes::default();
+        }
+        let step = step_down(state, pods, round.peers, from, desired.min(from));
+        self.scaled_down_at = step.scale_to.map(|_| round.now);
+        Writes { scale: step.scale_to.map(|to| Scale::Down { from, to }), low_costs: step.low_costs }
+    }
+
+    /// Adds this Deployment's figures. Those of other gateways are passed on, for a leader that has yet to hear them.
+    pub fn report(&mut self, report: &mut Report) {
+        let load = std::mem::take(&mut self.unreported);
+        if load != Load::default() {
+            report.loads.insert(self.deployment.uid.clone(), load);
+        }
+        self.workload.change(|state| {
+            for replica in &state.throttle.replicas {
+                if let in_flight @ 1.. = replica.in_flight.saturating_add(replica.elsewhere) {
+                    *report.in_flight.entry(replica.pod.uid.clone()).or_default() += in_flight;
+                }
+                report.draining.extend(replica.is_draining.then(|| replica.pod.uid.clone()));
+            }
+        });
+    }
+
     pub fn take_warnings(&mut self, cluster: &Cluster, now: Instant) -> Vec<Event> {
-        let mut current = self.warnings(cluster);
-        self.warned.retain(|warning, at| now < *at + REPEAT_INTERVAL && current.remove(warning));
-        let Deployment { namespace, name, uid, .. } = &self.deployment;
-        let mut events = Vec::new();
-        for (class, note) in current {
-            tracing::warn!(namespace, deployment = name, reason = class.reason, note);
-            let regarding = Reference { key: Key::new(namespace, name), uid: uid.into() };
-            events.push(Event::new(class, "berth-gateway".into(), regarding, &note));
-            self.warned.insert((class, note), now);
-        }
-        events
-    }
-
-    fn warnings(&self, cluster: &Cluster) -> BTreeSet<(&'static Class, String)> {
         let mut warnings = BTreeSet::new();
-        if let Err(problem) = &self.deployment.settings {
+        if let Some(problem) = self.deployment.problem() {
             let outcome =
-                if self.settings.is_some() { "the last valid settings stay" } else { "it is not served" };
+                if self.settings.is_some() { "its replicas are left alone" } else { "it is not served" };
             warnings.insert((&INVALID_ANNOTATION, format!("{problem}; {outcome}")));
         }
         if let Some(other) = self.other_autoscaler(cluster) {
@@ -175,7 +222,8 @@ impl Served {
             let note = format!("the host {host} belongs to another Deployment or namespace");
             warnings.insert((&HOST_TAKEN, note));
         }
-        warnings
+        warnings.extend(self.kept_for.clone().map(|note| (&TRAFFIC_ELSEWHERE, note)));
+        self.warned.give(warnings, &self.deployment, now)
     }
 
     fn other_autoscaler(&self, cluster: &Cluster) -> Option<String> {
@@ -186,63 +234,14 @@ impl Served {
     }
 }
 
-/// Drops the replicas, the connections and the waiting requests that are of no further use.
-fn tidy(State { throttle, .. }: &mut State, role: Role) {
+/// Drops the replicas, the connections, the counts and the waiting requests that are of no further use.
+fn tidy(State { throttle, .. }: &mut State, round: &Round) {
     throttle.replicas.retain(|replica| replica.is_ready || replica.in_flight > 0 || replica.is_draining);
-    for replica in &throttle.replicas {
+    for replica in &mut throttle.replicas {
         replica.pod.close_idle();
+        replica.elsewhere = round.peers.in_flight(&replica.pod.uid);
     }
-    if role == Role::Standby && throttle.limit > 0 {
+    if round.role == Role::Leaderless && throttle.limit > 0 {
         throttle.reject_waiting();
     }
-}
-
-/// A pod that is no longer Ready stays while it has requests, so that they count if it recovers.
-fn set_replicas(state: &mut State, pods: &[OwnedPod], settings: &Settings) {
-    let replicas = &mut state.throttle.replicas;
-    for replica in replicas.iter_mut() {
-        replica.is_ready = false;
-    }
-    for OwnedPod { uid, pod, .. } in pods {
-        let Some((ip, (port, speaks_h2c))) = pod.address.zip(target_port(&pod.ports, settings)) else {
-            continue;
-        };
-        let address = SocketAddr::new(ip, port);
-        let is_same = |it: &Replica<Endpoint>| {
-            it.pod.uid == *uid && (it.pod.address, it.pod.speaks_h2c) == (address, speaks_h2c)
-        };
-        let index = replicas.iter().position(is_same).unwrap_or_else(|| {
-            let mut replica = Replica::new(upstream::Pod::new(uid.to_string(), address, speaks_h2c).into());
-            replica.is_draining = pod.has_low_cost;
-            replicas.push(replica);
-            replicas.len() - 1
-        });
-        replicas[index].is_ready = pod.is_ready;
-    }
-}
-
-fn step_down(state: &mut State, pods: &[OwnedPod], wanted: u32, desired: u32) -> scale_down::Step {
-    let replicas = &mut state.throttle.replicas;
-    let has_low_costs = pods.iter().any(|owned| owned.pod.has_low_cost);
-    if desired == wanted && !has_low_costs && replicas.iter().all(|replica| !replica.is_draining) {
-        return scale_down::Step::default();
-    }
-    let describe = |OwnedPod { uid, replica_set, pod }: &OwnedPod| {
-        let own = || replicas.iter().filter(|replica| replica.pod.uid == *uid);
-        scale_down::Pod {
-            name: pod.name.clone(),
-            replica_set: replica_set.to_string(),
-            is_ready: pod.is_ready,
-            in_flight: own().map(|replica| replica.in_flight).sum(),
-            is_draining: own().any(|replica| replica.is_draining),
-            has_low_cost: pod.has_low_cost,
-        }
-    };
-    let step = scale_down::step(pods.iter().map(describe).collect(), wanted, desired);
-    let draining: BTreeSet<_> =
-        pods.iter().filter(|owned| step.draining.contains(&owned.pod.name)).map(|owned| owned.uid).collect();
-    for replica in replicas {
-        replica.is_draining = draining.contains(replica.pod.uid.as_str());
-    }
-    step
 }

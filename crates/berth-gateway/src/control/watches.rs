@@ -1,6 +1,6 @@
-//! Watches Deployments, ReplicaSets, pods, HPAs and namespaces, and keeps of each object what the gateway needs.
+//! Watches Deployments, ReplicaSets, pods, Services, HPAs and namespaces, and keeps of each object what the gateway needs.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use berth_kube::{
     Api,
@@ -12,7 +12,7 @@ use tokio::sync::mpsc::Sender;
 
 use crate::{
     deployment::Deployment,
-    objects::{self, HorizontalPodAutoscaler, Metadata, PartialObject, Port},
+    objects::{self, HorizontalPodAutoscaler, Metadata, PartialObject, Port, ServiceSpec, WithSpec},
     settings::Defaults,
 };
 
@@ -20,6 +20,8 @@ pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// Nearly the lowest cost, and one that nobody else is likely to have set.
 pub const LOW_COST: &str = "-2147483642";
 
+/// What the Services of a namespace are listed under. No object can have this name.
+pub const SERVICES: &str = "(services)";
 const WATCH_SECONDS: u32 = 20;
 
 /// What an object has in its `kind` field.
@@ -27,14 +29,15 @@ pub type Kind = &'static str;
 
 pub fn collections() -> impl Iterator<Item = Collection> {
     let autoscalers = kinds::v1("HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers");
-    let is_needed = |it: &Collection| matches!(it.kind, "Deployment" | "ReplicaSet" | "Pod" | "Namespace");
+    let is_needed =
+        |it: &Collection| matches!(it.kind, "Deployment" | "ReplicaSet" | "Pod" | "Service" | "Namespace");
     kinds::collections().filter(is_needed).chain([autoscalers.version("v2")])
 }
 
 #[derive(PartialEq)]
 pub struct Object {
     pub uid: String,
-    /// The [`parent_key`] of its controller, or of the Deployment that an HPA scales.
+    /// The [`parent_key`] of its controller, of the Deployment that an HPA scales, or of [`SERVICES`].
     pub parent: String,
     pub body: Body,
 }
@@ -42,9 +45,20 @@ pub struct Object {
 #[derive(PartialEq)]
 pub enum Body {
     Deployment(Box<Deployment>),
+    /// A Deployment that the gateway does not serve.
+    Unserved {
+        namespace: String,
+        name: String,
+    },
     ReplicaSet,
+    Service {
+        name: String,
+        selector: BTreeMap<String, String>,
+    },
     Pod(Pod),
-    Autoscaler { name: String },
+    Autoscaler {
+        name: String,
+    },
     Namespace,
 }
 
@@ -77,7 +91,17 @@ pub fn read(kind: Kind, json: &str, defaults: &Defaults) -> serde_json::Result<O
         "Deployment" => {
             let read: objects::Deployment = from_str(json)?;
             let deployment = Deployment::read(&read, defaults);
-            object(&read.metadata, deployment.is_served.then_some(""), Body::Deployment(deployment.into()))
+            let body = match deployment.is_served {
+                true => Body::Deployment(deployment.into()),
+                false if read.metadata.deletion_timestamp.is_some() => return Ok(None),
+                false => Body::Unserved { namespace: deployment.namespace, name: deployment.name },
+            };
+            object(&read.metadata, Some(""), body)
+        }
+        "Service" => {
+            let WithSpec { metadata, spec: ServiceSpec { selector } } = from_str(json)?;
+            let parent = (!selector.is_empty()).then_some(SERVICES);
+            object(&metadata, parent, Body::Service { name: metadata.name.clone(), selector })
         }
         "ReplicaSet" => {
             let PartialObject { metadata } = from_str(json)?;
@@ -92,7 +116,10 @@ pub fn read(kind: Kind, json: &str, defaults: &Defaults) -> serde_json::Result<O
             let read: HorizontalPodAutoscaler = from_str(json)?;
             object(&read.metadata, read.deployment(), Body::Autoscaler { name: read.metadata.name.clone() })
         }
-        "Namespace" => object(&from_str::<PartialObject>(json)?.metadata, Some(""), Body::Namespace),
+        "Namespace" => {
+            let PartialObject { metadata } = from_str(json)?;
+            object(&metadata, metadata.deletion_timestamp.is_none().then_some(""), Body::Namespace)
+        }
         _ => None,
     })
 }

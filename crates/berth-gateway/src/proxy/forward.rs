@@ -1,13 +1,13 @@
 //! Routes one request, waits for a slot, sends the request to a replica, and returns the response.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use http::{
     HeaderValue, Method, Request, Response, StatusCode, Version,
-    header::{CONNECTION, CONTENT_TYPE, UPGRADE},
+    header::{ALLOW, CONNECTION, CONTENT_TYPE, UPGRADE},
 };
 use http_body_util::Either;
 use hyper::{
@@ -23,17 +23,21 @@ use tokio_util::io::InspectReader;
 
 use super::{
     headers::{self, Peer},
+    reports::{REPORTS_HOST, receive_report},
     response::{Exchange, ResponseBody},
 };
 use crate::{
-    activity::{Activity, InFlight, RequestBody, Timeouts},
+    activity::{Activity, InFlight, Timeouts},
     listener::Permit,
     refusal::Refusal,
-    upstream::{Connection, Failure},
+    request_body::RequestBody,
+    upstream::{Connection, Endpoint, Failure},
     workload::{Admission, Routes},
 };
 
 pub const MAX_HEADER_BYTES: u32 = 64 << 10;
+/// With room for fewer connections than this, idle ones are closed sooner.
+const CROWDED_BELOW: usize = 5000;
 /// How long refused connections are retried. A pod with no readiness probe is Ready a little before it listens.
 const CONNECT_RETRY_TIME: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -50,12 +54,23 @@ pub struct Client {
     pub permit: Permit,
 }
 
+impl Client {
+    pub async fn stalled(&self) {
+        self.activity.stalled(self.timeouts, || self.permit.room() < CROWDED_BELOW).await
+    }
+}
+
 pub async fn answer(client: Arc<Client>, request: Request<Incoming>) -> Answer {
     let is_http1 = request.version() < Version::HTTP_2;
+    client.activity.is_http2.store(!is_http1, Relaxed);
     let mut response = relay(&client, request).await.unwrap_or_else(|Refusal(status, text)| {
         let mut response = Response::new(Either::Right(text.into()));
         *response.status_mut() = status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        if status == StatusCode::METHOD_NOT_ALLOWED {
+            let methods = "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS";
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static(methods));
+        }
         response
     });
     if is_http1 && client.permit.is_stopping() {
@@ -74,12 +89,16 @@ async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<A
         return Err(Refusal::NO_TUNNELS);
     }
     let host = headers::host(&request).ok_or(Refusal::BAD_HOST)?;
+    if host == REPORTS_HOST {
+        let reply = Box::pin(receive_report(&client.routes, request)).await;
+        return reply.map(|json| Response::new(Either::Right(json))).map_err(|_| Refusal::UNKNOWN_HOST);
+    }
     let workload = host.to_str().ok().and_then(|host| client.routes.find(host));
     let mut admission = workload.ok_or(Refusal::UNKNOWN_HOST)?.admit()?;
 
     let protocol = headers::upgrade(&request);
     let client_side = protocol.is_some().then(|| upgrade::on(&mut request));
-    headers::forward(request.headers_mut(), &host, &client.peer, protocol);
+    headers::forward(&mut request, &host, &client.peer, protocol);
     let request = request.map(|body| RequestBody::new(body, client.activity.clone()));
     let sent = timeout_at(admission.deadline.into(), send(&mut admission, request, &host)).await;
     let sent = sent.unwrap_or(Err(Refusal::TIMED_OUT));
@@ -87,7 +106,7 @@ async fn relay(client: &Arc<Client>, mut request: Request<Incoming>) -> Result<A
     admission.workload.series.count(status);
     let (mut response, connection) = sent?;
 
-    let exchange = Exchange { admission, connection, in_flight: in_flight.answered() };
+    let exchange = Exchange { admission, connection: Some(connection), in_flight: in_flight.answered() };
     *response.version_mut() = Version::HTTP_11;
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         headers::strip_hop_by_hop(response.headers_mut());
@@ -106,19 +125,20 @@ async fn send(
     admission: &mut Admission,
     mut request: Request<RequestBody>,
     host: &HeaderValue,
-) -> Result<(Response<Incoming>, Option<Connection>), Refusal> {
+) -> Result<(Response<Incoming>, Connection), Refusal> {
     let (is_grpc, upgrades) = (headers::is_grpc(&request), request.headers().contains_key(UPGRADE));
     let (mut failing_since, mut pause) = (None, FIRST_PAUSE);
     loop {
-        let pod = admission.pod().await?;
-        let sent = if is_grpc || (pod.speaks_h2c && !upgrades) {
+        let pod = match admission.is_waiting() {
+            true => Box::pin(wait(admission, request.body_mut())).await?,
+            false => admission.pod().await?,
+        };
+        if is_grpc || (pod.speaks_h2c && !upgrades) {
             headers::to_http2(&mut request, host).ok_or(Refusal::BAD_HOST)?;
-            Box::pin(pod.send_http2(request)).await.map(|response| (response, None))
         } else {
             headers::to_http1(&mut request, host);
-            pod.send_http1(request).await.map(|(response, connection)| (response, Some(connection)))
-        };
-        request = match sent {
+        }
+        request = match pod.send(request).await {
             Ok(sent) => return Ok(sent),
             Err(Failure::Unsent(request)) => *request,
             Err(Failure::Sent(error)) => {
@@ -138,6 +158,16 @@ async fn send(
     }
 }
 
+/// Waits for a slot, unless the client leaves first.
+async fn wait(admission: &mut Admission, body: &mut RequestBody) -> Result<Endpoint, Refusal> {
+    let budget = admission.workload.read_ahead.clone();
+    tokio::select! {
+        biased;
+        () = body.read_ahead(&budget) => Err(Refusal::BROKEN_BODY),
+        pod = admission.pod() => pod,
+    }
+}
+
 /// Copies bytes both ways after an upgrade. Until it ends, it holds its slot, and a stopping gateway waits for it.
 async fn tunnel(client: Arc<Client>, [near, far]: [OnUpgrade; 2], _exchange: Exchange) {
     let copying = async {
@@ -147,6 +177,6 @@ async fn tunnel(client: Arc<Client>, [near, far]: [OnUpgrade; 2], _exchange: Exc
     };
     tokio::select! {
         _ = copying => {}
-        () = client.activity.stalled(client.timeouts) => {}
+        () = client.stalled() => {}
     }
 }

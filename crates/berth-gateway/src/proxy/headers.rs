@@ -6,7 +6,7 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, Request, Uri, Version,
     header::{
         CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, Entry, FORWARDED, HOST, PROXY_AUTHENTICATE,
-        PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
+        PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE, VIA,
     },
     uri::PathAndQuery,
 };
@@ -72,7 +72,13 @@ pub fn is_grpc<B>(request: &Request<B>) -> bool {
 }
 
 /// Makes the changes to a request's headers that do not depend on the replica's protocol.
-pub fn forward(headers: &mut HeaderMap, host: &HeaderValue, peer: &Peer, upgrade: Option<HeaderValue>) {
+pub fn forward<B>(request: &mut Request<B>, host: &HeaderValue, peer: &Peer, upgrade: Option<HeaderValue>) {
+    let via = match request.version() {
+        Version::HTTP_2 => "2 berth",
+        Version::HTTP_11 => "1.1 berth",
+        _ => "1.0 berth",
+    };
+    let headers = request.headers_mut();
     let takes_trailers = lists(headers, &TE, "trailers");
     strip_hop_by_hop(headers);
     // hyper sends `100 Continue` itself when the body is first read.
@@ -83,6 +89,7 @@ pub fn forward(headers: &mut HeaderMap, host: &HeaderValue, peer: &Peer, upgrade
     if let Some(protocol) = upgrade {
         ask_to_upgrade(headers, protocol);
     }
+    headers.append(VIA, HeaderValue::from_static(via));
     headers.entry(&FORWARDED_HOST).or_insert_with(|| host.clone());
     headers.entry(&FORWARDED_PROTO).or_insert(HeaderValue::from_static("http"));
     headers.append(&FORWARDED_FOR, peer.value.clone());
@@ -106,6 +113,9 @@ pub fn to_http1(request: &mut Request<impl Body>, host: &HeaderValue) {
     }
     *request.version_mut() = Version::HTTP_11;
     request.headers_mut().insert(HOST, host.clone());
+    if request.headers().contains_key(TE) {
+        request.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("te"));
+    }
     // Left to itself, hyper drops the body of a GET whose length it does not know.
     if !request.body().is_end_stream() && !request.headers().contains_key(CONTENT_LENGTH) {
         request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));

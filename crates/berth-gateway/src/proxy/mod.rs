@@ -2,8 +2,10 @@
 
 mod forward;
 mod headers;
+mod reports;
 mod response;
 mod server;
 mod threads;
 
+pub(crate) use self::reports::send_report;
 pub use self::{server::serve, threads::Threads};

@@ -18,7 +18,7 @@ pub struct ResponseBody {
 /// What a request holds until its response has ended or its client has left.
 pub struct Exchange {
     pub admission: Admission,
-    /// The HTTP/1.1 connection to the replica, which can be used again after this response.
+    /// The connection to the replica, which can be used again after this response.
     pub connection: Option<Connection>,
     pub in_flight: InFlight,
 }

@@ -8,20 +8,28 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde::{Deserialize, Serialize};
+
 use self::window::Window;
 use crate::settings::{Metric, Settings};
 
-/// How long the initial scale is kept as a minimum, if that many pods never turn Ready.
-const PROGRESS_DEADLINE: Duration = Duration::from_secs(600);
 /// Absorbs floating-point error, so that 7 requests at 70% of a target of 10 need one replica.
 const ROUNDING: f64 = 1e-9;
 
 /// The load since the last decision. Requests that wait count too.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Load {
     /// The requests in flight, averaged over the time.
     pub concurrency: f64,
     pub per_second: f64,
+}
+
+impl Load {
+    pub fn raise_to(&mut self, other: Self) {
+        self.concurrency = self.concurrency.max(other.concurrency);
+        self.per_second = self.per_second.max(other.per_second);
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +46,11 @@ pub struct Scaler {
     last_decision: Instant,
     /// Since when this gateway has seen all the load.
     observed_since: Instant,
-    /// The deadline for reaching the initial scale. `None` once it has been reached or given up.
-    initial_until: Option<Instant>,
+    /// Since when the initial scale has been aimed at. `None` once it has been reached or given up.
+    initial_since: Option<Instant>,
+    /// Since when there have been replicas, and none that is Ready.
+    starting_since: Option<Instant>,
+    was_at_zero: bool,
     panic: Option<Panic>,
     /// The decisions within the scale-down delay that are higher than every later one, the highest first.
     delayed: VecDeque<(Instant, u32)>,
@@ -59,7 +70,9 @@ impl Scaler {
             per_second: Window::default(),
             last_decision: now,
             observed_since: now,
-            initial_until: is_new.then(|| now + PROGRESS_DEADLINE),
+            initial_since: is_new.then_some(now),
+            starting_since: None,
+            was_at_zero: false,
             panic: None,
             delayed: VecDeque::new(),
             idle_since: None,
@@ -81,13 +94,18 @@ impl Scaler {
         let limited = |need: u32| {
             let least = (ready / settings.max_scale_down_rate).floor() as u32;
             let most = (ready * settings.max_scale_up_rate).ceil() as u32;
-            need.max(least).min(most).max(if need > 0 { settings.activation_scale } else { 0 })
+            // Below the activation scale there is only zero.
+            match need.max(least).min(most) {
+                few if need == 0 && few < settings.activation_scale => 0,
+                replicas => replicas.max(settings.activation_scale),
+            }
         };
         let is_over_threshold = 100.0 * f64::from(panic) / ready >= settings.panic_threshold_percentage;
         let desired = self.with_panic(settings.window, [stable, panic].map(limited), is_over_threshold, now);
-        let desired = self.with_delay(settings, desired, now);
-        let desired = self.with_last_pod(settings, desired, replicas, now);
         let desired = desired.max(self.initial_minimum(settings, replicas, now));
+        let desired = self.with_delay(settings, desired, now);
+        self.protect_start(settings, replicas, now);
+        let desired = self.with_last_pod(settings, desired, replicas, now);
         let has_observed_a_window = now.duration_since(self.observed_since) >= settings.window;
         settings.clamp(if has_observed_a_window { desired } else { desired.max(replicas.wanted) })
     }
@@ -137,7 +155,18 @@ impl Scaler {
         self.delayed.front().map_or(desired, |&(_, highest)| highest)
     }
 
-    /// Keeps the last pod for the longer of the grace period and the retention period.
+    /// Replicas that are starting stay until one is Ready or the progress deadline has passed, and for a stable
+    /// window after that, since their first caller may have given up and try again.
+    fn protect_start(&mut self, settings: &Settings, replicas: Replicas, now: Instant) {
+        let has_woken = std::mem::replace(&mut self.was_at_zero, replicas.wanted == 0) && replicas.wanted > 0;
+        let is_starting = replicas.wanted > 0 && replicas.ready == 0;
+        self.starting_since = is_starting.then(|| self.starting_since.unwrap_or(now));
+        if has_woken || self.starting_since.is_some_and(|since| now < since + settings.progress_deadline) {
+            self.defer_scale_down(now);
+        }
+    }
+
+    /// Keeps the last pods for the longer of the grace period and the retention period.
     fn with_last_pod(&mut self, settings: &Settings, desired: u32, replicas: Replicas, now: Instant) -> u32 {
         if desired > 0 || !settings.enable_scale_to_zero {
             self.idle_since = None;
@@ -145,16 +174,19 @@ impl Scaler {
         }
         let idle = now.duration_since(*self.idle_since.get_or_insert(now));
         let kept = settings.scale_to_zero_grace_period.max(settings.scale_to_zero_pod_retention_period);
-        u32::from(replicas.wanted > 0 && idle < kept)
+        if idle < kept { replicas.wanted.min(settings.activation_scale) } else { 0 }
     }
 
     fn initial_minimum(&mut self, settings: &Settings, replicas: Replicas, now: Instant) -> u32 {
-        let initial = settings.clamp(settings.initial_scale.unwrap_or(0));
-        let is_over = |until: &mut Instant| replicas.ready >= initial || now >= *until;
-        if self.initial_until.take_if(is_over).is_some() && settings.initial_scale.is_some() {
+        let Some((since, initial)) = self.initial_since.zip(settings.initial_scale) else {
+            self.initial_since = None;
+            return 0;
+        };
+        if replicas.ready >= settings.clamp(initial) || now >= since + settings.progress_deadline {
+            self.initial_since = None;
             // The pods get a stable window in which to be used.
             self.defer_scale_down(now);
         }
-        self.initial_until.map_or(0, |_| initial)
+        initial
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    Annotations, Defaults, HARD_LIMIT, HOSTS, MAX_HOSTS, Metric, PREFIX, Settings,
+    Annotations, DEFAULT_UTILIZATION, Defaults, HARD_LIMIT, HOSTS, MAX_HOSTS, Metric, PREFIX, Settings,
     values::{count, duration, host, number, one_of, rate, scale},
 };
 
@@ -31,6 +31,24 @@ impl Key {
 pub fn spellings(name: &str) -> impl Iterator<Item = String> {
     let is_named = |key: &&Key| key.names.first().and_then(|first| first.rsplit('/').next()) == Some(name);
     KEYS.iter().find(is_named).into_iter().flat_map(Key::annotations)
+}
+
+/// Whether the configuration file has a key of this name.
+pub fn is_in_file(name: &str) -> bool {
+    KEYS.iter().any(|key| key.in_file == Some(name))
+}
+
+/// Names the first annotation that has Knative's prefix and is unknown, or is nearly one of berth's.
+pub fn misspelling(annotations: &Annotations) -> Option<String> {
+    const MOST_EDITS: usize = 2;
+    let known = || KEYS.iter().flat_map(Key::annotations);
+    let bare = |name: &str| name.rsplit('/').next().unwrap_or(name).replace(['-', '_'], "").to_lowercase();
+    annotations.keys().filter(|&name| !known().any(|it| it == *name)).find_map(|name| {
+        let distances = known().map(|it| (strsim::osa_distance(&bare(name), &bare(&it)), it));
+        let (edits, nearest) = distances.min_by_key(|(edits, _)| *edits)?;
+        (name.starts_with(PREFIX) || edits <= MOST_EDITS)
+            .then(|| format!("{name}: no such annotation; the nearest is {nearest}"))
+    })
 }
 
 /// `key in the file, [annotations], field = how its text is read`
@@ -74,6 +92,9 @@ const KEYS: &[Key] = &[
         panic_window_percentage = |text| number(text, 1.0, 100.0)),
     key!(Some("panic-threshold-percentage"), ["panic-threshold-percentage", "panicThresholdPercentage"],
         panic_threshold_percentage = |text| number(text, 110.0, 1000.0)),
+    // This says when Knative's activator may leave the path. The gateway never does, which serves any value.
+    Key { in_file: None, names: &["target-burst-capacity", "targetBurstCapacity"],
+        set: |_, text| number(text, -1.0, 1e9).map(drop) },
     key!(Some("max-scale-up-rate"), ["max-scale-up-rate"], max_scale_up_rate = rate),
     key!(Some("max-scale-down-rate"), ["max-scale-down-rate"], max_scale_down_rate = rate),
     key!(Some("scale-down-delay"), ["scale-down-delay", "scaleDownDelay"],
@@ -92,6 +113,7 @@ const KEYS: &[Key] = &[
     key!(Some("queue-length"), ["berth.dev/queue-length"], queue_length = |text| count(text, 1, 10_000)),
     key!(Some("request-timeout"), ["berth.dev/request-timeout"], request_timeout = |text| duration(text, 1, HOUR)),
     key!(Some("header-timeout"), [], header_timeout = |text| duration(text, 1, HOUR)),
+    key!(Some("keep-alive-timeout"), [], keep_alive_timeout = |text| duration(text, 1, 24 * HOUR)),
     key!(Some("idle-timeout"), [], idle_timeout = |text| duration(text, 1, 24 * HOUR)),
 ];
 
@@ -99,6 +121,10 @@ const KEYS: &[Key] = &[
 fn set_metric(settings: &mut Settings, text: &str) -> Result<(), String> {
     if settings.foreign_class.is_none() {
         settings.metric = one_of(text, &[("concurrency", Metric::Concurrency), ("rps", Metric::Rps)])?;
+    }
+    // As in Knative, the file's percentage is for concurrency alone.
+    if settings.metric == Metric::Rps {
+        settings.target_utilization_percentage = DEFAULT_UTILIZATION;
     }
     Ok(())
 }

@@ -7,12 +7,16 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use self::{keys::spellings, values::host};
+pub use self::{
+    keys::{is_in_file, misspelling, spellings},
+    values::host,
+};
 
 pub const PREFIX: &str = "autoscaling.knative.dev/";
 pub const HARD_LIMIT: &str = "berth.dev/container-concurrency";
 pub const HOSTS: &str = "berth.dev/hosts";
 pub const MAX_HOSTS: usize = 16;
+const DEFAULT_UTILIZATION: f64 = 70.0;
 
 pub type Annotations = BTreeMap<String, String>;
 
@@ -71,7 +75,12 @@ pub struct Settings {
     #[serde(skip)]
     pub header_timeout: Duration,
     #[serde(skip)]
+    pub keep_alive_timeout: Duration,
+    #[serde(skip)]
     pub idle_timeout: Duration,
+    /// The Deployment's `progressDeadlineSeconds`: how long a replica may take to turn Ready.
+    #[serde(skip)]
+    pub progress_deadline: Duration,
 }
 
 fn as_text<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
@@ -86,7 +95,7 @@ impl Default for Settings {
             target: None,
             default_concurrency_target: 100.0,
             default_rps_target: 200.0,
-            target_utilization_percentage: 70.0,
+            target_utilization_percentage: DEFAULT_UTILIZATION,
             container_concurrency: 0,
             min_scale: 0,
             max_scale: 0,
@@ -107,6 +116,9 @@ impl Default for Settings {
             queue_length: 1000,
             request_timeout: Duration::from_secs(300),
             header_timeout: Duration::from_secs(30),
+            // Longer than the 600 s of Google's load balancer, so that a balancer closes a connection first.
+            keep_alive_timeout: Duration::from_secs(620),
+            progress_deadline: Duration::from_secs(600),
             idle_timeout: Duration::from_secs(300),
         }
     }

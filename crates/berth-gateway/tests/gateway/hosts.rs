@@ -28,7 +28,7 @@ fn a_host_stays_with_its_namespace_until_that_lets_it_go() {
     let mut owners = HostOwners::default();
     assert_eq!(holder(&mut owners, &[&owner], "api.test").unwrap(), "shop");
     assert_eq!(holder(&mut owners, &[&elder, &owner], "api.test").unwrap(), "shop");
-    assert_eq!(owners.assign(vec![&elder, &owner], |_| false).refused, [(&elder, "api.test".into())]);
+    assert_eq!(owners.assign(vec![&elder, &owner], |_| true).refused, [(&elder, "api.test".into())]);
     assert_eq!(holder(&mut owners, &[&elder], "api.test").unwrap(), "rival");
 }
 
@@ -36,7 +36,7 @@ fn a_host_stays_with_its_namespace_until_that_lets_it_go() {
 fn nobody_can_take_a_deployments_own_name() {
     let (owner, squatter) = (deployment("shop", "2026", ""), deployment("rival", "2020", "model.shop"));
     let mut owners = HostOwners::default();
-    assert_eq!(owners.assign(vec![&squatter], |name| name == "shop").refused.len(), 1);
+    assert_eq!(owners.assign(vec![&squatter], |_| true).refused.len(), 1);
     assert_eq!(holder(&mut owners, &[&squatter, &owner], "model.shop").unwrap(), "shop");
 }
 
@@ -66,4 +66,12 @@ fn a_port_a_final_dot_and_a_service_suffix_make_no_difference() {
             .chain(names("model.ml.test"))
             .all(|name| !["model.ml", "model.ml.svc"].contains(&name))
     );
+}
+
+#[test]
+fn a_host_is_free_once_its_namespace_is_being_deleted() {
+    let (owner, rival) = (deployment("shop", "2020", "api.test"), deployment("rival", "2026", "api.test"));
+    let mut owners = HostOwners::default();
+    assert_eq!(holder(&mut owners, &[&owner, &rival], "api.test").unwrap(), "shop");
+    assert_eq!(owners.assign(vec![&owner, &rival], |name| name == "rival").routes["api.test"], &rival);
 }

@@ -117,6 +117,7 @@ fn the_activation_scale_is_a_floor_under_any_load() {
     let mut run = Run::new("activation-scale=3", 0, false);
     assert_eq!(run.settings.activation_replicas(), 3);
     assert_eq!(run.changes(1.0, 200), [(1, 3)]);
+    assert_eq!(run.changes(0.0, 200), [(90, 0)]);
 }
 
 #[test]
@@ -134,4 +135,26 @@ fn the_weighted_average_follows_a_fall_sooner() {
         run.changes(10.0, 100)[0]
     };
     assert_eq!(["linear", "weighted-exponential"].map(first_change), [(19, 3), (2, 3)]);
+}
+
+#[test]
+fn the_initial_scale_stands_for_the_scale_down_delay() {
+    assert_eq!(
+        Run::new("initial-scale=4 window=6s scale-down-delay=60s", 1, true).changes(0.0, 70),
+        [(1, 4), (62, 2)]
+    );
+}
+
+#[test]
+fn a_replica_that_is_starting_outlasts_its_caller_until_the_progress_deadline() {
+    let waiting = || {
+        let mut run = Run { pods_start: false, ..Run::new("", 0, false) };
+        assert_eq!(run.changes(1.0, 10), [(1, 1)]);
+        run
+    };
+    assert_eq!(waiting().changes(0.0, 1000), [(651, 0)]);
+    let mut run = waiting();
+    assert_eq!(run.changes(0.0, 170), []);
+    run.replicas.ready = 1;
+    assert_eq!(run.changes(0.0, 100), [(60, 0)]);
 }

@@ -120,3 +120,23 @@ fn the_manuals_example_holds_the_defaults() {
     let pairs = example.lines().map(|line| line.split('#').next().unwrap().trim().split_once(": ").unwrap());
     assert_eq!(defaults(pairs.collect()).unwrap().0, Settings::default());
 }
+
+#[test]
+fn a_misspelt_annotation_is_named_with_the_nearest_one() {
+    let problem = |text| parse(object(text, ""), &Defaults::default()).problem().cloned();
+    for (written, meant) in [
+        ("mi-scale=3", "autoscaling.knative.dev/min-scale"),
+        ("containerConcurrency=3", "berth.dev/container-concurrency"),
+        ("target=1 berth.dev/queue-lenght=3", "berth.dev/queue-length"),
+    ] {
+        assert!(problem(written).unwrap().ends_with(&format!("the nearest is {meant}")), "{written}");
+    }
+    assert_eq!(problem("target-burst-capacity=-1 berth.dev/checkpointed-at=0"), None);
+}
+
+#[test]
+fn the_files_percentage_is_for_concurrency_alone() {
+    let file = defaults(json!({"container-concurrency-target-percentage": 100})).unwrap();
+    let target = |text| parse(object(text, ""), &file).settings.unwrap().target();
+    assert_eq!(["target=10", "target=10 metric=rps"].map(target), [10.0, 7.0]);
+}

@@ -18,7 +18,7 @@ pub struct Lead {
     pub since: Instant,
     /// When writes must stop unless the Lease is renewed. `None` if there is no election.
     pub(super) until: Option<Instant>,
-    /// The newest pod version that the last leader had seen, if it left with every bind accounted for.
+    /// What the last leader passed to [`Elector::release`](super::Elector::release).
     pub handover: Option<u64>,
 }
 
@@ -27,8 +27,8 @@ pub struct Lead {
 pub struct OtherLeader {
     /// Its [`host_name`](crate::host_name).
     pub host: String,
-    /// It has announced that it will soon release the Lease.
-    pub is_leaving: bool,
+    /// What it passed to [`Elector::join_with_contact`](super::Elector::join_with_contact).
+    pub contact: Option<String>,
 }
 
 /// The right to write during one term, which may not have begun yet. A term ends for good once another process
@@ -72,11 +72,6 @@ impl Leadership {
     /// Whether this process may write at this moment.
     pub fn leads(&self) -> bool {
         self.lead(Instant::now()).is_some()
-    }
-
-    /// Whether this process held the Lease when it last saw it, even if it has failed to renew it since.
-    pub fn is_last_known_leader(&self) -> bool {
-        self.state.borrow().lead.is_some()
     }
 
     pub fn other_leader(&self) -> Option<OtherLeader> {

@@ -40,8 +40,10 @@ const ROUND_TIMEOUT: Duration = Duration::from_secs(4);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The annotation that holds [`Lead::handover`] on a Lease that has been released.
 const HANDOVER: &str = "berth.dev/pods-seen";
-/// The annotation on a Lease whose holder will soon release it.
-const LEAVING: &str = "berth.dev/leaving";
+/// The annotation that tells the others how to reach the Lease's holder.
+const CONTACT: &str = "berth.dev/contact";
+/// How long a leader that has resigned leaves the Lease to the others.
+const ABSTENTION: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -60,7 +62,8 @@ pub struct Elector {
     candidate: Candidate,
     /// The Lease as our last write left it, which saves reading it before a renewal.
     last_written: Option<Lease>,
-    is_leaving: bool,
+    contact: Option<String>,
+    resigned: Option<Instant>,
     state: watch::Sender<LeaderState>,
 }
 
@@ -77,6 +80,11 @@ pub async fn campaigning<T>(elector: Option<&mut Elector>, work: impl Future<Out
 impl Elector {
     /// Joins the election on a Lease in the client's namespace. The first round is over when this returns.
     pub async fn join(api: &Api, name: &str) -> Result<Self, Error> {
+        Self::join_with_contact(api, name, None).await
+    }
+
+    /// While this process leads, the others find `contact` on the Lease.
+    pub async fn join_with_contact(api: &Api, name: &str, contact: Option<String>) -> Result<Self, Error> {
         let lease = format!("{}/{name}", api.namespace());
         let identity = format!("{}_{:016x}", host_name(), RandomState::new().hash_one(std::process::id()));
         tracing::info!(lease, identity, "standing for election");
@@ -85,7 +93,8 @@ impl Elector {
             name: name.into(),
             candidate: Candidate::new(identity),
             last_written: None,
-            is_leaving: false,
+            contact,
+            resigned: None,
             state: watch::Sender::default(),
         };
         elector.round().await.map_err(|cause| Error { lease, cause })?;
@@ -109,18 +118,14 @@ impl Elector {
         }
     }
 
-    /// Tells standbys to get ready, while this process goes on leading.
-    pub async fn announce_leaving(&mut self) {
-        self.is_leaving = true;
-        // If this write fails, the next renewal carries the announcement.
-        _ = self.round().await;
-    }
-
-    /// Lets a standby take over without waiting for the Lease to expire.
+    /// Stops leading, and lets a standby take over without waiting for the Lease to expire. If this process
+    /// campaigns again, the others get the first chance.
     pub async fn release(&mut self, handover: Option<u64>) {
         if self.state.borrow().lead.is_none() {
             return;
         }
+        self.step_down();
+        (self.last_written, self.resigned) = (None, Some(Instant::now()));
         let release = async {
             // A renewal that was cancelled may land between the read and the write.
             while let Err(error) = self.try_release(handover).await {
@@ -164,7 +169,8 @@ impl Elector {
         if action != Action::Renew {
             self.step_down();
         }
-        if action == Action::Wait {
+        let abstains = action == Action::Take && self.resigned.is_some_and(|at| sent < at + ABSTENTION);
+        if action == Action::Wait || abstains {
             let other = lease.as_ref().and_then(other_leader);
             self.state.send_if_modified(|state| {
                 std::mem::replace(&mut state.other_leader, other) != state.other_leader
@@ -197,9 +203,9 @@ impl Elector {
 
     fn sign(&self, Lease { metadata, spec }: &mut Lease, action: Action) {
         metadata.name = self.name.clone();
-        match self.is_leaving {
-            true => metadata.annotations.insert(LEAVING.into(), "true".into()),
-            false => metadata.annotations.remove(LEAVING),
+        match &self.contact {
+            Some(contact) => metadata.annotations.insert(CONTACT.into(), contact.clone()),
+            None => metadata.annotations.remove(CONTACT),
         };
         spec.lease_duration_seconds = LEASE_DURATION.as_secs().try_into().ok();
         spec.renew_time = Some(format!("{:.6}", Timestamp::now()));
@@ -231,5 +237,5 @@ impl Elector {
 fn other_leader(lease: &Lease) -> Option<OtherLeader> {
     let identity = lease.holder()?;
     let host = identity.rsplit_once('_').map_or(identity, |(host, _)| host);
-    Some(OtherLeader { host: host.into(), is_leaving: lease.metadata.annotations.contains_key(LEAVING) })
+    Some(OtherLeader { host: host.into(), contact: lease.metadata.annotations.get(CONTACT).cloned() })
 }

@@ -2,17 +2,18 @@
 
 use std::{net::SocketAddr, num::NonZero, path::PathBuf, pin::pin, thread, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use berth_gateway::{
-    control::{self, Control},
+    control::{self, Control, Identity},
     proxy::{self, Threads},
     settings::Defaults,
 };
 use berth_kube::{
-    access,
+    Api, access,
     election::{Elector, Leadership, campaigning},
 };
 use humantime::parse_duration;
+use prometheus::Registry;
 use tokio::{
     net::{TcpListener, TcpSocket},
     sync::oneshot,
@@ -28,6 +29,7 @@ use crate::{
 };
 
 const LEASE: &str = "berth-gateway";
+const UNINSTALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// The listen backlog, which the kernel may cap.
 const BACKLOG: u32 = 4096;
 
@@ -58,6 +60,9 @@ pub struct Args {
     /// After that, how long requests may take to finish
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     drain_timeout: Duration,
+    /// Serve nothing: scale up every Deployment that could not do without the gateway, and exit
+    #[arg(long)]
+    uninstall: bool,
     #[command(flatten)]
     cluster: kubeconfig::Flags,
     #[command(flatten)]
@@ -75,8 +80,22 @@ pub fn run(args: Args) -> Result<Exit> {
     args.logging.install();
     // The proxy has threads of its own. With two here, a long list does not hold up new connections.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    runtime.block_on(serve(&args, defaults))?;
+    match args.uninstall {
+        true => runtime.block_on(uninstall(&args, &defaults))?,
+        false => runtime.block_on(serve(&args, defaults))?,
+    }
     Ok(Exit::Success)
+}
+
+async fn uninstall(args: &Args, defaults: &Defaults) -> Result<()> {
+    let (api, identity) = (connect(args).await?, Identity::new(args.proxy_listen));
+    let mut control =
+        Control::start(&api, defaults, identity, Leadership::uncontested(), &Registry::new()).await?;
+    control.is_uninstalling = true;
+    let mut gateway = Gateway { control, readiness: Readiness::default(), elector: None };
+    let timed_out = gateway.run_until(sleep(UNINSTALL_TIMEOUT), Control::has_restored_all).await;
+    ensure!(timed_out.is_none(), "some Deployments could not be scaled up; the log names them");
+    Ok(())
 }
 
 async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
@@ -87,7 +106,7 @@ async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
     let threads = threads.or(thread::available_parallelism().ok());
     let threads = Threads::start(threads.unwrap_or(NonZero::<usize>::MIN))?;
     let mut gateway = tokio::select! {
-        started = start(args, &defaults) => started?,
+        started = start(args, &defaults, Identity::new(listener.local_addr()?)) => started?,
         () = &mut signal => return Ok(()),
     };
     // Until the routes are known, connections wait in the kernel's backlog.
@@ -101,13 +120,17 @@ async fn serve(args: &Args, defaults: Defaults) -> Result<()> {
 
         tracing::info!("stopping");
         gateway.control.is_stopping = true;
-        if let Some(elector) = &mut gateway.elector {
-            elector.announce_leaving().await;
+        let mut drained = pin!(async {
+            sleep(args.shutdown_delay).await;
+            drop(close);
+            proxy.await
+        });
+        // The successor learns from this gateway's reports which slots its requests still hold.
+        while gateway.run_until(&mut drained, Control::can_hand_over).await.is_none() {
+            let Some(elector) = &mut gateway.elector else { break };
+            elector.release(Some(gateway.control.identity.id)).await;
         }
-        gateway.run_until(sleep(args.shutdown_delay), |_| false).await;
-        drop(close);
-        // The Lease is kept meanwhile, since these requests still hold their slots.
-        gateway.run_until(proxy, |_| false).await;
+        gateway.control.report_for_the_last_time().await;
     }
     if let Some(elector) = &mut gateway.elector {
         elector.release(None).await;
@@ -122,16 +145,28 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-async fn start(args: &Args, defaults: &Defaults) -> Result<Gateway> {
-    let api = berth_kube::Api::new(args.cluster.connect().await?);
+async fn connect(args: &Args) -> Result<Api> {
+    let api = Api::new(args.cluster.connect().await?);
     access::require(&api, &control::permissions(), "manifests/gateway/rbac.yaml").await?;
-    let (registry, readiness) = (prometheus::Registry::new(), Readiness::default());
+    Ok(api)
+}
+
+async fn start(args: &Args, defaults: &Defaults, identity: Identity) -> Result<Gateway> {
+    let api = connect(args).await?;
+    let (registry, readiness) = (Registry::new(), Readiness::default());
     let listener = http::listen(args.listen).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
     tokio::spawn(endpoints::serve(listener, registry.clone(), readiness.clone()));
-    let elector = if args.leader_elect { Some(Elector::join(&api, LEASE).await?) } else { None };
+    let elector = match args.leader_elect {
+        true => Some(Elector::join_with_contact(&api, LEASE, Some(identity.contact())).await?),
+        false => None,
+    };
     let leadership = elector.as_ref().map_or_else(Leadership::uncontested, Elector::leadership);
-    Ok(Gateway { control: Control::start(&api, defaults, leadership, &registry).await?, readiness, elector })
+    Ok(Gateway {
+        control: Control::start(&api, defaults, identity, leadership, &registry).await?,
+        readiness,
+        elector,
+    })
 }
 
 impl Gateway {
@@ -145,7 +180,7 @@ impl Gateway {
         let controlling = async {
             while !is_done(control) {
                 control.turn().await;
-                readiness.set(control.is_ready());
+                readiness.set(control.has_synced());
             }
         };
         let work = async {

@@ -5,6 +5,7 @@
 //! | `/work` | after a few milliseconds |
 //! | `/wait` | once the test lets it go |
 //! | `/stream` | `first`, and `last` once the test lets it go |
+//! | `/endless` | a body that never ends |
 //! | `/upload` | the request's body, once all of it has come |
 //! | `/echo` | each piece of the request as it comes, then its trailers |
 //! | `/socket` | an upgrade, then an echo |
@@ -151,6 +152,10 @@ impl Backend {
                 let pieces = stream::iter(["first"]).chain(stream::once(last));
                 response
                     .body(StreamBody::new(pieces.map(|piece| Ok(Frame::data(piece.into())))).boxed_unsync())
+            }
+            "/endless" => {
+                let pieces = stream::repeat_with(|| Ok(Frame::data(Bytes::from_static(&[b'x'; 1 << 14]))));
+                response.body(StreamBody::new(pieces).boxed_unsync())
             }
             "/upload" => {
                 let body = request.into_body().collect().await?.to_bytes();

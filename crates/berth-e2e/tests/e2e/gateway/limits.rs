@@ -1,42 +1,9 @@
 //! The hard limit, the queue, and what a client gets when something is too slow, too large or broken.
 
-use super::{client::Crowd, site::*};
+use super::site::*;
 use crate::harness::*;
 
-tests![the_hard_limit_holds_under_load_and_through_a_handover, each_failure_gets_its_own_status];
-
-fn the_hard_limit_holds_under_load_and_through_a_handover() {
-    let site = Site::new();
-    site.fixed("web", 2, json!({HARD_LIMIT: "3"}));
-    let pods = site.running("web", 2);
-    let mut leader = site.gateway(json!({}));
-    leader.reports("web", "ready_replicas", 2);
-    let crowd = Crowd::of(24, leader.port, WEB);
-    crowd.is_answered(300);
-    let before = crowd.leaves();
-
-    // The leader is told to stop with every slot full, one request in its queue, and more in a standby's.
-    let mut held = [(); 7].map(|()| leader.begin(WEB, "/wait"));
-    leader.reports("web", "concurrency", 7);
-    leader.reports("web", "queue_length", 1);
-    let standby = site.standby(json!({}));
-    standby.reports("web", "ready_replicas", 2);
-    assert_eq!(standby.berth.get("/readyz").0, 503);
-    let waiting = Crowd::of(12, standby.port, WEB);
-    standby.reports("web", "queue_length", 12);
-    leader.terminate();
-    consistently("the standby waits", || site.backends().arrivals("/work").len() == before);
-    site.backends().let_go(7);
-    held.iter_mut().for_each(|client| assert_eq!(client.reply().body, "done"));
-    leader.exits_cleanly();
-
-    waiting.is_answered(100);
-    eventually("the standby is ready", || standby.berth.get("/readyz").0 == 200);
-    assert_eq!(before + waiting.leaves(), site.backends().arrivals("/work").len());
-    for pod in pods {
-        assert_eq!(site.backends().load(pod.name()).peak, 3);
-    }
-}
+tests![each_failure_gets_its_own_status];
 
 fn each_failure_gets_its_own_status() {
     let site = Site::new();
@@ -51,6 +18,10 @@ fn each_failure_gets_its_own_status() {
     gateway.reports("hasty", "ready_replicas", 1);
 
     let (silent, mut slow) = (gateway.connect(), gateway.connect());
+    let mut kept_alive = gateway.connect();
+    for client in [&mut slow, &mut kept_alive] {
+        assert_eq!(client.send("GET /", "unknown", &[]).reply().status, 404);
+    }
     slow.write("GET / HTTP/1.1\r\nhost: web.def");
     the_queue_is_first_come_and_bounded(&site, &gateway);
     only_what_was_never_sent_is_retried(&site, &gateway);
@@ -68,6 +39,7 @@ fn each_failure_gets_its_own_status() {
     assert_eq!([with_header(60_000), with_header(66_000)], [200, 431]);
     slow.sees_it_close();
     silent.sees_it_close();
+    assert_eq!(kept_alive.send("GET /", WEB, &[]).reply().status, 200);
 }
 
 fn the_queue_is_first_come_and_bounded(site: &Site, gateway: &Gateway) {

@@ -3,8 +3,11 @@
 mod backend;
 mod client;
 pub mod limits;
+pub mod opting_in;
 mod pods;
 pub mod protocols;
+pub mod replicas;
 pub mod routing;
 pub mod scaling;
 mod site;
+pub mod stalls;

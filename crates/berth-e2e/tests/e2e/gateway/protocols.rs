@@ -61,6 +61,7 @@ fn only_hop_by_hop_and_forwarding_headers_change(gateway: &Gateway) {
     ];
     let added = [
         "host: web.default:80",
+        "via: 1.1 berth",
         "x-forwarded-for: 127.0.0.1",
         "x-forwarded-host: web.default:80",
         "x-forwarded-proto: http",
@@ -69,7 +70,8 @@ fn only_hop_by_hop_and_forwarding_headers_change(gateway: &Gateway) {
 
     let kept = ["x-forwarded-host: shop.example", "x-forwarded-proto: https", "x-tag: 1", "x-tag: 2"];
     let sent = [&["x-forwarded-for: 192.0.2.1", "x-forwarded-for: 192.0.2.2"], &kept[..]].concat();
-    let chain = ["host: web.default:80", "x-forwarded-for: 192.0.2.1, 192.0.2.2, 127.0.0.1"];
+    let chain =
+        ["host: web.default:80", "via: 1.1 berth", "x-forwarded-for: 192.0.2.1, 192.0.2.2, 127.0.0.1"];
     assert_eq!(received(&sent), [&chain[..], &kept].concat());
 }
 
@@ -117,7 +119,7 @@ fn post_over_h2c(gateway: &Gateway, url: &str, content_type: &str) -> (Frames, R
 }
 
 #[track_caller]
-fn patiently<T>(future: impl Future<Output = T>) -> T {
+pub fn patiently<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, future).await }).unwrap()
 }
 

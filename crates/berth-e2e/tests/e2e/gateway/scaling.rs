@@ -18,10 +18,6 @@ tests![
 
 const TARGET: &str = "autoscaling.knative.dev/target";
 
-fn shortest_windows() -> Value {
-    json!({"stable-window": "6s", "scale-to-zero-grace-period": "1s"})
-}
-
 /// One replica for each request, up to three.
 fn one_each() -> Value {
     json!({HARD_LIMIT: "1", MAX_SCALE: "3", "autoscaling.knative.dev/targetUtilizationPercentage": "100"})

@@ -16,6 +16,10 @@ pub const HARD_LIMIT: &str = "berth.dev/container-concurrency";
 /// The host of the Deployment `web`.
 pub const WEB: &str = "web.default";
 
+pub fn shortest_windows() -> Value {
+    json!({"stable-window": "6s", "scale-to-zero-grace-period": "1s"})
+}
+
 /// The fields are dropped in this order, so that nothing makes pods while the cluster is emptied.
 pub struct Site {
     _controllers: Process,
@@ -79,10 +83,9 @@ impl Site {
     /// Starts a gateway with these settings in its file, and waits until it leads.
     #[track_caller]
     pub fn gateway(&self, settings: Value) -> Gateway {
-        let Gateway { berth, port } = self.standby(settings);
-        let berth = berth.ready();
-        berth.reports("berth_gateway_leader", &[], 1.0);
-        Gateway { berth, port }
+        let gateway = self.follower(settings);
+        gateway.berth.reports("berth_gateway_leader", &[], 1.0);
+        gateway
     }
 
     /// Starts a gateway that reaches the API server through a proxy, and waits until it is ready.
@@ -93,11 +96,18 @@ impl Site {
         (proxy, Gateway { berth, port })
     }
 
-    /// Starts a gateway without waiting for it.
-    pub fn standby(&self, settings: Value) -> Gateway {
+    /// Runs `berth gateway --uninstall`.
+    pub fn uninstall(&self) {
+        let (kubeconfig, mut command) = (self.account.save(), std::process::Command::new(berth_binary()));
+        command.args(["gateway", "--uninstall", "--kubeconfig"]).arg(kubeconfig.path());
+        assert_eq!(Process::start(&mut command).wait().code(), Some(0));
+    }
+
+    /// Starts a gateway, and waits until it is ready.
+    pub fn follower(&self, settings: Value) -> Gateway {
         let port = free_port();
         let file = json!({"apiVersion": "berth.dev/v1", "kind": "Configuration", "gateway": settings});
-        Gateway { berth: Berth::spawn_gateway(&self.account, &file.to_string(), port), port }
+        Gateway { berth: Berth::spawn_gateway(&self.account, &file.to_string(), port).ready(), port }
     }
 }
 

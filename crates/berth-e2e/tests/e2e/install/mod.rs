@@ -183,7 +183,7 @@ fn the_gateways_values_reach_its_objects_and_no_others() {
     let rendered = release(&json!({"gateway": values}).to_string());
 
     let (spec, pod) = (&rendered["Deployment/berth-gateway"]["spec"], pod_spec(&rendered, "berth-gateway"));
-    assert_eq!([&spec["replicas"], &spec["strategy"]["rollingUpdate"]["maxUnavailable"]], [3, 2]);
+    assert_eq!([&spec["replicas"], &spec["strategy"]["rollingUpdate"]["maxUnavailable"]], [3, 0]);
     assert_eq!(pod["containers"][0]["args"][5], "--drain-timeout=900s");
     assert_eq!(pod["terminationGracePeriodSeconds"], 930);
     let proxy = &rendered["Service/berth-gateway"];

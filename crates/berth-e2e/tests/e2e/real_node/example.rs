@@ -71,7 +71,7 @@ impl Example {
     }
 }
 
-fn kubectl(cluster: &Cluster, arguments: &[&str]) -> String {
+pub fn kubectl(cluster: &Cluster, arguments: &[&str]) -> String {
     let (kubeconfig, cache) = (cluster.admin.save(), TempDir::new().unwrap());
     let mut kubectl = program("kubectl");
     kubectl.arg("--kubeconfig").arg(kubeconfig.path()).arg("--cache-dir").arg(cache.path());
@@ -80,7 +80,11 @@ fn kubectl(cluster: &Cluster, arguments: &[&str]) -> String {
 
 /// Asks the model server through the gateway at this port, and returns the name of the pod that answers.
 pub fn ask(port: u16) -> String {
-    let mut connection = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    ask_at("127.0.0.1", port)
+}
+
+pub fn ask_at(address: &str, port: u16) -> String {
+    let mut connection = TcpStream::connect((address, port)).unwrap();
     connection.set_read_timeout(Some(PATIENCE)).unwrap();
     connection
         .write_all(b"GET / HTTP/1.1\r\nHost: model-server.default\r\nConnection: close\r\n\r\n")

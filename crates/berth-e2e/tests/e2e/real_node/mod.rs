@@ -3,6 +3,7 @@
 pub mod cold_start;
 mod example;
 mod node;
+pub mod rollout;
 mod runtime;
 
 use std::thread;

@@ -9,7 +9,7 @@ const NAME: &str = "gpu-node";
 
 pub struct Node {
     kubelet: Process,
-    runtime: Runtime,
+    pub runtime: Runtime,
 }
 
 impl Node {

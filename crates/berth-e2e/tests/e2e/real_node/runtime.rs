@@ -1,4 +1,4 @@
-//! containerd with one image and a pod network, in namespaces that end with the test.
+//! containerd with images that are built here and a pod network, in namespaces that end with the test.
 
 use std::{
     fs,
@@ -9,11 +9,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{harness::*, install::render::output};
 
-/// The only image, which is also the sandbox's. It is built here, so nothing is ever pulled.
+/// It is also the sandbox's image.
 const IMAGE: &str = "busybox:1";
 const PLUGINS: &str = "/usr/lib/cni";
 const PROGRAMS: [&str; 10] =
@@ -21,7 +22,7 @@ const PROGRAMS: [&str; 10] =
 
 pub struct Runtime {
     namespaces: Process,
-    _subnet: Subnet,
+    subnet: Subnet,
     dir: TempDir,
 }
 
@@ -36,23 +37,47 @@ impl Runtime {
         }
         let (dir, subnet) = (TempDir::with_prefix("berth-node-").unwrap(), Subnet::reserve()?);
         configure(dir.path(), &subnet);
-        build_image(&dir.path().join("image"));
 
         let mut unshare = Command::new(find("unshare")?);
         unshare.args(["--mount", "--pid", "--mount-proc", "--kill-child", "env", &search_path()]);
         unshare.args(["sh", "-c", include_str!("runtime.sh")]).current_dir(&dir);
-        let mut this = Self { namespaces: Process::start(&mut unshare), _subnet: subnet, dir };
+        let mut this = Self { namespaces: Process::start(&mut unshare), subnet, dir };
 
         if !patiently(|| !this.namespaces.is_running() || this.socket().exists()) || !this.socket().exists() {
             let log = this.namespaces.log();
             return Err(format!("containerd does not start: {}", log.lines().last().unwrap_or_default()));
         }
-        let archive = this.path().join("image/image.tar").display().to_string();
-        this.ctr(&["images", "import", "--snapshotter=native", &archive])?;
+        this.add_image(IMAGE, json!({"Cmd": ["sleep", "1000000"]}), add_busybox)?;
         let image = this.ctr(&["images", "list", "--quiet", "name~=busybox"])?;
         let trial = format!("trial-{}", std::process::id());
         this.ctr(&["run", "--rm", "--snapshotter=native", image.trim(), &trial, "true"])?;
         Ok(this)
+    }
+
+    /// Builds an image from the files that `fill` puts in a folder, so that nothing is ever pulled.
+    pub fn add_image(&self, name: &str, config: Value, fill: fn(&Path)) -> Result<(), String> {
+        let dir = TempDir::new_in(self.path()).unwrap();
+        fs::create_dir_all(dir.path().join("root/bin")).unwrap();
+        fill(&dir.path().join("root"));
+        save_image(dir.path(), name, config);
+        let archive = dir.path().join("image.tar").display().to_string();
+        self.ctr(&["images", "import", "--snapshotter=native", &archive]).map(drop)
+    }
+
+    /// The folder that has a file for each pod's network namespace.
+    pub fn pod_networks(&self) -> PathBuf {
+        format!("/proc/{}/root/run/netns", self.namespaces.id()).into()
+    }
+
+    /// Lets the present pods reach each other. Only their own devices forward, and the machine's do not.
+    pub fn connect_pods(&self) {
+        let routes =
+            output(Command::new(find("ip").unwrap()).args(["route", "show", "root", &self.subnet.0]))
+                .unwrap();
+        for device in routes.lines().filter_map(|route| route.split_once(" dev ")?.1.split(' ').next()) {
+            // A pod may have gone meanwhile, with its device.
+            _ = fs::write(format!("/proc/sys/net/ipv4/conf/{device}/forwarding"), "1");
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -163,26 +188,30 @@ fn configure(dir: &Path, subnet: &Subnet) {
     fs::write(dir.join("network/pods.conflist"), network.to_string()).unwrap();
 }
 
-/// Writes `image.tar`, as `docker save` would, from the machine's statically linked busybox.
-fn build_image(dir: &Path) {
+fn add_busybox(root: &Path) {
+    let busybox = find("busybox").unwrap();
+    fs::copy(&busybox, root.join("bin/busybox")).unwrap();
+    for applet in output(Command::new(busybox).arg("--list")).unwrap().lines().filter(|&it| it != "busybox") {
+        symlink("busybox", root.join("bin").join(applet)).unwrap();
+    }
+}
+
+/// Writes `image.tar` from the folder `root`, as `docker save` would.
+fn save_image(dir: &Path, name: &str, mut config: Value) {
     let run = |name, arguments: &[&str]| {
         output(Command::new(find(name).unwrap()).args(arguments).current_dir(dir)).unwrap()
     };
-    fs::create_dir_all(dir.join("bin")).unwrap();
-    fs::copy(find("busybox").unwrap(), dir.join("bin/busybox")).unwrap();
-    for applet in run("busybox", &["--list"]).lines().filter(|&applet| applet != "busybox") {
-        symlink("busybox", dir.join("bin").join(applet)).unwrap();
-    }
-    run("tar", &["-cf", "layer.tar", "bin"]);
+    run("tar", &["-cf", "layer.tar", "-C", "root", "."]);
+    config["Env"] = json!(["PATH=/bin"]);
 
     let digest = format!("sha256:{}", &run("sha256sum", &["layer.tar"])[..64]);
     let configuration = json!({
         "os": "linux",
         "architecture": std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"),
         "rootfs": {"type": "layers", "diff_ids": [digest]},
-        "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "1000000"]},
+        "config": config,
     });
-    let manifest = json!([{"RepoTags": [IMAGE], "Config": "config.json", "Layers": ["layer.tar"]}]);
+    let manifest = json!([{"RepoTags": [name], "Config": "config.json", "Layers": ["layer.tar"]}]);
     fs::write(dir.join("config.json"), configuration.to_string()).unwrap();
     fs::write(dir.join("manifest.json"), manifest.to_string()).unwrap();
     run("tar", &["-cf", "image.tar", "manifest.json", "config.json", "layer.tar"]);

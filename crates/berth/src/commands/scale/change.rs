@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use berth_gateway::{
     deployment::Deployment,
     objects,
@@ -58,7 +58,9 @@ impl Change {
             set(&mut changes, "class", CLASS.into());
         }
         let outcome = Deployment::read(&patched(deployment, &changes), defaults);
-        outcome.settings.map_err(|fault| anyhow!("{fault}; nothing was changed"))?;
+        if let Some(problem) = outcome.problem() {
+            bail!("{problem}; nothing was changed");
+        }
         let version = &deployment.metadata.resource_version;
         Ok(Some(json!({"metadata": {"resourceVersion": version, "annotations": changes}})))
     }

@@ -8,7 +8,7 @@ use std::{
 use berth_gateway::{
     deployment::Deployment,
     objects,
-    settings::{Annotations, Defaults, Settings, spellings},
+    settings::{Defaults, Settings},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ pub struct Report {
     class: Option<String>,
     invalid: Option<String>,
     goal_per_replica: Option<f64>,
-    /// Empty unless the Deployment is served and valid.
+    /// Empty unless the Deployment is served, and their values are valid.
     settings: BTreeMap<&'static str, Setting>,
 }
 
@@ -69,8 +69,7 @@ struct Setting {
 impl Report {
     pub fn new(object: &objects::Deployment, autoscaler: Option<String>, defaults: &Defaults) -> Self {
         let deployment = Deployment::read(object, defaults);
-        let outcome = deployment.is_served.then_some(deployment.settings.as_ref());
-        let settings = outcome.and_then(Result::ok);
+        let settings = deployment.settings.as_ref().ok().filter(|_| deployment.is_served);
         let hosts = deployment.own_host().into_iter().chain(deployment.hosts.clone());
         Self {
             deployment: format!("{}/{}", deployment.namespace, deployment.name),
@@ -80,9 +79,9 @@ impl Report {
             hosts: if deployment.is_served { hosts.collect() } else { Vec::new() },
             horizontal_pod_autoscaler: autoscaler,
             class: settings.and_then(|settings| settings.foreign_class.clone()),
-            invalid: outcome.and_then(Result::err).cloned(),
+            invalid: deployment.problem().filter(|_| deployment.is_served).cloned(),
             goal_per_replica: settings.map(Settings::target),
-            settings: settings.map(|settings| by_name(settings, &deployment.annotations)).unwrap_or_default(),
+            settings: settings.map(|settings| by_name(settings, &deployment)).unwrap_or_default(),
         }
     }
 
@@ -108,10 +107,7 @@ impl Report {
         }
         if let Some(invalid) = &self.invalid {
             writeln!(out, "Invalid:   {}", paint(Style::Red, invalid))?;
-            return writeln!(
-                out,
-                "A running gateway keeps the last valid settings. With none, it answers 503."
-            );
+            return writeln!(out, "The gateway leaves its replicas alone until that is mended.");
         }
         if let (Some(goal), Some(metric)) = (self.goal_per_replica, self.settings.get("metric")) {
             let unit = if metric.value == "rps" { "requests per second" } else { "requests in flight" };
@@ -127,7 +123,7 @@ impl Report {
     }
 }
 
-fn by_name(settings: &Settings, annotations: &Annotations) -> BTreeMap<&'static str, Setting> {
+fn by_name(settings: &Settings, deployment: &Deployment) -> BTreeMap<&'static str, Setting> {
     let values = json!(settings);
     let setting = |name: &'static str| {
         let value = match name {
@@ -136,7 +132,7 @@ fn by_name(settings: &Settings, annotations: &Annotations) -> BTreeMap<&'static 
             "metric-aggregation-algorithm" => json!("linear"),
             _ => values[name].clone(),
         };
-        (name, Setting { value, default: !spellings(name).any(|key| annotations.contains_key(&key)) })
+        (name, Setting { value, default: !deployment.sets(name) })
     };
     SHOWN.map(setting).into()
 }
