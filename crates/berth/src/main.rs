@@ -36,6 +36,7 @@ enum Command {
     Cycle(cycle::Args),
     Gateway(gateway::Args),
     Scale(scale::Args),
+    Convert(convert::Args),
     Completion(invocation::Completion),
 }
 
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
         Command::Cycle(args) => cycle::run(args),
         Command::Gateway(args) => gateway::run(args),
         Command::Scale(args) => scale::run(args),
+        Command::Convert(args) => convert::run(args),
         Command::Completion(args) => invocation::print_completion(args, Cli::command()),
     };
     let exit = result.unwrap_or_else(|error| {

@@ -9,6 +9,7 @@ mod autopilot;
 mod benchmark;
 mod budgets;
 mod configuration;
+mod convert;
 mod cycle;
 mod devices;
 mod differential;
@@ -50,6 +51,7 @@ fn main() -> std::process::ExitCode {
         benchmark::TESTS,
         budgets::TESTS,
         configuration::TESTS,
+        convert::TESTS,
         cycle::audit::TESTS,
         cycle::drains::TESTS,
         cycle::examples::TESTS,

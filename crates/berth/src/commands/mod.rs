@@ -1,5 +1,6 @@
 //! One module for each subcommand, with its `Args` and its `run`.
 
+pub mod convert;
 pub mod cycle;
 pub mod explain;
 pub mod gateway;

@@ -120,8 +120,7 @@ fn a_workload_that_does_not_recover_stops_the_cycle_until_it_does() {
 
 fn a_node_critical_pod_leaves_last() {
     let pool = Pool::of(1);
-    let mounter =
-        owned("mounter", "ReplicaSet", "old-1").priority(2_000_001_000);
+    let mounter = owned("mounter", "ReplicaSet", "old-1").priority(2_000_001_000);
     pool.cluster.create(mounter);
     pool.cluster.create(owned("reader", "ReplicaSet", "old-1").grace(LONG));
 
