@@ -18,6 +18,9 @@ tolerations: []
 schedulerName: ""
 # The nodes that berth places pods on (--node-selector), such as `pool in (a100, l4)`. Empty for all.
 poolSelector: ""
+# Treat JobSets, LeaderWorkerSets, PyTorchJobs and RayClusters as gangs. If it is not set, a new
+# installation does, and an upgrade keeps what it has.
+deriveGangs: null
 # The configuration file, without apiVersion and kind. Its profiles take the place of schedulerName, and
 # the first one names the Lease.
 config: {}

@@ -2,6 +2,8 @@
 # rename that, change resourceNames in ../rbac.yaml too.
 apiVersion: berth.dev/v1
 kind: Configuration
+# JobSets, LeaderWorkerSets, PyTorchJobs and RayClusters are gangs, with no PodGroup.
+deriveGangs: true
 profiles:
   - schedulerName: berth
   - schedulerName: berth-autopilot

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::{
     CheckResult,
-    Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits},
-    Outlook, World, allocation, devices, raw, unsupported,
+    Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits, WithinDomain},
+    Outlook, World, allocation, devices, levels, raw, unsupported,
 };
 
 impl World {
@@ -16,6 +16,9 @@ impl World {
             return BindFits.broken(pod, "is bound before its volumes are");
         }
         let residents = self.others(pod, raw::node_name);
+        if let Some(obstacle) = levels::obstacle(self, pod, node, &residents) {
+            return WithinDomain.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
+        }
         let [claims, slices] = ["ResourceClaim", "ResourceSlice"].map(|kind| Vec::from_iter(self.all(kind)));
         let fault = || devices::fault(pod, node, &claims, &slices);
         if let Some(obstacle) = self.obstacle(pod, node, &residents).or_else(fault) {

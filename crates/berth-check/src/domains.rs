@@ -1,8 +1,8 @@
 //! Whether a whole gang has room in some topology domain, such as a rack.
 //!
 //! This is decided only where the order of placement cannot matter: for members that are alike, and that
-//! depend on other nodes through at most one required pod affinity term. berth places unlike members greedily,
-//! and may miss a placement that exists.
+//! depend on other nodes through at most one required level or pod affinity term. Other gangs are left to the tests
+//! that compare with brute force.
 
 use std::collections::BTreeSet;
 
@@ -22,14 +22,19 @@ impl World {
         let (waiting, terms) = (self.waiting_members(pod), pod_affinity::terms(pod, "podAffinity"));
         let is_alike =
             |other: &&Value| other["spec"] == pod["spec"] && raw::labels(other) == raw::labels(pod);
-        let is_simple = terms.len() <= 1
+        let levels = self.levels_of_gang(pod);
+        let is_simple = terms.len() + levels.len() <= 1
+            && self.role_minimums(pod).next().is_none()
             && pod_affinity::terms(pod, "podAntiAffinity").is_empty()
             && ["topologySpreadConstraints", "volumes"].iter().all(|field| pod["spec"][field].is_null());
         if waiting.len() < count || !is_simple || !waiting.iter().all(is_alike) {
             return None;
         }
-        let domain_of =
-            |node| terms.first().map_or(Some("the cluster"), |term| pod_affinity::domain(term, node));
+        let domain_of = |node| match (terms.first(), levels.first()) {
+            (Some(term), _) => pod_affinity::domain(term, node),
+            (None, Some(label)) => raw::labels(node)[label].as_str(),
+            (None, None) => Some("the cluster"),
+        };
         let domains: BTreeSet<_> = self.nodes().filter_map(domain_of).collect();
         domains.into_iter().find(|&domain| {
             let mut world = self.without(&waiting);

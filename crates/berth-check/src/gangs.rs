@@ -48,6 +48,10 @@ pub fn together(pod: &Value, other: &Value) -> bool {
     gang(pod).map_or_else(|| raw::uid(pod) == raw::uid(other), |ours| gang(other) == Some(ours))
 }
 
+pub(crate) fn role(pod: &Value) -> Option<&str> {
+    pod["metadata"]["annotations"]["volcano.sh/task-spec"].as_str()
+}
+
 pub(crate) fn is_running(pod: &Value) -> bool {
     raw::node_name(pod).is_some() && raw::is_active(pod)
 }
@@ -64,12 +68,25 @@ impl World {
         Some(min.unwrap_or(1).max(1) as usize)
     }
 
-    fn pod_group(&self, pod: &Value) -> Option<&Value> {
+    pub(crate) fn pod_group(&self, pod: &Value) -> Option<&Value> {
         let (name, _, api_group) = membership(pod)?;
         self.all("PodGroup").find(|group| {
             raw::text(&group["apiVersion"]).starts_with(api_group)
                 && (raw::namespace(group), raw::name(group)) == (raw::namespace(pod), name)
         })
+    }
+
+    /// Volcano's `minTaskMember`.
+    pub(crate) fn role_minimums(&self, pod: &Value) -> impl Iterator<Item = (&str, usize)> {
+        let minimums = self.pod_group(pod).map_or(&Value::Null, |group| &group["spec"]["minTaskMember"]);
+        raw::entries(minimums).map(|(role, min)| (role.as_str(), min.as_u64().unwrap_or(0) as usize))
+    }
+
+    /// A role of the pod's gang that has fewer members which `count` than it needs.
+    fn short_role(&self, pod: &Value, counts: impl Fn(&Value) -> bool) -> Option<&str> {
+        let has =
+            |name| self.members(pod).filter(|member| role(member) == Some(name) && counts(member)).count();
+        self.role_minimums(pod).find(|&(name, min)| has(name) < min).map(|(name, _)| name)
     }
 
     /// How many members the pod's gang must keep, unless it is evicted whole.
@@ -126,7 +143,11 @@ impl World {
             if starting < self.missing(pod, Outlook::Best) {
                 return WholeGang.broken(pod, format!("starts as one of {starting}, too few for its gang"));
             }
-            Ok(())
+            let counts = |member: &Value| {
+                is_running(member) || raw::is_finished(member) || raw::is_among(member, pods)
+            };
+            self.short_role(pod, counts)
+                .map_or(Ok(()), |role| WholeGang.broken(pod, format!("starts with too few of {role}")))
         })
     }
 
@@ -134,7 +155,9 @@ impl World {
     pub(crate) fn breaks_gang(&self, victim: &Value, victims: &[&Value], outlook: Outlook) -> bool {
         let (lost, min) =
             (victims.iter().filter(|other| together(victim, other)).count(), self.must_keep(victim));
-        min > 1 && self.started(victim, outlook) < min.saturating_add(lost)
+        let stays = |member: &Value| is_running(member) && !raw::is_among(member, victims);
+        self.short_role(victim, stays).is_some()
+            || (min > 1 && self.started(victim, outlook) < min.saturating_add(lost))
     }
 
     /// Checks that a gang that had its minimum either keeps it or is evicted whole. A gang with a member that the

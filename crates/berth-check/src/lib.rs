@@ -15,6 +15,7 @@ mod domains;
 pub mod gangs;
 mod history;
 mod host_ports;
+mod levels;
 mod node_rules;
 mod plan;
 mod pod_affinity;
@@ -58,6 +59,8 @@ pub enum Invariant {
     NothingTwice,
     /// A gang starts with its minimum or not at all, and keeps its minimum or goes whole.
     WholeGang,
+    /// A gang's members are within the domains that it requires, also after one is replaced.
+    WithinDomain,
     /// Room is reserved only for a pod that could use it.
     UsefulReservation,
     /// A node is fenced before other schedulers' pods are evicted from it, and only for a nominee.
@@ -201,6 +204,7 @@ impl World {
             .or_else(|| volume_sharing::obstacle(self, pod, node, others))
             .or_else(|| spread::obstacle(self, pod, node, others))
             .or_else(|| pod_affinity::obstacle(self, pod, node, others))
+            .or_else(|| levels::obstacle(self, pod, node, others))
     }
 
     fn is_in_pool(&self, node: &Value) -> bool {

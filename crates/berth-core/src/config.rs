@@ -14,6 +14,10 @@ pub struct Config {
     pub caches: bool,
     /// The pool: the nodes on which this instance may bind and evict.
     pub node_selector: LabelSelector,
+    /// Treat the pods of a JobSet, LeaderWorkerSet, PyTorchJob or RayCluster as a gang, though they declare none.
+    pub derive_gangs: bool,
+    /// The node labels of the topology's levels, widest first. `None` for the clouds' own.
+    pub topology_levels: Option<Vec<Name>>,
 }
 
 impl Config {
@@ -42,6 +46,8 @@ impl Default for Config {
             adopt_all: false,
             caches: true,
             node_selector: LabelSelector::default(),
+            derive_gangs: false,
+            topology_levels: None,
         }
     }
 }

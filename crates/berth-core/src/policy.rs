@@ -70,14 +70,22 @@ impl Rank {
     }
 }
 
-/// The greater goes first: the higher rank, then a pod that can run on one node only, then the older.
+/// The greater goes first: the higher rank, then a pod that its job needs, then one that can run on one node only,
+/// then the older.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct QueueOrder(Rank, bool, Reverse<Time>);
+pub struct QueueOrder {
+    rank: Rank,
+    /// False once the pod has turned out to be a surplus member of a gang.
+    pub is_needed: bool,
+    is_pinned: bool,
+    created: Reverse<Time>,
+}
 
 impl QueueOrder {
     pub fn of(id: PodId, snapshot: &Snapshot) -> Self {
         let pod = &snapshot.pod(id).pod;
-        Self(Rank::of(&pod.shape), snapshot.is_pinned(pod), Reverse(pod.created))
+        let (is_pinned, created) = (snapshot.is_pinned(pod), Reverse(pod.created));
+        Self { rank: Rank::of(&pod.shape), is_needed: true, is_pinned, created }
     }
 }
 
@@ -102,7 +110,7 @@ pub fn pods_ahead<'a>(pod: &Pod, snapshot: &'a Snapshot) -> Vec<(&'a Pod, &'a No
 /// scheduler. If berth's pod `evicts` for the room, only a higher rank beats it.
 pub fn goes_first(theirs: PodId, ours: PodId, evicts: bool, snapshot: &Snapshot) -> bool {
     let [theirs, ours] = [theirs, ours].map(|id| QueueOrder::of(id, snapshot));
-    if evicts { theirs.0 > ours.0 } else { theirs >= ours }
+    if evicts { theirs.rank > ours.rank } else { theirs >= ours }
 }
 
 /// What one job may do at one moment.

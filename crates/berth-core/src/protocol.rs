@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use crate::{
     Time,
-    model::{Condition, Footprint, Key, Kind, Name, Object, Pod, Status, devices::ClaimWrite},
+    model::{Condition, Footprint, GroupPhase, Key, Kind, Name, Object, Pod, Status, devices::ClaimWrite},
 };
 
 /// Something that a watch has shown.
@@ -77,6 +77,8 @@ pub enum Write {
     Fence { node: Name, instance: Name, up: bool },
     /// Allocate, reserve or deallocate a ResourceClaim.
     DeviceClaim(ClaimWrite),
+    /// Have a PodGroup's status show this phase, in the words of its API.
+    GroupStatus { kind: Kind, group: Key, uid: Name, phase: GroupPhase },
 }
 
 impl Write {
@@ -87,6 +89,7 @@ impl Write {
             Write::BindVolume { claim, .. } | Write::SelectNode { claim, .. } => claim.namespace.clone(),
             Write::Evict(eviction) => eviction.victim.key.namespace.clone(),
             Write::DeviceClaim(write) => write.claim.namespace.clone(),
+            Write::GroupStatus { group, .. } => group.namespace.clone(),
             Write::Fence { .. } => Name::default(),
         }
     }
@@ -169,6 +172,8 @@ pub enum EngineEvent {
     Bound { pod: PodRef, node: Name, attempts: u32, queued: Time, decided: Time, nominated: Option<Time> },
     /// A kubelet has refused to run a pod, most often because two schedulers filled the same room.
     Rejected { pod: PodRef, node: Name, why: Name, ours: bool },
+    /// The write of a PodGroup's status has failed, and will be tried again.
+    GroupStatusFailed { group: Key, error: String },
     /// A write for this pod has failed, and will be tried again.
     Failed { pod: PodRef, write: &'static str, error: String },
 }

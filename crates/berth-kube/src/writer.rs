@@ -3,10 +3,10 @@
 use berth_core::{
     Outcome, Write,
     config::Preemption,
-    model::{FENCE_TAINT, Key, Name, Status, escape_controls},
+    model::{FENCE_TAINT, GroupPhase, Key, Kind, Name, Status, escape_controls},
     protocol::{Eviction, EvictionReason, PodRef},
 };
-use berth_objects::{claim_patch, raw};
+use berth_objects::{claim_patch, group_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -68,6 +68,9 @@ impl Writer {
             Write::DeviceClaim(write) => {
                 self.patch(claim_patch::path(write), &claim_patch::body(write)).await
             }
+            Write::GroupStatus { kind, group, uid, phase } => {
+                self.set_group_status(*kind, group, uid, *phase).await
+            }
             Write::Evict(eviction) => self.evict(eviction).await,
             Write::Fence { node, instance, up } => self.fence(node, instance, *up).await,
         };
@@ -103,6 +106,19 @@ impl Writer {
             patch["status"]["conditions"] = json!([condition]);
         }
         self.patch(pod_path(pod, "/status"), &patch).await
+    }
+
+    async fn set_group_status(&self, kind: Kind, group: &Key, uid: &Name, phase: GroupPhase) -> Step {
+        let (path, patch) =
+            (group_status::path(kind, group), group_status::patch(kind, uid, phase, Timestamp::now()));
+        if group_status::is_built_in(kind) {
+            return self.patch(path + "/status", &patch).await;
+        }
+        match step(self.api.merge_patch(&format!("{path}/status"), &patch)).await {
+            // Volcano's CRD has had a `status` subresource only in its later releases.
+            Err(Outcome::Gone) => step(self.api.merge_patch(&path, &patch)).await.map(drop),
+            other => other.map(drop),
+        }
     }
 
     async fn select_node(&self, claim: &Key, version: &Name, node: &Name) -> Step {

@@ -32,16 +32,21 @@ fn row(kind: Kind) -> Option<Watched> {
     kinds::collections().filter_map(|collection| collection.watched).find(|watched| watched.kind == kind)
 }
 
-/// Decodes objects as a configuration sees them: a node is in or out of the pool, and a pod has the requests that
-/// its profile charges.
+/// Decodes objects as a configuration sees them: a node is in or out of the pool, a pod has the requests that
+/// its profile charges, and a derived gang is enforced or not.
 pub struct Decoder {
     node_selector: LabelSelector,
+    derive_gangs: bool,
     pub charges: Charges,
 }
 
 impl Decoder {
     pub fn new(config: &Config) -> Self {
-        Self { node_selector: config.node_selector.clone(), charges: Charges::new(config) }
+        Self {
+            node_selector: config.node_selector.clone(),
+            derive_gangs: config.derive_gangs,
+            charges: Charges::new(config),
+        }
     }
 
     pub fn object(&self, kind: Kind, json: &str) -> Result<Object, DecodeError> {
@@ -60,6 +65,11 @@ impl Decoder {
                 self.charges.constrain(pod, &raw, charged.err());
             }
             _ => {}
+        }
+        if let Object::Pod(pod) = &mut decoded
+            && let Some(gang) = pod.gang.as_mut().filter(|gang| gang.workload.is_some())
+        {
+            gang.is_advisory &= !self.derive_gangs;
         }
         Ok(decoded)
     }

@@ -7,7 +7,7 @@ use berth_core::model::{Kind, LabelSelector, Labels};
 
 use crate::wire::{
     Decode, Parts, StandIn, Wire, budget, decode, device_claims, devices, node, pod, pod_group, selector,
-    storage, volume,
+    storage, volume, workload,
 };
 
 /// All the objects of one kind, and where the API serves them.
@@ -72,7 +72,19 @@ static TABLE: &[Collection] = &[
     pod_groups("scheduling.volcano.sh", "v1beta1"),
     pod_groups("scheduling.run.ai", "v2alpha2"),
     pod_groups("scheduling.k8s.io", "v1beta1"),
+    pod_groups("scheduling.k8s.io", "v1alpha3"),
     pod_groups("scheduling.k8s.io", "v1alpha2"),
+    v1("CompositePodGroup", "scheduling.k8s.io", "compositepodgroups")
+        .version("v1alpha3")
+        .watch_workload::<pod_group::PodGroup>(),
+    v1("Job", "batch", "jobs").watch_workload::<Parts<workload::Job, workload::JobStatus>>(),
+    v1("JobSet", "jobset.x-k8s.io", "jobsets")
+        .version("v1alpha2")
+        .watch_workload::<Parts<workload::JobSet>>(),
+    v1("LeaderWorkerSet", "leaderworkerset.x-k8s.io", "leaderworkersets")
+        .watch_workload::<Parts<workload::LeaderWorkerSet>>(),
+    v1("PyTorchJob", "kubeflow.org", "pytorchjobs").watch_workload::<Parts<workload::PyTorchJob>>(),
+    v1("RayCluster", "ray.io", "rayclusters").watch_workload::<Parts<workload::RayCluster>>(),
     v1("DeviceClass", DRA, "deviceclasses").cluster_scoped().watch::<devices::Class>(Kind::DeviceClass),
     v1("ResourceSlice", DRA, "resourceslices").cluster_scoped().watch::<devices::Slice>(Kind::ResourceSlice),
     v1("ResourceClaim", DRA, "resourceclaims").watch::<device_claims::ResourceClaim>(Kind::ResourceClaim),
@@ -81,7 +93,6 @@ static TABLE: &[Collection] = &[
     v1("PriorityClass", "scheduling.k8s.io", "priorityclasses").cluster_scoped(),
     v1("RuntimeClass", "node.k8s.io", "runtimeclasses").cluster_scoped().optional(),
     v1("Deployment", "apps", "deployments"),
-    v1("Job", "batch", "jobs"),
 ];
 
 /// Every kind that a simulation reads and a snapshot holds.
@@ -133,6 +144,11 @@ impl Collection {
     /// Watches a kind of which the engine needs only the pod selector.
     const fn watch_selector<W: Wire>(self) -> Self {
         self.watch::<W>(Kind::Selector(self.kind))
+    }
+
+    /// Watches a kind whose pods may form a gang.
+    const fn watch_workload<W: Wire>(self) -> Self {
+        self.optional().watch::<W>(Kind::Workload(self.kind))
     }
 
     pub fn api_version(&self) -> String {

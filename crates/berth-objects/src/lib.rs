@@ -5,6 +5,7 @@
 
 pub mod claim_patch;
 pub mod decode;
+pub mod group_status;
 pub mod kinds;
 pub mod manifest;
 pub mod raw;

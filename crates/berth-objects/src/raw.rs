@@ -33,7 +33,7 @@ pub fn kind(object: &Value) -> &str {
 }
 
 /// The API group, or `None` for the core group.
-pub(crate) fn group(object: &Value) -> Option<&str> {
+pub fn group(object: &Value) -> Option<&str> {
     text(&object["apiVersion"]).split_once('/').map(|(group, _)| group)
 }
 

@@ -21,7 +21,16 @@
 {{- define "berth.files" -}}
 {{- $profiles := include "berth.profiles" . | fromJsonArray }}
 {{- $config := dict "apiVersion" "berth.dev/v1" "kind" "Configuration" "profiles" $profiles }}
-{{- merge (dict "config.yaml" (toYaml $config)) .Values.files | toJson }}
+{{- merge (dict "config.yaml" (toYaml (merge $config .Values.config))) .Values.files | toJson }}
+{{- end }}
+
+{{/* Not empty if gangs are derived. Unless the values say, an upgrade keeps what the running Deployment has. */}}
+{{- define "berth.derivesGangs" -}}
+{{- if kindIs "bool" .Values.deriveGangs }}
+  {{- ternary "yes" "" .Values.deriveGangs }}
+{{- else if or .Release.IsInstall (lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name | toJson | contains "--derive-gangs") -}}
+yes
+{{- end }}
 {{- end }}
 
 {{/* This hash ends a ConfigMap's name, so a change rolls the pods and the old pods keep their old files. */}}

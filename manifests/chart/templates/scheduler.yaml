@@ -55,6 +55,9 @@ spec:
             - run
             - --listen=0.0.0.0:10261
             - --config=/etc/berth/config.yaml
+            {{- if include "berth.derivesGangs" . }}
+            - --derive-gangs
+            {{- end }}
             {{- with .Values.poolSelector }}
             - {{ printf "--node-selector=%s" . | quote }}
             {{- end }}

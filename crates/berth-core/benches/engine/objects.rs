@@ -10,6 +10,7 @@ use berth_core::{
 };
 
 pub const PODS_PER_NODE: usize = 30;
+pub const RACK: &str = "rack";
 pub const START: Time = Time::from_millis(1_800_000_000_000);
 const WEEK_IN_MILLIS: usize = 7 * 24 * 3600 * 1000;
 
@@ -32,13 +33,17 @@ pub fn resources(millicores: usize, mebibytes: usize, gpus: usize) -> Resources 
     resources
 }
 
-/// Of 32, 48 or 64 cores, in one of three zones.
+/// Of 32, 48 or 64 cores, in one of three zones, and in a rack of 33 or 34 nodes.
 pub fn node(index: usize, gpus: usize) -> Node {
     let name = format!("node-{index:05}");
     let cores = [32, 48, 64][pick(index, 3)];
     let mut allocatable = resources(cores * 1000, cores * 4096, gpus);
     allocatable.pods = 256;
-    let labels = labels(&[(HOSTNAME, &name), (ZONE, &format!("zone-{}", index % 3))]);
+    let labels = labels(&[
+        (HOSTNAME, &name),
+        (ZONE, &format!("zone-{}", index % 3)),
+        (RACK, &(index * 3 / 100).to_string()),
+    ]);
     Node { name: name.into(), labels, allocatable, ..Node::default() }
 }
 

@@ -5,17 +5,18 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use berth_core::{
     Change,
     model::{
-        Gang, HOSTNAME, Key, Kind, LabelSelector, Labels, MinMembers, Node, Object, Pod, PodSelector,
-        PodTerm, Relations, Spread, ZONE,
+        Gang, HOSTNAME, Key, Kind, LabelSelector, Labels, Level, MinMembers, Node, Object, Pod, PodSelector,
+        PodTerm, Relations, Scope, Spread, TopologyConstraint, ZONE,
     },
 };
 
 use crate::{
     cluster::Cluster,
-    objects::{self, labels, pick, resources},
+    objects::{self, RACK, labels, pick, resources},
 };
 
 const GANG: usize = 512;
+const RACK_GANG: usize = 64;
 const SERVICES: usize = 8;
 
 pub struct Workload {
@@ -32,7 +33,7 @@ pub struct Workload {
 const PLAIN: Workload =
     Workload { name: "plain", pods_per_round: 1, gpus_per_node: 0, full: false, alive: 200, pod: plain };
 
-pub const ALL: [Workload; 8] = [
+pub const ALL: [Workload; 9] = [
     PLAIN,
     Workload { name: "replicas", pod: replica, ..PLAIN },
     Workload { name: "spread", pod: spread, ..PLAIN },
@@ -40,6 +41,14 @@ pub const ALL: [Workload; 8] = [
     Workload { name: "preempt", full: true, alive: 20, pod: urgent, ..PLAIN },
     Workload { name: "preempt-new", full: true, alive: 20, pod: urgent_and_distinct, ..PLAIN },
     Workload { name: "gang", pods_per_round: GANG, alive: 1, pod: member, ..PLAIN },
+    Workload {
+        name: "gang-rack",
+        pods_per_round: RACK_GANG,
+        gpus_per_node: 8,
+        full: true,
+        alive: 1,
+        pod: member_in_rack,
+    },
     Workload { name: "distinct", pod: distinct, ..PLAIN },
 ];
 
@@ -88,13 +97,35 @@ fn urgent_and_distinct(serial: usize) -> Pod {
 }
 
 fn member(serial: usize) -> Pod {
-    let gang =
-        Gang { name: format!("gang-{}", serial / GANG).into(), min: MinMembers::Stated(GANG), role: None };
+    let gang = Gang::new(format!("gang-{}", serial / GANG), MinMembers::Stated(GANG));
     Pod { gang: Some(Box::new(gang)), ..plain(serial) }
+}
+
+/// Each takes half of a node's GPUs, so the gang needs nearly all of a rack.
+fn member_in_rack(serial: usize) -> Pod {
+    let topology = vec![(Scope::Gang, TopologyConstraint::new(Level::Label(RACK.into()), true))];
+    let gang =
+        Gang { topology, ..Gang::new(format!("gang-{}", serial / RACK_GANG), MinMembers::Stated(RACK_GANG)) };
+    Pod {
+        gang: Some(Box::new(gang)),
+        ..objects::pod(format!("pod-{serial}"), 1000, resources(2000, 8192, 4))
+    }
 }
 
 fn distinct(serial: usize) -> Pod {
     objects::pod(format!("pod-{serial}"), 0, resources(100 + serial % 900, 128 + serial / 900 % 4096, 0))
+}
+
+/// Pods of 1, 2, 4 or 8 GPUs, which together take all of the node's.
+fn gpu_residents(node: &Node, index: usize) -> Vec<Pod> {
+    let (mut free, mut pods) = (node.allocatable.gpus() as usize, Vec::new());
+    while free > 0 {
+        let seed = index * objects::PODS_PER_NODE + pods.len();
+        let gpus = [1, 1, 2, 4, 8][pick(seed + 5, 5)].min(free);
+        pods.push(objects::resident(node, seed, resources(1000 * gpus, 4096 * gpus, gpus)));
+        free -= gpus;
+    }
+    pods
 }
 
 /// A workload under way.
@@ -109,6 +140,9 @@ pub struct Run {
 impl Run {
     pub fn new(workload: &'static Workload, nodes: usize) -> Self {
         let residents = |node: &Node, index| {
+            if workload.full && workload.gpus_per_node > 0 {
+                return gpu_residents(node, index);
+            }
             let percent = if workload.full { 100 } else { 40 + pick(index + 7, 35) };
             let mut pods = objects::residents(node, index, percent);
             // One resident takes some of the node's GPUs, or none.

@@ -27,6 +27,10 @@ impl Engine {
         let config = self.config.clone();
         let Some(profile) = config.profile(&self.snapshot.pod(id).pod.shape.scheduler_name) else { return };
         let job = Job::of(id, &self.snapshot, |id| self.is_waiting(id), |id| self.task(id));
+        // Every gang's minimum comes before any gang's surplus.
+        if job.is_surplus && self.queue.demote(id) {
+            return;
+        }
         let decision = self.scheduler.decide(&job, profile, &mut self.snapshot, now);
 
         let policy = job.policy(profile, now);
@@ -91,6 +95,11 @@ impl Engine {
                 // A member above its gang's minimum is a job of its own from now on.
                 self.queue.admit(task.id, &self.snapshot);
             }
+        }
+        if let Some(gang) = job.ids().next().and_then(|id| self.snapshot.pod(id).pod.gang_key()) {
+            self.review_group(&gang, now);
+            // Other pods of the gang may have waited for this start.
+            self.requeue(now).activate_members(job.gang.as_ref());
         }
         if !self.startup_hold.is_on() {
             self.bind(job, plan, now);

@@ -80,6 +80,9 @@ impl Engine {
         self.pending.entry(id).and_modify(Pending::return_to_queue);
         self.snapshot.set_eviction(id, None);
         self.move_pod(id, place, now);
+        if let Some(gang) = self.snapshot.pod(id).pod.gang_key() {
+            self.review_group(&gang, now);
+        }
     }
 
     pub(super) fn end_binding(&mut self, id: PodId, now: Time) -> Option<Binding> {

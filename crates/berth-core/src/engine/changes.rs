@@ -1,4 +1,4 @@
-//! Takes in what the watches show. Pods have a file of their own.
+//! Takes in what the watches show. Pods and their groups have files of their own.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -8,7 +8,7 @@ use std::{
 use super::{Engine, neighbours::fences};
 use crate::{
     Time,
-    model::{Key, Kind, Labels, Name, Node, Object, Pdb, Pod, PodGroup, Shape, StorageObject, devices},
+    model::{Key, Kind, Labels, Name, Node, Object, Pdb, Pod, Shape, StorageObject, devices},
     plugins::filter::ClusterEvent,
     protocol::Change,
 };
@@ -41,7 +41,8 @@ impl Engine {
             Object::Node(node) => self.apply_node(node, now),
             Object::Pod(pod) => self.apply_pod(*pod, now),
             Object::PodDisruptionBudget(key, pdb) => self.set_pdb(key, Some(pdb), now),
-            Object::PodGroup(kind, key, group) => self.set_pod_group(kind, key, Some(group), now),
+            Object::PodGroup(kind, key, group) => self.set_pod_group(kind, key, Some(*group), now),
+            Object::Workload(kind, key, workload) => self.set_workload(kind, key, Some(*workload), now),
             Object::Namespace(name, labels) => self.set_namespace(&name, Some(labels), now),
             Object::Selector(kind, key, selector) => {
                 _ = set(&mut self.snapshot.selectors, (kind, key), selector)
@@ -60,6 +61,7 @@ impl Engine {
             Kind::Pod => self.delete_pod(key, now),
             Kind::PodDisruptionBudget => self.set_pdb(key.clone(), None, now),
             Kind::PodGroup(..) => self.set_pod_group(kind, key.clone(), None, now),
+            Kind::Workload(_) => self.set_workload(kind, key.clone(), None, now),
             Kind::Namespace => self.set_namespace(&key.name, None, now),
             Kind::Selector(_) => _ = self.snapshot.selectors.remove(&(kind, key.clone())),
             Kind::DaemonSet => self.set_daemon_set(key.clone(), None),
@@ -86,12 +88,6 @@ impl Engine {
     fn set_pdb(&mut self, key: Key, pdb: Option<Pdb>, now: Time) {
         if set(&mut self.snapshot.budgets, key, pdb) {
             self.requeue(now).defer_all(ClusterEvent::PROTECTION);
-        }
-    }
-
-    fn set_pod_group(&mut self, kind: Kind, key: Key, group: Option<PodGroup>, now: Time) {
-        if set(&mut self.snapshot.pod_groups, (key.clone(), kind), group) {
-            self.gang_changed(Some(key), now);
         }
     }
 
@@ -144,6 +140,9 @@ impl Engine {
             Some(known) if known.node == node => known.id,
             _ => {
                 let (id, before) = self.snapshot.set_node(node);
+                if before.as_ref().is_some_and(|before| before.labels != self.snapshot.node(id).node.labels) {
+                    self.reconsider_domains(id, now);
+                }
                 self.requeue(now).node_changed(id, before);
                 id
             }
@@ -165,7 +164,7 @@ impl Engine {
 }
 
 /// Inserts, replaces or removes an entry. False if nothing has changed.
-fn set<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
+pub(super) fn set<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
     let has_changed = map.remove(&key) != value;
     map.extend(value.map(|value| (key, value)));
     has_changed

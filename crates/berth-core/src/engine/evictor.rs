@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Profile, Time,
-    model::{CHECKPOINTED_AT, Checkpoint},
+    model::{CHECKPOINTED_AT, Checkpoint, Pod},
     policy::Policy,
     protocol::{EngineEvent, Eviction, EvictionReason, Outcome},
     schedule::preempt::{Cost, Victim},
@@ -103,26 +103,32 @@ impl Evictor {
         now: Time,
     ) {
         let together: Arc<[PodId]> = victim.pods.as_slice().into();
+        let grace_of = |pod: &Pod| max_grace_period.map_or(pod.grace_period, |max| max.min(pod.grace_period));
+        if reason == EvictionReason::PartialGang {
+            victim
+                .pods
+                .iter()
+                .for_each(|&id| mark(id, None, now + grace_of(&snapshot.pod(id).pod), snapshot));
+        }
+        let has_job = victim.pods.iter().any(|&id| snapshot.job_of(&snapshot.pod(id).pod).is_some());
+        let victims_by_job = if has_job { snapshot.victims_by_job() } else { FxHashMap::default() };
         for (index, &id) in victim.pods.iter().enumerate() {
-            let own_grace = snapshot.pod(id).pod.grace_period;
-            let grace_period = max_grace_period.map_or(own_grace, |max| max.min(own_grace));
-            if reason == EvictionReason::PartialGang {
-                mark(id, None, now + grace_period, snapshot);
-            }
             let (state, preempting) = (snapshot.pod(id), &snapshot.pod(preemptor).pod);
             let Some(node) = state.place.resident_on() else { continue };
+            let grace_period = grace_of(&state.pod);
+            let unreadable = (state.pod.checkpoint == Checkpoint::Unreadable)
+                .then(|| format!("its annotation {CHECKPOINTED_AT} is no RFC 3339 time"));
+            let notes = snapshot.job_failure(&state.pod, &victims_by_job).into_iter().chain(unreadable);
             let eviction = Eviction {
                 victim: (&state.pod).into(),
                 preemptor: preempting.into(),
                 node: snapshot.node(node).node.name.clone(),
-                why: match state.pod.checkpoint {
-                    Checkpoint::Unreadable => {
-                        format!("{}; its annotation {CHECKPOINTED_AT} is no RFC 3339 time", victim.why).into()
-                    }
-                    _ => victim.why.clone(),
-                },
+                // An eviction that is sent again has its notes already.
+                why: notes.fold(victim.why.clone(), |why, note| {
+                    if why.contains(&note) { why } else { format!("{why}; {note}").into() }
+                }),
                 grace_period,
-                is_grace_capped: grace_period < own_grace,
+                is_grace_capped: grace_period < state.pod.grace_period,
                 within_budget,
                 breaks_budget: index < victim.cost.violations,
                 reason,
@@ -334,7 +340,7 @@ mod tests {
     use crate::{
         Rank,
         fixtures::*,
-        model::{Gang, MinMembers, Pod},
+        model::{Gang, MinMembers},
         snapshot::Place,
     };
 
@@ -349,8 +355,7 @@ mod tests {
     /// An approved plan to evict two pods: each by itself, or as a gang that has this minimum.
     fn approved(gang_minimum: Option<usize>) -> Fixture {
         let (mut evictor, mut out, mut snapshot) = (Evictor::default(), Output::default(), one_node(4));
-        let gang = gang_minimum
-            .map(|min| Box::new(Gang { name: "g".into(), min: MinMembers::Stated(min), role: None }));
+        let gang = gang_minimum.map(|min| Box::new(Gang::new("g", MinMembers::Stated(min))));
         let victims = ["x", "y"]
             .map(|name| add(&mut snapshot, Pod { gang: gang.clone(), ..pod(name, 2) }, Place::Bound(NODE)));
         let preemptor = add(&mut snapshot, pod("p", 4), Place::Nominated(NODE));

@@ -1,12 +1,14 @@
 //! Routes between [`short_gangs`](super::short_gangs) and the rest of the engine.
 
+use std::collections::BTreeSet;
+
 use super::{Engine, evictor::Terms};
 use crate::{
     Time,
     model::{Key, Pod},
     protocol::EvictionReason,
     schedule::preempt::{self, SOON, Victim},
-    snapshot::{Place, PodId},
+    snapshot::{NodeId, Place, PodId},
     time::backoff,
 };
 
@@ -24,8 +26,22 @@ impl Engine {
     pub(super) fn gang_changed(&mut self, gang: Option<Key>, now: Time) {
         if let Some(gang) = &gang {
             self.short_gangs.review(gang, &self.snapshot, now);
+            self.review_group(gang, now);
         }
         self.requeue(now).gang_changed(gang);
+    }
+
+    /// A node has been relabelled, and may have left the domain of a gang that is on it. The binder checks each node
+    /// by itself, so the members whose binds are yet to be sent are decided again.
+    pub(super) fn reconsider_domains(&mut self, node: NodeId, now: Time) {
+        let residents = self.snapshot.node(node).residents.iter().map(|&id| &self.snapshot.pod(id).pod);
+        let has_levels = |pod: &&Pod| !self.snapshot.is_plain_gang(pod);
+        for gang in residents.filter(has_levels).filter_map(Pod::gang_key).collect::<BTreeSet<_>>() {
+            for id in self.by_name(self.snapshot.gang_members(&gang).filter(|&id| self.binder.is_unsent(id)))
+            {
+                self.decide_again(id, now);
+            }
+        }
     }
 
     /// Evicts the running members of a gang whose timeout has passed, unless it is on its way back.

@@ -1,7 +1,7 @@
 //! The state machine that carries out the scheduler's decisions.
 //!
 //! [`Engine`] routes. The state is in its parts: [`pending`], [`binder`], [`evictor`], [`status`], [`neighbours`],
-//! [`short_gangs`] and [`startup_hold`]. They ask for API calls and timers through [`output`]. The other files route
+//! [`short_gangs`], [`group_status`] and [`startup_hold`]. They ask for API calls and timers through [`output`]. The other files route
 //! one thing each: a change, a decision, a write or an outcome.
 
 mod attempt;
@@ -11,10 +11,12 @@ mod changes;
 mod eviction;
 mod evictor;
 mod gangs;
+mod group_status;
 mod handover;
 mod neighbours;
 mod output;
 mod pending;
+mod pod_groups;
 mod pods;
 mod short_gangs;
 mod startup_hold;
@@ -30,6 +32,7 @@ pub use self::unconfirmed_writes::LATEST_LANDING;
 use self::{
     binder::Binder,
     evictor::Evictor,
+    group_status::GroupStatus,
     neighbours::Neighbours,
     output::{Output, Timer},
     pending::{Pending, PendingPods},
@@ -41,11 +44,12 @@ use self::{
 pub use crate::queue::QueueSizes;
 use crate::{
     Config, EngineEvent, Time, WriteId,
+    model::Key,
     protocol::PodRef,
     queue::{Queue, Requeue},
     schedule::Scheduler,
     snapshot::{Place, PodId, Snapshot},
-    time::backoff,
+    time::{Timers, backoff},
 };
 
 /// Changes, outcomes and the time go in; writes, events and the next deadline come out.
@@ -74,6 +78,9 @@ pub struct Engine {
     status: StatusSync,
     neighbours: Neighbours,
     short_gangs: ShortGangs,
+    group_status: GroupStatus,
+    /// When each gang's status or awaited room is looked at next.
+    group_timers: Timers<Key>,
     startup_hold: StartupHold,
     is_stopping: bool,
 
@@ -86,7 +93,9 @@ pub struct Engine {
 impl Engine {
     pub fn new(config: Config) -> Self {
         let config = Arc::new(config);
-        Self { scheduler: Scheduler::new(config.clone()), config, ..Self::default() }
+        let mut snapshot = Snapshot::default();
+        snapshot.topology.levels.clone_from(&config.topology_levels);
+        Self { scheduler: Scheduler::new(config.clone()), config, snapshot, ..Self::default() }
     }
 
     /// Checks one waiting write again, handles one timer or decides one pod. False if there was nothing to do.
@@ -115,6 +124,10 @@ impl Engine {
     fn run_timer(&mut self, now: Time) -> bool {
         if let Some(gang) = self.short_gangs.deadlines.pop_due(now) {
             self.give_up_gang(gang, now);
+            return true;
+        }
+        if let Some(gang) = self.group_timers.pop_due(now) {
+            self.review_group(&gang, now);
             return true;
         }
         let Some(timer) = self.out.timers.pop_due(now) else { return false };
@@ -157,6 +170,7 @@ impl Engine {
             self.neighbours.fences.next_due(),
             self.queue.next_retry(),
             self.short_gangs.deadlines.next_due(),
+            self.group_timers.next_due(),
         ];
         due.into_iter().flatten().min()
     }

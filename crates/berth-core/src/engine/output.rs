@@ -43,6 +43,7 @@ pub enum Call {
     PreBind(PodId),
     Deallocate(PodId, Key),
     Status(PodId),
+    GroupStatus(Key),
     /// The pod is the victim.
     Evict(PodId),
 }

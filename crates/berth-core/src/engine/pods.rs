@@ -17,6 +17,7 @@ impl Engine {
         if self.snapshot.gang_runs.has_ended(&pod) {
             return;
         }
+        let pod = self.snapshot.with_group(pod);
         self.follow_gang(&pod);
         let is_over = pod.phase.is_terminal() || (pod.node_name.is_none() && pod.deletion.is_some());
         let known = self.snapshot.pod_id(&pod.key).filter(|&id| self.snapshot.pod(id).pod.uid == pod.uid);
@@ -90,6 +91,9 @@ impl Engine {
             self.inherit_nomination(id, now);
             self.status_seen(id);
             self.enqueue(id, now);
+            if let Some(gang) = self.snapshot.pod(id).pod.gang_key() {
+                self.review_group(&gang, now);
+            }
         } else {
             self.follow_watch(id, now);
             self.gang_changed(self.snapshot.pod(id).pod.gang_key(), now);
@@ -97,7 +101,7 @@ impl Engine {
         self.neighbours.pod_seen(id, None, Some(&self.snapshot.pod(id).pod), &self.config, now);
     }
 
-    fn update_pod(&mut self, id: PodId, pod: Pod, now: Time) {
+    pub(super) fn update_pod(&mut self, id: PodId, pod: Pod, now: Time) {
         let before = self.snapshot.update_pod(id, pod);
         let pod = &self.snapshot.pod(id).pod;
         let changed = !pod.schedules_like(&before) || pod.gang != before.gang;
@@ -118,6 +122,7 @@ impl Engine {
         }
         if let Some(gang) = newly_bound_in {
             self.short_gangs.review(&gang, &self.snapshot, now);
+            self.review_group(&gang, now);
         }
         for gang in gangs.into_iter().flatten() {
             self.gang_changed(gang, now);

@@ -103,7 +103,7 @@ mod tests {
 
     /// One member of a gang of two runs, since second 100.
     fn short_gang() -> (ShortGangs, Key, Snapshot) {
-        let gang = Some(Box::new(Gang { name: "g".into(), min: MinMembers::Stated(2), role: None }));
+        let gang = Some(Box::new(Gang::new("g", MinMembers::Stated(2))));
         let member = Pod { gang, node_name: Some("a".into()), started: Some(at(100)), ..pod("g0", 1) };
         let (mut gangs, key, mut snapshot) = (ShortGangs::default(), Key::new("default", "g"), one_node(4));
         add(&mut snapshot, member, Place::Bound(NODE));

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     EngineEvent, Time,
     model::{
-        Name,
+        Key, Name,
         devices::{ClaimEdit, ClaimWrite},
     },
     protocol::{Outcome, Write, WriteId},
@@ -22,6 +22,7 @@ pub(super) enum InFlight {
     PreBind(PodId, Box<Write>),
     Bind(PodId),
     Status(PodId),
+    GroupStatus(Key),
     Evict(Box<Request>),
     Fence(Name, bool),
 }
@@ -105,6 +106,9 @@ impl Engine {
             Call::Status(id) => {
                 (self.status.take_write(id, &self.snapshot.get_pod(id)?.pod)?, InFlight::Status(id))
             }
+            Call::GroupStatus(gang) => {
+                (self.group_status.write(gang.clone(), &self.snapshot)?, InFlight::GroupStatus(gang))
+            }
             Call::Evict(id) => {
                 let Some(request) = self.evictor.take(id, &mut self.snapshot, now) else {
                     self.requeue(now).victims_spared(&[id]);
@@ -139,6 +143,11 @@ impl Engine {
                 let Some(state) = self.snapshot.get_pod(pod) else { return };
                 self.status.write_ended(pod, &state.pod, outcome, &mut self.out, now);
                 self.activate_if_nomination_stored(pod);
+            }
+            InFlight::GroupStatus(group) => {
+                if let Some(error) = outcome.into_error() {
+                    self.out.emit(EngineEvent::GroupStatusFailed { group, error });
+                }
             }
             InFlight::Deallocate(pod) => {
                 // The pod's next attempt sends a failed deallocation again.

@@ -113,6 +113,14 @@ impl Subject {
                 gang.stuck_member = other.map(|pod| pod.key.to_string());
                 gang.stuck_member_refused = other.and_then(|pod| refusal(pod, task.filters.snapshot));
             }
+            if let (Some(gang), Some(domain), false) =
+                (&mut explanation.gang, task.filters.domain, task.missing.is_empty())
+            {
+                let missing =
+                    task.missing.iter().map(|(resource, amount)| (resource.into(), amount)).collect();
+                gang.nearest_domain =
+                    Some(NearestDomain { name: domain.name.clone(), nodes: domain.node_ids.len(), missing });
+            }
             let misses = Misses::find(&task);
             explanation.survey = misses.survey(task.filters.snapshot);
             if let Verdict::Fits(landing) = &explanation.verdict {
@@ -158,7 +166,12 @@ impl Subject {
             Decision::Wait(..) | Decision::Deallocate(..) => return None,
         };
         let assignment = plan.assignments.iter().find(|assignment| assignment.pod == self.id)?;
+        let by_job = snapshot.count_by_job(plan.victim_pods());
         Some(Landing {
+            job_failures: plan
+                .victim_pods()
+                .filter_map(|id| snapshot.job_failure(&snapshot.pod(id).pod, &by_job))
+                .collect(),
             node: snapshot.node(assignment.node).node.name.clone(),
             victims: by_name(plan.victim_pods(), snapshot),
             waits_for: by_name(awaited, snapshot),
@@ -175,6 +188,7 @@ impl Subject {
             fitting: None,
             stuck_member: None,
             stuck_member_refused: None,
+            nearest_domain: None,
         })
     }
 

@@ -1,5 +1,7 @@
 //! An explanation, as data. This is also the form of `berth explain -o json`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
 
 use super::{Cause, Remedy};
@@ -59,6 +61,8 @@ pub struct Landing {
     pub victims: Vec<OtherPod>,
     /// The terminating pods whose room it, or its gang, counts on.
     pub waits_for: Vec<OtherPod>,
+    /// For each Job that the evictions would fail, a sentence with the remedy.
+    pub job_failures: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -101,6 +105,17 @@ pub struct Gang {
     pub stuck_member: Option<String>,
     /// The reason, if `stuck_member` is refused before any node is looked at.
     pub stuck_member_refused: Option<String>,
+    /// For a gang that fits no domain of its required level.
+    pub nearest_domain: Option<NearestDomain>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NearestDomain {
+    /// Like `rack=r1`. It is only the label if no node that is open to the gang has that.
+    pub name: String,
+    pub nodes: usize,
+    /// The requests of the members that have no room there.
+    pub missing: BTreeMap<String, Amount>,
 }
 
 /// The first few of a list that may be long.

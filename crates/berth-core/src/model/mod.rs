@@ -4,6 +4,7 @@
 //! assembled by the decoder in `berth-objects`.
 
 pub mod devices;
+mod gang;
 mod labels;
 mod node;
 mod node_selector;
@@ -20,15 +21,18 @@ mod unsupported;
 
 use std::{fmt, sync::Arc};
 
+pub use gang::{Gang, INDEX_LABELS, MinMembers, Scope, WorkloadRef};
 pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
 pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
 pub use pdb::Pdb;
 pub use pod::{
-    CHECKPOINTED_AT, Checkpoint, Condition, DaemonSetAllowance, Gang, HostPort, MinMembers, Owner, Phase,
-    Pod, Shape, Status,
+    AsWritten, CHECKPOINTED_AT, Checkpoint, Condition, DaemonSetAllowance, HostPort, Owner, Phase, Pod,
+    Shape, Status,
 };
-pub use pod_group::PodGroup;
+pub use pod_group::{
+    GroupPhase, Level, Minimums, PodGroup, StartOrder, SubGroup, TopologyConstraint, Workload,
+};
 pub use quantity::{Quantity, QuantityError};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList, resizing};
@@ -97,6 +101,8 @@ pub enum Kind {
     VolumeAttachment,
     /// By API group and version.
     PodGroup(&'static str, &'static str),
+    /// A workload whose pods may form a gang, by the name of its kind.
+    Workload(&'static str),
     DeviceClass,
     ResourceSlice,
     ResourceClaim,
@@ -107,7 +113,8 @@ pub enum Object {
     Node(Node),
     Pod(Box<Pod>),
     PodDisruptionBudget(Key, Pdb),
-    PodGroup(Kind, Key, PodGroup),
+    PodGroup(Kind, Key, Box<PodGroup>),
+    Workload(Kind, Key, Box<Workload>),
     Namespace(Name, Labels),
     /// A Service or a controller, of which only the pod selector matters.
     Selector(Kind, Key, Option<LabelSelector>),

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Amount, Effect, FENCE_TAINT, HOSTNAME, Key, Labels, Name, Node, NodeSelector, NodeSelectorTerm,
-    Relations, Resources, Taint, Toleration, Unsupported, Volume,
+    Amount, Effect, FENCE_TAINT, Gang, HOSTNAME, INDEX_LABELS, Key, Labels, Name, Node, NodeSelector,
+    NodeSelectorTerm, Relations, Resources, Taint, Toleration, Unsupported, Volume,
 };
 use crate::{Time, model::devices::PodClaim};
 
@@ -21,6 +21,8 @@ pub struct Pod {
     /// The API server's copy of a static pod. Deleting it frees nothing.
     pub mirror: bool,
     pub gang: Option<Box<Gang>>,
+    /// Set if its PodGroup or its workload has changed its gang or its priority.
+    pub as_written: Option<Box<AsWritten>>,
     /// It has another scheduler's mark against preemption.
     pub do_not_preempt: bool,
     /// Kueue manages it.
@@ -69,7 +71,7 @@ impl Pod {
     }
 
     pub fn is_daemon(&self) -> bool {
-        self.controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
+        self.is_controlled_by("DaemonSet")
     }
 
     pub fn daemon_set(&self) -> Option<Key> {
@@ -132,7 +134,7 @@ impl Pod {
             key: _, uid: _, resource_version: _, generation: _, controller: _, mirror: _, gang: _, do_not_preempt: _,
             from_kueue: _, extended_duration: _, created: _, deletion: _, node_name: _, grace_period: _, phase: _,
             preempted: _, disrupted: _, rejection: _, ready: _, started: _, ended: _, checkpoint: _,
-            unscheduled_since: _, status: _,
+            unscheduled_since: _, status: _, as_written: _,
         } = self;
         (shape, relations, volumes, labels, gated, device_claims)
             == (
@@ -146,6 +148,18 @@ impl Pod {
             && self.is_daemon() == other.is_daemon()
     }
 
+    /// Whether two members of a gang differ in nothing but their names and indexes.
+    pub fn is_replica_of(&self, other: &Pod) -> bool {
+        let is_shared = |(key, _): &&(Name, Name)| !INDEX_LABELS.contains(&key.as_str());
+        (&self.shape, &self.relations, &self.volumes, &self.device_claims)
+            == (&other.shape, &other.relations, &other.volumes, &other.device_claims)
+            && self.labels.iter().filter(is_shared).eq(other.labels.iter().filter(is_shared))
+    }
+
+    pub fn is_controlled_by(&self, kind: &str) -> bool {
+        self.controller.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+
     /// Whether two versions that schedule alike are also as well protected, and lose as much work.
     pub fn is_evicted_like(&self, other: &Pod) -> bool {
         self.created == other.created
@@ -156,6 +170,12 @@ impl Pod {
             && self.do_not_preempt == other.do_not_preempt
             && self.mirror == other.mirror
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AsWritten {
+    pub gang: Option<Box<Gang>>,
+    pub shape: Arc<Shape>,
 }
 
 /// What a pod asks of a node, whatever runs on other nodes. Pods of one shape share what the
@@ -246,23 +266,6 @@ pub struct HostPort {
     pub protocol: Name,
     /// `None` for every address.
     pub address: Option<Name>,
-}
-
-/// Pods of one namespace that start together or not at all.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Gang {
-    pub name: Name,
-    pub min: MinMembers,
-    /// The pod's role in the gang, such as `master`, which Volcano calls its task.
-    pub role: Option<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum MinMembers {
-    Stated(usize),
-    Invalid(Name),
-    /// The minimum is in a PodGroup of the gang's name, and of this API group.
-    InPodGroup(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

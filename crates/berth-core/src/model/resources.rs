@@ -44,6 +44,19 @@ impl Resources {
         fixed.into_iter().filter(|(_, amount)| *amount != 0).chain(scalars)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
+    /// Only the amounts that are above zero.
+    pub fn positive(&self) -> Self {
+        let mut positive = Self::default();
+        self.iter()
+            .filter(|(_, amount)| *amount > 0)
+            .for_each(|(name, amount)| positive.add_one(name, amount));
+        positive
+    }
+
     pub fn fit_within(&self, room: &Resources) -> bool {
         self.iter().all(|(name, amount)| amount <= room.get(name))
     }

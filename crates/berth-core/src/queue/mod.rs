@@ -101,7 +101,9 @@ impl Queue {
         let position = (QueueOrder::of(id, snapshot), Reverse(self.arrivals));
         let deferred_until = Time::default();
         let entry = Entry { position, state: State::Out, rejections: 0, deferred_until, rejected_at: 0 };
-        self.entries.entry(id).or_insert(entry);
+        self.take_out(id);
+        // The pod's priority changes with that of its PodGroup.
+        self.entries.entry(id).or_insert(entry).position.0 = position.0;
         self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
     }
 
@@ -110,6 +112,26 @@ impl Queue {
         for (&mut id, position) in self.active.iter_mut() {
             position.0 = QueueOrder::of(id, snapshot);
             self.entries.entry(id).and_modify(|entry| entry.position = *position);
+        }
+    }
+
+    /// Activates a pod that has been taken out, behind all the pods of its rank that their jobs need. False if it has
+    /// had its turn there.
+    pub fn demote(&mut self, id: PodId) -> bool {
+        let entry = self.entries.get_mut(&id).filter(|entry| entry.state == State::Out);
+        let is_demoted = entry.is_some_and(|entry| std::mem::take(&mut entry.position.0.is_needed));
+        if is_demoted {
+            self.set(id, State::Active, None);
+        }
+        is_demoted
+    }
+
+    /// Activates a member of a gang that has changed, and so may need it now.
+    fn promote(&mut self, id: PodId) {
+        if let Some(Entry { state: State::Unschedulable(_) | State::Deferred, .. }) = self.entries.get(&id) {
+            self.take_out(id);
+            self.entries.entry(id).and_modify(|entry| entry.position.0.is_needed = true);
+            self.set(id, State::Active, None);
         }
     }
 

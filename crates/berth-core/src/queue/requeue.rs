@@ -111,13 +111,16 @@ impl Requeue<'_> {
 
     /// A member has come, gone or succeeded, or the minimum has changed.
     pub fn gang_changed(&mut self, gang: Option<Key>) {
-        let Some(gang) = gang else { return };
-        if self.queue.unschedulable_gangs.remove(&gang) {
-            for id in self.snapshot.gang_members(&gang) {
-                self.queue.activate(id);
-            }
+        if gang.is_some() {
+            self.activate_members(gang.as_ref());
+            self.defer_all(ClusterEvent::PROTECTION);
         }
-        self.defer_all(ClusterEvent::PROTECTION);
+    }
+
+    pub fn activate_members(&mut self, gang: Option<&Key>) {
+        if let Some(gang) = gang.filter(|gang| self.queue.unschedulable_gangs.remove(gang)) {
+            self.snapshot.gang_members(gang).for_each(|id| self.queue.promote(id));
+        }
     }
 
     /// `before` is `None` for a new node.

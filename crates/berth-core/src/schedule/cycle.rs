@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::{
     Assignment, Job, Plan, Task,
+    assign::Goal,
     diagnosis::{Diagnosis, Tallies},
     domains::Confinement,
     place::Placer,
@@ -14,7 +15,7 @@ use super::{
 use crate::{
     plugins::filter::{ClusterEvent, NodeView, PreparedFilters},
     policy::Policy,
-    snapshot::{PendingEviction, Place, PodId, Snapshot, Transaction},
+    snapshot::{PendingEviction, Place, PodId, Savepoint, Snapshot, Transaction},
 };
 
 /// Ends in [`place`](Self::place), [`preempt`](Self::preempt) or [`reserve`](Self::reserve).
@@ -29,7 +30,15 @@ pub struct SchedulingCycle<'a> {
     pub max_wait: Duration,
     /// Why the planner last failed.
     pub no_plan: NoPlan,
-    pub confinement: Confinement,
+    pub confinement: Confinement<'a>,
+}
+
+/// A point to which a cycle can go back.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    savepoint: Savepoint,
+    pub assigned: usize,
+    max_wait: Duration,
 }
 
 /// One way to find a task a node. It changes nothing in the snapshot.
@@ -44,7 +53,7 @@ impl<'a> SchedulingCycle<'a> {
         job: &'a Job,
         policy: Policy<'a>,
     ) -> Self {
-        let (plan, max_wait, no_plan, confinement) = Default::default();
+        let ((plan, max_wait, no_plan), confinement) = (Default::default(), Confinement::new(job));
         Self {
             snapshot: snapshot.begin(),
             placer,
@@ -58,7 +67,7 @@ impl<'a> SchedulingCycle<'a> {
         }
     }
 
-    /// Places as many tasks as fit in room that is free now, if that is enough of them.
+    /// Places the job's minimum in room that is free now.
     pub fn place(mut self, tallies: &mut Tallies) -> Result<Plan, Diagnosis> {
         if self.assign_in_free_room() { Ok(self.plan) } else { Err(self.diagnose(tallies)) }
     }
@@ -66,42 +75,41 @@ impl<'a> SchedulingCycle<'a> {
     /// Places the job's minimum in room that is free, is being freed, or that victims can free. Unless it
     /// `may_evict_more`, no new victims are chosen.
     pub fn preempt(mut self, may_evict_more: bool) -> Result<Plan, NoPlan> {
-        // Nominations are tried twice, since a task may count on the victim of one that comes after it.
-        let mut strategies: Vec<Strategy<'a>> =
-            vec![Self::by_keeping_nomination, Self::by_keeping_nomination, Self::on_best_node];
-        if may_evict_more {
-            strategies.push(Self::by_preemption);
+        let mut found = self.assign_minimum(Goal::Victims { may_evict_more });
+        if found {
+            self.reprieve();
+            found = self.still_holds();
+            if !found {
+                self.no_plan = NoPlan::of_gang();
+            }
         }
-        let found = self.in_cheapest_domain(|cycle| {
-            if !cycle.assign_all(&strategies, cycle.job.needed) {
-                return false;
-            }
-            cycle.reprieve();
-            let holds = cycle.affinity_still_holds();
-            if !holds {
-                cycle.no_plan = NoPlan::of_gang();
-            }
-            holds
-        });
-        if found { Ok(self.plan) } else { Err(self.no_plan) }
+        if may_evict_more {
+            found = self.choose_victims_jointly(found);
+        }
+        if !found {
+            return Err(self.no_plan);
+        }
+        self.order_ranks(true);
+        Ok(self.plan)
     }
 
+    /// The first task without a node in the group that has fallen short.
     pub fn first_unassigned(&self) -> Option<PodId> {
-        self.job.ids().find(|&id| self.snapshot.pod(id).place == Place::Nowhere)
+        let unassigned = || self.job.ids().filter(|&id| self.snapshot.pod(id).place == Place::Nowhere);
+        unassigned().find(|&id| self.confinement.is_stuck(id)).or_else(|| unassigned().next())
     }
 
+    /// If the job does not fit, this leaves the tasks that do in the domain that is nearest to fitting.
     pub fn assign_in_free_room(&mut self) -> bool {
-        self.in_cheapest_domain(|cycle| {
-            cycle.assign_all(&[Self::on_nominated_node, Self::on_best_node], usize::MAX)
-        })
+        let found = self.assign_minimum(Goal::FreeRoom) || self.pack_in_free_room();
+        if found {
+            self.order_ranks(false);
+        }
+        found
     }
 
-    /// Tries each strategy in turn for every task that is left, up to `wanted` tasks. Returns whether the job
-    /// has as many as it needs.
-    pub fn assign_all(&mut self, strategies: &[Strategy<'a>], wanted: usize) -> bool {
-        let mut unassigned: Vec<&Task> = self.job.tasks.iter().collect();
-        // A task that may run anywhere goes last, or it could draw the others out of their domain.
-        unassigned.sort_by_key(|task| self.confinement.domain_of(task.id).is_none());
+    /// Tries each strategy in turn for every task that is left, until the plan has `wanted` assignments.
+    pub fn assign_tasks(&mut self, mut unassigned: Vec<&Task>, strategies: &[Strategy<'a>], wanted: usize) {
         loop {
             let before = unassigned.len();
             for &strategy in strategies {
@@ -110,7 +118,7 @@ impl<'a> SchedulingCycle<'a> {
             // A task may have had to wait for another, which it wants beside it or spreads against.
             let has_relations = |task: &&Task| !self.snapshot.pod(task.id).pod.relations.is_empty();
             if unassigned.len() == before || !unassigned.iter().any(has_relations) {
-                return self.plan.assignments.len() >= self.job.needed;
+                return;
             }
         }
     }
@@ -122,7 +130,7 @@ impl<'a> SchedulingCycle<'a> {
             let is_hopeless = failed.is_some_and(|other| task.is_like(other, &self.snapshot));
             if self.plan.assignments.len() < wanted
                 && !is_hopeless
-                && self.snapshot.work_budget.spend(self.confinement.steps_per_task()).is_ok()
+                && self.snapshot.work_budget.spend(self.confinement.steps_for(task.id)).is_ok()
                 && let Some(assignment) = strategy(self, task)
             {
                 self.assume(assignment);
@@ -144,12 +152,25 @@ impl<'a> SchedulingCycle<'a> {
 
     /// Why the first task without a node has none, while the others keep theirs.
     fn diagnose(&self, tallies: &mut Tallies) -> Diagnosis {
-        let of_task = |id| Diagnosis::of(&self.snapshot.pod(id).pod, &self.snapshot, tallies);
-        let mut diagnosis = self.first_unassigned().map(of_task).unwrap_or_default();
+        let stuck = self.first_unassigned();
+        let domain = stuck.and_then(|id| self.confinement.domain_of(id));
+        let of_task = |id| Diagnosis::of(&self.snapshot.pod(id).pod, domain, &self.snapshot, tallies);
+        let mut diagnosis = stuck.map(of_task).unwrap_or_default();
         if let Some(gang) = &self.job.gang {
             let (fitting, needed) = (self.plan.assignments.len(), self.job.needed);
             diagnosis.message +=
                 &format!(" gang {gang}: {fitting} of the {needed} members that it needs would fit.");
+        }
+        if let Some(domain) = domain {
+            diagnosis.message += &match domain.node_ids.is_empty() {
+                true => format!(
+                    " It requires one domain of {}, and no node with that label is open to it.",
+                    domain.name
+                ),
+                false => format!(" It requires one domain, and {} is the nearest to fitting.", domain.name),
+            };
+        }
+        if self.job.groups.is_some() {
             // A change that suits any one task can let the rest be placed differently.
             diagnosis.requeue_on |= ClusterEvent::all() - ClusterEvent::VICTIMS;
         }
@@ -170,6 +191,21 @@ impl<'a> SchedulingCycle<'a> {
         self.plan.assignments.push(assignment);
     }
 
+    pub fn mark(&self) -> Mark {
+        Mark {
+            savepoint: self.snapshot.savepoint(),
+            assigned: self.plan.assignments.len(),
+            max_wait: self.max_wait,
+        }
+    }
+
+    /// Takes back the assignments that were made since the mark, and returns them.
+    pub fn back_to(&mut self, mark: Mark) -> Vec<Assignment> {
+        self.snapshot.rollback_to(mark.savepoint);
+        self.max_wait = mark.max_wait;
+        self.plan.assignments.split_off(mark.assigned)
+    }
+
     /// Starts afresh, and returns the plan so far.
     pub fn rollback(&mut self) -> Plan {
         self.snapshot.rollback();
@@ -182,7 +218,7 @@ impl<'a> SchedulingCycle<'a> {
 pub fn filters<'a>(
     snapshot: &'a Snapshot,
     id: PodId,
-    confinement: &'a Confinement,
+    confinement: &'a Confinement<'_>,
 ) -> Option<PreparedFilters<'a>> {
     Some(PreparedFilters::new(&snapshot.pod(id).pod, snapshot).ok()?.within(confinement.domain_of(id)))
 }

@@ -2,11 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::{preempt::Victim, preemption_limits::LostNominations};
+use super::{
+    groups::{GroupTree, ROOT},
+    preempt::Victim,
+    preemption_limits::LostNominations,
+};
 use crate::{
     Time,
     config::Profile,
-    model::Key,
+    model::{Amount, Key, Minimums, Pod},
     policy::{Policy, Rank},
     snapshot::{Place, PodId, Snapshot},
 };
@@ -15,12 +19,16 @@ use crate::{
 pub struct Job {
     /// The highest rank first, and then the hardest to place.
     pub tasks: Vec<Task>,
-    /// How many of them must get a node for any to get one.
+    /// How many of them at least must get a node for any to get one.
     pub needed: usize,
-    /// The lowest rank among the `needed` highest tasks. Spare members below that do not lower it.
+    /// The highest rank whose tasks and those above can make the minimum. Spare members below do not lower it.
     pub rank: Rank,
-    /// `None` for a lone pod, and for a member of a gang that has its minimum already.
+    /// `None` for a pod that starts by itself, as does a member of a gang that has its minimum already.
     pub gang: Option<Key>,
+    /// The job is complete when the root has its minimum. `None` if any node will do for its one pod.
+    pub(super) groups: Option<GroupTree>,
+    /// Its gang runs without it.
+    pub is_surplus: bool,
     /// The gang of its pods in any case. They never evict its members.
     own_gang: Option<Key>,
     /// Why its gang cannot be tried yet.
@@ -60,51 +68,96 @@ impl Job {
         task: impl Fn(PodId) -> Task,
     ) -> Self {
         let pod = &snapshot.pod(id).pod;
-        let (mut ids, mut needed, mut gang, mut incomplete) = (vec![id], 1, None, None);
-        match (pod.gang_key(), snapshot.min_to_start(pod)) {
-            (_, Err(unknown)) => incomplete = Some(unknown),
-            (Some(key), Ok(min)) if min > 1 => {
-                // While a gang is being created, its members need no counting one by one.
-                let may_be_whole = snapshot.gang_size(&key) >= min;
-                let started = if may_be_whole { snapshot.started_members(&key) } else { 0 };
-                if started < min {
-                    needed = min - started;
-                    ids = if may_be_whole {
-                        snapshot.gang_members(&key).filter(|&id| is_waiting(id)).collect()
-                    } else {
-                        Vec::new()
-                    };
-                    if ids.len() < needed {
-                        incomplete = Some(format!(
-                            "gang {key} needs {min} members, and waits for the rest to be created"
-                        ));
-                        // The other members have been told already, unless they still claim a node.
-                        let is_fellow = |&other: &PodId| {
-                            other != id && snapshot.pod(other).pod.gang_key().as_ref() == Some(&key)
-                        };
-                        ids = snapshot
-                            .nominees()
-                            .filter(is_fellow)
-                            .chain([id])
-                            .filter(|&id| is_waiting(id))
-                            .collect();
-                    }
-                    sort_hardest_first(&mut ids, snapshot);
-                    gang = Some(key);
-                }
+        let mut job = Self { needed: 1, own_gang: pod.gang_key(), ..Self::default() };
+        let mut ids = vec![id];
+        if let Some(gang) = pod.gang_key() {
+            ids = job.gather(id, &gang, snapshot, &is_waiting).unwrap_or_else(|problem| {
+                job.incomplete = Some(problem);
+                // The other members have been told already, unless they still claim a node.
+                let is_fellow =
+                    |&other: &PodId| other != id && snapshot.pod(other).pod.gang_key() == job.own_gang;
+                snapshot.nominees().filter(|it| is_fellow(it) && is_waiting(*it)).chain([id]).collect()
+            });
+            sort_hardest_first(&mut ids, snapshot);
+        }
+        job.rank = job.rank_of_minimum(&ids, snapshot);
+        Self { tasks: ids.into_iter().map(task).collect(), ..job }
+    }
+
+    /// Finds the members that start along with this one, or why they cannot yet.
+    fn gather(
+        &mut self,
+        id: PodId,
+        gang: &Key,
+        snapshot: &Snapshot,
+        is_waiting: impl Fn(PodId) -> bool,
+    ) -> Result<Vec<PodId>, String> {
+        let pod = &snapshot.pod(id).pod;
+        let (min, is_advisory) = (snapshot.min_members(pod)?, pod.gang.iter().any(|it| it.is_advisory));
+        if let Some(unsupported) = snapshot.pod_group_of(pod).and_then(|group| group.unsupported) {
+            return Err(unsupported.message(&format!(" of PodGroup {gang}")));
+        }
+        // While a gang is being created, its members need no counting one by one.
+        if snapshot.gang_size(gang) < min {
+            return Err(too_few(gang, min, pod, snapshot));
+        }
+        if snapshot.is_plain_gang(pod) {
+            let wanted = min.saturating_sub(snapshot.finished_members(gang));
+            self.is_surplus = !is_advisory && snapshot.running_members(gang).take(wanted).count() == wanted;
+            if self.is_surplus || min == 1 {
+                return Ok(vec![id]);
             }
-            _ => {}
         }
-        let ranks = ids.iter().map(|&id| Rank::of(&snapshot.pod(id).pod.shape));
-        let rank = ranks.take(needed).min().unwrap_or_default();
-        Self {
-            tasks: ids.into_iter().map(task).collect(),
-            needed,
-            rank,
-            gang,
-            own_gang: pod.gang_key(),
-            incomplete,
+        let mut tree = match is_advisory {
+            true => GroupTree::flat(gang, Minimums::of_members(1), snapshot),
+            false => GroupTree::declared(pod, snapshot)?,
+        };
+        tree.add_levels(pod, snapshot)?;
+        let running = tree.counts(|id| snapshot.is_running(id));
+        self.is_surplus = !is_advisory && tree.is_met(ROOT, &running);
+        if tree.group_of(id).is_none() {
+            let waits = || format!("the pod submits a job to gang {gang}, and waits for that to start");
+            return (self.is_surplus || is_advisory).then(|| vec![id]).ok_or_else(waits);
         }
+        let Some(starting) = tree.groups_of(id).filter(|&group| !tree.is_met(group, &running)).last() else {
+            tree.groups[ROOT].minimums.members = running[ROOT] + 1;
+            self.groups = Some(tree);
+            return Ok(vec![id]);
+        };
+        tree.require(starting);
+        let ids: Vec<_> = tree.groups[starting].pods.iter().copied().filter(|&id| is_waiting(id)).collect();
+        let possible = tree.counts(|id| snapshot.is_running(id) || is_waiting(id));
+        if !tree.is_met(ROOT, &possible) {
+            let is_short = |&group: &usize| !tree.groups[group].is_optional && !tree.is_met(group, &possible);
+            let mut short = (1..tree.groups.len()).rev().filter(is_short).map(|group| &tree.groups[group]);
+            return Err(match short.find(|group| !group.name.is_empty()) {
+                Some(group) => {
+                    format!("gang {gang} waits for more pods of its sub-group {} to be created", group.name)
+                }
+                None => too_few(gang, min, pod, snapshot),
+            });
+        }
+        if running[ROOT] == 0 {
+            let minimums = &mut tree.groups[ROOT].minimums;
+            minimums.members = minimums.members.max(enough_for_min_resources(pod, &ids, snapshot));
+        }
+        self.needed = tree.lacking(ROOT, &|group| running[group]);
+        (self.gang, self.groups) = (Some(gang.clone()), Some(tree));
+        Ok(ids)
+    }
+
+    /// The `ids` are sorted by rank.
+    fn rank_of_minimum(&self, ids: &[PodId], snapshot: &Snapshot) -> Rank {
+        let rank = |id: PodId| Rank::of(&snapshot.pod(id).pod.shape);
+        let (Some(tree), [_, _, ..]) = (&self.groups, ids) else {
+            return ids.first().map(|&id| rank(id)).unwrap_or_default();
+        };
+        let mut counts = tree.counts(|id| snapshot.is_running(id));
+        let enough = ids.chunk_by(|&a, &b| rank(a) == rank(b)).find(|equals| {
+            equals.iter().flat_map(|&id| tree.groups_of(id)).for_each(|group| counts[group] += 1);
+            tree.is_met(ROOT, &counts)
+        });
+        enough.map(|equals| rank(equals[0])).unwrap_or_default()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = PodId> {
@@ -116,20 +169,55 @@ impl Job {
     }
 }
 
+fn too_few(gang: &Key, min: usize, pod: &Pod, snapshot: &Snapshot) -> String {
+    let waits = format!("gang {gang} needs {min} members, and waits for the rest to be created");
+    // A Job that has all its pods makes no more. Listing the Jobs would be slow while a large gang is being created.
+    let size = snapshot.gang_size(gang);
+    if snapshot.job_of(pod).is_none_or(|(_, job)| job.parallelism > size) || size >= min || size > 256 {
+        return waits;
+    }
+    let jobs = snapshot.count_by_job(snapshot.gang_members(gang));
+    let is_full =
+        |id| snapshot.job_of(&snapshot.pod(id).pod).is_some_and(|(key, job)| jobs[&key] >= job.parallelism);
+    if !snapshot.gang_members(gang).all(is_full) {
+        return waits;
+    }
+    format!(
+        "{waits}. Its Jobs have all their pods: if the rest come only once these have run, the gang can never be \
+         complete, and each stage needs a gang of its own"
+    )
+}
+
+/// How many of these members, the largest first, request the gang's `minResources`. All, if that takes more pods.
+fn enough_for_min_resources(member: &Pod, ids: &[PodId], snapshot: &Snapshot) -> usize {
+    let enough_for = |(resource, mut missing): (&str, Amount)| {
+        let mut requests: Vec<_> =
+            ids.iter().map(|&id| snapshot.pod(id).pod.shape.requests.get(resource)).collect();
+        requests.sort_unstable_by_key(|&request| Reverse(request));
+        let is_needed = |request: &Amount| {
+            missing -= request;
+            *request > 0 && missing + request > 0
+        };
+        requests.into_iter().take_while(is_needed).count()
+    };
+    snapshot.min_resources(member).iter().map(enough_for).max().unwrap_or(0)
+}
+
 /// Small and unconstrained pods fit in more places, so they can go last.
 fn sort_hardest_first(ids: &mut [PodId], snapshot: &Snapshot) {
     ids.sort_by_cached_key(|&id| {
         let (state, shape) = (snapshot.pod(id), &snapshot.pod(id).pod.shape);
         let is_unconstrained = shape.node_selector.is_empty() && shape.required_node_affinity.is_none();
         let size = (1000.0 * snapshot.footprint(&state.pod).size()) as u64;
-        (Reverse(Rank::of(shape)), is_unconstrained, Reverse(size), &state.pod.key)
+        let index = state.pod.gang.as_ref().and_then(|gang| gang.index);
+        (Reverse(Rank::of(shape)), is_unconstrained, Reverse(size), index, &state.pod.key)
     });
 }
 
 impl Task {
     /// Whether it has no node of its own to try, and asks for just what the other pod does.
     pub(super) fn is_like(&self, other: PodId, snapshot: &Snapshot) -> bool {
-        self.before == Place::Nowhere && snapshot.pod(self.id).pod.schedules_like(&snapshot.pod(other).pod)
+        self.before == Place::Nowhere && snapshot.pod(self.id).pod.is_replica_of(&snapshot.pod(other).pod)
     }
 
     /// When it first found no room, given that it has found none now. Its condition remembers across a restart.

@@ -5,17 +5,25 @@
 //! 1. [`place`] the job in room that is free, or make a [`diagnosis`] of why it does not fit;
 //! 2. [`preempt`], unless one of the [`preemption_limits`] holds the job back;
 //! 3. [`reserve`] room, if the job has waited long.
+//!
+//! A gang is a tree of [`groups`]. In each step, [`assign`] tries its groups in their [`domains`], one task at a time.
+//! [`packing`] and [`joint_victims`] then search for what that misses.
 
+mod assign;
 mod cycle;
 pub mod diagnosis;
 mod domains;
 mod failure_cache;
+mod groups;
 mod job;
+mod joint_victims;
 mod over_budget;
+mod packing;
 pub mod place;
 mod plan;
 pub mod preempt;
 pub mod preemption_limits;
+mod ranks;
 mod reprieve;
 mod reserve;
 mod stale_claims;

@@ -42,12 +42,14 @@ pub struct Assignment {
 
 impl Plan {
     pub fn cost(&self) -> Cost {
-        let victims = self.assignments.iter().flat_map(|assignment| &assignment.victims);
-        self.assignments
-            .iter()
-            .map(|assignment| &assignment.wait)
-            .chain(victims.map(|victim| &victim.cost))
-            .sum()
+        self.cost_from(0)
+    }
+
+    /// The cost of the assignments from this position on.
+    pub fn cost_from(&self, first: usize) -> Cost {
+        let assignments = &self.assignments[first..];
+        let victims = assignments.iter().flat_map(|assignment| &assignment.victims);
+        assignments.iter().map(|assignment| &assignment.wait).chain(victims.map(|victim| &victim.cost)).sum()
     }
 
     pub fn is_new(&self) -> bool {

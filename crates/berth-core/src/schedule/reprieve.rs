@@ -40,11 +40,13 @@ impl SchedulingCycle<'_> {
     }
 
     /// False if one task's victim is a pod that another task was placed beside, or spread against.
-    pub(super) fn affinity_still_holds(&mut self) -> bool {
+    pub(super) fn still_holds(&mut self) -> bool {
+        self.plan.assignments.len() < 2 || self.plan.victim_pods().next().is_none() || self.all_fit(true)
+    }
+
+    /// Checks the tasks' nodes again, in the plan's order. If it `waits`, victims and leaving pods count as gone.
+    pub(super) fn all_fit(&mut self, waits: bool) -> bool {
         let victims: Vec<_> = self.plan.victim_pods().collect();
-        if self.plan.assignments.len() < 2 || victims.is_empty() {
-            return true;
-        }
         for assignment in &self.plan.assignments {
             self.snapshot.set_place(assignment.pod, Place::Nowhere);
         }
@@ -52,12 +54,13 @@ impl SchedulingCycle<'_> {
             let assignment = &self.plan.assignments[index];
             let stands = filters(&self.snapshot, assignment.pod, &self.confinement).is_some_and(|filters| {
                 let view = filters.view(self.snapshot.node(assignment.node));
-                let mut gone = self.leaving(&filters, &view, Duration::MAX);
-                gone.extend(&victims);
+                let mut gone = if waits { self.leaving(&filters, &view, Duration::MAX) } else { Vec::new() };
+                // Victims on other nodes matter only to the filters that read those nodes.
+                gone.extend(victims.iter().filter(|_| !filters.is_local_within_domain()));
                 gone.sort_unstable();
                 gone.dedup();
                 !assignment.steps.is_empty()
-                    || filters.check(&NodeView { settling: true, ..view.without(&gone) }).is_ok()
+                    || filters.check(&NodeView { settling: waits, ..view.without(&gone) }).is_ok()
             });
             self.snapshot.set_place(assignment.pod, Place::Assumed(assignment.node));
             stands
@@ -100,7 +103,7 @@ impl SchedulingCycle<'_> {
     /// Whether pods on other nodes can matter to the assignment's pod.
     fn reaches_across_nodes(&self, assignment: usize) -> bool {
         filters(&self.snapshot, self.plan.assignments[assignment].pod, &self.confinement)
-            .is_none_or(|filters| !filters.is_local())
+            .is_none_or(|filters| !filters.is_local_within_domain())
     }
 
     /// The assignment's own node if it will have room, or else any that will. Only a gang's new assignment may move.

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Assignment, Plan, SchedulingCycle, Task, cycle::filters, preempt::Tier};
+use super::{Assignment, Plan, SchedulingCycle, Task, assign::Goal, cycle::filters, preempt::Tier};
 use crate::{
     plugins::filter::PreparedFilters,
     snapshot::{NodeId, NodeState, Place, PodId},
@@ -20,14 +20,12 @@ impl SchedulingCycle<'_> {
         let mut nodes: FxHashSet<_> = others.filter_map(|state| state.place.reserved_on()).collect();
         let pool = self.snapshot.nodes().filter(|state| !state.node.outside_pool).count();
         let limit = if nodes.is_empty() { usize::MAX } else { pool / ONE_NODE_IN };
-        let found = nodes.len() < limit
-            && self
-                .in_cheapest_domain(|cycle| cycle.assign_all(&[Self::nearest_to_fitting], cycle.job.needed));
+        let found = nodes.len() < limit && self.assign_minimum(Goal::Reservation);
         nodes.extend(self.plan.assignments.iter().map(|assignment| assignment.node));
         if found && nodes.len() <= limit { self.plan } else { Plan::default() }
     }
 
-    fn nearest_to_fitting(&mut self, task: &Task) -> Option<Assignment> {
+    pub(super) fn nearest_to_fitting(&mut self, task: &Task) -> Option<Assignment> {
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         if self.policy.of_task(filters.pod).is_filler() {
             return None;

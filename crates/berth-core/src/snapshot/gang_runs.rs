@@ -32,6 +32,10 @@ struct Run {
     terminating: FxHashSet<PodId>,
     /// How many members the watch shows on a node, and not terminating.
     bound: usize,
+    /// How many members are leaders or state a topology, and so make the gang more than a number of pods.
+    special: usize,
+    /// It may have more members than its minimum.
+    is_elastic: bool,
     /// By the UID of their controller, or of the pod if it has none.
     finished: FxHashMap<Name, Finished>,
     last_failure: Option<Time>,
@@ -74,6 +78,11 @@ impl GangRuns {
     /// Follows a member's node and deletion.
     pub(super) fn count_state(&mut self, id: PodId, pod: &Pod, delta: Delta) {
         let Some(run) = pod.gang_key().and_then(|gang| self.runs.get_mut(&gang)) else { return };
+        if pod.is_controlled_by("RayCluster")
+            || pod.gang.iter().any(|it| it.is_leader || !it.topology.is_empty())
+        {
+            run.special = run.special.saturating_add_signed(delta as isize);
+        }
         match (pod.deletion, delta) {
             (Some(_), Delta::Add) => _ = run.terminating.insert(id),
             (Some(_), Delta::Remove) => _ = run.terminating.remove(&id),
@@ -86,6 +95,28 @@ impl GangRuns {
 
     pub fn knows(&self, gang: &Key) -> bool {
         self.runs.contains_key(gang)
+    }
+
+    pub fn gangs_in(&self, namespace: &str) -> Vec<Key> {
+        let mut gangs: Vec<_> =
+            self.runs.keys().filter(|gang| gang.namespace == namespace).cloned().collect();
+        gangs.sort();
+        gangs
+    }
+
+    pub fn has_special_members(&self, gang: &Key) -> bool {
+        self.runs.get(gang).is_some_and(|run| run.special > 0)
+    }
+
+    pub(super) fn is_elastic(&self, gang: &Key) -> bool {
+        self.runs.get(gang).is_some_and(|run| run.is_elastic)
+    }
+
+    /// Returns whether the gang has become elastic, or has stopped being so.
+    pub(super) fn set_minimum(&mut self, gang: &Key, min: Option<usize>) -> bool {
+        let Some(run) = self.runs.get_mut(gang) else { return false };
+        let is_elastic = min.is_some_and(|min| run.members.len() > min || !run.finished.is_empty());
+        std::mem::replace(&mut run.is_elastic, is_elastic) != is_elastic
     }
 
     pub fn has_ended(&self, pod: &Pod) -> bool {

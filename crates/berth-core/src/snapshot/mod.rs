@@ -5,12 +5,16 @@
 //! it, and enters it again. One function does both, by its [`Delta`]. Caches outside the snapshot
 //! learn from `change_log.rs` which nodes to redo.
 
+mod awaited_room;
 mod change_log;
 mod counters;
 mod footprint;
 mod gang_runs;
 mod gangs;
 mod interner;
+mod jobs;
+mod levels;
+mod membership;
 mod pod_index;
 mod pre_bind;
 mod resource_claims;
@@ -33,21 +37,23 @@ use slab::Slab;
 use slotmap::SlotMap;
 
 pub use self::state::{NodeState, PendingEviction, Place, PodState};
-use self::{
-    change_log::ChangeLog, gang_runs::GangRuns, interner::Interner, pod_index::PodIndex, topology::Topology,
-};
 pub(crate) use self::{
+    awaited_room::AwaitedRoom,
     change_log::Cursor,
+    levels::{Domain, NodeLevel},
     pod_index::{Query, TermEffect},
     pre_bind::{PreBindStep, Progress},
     resource_claims::Reservation,
     resource_slices::{AvailableDevice, AvailableDevices},
     storage::Storage,
-    topology::{ByDomain, Domain},
-    transaction::Transaction,
+    topology::ByDomain,
+    transaction::{Savepoint, Transaction},
+};
+use self::{
+    change_log::ChangeLog, gang_runs::GangRuns, interner::Interner, pod_index::PodIndex, topology::Topology,
 };
 use crate::model::{
-    Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, Shape,
+    Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, Shape, Workload,
 };
 
 /// The objects of dynamic resource allocation.
@@ -111,6 +117,9 @@ pub struct Snapshot {
     pub(crate) storage: Storage,
     pub(crate) gang_runs: GangRuns,
     pub(crate) pod_groups: BTreeMap<(Key, Kind), PodGroup>,
+    pub(crate) workloads: BTreeMap<(Kind, Key), Workload>,
+    /// By gang, for those that have just started and are yet to get more pods.
+    pub(crate) awaited_room: BTreeMap<Key, AwaitedRoom>,
     pub(crate) topology: Topology,
     /// The kinds that the API server does not have.
     pub(crate) unserved: BTreeSet<Kind>,
@@ -249,6 +258,9 @@ impl Snapshot {
             Kind::Namespace => self.namespaces.keys().cloned().map(Key::cluster_wide).collect(),
             Kind::Selector(_) => {
                 self.selectors.keys().filter(|it| it.0 == kind).map(|it| it.1.clone()).collect()
+            }
+            Kind::Workload(_) => {
+                self.workloads.keys().filter(|it| it.0 == kind).map(|it| it.1.clone()).collect()
             }
             Kind::PodGroup(..) => {
                 self.pod_groups.keys().filter(|it| it.1 == kind).map(|it| it.0.clone()).collect()

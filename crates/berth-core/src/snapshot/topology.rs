@@ -5,32 +5,9 @@ use std::{cell::RefCell, sync::Arc};
 use rustc_hash::FxHashMap;
 
 use super::{Delta, NodeId, Query, Snapshot};
-use crate::model::{Label, Name, Node};
+use crate::model::{Name, Node};
 
 const MAX_KEYS: usize = 64;
-
-/// The nodes that share one value of a topology key, such as a rack.
-pub struct Domain {
-    pub label: Label,
-    /// Sorted by name.
-    pub node_ids: Vec<NodeId>,
-}
-
-impl Domain {
-    /// Every domain of a topology key, in the order of their first nodes' names.
-    pub fn all(snapshot: &Snapshot, key: &Name) -> Vec<Self> {
-        let domains = ByDomain::new(snapshot, key).domains;
-        let domain = |members: &[(u32, NodeId)]| {
-            let value = snapshot.node(members[0].1).node.labels.get(key)?.clone();
-            Some(Self { label: (key.clone(), value), node_ids: members.iter().map(|&(_, id)| id).collect() })
-        };
-        domains.members.chunk_by(|a, b| a.0 == b.0).filter_map(domain).collect()
-    }
-
-    pub fn contains(&self, node: &Node) -> bool {
-        node.labels.get(&self.label.0) == Some(&self.label.1)
-    }
-}
 
 /// Which domain of one topology key each node is in.
 struct Domains {
@@ -44,6 +21,8 @@ struct Domains {
 pub struct Topology {
     /// Filled when first asked, and dropped when a node comes, goes or is relabelled.
     domains: RefCell<FxHashMap<Name, Arc<Domains>>>,
+    /// The configuration's `topology.levels`.
+    pub levels: Option<Vec<Name>>,
     /// How many nodes have each image.
     pub images: FxHashMap<u64, i32>,
     /// How many nodes have a `PreferNoSchedule` taint.

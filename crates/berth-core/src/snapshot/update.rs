@@ -175,7 +175,7 @@ impl Snapshot {
     }
 
     /// Logs a resident's node, because the cost of evicting the resident has changed.
-    fn record_change(&mut self, id: PodId) {
+    pub(super) fn record_change(&mut self, id: PodId) {
         if let Some(node) = self.pods[id].place.resident_on() {
             self.changes.record(node);
         }

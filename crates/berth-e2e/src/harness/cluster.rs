@@ -143,6 +143,29 @@ impl Cluster {
 
     /// Creates an object of any kind, with its status.
     #[track_caller]
+    /// Installs a namespaced CRD that takes any fields.
+    pub fn install_crd(&self, api: &str, kind: &str) {
+        let ((group, version), plural) = (api.split_once('/').unwrap(), kind.to_lowercase() + "s");
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        });
+        let name = format!("{plural}.{group}");
+        self.create(
+            Object::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name).with("spec", spec),
+        );
+        self.wait_until_served(api, &plural);
+    }
+
+    pub fn wait_until_served(&self, api: &str, plural: &str) {
+        let paths = [format!("/apis/{api}"), format!("/apis/{api}/{plural}")];
+        eventually("the CRD is served", || paths.iter().all(|path| self.api.text(path).0 == 200));
+    }
+
     pub fn create(&self, object: Object) -> Object {
         let created = self.api.create(&object);
         self.created.borrow_mut().push(created.path());

@@ -9,6 +9,9 @@ tests![
     members_that_have_succeeded_count_after_a_restart,
     a_refused_bind_leaves_no_gang_half_started,
     a_gang_that_has_lost_a_member_is_evicted,
+    a_gang_takes_the_cheapest_rack_and_a_replacement_stays_in_it,
+    an_operator_that_waits_for_volcano_gets_its_status_and_its_pods_run,
+    a_job_set_is_a_gang_with_no_pod_group,
 ];
 
 const COSCHEDULING: &str = "scheduling.x-k8s.io/v1alpha1";
@@ -30,27 +33,10 @@ fn pod_group(api: &str, name: &str, min: u32) -> Object {
     Object::new(api, "PodGroup", name).within("default").spec("minMember", json!(min))
 }
 
-fn install_crd(cluster: &Cluster, api: &str) {
-    let (group, version) = api.split_once('/').unwrap();
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let spec = json!({
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"kind": "PodGroup", "plural": "podgroups"},
-        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-    });
-    let name = format!("podgroups.{group}");
-    cluster
-        .create(Object::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name).with("spec", spec));
-    eventually("the CRD is served", || {
-        ["", "/podgroups"].iter().all(|path| cluster.api.text(&format!("/apis/{api}{path}")).0 == 200)
-    });
-}
-
 fn pod_groups_of_both_crds_give_the_minimum() {
     let cluster = Cluster::with([node("a", 1), coscheduling_member("c0"), coscheduling_member("c1")]);
-    install_crd(&cluster, COSCHEDULING);
-    install_crd(&cluster, VOLCANO);
+    cluster.install_crd(COSCHEDULING, "PodGroup");
+    cluster.install_crd(VOLCANO, "PodGroup");
     let _berth = cluster.berth(&[]);
 
     assert!(cluster.unschedulable("c0").contains("its PodGroup was not found"));
@@ -80,7 +66,7 @@ fn pod_groups_that_berth_may_not_read_stop_nothing_else() {
     };
     // A control plane that has had a CRD is lent to no other test, so its role can be changed.
     allow_pod_groups_of("scheduling.k8s.io");
-    install_crd(&cluster, VOLCANO);
+    cluster.install_crd(VOLCANO, "PodGroup");
     cluster.create(pod_group(VOLCANO, "volcanic", 1));
     let berth = cluster.berth(&[]);
     let warnings = |group| berth.process.log().matches(&format!("may not list podgroups.{group}")).count();
@@ -89,7 +75,7 @@ fn pod_groups_that_berth_may_not_read_stop_nothing_else() {
     assert_eq!(warnings("scheduling.volcano.sh"), 1);
 
     // berth's next look finds both changes.
-    install_crd(&cluster, COSCHEDULING);
+    cluster.install_crd(COSCHEDULING, "PodGroup");
     allow_pod_groups_of("scheduling.volcano.sh");
     cluster.bound("v0");
     eventually("berth warns of the new CRD", || warnings("scheduling.x-k8s.io") == 1);
@@ -151,4 +137,56 @@ fn a_gang_that_has_lost_a_member_is_evicted() {
 
     cluster.remove_pod("m0");
     eventually("the other member is evicted", || cluster.victims() == ["m1"]);
+}
+
+fn a_gang_takes_the_cheapest_rack_and_a_replacement_stays_in_it() {
+    let nodes = ["a0", "a1", "b0", "b1"].map(|name| node(name, 1).label("rack", &name[..1]));
+    let busy = [pod("dear", 1).priority(50).on("a1"), pod("cheap", 1).priority(1).on("b1")];
+    let cluster = Cluster::with(nodes.into_iter().chain(busy));
+    let _berth = cluster.berth(&[]);
+    let in_rack = |name| {
+        member(name, 2).priority(100).meta("annotations", json!({"berth.dev/required-topology": "rack"}))
+    };
+    cluster.create(in_rack("g0"));
+    cluster.create(in_rack("g1"));
+    assert_eq!([cluster.bound("g0"), cluster.bound("g1")], ["b0", "b1"]);
+
+    cluster.patch("/api/v1/nodes/b1", json!({"spec": {"unschedulable": true}}));
+    cluster.remove_pod("g1");
+    cluster.create(in_rack("g2"));
+    cluster.stays_pending("g2");
+    cluster.create(node("b2", 1).label("rack", "b"));
+    assert_eq!(cluster.bound("g2"), "b2");
+}
+
+/// Training Operator 1 creates no pod until the phase has left `Pending`. It and KubeRay name the scheduler `volcano`.
+fn an_operator_that_waits_for_volcano_gets_its_status_and_its_pods_run() {
+    let cluster = Cluster::with([node("a", 2)]);
+    cluster.install_crd(VOLCANO, "PodGroup");
+    let _berth = cluster.berth(&["--scheduler-name=volcano"]);
+    let group = cluster.create(pod_group(VOLCANO, "volcanic", 2).with("status", json!({"phase": "Pending"})));
+    let reaches =
+        |phase: &str| eventually(phase, || cluster.api.get(&group.path())["status"]["phase"] == phase);
+    reaches("Inqueue");
+    for name in ["v0", "v1"] {
+        cluster.create(volcano_member(name).spec("schedulerName", json!("volcano")));
+    }
+    reaches("Running");
+}
+
+fn a_job_set_is_a_gang_with_no_pod_group() {
+    const API: &str = "jobset.x-k8s.io/v1alpha2";
+    let member = |name| {
+        pod(name, 1)
+            .label("jobset.sigs.k8s.io/jobset-name", "set")
+            .label("jobset.sigs.k8s.io/replicatedjob-name", "w")
+    };
+    let cluster = Cluster::with([node("a", 1), member("w0"), member("w1")]);
+    cluster.install_crd(API, "JobSet");
+    let jobs = json!([{"name": "w", "template": {"spec": {"parallelism": 2}}}]);
+    cluster.create(Object::new(API, "JobSet", "set").within("default").spec("replicatedJobs", jobs));
+    let _berth = cluster.berth(&["--derive-gangs"]);
+    assert!(cluster.unschedulable("w0").contains("1 of the 2 members"));
+    cluster.create(node("b", 1));
+    assert_ne!(cluster.bound("w0"), cluster.bound("w1"));
 }

@@ -19,7 +19,11 @@ const KINDS: [&str; 7] = [
 pub const ADVICE: &str = "its pods are not simulated; describe them as a Job or as Pods";
 
 pub fn is_unexpanded(object: &Value) -> bool {
-    !schema::is_read(object) && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"]))
+    // berth reads the size of an operator's workload, and not its templates.
+    let is_of_operator =
+        ["JobSet", "LeaderWorkerSet", "PyTorchJob", "RayCluster"].contains(&raw::kind(object));
+    (is_of_operator || !schema::is_read(object))
+        && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"]))
 }
 
 fn has_containers(value: &Value) -> bool {

@@ -20,9 +20,11 @@ pub mod pod_group;
 pub mod probe;
 pub mod selector;
 pub mod storage;
+mod topology;
 mod unsupported;
 pub mod volume;
 mod volume_source;
+pub mod workload;
 
 use berth_core::model::{Key, Kind, Name, Object};
 use serde::{Deserialize, de::IgnoredAny};

@@ -172,7 +172,9 @@ impl Pod {
         let Self { metadata, spec, status } = self;
         let (effective, host_ports, required_features) =
             (requests.effective(), spec.host_ports(), spec.required_features());
+        let (gang, of_gang) = gang::gang(&metadata, spec.scheduling_group.pod_group_name.as_ref());
         let unsupported = (spec.workload_ref.map(|_| Unsupported::new("spec.workloadRef", USE_LABELS)))
+            .or(of_gang)
             .or_else(|| unsupported::annotation(&metadata))
             .or_else(|| unsupported::resource(&effective));
         let images = spec.containers().map(|(_, container)| model::image_id(&container.image)).collect();
@@ -182,7 +184,8 @@ impl Pod {
         model::Pod {
             key: metadata.key(),
             controller: metadata.controller(),
-            gang: gang::gang(&metadata, spec.scheduling_group.pod_group_name.as_ref()).map(Box::new),
+            gang: gang.map(Box::new),
+            as_written: None,
             do_not_preempt: gang::do_not_preempt(&metadata),
             from_kueue: metadata.is_from_kueue(),
             extended_duration: None,

@@ -65,6 +65,9 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
             classes.resolve(object)?;
             runtime_classes.apply(object)?;
         }
+        if raw::kind(object) == "PodGroup" && raw::group(object) == Some("scheduling.k8s.io") {
+            classes.resolve(object)?;
+        }
         defaults::apply(object);
         validate(object).map_err(|message| defaults::blame_original(object, &message).unwrap_or(message))
     };

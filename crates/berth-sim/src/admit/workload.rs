@@ -24,12 +24,12 @@ const DAEMON_TOLERATIONS: [(&str, &str); 6] = [
 ];
 
 pub fn is_workload(kind: &str) -> bool {
-    matches!(kind, "Deployment" | "DaemonSet" | "Job") || is_watched(kind)
+    matches!(kind, "Deployment" | "DaemonSet") || is_watched(kind)
 }
 
-/// The engine watches these kinds, because default topology spreading uses their selectors.
+/// The engine watches these kinds, for their selectors, and a Job for its size and its `backoffLimit`.
 fn is_watched(kind: &str) -> bool {
-    matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController")
+    matches!(kind, "ReplicaSet" | "StatefulSet" | "ReplicationController" | "Job")
 }
 
 /// Identifies the workload behind a pod's controller, as `KIND NAMESPACE/NAME`.
@@ -94,7 +94,10 @@ impl Controllers {
         let (mut ordinals, mut claims) = (0.., Vec::new());
         for packed in pods {
             let mut pod = packed.unpack();
-            self.name(&mut pod, raw::name(workload), &mut ordinals);
+            let ordinal = self.name(&mut pod, raw::name(workload), &mut ordinals);
+            if let Some(label) = index_label(workload) {
+                raw::set_entry(&mut pod, "metadata.labels", label, ordinal.to_string());
+            }
             for (index, template) in templates.iter().enumerate() {
                 let mut claim = companions::mount(&mut pod, template);
                 complete(&mut claim)
@@ -157,13 +160,27 @@ impl Controllers {
             .collect()
     }
 
-    /// Numbers the pod as a StatefulSet would, skipping the names in use.
-    fn name(&mut self, pod: &mut Value, prefix: &str, ordinals: impl Iterator<Item = usize>) {
-        let mut names = ordinals.map(|ordinal| format!("{prefix}-{ordinal}"));
-        let free = names.find(|name| self.inventory.pods.insert(format!("{}/{name}", raw::namespace(pod))));
-        raw::set(pod, "metadata.name", free);
+    /// Numbers the pod as a StatefulSet would, skipping the names in use. Returns the number.
+    fn name(&mut self, pod: &mut Value, prefix: &str, ordinals: &mut impl Iterator<Item = usize>) -> usize {
+        let is_free = |ordinal: &usize| {
+            self.inventory.pods.insert(format!("{}/{prefix}-{ordinal}", raw::namespace(pod)))
+        };
+        let ordinal = ordinals.find(is_free).unwrap_or_default();
+        raw::set(pod, "metadata.name", format!("{prefix}-{ordinal}"));
         raw::unset(pod, "metadata.uid");
         defaults::uid(pod);
+        ordinal
+    }
+}
+
+/// The label in which the workload's controller gives each pod its index.
+fn index_label(workload: &Value) -> Option<&'static str> {
+    match raw::kind(workload) {
+        "StatefulSet" => Some("apps.kubernetes.io/pod-index"),
+        "Job" if workload["spec"]["completionMode"] == "Indexed" => {
+            Some("batch.kubernetes.io/job-completion-index")
+        }
+        _ => None,
     }
 }
 

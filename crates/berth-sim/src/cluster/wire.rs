@@ -7,7 +7,7 @@ use berth_core::{
     model::{FENCE_TAINT, Key, Kind, Status},
     protocol::{Eviction, PodRef},
 };
-use berth_objects::{decode, kinds, raw};
+use berth_objects::{decode, group_status, kinds, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -105,6 +105,13 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
         }
         Write::Fence { node, instance, up } => {
             edit(store, "Node", node, |_| true, |node| set_fence(node, instance, *up))
+        }
+        Write::GroupStatus { kind, group, uid, phase } => {
+            let status = group_status::patch(*kind, uid, *phase, store.now())["status"].take();
+            let api = kinds::watched().find(|(known, _)| known == kind).map(|(_, it)| it.api_version());
+            let (kind, is_same) =
+                (format!("PodGroup.{}", api.unwrap_or_default()), |it: &Value| raw::uid(it) == uid);
+            edit(store, &kind, &group.to_string(), is_same, |group| raw::set(group, "status", status))
         }
         Write::Evict(eviction) => evict(store, eviction),
         Write::BindVolume { volume, resource_version, claim, claim_uid, .. } => {

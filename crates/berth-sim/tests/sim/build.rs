@@ -63,6 +63,9 @@ pub trait Build: Sized {
     /// Adds one label to the others.
     fn label(self, key: &str, value: &str) -> Value;
 
+    /// Adds annotations to the others.
+    fn notes(self, annotations: &str) -> Value;
+
     fn member(self, gang: &str, min: usize) -> Value {
         self.label("pod-group.scheduling.sigs.k8s.io/name", gang)
             .label("pod-group.scheduling.sigs.k8s.io/min-available", &min.to_string())
@@ -79,8 +82,11 @@ pub trait Build: Sized {
     }
 
     fn of_job(self, name: &str) -> Value {
-        let owner =
-            json!({"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name, "controller": true});
+        self.controlled_by("Job", name)
+    }
+
+    fn controlled_by(self, kind: &str, name: &str) -> Value {
+        let owner = json!({"kind": kind, "name": name, "uid": name, "controller": true});
         self.with("metadata.ownerReferences", json!([owner]))
     }
 
@@ -158,6 +164,13 @@ pub trait Build: Sized {
 }
 
 impl Build for Value {
+    fn notes(mut self, annotations: &str) -> Value {
+        for (key, value) in raw::entries(&pairs(annotations)) {
+            raw::set_entry(&mut self, "metadata.annotations", key, value.clone());
+        }
+        self
+    }
+
     fn label(mut self, key: &str, value: &str) -> Value {
         raw::set_entry(&mut self, "metadata.labels", key, value);
         self

@@ -48,8 +48,9 @@ struct Puzzle {
     max_remote: usize,
 }
 
-/// Budget violations, DaemonSet pods, and millicore-seconds by priority and extended duration, highest first.
-type Cost = (usize, usize, Vec<((i32, bool), i64)>);
+/// Budget violations, DaemonSet pods, and millicore-seconds by priority, extended duration and whether the pods were
+/// needed, highest first.
+type Cost = (usize, usize, Vec<((i32, bool, bool), i64)>);
 
 impl Pod {
     fn size(&self) -> i64 {
@@ -156,12 +157,14 @@ impl Puzzle {
             return None;
         }
 
-        let mut tiers = BTreeMap::<(i32, bool), i64>::new();
+        let mut tiers = BTreeMap::<_, i64>::new();
         for pod in &evicted {
             let can_move = !pod.daemon
                 && (0..self.nodes).any(|other| other != pod.node && self.has_room(pod, other, &[]));
             let seconds = pod.age + 300 + if can_move { 0 } else { 3600 };
-            *tiers.entry((pod.priority, pod.extended)).or_default() += pod.size() * seconds + 60_000;
+            let is_needed = pod.gang.is_none() || self.staying(victims).all(|other| other.gang != pod.gang);
+            *tiers.entry((pod.priority, pod.extended, is_needed)).or_default() +=
+                pod.size() * seconds + 60_000;
         }
         if let Some(mut top) = tiers.last_entry() {
             *top.get_mut() += self.preemptor.size() * evicted.iter().map(|pod| pod.grace).max()?;

@@ -286,3 +286,42 @@ apiVersion: scheduling.k8s.io/v1alpha2
 kind: PodGroup
 metadata: {name: run, namespace: default}
 spec: {schedulingPolicy: {gang: {minCount: 5}}}
+---
+apiVersion: scheduling.k8s.io/v1alpha3
+kind: PodGroup
+metadata: {name: part, namespace: default}
+spec: {parentCompositePodGroupName: whole, schedulingConstraints: {topology: [{key: rack}]}}
+---
+apiVersion: scheduling.k8s.io/v1alpha3
+kind: CompositePodGroup
+metadata: {name: whole, namespace: default}
+spec: {schedulingPolicy: {gang: {minGroupCount: 2}}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: retried, namespace: default, annotations: {berth.dev/min-members: all}}
+spec: {parallelism: 4, backoffLimit: 3, suspend: true}
+status: {failed: 1}
+---
+apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata: {name: set, namespace: default}
+spec:
+  replicatedJobs:
+    - {name: init}
+    - {name: node, replicas: 2, dependsOn: [{name: init}], template: {spec: {parallelism: 4}}}
+---
+apiVersion: leaderworkerset.x-k8s.io/v1
+kind: LeaderWorkerSet
+metadata: {name: llm, namespace: default}
+spec: {startupPolicy: LeaderReady, replicas: 2}
+---
+apiVersion: kubeflow.org/v1
+kind: PyTorchJob
+metadata: {name: torch, namespace: default}
+spec: {pytorchReplicaSpecs: {Master: {replicas: 1}, Worker: {replicas: 3}}, elasticPolicy: {minReplicas: 2}}
+---
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata: {name: ray, namespace: default}
+spec: {workerGroupSpecs: [{groupName: gpu, replicas: 3, minReplicas: 1, numOfHosts: 2}]}

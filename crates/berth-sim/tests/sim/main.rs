@@ -3,6 +3,7 @@
 
 mod admission;
 mod applying;
+mod arrangements;
 mod auditor;
 mod autopilot;
 mod backlog;
@@ -19,10 +20,12 @@ mod gangs;
 mod golden;
 mod gpus;
 mod late_writes;
+mod levels;
 mod lines;
 mod members;
 mod memory;
 mod neighbours;
+mod operators;
 mod other_schedulers;
 mod placement;
 mod planted_faults;
@@ -34,6 +37,7 @@ mod random;
 mod reading;
 mod relations;
 mod requirements;
+mod roles;
 mod scenario;
 mod schema;
 mod scores;

@@ -21,10 +21,6 @@ fn another_schedulers_requirement_is_refused_with_what_to_write_instead() {
         ("gpu-fraction=0.5", "request whole GPUs"),
         ("gpu-memory=2000", "request whole GPUs"),
         ("nvidia.com/use-gputype=A100", "nodeSelector"),
-        ("kai.scheduler/topology-required-placement=rack", "podAffinity"),
-        ("kueue.x-k8s.io/podset-required-topology=rack", "podAffinity"),
-        ("volcano.sh/network-topology-highest-tier=1", "podAffinity"),
-        ("gang.scheduling.koordinator.sh/network-topology-spec=MustGather", "podAffinity"),
         ("yunikorn.apache.org/task-groups=[]", "min-available"),
     ];
     for (annotation, instead) in cases {
@@ -35,18 +31,6 @@ fn another_schedulers_requirement_is_refused_with_what_to_write_instead() {
     }
     alone(pod("p", "volcano.sh/vgpu-number=1"))
         .expect_message("p", "volcano.sh/vgpu-number; request whole GPUs");
-}
-
-#[test]
-fn a_preference_and_a_topology_that_kueue_has_placed_are_no_obstacle() {
-    for annotations in [
-        "kueue.x-k8s.io/podset-preferred-topology=rack",
-        "kueue.x-k8s.io/podset-required-topology=rack kueue.x-k8s.io/workload=w",
-        "volcano.sh/network-topology-highest-tier=1 volcano.sh/network-topology-mode=soft",
-        "gang.scheduling.koordinator.sh/network-topology-spec=PreferGather",
-    ] {
-        alone(pod("p", "cpu=1").annotated(annotations)).expect("p=a");
-    }
 }
 
 #[test]
@@ -90,23 +74,15 @@ fn simulate(text: &str) -> (Vec<String>, Option<Value>) {
 
 #[test]
 fn a_pod_groups_requirement_is_refused_by_its_path() {
-    let (upstream, kai) = ("scheduling.k8s.io/v1beta1", "scheduling.run.ai/v2alpha2");
     let cases = [
-        (upstream, "resourceClaims: [{name: c}]", "spec.resourceClaims"),
-        (upstream, "priority: 1000", "spec.priority"),
-        (upstream, "preemptionPolicy: Never", "spec.preemptionPolicy"),
-        (kai, "topologyConstraint: {requiredTopologyLevel: rack}", "spec.topologyConstraint"),
-        (kai, "subGroups: [{topologyConstraint: {requiredTopologyLevel: rack}}]", "spec.subGroups[]"),
-        (kai, "minSubGroup: 1", "spec.minSubGroup"),
+        ("resourceClaims: [{name: c}]", "spec.resourceClaims"),
+        ("schedulingConstraints: {topology: [{key: a}, {key: b}]}", "spec.schedulingConstraints.topology"),
     ];
-    for (api, spec, path) in cases {
-        let (annotations, group) =
-            if api == kai { ("pod-group-name: g", "") } else { ("", "podGroupName: g") };
+    for (spec, path) in cases {
         let (_, pod) = simulate(&format!(
             "{{kind: Node, metadata: {{name: a}}}}\n---\n\
-             {{apiVersion: {api}, kind: PodGroup, metadata: {{name: g}}, spec: {{{spec}}}}}\n---\n\
-             {{kind: Pod, metadata: {{name: p, annotations: {{{annotations}}}}},
-               spec: {{containers: [{{name: c}}], schedulingGroup: {{{group}}}}}}}"
+             {{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {{name: g}}, spec: {{{spec}}}}}\n---\n\
+             {{kind: Pod, metadata: {{name: p}}, spec: {{containers: [{{name: c}}], schedulingGroup: {{podGroupName: g}}}}}}"
         ));
         let message = pod.unwrap()["status"]["conditions"][0]["message"].to_string();
         assert!(message.contains(path) && message.contains("of PodGroup default/g; "), "{message}");

@@ -27,6 +27,13 @@ impl Scenario {
         scenario
     }
 
+    /// For the rules that the checker does not know, such as how operators label their pods.
+    pub fn unchecked(config: Config, objects: impl IntoIterator<Item = Value>) -> Self {
+        let mut scenario = Self(Cluster::new(config, at(0)));
+        scenario.stage(objects).wait(0);
+        scenario
+    }
+
     pub fn tuned(tune: impl FnOnce(&mut Profile), objects: impl IntoIterator<Item = Value>) -> Self {
         let mut config = Config::default();
         tune(&mut config.profiles[0]);
@@ -121,6 +128,15 @@ impl Scenario {
         self
     }
 
+    /// What the owner of the first victim is told.
+    pub fn first_eviction(&self) -> &str {
+        let why = self.0.log.iter().find_map(|(_, entry)| match entry {
+            Entry::Engine(EngineEvent::Evicted(eviction)) => Some(eviction.why.as_str()),
+            _ => None,
+        });
+        why.unwrap()
+    }
+
     pub fn is_fenced(&self, node: &str) -> bool {
         raw::items(&self.0.store.get("Node", node).unwrap()["spec"]["taints"])
             .iter()
@@ -144,6 +160,9 @@ impl Scenario {
     fn act(&mut self, action: impl FnOnce(&mut Cluster)) -> &mut Self {
         action(&mut self.0);
         self.0.settle();
+        if self.0.observer.is_none() {
+            return self;
+        }
         self.0.check_rest();
         if let Some(violation) = self.0.violation() {
             panic!("{violation}\n{:#?}", self.0.log);

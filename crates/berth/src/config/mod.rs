@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use berth_core::{Config, Profile, model::LabelSelector};
 use berth_gateway::settings::Defaults;
 use berth_objects::manifest::decode_text;
@@ -20,6 +20,7 @@ use self::v1::{Budgets, Deadline, Document};
 pub use self::{rules::RulesFlags, selector::parse_selector};
 
 const MAX_BYTES: u64 = 1 << 20;
+const MAX_LEVELS: usize = 16;
 
 #[derive(clap::Args, Default)]
 #[group(skip)]
@@ -34,6 +35,9 @@ pub struct Flags {
     /// Bind and evict only on the nodes with these labels, written as for kubectl: 'pool=gpu,zone in (a,b)'
     #[arg(long, value_name = "SELECTOR", value_parser = parse_selector)]
     node_selector: Option<LabelSelector>,
+    /// Start the pods of a JobSet, LeaderWorkerSet, PyTorchJob or RayCluster as a gang, with no PodGroup
+    #[arg(long)]
+    derive_gangs: bool,
     /// Never evict; pods are still taken in order of priority
     #[arg(long)]
     disable_preemption: bool,
@@ -59,6 +63,7 @@ impl Flags {
             check_names(&config).context("--scheduler-name")?;
         }
         set(&mut config.node_selector, self.node_selector.clone());
+        config.derive_gangs |= self.derive_gangs;
         for Profile { preemption, reserve_after, .. } in &mut config.profiles {
             set(reserve_after, self.reserve_after);
             set(&mut preemption.strict_budgets, self.disruption_budgets.map(Budgets::is_strict));
@@ -115,6 +120,13 @@ pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     let mut config = Config::default();
     let selector = document.node_selector.as_deref().map(parse_selector).transpose();
     set(&mut config.node_selector, selector.map_err(anyhow::Error::msg).context("nodeSelector")?);
+    set(&mut config.derive_gangs, document.derive_gangs);
+    config.topology_levels = document.topology.and_then(|topology| topology.levels);
+    let levels = config.topology_levels.as_deref().unwrap_or_default();
+    ensure!(levels.len() <= MAX_LEVELS, "topology.levels: expected at most {MAX_LEVELS} node labels");
+    if let Some(twice) = (0..levels.len()).find(|&index| levels[..index].contains(&levels[index])) {
+        bail!("topology.levels: {:?} is listed twice", levels[twice]);
+    }
     if let Some(profiles) = document.profiles {
         ensure!(!profiles.is_empty(), "profiles: at least one is needed");
         config.profiles = profiles.into_iter().map(|profile| profile.load(folder)).collect::<Result<_>>()?;

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use berth_core::{
     Profile,
     config::{Placement, RequestRules},
+    model::Name,
 };
 use berth_gateway::settings::Defaults;
 use serde::Deserialize;
@@ -24,8 +25,16 @@ pub struct Document {
     #[serde(rename = "kind")]
     _kind: Kind,
     pub node_selector: Option<String>,
+    pub derive_gangs: Option<bool>,
+    pub topology: Option<Topology>,
     pub profiles: Option<Vec<WrittenProfile>>,
     pub gateway: Option<Defaults>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Topology {
+    pub levels: Option<Vec<Name>>,
 }
 
 #[derive(Deserialize)]

@@ -2,7 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "test helpers fail by panicking")]
 
 mod page;
-mod pod_groups;
 mod what_if;
 
 use std::{

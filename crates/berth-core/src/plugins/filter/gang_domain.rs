@@ -8,6 +8,6 @@ const ELSEWHERE: Refusal =
 
 impl Filter for &Domain {
     fn check(&self, view: &NodeView) -> FilterResult {
-        ELSEWHERE.unless(self.contains(view.node()))
+        ELSEWHERE.unless(self.contains(view.state.id))
     }
 }

@@ -8,6 +8,7 @@ mod devices;
 mod finding;
 mod gang_domain;
 mod host_ports;
+mod min_resources;
 mod node_affinity;
 mod node_features;
 mod node_names;
@@ -71,6 +72,7 @@ const PREPARED: &[Prepare] = &[
     pod_affinity::prepare,
     pod_anti_affinity::prepare,
     devices::prepare,
+    min_resources::prepare,
 ];
 
 struct LocalFilter {
@@ -199,8 +201,14 @@ impl<'a> PreparedFilters<'a> {
         self.prepared.is_empty()
     }
 
+    /// Whether no pod on another node can change a verdict.
+    pub fn is_local_within_domain(&self) -> bool {
+        self.prepared.len() == usize::from(self.domain.is_some())
+    }
+
     /// Whether other pods matter only for the room that they take, and all free room is the pod's to use.
     pub fn needs_only_room(&self, view: &NodeView) -> bool {
-        self.is_local() && !LOCAL.iter().any(|filter| (filter.reads_pods)(&self.pod.shape, view.node()))
+        self.is_local_within_domain()
+            && !LOCAL.iter().any(|filter| (filter.reads_pods)(&self.pod.shape, view.node()))
     }
 }

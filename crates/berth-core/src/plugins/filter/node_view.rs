@@ -1,7 +1,7 @@
 //! A node as one pod would find it.
 
 use crate::{
-    model::{Amount, Node, Pod},
+    model::{Amount, Node, Pod, Shape},
     policy::Rank,
     snapshot::{NodeId, NodeState, PodId, PodState, Snapshot},
 };
@@ -62,6 +62,12 @@ impl<'a> NodeView<'a> {
     /// The pods that the node would have: its residents that stay, and its nominees.
     pub fn occupants(&self) -> impl Iterator<Item = &'a Pod> {
         self.staying().chain(self.nominees())
+    }
+
+    /// How many pods of this shape its free room would hold.
+    pub fn capacity_for(&self, shape: &Shape) -> usize {
+        let copies = shape.requests.iter().map(|(resource, request)| self.free(resource).max(0) / request);
+        copies.min().unwrap_or(1).min(1 << 20) as usize
     }
 
     /// Negative if the node is overcommitted.

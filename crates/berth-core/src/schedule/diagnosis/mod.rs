@@ -12,7 +12,7 @@ use crate::{
     Time,
     model::{Pod, Shape},
     plugins::filter::{ClusterEvent, PreparedFilters, Refusal},
-    snapshot::Snapshot,
+    snapshot::{Domain, Snapshot},
 };
 
 /// How many nodes gave each refusal.
@@ -73,7 +73,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn of(pod: &Pod, snapshot: &Snapshot, tallies: &mut Tallies) -> Self {
+    pub fn of(pod: &Pod, domain: Option<&Domain>, snapshot: &Snapshot, tallies: &mut Tallies) -> Self {
         let nodes = snapshot.node_ids().len();
         let mut autoscaler_hint = None;
         let (message, requeue_on, about_nodes) = match PreparedFilters::new(pod, snapshot) {
@@ -82,6 +82,7 @@ impl Diagnosis {
                 (none_available(nodes, &refusal.reasons(&pod.shape).join(", ")), refusal.requeue_on, false)
             }
             Ok(filters) => {
+                let filters = filters.within(domain);
                 let tally = tallies.of(&filters);
                 autoscaler_hint = autoscalers::hint(&filters, &tally);
                 (tally.render(&pod.shape), tally.requeue_on(), true)

@@ -6,9 +6,9 @@ use super::{
     budgets::Allowances,
     cost::{self, Cost, Tier, Work},
 };
-use crate::{config::Preemption, model::Key, snapshot::PodId};
+use crate::{config::Preemption, model::Key, schedule::groups::Draw, snapshot::PodId};
 
-/// One pod, or a whole gang.
+/// One pod, a sub-group of a gang, or a whole gang.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub pods: Vec<PodId>,
@@ -24,6 +24,18 @@ pub struct Candidate {
     pub budgets: Vec<usize>,
     /// Whether it is on another node than the preemptor, and in the way of a rule that spans nodes.
     pub remote: bool,
+    pub collateral: Vec<Collateral>,
+}
+
+/// The work that a whole workload loses once more than `tolerated` of its pods are evicted.
+#[derive(Clone, Debug)]
+pub struct Collateral {
+    /// The name of the workload's gang.
+    pub of: Key,
+    /// How many of its pods the candidate has.
+    pub pods: usize,
+    pub tolerated: usize,
+    pub work: Work,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,8 +44,8 @@ pub enum Role {
     Leaving,
     /// A victim that takes no other pod with it.
     Alone,
-    /// A member of a gang that has this many above its minimum.
-    Surplus(Key, usize),
+    /// Members that their gang can spare, and what that takes of its surplus.
+    Surplus(Key, Vec<Draw>),
     WholeGang(Key),
     /// A member that its gang needs, in a gang that the preemptor does not outrank as a whole.
     Outranked(Key),
@@ -66,15 +78,22 @@ impl Pricing<'_> {
         if (violations > 0 && self.settings.strict_budgets) || !self.admits(taken, next) {
             return None;
         }
-        Some(self.charge(so_far.clone(), violations, next))
+        Some(self.charge(so_far.clone(), violations, taken, next))
     }
 
     /// The cost of `next` by itself, given what those `taken` have left of the budgets.
     pub fn added_cost(&self, taken: &[&Candidate], next: &Candidate) -> Cost {
-        self.charge(Cost::default(), self.violations(taken, next), next)
+        self.charge(Cost::default(), self.violations(taken, next), taken, next)
     }
 
-    fn charge(&self, mut cost: Cost, violations: usize, candidate: &Candidate) -> Cost {
+    fn charge(&self, mut cost: Cost, violations: usize, taken: &[&Candidate], candidate: &Candidate) -> Cost {
+        for Collateral { of, pods, tolerated, work } in &candidate.collateral {
+            let earlier = taken.iter().flat_map(|other| &other.collateral).filter(|other| other.of == *of);
+            let earlier: usize = earlier.map(|other| other.pods).sum();
+            if (earlier..earlier + pods).contains(tolerated) {
+                cost.add_work(candidate.tier, *work);
+            }
+        }
         cost.violations += violations;
         cost.daemons += candidate.daemons;
         cost.add_work(candidate.tier, candidate.work);
@@ -115,9 +134,20 @@ impl Pricing<'_> {
 /// A gang loses only members that it can spare, or else goes whole if it can.
 fn splits_no_gang(taken: &[&Candidate], next: &Candidate) -> bool {
     let mut same_gang = taken.iter().filter(|other| other.gang() == next.gang());
-    match next.role {
-        Role::Surplus(_, spare) => {
-            same_gang.clone().count() < spare && same_gang.all(|other| other.role == next.role)
+    match &next.role {
+        Role::Surplus(_, draws) => {
+            let mut drawn = draws.clone();
+            for other in same_gang {
+                let Role::Surplus(_, earlier) = &other.role else { return false };
+                if other.pods.iter().any(|id| next.pods.contains(id)) {
+                    return false;
+                }
+                for draw in &mut drawn {
+                    draw.amount +=
+                        earlier.iter().filter(|it| it.on == draw.on).map(|it| it.amount).sum::<usize>();
+                }
+            }
+            drawn.iter().all(|draw| draw.amount <= draw.allowed)
         }
         Role::WholeGang(_) => same_gang.next().is_none(),
         Role::Outranked(_) => same_gang.all(|other| other.role == next.role),

@@ -13,6 +13,8 @@ use crate::{
 const RESTART: Duration = Duration::from_secs(300);
 /// Charged for a victim that no other node has room for, and that will have to wait.
 const UNRESCHEDULABLE: Duration = Duration::from_secs(3600);
+/// Charged for each pod of a Job that fails, since nothing starts it again until somebody notices.
+pub const FAILED_JOB: Duration = Duration::from_secs(24 * 3600);
 /// Charged for each pod: 60 core-seconds.
 const PER_POD: Work = 60_000;
 
@@ -48,17 +50,26 @@ pub struct Tier {
     pub rank: Rank,
     /// Whether the pod is still within its extended duration.
     pub extended: bool,
+    /// False for a member that its gang can spare.
+    pub is_needed: bool,
 }
 
 impl Tier {
     pub fn of_victim(pod: &Pod, now: Time) -> Self {
         let extended = pod.extended_duration.is_some_and(|span| pod.run_time(now) < span);
-        Self { rank: Rank::of(&pod.shape), extended }
+        Self { rank: Rank::of(&pod.shape), extended, is_needed: true }
+    }
+
+    /// The lowest tier that the pod could have as a victim, known without a look at the rest of its gang.
+    pub fn at_least(pod: &Pod, snapshot: &Snapshot, now: Time) -> Self {
+        let may_be_surplus =
+            pod.gang.as_ref().is_some_and(|gang| !gang.is_advisory) && snapshot.is_elastic(pod);
+        Self { is_needed: !may_be_surplus, ..Self::of_victim(pod, now) }
     }
 
     /// Waiting for a pod does not cut its extended duration short.
     pub fn of_leaving(pod: &Pod) -> Self {
-        Self { rank: Rank::of(&pod.shape), extended: false }
+        Self { rank: Rank::of(&pod.shape), extended: false, is_needed: true }
     }
 }
 
@@ -106,6 +117,10 @@ impl Cost {
     /// Victims leave side by side, so only the longest wait counts.
     pub fn add_wait(&mut self, wait: Work) {
         self.wait = self.wait.max(wait);
+    }
+
+    pub fn without_wait(self) -> Self {
+        Self { wait: 0, ..self }
     }
 
     /// False if any plan with such a victim must cost more than this one.

@@ -99,13 +99,18 @@ mod tests {
     use crate::policy::Rank;
 
     fn item(priority: i32, work: Work, frees: u64) -> Item {
-        Item { tier: Tier { rank: Rank::of_priority(priority), extended: false }, work, wait: 0, frees }
+        Item {
+            tier: Tier { rank: Rank::of_priority(priority), extended: false, is_needed: true },
+            work,
+            wait: 0,
+            frees,
+        }
     }
 
     fn cost(tiers: &[(i32, Work)]) -> Option<Cost> {
         let mut cost = Cost::default();
         tiers.iter().for_each(|&(priority, work)| {
-            cost.add_work(Tier { rank: Rank::of_priority(priority), extended: false }, work)
+            cost.add_work(Tier { rank: Rank::of_priority(priority), extended: false, is_needed: true }, work)
         });
         Some(cost)
     }

@@ -6,15 +6,16 @@
 use std::sync::Arc;
 
 use super::{
+    Cache,
     cost::{self, Cost, Tier},
     knapsack::{self, Item},
 };
 use crate::{
     Time,
-    model::{Amount, Footprint, Shape},
+    model::{Amount, Footprint, Pod, Shape},
     plugins::filter::{self, NodeView},
     policy::{Eligibility, Policy, Rank},
-    snapshot::{Domain, NodeState, PodState, Snapshot},
+    snapshot::{Domain, NodeId, NodeState, PodState, Snapshot},
 };
 
 /// All that a bound depends on, beside its node.
@@ -25,6 +26,8 @@ pub struct BoundQuery<'a> {
     pub policy: Policy<'a>,
     /// Nodes outside it have no plan.
     pub domain: Option<&'a Domain>,
+    /// How many pods of the shape are to fit the node.
+    pub replicas: usize,
 }
 
 #[derive(Default)]
@@ -43,7 +46,7 @@ impl BoundQuery<'_> {
         is_unreschedulable: impl FnMut(&PodState) -> bool,
     ) -> LowerBound {
         let view = NodeView::new(self.snapshot, state, Rank::of(self.shape));
-        if self.domain.is_some_and(|domain| !domain.contains(&state.node))
+        if self.domain.is_some_and(|domain| !domain.contains(state.id))
             || filter::check_local(self.shape, &view).is_err_and(|refusal| !refusal.resolvable)
         {
             return LowerBound::default();
@@ -60,7 +63,8 @@ impl BoundQuery<'_> {
                 Eligibility::Stays | Eligibility::LeavesIn(_) => {}
                 Eligibility::EvictableFrom(time) => expire_at(time),
                 Eligibility::Evictable => {
-                    let (pod, tier) = (&resident.pod, Tier::of_victim(&resident.pod, policy.now));
+                    let (pod, tier) =
+                        (&resident.pod, Tier::at_least(&resident.pod, self.snapshot, policy.now));
                     if let Some((started, span)) = pod.started.zip(pod.extended_duration)
                         && tier.extended
                     {
@@ -87,7 +91,10 @@ impl BoundQuery<'_> {
         let preemptor_size = Footprint::of_requests(&self.shape.requests).size();
         let mut highest = Cost::default();
         for (resource, request) in self.shape.requests.iter() {
-            let Ok(missing @ 1..) = u64::try_from(request - view.free(resource)) else { continue };
+            let Ok(missing @ 1..) = u64::try_from(request * self.replicas as Amount - view.free(resource))
+            else {
+                continue;
+            };
             let frees = |state: &PodState| state.pod.shape.requests.get(resource).min(missing.into());
             if victims.iter().map(|(_, state)| frees(state)).sum::<Amount>() < missing.into() {
                 return None;
@@ -106,4 +113,32 @@ impl BoundQuery<'_> {
         }
         Some(highest)
     }
+}
+
+/// A cost that no plan for so many replicas of a pod can be below, on nodes that hold so many each when they are empty.
+/// `None` if there is no plan.
+pub fn lower_bound_for_replicas(
+    pod: &Pod,
+    needed: usize,
+    capacities: &[(NodeId, usize)],
+    policy: Policy,
+    snapshot: &Snapshot,
+    cache: &mut Cache,
+) -> Option<Cost> {
+    let most = capacities.iter().map(|&(_, capacity)| capacity).max().unwrap_or(1).clamp(1, needed.max(1));
+    // However the replicas are spread, at least `nodes` nodes get `replicas` or more. The bound is tightest for the
+    // number that forces the most replicas onto such nodes.
+    let forced = |replicas: usize| {
+        let nodes = needed.saturating_sub(capacities.len() * (replicas - 1)).div_ceil(most - replicas + 1);
+        (nodes * replicas, replicas, nodes)
+    };
+    let (_, replicas, nodes) = (1..=most).map(forced).max()?;
+    let query = BoundQuery { snapshot, shape: &pod.shape, policy, domain: None, replicas };
+    let bound_of = |&(id, _): &(NodeId, usize)| {
+        let is_unreschedulable = |state: &PodState| !cache.reschedulable.has_room_elsewhere(state, snapshot);
+        Some(query.lower_bound(snapshot.node(id), is_unreschedulable).cost?.without_wait())
+    };
+    let mut bounds: Vec<_> = capacities.iter().filter_map(bound_of).collect();
+    bounds.sort();
+    Some(bounds.get(..nodes)?.iter().sum())
 }

@@ -21,6 +21,7 @@ mod node_order;
 mod reschedulable;
 mod search;
 mod victim;
+mod victim_sets;
 
 use std::time::Duration;
 
@@ -38,7 +39,9 @@ use self::{
 };
 pub use self::{
     cost::{Cost, Tier, work_lost},
+    lower_bound::lower_bound_for_replicas,
     victim::{Victim, breaks_a_budget, is_still_fair},
+    victim_sets::VictimSets,
 };
 use crate::{
     Time,
@@ -92,6 +95,12 @@ impl NoPlan {
     pub fn of_gang() -> Self {
         let reasons = "one member would have to evict a pod that another needs.".into();
         Self { reasons, requeue_on: ClusterEvent::all(), retry: None }
+    }
+
+    /// For a group that has a plan in none of its domains. Some may have been `tried`, and others ruled out unseen.
+    pub fn in_any_domain(tried: Option<Self>) -> Self {
+        let reasons = "no domain would have room for the gang, whatever may be evicted from it.".into();
+        Self { reasons, requeue_on: ClusterEvent::all(), retry: tried.and_then(|tried| tried.retry) }
     }
 
     /// Also retries when something changes that could help another try, such as one in another domain.
@@ -177,7 +186,7 @@ impl<'a> Planner<'a> {
 
     fn best(&mut self, node_orders: &mut NodeOrders, preferred: Option<NodeId>) -> Result<NodePlan, NoPlan> {
         let PreparedFilters { snapshot, pod, domain, .. } = *self.filters;
-        let query = BoundQuery { snapshot, shape: &pod.shape, policy: self.policy, domain };
+        let query = BoundQuery { snapshot, shape: &pod.shape, policy: self.policy, domain, replicas: 1 };
         let node_order = node_orders.pass(&query);
         let mut best = BestSoFar::new(snapshot, preferred);
         if let Some(state) = preferred.and_then(|id| snapshot.existing_node(id)) {
@@ -269,7 +278,7 @@ impl<'a> Planner<'a> {
                 }
                 Eligibility::LeavesIn(_) => (Tier::of_leaving(&state.pod), 0),
                 Eligibility::Evictable => (
-                    Tier::of_victim(&state.pod, self.policy.now),
+                    Tier::at_least(&state.pod, self.filters.snapshot, self.policy.now),
                     cost::least_work_lost(state, false, self.policy.now),
                 ),
             };
@@ -296,7 +305,8 @@ impl<'a> Planner<'a> {
             NO_VICTIMS.unless(to_beat.is_none_or(|best| cost < *best))?;
             return Ok(Found { cost, taken: Vec::new() });
         }
-        let mut candidates = self.candidates.candidates(costly, view.state.id, &mut self.pricing.allowances);
+        let mut candidates =
+            self.candidates.candidates(costly, Some(view.state.id), &mut self.pricing.allowances);
         VictimSearch::run(filters, view, &self.pricing, &mut candidates, to_beat.cloned(), &mut self.steps)
             .ok_or_else(|| filters.check(&view.without(&everyone)).err().unwrap_or(FORBIDDEN))
     }

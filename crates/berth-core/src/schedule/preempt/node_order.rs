@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Time,
-    model::{Label, Name, Shape},
+    model::{Name, Shape},
     policy::PolicyVersion,
     snapshot::{Cursor, NodeId, PodState},
 };
@@ -39,7 +39,7 @@ pub struct NodeOrders {
 pub struct NodeOrder {
     shape: Arc<Shape>,
     policy: PolicyVersion,
-    domain: Option<Label>,
+    domain: Option<Vec<NodeId>>,
     cursor: Cursor,
     last_pass: Time,
     passes: u64,
@@ -73,11 +73,11 @@ impl NodeOrders {
 
     /// Starts a pass from the lowest bound.
     pub(super) fn pass(&mut self, query: &BoundQuery) -> &mut NodeOrder {
-        let BoundQuery { snapshot, shape, policy, domain } = *query;
+        let BoundQuery { snapshot, shape, policy, domain, .. } = *query;
         if !self.keep {
             self.recent.clear();
         }
-        let (policy, domain) = (policy.version(), domain.map(|domain| domain.label.clone()));
+        let (policy, domain) = (policy.version(), domain.map(|domain| domain.node_ids.clone()));
         let matches =
             |known: &NodeOrder| known.shape == *shape && known.policy == policy && known.domain == domain;
         let mut node_order = match self.recent.iter().position(matches) {

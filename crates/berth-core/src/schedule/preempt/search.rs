@@ -159,7 +159,9 @@ impl<'a> VictimSearch<'a> {
         let violates = |index: &usize| self.pricing.violations(&all[..*index], all[*index]) > 0;
         let (violating, others): (Vec<_>, Vec<_>) = (0..all.len()).partition(violates);
         let greedy = violating.into_iter().chain(others).map(|index| all[index]).collect();
-        for start in [self.best.clone(), Some(greedy)].into_iter().flatten() {
+        let whole_gangs_spared =
+            self.candidates.iter().filter(|it| !matches!(it.role, Role::WholeGang(_))).collect();
+        for start in [self.best.clone(), Some(greedy), Some(whole_gangs_spared)].into_iter().flatten() {
             let taken = self.reprieve(start);
             if let Some(cost) = self.pricing.total(&taken)
                 && self.suffices(&taken)

@@ -1,5 +1,7 @@
 //! A chosen victim, with the reason that its owner is told.
 
+use rustc_hash::FxHashSet;
+
 use super::{
     Cost,
     budgets::Allowances,
@@ -8,6 +10,7 @@ use super::{
 use crate::{
     model::Name,
     policy::Rank,
+    schedule::groups::{GroupTree, ROOT},
     snapshot::{PodId, Snapshot},
 };
 
@@ -62,12 +65,15 @@ pub fn breaks_a_budget(victim: &Victim, snapshot: &Snapshot) -> bool {
 /// Whether its gang would be left with some members, and too few, once `all` the victims have gone.
 fn splits_gang(victim: &Victim, all: &[Victim], snapshot: &Snapshot, rank: Rank) -> bool {
     let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
-    let Some(gang) = pod.gang_key() else { return false };
+    let Some(gang) = pod.gang_key().filter(|_| pod.gang.iter().all(|it| !it.is_advisory)) else {
+        return false;
+    };
     let is_victim = |id: &PodId| all.iter().any(|other| other.pods.contains(id));
-    let left = rank.staying_members(&gang, snapshot).filter(|id| !is_victim(id)).count();
-    left > 0
+    let left: FxHashSet<_> = rank.staying_members(&gang, snapshot).filter(|id| !is_victim(id)).collect();
+    let can_run = |tree: GroupTree| tree.is_met(ROOT, &tree.counts(|id| left.contains(&id)));
+    !left.is_empty()
         && rank.outranks_gang(&gang, snapshot)
-        && snapshot.min_to_keep(pod).is_none_or(|min| left + snapshot.finished_members(&gang) < min)
+        && (snapshot.min_to_keep(pod).is_none() || !GroupTree::declared(pod, snapshot).is_ok_and(can_run))
 }
 
 /// How many of these evictions the budgets would not allow now.

@@ -107,7 +107,11 @@ impl Dice {
         }
         let labels = format!("job={gang}");
         let containers = json!([container("main", if gang == "wide" { "cpu=2" } else { "cpu=4" })]);
-        member.with("spec.containers", containers).grace(30).labels(&labels).near(term("rack", &labels))
+        let member = member.with("spec.containers", containers).grace(30).labels(&labels);
+        match gang {
+            "wide" | "high" => member.notes("berth.dev/required-topology=rack"),
+            _ => member.near(term("rack", &labels)),
+        }
     }
 
     pub(super) fn add_pool_and_profile(&mut self, config: &mut Config) {

@@ -127,7 +127,7 @@ pub fn remedy(remedy: &Remedy) -> String {
     }
 }
 
-pub fn landing(Landing { node, victims, waits_for }: &Landing) -> String {
+pub fn landing(Landing { node, victims, waits_for, .. }: &Landing) -> String {
     let pods = |pods: &[OtherPod]| {
         let named = |pod: &OtherPod| {
             let elsewhere = if pod.node == *node { String::new() } else { format!(", on {}", pod.node) };
@@ -174,7 +174,7 @@ fn selector(term: &Term) -> String {
 }
 
 /// Formats an amount as a quantity. Byte counts above a mebibyte are rounded down to whole ones.
-fn amount(resource: &str, amount: Amount) -> String {
+pub fn amount(resource: &str, amount: Amount) -> String {
     let is_bytes = matches!(resource, MEMORY | EPHEMERAL_STORAGE) || resource.starts_with("hugepages-");
     match amount {
         _ if resource == CPU && amount % 1000 == 0 => (amount / 1000).to_string(),

@@ -1,7 +1,10 @@
 //! An explanation for people. Every line is escaped as it is written.
 
-use berth_core::explain::{
-    Bar, Explanation, Gang, Group, NoPreemption, Ranking, Suggestion, Survey, Verdict,
+use berth_core::{
+    explain::{
+        Bar, Explanation, Gang, Group, NearestDomain, NoPreemption, Ranking, Suggestion, Survey, Verdict,
+    },
+    model::PODS,
 };
 
 use super::{Absence, Answer, Report, phrases};
@@ -68,6 +71,12 @@ impl Page {
             self.line(0, "Scheduling is over. If it is not running, see its events: kubectl describe pod.");
             return;
         }
+        if let Verdict::Preempts(landing) = &explanation.verdict {
+            landing
+                .job_failures
+                .iter()
+                .for_each(|failure| self.styled(0, Style::Yellow, &format!("Note: {failure}.")));
+        }
         self.circumstances(explanation);
         if let Some(ranking) = &explanation.ranking {
             self.ranking(ranking);
@@ -102,6 +111,23 @@ impl Page {
         let min = gang.min_members.map_or("an unknown number of members".into(), |min| count(min, "member"));
         let fitting = gang.fitting.map(|fitting| format!(", room for {fitting}")).unwrap_or_default();
         self.line(0, &format!("Its gang {name} needs {min}: {started} started, {waiting} waiting{fitting}."));
+        match &gang.nearest_domain {
+            Some(NearestDomain { name, nodes: 0, .. }) => {
+                self.line(
+                    0,
+                    &format!("It requires one domain of {name}, and no node with that label is open to it."),
+                );
+            }
+            Some(NearestDomain { name, missing, .. }) => {
+                let amounts = missing
+                    .iter()
+                    .filter(|(resource, _)| *resource != PODS || missing.len() == 1)
+                    .map(|(resource, amount)| format!("{} {resource}", phrases::amount(resource, *amount)));
+                let missing = amounts.collect::<Vec<_>>().join(", ");
+                self.line(0, &format!("The domain nearest to fitting is {name}. The members without room there need {missing}."));
+            }
+            None => {}
+        }
         let Some(pod) = &gang.stuck_member else { return };
         match &gang.stuck_member_refused {
             Some(why) => self.line(0, &format!("This member has room, but {pod} can run nowhere: {why}.")),

@@ -195,6 +195,7 @@ impl Metrics {
             EngineEvent::Fenced { error: Some(_), .. } => {
                 self.write_failures.with_label_values(&["fence"]).inc()
             }
+            EngineEvent::GroupStatusFailed { .. } => self.write_failures.with_label_values(&["status"]).inc(),
             EngineEvent::Reported { .. } | EngineEvent::Fenced { .. } => {}
         }
     }

@@ -68,7 +68,7 @@ impl Recorder {
             .collect();
         let find = |pod: &PodRef| {
             let departed = departed.get(pod.uid.as_str()).map(|&pod| pod.clone());
-            departed.or_else(|| cluster.pod(&pod.key.to_string()))
+            Some(with_priority(departed.or_else(|| cluster.pod(&pod.key.to_string()))?, pod.priority))
         };
         for (time, entry) in &cluster.log {
             for (pod, event) in self.events(cluster, entry, &find).unwrap_or_default() {
@@ -78,7 +78,7 @@ impl Recorder {
 
         let wait = |pod: &Pod| {
             let already_waiting = self.already_waiting.contains(&pod.uid);
-            let pod = cluster.pod(&pod.key.to_string())?;
+            let pod = with_priority(cluster.pod(&pod.key.to_string())?, pod.priority());
             Some(Waiting { pod: (&*pod).into(), reason: reason(&pod), already_waiting })
         };
         let mut report = self.report;
@@ -235,4 +235,13 @@ fn reason(pod: &Value) -> String {
     } else {
         format!("held by scheduling gates: {}", gates.join(", "))
     }
+}
+
+/// The pod with the priority that it is scheduled by, which may be its PodGroup's.
+fn with_priority(mut pod: Arc<Value>, priority: i32) -> Arc<Value> {
+    if pod["spec"]["priority"].as_i64().unwrap_or(0) != i64::from(priority) {
+        raw::set(Arc::make_mut(&mut pod), "spec.priority", priority);
+        raw::unset(Arc::make_mut(&mut pod), "spec.priorityClassName");
+    }
+    pod
 }

@@ -35,31 +35,48 @@ enum Block {
     Priority,
 }
 
-/// The nodes that change come first. Past the first rows, a bar has one block for each priority.
+/// The nodes are grouped by domain, and the domains and nodes that change come first. Past the first rows, a bar has one block for each priority.
 pub fn nodes(pictures: [&Picture; 2], tiers: &Tiers) -> Html {
     let names: BTreeSet<_> = pictures.iter().flat_map(|picture| picture.nodes.keys()).collect();
     let mut rows: Vec<_> =
         names.into_iter().map(|name| Row { name, loads: pictures.map(|it| it.nodes.get(name)) }).collect();
-    rows.sort_by_cached_key(|row| !row.changes());
+    let changing: BTreeSet<_> = rows.iter().filter(|row| row.changes()).map(Row::domain).collect();
+    rows.sort_by_cached_key(|row| (!changing.contains(row.domain()), row.domain(), !row.changes()));
+    // Without a topology, all nodes are in one domain.
+    let is_changed =
+        |row: &Row| if row.domain().is_empty() { row.changes() } else { changing.contains(row.domain()) };
     let (first, rest) = rows.split_at(rows.len().min(MAX_ROWS));
     let fold = |rows: &[Row]| {
-        let bars: Html = rows.iter().map(|row| row.draw(tiers, Block::Priority)).collect();
-        let noun = if rows[0].changes() { "more changed node" } else { "unchanged node" };
+        let bars = by_domain(rows, tiers, Block::Priority);
+        let noun = match rows.iter().filter(|row| row.changes()).count() {
+            0 => "unchanged node",
+            changed if changed == rows.len() => "more changed node",
+            _ => "more node",
+        };
         let (from, to) = (rows[0].name, rows[rows.len() - 1].name);
         html!("<details><summary>{}: {} to {}</summary>{}</details>", count(rows.len(), noun), from, to, bars)
     };
     let folds = rest
-        .chunk_by(|a, b| a.changes() == b.changes())
+        .chunk_by(|a, b| is_changed(a) == is_changed(b))
         .flat_map(|rows| rows.chunks(10 * MAX_ROWS))
         .map(fold);
     let body = html!(
         r#"<p class="legend">{}<span><i class="free"></i>free</span><span><i class="stranded"></i>stranded GPUs</span></p>{}{}{}"#,
         tiers.legend(),
         header(),
-        first.iter().map(|row| row.draw(tiers, Block::Pod)).collect::<Html>(),
+        by_domain(first, tiers, Block::Pod),
         folds.collect::<Html>(),
     );
     section("Nodes", (!rows.is_empty()).then_some(body))
+}
+
+fn by_domain(rows: &[Row], tiers: &Tiers, per: Block) -> Html {
+    let domain = |rows: &[Row]| {
+        let heading =
+            (!rows[0].domain().is_empty()).then(|| html!("<h3>{}</h3>", rows[0].domain().join(" / ")));
+        heading.into_iter().chain(rows.iter().map(|row| row.draw(tiers, per))).collect::<Html>()
+    };
+    rows.chunk_by(|a, b| a.domain() == b.domain()).map(domain).collect()
 }
 
 pub fn gpus(pictures: [&Picture; 2]) -> Html {
@@ -96,7 +113,11 @@ fn row(name: &str, size: &str, sides: Html) -> Html {
     )
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
+    fn domain(&self) -> &'a [Name] {
+        self.loads[1].or(self.loads[0]).map_or(&[], |load| &load.domain)
+    }
+
     fn changes(&self) -> bool {
         self.loads[0].map(|load| &load.pods) != self.loads[1].map(|load| &load.pods)
     }

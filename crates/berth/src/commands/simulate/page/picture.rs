@@ -15,6 +15,8 @@ pub struct Picture {
 }
 
 pub struct Load {
+    /// Its values for the levels of the topology, widest first.
+    pub domain: Vec<Name>,
     pub model: Option<Name>,
     pub allocatable: Resources,
     pub requested: Resources,
@@ -31,12 +33,18 @@ pub struct Resident {
 
 impl Picture {
     pub fn of(snapshot: &Snapshot) -> Self {
+        let levels = snapshot.levels();
         let load = |state: &NodeState| {
             let pods = state.residents.iter().map(|&id| &snapshot.pod(id).pod);
             let mut pods: Vec<_> =
                 pods.map(|pod| Resident { key: pod.key.clone(), shape: pod.shape.clone() }).collect();
             pods.sort_by_cached_key(|pod| (Reverse(pod.shape.priority), pod.key.clone()));
             Load {
+                domain: levels
+                    .iter()
+                    .filter_map(|level| state.node.labels.get(&level.label))
+                    .cloned()
+                    .collect(),
                 model: gpu::model(&state.node.labels).cloned(),
                 allocatable: state.node.allocatable.clone(),
                 requested: state.requested.clone(),
