@@ -164,7 +164,7 @@ fn an_operator_that_waits_for_volcano_gets_its_status_and_its_pods_run() {
     let cluster = Cluster::with([node("a", 2)]);
     cluster.install_crd(VOLCANO, "PodGroup");
     let _berth = cluster.berth(&["--scheduler-name=volcano"]);
-    let group = cluster.create(pod_group(VOLCANO, "volcanic", 2).with("status", json!({"phase": "Pending"})));
+    let group = cluster.create(pod_group(VOLCANO, "volcanic", 2));
     let reaches =
         |phase: &str| eventually(phase, || cluster.api.get(&group.path())["status"]["phase"] == phase);
     reaches("Inqueue");

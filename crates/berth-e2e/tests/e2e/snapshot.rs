@@ -47,8 +47,9 @@ fn a_snapshot_holds_no_secrets_and_replays_as_the_full_dump() {
     cluster.needs_api("resource.k8s.io/v1");
     let objects = repo_file!("crates/berth-sim/tests/sim/every_kind.yaml");
     for object in serde_saphyr::from_multiple::<Value>(objects).unwrap() {
-        if object["kind"] != "PodGroup" {
-            cluster.create(Object(object));
+        let object = Object(object);
+        if cluster.api.text(&object.collection()).0 == 200 && object["metadata"]["name"] != "retried" {
+            cluster.create(object);
         }
     }
     let lists = full_dump(&cluster);
@@ -110,9 +111,9 @@ fn a_snapshot_is_read_in_pages_with_nothing_but_gets() {
 
 fn a_forbidden_kind_is_a_warning_unless_it_is_nodes_or_pods() {
     let cluster = Cluster::with([node("a", 1), pod("web", 1)]);
-    // berth's own role has no use for Jobs.
+    // berth's own role has no use for Deployments.
     let (status, snapshot, warnings) = berth(&cluster.scheduler, &["snapshot"]);
-    assert!(status == 0 && warnings.contains("warning: may not list jobs.batch, so "), "{warnings}");
+    assert!(status == 0 && warnings.contains("warning: may not list deployments.apps, so "), "{warnings}");
     assert_eq!(simulate(&cluster, &snapshot)["summary"]["placed"], 1);
 
     let (status, stump, error) = berth(&cluster.nobody, &["snapshot"]);
