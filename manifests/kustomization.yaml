@@ -2,4 +2,4 @@
 # come after it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [namespace.yaml, rbac.yaml, config, scheduler.yaml]
+resources: [namespace.yaml, queue-crd.yaml, rbac.yaml, config, scheduler.yaml]

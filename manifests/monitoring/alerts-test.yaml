@@ -105,3 +105,16 @@ tests:
             exp_annotations:
               summary: "A kubelet has rejected a pod that was bound to its node (scheduler: other)."
       - {eval_time: 30m, alertname: BerthKubeletRejections}
+
+  - name: a job that waits within its quota is an alert, and one that is soon served is none
+    interval: 1m
+    input_series:
+      - {series: 'berth_queue_waiting_within_quota_pods{job="berth", instance="a", queue="vision"}', values: 4x30}
+      - {series: 'berth_queue_waiting_within_quota_pods{job="berth", instance="a", queue="speech"}', values: 4x10 0x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: BerthWaitingWithinQuota}
+      - eval_time: 20m
+        alertname: BerthWaitingWithinQuota
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: vision}
+            exp_annotations: {summary: Queue vision has had pods waiting within its quota for 15 minutes.}

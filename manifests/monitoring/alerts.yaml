@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "{{ $labels.name }} has had pods waiting for 30 minutes; {{ $value }} wait now."
 
+      - alert: BerthWaitingWithinQuota
+        expr: max by (queue) (berth_queue_waiting_within_quota_pods{job="berth"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} has had pods waiting within its quota for 15 minutes."
+
       - alert: BerthEvictionStorm
         expr: sum by (profile) (increase(berth_victims_total{job="berth"}[10m])) > 100
         for: 5m

@@ -52,6 +52,9 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters]
     verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [queues]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

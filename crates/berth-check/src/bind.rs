@@ -4,7 +4,9 @@ use serde_json::Value;
 
 use crate::{
     CheckResult,
-    Invariant::{BindFits, NoRace, NominationHolds, NothingTwice, UnsupportedWaits, WithinDomain},
+    Invariant::{
+        BindFits, NoRace, NominationHolds, NothingTwice, QuotaHolds, UnsupportedWaits, WithinDomain,
+    },
     Outlook, World, allocation, devices, levels, raw, unsupported,
 };
 
@@ -18,6 +20,9 @@ impl World {
         let residents = self.others(pod, raw::node_name);
         if let Some(obstacle) = levels::obstacle(self, pod, node, &residents) {
             return WithinDomain.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
+        }
+        if let Some(obstacle) = self.limit_obstacle(pod, &residents) {
+            return QuotaHolds.broken(pod, format!("is bound, but {obstacle}"));
         }
         let [claims, slices] = ["ResourceClaim", "ResourceSlice"].map(|kind| Vec::from_iter(self.all(kind)));
         let fault = || devices::fault(pod, node, &claims, &slices);

@@ -162,11 +162,18 @@ impl World {
 
     /// Checks that a gang that had its minimum either keeps it or is evicted whole. A gang with a member that the
     /// preemptor does not outrank cannot go whole, and may lose its lower members.
-    pub(crate) fn check_victim_gang(&self, victim: &Value, victims: &[&Value], priority: i64) -> CheckResult {
+    pub(crate) fn check_victim_gang(
+        &self,
+        victim: &Value,
+        victims: &[&Value],
+        preemptor: &Value,
+    ) -> CheckResult {
         let mut running = self.members(victim).filter(|member| is_running(member));
         if self.missing(victim, Outlook::Worst) > 0
             || !self.breaks_gang(victim, victims, Outlook::Best)
-            || running.any(|member| raw::priority(member) >= priority)
+            || running.any(|member| {
+                !self.outranks(preemptor, member) && !self.are_in_different_queues(preemptor, member)
+            })
         {
             return Ok(());
         }

@@ -21,12 +21,14 @@ mod plan;
 mod pod_affinity;
 mod protection;
 pub mod quantity;
+mod queues;
 mod raw;
 pub mod requests;
 mod rest;
 mod selector;
 mod spread;
 mod storage;
+mod turns;
 mod unsupported;
 mod volume_sharing;
 mod volumes;
@@ -36,7 +38,7 @@ use std::{fmt, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub use self::{history::History, plan::Assignment};
+pub use self::{history::History, plan::Assignment, queues::Reclaim, turns::Turns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invariant {
@@ -44,7 +46,7 @@ pub enum Invariant {
     BindFits,
     /// A constraint that berth does not understand keeps the pod pending, and is named.
     UnsupportedWaits,
-    /// A victim has a lower priority than its preemptor and no protection, and gets its whole grace period.
+    /// A victim is outranked or reclaimed, has no protection, and gets its whole grace period.
     FairVictim,
     /// Nobody is evicted unless the plan lets the preemptor run, no victim could be spared, and no room
     /// is free. A gang does not evict a higher priority than it would have to in another domain.
@@ -57,6 +59,11 @@ pub enum Invariant {
     FixedPoint,
     /// Nothing is bound or evicted twice, even across a restart.
     NothingTwice,
+    /// No bind passes a queue's limit, nothing within a quota is reclaimed, and a job within its quota does not wait for
+    /// room that others have borrowed.
+    QuotaHolds,
+    /// With no arrivals and no endings, evictions stop. No two jobs take turns at evicting each other.
+    EvictionsStop,
     /// A gang starts with its minimum or not at all, and keeps its minimum or goes whole.
     WholeGang,
     /// A gang's members are within the domains that it requires, also after one is replaced.
@@ -132,6 +139,7 @@ pub struct Policy {
     pub max_remote_victims: usize,
     pub strict_budgets: bool,
     pub honor_do_not_preempt: bool,
+    pub reclaim: Reclaim,
     /// The label selector of the nodes on which it may bind and evict. `None` for all nodes.
     pub pool: Option<Value>,
 }
@@ -205,6 +213,7 @@ impl World {
             .or_else(|| spread::obstacle(self, pod, node, others))
             .or_else(|| pod_affinity::obstacle(self, pod, node, others))
             .or_else(|| levels::obstacle(self, pod, node, others))
+            .or_else(|| self.limit_obstacle(pod, others))
     }
 
     fn is_in_pool(&self, node: &Value) -> bool {
@@ -271,7 +280,7 @@ impl World {
             return false;
         }
         let mut nominees = self.others(pod, |other| raw::nominated_node(other).or(reserved_node(other)));
-        nominees.retain(|nominee| raw::priority(nominee.pod) >= raw::priority(pod));
+        nominees.retain(|nominee| !self.outranks(pod, nominee.pod));
         if outlook == Outlook::Worst && volume_sharing::is_in_doubt(self, pod, node, &staying, &nominees) {
             return false;
         }

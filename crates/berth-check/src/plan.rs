@@ -36,10 +36,11 @@ impl World {
             if !raw::is_active(victim) {
                 return NothingTwice.broken(victim, "is evicted, but is already leaving");
             }
-            let lowest = assignments.iter().map(|(pod, _)| raw::priority(pod)).min().unwrap_or_default();
+            let lowest =
+                assignments.iter().map(|(pod, _)| *pod).min_by_key(|pod| raw::priority(pod)).unwrap_or(pod);
             self.check_victim_gang(victim, victims, lowest)?;
         }
-
+        self.check_reclaim(assignments, victims)?;
         if !self.all_fit(assignments, |world, pod, node| world.will_fit(pod, node, victims)) {
             return NeededVictim.broken(pod, format!("would not fit on {node_name} even after its plan"));
         }
@@ -48,12 +49,7 @@ impl World {
 
     /// Checks that the pods would not all fit if any one victim were spared.
     fn check_none_spared(&self, pod: &Value, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
-        // Once part of a gang is terminating, its other members can no longer be spared.
-        let is_committed = |victim: &Value| {
-            self.breaks_gang(victim, victims, Outlook::Worst)
-                && self.members(victim).any(|it| !gangs::is_running(it))
-        };
-        for spared in victims.iter().filter(|victim| !is_committed(victim)) {
+        for spared in victims.iter().filter(|victim| !self.is_committed(victim, victims)) {
             let mut rest = victims.to_vec();
             rest.retain(|other| !self.go_as_one(spared, other, victims));
             let fits = |world: &World, pod: &Value, node: &Value| {
@@ -68,8 +64,14 @@ impl World {
         Ok(())
     }
 
+    /// Once part of a gang is terminating, its other members can no longer be spared.
+    pub(crate) fn is_committed(&self, victim: &Value, victims: &[&Value]) -> bool {
+        self.breaks_gang(victim, victims, Outlook::Worst)
+            && self.members(victim).any(|it| !gangs::is_running(it))
+    }
+
     /// A gang that is taken below its minimum counts as one victim.
-    fn go_as_one(&self, victim: &Value, other: &Value, victims: &[&Value]) -> bool {
+    pub(crate) fn go_as_one(&self, victim: &Value, other: &Value, victims: &[&Value]) -> bool {
         victim == other
             || (gangs::together(victim, other) && self.breaks_gang(victim, victims, Outlook::Worst))
     }
@@ -87,10 +89,13 @@ impl World {
         unplaced.is_empty()
     }
 
-    /// Checks disruption budgets, and the limit on victims outside the preemptors' nodes.
+    /// Checks disruption budgets, and the limit on victims outside the preemptors' nodes and queues' limits.
     fn check_limits(&self, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
-        let is_local =
-            |victim: &Value| assignments.iter().any(|(_, node)| raw::node_name(victim) == Some(node));
+        let is_local = |victim: &Value| {
+            assignments
+                .iter()
+                .any(|(pod, node)| raw::node_name(victim) == Some(node) || self.share_a_limit(pod, victim))
+        };
         let mut remote: Vec<&Value> = Vec::new();
         for victim in victims {
             let as_one = |other: &&Value| self.go_as_one(victim, other, victims);
@@ -117,7 +122,10 @@ impl World {
             return NeededVictim.broken(pod, format!("evicts, but its gang has free room in {domain}"));
         }
         // A gang that is nominated already may stay in the domain where it has begun to make room.
-        if self.members(pod).any(|member| raw::nominated_node(member).is_some()) {
+        // And it reclaims before it evicts by priority.
+        if self.members(pod).any(|member| raw::nominated_node(member).is_some())
+            || self.queue_of(pod).is_some()
+        {
             return Ok(());
         }
         // Budgets and DaemonSets weigh more than priority in the cost of a plan.

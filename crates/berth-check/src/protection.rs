@@ -35,10 +35,18 @@ impl World {
         let is_marked = MARKS.iter().any(|(place, key, value)| victim["metadata"][place][key] == *value);
         let started = raw::time(&victim["status"]["startTime"]);
         let started = started.or(raw::time(&victim["metadata"]["creationTimestamp"])).unwrap_or(self.now);
+        let (is_reclaim, is_outranked) =
+            (self.are_in_different_queues(victim, preemptor), self.outranks(preemptor, victim));
+        let is_foreign = !raw::text(&victim["spec"]["schedulerName"]).starts_with("berth")
+            && victim["spec"]["preemptionPolicy"] != "Never";
         let reasons = [
             (preemptor["spec"]["preemptionPolicy"] == "Never", "that pod may not preempt"),
             (raw::priority(preemptor) < policy.fillers_below, "that pod only fills holes"),
-            (raw::priority(victim) >= raw::priority(preemptor), "its priority is no lower"),
+            (!is_reclaim && !is_outranked, "its priority is no lower"),
+            (
+                is_reclaim && is_foreign && raw::priority(victim) > raw::priority(preemptor),
+                "its scheduler would evict back",
+            ),
             (raw::is_mirror(victim), "it is a mirror pod"),
             (self.is_outside_pool(victim), "its node is outside the pool"),
             (gangs::together(victim, preemptor), "they are of one gang"),
@@ -48,9 +56,13 @@ impl World {
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
 
-    /// Whether `preemptor` may evict this pod without regard to a gang.
+    /// Whether `preemptor` may evict this pod by priority, without regard to a gang.
     pub(crate) fn is_evictable_alone(&self, victim: &Value, preemptor: &Value) -> bool {
-        raw::is_active(victim) && self.immunity(victim, preemptor).is_none() && self.must_keep(victim) == 1
+        raw::is_active(victim)
+            && self.immunity(victim, preemptor).is_none()
+            && self.must_keep(victim) == 1
+            && self.outranks(preemptor, victim)
+            && !self.is_safe_from_borrower(victim, &[preemptor])
     }
 
     pub(crate) fn has_budget(&self, pod: &Value) -> bool {

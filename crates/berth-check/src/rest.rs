@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     CheckResult,
-    Invariant::{NoLostWakeUp, UnsupportedWaits, UsefulReservation, WholeGang},
+    Invariant::{NoLostWakeUp, QuotaHolds, UnsupportedWaits, UsefulReservation, WholeGang},
     Outlook, World, allowance, node_rules, raw, requests, reserved_node, unsupported,
 };
 
@@ -42,6 +42,10 @@ impl World {
         // One member's nomination is enough for a gang that lacks only one.
         let is_covered = missing == 1 && self.members(pod).any(|it| raw::nominated_node(it).is_some());
         let should_preempt = may_preempt && !is_covered;
+        if let Some(node) = self.nodes().find(|node| should_preempt && self.could_reclaim(pod, node)) {
+            return QuotaHolds
+                .broken(pod, format!("waits within its quota, but could reclaim on {}", raw::name(node)));
+        }
         match self.nodes().find(|node| should_preempt && self.could_preempt(pod, node)) {
             Some(node) => {
                 NoLostWakeUp.broken(pod, format!("waits, but could preempt on {}", raw::name(node)))

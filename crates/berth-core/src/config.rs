@@ -18,6 +18,18 @@ pub struct Config {
     pub derive_gangs: bool,
     /// The node labels of the topology's levels, widest first. `None` for the clouds' own.
     pub topology_levels: Option<Vec<Name>>,
+    pub reclaim: ReclaimUpTo,
+}
+
+/// How much a queue may take back from the queues that have more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReclaimUpTo {
+    #[default]
+    Quota,
+    /// Its quota, and its fair share of what is spare.
+    Share,
+    Never,
 }
 
 impl Config {
@@ -48,6 +60,7 @@ impl Default for Config {
             node_selector: LabelSelector::default(),
             derive_gangs: false,
             topology_levels: None,
+            reclaim: ReclaimUpTo::default(),
         }
     }
 }

@@ -57,7 +57,6 @@ mod fixtures;
 
 pub use config::{Config, Profile};
 pub use engine::Engine;
-pub use policy::Rank;
 pub use protocol::{Change, EngineEvent, Outcome, Write, WriteId};
 pub use schedule::preempt::work_lost;
 pub use time::Time;

@@ -4,7 +4,10 @@ use std::{collections::HashSet, time::Duration};
 
 use crate::{
     Time,
-    model::{Condition, Footprint, GroupPhase, Key, Kind, Name, Object, Pod, Status, devices::ClaimWrite},
+    model::{
+        Condition, Footprint, GroupPhase, Key, Kind, Name, Object, Pod, QueueReport, Status,
+        devices::ClaimWrite,
+    },
 };
 
 /// Something that a watch has shown.
@@ -79,10 +82,12 @@ pub enum Write {
     DeviceClaim(ClaimWrite),
     /// Have a PodGroup's status show this phase, in the words of its API.
     GroupStatus { kind: Kind, group: Key, uid: Name, phase: GroupPhase },
+    /// Replace a Queue's status.
+    QueueStatus(Box<QueueReport>),
 }
 
 impl Write {
-    /// The namespace of the pod that the write is for. Empty for a fence.
+    /// The namespace of the pod that the write is for. Empty for a fence or a Queue.
     pub fn namespace(&self) -> Name {
         match self {
             Write::Bind { pod, .. } | Write::Status { pod, .. } => pod.key.namespace.clone(),
@@ -90,7 +95,7 @@ impl Write {
             Write::Evict(eviction) => eviction.victim.key.namespace.clone(),
             Write::DeviceClaim(write) => write.claim.namespace.clone(),
             Write::GroupStatus { group, .. } => group.namespace.clone(),
-            Write::Fence { .. } => Name::default(),
+            Write::Fence { .. } | Write::QueueStatus(_) => Name::default(),
         }
     }
 }
@@ -101,6 +106,8 @@ pub struct Eviction {
     pub preemptor: PodRef,
     /// The victim's node.
     pub node: Name,
+    /// The victim's queue.
+    pub queue: Option<Name>,
     /// Why this victim was chosen.
     pub why: Name,
     /// Go through the Eviction API, which enforces disruption budgets.
@@ -115,10 +122,13 @@ pub struct Eviction {
     pub unsaved: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum EvictionReason {
     /// The preemptor outranks the victim, and needs its room.
     Preemption,
+    /// The preemptor's queue takes back what the victim's queue has borrowed.
+    Reclaim,
     /// The victim's gang has stayed below its minimum for too long. The "preemptor" is one of its members.
     PartialGang,
 }
@@ -172,8 +182,10 @@ pub enum EngineEvent {
     Bound { pod: PodRef, node: Name, attempts: u32, queued: Time, decided: Time, nominated: Option<Time> },
     /// A kubelet has refused to run a pod, most often because two schedulers filled the same room.
     Rejected { pod: PodRef, node: Name, why: Name, ours: bool },
-    /// The write of a PodGroup's status has failed, and will be tried again.
-    GroupStatusFailed { group: Key, error: String },
+    /// A pod names a queue in another scheduler's spelling that does not exist. It is in the queue `used`, if any.
+    QueueNotFound { pod: PodRef, named: Name, used: Option<Name> },
+    /// The write of a PodGroup's or a Queue's status has failed, and will be tried again.
+    StatusFailed { kind: &'static str, key: Key, error: String },
     /// A write for this pod has failed, and will be tried again.
     Failed { pod: PodRef, write: &'static str, error: String },
 }

@@ -108,6 +108,11 @@ impl Api {
         self.send(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await
     }
 
+    /// Applies a JSON patch (RFC 6902).
+    pub async fn json_patch(&self, path: &str, patch: &Value) -> Result<Bytes, Error> {
+        self.send(Method::PATCH, path, "application/json-patch+json", Some(patch)).await
+    }
+
     /// Applies a strategic merge patch, which merges lists such as conditions by key. Custom resources have none.
     pub async fn strategic_patch(&self, path: &str, patch: &Value) -> Result<Bytes, Error> {
         self.send(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await

@@ -3,10 +3,10 @@
 use berth_core::{
     Outcome, Write,
     config::Preemption,
-    model::{FENCE_TAINT, GroupPhase, Key, Kind, Name, Status, escape_controls},
+    model::{FENCE_TAINT, GroupPhase, Key, Kind, Name, QueueReport, Status, escape_controls},
     protocol::{Eviction, EvictionReason, PodRef},
 };
-use berth_objects::{claim_patch, group_status, raw};
+use berth_objects::{claim_patch, group_status, queue_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -71,6 +71,7 @@ impl Writer {
             Write::GroupStatus { kind, group, uid, phase } => {
                 self.set_group_status(*kind, group, uid, *phase).await
             }
+            Write::QueueStatus(report) => self.set_queue_status(report).await,
             Write::Evict(eviction) => self.evict(eviction).await,
             Write::Fence { node, instance, up } => self.fence(node, instance, *up).await,
         };
@@ -121,6 +122,12 @@ impl Writer {
         }
     }
 
+    /// A merge patch would leave behind the resources that are no longer rationed.
+    async fn set_queue_status(&self, report: &QueueReport) -> Step {
+        let patch = json!([{"op": "add", "path": "/status", "value": queue_status::status(report)}]);
+        step(self.api.json_patch(&queue_status::path(report), &patch)).await.map(drop)
+    }
+
     async fn select_node(&self, claim: &Key, version: &Name, node: &Name) -> Step {
         let annotations = json!({"volume.kubernetes.io/selected-node": node});
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
@@ -147,10 +154,9 @@ impl Writer {
     /// `pkg/scheduler/framework/preemption`.
     async fn mark_and_delete(&self, eviction: &Eviction) -> Step {
         let Eviction { victim, preemptor, .. } = eviction;
-        let why = if eviction.reason == EvictionReason::PartialGang {
-            &eviction.why
-        } else {
-            "preempting to accommodate a higher priority pod"
+        let why = match eviction.reason {
+            EvictionReason::Preemption => "preempting to accommodate a higher priority pod",
+            EvictionReason::Reclaim | EvictionReason::PartialGang => &eviction.why,
         };
         let condition = json!({
             "type": "DisruptionTarget",

@@ -6,8 +6,8 @@
 use berth_core::model::{Kind, LabelSelector, Labels};
 
 use crate::wire::{
-    Decode, Parts, StandIn, Wire, budget, decode, device_claims, devices, node, pod, pod_group, selector,
-    storage, volume, workload,
+    Decode, Parts, StandIn, Wire, budget, decode, device_claims, devices, node, pod, pod_group, queue,
+    selector, storage, volume, workload,
 };
 
 /// All the objects of one kind, and where the API serves them.
@@ -88,6 +88,7 @@ static TABLE: &[Collection] = &[
     v1("DeviceClass", DRA, "deviceclasses").cluster_scoped().watch::<devices::Class>(Kind::DeviceClass),
     v1("ResourceSlice", DRA, "resourceslices").cluster_scoped().watch::<devices::Slice>(Kind::ResourceSlice),
     v1("ResourceClaim", DRA, "resourceclaims").watch::<device_claims::ResourceClaim>(Kind::ResourceClaim),
+    v1("Queue", "berth.dev", "queues").cluster_scoped().optional().watch::<queue::Queue>(Kind::Queue),
     // Only a simulation reads these, to do the work of admission and of the controllers.
     v1("ResourceClaimTemplate", DRA, "resourceclaimtemplates"),
     v1("PriorityClass", "scheduling.k8s.io", "priorityclasses").cluster_scoped(),

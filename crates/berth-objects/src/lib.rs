@@ -8,5 +8,6 @@ pub mod decode;
 pub mod group_status;
 pub mod kinds;
 pub mod manifest;
+pub mod queue_status;
 pub mod raw;
 mod wire;

@@ -113,3 +113,83 @@ profiles:
         "{errors}"
     );
 }
+
+#[test]
+fn kai_and_volcano_queues_keep_their_amounts() {
+    let (status, queues, errors) = convert(
+        "apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata: {name: vision}
+spec:
+  parentQueue: research
+  priority: 200
+  resources:
+    gpu: {quota: 8, limit: -1, overQuotaWeight: 2}
+    cpu: {quota: 0, limit: 64000, overQuotaWeight: 2}
+    memory: {quota: 1000}
+---
+apiVersion: scheduling.volcano.sh/v1beta1
+kind: Queue
+metadata: {name: speech}
+spec:
+  parent: root
+  weight: 3
+  reclaimable: false
+  guarantee: {resource: {cpu: 8, nvidia.com/gpu: 6}}
+  deserved: {nvidia.com/gpu: 4}
+  capability: {memory: 1Ti}
+",
+    );
+    let kai = json!({"parent": "research", "weight": 2, "namespaceSelector": {},
+        "quota": {"nvidia.com/gpu": "8", "memory": "1000M"}, "limit": {"cpu": "64000m", "memory": "0"}});
+    let volcano = json!({"weight": 3, "namespaceSelector": {}, "quota": {"cpu": 8, "nvidia.com/gpu": 6}, "limit": {"memory": "1Ti"}});
+    assert_eq!((status, [&queues[0]["spec"], &queues[1]["spec"]]), (0, [&kai, &volcano]));
+    for loss in [
+        "spec.priority: not carried over",
+        "spec.reclaimable: not carried over",
+        "memory.limit: left out, which KAI reads as 0",
+    ] {
+        assert!(errors.contains(loss), "{errors}");
+    }
+}
+
+#[test]
+fn kueues_objects_become_a_tree_with_quotas_by_model() {
+    let cluster_queue = |name: &str, more: &str| {
+        format!(
+            "apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {{name: {name}}}
+spec:
+  namespaceSelector: {{}}
+  resourceGroups:
+    - coveredResources: [nvidia.com/gpu]
+      flavors:
+        - {{name: fast, resources: [{{name: nvidia.com/gpu, nominalQuota: 8, borrowingLimit: 4, lendingLimit: 1}}]}}
+        - {{name: slow, resources: [{{name: nvidia.com/gpu, nominalQuota: 16}}]}}
+  {more}
+---
+"
+        )
+    };
+    let others = "apiVersion: kueue.x-k8s.io/v1beta2
+kind: LocalQueue
+metadata: {name: jobs, namespace: vision}
+spec: {clusterQueue: research}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ResourceFlavor
+metadata: {name: fast}
+spec: {nodeLabels: {nvidia.com/gpu.product: H100}}
+";
+    let (status, queues, errors) =
+        convert(&(cluster_queue("research", "cohortName: research") + &cluster_queue("alone", "") + others));
+    let member = json!({"parent": "research-cohort", "namespaces": ["vision"], "quota": {"nvidia.com/gpu": "24"},
+        "models": [{"model": "H100", "quota": 8, "limit": 12}]});
+    assert_eq!((status, &queues[0]["spec"]), (0, &member));
+    assert_eq!(
+        [&queues[1]["spec"]["limit"]["nvidia.com/gpu"], &queues[2]["metadata"]["name"]],
+        ["24", "research-cohort"]
+    );
+    assert!(errors.contains("resources[0].lendingLimit: not carried over"), "{errors}");
+}

@@ -73,6 +73,12 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters]
     verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [queues/status]
+    verbs: [patch]
   # For fences.
   - apiGroups: [""]
     resources: [nodes]

@@ -37,6 +37,7 @@ impl Engine {
         let is_over_budget = matches!(&decision, Decision::Wait(_, diagnosis) if diagnosis.over_budget);
         for id in job.ids() {
             self.queue.take_out(id);
+            self.warn_of_missing_queue(id);
             self.evictor.cancel_plan(id, &mut self.snapshot);
             self.pending.entry(id).and_modify(|it| it.count_attempt(is_over_budget));
         }
@@ -112,7 +113,9 @@ impl Engine {
         if plan.is_new() {
             self.announce_plan(job, plan, policy);
         }
-        let condition = plan.is_new().then(|| Condition::new(Condition::UNSCHEDULABLE, &diagnosis.message));
+        let reason =
+            if diagnosis.is_at_limit { Condition::WAITING_FOR_QUEUE } else { Condition::UNSCHEDULABLE };
+        let condition = plan.is_new().then(|| Condition::new(reason, &diagnosis.message));
         for id in job.ids() {
             self.status.report(id, condition.clone(), &self.snapshot, &mut self.out);
         }
@@ -127,13 +130,14 @@ impl Engine {
         self.evict_if_safe(plan, policy);
         // What the victims leave over may spare another pod its own victims.
         for victim in plan.new_victim_pods() {
+            self.requeue(now).use_changed(victim);
             if let Some(node) = self.snapshot.pod(victim).place.node() {
                 self.requeue(now).room_freed(node);
             }
         }
         // A nominee takes room wherever it appears, but has no use for other victims.
         let useless = ClusterEvent::VICTIMS | ClusterEvent::PROTECTION | ClusterEvent::RESERVATIONS;
-        diagnosis.requeue_on = ClusterEvent::all() - useless;
+        (diagnosis.requeue_on, diagnosis.standing) = (ClusterEvent::all() - useless, None);
         self.mark_unschedulable(job, &diagnosis, now);
         if job.gang.is_some()
             && plan.is_new()
@@ -212,7 +216,14 @@ impl Engine {
                 self.pending.entry(task.id).and_modify(|it| it.history.waiting_since = Some(since));
             }
             let pod = &self.snapshot.pod(task.id).pod;
-            self.queue.reject(task.id, pod, diagnosis.requeue_on, diagnosis.retry, now);
+            self.queue.reject(
+                task.id,
+                pod,
+                diagnosis.requeue_on,
+                diagnosis.standing.as_deref(),
+                diagnosis.retry,
+                now,
+            );
         }
     }
 }

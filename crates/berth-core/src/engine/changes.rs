@@ -8,6 +8,7 @@ use std::{
 use super::{Engine, neighbours::fences};
 use crate::{
     Time,
+    config::ReclaimUpTo,
     model::{Key, Kind, Labels, Name, Node, Object, Pdb, Pod, Shape, StorageObject, devices},
     plugins::filter::ClusterEvent,
     protocol::Change,
@@ -16,24 +17,28 @@ use crate::{
 impl Engine {
     pub fn handle_change(&mut self, change: Change, now: Time) {
         self.out.revision += 1;
-        if !shows_in_change_log(&change) {
+        // A pending pod changes the shares, and with them who may reclaim.
+        if !shows_in_change_log(&change) || self.config.reclaim == ReclaimUpTo::Share {
             self.scheduler.forget_failures();
         }
         match change {
             Change::Applied(object) => self.apply(object, now),
             Change::Deleted { kind, key } => self.delete(kind, &key, now),
             Change::Listed { kind, keys } => {
-                self.snapshot.unserved.remove(&kind);
+                self.snapshot.queues.is_outdated |=
+                    self.snapshot.unserved.remove(&kind) && kind == Kind::Queue;
                 self.sweep(kind, &keys, now);
                 if matches!(kind, Kind::PersistentVolumeClaim | Kind::PersistentVolume) {
                     self.queue.reorder(&self.snapshot);
                 }
             }
             Change::Unserved(kind) => {
-                self.snapshot.unserved.insert(kind);
+                self.snapshot.queues.is_outdated |=
+                    self.snapshot.unserved.insert(kind) && kind == Kind::Queue;
                 self.sweep(kind, &HashSet::new(), now);
             }
         }
+        self.queue_status.may_have_changed(&self.snapshot, &mut self.out, now);
     }
 
     fn apply(&mut self, object: Object, now: Time) {
@@ -52,6 +57,7 @@ impl Engine {
             Object::DeviceClass(name, class) => self.set_device_class(name, Some(class), now),
             Object::ResourceSlice(name, slice) => self.set_slice(&name, Some(slice), now),
             Object::ResourceClaim(claim) => self.set_resource_claim(&claim.key.clone(), Some(*claim), now),
+            Object::Queue(name, queue) => self.set_queue(name, Some(*queue)),
         }
     }
 
@@ -68,6 +74,7 @@ impl Engine {
             Kind::DeviceClass => self.set_device_class(key.name.clone(), None, now),
             Kind::ResourceSlice => self.set_slice(&key.name, None, now),
             Kind::ResourceClaim => self.set_resource_claim(key, None, now),
+            Kind::Queue => self.set_queue(key.name.clone(), None),
             Kind::PersistentVolumeClaim
             | Kind::PersistentVolume
             | Kind::StorageClass
@@ -122,6 +129,8 @@ impl Engine {
 
     fn set_slice(&mut self, name: &Name, slice: Option<devices::Slice>, now: Time) {
         if self.snapshot.devices.inventory.set(name, slice) {
+            self.snapshot.queues.capacity_changed();
+            self.requeue(now).capacity_changed();
             self.requeue(now).defer_all(ClusterEvent::DEVICES);
         }
     }
@@ -158,6 +167,7 @@ impl Engine {
             self.requeue(now).activate_nominees(id);
             self.snapshot.remove_node(name);
             self.neighbours.fences.remove(id);
+            self.requeue(now).capacity_changed();
             self.requeue(now).defer_all(ClusterEvent::TOPOLOGY);
         }
     }

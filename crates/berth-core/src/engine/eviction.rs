@@ -34,10 +34,14 @@ impl Engine {
         {
             return;
         }
-        let terms = Terms::new(EvictionReason::Preemption, profile);
         for Assignment { pod, victims, .. } in &plan.assignments {
             for victim in victims {
-                self.evict(victim, *pod, terms, now);
+                let reason = if victim.reclaimed.is_some() {
+                    EvictionReason::Reclaim
+                } else {
+                    EvictionReason::Preemption
+                };
+                self.evict(victim, *pod, Terms::new(reason, profile), now);
             }
             self.evictor.approve(*pod, self.out.revision);
         }
@@ -76,7 +80,7 @@ impl Engine {
     }
 
     fn count_eviction(&mut self, request: &Request) {
-        if request.eviction.reason == EvictionReason::Preemption
+        if request.eviction.reason != EvictionReason::PartialGang
             && let Some(pending) = self.pending.get_mut(&request.preemptor)
         {
             pending.history.lost_nominations.at_stake = true;

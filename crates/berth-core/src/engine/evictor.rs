@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Profile, Time,
     model::{CHECKPOINTED_AT, Checkpoint, Pod},
-    policy::Policy,
+    policy::{Policy, Rank},
     protocol::{EngineEvent, Eviction, EvictionReason, Outcome},
     schedule::preempt::{Cost, Victim},
     snapshot::{PendingEviction, PodId, Snapshot},
@@ -72,7 +72,7 @@ impl Evictor {
         for &id in victims.iter().flat_map(|victim| &victim.pods) {
             outbid.extend(snapshot.planned_by(id));
             let gone_by = policy.now + policy.grace_period(&snapshot.pod(id).pod);
-            mark(id, Some((preemptor, policy.rank.priority())), gone_by, snapshot);
+            mark(id, Some((preemptor, policy.rank)), gone_by, snapshot);
         }
         self.plans.insert(preemptor, PlannedVictims { victims: victims.to_vec(), checked: None });
         outbid
@@ -123,6 +123,7 @@ impl Evictor {
                 victim: (&state.pod).into(),
                 preemptor: preempting.into(),
                 node: snapshot.node(node).node.name.clone(),
+                queue: snapshot.queue_name(state.pod.shape.queue).cloned(),
                 // An eviction that is sent again has its notes already.
                 why: notes.fold(victim.why.clone(), |why, note| {
                     if why.contains(&note) { why } else { format!("{why}; {note}").into() }
@@ -210,7 +211,7 @@ impl Evictor {
     /// For an eviction that is in no plan: whether its room is still awaited, or its gang still cannot run.
     fn gang_must_go(&self, request: &Request, snapshot: &Snapshot) -> bool {
         let preemptor = snapshot.get_pod(request.preemptor).filter(|state| state.pod.node_name.is_none());
-        if request.eviction.reason == EvictionReason::Preemption
+        if request.eviction.reason != EvictionReason::PartialGang
             && preemptor.is_some_and(|state| state.place.nominated_to().is_some())
         {
             return true;
@@ -282,13 +283,14 @@ impl Evictor {
         let Request { eviction, victim, preemptor, together, committed, .. } = request;
         // Choosing another victim now could end with two evicted, or waste those that have gone.
         let keeps_victim = failures.is_some_and(|failures| !refused || failures < TRIES);
-        if !keeps_victim || eviction.reason != EvictionReason::Preemption {
+        if !keeps_victim || eviction.reason == EvictionReason::PartialGang {
             if refused {
                 snapshot.leave_alone(victim, now + LEFT_ALONE);
             }
             return snapshot.set_eviction(victim, None);
         }
-        mark(victim, Some((preemptor, eviction.preemptor.priority)), now + eviction.grace_period, snapshot);
+        let rank = Rank::of(&snapshot.pod(preemptor).pod.shape);
+        mark(victim, Some((preemptor, rank)), now + eviction.grace_period, snapshot);
         let plan = self.plans.entry(preemptor).or_default();
         plan.checked = None;
         plan.victims.push(Victim {
@@ -296,6 +298,7 @@ impl Evictor {
             why: eviction.why,
             cost: Cost::of_violations(eviction.breaks_budget.into()),
             committed: committed || together.len() > 1,
+            reclaimed: None,
         });
     }
 }
@@ -329,8 +332,8 @@ pub enum Ending {
     Failed { refused: bool },
 }
 
-/// Marks a pod as about to leave. `planned_by` is its preemptor and that one's priority, while it can be spared.
-pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, gone_by: Time, snapshot: &mut Snapshot) {
+/// Marks a pod as about to leave. `planned_by` is its preemptor and that one's rank, while it can be spared.
+pub fn mark(victim: PodId, planned_by: Option<(PodId, Rank)>, gone_by: Time, snapshot: &mut Snapshot) {
     snapshot.set_eviction(victim, Some(PendingEviction { gone_by, planned_by }));
 }
 
@@ -338,7 +341,6 @@ pub fn mark(victim: PodId, planned_by: Option<(PodId, i32)>, gone_by: Time, snap
 mod tests {
     use super::*;
     use crate::{
-        Rank,
         fixtures::*,
         model::{Gang, MinMembers},
         snapshot::Place,
@@ -362,7 +364,7 @@ mod tests {
         let victim = |pods: &[PodId]| Victim { pods: pods.into(), ..Victim::default() };
         let plan: Vec<_> = victims.chunks(if gang.is_some() { 2 } else { 1 }).map(victim).collect();
         let profile = Profile::named("berth");
-        let policy = Policy { profile: &profile, rank: Rank::default(), gang: None, now: at(0) };
+        let policy = Policy::new(&profile, Rank::default(), None, at(0));
         evictor.plan(preemptor, policy, &plan, &mut snapshot);
         let terms = Terms::new(EvictionReason::Preemption, &profile);
         for victim in &plan {

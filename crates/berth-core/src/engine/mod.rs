@@ -1,8 +1,8 @@
 //! The state machine that carries out the scheduler's decisions.
 //!
 //! [`Engine`] routes. The state is in its parts: [`pending`], [`binder`], [`evictor`], [`status`], [`neighbours`],
-//! [`short_gangs`], [`group_status`] and [`startup_hold`]. They ask for API calls and timers through [`output`]. The other files route
-//! one thing each: a change, a decision, a write or an outcome.
+//! [`short_gangs`], [`group_status`], [`queue_status`] and [`startup_hold`]. They ask for API calls and timers through
+//! [`output`]. The other files route one thing each: a change, a decision, a write or an outcome.
 
 mod attempt;
 mod binder;
@@ -18,6 +18,8 @@ mod output;
 mod pending;
 mod pod_groups;
 mod pods;
+mod queue_status;
+mod queues;
 mod short_gangs;
 mod startup_hold;
 mod status;
@@ -36,6 +38,7 @@ use self::{
     neighbours::Neighbours,
     output::{Output, Timer},
     pending::{Pending, PendingPods},
+    queue_status::QueueStatus,
     short_gangs::ShortGangs,
     startup_hold::StartupHold,
     status::StatusSync,
@@ -46,7 +49,7 @@ use crate::{
     Config, EngineEvent, Time, WriteId,
     model::Key,
     protocol::PodRef,
-    queue::{Queue, Requeue},
+    queue::{Requeue, SchedulingQueue},
     schedule::Scheduler,
     snapshot::{Place, PodId, Snapshot},
     time::{Timers, backoff},
@@ -70,7 +73,7 @@ use crate::{
 pub struct Engine {
     config: Arc<Config>,
     snapshot: Snapshot,
-    queue: Queue,
+    queue: SchedulingQueue,
     scheduler: Scheduler,
     pending: PendingPods,
     binder: Binder,
@@ -81,6 +84,7 @@ pub struct Engine {
     group_status: GroupStatus,
     /// When each gang's status or awaited room is looked at next.
     group_timers: Timers<Key>,
+    queue_status: QueueStatus,
     startup_hold: StartupHold,
     is_stopping: bool,
 
@@ -105,8 +109,9 @@ impl Engine {
             self.scheduler.forget_refusals();
         }
         self.out.revision += 1;
-        let stepped =
-            self.run_recheck(now) || (!self.is_stopping && (self.run_timer(now) || self.decide_next(now)));
+        let stepped = self.refresh_queues(now)
+            || self.run_recheck(now)
+            || (!self.is_stopping && (self.run_timer(now) || self.decide_next(now)));
         self.out.revision -= u64::from(!stepped);
         stepped
     }
@@ -135,6 +140,7 @@ impl Engine {
             Timer::Bind(pod) => self.review_bind(pod, now),
             Timer::Activate(pod) => self.queue.activate(pod),
             Timer::UnconfirmedWrites => self.expire_unconfirmed_writes(now),
+            Timer::QueueStatus => self.queue_status.review(&self.snapshot, &mut self.out, now),
             Timer::Report(pod) => {
                 if let Some(state) = self.snapshot.get_pod(pod) {
                     self.status.retry(pod, &state.pod, &mut self.out);
@@ -192,7 +198,8 @@ impl Engine {
     }
 
     /// Hands over what `explain` needs in order to decide a job by itself.
-    pub(crate) fn into_parts(self) -> (Arc<Config>, Snapshot, Scheduler) {
+    pub(crate) fn into_parts(mut self, now: Time) -> (Arc<Config>, Snapshot, Scheduler) {
+        self.refresh_queues(now);
         (self.config, self.snapshot, self.scheduler)
     }
 

@@ -44,6 +44,7 @@ pub enum Call {
     Deallocate(PodId, Key),
     Status(PodId),
     GroupStatus(Key),
+    QueueStatus(Name),
     /// The pod is the victim.
     Evict(PodId),
 }
@@ -82,4 +83,5 @@ pub enum Timer {
     Bind(PodId),
     Report(PodId),
     Activate(PodId),
+    QueueStatus,
 }

@@ -15,6 +15,8 @@ pub struct Pending {
     pub attempts: u32,
     /// How many of its binds and evictions have failed.
     pub failures: u32,
+    /// It has been told that the queue which it names is missing.
+    pub was_warned: bool,
 }
 
 /// `docs/architecture.md` draws the transitions. In the first two states the pod is in the scheduling queue.

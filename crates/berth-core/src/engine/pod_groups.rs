@@ -31,9 +31,11 @@ impl Engine {
     }
 
     pub(super) fn set_workload(&mut self, kind: Kind, key: Key, workload: Option<Workload>, now: Time) {
-        let is_annotated = |it: Option<&Workload>| it.is_some_and(|it| it.is_annotated);
-        let was_annotated = is_annotated(self.snapshot.workloads.get(&(kind, key.clone())));
-        let has_flipped = was_annotated != is_annotated(workload.as_ref());
+        let inherited = |it: Option<&Workload>| {
+            it.map(|it| (it.is_annotated, it.group.queue.clone())).unwrap_or_default()
+        };
+        let concerns_pods =
+            inherited(self.snapshot.workloads.get(&(kind, key.clone()))) != inherited(workload.as_ref());
         let (Kind::Workload(name), true) =
             (kind, set(&mut self.snapshot.workloads, (kind, key.clone()), workload))
         else {
@@ -48,7 +50,7 @@ impl Engine {
                 now,
             );
         }
-        if has_flipped {
+        if concerns_pods {
             let is_of_job = |pod: &Pod| {
                 pod.key.namespace == key.namespace && pod.controller.iter().any(|it| it.name == key.name)
             };
@@ -72,8 +74,8 @@ impl Engine {
         }
     }
 
-    /// Gives these pods the gang and the priority that their PodGroups and workloads now call for.
-    fn regroup(&mut self, mut pods: Vec<PodId>, now: Time) {
+    /// Gives these pods the gang, the priority and the queue that the other objects now call for.
+    pub(super) fn regroup(&mut self, mut pods: Vec<PodId>, now: Time) {
         pods.sort();
         for id in pods {
             let known = &self.snapshot.pod(id).pod;

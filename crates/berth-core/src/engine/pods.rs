@@ -67,6 +67,7 @@ impl Engine {
         self.neighbours.pod_seen(id, Some(&self.snapshot.pod(id).pod), None, &self.config, now);
         self.forget(id, now);
         self.move_pod(id, Place::Nowhere, now);
+        self.requeue(now).use_changed(id);
         let Some(PodState { pod, .. }) = self.snapshot.remove_pod(id) else { return };
         if is_loss && pod.deletion.is_none() {
             self.member_lost(&pod, now);
@@ -86,6 +87,7 @@ impl Engine {
             self.member_lost(&pod, deletion.min(now));
         }
         let id = self.snapshot.add_pod(pod);
+        self.requeue(now).use_changed(id);
         if ours {
             self.pending.insert(id, Pending::default());
             self.inherit_nomination(id, now);

@@ -37,6 +37,9 @@ pub fn condition_for(job: &Job, diagnosis: &Diagnosis, policy: Policy, snapshot:
     let refused = job.ids().filter(|&id| snapshot.pod(id).pod.shape.refused.is_some()).count();
     if refused > 0 && job.tasks.len() - refused < job.needed {
         Condition::new(Condition::REQUESTS_REFUSED, &diagnosis.message)
+    } else if diagnosis.is_at_limit || job.ids().any(|id| snapshot.pod(id).pod.shape.queue_refusal.is_some())
+    {
+        Condition::new(Condition::WAITING_FOR_QUEUE, &diagnosis.message)
     } else if policy.is_filler() {
         Condition::new(Condition::WAITING_FOR_ROOM, &diagnosis.message)
     } else {

@@ -23,6 +23,7 @@ pub(super) enum InFlight {
     Bind(PodId),
     Status(PodId),
     GroupStatus(Key),
+    QueueStatus(Name),
     Evict(Box<Request>),
     Fence(Name, bool),
 }
@@ -109,6 +110,7 @@ impl Engine {
             Call::GroupStatus(gang) => {
                 (self.group_status.write(gang.clone(), &self.snapshot)?, InFlight::GroupStatus(gang))
             }
+            Call::QueueStatus(name) => (self.queue_status.write(&name)?, InFlight::QueueStatus(name)),
             Call::Evict(id) => {
                 let Some(request) = self.evictor.take(id, &mut self.snapshot, now) else {
                     self.requeue(now).victims_spared(&[id]);
@@ -146,7 +148,17 @@ impl Engine {
             }
             InFlight::GroupStatus(group) => {
                 if let Some(error) = outcome.into_error() {
-                    self.out.emit(EngineEvent::GroupStatusFailed { group, error });
+                    self.out.emit(EngineEvent::StatusFailed { kind: "PodGroup", key: group, error });
+                }
+            }
+            InFlight::QueueStatus(name) => {
+                if let Some(error) = outcome.into_error() {
+                    self.queue_status.write_failed(&name, &mut self.out, now);
+                    self.out.emit(EngineEvent::StatusFailed {
+                        kind: "Queue",
+                        key: Key::cluster_wide(name),
+                        error,
+                    });
                 }
             }
             InFlight::Deallocate(pod) => {

@@ -19,14 +19,14 @@ use crate::{
     config::Profile,
     model::{Key, Pod, devices::ResourceClaim},
     plugins::filter::PreparedFilters,
-    schedule::{Assignment, Decision, History, Job, Scheduler, Task},
+    schedule::{Assignment, Decision, History, Job, Scheduler, Task, diagnosis::Diagnosis},
     snapshot::{PodId, Snapshot},
 };
 
 /// The engine must have loaded a cluster and not yet been stepped. Returns `None` if the pod is unknown or
 /// has finished.
 pub fn explain(engine: Engine, key: &Key, now: Time) -> Option<Explanation> {
-    let (config, mut snapshot, scheduler) = engine.into_parts();
+    let (config, mut snapshot, scheduler) = engine.into_parts(now);
     let id = snapshot.pod_id(key)?;
     let pod = snapshot.pod(id).pod.clone();
     let name = &pod.shape.scheduler_name;
@@ -74,6 +74,9 @@ impl Subject {
         }
         explanation.verdict = self.verdict(&job, &decision, snapshot);
         explanation.gang = self.gang(snapshot);
+        let message = decision.diagnosis().and_then(|diagnosis| diagnosis.about_queue.clone());
+        let report = self.pod(snapshot).shape.queue.and_then(|queue| snapshot.queue_report(queue));
+        explanation.queue = report.map(|report| InQueue { report, message });
         if job.incomplete.is_some() || self.pod(snapshot).shape.unreadable.is_some() {
             return;
         }
@@ -149,6 +152,9 @@ impl Subject {
         }
         match (&job.incomplete, decision, self.landing(decision, snapshot)) {
             (Some(reason), ..) => Verdict::GangIncomplete { reason: reason.clone() },
+            (_, Decision::Wait(_, Diagnosis { is_at_limit: true, about_queue: Some(reason), .. }), _) => {
+                Verdict::Refused { reason: reason.clone() }
+            }
             (.., None) => Verdict::Unschedulable,
             (_, Decision::Bind(_), Some(landing)) => Verdict::Fits(landing),
             (.., Some(landing)) if landing.victims.is_empty() => Verdict::Waits(landing),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Cause, Remedy};
 use crate::{
-    model::{Amount, Name},
+    model::{Amount, Name, QueueReport},
     snapshot::{Place, PodId, Snapshot},
 };
 
@@ -23,6 +23,8 @@ pub struct Explanation {
     #[serde(flatten)]
     pub verdict: Verdict,
     pub gang: Option<Gang>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<InQueue>,
     /// How many nodes the cluster has.
     pub nodes: usize,
     #[serde(flatten)]
@@ -45,7 +47,7 @@ pub enum Verdict {
     Waits(Landing),
     /// Its gang cannot be tried yet.
     GangIncomplete { reason: String },
-    /// No node can fit, because of the pod's own spec or an object that it refers to.
+    /// No node can fit, because of the pod's own spec, an object that it refers to, or a limit of its queue.
     Refused { reason: String },
     /// It fits no node, and preemption does not help.
     #[default]
@@ -107,6 +109,14 @@ pub struct Gang {
     pub stuck_member_refused: Option<String>,
     /// For a gang that fits no domain of its required level.
     pub nearest_domain: Option<NearestDomain>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct InQueue {
+    #[serde(flatten)]
+    pub report: QueueReport,
+    /// How the job stands against the quota or the limit, if it has no room.
+    pub message: Option<String>,
 }
 
 #[derive(Debug, Serialize)]

@@ -166,7 +166,7 @@ impl Search<'_> {
         let steps: BTreeSet<_> = above.chain([self.subject.profile.fillers_below]).collect();
         let steps: Vec<_> = steps
             .into_iter()
-            .filter(|&to| self.job.rank < Rank::of_priority(to) && to <= MAX_PRIORITY)
+            .filter(|&to| Rank::of_priority(to).is_above(self.job.rank) && to <= MAX_PRIORITY)
             .collect();
         let halvings = (MAX_PREEMPTION_CHECKS / node_checks).min(20);
         let runs = steps.chunks(steps.len().div_ceil(1 << halvings).max(1));

@@ -24,7 +24,7 @@ const STEP: i128 = 1_000_000;
 pub struct Miss {
     pub node: NodeId,
     pub findings: Vec<Finding>,
-    /// The pods in its way that have a lower priority, or are leaving.
+    /// The pods in its way that it has a ground to evict, or that are leaving.
     pub removable: Vec<PodId>,
     /// How far it is from fitting.
     distance: i128,
@@ -98,7 +98,7 @@ impl Relief {
 fn removable(TaskView { filters, policy, .. }: &TaskView, view: &NodeView) -> Vec<PodId> {
     let is_removable = |&id: &PodId| {
         let state = filters.snapshot.pod(id);
-        (policy.rank.outranks(&state.pod) && !state.pod.mirror) || policy.leaves_in(state).is_some()
+        (policy.has_ground(state) && !state.pod.mirror) || policy.leaves_in(state).is_some()
     };
     filters.in_the_way(view).filter(is_removable).collect()
 }

@@ -12,6 +12,7 @@ mod pdb;
 mod pod;
 mod pod_group;
 mod quantity;
+mod queue;
 mod relations;
 mod requests;
 mod resources;
@@ -23,20 +24,23 @@ use std::{fmt, sync::Arc};
 
 pub use gang::{Gang, INDEX_LABELS, MinMembers, Scope, WorkloadRef};
 pub use labels::{Label, LabelSelector, Labels, Operator, Requirement};
-pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, image_id};
+pub use node::{FENCE_TAINT, HOSTNAME, Node, ZONE, gpu_model, image_id};
 pub use node_selector::{NodeSelector, NodeSelectorTerm};
 pub use pdb::Pdb;
 pub use pod::{
-    AsWritten, CHECKPOINTED_AT, Checkpoint, Condition, DaemonSetAllowance, HostPort, Owner, Phase, Pod,
+    AsWritten, CHECKPOINTED_AT, Checkpoint, Condition, DaemonSetAllowance, HostPort, Owner, Phase, Pod, Rank,
     Shape, Status,
 };
 pub use pod_group::{
     GroupPhase, Level, Minimums, PodGroup, StartOrder, SubGroup, TopologyConstraint, Workload,
 };
 pub use quantity::{Quantity, QuantityError};
+pub use queue::{QUEUE_LABEL, Queue, QueueId, QueueReport, QuotaResource, ResourceReport};
 pub use relations::{PodSelector, PodTerm, Relations, Spread};
 pub use requests::{Container, ContainerRole, PodRequests, ResourceList, resizing};
-pub use resources::{Amount, CPU, EPHEMERAL_STORAGE, Footprint, MEMORY, PODS, Resources, is_gpu};
+pub use resources::{
+    Amount, CPU, EPHEMERAL_STORAGE, Footprint, MEMORY, PODS, Resources, format_amount, is_gpu, is_tracked,
+};
 pub use storage::{
     CsiDriver, Handle, PersistentVolume, Pvc, StorageCapacity, StorageClass, StorageObject, Volume,
     VolumeTraits,
@@ -106,6 +110,7 @@ pub enum Kind {
     DeviceClass,
     ResourceSlice,
     ResourceClaim,
+    Queue,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -124,4 +129,5 @@ pub enum Object {
     DeviceClass(Name, devices::Class),
     ResourceSlice(Name, devices::Slice),
     ResourceClaim(Box<devices::ResourceClaim>),
+    Queue(Name, Box<Queue>),
 }

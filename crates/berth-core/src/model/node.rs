@@ -32,6 +32,21 @@ impl Node {
     }
 }
 
+/// Where no label names the model, the machine type is the next best thing.
+const MODEL_LABELS: [&str; 6] = [
+    "cloud.google.com/gke-accelerator",
+    "nvidia.com/gpu.product",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+    "kubernetes.azure.com/sku-gpu-name",
+    "node.kubernetes.io/instance-type",
+];
+
+/// The model of the GPUs of a node with these labels.
+pub fn gpu_model(labels: &Labels) -> Option<&Name> {
+    MODEL_LABELS.iter().find_map(|key| labels.get(key).filter(|model| !model.is_empty()))
+}
+
 /// Image names would be most of a node's memory. They only affect a score, so a hash is enough.
 pub fn image_id(name: &str) -> u64 {
     let tagged = name.rfind(':') > name.rfind('/');

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Amount, Effect, FENCE_TAINT, Gang, HOSTNAME, INDEX_LABELS, Key, Labels, Name, Node, NodeSelector,
-    NodeSelectorTerm, Relations, Resources, Taint, Toleration, Unsupported, Volume,
+    NodeSelectorTerm, QueueId, Relations, Resources, Taint, Toleration, Unsupported, Volume,
 };
 use crate::{Time, model::devices::PodClaim};
 
@@ -23,6 +23,8 @@ pub struct Pod {
     pub gang: Option<Box<Gang>>,
     /// Set if its PodGroup or its workload has changed its gang or its priority.
     pub as_written: Option<Box<AsWritten>>,
+    /// The queue that it names in another scheduler's spelling.
+    pub other_queue: Option<Name>,
     /// It has another scheduler's mark against preemption.
     pub do_not_preempt: bool,
     /// Kueue manages it.
@@ -134,7 +136,7 @@ impl Pod {
             key: _, uid: _, resource_version: _, generation: _, controller: _, mirror: _, gang: _, do_not_preempt: _,
             from_kueue: _, extended_duration: _, created: _, deletion: _, node_name: _, grace_period: _, phase: _,
             preempted: _, disrupted: _, rejection: _, ready: _, started: _, ended: _, checkpoint: _,
-            unscheduled_since: _, status: _, as_written: _,
+            unscheduled_since: _, status: _, as_written: _, other_queue: _,
         } = self;
         (shape, relations, volumes, labels, gated, device_claims)
             == (
@@ -184,6 +186,10 @@ pub struct AsWritten {
 pub struct Shape {
     pub scheduler_name: Name,
     pub priority: i32,
+    /// The queue that it counts in, as the snapshot resolves it.
+    pub queue: Option<QueueId>,
+    /// Why no queue takes it, though it names one or its namespace has one.
+    pub queue_refusal: Option<Name>,
     /// `preemptionPolicy: Never`
     pub never_preempts: bool,
     pub requests: Resources,
@@ -249,6 +255,13 @@ impl Shape {
         self.node_selector.is_subset_of(&node.labels)
             && self.required_node_affinity.as_ref().is_none_or(|affinity| affinity.matches(node))
     }
+}
+
+/// Where a pod or a job stands against others. Only the policy compares ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rank {
+    pub priority: i32,
+    pub queue: Option<QueueId>,
 }
 
 /// What is set aside for the DaemonSet pods of each node with one type of GPU.
@@ -321,6 +334,8 @@ impl Condition {
     pub const WAITING_FOR_ROOM: &str = "WaitingForRoom";
     /// For a pod that its profile's request rules refuse, which no node would help.
     pub const REQUESTS_REFUSED: &str = "RequestsRefused";
+    /// For a pod that its queue refuses or has no room for within a limit, which no node would help either.
+    pub const WAITING_FOR_QUEUE: &str = "WaitingForQueue";
 
     pub fn new(reason: &str, message: &str) -> Self {
         Self { reason: reason.into(), message: super::escape_controls(message).into() }

@@ -15,6 +15,8 @@ pub struct PodGroup {
     /// The priority and preemption policy that its pods have in place of their own.
     pub priority: Option<i32>,
     pub never_preempts: bool,
+    /// The queue that it names for its pods.
+    pub queue: Option<Name>,
     /// Its CompositePodGroup.
     pub parent: Option<Name>,
     /// Its spec has changed since it was created, so the minimum may have been raised.

@@ -126,7 +126,20 @@ impl From<&ResourceList> for Resources {
     }
 }
 
-fn is_tracked(name: &str) -> bool {
+/// An amount as a Kubernetes quantity, with nothing rounded.
+pub fn format_amount(resource: &str, amount: Amount) -> String {
+    let is_bytes = matches!(resource, MEMORY | EPHEMERAL_STORAGE) || resource.starts_with("hugepages-");
+    let units: &[(Amount, &str)] = match resource {
+        CPU => &[(1000, ""), (1, "m")],
+        _ if is_bytes && amount != 0 => &[(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")],
+        _ => &[],
+    };
+    let (size, suffix) = units.iter().find(|(size, _)| amount % size == 0).unwrap_or(&(1, ""));
+    format!("{}{suffix}", amount / size)
+}
+
+/// Whether a scheduler accounts for a resource of this name.
+pub fn is_tracked(name: &str) -> bool {
     matches!(name, PODS | CPU | MEMORY | EPHEMERAL_STORAGE)
         || name.contains('/')
         || name.starts_with("hugepages-")

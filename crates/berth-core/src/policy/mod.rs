@@ -1,117 +1,31 @@
 //! Who goes first, who may start, and who may evict whom. Every comparison of priorities is made here.
 //!
-//! The rules are kube-scheduler's (`pkg/scheduler/framework/plugins/queuesort` and `defaultpreemption`), with the
-//! protections that a [`Profile`] adds.
+//! Without queues, the rules are kube-scheduler's (`pkg/scheduler/framework/plugins/queuesort` and
+//! `defaultpreemption`), with the protections that a [`Profile`] adds: see [`rank`] and [`order`]. In a queue, a job also
+//! has a [`standing`] against its quota and [`limits`], which may let it [`reclaim`] from other queues.
 
-use std::{cmp::Reverse, time::Duration};
+mod limits;
+mod order;
+mod rank;
+mod reclaim;
+mod standing;
 
+use std::{sync::Arc, time::Duration};
+
+pub use self::{
+    limits::Overrun,
+    order::{FairOrder, QueueOrder, goes_first},
+    rank::pods_ahead,
+    reclaim::{Reclaim, Reclaimed},
+    standing::Standing,
+};
+pub use crate::model::Rank;
 use crate::{
     Time,
     config::{Preemption, Profile},
-    model::{Key, Pod, Shape},
-    snapshot::{NodeId, NodeState, Place, PodId, PodState, Snapshot},
+    model::{Key, Pod},
+    snapshot::{PodState, Snapshot, queues::ResourceSet},
 };
-
-/// Where a pod or a job stands against others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank(i32);
-
-impl Rank {
-    /// It yields to no nominee.
-    pub const HIGHEST: Self = Self(i32::MAX);
-
-    pub const fn of_priority(priority: i32) -> Self {
-        Self(priority)
-    }
-
-    pub fn of(shape: &Shape) -> Self {
-        Self(shape.priority)
-    }
-
-    pub fn priority(self) -> i32 {
-        self.0
-    }
-
-    /// Whether it may take the pod's room, by evicting it or by ignoring its nomination.
-    pub fn outranks(self, pod: &Pod) -> bool {
-        self > Self::of(&pod.shape)
-    }
-
-    /// The nominees whose room it must leave alone, each with its node.
-    pub fn nominees(self, snapshot: &Snapshot) -> impl Iterator<Item = (&Pod, NodeId)> {
-        let counted =
-            snapshot.nominees().map(|id| snapshot.pod(id)).filter(move |state| !self.outranks(&state.pod));
-        counted.filter_map(|state| Some((&state.pod, snapshot.existing_node(state.place.node()?)?.id)))
-    }
-
-    /// When it can count on a pod to be gone. A job that ignores a lesser pod's nomination cannot count on the
-    /// evictions that are only planned for that pod.
-    pub fn departure_of(self, state: &PodState) -> Option<Time> {
-        let is_lesser = |(_, priority)| self > Self(priority);
-        let eviction = state.eviction.filter(|eviction| !eviction.planned_by.is_some_and(is_lesser));
-        state.pod.deletion.or(eviction.map(|eviction| eviction.gone_by))
-    }
-
-    /// The members of a gang that have a node, and that it cannot count on to leave.
-    pub fn staying_members<'a>(
-        self,
-        gang: &Key,
-        snapshot: &'a Snapshot,
-    ) -> impl Iterator<Item = PodId> + use<'a> {
-        let stays =
-            move |state: &PodState| state.place.resident_on().is_some() && self.departure_of(state).is_none();
-        snapshot.gang_members(gang).filter(move |&id| stays(snapshot.pod(id)))
-    }
-
-    /// Whether it outranks every member that stays. If not, the gang cannot be evicted whole, and its lower members
-    /// are evicted one by one: else one urgent pod would shield any number of fillers.
-    pub fn outranks_gang(self, gang: &Key, snapshot: &Snapshot) -> bool {
-        self.staying_members(gang, snapshot).all(|id| self.outranks(&snapshot.pod(id).pod))
-    }
-}
-
-/// The greater goes first: the higher rank, then a pod that its job needs, then one that can run on one node only,
-/// then the older.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct QueueOrder {
-    rank: Rank,
-    /// False once the pod has turned out to be a surplus member of a gang.
-    pub is_needed: bool,
-    is_pinned: bool,
-    created: Reverse<Time>,
-}
-
-impl QueueOrder {
-    pub fn of(id: PodId, snapshot: &Snapshot) -> Self {
-        let pod = &snapshot.pod(id).pod;
-        let (is_pinned, created) = (snapshot.is_pinned(pod), Reverse(pod.created));
-        Self { rank: Rank::of(&pod.shape), is_needed: true, is_pinned, created }
-    }
-}
-
-/// The pods that have a node to go to, but have yet to choose their volumes and devices there, and that this pod must
-/// leave enough for: nominees, and the members of its gang that have been placed before it. They are sorted by name.
-pub fn pods_ahead<'a>(pod: &Pod, snapshot: &'a Snapshot) -> Vec<(&'a Pod, &'a NodeState)> {
-    let members =
-        pod.gang_key().into_iter().flat_map(|gang| snapshot.gang_members(&gang)).map(|id| snapshot.pod(id));
-    let assumed = members.filter_map(|state| match state.place {
-        Place::Assumed(node) => Some((&state.pod, node)),
-        _ => None,
-    });
-    let others = Rank::of(&pod.shape).nominees(snapshot).chain(assumed).filter(|(other, _)| {
-        other.key != pod.key && !(other.volumes.is_empty() && other.device_claims.is_empty())
-    });
-    let mut ahead: Vec<_> = others.map(|(other, node)| (other, snapshot.node(node))).collect();
-    ahead.sort_by_key(|(other, _)| &other.key);
-    ahead
-}
-
-/// Whether another scheduler's pod has the first claim on room that one of berth's wants. A tie goes to the other
-/// scheduler. If berth's pod `evicts` for the room, only a higher rank beats it.
-pub fn goes_first(theirs: PodId, ours: PodId, evicts: bool, snapshot: &Snapshot) -> bool {
-    let [theirs, ours] = [theirs, ours].map(|id| QueueOrder::of(id, snapshot));
-    if evicts { theirs.rank > ours.rank } else { theirs >= ours }
-}
 
 /// What one job may do at one moment.
 #[derive(Clone, Copy)]
@@ -121,12 +35,25 @@ pub struct Policy<'a> {
     /// The job's own gang, whose members it never evicts.
     pub gang: Option<&'a Key>,
     pub now: Time,
+    /// The GPU models on which the job would be borrowing.
+    borrows_on: ResourceSet,
+    pub reclaim: Option<&'a Arc<Reclaim>>,
 }
 
 /// All that [`Policy::eligibility`] reads beside the pod, the gang and the time. A cache of its answers must be
 /// dropped when this differs.
 #[derive(Default, PartialEq)]
-pub struct PolicyVersion(Rank, Preemption);
+pub struct PolicyVersion(Rank, Preemption, ResourceSet, Option<Arc<Reclaim>>);
+
+/// Why a pod may be evicted. Any victim on a lesser ground is preferred to every victim on a greater one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ground {
+    /// It is a filler, and the job could reclaim instead.
+    Filler,
+    /// Its queue is borrowing. Those that are furthest above their share have the lowest number.
+    Borrowed(usize),
+    Priority,
+}
 
 /// Whether a job can have a pod's room.
 pub enum Eligibility {
@@ -140,13 +67,28 @@ pub enum Eligibility {
 }
 
 impl<'a> Policy<'a> {
+    /// For a job that neither borrows nor reclaims.
+    pub fn new(profile: &'a Profile, rank: Rank, gang: Option<&'a Key>, now: Time) -> Self {
+        Self { profile, rank, gang, now, borrows_on: ResourceSet::EMPTY, reclaim: None }
+    }
+
+    pub fn in_queue(self, standing: Option<&Standing>, reclaim: Option<&'a Arc<Reclaim>>) -> Self {
+        let borrows_on = standing.map(|it| ResourceSet::ALL.without(it.within_quota)).unwrap_or_default();
+        Self { borrows_on, reclaim, ..self }
+    }
+
+    /// For the bounds that gangs of one shape share, in which a gang's own members count as possible victims.
+    pub fn without_gang(self) -> Self {
+        Self { gang: None, ..self }
+    }
+
     pub fn preemption(&self) -> &'a Preemption {
         &self.profile.preemption
     }
 
     /// A task that ranks below its job, such as a spare member, has only its own rank.
     pub fn of_task(self, pod: &Pod) -> Self {
-        Self { rank: self.rank.min(Rank::of(&pod.shape)), ..self }
+        Self { rank: Rank { priority: self.rank.priority.min(pod.priority()), ..self.rank }, ..self }
     }
 
     /// The grace period that the pod would get as a victim.
@@ -155,12 +97,44 @@ impl<'a> Policy<'a> {
     }
 
     pub fn version(&self) -> PolicyVersion {
-        PolicyVersion(self.rank, self.preemption().clone())
+        PolicyVersion(self.rank, self.preemption().clone(), self.borrows_on, self.reclaim.cloned())
     }
 
     /// A filler only takes room that is free. It evicts nobody and reserves nothing.
     pub fn is_filler(&self) -> bool {
-        self.rank < Rank(self.profile.fillers_below)
+        self.rank.priority < self.profile.fillers_below
+    }
+
+    /// Whether the job has a ground to evict the pod, whatever else protects that.
+    pub fn has_ground(&self, state: &PodState) -> bool {
+        let pod = &state.pod;
+        if !self.rank.outranks(pod) {
+            return self.reclaim.is_some_and(|reclaim| reclaim.may_take(state, self.rank));
+        }
+        // Else a borrower could evict a pod in no queue, which evicts a job within its quota, which reclaims the borrower.
+        pod.shape.queue.is_some()
+            || !self.borrows_on.contains(state.model)
+            || pod.priority() < self.profile.fillers_below
+    }
+
+    /// Whether it has a ground against every member that stays. If not, the gang cannot be evicted whole, and its lower
+    /// members are evicted one by one: else one urgent pod would shield any number of fillers.
+    pub fn has_ground_against_gang(&self, gang: &Key, snapshot: &Snapshot) -> bool {
+        let is_exposed = |state: &PodState| {
+            self.rank.outranks(&state.pod) || self.reclaim.is_some_and(|it| it.is_borrower(&state.pod))
+        };
+        self.rank.staying_members(gang, snapshot).all(|id| is_exposed(snapshot.pod(id)))
+    }
+
+    /// The ground on which the pod would go, and where it stands among those on that ground: the lower, the sooner.
+    pub fn ground(&self, pod: &Pod) -> (Ground, i32) {
+        match self.reclaim {
+            Some(reclaim) if pod.shape.queue.is_some_and(|queue| Some(queue) != self.rank.queue) => {
+                reclaim.ground(pod)
+            }
+            Some(_) if pod.priority() < self.profile.fillers_below => (Ground::Filler, pod.priority()),
+            _ => (Ground::Priority, pod.priority()),
+        }
     }
 
     /// For a pod on any node. One outside the pool may leave by itself, but is never a victim.
@@ -183,7 +157,7 @@ impl<'a> Policy<'a> {
             let is_stuck = time + settings.stuck_victim_timeout <= self.now;
             return if is_stuck { Eligibility::Stays } else { Eligibility::LeavesIn(time.since(self.now)) };
         }
-        if !self.rank.outranks(pod)
+        if !self.has_ground(state)
             || (pod.do_not_preempt && settings.honor_do_not_preempt)
             || (self.gang.is_some() && pod.gang_key().as_ref() == self.gang)
         {

@@ -12,9 +12,11 @@
 //!
 //! Only active pods compete, so a pod that is stuck blocks nobody. Unschedulable pods are kept in [`groups`].
 //! [`requeue`] says which of them a change helps, and [`freed_room`] activates them one at a time.
+//! Active pods wait in [`lines`], which take turns by the queues' use of their shares.
 
 mod freed_room;
 mod groups;
+mod lines;
 mod requeue;
 
 use std::{cmp::Reverse, time::Duration};
@@ -22,13 +24,16 @@ use std::{cmp::Reverse, time::Duration};
 use priority_queue::PriorityQueue;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use self::groups::{Group, GroupId, Groups};
 pub use self::requeue::Requeue;
+use self::{
+    groups::{Group, GroupId, Groups},
+    lines::Lines,
+};
 use crate::{
     Time,
-    model::{Key, Pod},
+    model::{Key, Pod, QueueId},
     plugins::filter::ClusterEvent,
-    policy::QueueOrder,
+    policy::{QueueOrder, Standing},
     snapshot::{PodId, Snapshot},
     time::{Timers, backoff},
 };
@@ -52,14 +57,26 @@ enum State {
     Out,
 }
 
+/// Each includes the one before.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum UseChange {
+    #[default]
+    None,
+    /// Some job's standing may have improved.
+    Standing,
+    /// There may be more to reclaim.
+    Borrowing,
+}
+
 struct Entry {
     position: Position,
+    queue: Option<QueueId>,
     state: State,
     /// How often the pod has been found unschedulable.
     rejections: u32,
     /// The end of its back-off, should it be deferred.
     deferred_until: Time,
-    /// The value of `Queue::rejections` after its latest rejection.
+    /// The value of `SchedulingQueue::rejections` after its latest rejection.
     rejected_at: u64,
 }
 
@@ -73,15 +90,15 @@ pub struct QueueSizes {
 }
 
 #[derive(Default)]
-pub struct Queue {
+pub struct SchedulingQueue {
     entries: FxHashMap<PodId, Entry>,
-    active: Heap<PodId>,
+    lines: Lines,
     deferred: Heap<PodId>,
     backing_off: FxHashSet<PodId>,
     gated: FxHashSet<PodId>,
     groups: Groups,
-    /// The groups that have freed room to try. A group's pods ahead of its position here have tried it.
-    turns: Heap<GroupId>,
+    /// What has happened to the teams' queues since the groups were last checked against them.
+    use_change: UseChange,
     /// When a pod becomes active, if it has a retry time or a back-off.
     retries: Timers<PodId>,
     /// When each unschedulable pod has waited for [`MAX_UNSCHEDULABLE`].
@@ -93,23 +110,25 @@ pub struct Queue {
     rejections: u64,
 }
 
-impl Queue {
+impl SchedulingQueue {
     /// Takes in a new pod, or one that has changed in a way that matters.
     pub fn admit(&mut self, id: PodId, snapshot: &Snapshot) {
         let pod = &snapshot.pod(id).pod;
         self.arrivals += 1;
         let position = (QueueOrder::of(id, snapshot), Reverse(self.arrivals));
         let deferred_until = Time::default();
-        let entry = Entry { position, state: State::Out, rejections: 0, deferred_until, rejected_at: 0 };
+        let entry =
+            Entry { position, queue: None, state: State::Out, rejections: 0, deferred_until, rejected_at: 0 };
         self.take_out(id);
-        // The pod's priority changes with that of its PodGroup.
-        self.entries.entry(id).or_insert(entry).position.0 = position.0;
+        // The pod's priority changes with that of its PodGroup, and its queue with the Queue objects.
+        let entry = self.entries.entry(id).or_insert(entry);
+        (entry.position.0, entry.queue) = (position.0, pod.shape.queue);
         self.set(id, if pod.gated { State::Gated } else { State::Active }, None);
     }
 
     /// Puts the active pods in order again. A pod's place depends on its claims, which may be listed after it.
     pub fn reorder(&mut self, snapshot: &Snapshot) {
-        for (&mut id, position) in self.active.iter_mut() {
+        for (&mut id, position) in self.lines.all_mut().flat_map(|line| line.active.iter_mut()) {
             position.0 = QueueOrder::of(id, snapshot);
             self.entries.entry(id).and_modify(|entry| entry.position = *position);
         }
@@ -144,15 +163,25 @@ impl Queue {
         self.set(id, State::Out, None);
     }
 
-    /// Keeps a pod unschedulable until one of these `events`, or its `retry` time.
-    pub fn reject(&mut self, id: PodId, pod: &Pod, events: ClusterEvent, retry: Option<Time>, now: Time) {
+    /// Keeps a pod unschedulable until one of these `events`, a better `standing` in its queue, or its `retry` time.
+    pub fn reject(
+        &mut self,
+        id: PodId,
+        pod: &Pod,
+        events: ClusterEvent,
+        standing: Option<&Standing>,
+        retry: Option<Time>,
+        now: Time,
+    ) {
         self.take_out(id);
         let Some(entry) = self.entries.get_mut(&id) else { return };
         entry.rejections = entry.rejections.saturating_add(1);
         entry.deferred_until = now + backoff(entry.rejections);
         self.rejections += 1;
         entry.rejected_at = self.rejections;
-        let group = self.groups.insert(id, pod, entry.position, events);
+        let group = self.groups.insert(pod, events, standing);
+        group.pods.insert(entry.position, id);
+        let group = group.id;
         self.set(id, State::Unschedulable(group), retry);
         self.unschedulable_gangs.extend(pod.gang_key());
         self.refreshes.set(id, now + MAX_UNSCHEDULABLE);
@@ -194,11 +223,22 @@ impl Queue {
 
     pub fn sizes(&self) -> QueueSizes {
         QueueSizes {
-            active: self.active.len(),
+            active: self.lines.active_pods(),
             backoff: self.deferred.len() + self.backing_off.len(),
             unschedulable: self.refreshes.len(),
             gated: self.gated.len(),
         }
+    }
+
+    pub fn activate_all_with_standing(&mut self) {
+        let pods: Vec<_> =
+            self.groups.all().filter(|group| group.standing.is_some()).flat_map(Group::pods).collect();
+        pods.into_iter().for_each(|id| self.activate(id));
+    }
+
+    /// Each standing that unschedulable pods had when they were last decided, and how many had it.
+    pub fn standings(&self) -> impl Iterator<Item = (&Standing, usize)> {
+        self.groups.all().filter_map(|group| Some((group.standing.as_ref()?, group.pods.len())))
     }
 
     /// Every change of state comes through here, which keeps the heaps, groups and timers in step.
@@ -206,21 +246,21 @@ impl Queue {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         match std::mem::replace(&mut entry.state, state) {
             State::Gated => _ = self.gated.remove(&id),
-            State::Active => _ = self.active.remove(&id),
+            State::Active => _ = self.lines.edit(entry.queue).active.remove(&id),
             State::Deferred => _ = self.deferred.remove(&id),
             State::BackingOff => _ = self.backing_off.remove(&id),
             State::Unschedulable(group) => {
                 self.refreshes.cancel(id);
                 self.groups.remove(group, entry.position);
                 if self.groups.get(group).is_none() {
-                    self.turns.remove(&group);
+                    self.lines.edit(group.queue).turns.remove(&group);
                 }
             }
             State::Out => {}
         }
         match state {
             State::Gated => _ = self.gated.insert(id),
-            State::Active => _ = self.active.push(id, entry.position),
+            State::Active => _ = self.lines.edit(entry.queue).active.push(id, entry.position),
             State::Deferred => _ = self.deferred.push(id, entry.position),
             State::BackingOff => _ = self.backing_off.insert(id),
             State::Unschedulable(_) | State::Out => {}

@@ -4,13 +4,14 @@
 //! A pod is *activated* when the change is known to help, and *deferred* when it only may help: see
 //! [`queue`](crate::queue).
 
-use super::{Group, Queue};
+use super::{Group, SchedulingQueue, UseChange};
 use crate::{
     Config, Time,
+    config::ReclaimUpTo,
     model::{Key, Node, Pod, Relations},
     plugins::filter::{self, ClusterEvent, NodeView},
-    policy::{Eligibility, Policy, QueueOrder, Rank, goes_first},
-    snapshot::{NodeId, NodeState, Place, PodId, Snapshot},
+    policy::{Eligibility, Policy, QueueOrder, Rank, Standing, goes_first},
+    snapshot::{NodeId, NodeState, Place, PodId, PodState, Snapshot},
 };
 
 /// How many pods of a group are requeued for a new message, or for a node to reserve. Neither is urgent, and the
@@ -24,7 +25,7 @@ const ON_NODES: ClusterEvent =
 
 /// The queue, with a snapshot that already shows the change.
 pub struct Requeue<'a> {
-    pub queue: &'a mut Queue,
+    pub queue: &'a mut SchedulingQueue,
     pub snapshot: &'a Snapshot,
     pub config: &'a Config,
     pub now: Time,
@@ -35,6 +36,10 @@ impl Requeue<'_> {
         let to = self.snapshot.pod(id).place;
         if from.counts_as(to) {
             return;
+        }
+        self.use_changed(id);
+        if from.resident_on().is_some() {
+            self.activate_nominees_under_limits(id);
         }
         let mut events = ClusterEvent::empty();
         events.set(ClusterEvent::ARRIVAL, to.node().is_some());
@@ -66,11 +71,45 @@ impl Requeue<'_> {
     /// A pod has been resized or relabelled, or has begun to terminate.
     pub fn pod_changed(&mut self, id: PodId, before: &Pod) {
         let state = self.snapshot.pod(id);
+        self.use_changed(id);
         if let Some(node) = state.place.node() {
             for version in [before, &state.pod] {
                 self.defer_related(version, ClusterEvent::ARRIVAL | ClusterEvent::DEPARTURE);
             }
             self.room_freed(node);
+        }
+    }
+
+    /// A pod counts differently in its queue: it has come, gone or moved, or has become a victim or ceased to be one.
+    pub fn use_changed(&mut self, id: PodId) {
+        let Some(queue) = self.snapshot.pod(id).pod.shape.queue else { return };
+        // Any pod changes the demand, and so the shares.
+        let may_borrow = self.config.reclaim == ReclaimUpTo::Share
+            || (self.snapshot.is_running(id) && self.snapshot.is_above_quota(queue));
+        let change = if may_borrow { UseChange::Borrowing } else { UseChange::Standing };
+        self.queue.use_change = self.queue.use_change.max(change);
+        self.queue.lines.use_changed(queue);
+    }
+
+    /// Quotas shrink and grow with the cluster.
+    pub fn capacity_changed(&mut self) {
+        if !self.snapshot.queues.tree.is_empty() {
+            self.queue.use_change = UseChange::Borrowing;
+        }
+    }
+
+    /// A nominee may wait for a pod on another node to leave the limit that they share.
+    fn activate_nominees_under_limits(&mut self, departed: PodId) {
+        let (snapshot, tree) = (self.snapshot, &self.snapshot.queues.tree);
+        let ancestors =
+            snapshot.pod(departed).pod.shape.queue.into_iter().flat_map(|queue| tree.upwards(queue));
+        let Some((widest, _)) = ancestors.filter(|(_, queue)| !queue.limits.is_empty()).last() else {
+            return;
+        };
+        for id in snapshot.nominees() {
+            if snapshot.pod(id).pod.shape.queue.is_some_and(|queue| tree.is_under(queue, widest)) {
+                self.queue.activate(id);
+            }
         }
     }
 
@@ -82,8 +121,9 @@ impl Requeue<'_> {
 
     /// These victims may stay after all, and other nominees may have counted on their room.
     pub fn victims_spared(&mut self, pods: &[PodId]) {
-        for state in pods.iter().filter_map(|&id| self.snapshot.get_pod(id)) {
+        for (id, state) in pods.iter().filter_map(|&id| Some((id, self.snapshot.get_pod(id)?))) {
             let (Some(node), None) = (state.place.resident_on(), state.leaves_by()) else { continue };
+            self.use_changed(id);
             self.activate_nominees(node);
             self.defer_related(&state.pod, ClusterEvent::ARRIVAL);
             self.defer_all(ClusterEvent::PROTECTION);
@@ -128,6 +168,7 @@ impl Requeue<'_> {
         let after = &self.snapshot.node(node).node;
         let has_moved =
             before.as_ref().is_none_or(|old| old.labels != after.labels || old.taints != after.taints);
+        self.capacity_changed();
         self.activate_hosted(node);
         self.add_freed_room(node);
         self.refresh_messages(node, before);
@@ -229,8 +270,15 @@ impl Requeue<'_> {
         if group.requeue_on.contains(ClusterEvent::VICTIMS)
             && let Some(profile) = config.profile(&group.shape.scheduler_name)
         {
-            let policy = Policy { profile, rank, gang: None, now };
-            let may_go = |id: &&PodId| !matches!(policy.eligibility(snapshot.pod(**id)), Eligibility::Stays);
+            let policy = Policy::new(profile, rank, None, now);
+            let may_reclaim = group.standing.as_ref().is_some_and(Standing::may_reclaim);
+            let is_borrowed =
+                |state: &PodState| state.pod.shape.queue.is_some_and(|it| snapshot.is_above_quota(it));
+            let may_go = |id: &&PodId| {
+                let state = snapshot.pod(**id);
+                !matches!(policy.eligibility(state), Eligibility::Stays)
+                    || (may_reclaim && is_borrowed(state))
+            };
             gone.extend(state.residents.iter().filter(may_go));
         }
         filter::check_local(&group.shape, &NodeView::new(snapshot, state, rank).without(&gone)).is_ok()

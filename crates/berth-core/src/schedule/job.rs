@@ -79,6 +79,11 @@ impl Job {
                 snapshot.nominees().filter(|it| is_fellow(it) && is_waiting(*it)).chain([id]).collect()
             });
             sort_hardest_first(&mut ids, snapshot);
+            if job.incomplete.is_none()
+                && ids.iter().any(|&id| snapshot.pod(id).pod.shape.queue != pod.shape.queue)
+            {
+                job.incomplete = Some(format!("the members of gang {gang} are in different queues"));
+            }
         }
         job.rank = job.rank_of_minimum(&ids, snapshot);
         Self { tasks: ids.into_iter().map(task).collect(), ..job }
@@ -165,7 +170,27 @@ impl Job {
     }
 
     pub fn policy<'a>(&'a self, profile: &'a Profile, now: Time) -> Policy<'a> {
-        Policy { profile, rank: self.rank, gang: self.own_gang.as_ref(), now }
+        Policy::new(profile, self.rank, self.own_gang.as_ref(), now)
+    }
+
+    /// The tasks that would make the job's minimum, taken in their order: first for its sub-groups, and then for itself.
+    pub fn needed_tasks(&self, snapshot: &Snapshot) -> Vec<PodId> {
+        let Some(tree) = self.groups.as_ref().filter(|_| self.needed < self.tasks.len()) else {
+            return self.ids().collect();
+        };
+        let (mut counts, mut needed, mut spare) =
+            (tree.counts(|id| snapshot.is_running(id)), Vec::new(), Vec::new());
+        for id in self.ids() {
+            let is_required = tree.groups_of(id).all(|group| !tree.groups[group].is_optional);
+            if is_required && tree.groups_of(id).any(|group| group != ROOT && !tree.is_met(group, &counts)) {
+                tree.groups_of(id).for_each(|group| counts[group] += 1);
+                needed.push(id);
+            } else {
+                spare.push(id);
+            }
+        }
+        needed.extend(spare.into_iter().take(self.needed.saturating_sub(needed.len())));
+        needed
     }
 }
 
@@ -210,7 +235,7 @@ fn sort_hardest_first(ids: &mut [PodId], snapshot: &Snapshot) {
         let is_unconstrained = shape.node_selector.is_empty() && shape.required_node_affinity.is_none();
         let size = (1000.0 * snapshot.footprint(&state.pod).size()) as u64;
         let index = state.pod.gang.as_ref().and_then(|gang| gang.index);
-        (Reverse(Rank::of(shape)), is_unconstrained, Reverse(size), index, &state.pod.key)
+        (Reverse(shape.priority), is_unconstrained, Reverse(size), index, &state.pod.key)
     });
 }
 

@@ -63,7 +63,7 @@ impl SchedulingCycle<'_> {
             }
             if self.pack(&sets.gone(set.members), Allocation::Later, &mut steps) {
                 let mut plan = self.rollback();
-                if let Some(max_wait) = sets.add_to(&mut plan, set, &self.snapshot) {
+                if let Some(max_wait) = sets.add_to(&mut plan, set, &self.policy, &self.snapshot) {
                     self.max_wait = max_wait;
                     plan.assignments.into_iter().for_each(|assignment| self.assume(assignment));
                     return true;

@@ -38,6 +38,7 @@ use self::{
     failure_cache::{EquivalenceKey, FailureCache, Failures},
     over_budget::Rations,
     place::Placer,
+    preempt::NoPlan,
     preemption_limits::RecentEvictions,
 };
 pub use self::{
@@ -47,9 +48,9 @@ pub use self::{
 };
 use crate::{
     Config, Time,
-    config::Profile,
+    config::{Profile, ReclaimUpTo},
     plugins::filter::ClusterEvent,
-    policy::Policy,
+    policy::{Policy, Reclaim, Standing},
     snapshot::{Place, PodId, Snapshot, Transaction},
     work_budget::STEPS_PER_DECISION,
 };
@@ -59,6 +60,7 @@ use crate::{
 #[derive(Default)]
 pub struct Scheduler {
     pub recent_evictions: RecentEvictions,
+    config: Arc<Config>,
     placer: Placer,
     planner_cache: preempt::Cache,
     tallies: Tallies,
@@ -70,7 +72,8 @@ impl Scheduler {
     pub fn new(config: Arc<Config>) -> Self {
         Self {
             planner_cache: preempt::Cache::new(config.caches),
-            placer: Placer::new(config),
+            placer: Placer::new(config.clone()),
+            config,
             ..Self::default()
         }
     }
@@ -118,19 +121,19 @@ impl Scheduler {
         policy: Policy,
         snapshot: &mut Snapshot,
     ) -> Decision {
-        let revision = snapshot.revision();
-        let mut diagnosis = match failures.no_place.take().filter(|(as_of, _)| *as_of == revision) {
-            Some((_, diagnosis)) => diagnosis,
-            None => {
-                match SchedulingCycle::new(snapshot, &mut self.placer, &mut self.planner_cache, job, policy)
-                    .place(&mut self.tallies)
-                {
-                    Ok(plan) => return Decision::Bind(plan),
-                    Err(diagnosis) => diagnosis,
-                }
+        let standing = self.standing(job, snapshot);
+        let mut diagnosis = match standing.as_ref().and_then(|standing| standing.overrun(snapshot)) {
+            Some((overrun, could_be_freed)) => {
+                Diagnosis::at_limit(overrun.message(snapshot), could_be_freed, snapshot.node_ids().len())
             }
+            None => match self.place(failures, job, policy, snapshot) {
+                Ok(plan) => return Decision::Bind(plan),
+                Err(diagnosis) => diagnosis,
+            },
         };
-        failures.no_place = Some((revision, diagnosis.clone()));
+        if diagnosis.about_nodes || diagnosis.is_at_limit {
+            diagnosis.standing = standing.map(Box::new);
+        }
         let stale_claims = stale_claims::of(job, snapshot);
         if !stale_claims.is_empty() {
             return Decision::Deallocate(stale_claims, diagnosis);
@@ -139,6 +142,10 @@ impl Scheduler {
             return Decision::Wait(Plan::default(), diagnosis);
         }
         diagnosis.lacks_room = true;
+        let standing = diagnosis.standing.as_deref().filter(|_| !diagnosis.is_at_limit);
+        if let Some(text) = standing.and_then(|standing| standing.message(self.config.reclaim, snapshot)) {
+            diagnosis.add_quota(text);
+        }
         let since =
             job.tasks.iter().map(|task| task.waiting_since(snapshot, policy.now)).min().unwrap_or(policy.now);
         if policy.preemption().enabled
@@ -147,6 +154,54 @@ impl Scheduler {
             return Decision::Nominate(plan, diagnosis);
         }
         Decision::Wait(self.reserve(failures, job, policy, since, &mut diagnosis, snapshot), diagnosis)
+    }
+
+    fn standing(&self, job: &Job, snapshot: &Snapshot) -> Option<Standing> {
+        job.rank
+            .queue
+            .and_then(|_| Standing::of(&job.needed_tasks(snapshot), job.rank, self.config.reclaim, snapshot))
+    }
+
+    fn place(
+        &mut self,
+        failures: &mut Failures,
+        job: &Job,
+        policy: Policy,
+        snapshot: &mut Snapshot,
+    ) -> Result<Plan, Diagnosis> {
+        let revision = snapshot.revision();
+        if let Some((_, diagnosis)) = failures.no_place.as_ref().filter(|(as_of, _)| *as_of == revision) {
+            return Err(diagnosis.clone());
+        }
+        let cycle = SchedulingCycle::new(snapshot, &mut self.placer, &mut self.planner_cache, job, policy);
+        cycle
+            .place(&mut self.tallies)
+            .inspect_err(|diagnosis| failures.no_place = Some((revision, diagnosis.clone())))
+    }
+
+    /// Plans with the victims that the job's standing in its queue allows.
+    fn plan(
+        &mut self,
+        job: &Job,
+        policy: Policy,
+        standing: Option<&Standing>,
+        may_evict_more: bool,
+        snapshot: &mut Snapshot,
+    ) -> Result<Plan, NoPlan> {
+        let reclaim = standing.and_then(|standing| Reclaim::of(standing, &self.config, snapshot));
+        let plan =
+            self.cycle(job, policy.in_queue(standing, reclaim.as_ref()), snapshot).preempt(may_evict_more)?;
+        // The members that an elastic gang starts with may be larger than those that its standing was judged by.
+        let pods: Vec<_> = plan.assignments.iter().map(|assignment| assignment.pod).collect();
+        let actual = standing.and_then(|_| Standing::of(&pods, job.rank, self.config.reclaim, snapshot));
+        match standing.zip(actual) {
+            Some((judged, actual))
+                if plan.victim_pods().next().is_some() && judged.allows_more_than(&actual) =>
+            {
+                Err(NoPlan::above_quota())
+            }
+            _ => Ok(plan),
+        }
     }
 
     /// If there is no plan, adds the reason to the diagnosis.
@@ -171,7 +226,7 @@ impl Scheduler {
         let delay = preemption_limits::delay(job, policy, since, snapshot);
         let result = match (&delay, failures.no_plan(policy.now)) {
             (None, Some(no_plan)) => Err(no_plan),
-            _ => self.cycle(job, policy, snapshot).preempt(delay.is_none()),
+            _ => self.plan(job, policy, diagnosis.standing.as_deref(), delay.is_none(), snapshot),
         };
         let delay = match (result, delay) {
             (Ok(plan), _) => match self.recent_evictions.delay(&plan, policy.profile, policy.now) {
@@ -202,7 +257,10 @@ impl Scheduler {
         snapshot: &mut Snapshot,
     ) -> Plan {
         let Some(wait) = policy.profile.reserve_after else { return Plan::default() };
-        if !diagnosis.requeue_on.contains(ClusterEvent::ROOM) {
+        // Room that is kept for a borrower would be kept from the queues that it belongs to.
+        let is_borrowing = self.config.reclaim != ReclaimUpTo::Never
+            && diagnosis.standing.as_deref().is_some_and(Standing::is_borrowing);
+        if !diagnosis.requeue_on.contains(ClusterEvent::ROOM) || diagnosis.is_at_limit || is_borrowing {
             return Plan::default();
         }
         if since + wait > policy.now && !job.tasks.iter().any(|task| task.history.overtaken) {
@@ -229,7 +287,11 @@ impl Scheduler {
         look: impl FnOnce(TaskView) -> T,
     ) -> T {
         snapshot.work_budget.open(STEPS_PER_DECISION);
-        let seen = self.cycle(job, policy, &mut without_own_nominations(job, snapshot)).view(id, look);
+        let snapshot = &mut without_own_nominations(job, snapshot);
+        let standing = self.standing(job, snapshot);
+        let reclaim = standing.as_ref().and_then(|standing| Reclaim::of(standing, &self.config, snapshot));
+        let seen =
+            self.cycle(job, policy.in_queue(standing.as_ref(), reclaim.as_ref()), snapshot).view(id, look);
         _ = snapshot.work_budget.close();
         seen
     }

@@ -1,11 +1,14 @@
 //! What deciding a job gives.
 
+use rustc_hash::FxHashSet;
+
 use super::{
     diagnosis::Diagnosis,
     preempt::{Cost, Victim},
 };
 use crate::{
     model::Key,
+    policy::Reclaimed,
     snapshot::{NodeId, PodId, PreBindStep},
 };
 
@@ -18,6 +21,18 @@ pub enum Decision {
     Wait(Plan, Diagnosis),
     /// These claims of the job's pods are allocated on nodes that have no room, and nobody else uses them.
     Deallocate(Vec<(PodId, Key)>, Diagnosis),
+}
+
+impl Decision {
+    /// Why the job cannot run now.
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        match self {
+            Self::Bind(_) => None,
+            Self::Nominate(_, diagnosis) | Self::Wait(_, diagnosis) | Self::Deallocate(_, diagnosis) => {
+                Some(diagnosis)
+            }
+        }
+    }
 }
 
 /// A node for enough of a job's tasks.
@@ -58,6 +73,13 @@ impl Plan {
 
     pub fn victim_pods(&self) -> impl Iterator<Item = PodId> {
         self.assignments.iter().flat_map(Assignment::victim_pods)
+    }
+
+    /// What the victims give back to the job's queue, without repeats.
+    pub fn reclaimed(&self) -> Vec<Reclaimed> {
+        let victims = self.assignments.iter().flat_map(|assignment| &assignment.victims);
+        let distinct: FxHashSet<_> = victims.filter_map(|victim| victim.reclaimed.as_ref()).collect();
+        distinct.into_iter().cloned().collect()
     }
 
     /// The victims that no earlier plan for the job had.

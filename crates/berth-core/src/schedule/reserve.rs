@@ -43,7 +43,7 @@ impl SchedulingCycle<'_> {
         }
         let ((shortfall, _), node) = nearest?;
         let mut assignment = Assignment::new(task.id, node);
-        assignment.wait.add_work(Tier::of_leaving(filters.pod), shortfall as u64);
+        assignment.wait.add_work(Tier::of_leaving(filters.pod, &self.policy), shortfall as u64);
         Some(assignment)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Assignment, SchedulingCycle, Task, cycle::filters};
 use crate::{
     plugins::filter::NodeView,
-    policy::{Eligibility, Policy},
+    policy::{Eligibility, Policy, Reclaimed},
     schedule::preempt::{self, Victim},
 };
 
@@ -38,7 +38,7 @@ impl SchedulingCycle<'_> {
         let policy = self.policy.of_task(filters.pod);
         let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim, policy)).collect();
         let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, state.id) };
-        if !preempt::is_still_fair(&assignment.victims, &self.snapshot, policy.rank) {
+        if !preempt::is_still_fair(&assignment.victims, &self.earlier_reclaimed(), &policy, &self.snapshot) {
             return None;
         }
         let view = filters.view(state);
@@ -64,7 +64,9 @@ impl SchedulingCycle<'_> {
         if filters.pod.shape.never_preempts || policy.is_filler() {
             return None;
         }
-        match preempt::plan(&filters, policy, task.before.node(), self.max_wait, self.planner_cache) {
+        let earlier = self.earlier_reclaimed();
+        match preempt::plan(&filters, policy, &earlier, task.before.node(), self.max_wait, self.planner_cache)
+        {
             Ok(plan) => {
                 self.max_wait = self.max_wait.max(plan.wait);
                 Some(Assignment {
@@ -78,6 +80,10 @@ impl SchedulingCycle<'_> {
                 None
             }
         }
+    }
+
+    fn earlier_reclaimed(&self) -> Vec<Reclaimed> {
+        self.policy.reclaim.map(|_| self.plan.reclaimed()).unwrap_or_default()
     }
 
     /// What is left to evict of a victim that was chosen earlier. `None` if the rules now protect it.
@@ -94,6 +100,7 @@ impl SchedulingCycle<'_> {
                 _ => return None,
             }
         }
-        (!pods.is_empty()).then(|| Victim { pods, ..victim.clone() })
+        let reclaimed = policy.reclaim.and_then(|reclaim| reclaim.reclaimed(&pods, &self.snapshot));
+        (!pods.is_empty()).then(|| Victim { pods, reclaimed, ..victim.clone() })
     }
 }

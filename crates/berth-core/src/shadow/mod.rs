@@ -103,7 +103,7 @@ impl Shadow {
         // A victim's condition does not name its preemptor.
         let made_way = |(time, victim): &(Time, Loss)| {
             victim.node == node
-                && Rank::of_priority(pod.priority) > Rank::of_priority(victim.pod.priority)
+                && Rank::of_priority(pod.priority).is_above(Rank::of_priority(victim.pod.priority))
                 && *time >= tracked.since
         };
         let real_victims =

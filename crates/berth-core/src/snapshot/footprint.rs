@@ -1,7 +1,7 @@
 //! The one measure of a pod's size, for the cost of evicting it and for the metrics of lost work.
 
 use super::Snapshot;
-use crate::model::{Footprint, Pod, devices::ResourceClaim};
+use crate::model::{Footprint, Name, Pod, devices::ResourceClaim};
 
 /// DRA has no field that says what kind of device a driver or a class offers, so their names have to tell.
 const ACCELERATORS: [&str; 8] = ["gpu", "mig", "tpu", "npu", "neuron", "gaudi", "ascend", "accelerator"];
@@ -17,23 +17,22 @@ impl Snapshot {
         footprint
     }
 
-    /// A claim that is not allocated yet counts as its first choice for each request.
     fn gpus_of(&self, claim: &ResourceClaim) -> usize {
+        let gpus = self.devices_of(claim).into_iter().filter(|(name, _)| is_accelerator(name));
+        gpus.fold(0, |sum, (_, count)| sum.saturating_add(count))
+    }
+
+    /// How many devices a claim has of which driver. One that is not allocated yet counts as its first choice for
+    /// each request, by the name of the class.
+    pub(super) fn devices_of<'a>(&'a self, claim: &'a ResourceClaim) -> Vec<(&'a Name, usize)> {
         if let Some(allocation) = self.devices.claims.allocation(claim) {
-            return allocation
-                .devices
-                .iter()
-                .filter(|(_, device)| is_accelerator(&device.pool.driver))
-                .count();
+            return allocation.devices.iter().map(|(_, device)| (&device.pool.driver, 1)).collect();
         }
         let requests = claim.requests.iter().filter_map(|choices| choices.first());
-        let counts = requests
-            .filter(|request| is_accelerator(&request.class))
-            .map(|request| request.count.unwrap_or(1));
-        counts.fold(0, usize::saturating_add)
+        requests.map(|request| (&request.class, request.count.unwrap_or(1))).collect()
     }
 }
 
-fn is_accelerator(name: &str) -> bool {
+pub(super) fn is_accelerator(name: &str) -> bool {
     name.split(['.', '-']).any(|word| ACCELERATORS.contains(&word))
 }

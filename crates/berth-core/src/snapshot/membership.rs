@@ -1,4 +1,4 @@
-//! What a pod takes over from its PodGroup and its workload: a priority, or membership of another gang.
+//! What a pod takes over from other objects: a priority, membership of another gang, and its queue.
 
 use std::sync::Arc;
 
@@ -10,8 +10,18 @@ const MAX_DEPTH: usize = 8;
 const COMPOSITE: Kind = Kind::Workload(WorkloadRef::COMPOSITE);
 
 impl Snapshot {
-    /// The pod as the engine treats it, given the PodGroups and workloads that are known now.
-    pub(crate) fn with_group(&self, mut pod: Pod) -> Pod {
+    /// The pod as the engine treats it, given the PodGroups, workloads and queues that are known now.
+    pub(crate) fn with_group(&self, pod: Pod) -> Pod {
+        let mut pod = self.with_gang_and_priority(pod);
+        let (queue, refusal) = self.queue_for(&pod);
+        if (queue, &refusal) != (pod.shape.queue, &pod.shape.queue_refusal) {
+            let shape = Arc::make_mut(&mut pod.shape);
+            (shape.queue, shape.queue_refusal) = (queue, refusal);
+        }
+        pod
+    }
+
+    fn with_gang_and_priority(&self, mut pod: Pod) -> Pod {
         if let Some(written) = pod.as_written.take() {
             (pod.gang, pod.shape) = (written.gang, written.shape);
         }

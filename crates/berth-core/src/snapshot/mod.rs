@@ -17,6 +17,7 @@ mod levels;
 mod membership;
 mod pod_index;
 mod pre_bind;
+pub(crate) mod queues;
 mod resource_claims;
 mod resource_slices;
 mod state;
@@ -40,6 +41,7 @@ pub use self::state::{NodeState, PendingEviction, Place, PodState};
 pub(crate) use self::{
     awaited_room::AwaitedRoom,
     change_log::Cursor,
+    interner::Interner,
     levels::{Domain, NodeLevel},
     pod_index::{Query, TermEffect},
     pre_bind::{PreBindStep, Progress},
@@ -49,9 +51,7 @@ pub(crate) use self::{
     topology::ByDomain,
     transaction::{Savepoint, Transaction},
 };
-use self::{
-    change_log::ChangeLog, gang_runs::GangRuns, interner::Interner, pod_index::PodIndex, topology::Topology,
-};
+use self::{change_log::ChangeLog, gang_runs::GangRuns, pod_index::PodIndex, topology::Topology};
 use crate::model::{
     Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, Shape, Workload,
 };
@@ -121,6 +121,7 @@ pub struct Snapshot {
     /// By gang, for those that have just started and are yet to get more pods.
     pub(crate) awaited_room: BTreeMap<Key, AwaitedRoom>,
     pub(crate) topology: Topology,
+    pub(crate) queues: queues::Queues,
     /// The kinds that the API server does not have.
     pub(crate) unserved: BTreeSet<Kind>,
 }
@@ -255,6 +256,7 @@ impl Snapshot {
             Kind::DeviceClass => self.devices.classes.keys().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceSlice => self.devices.inventory.names().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceClaim => self.devices.claims.keys().cloned().collect(),
+            Kind::Queue => self.queues.specs.keys().cloned().map(Key::cluster_wide).collect(),
             Kind::Namespace => self.namespaces.keys().cloned().map(Key::cluster_wide).collect(),
             Kind::Selector(_) => {
                 self.selectors.keys().filter(|it| it.0 == kind).map(|it| it.1.clone()).collect()

@@ -52,6 +52,9 @@ impl Snapshot {
             (PreBindStep::Devices(reservation), Delta::Add) => self.devices.claims.reserve(reservation),
             (PreBindStep::Devices(reservation), Delta::Remove) => self.devices.claims.release(reservation),
         }
+        if let PreBindStep::Devices(reservation) = step {
+            self.recharge_claim(&reservation.claim);
+        }
     }
 }
 

@@ -63,6 +63,15 @@ impl Inventory {
         self.by_node.contains_key("")
     }
 
+    /// The driver of each device of a node, or of those that belong to no single node if the name is empty.
+    pub fn drivers_of_devices_on(&self, node: &str) -> impl Iterator<Item = &Name> {
+        let slices =
+            self.by_node.get(node).into_iter().flatten().filter_map(|name| Some(&self.slices.get(name)?.0));
+        let is_current =
+            |slice: &&Slice| self.pools.get(&slice.pool).is_some_and(|it| it.generation == slice.generation);
+        slices.filter(is_current).flat_map(|slice| slice.devices.iter().map(|_| &slice.pool.driver))
+    }
+
     /// Returns whether anything has changed.
     pub fn set(&mut self, name: &Name, slice: Option<Slice>) -> bool {
         if self.slices.get(name).map(|(known, _)| known) == slice.as_ref() {

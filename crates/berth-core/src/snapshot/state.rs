@@ -1,9 +1,12 @@
 //! A node or a pod, together with what the engine derives about it.
 
-use super::{Delta, NodeId, PodId};
+use super::{
+    Delta, NodeId, PodId,
+    queues::{OTHER_MODEL, ResourceIndex},
+};
 use crate::{
     Time,
-    model::{Amount, Footprint, Name, Node, Pod, Resources},
+    model::{Amount, Footprint, Name, Node, Pod, Rank, Resources},
 };
 
 /// The node that a pod takes room on, and by what right.
@@ -57,6 +60,8 @@ pub struct PodState {
     /// The size of its requests alone, which is a lower bound on that of its footprint. It is kept because the
     /// planner asks for it of every pod.
     pub least_size: f64,
+    /// The GPU model of its node, if queues ration that.
+    pub(crate) model: ResourceIndex,
     pub eviction: Option<PendingEviction>,
     /// The pod is not chosen as a victim until then, because its eviction was refused.
     pub left_alone_until: Time,
@@ -66,8 +71,8 @@ pub struct PodState {
 #[derive(Clone, Copy, Debug)]
 pub struct PendingEviction {
     pub gone_by: Time,
-    /// The preemptor and its priority, until the eviction is sent.
-    pub planned_by: Option<(PodId, i32)>,
+    /// The preemptor and its rank, until the eviction is sent.
+    pub planned_by: Option<(PodId, Rank)>,
 }
 
 impl PodState {
@@ -76,6 +81,7 @@ impl PodState {
             least_size: Footprint::of_requests(&pod.shape.requests).size(),
             pod,
             place: Place::Nowhere,
+            model: OTHER_MODEL,
             eviction: None,
             left_alone_until: Time::default(),
         }

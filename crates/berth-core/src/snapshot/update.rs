@@ -23,6 +23,11 @@ impl Snapshot {
         self.undo.record(|| {
             if existed { Undo::SetNode(Box::new(before.clone())) } else { Undo::RemoveNode(name.clone()) }
         });
+        self.queues.capacity_changed();
+        if !self.queues.tree.models.is_empty() {
+            let pods = [self.nodes[id].residents.as_slice(), &self.nodes[id].nominees].concat();
+            pods.into_iter().for_each(|pod| self.recharge_pod(pod));
+        }
         (id, existed.then_some(before))
     }
 
@@ -31,6 +36,7 @@ impl Snapshot {
         let Ok(position) = self.position(name) else { return };
         let id = self.order.remove(position);
         self.nodes[id].exists = false;
+        self.queues.capacity_changed();
         self.topology.replace(Some(&self.nodes[id].node), None);
         self.changes.record(id);
         self.release_slot(id);
@@ -66,6 +72,7 @@ impl Snapshot {
             None => self.namespaces.remove(name),
         };
         self.forget_queries();
+        self.queues.is_outdated |= self.queues.have_selectors();
         true
     }
 
@@ -73,6 +80,7 @@ impl Snapshot {
     pub(crate) fn set_resource_claim(&mut self, key: &Key, claim: Option<ResourceClaim>) -> bool {
         let allocation = claim.as_ref().and_then(|claim| claim.allocation.clone());
         let before = self.devices.claims.set(key, claim).and_then(|before| before.allocation);
+        self.recharge_claim(key);
         before.is_some() && before != allocation
     }
 
@@ -93,6 +101,7 @@ impl Snapshot {
         self.pod_ids.insert(key, id);
         self.undo.record(|| Undo::RemovePod(id));
         self.list_if_leaving(id);
+        self.recharge_pod(id);
         id
     }
 
@@ -128,6 +137,7 @@ impl Snapshot {
         } else if !before.is_evicted_like(&self.pods[id].pod) {
             self.record_change(id);
         }
+        self.recharge_pod(id);
         before
     }
 
@@ -139,6 +149,7 @@ impl Snapshot {
         self.leaving.remove(&id);
         self.count_gpu_shape(&state.pod.shape, Delta::Remove);
         self.gang_runs.count_member(id, &state.pod, Delta::Remove);
+        self.recharge_pod(id);
         Some(state)
     }
 
@@ -153,6 +164,7 @@ impl Snapshot {
         self.count(id, Delta::Remove);
         self.pods[id].place = place;
         self.count(id, Delta::Add);
+        self.recharge_pod(id);
         // A transaction will put the pod back, so its node must keep its index.
         if !self.undo.is_open()
             && let Some(node) = before.node()
@@ -166,6 +178,7 @@ impl Snapshot {
         let before = std::mem::replace(&mut self.pods[id].eviction, eviction);
         self.undo.record(|| Undo::SetEviction(id, before));
         self.list_if_leaving(id);
+        self.recharge_pod(id);
         self.record_change(id);
     }
 

@@ -173,7 +173,10 @@ impl Auditor {
             return FairVictim.broken(victim, "was deleted without a DisruptionTarget condition");
         }
         let is_gang_short = self.world().check_partial_gang_eviction(victim, &[]).is_ok();
-        if self.highest_nominee <= Some(raw::priority(victim)) && !is_gang_short {
+        // Whether a reclaim keeps to the quotas is checked with its whole plan.
+        let is_reclaimed = self.highest_nominee.is_some()
+            && raw::text(&terminating.condition("DisruptionTarget")["message"]).contains(" reclaims ");
+        if self.highest_nominee <= Some(raw::priority(victim)) && !is_gang_short && !is_reclaimed {
             return NeededVictim.broken(victim, "was evicted before any pod that outranks it was nominated");
         }
         Ok(())

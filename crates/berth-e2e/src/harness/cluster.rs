@@ -18,7 +18,7 @@ use super::{
     process::Process,
     programs::program,
     proxy::Proxy,
-    recorder::Recorder,
+    recorder::{Change, Recorder},
     runner::{ignore, report},
     wait::{consistently, eventually, wait_for},
 };
@@ -141,8 +141,16 @@ impl Cluster {
         )
     }
 
-    /// Creates an object of any kind, with its status.
-    #[track_caller]
+    /// Installs the shipped CRD. The recorder has started without it, so the auditor is told of these queues here.
+    pub fn install_queues(&self, queues: impl IntoIterator<Item = Object>) {
+        self.create(Object(serde_saphyr::from_str(crate::repo_file!("manifests/queue-crd.yaml")).unwrap()));
+        self.wait_until_served("berth.dev/v1", "queues");
+        for queue in queues {
+            let object = self.create(queue);
+            self.auditor().observe(Change { version: object.version(), object, deleted: false });
+        }
+    }
+
     /// Installs a namespaced CRD that takes any fields.
     pub fn install_crd(&self, api: &str, kind: &str) {
         let ((group, version), plural) = (api.split_once('/').unwrap(), kind.to_lowercase() + "s");
@@ -166,6 +174,8 @@ impl Cluster {
         eventually("the CRD is served", || paths.iter().all(|path| self.api.text(path).0 == 200));
     }
 
+    /// Creates an object of any kind, with its status.
+    #[track_caller]
     pub fn create(&self, object: Object) -> Object {
         let created = self.api.create(&object);
         self.created.borrow_mut().push(created.path());

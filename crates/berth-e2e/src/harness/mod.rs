@@ -22,7 +22,9 @@ pub use berth::Berth;
 pub use binary::berth_binary;
 pub use cluster::{CYCLE_NAMESPACE, Cluster};
 pub use control_plane::ControlPlane;
-pub use objects::{FENCE, LONG, Object, budget, cluster_role, deployment, namespace, node, pod, urgent};
+pub use objects::{
+    FENCE, LONG, Object, budget, cluster_role, deployment, namespace, node, pod, queue, urgent,
+};
 pub use process::{Process, free_port};
 pub use programs::{Missing, program};
 pub use proxy::{Fault, Proxy};

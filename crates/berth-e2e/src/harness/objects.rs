@@ -67,6 +67,12 @@ pub fn namespace(name: &str) -> Object {
     Object::new("v1", "Namespace", name)
 }
 
+/// A queue for the namespace of its name, with a quota of GPUs.
+pub fn queue(name: &str, gpus: u32) -> Object {
+    Object::new("berth.dev/v1", "Queue", name)
+        .with("spec", json!({"namespaces": [name], "quota": {"nvidia.com/gpu": gpus}}))
+}
+
 pub fn namespaced(api_version: &str, kind: &str, name: &str, spec: Value) -> Object {
     Object::new(api_version, kind, name).within("default").with("spec", spec)
 }

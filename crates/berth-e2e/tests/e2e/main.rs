@@ -30,6 +30,7 @@ mod neighbours;
 mod pools;
 mod preemption;
 mod prometheus;
+mod queues;
 mod real_node;
 mod scale;
 mod scheduling;
@@ -92,6 +93,7 @@ fn main() -> std::process::ExitCode {
         pools::TESTS,
         preemption::TESTS,
         prometheus::TESTS,
+        queues::TESTS,
         real_node::TESTS,
         real_node::rollout::TESTS,
         real_node::cold_start::TESTS,

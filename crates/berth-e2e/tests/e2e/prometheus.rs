@@ -22,6 +22,7 @@ fn the_alert_rules_pass_their_own_tests() {
 fn every_query_finds_its_metrics() {
     let mut command = program("prometheus");
     let cluster = Cluster::with([node("a", 2).offers("nvidia.com/gpu", "4"), pod("batch", 2)]);
+    cluster.install_queues([queue("vision", 2)]);
     let proxy = Proxy::to(&cluster.scheduler);
     // Failures have no series until they happen.
     proxy.spoil_next("/binding", Fault::Status(403));

@@ -11,6 +11,7 @@ const SCHEDULED: Class = about_pod("Normal", "Scheduled", "Binding");
 const FAILED: Class = about_pod("Warning", "FailedScheduling", "Scheduling");
 const NOMINATION_LOST: Class = about_pod("Warning", "NominationLost", "Preempting");
 const REJECTED: Class = about_pod("Warning", "RejectedByKubelet", "Binding");
+const QUEUE_NOT_FOUND: Class = about_pod("Warning", "QueueNotFound", "Scheduling");
 const PREEMPTED: Class = about_pod("Normal", "Preempted", "Preempting");
 
 const fn about_pod(r#type: &'static str, reason: &'static str, action: &'static str) -> Class {
@@ -40,6 +41,15 @@ impl Event {
                 );
                 (&REJECTED, note, pod, None)
             }
+            EngineEvent::QueueNotFound { pod, named, used } => {
+                let instead = used.map_or("no queue".into(), |used| format!("queue {used}"));
+                (
+                    &QUEUE_NOT_FOUND,
+                    format!("There is no Queue {named}, so the pod is in {instead}"),
+                    pod,
+                    None,
+                )
+            }
             _ => return None,
         };
         // A victim may be any scheduler's pod, so its event is reported by the preemptor's scheduler.
@@ -56,6 +66,9 @@ fn eviction_note(Eviction { victim, preemptor, node, why, reason, .. }: &Evictio
         return format!("Evicted from node {node}: {why}");
     }
     let PodRef { key, uid, priority, .. } = preemptor;
+    if *reason == EvictionReason::Reclaim {
+        return format!("Preempted by pod {uid} on node {node}: this is a reclaim: {why}");
+    }
     let who = if key.namespace == victim.key.namespace {
         key.to_string()
     } else {

@@ -52,6 +52,10 @@ const KEYS: &[&str] = &[
     "kueue.x-k8s.io/podset-slice-size",
     "volcano.sh/network-topology-highest-tier",
     "volcano.sh/network-topology-mode",
+    // Queues
+    "scheduling.volcano.sh/queue-name",
+    "volcano.sh/queue-name",
+    "yunikorn.apache.org/queue",
     // Marks against preemption
     "godel.bytedance.com/can-be-preempted",
     "volcano.sh/preemptable",

@@ -18,6 +18,7 @@ pub mod pod;
 pub mod pod_group;
 #[cfg(test)]
 pub mod probe;
+pub mod queue;
 pub mod selector;
 pub mod storage;
 mod topology;

@@ -16,7 +16,7 @@ use super::{
     device_claims::{self, DeviceUse},
     gang,
     meta::time,
-    non_empty, text_at,
+    non_empty, queue, text_at,
     unsupported::{self, USE_LABELS},
     volume_source::Source,
 };
@@ -186,6 +186,7 @@ impl Pod {
             controller: metadata.controller(),
             gang: gang.map(Box::new),
             as_written: None,
+            other_queue: queue::other_queue(&metadata),
             do_not_preempt: gang::do_not_preempt(&metadata),
             from_kueue: metadata.is_from_kueue(),
             extended_duration: None,

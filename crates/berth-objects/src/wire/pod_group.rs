@@ -10,7 +10,7 @@ use berth_core::model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{Parts, Wire, first_used, non_empty, topology};
+use super::{Parts, Wire, first_used, non_empty, queue, topology};
 
 const CLAIMS: Unsupported =
     Unsupported::new("spec.resourceClaims", "create the ResourceClaim yourself, and name it in each pod");
@@ -29,6 +29,9 @@ pub struct Spec {
     // scheduler-plugins, Volcano and KAI
     min_member: usize,
     min_resources: Option<ResourceList>,
+
+    // Volcano and KAI
+    queue: Option<Name>,
 
     // Volcano
     min_task_member: Option<BTreeMap<Name, usize>>,
@@ -179,6 +182,7 @@ impl Wire for PodGroup {
             // Admission writes 0 into a group that names no class.
             priority: spec.priority.filter(|&priority| priority != 0),
             never_preempts: spec.preemption_policy.is_some_and(|policy| policy == "Never"),
+            queue: spec.queue.and_then(non_empty).or_else(|| queue::queue_of_workload(&metadata)),
             parent: spec.parent_composite_pod_group_name.and_then(non_empty),
             was_edited: metadata.generation > 1,
             unsupported,

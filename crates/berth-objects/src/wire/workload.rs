@@ -5,7 +5,7 @@ use berth_core::model::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Meta, Parts, Wire, gang, topology};
+use super::{Meta, Parts, Wire, gang, queue, topology};
 
 const INVALID_MINIMUM: Unsupported = Unsupported::new(
     "the annotation for its minimum",
@@ -22,6 +22,7 @@ fn workload(meta: &Meta, roles: Vec<SubGroup>, min: Option<usize>) -> Workload {
         uid: meta.uid.clone(),
         minimums: Minimums { members, topology, ..Minimums::default() },
         sub_groups: if members < all { Vec::new() } else { roles },
+        queue: queue::queue_of_workload(meta),
         was_edited: meta.generation > 1,
         unsupported: matches!(stated, Some(MinMembers::Invalid(_))).then_some(INVALID_MINIMUM),
         ..PodGroup::default()

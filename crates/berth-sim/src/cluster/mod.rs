@@ -42,7 +42,7 @@ pub use self::{
 use crate::admit::{Admitted, admit};
 
 /// Some of the engine's timers recur for ever, such as the wait for a volume that never comes.
-const MAX_IDLE_WAITS: usize = 1000;
+pub(crate) const MAX_IDLE_WAITS: usize = 1000;
 
 /// [`settle`](Self::settle) and the `run` methods simulate a perfect network. To simulate a bad one, call
 /// `deliver`, `step`, `send`, `land` and `answer` in any order.
@@ -59,6 +59,8 @@ pub struct Cluster {
     outbox: VecDeque<(WriteId, Write)>,
     /// The engine keeps its writes, as it does while a driver's window is full.
     writes_paused: bool,
+    /// The engine keeps the writes that only tell why a pod waits.
+    pub(crate) reports_paused: bool,
     controllers: Controllers,
     /// Whether a pod has been bound, evicted or removed since the clock last moved.
     progressed: bool,
@@ -77,6 +79,7 @@ impl Cluster {
             config,
             outbox: VecDeque::new(),
             writes_paused: false,
+            reports_paused: false,
             controllers: Controllers::default(),
             progressed: false,
         }
@@ -176,7 +179,8 @@ impl Cluster {
     /// Takes the engine's most urgent write.
     pub fn send(&mut self) -> Option<(WriteId, Write)> {
         let now = self.time();
-        self.outbox.pop_front().or_else(|| self.engine.poll_report(|_| !self.writes_paused, now))
+        let is_open = !self.writes_paused && !self.reports_paused;
+        self.outbox.pop_front().or_else(|| is_open.then(|| self.engine.poll_report(|_| true, now)).flatten())
     }
 
     /// Stops or resumes taking writes from the engine.
@@ -267,6 +271,11 @@ impl Cluster {
                 return;
             }
         }
+    }
+
+    /// Runs to the next moment at which anything is due. Returns whether that was progress, or `None` if there is none.
+    pub(crate) fn run_to_next(&mut self) -> Option<bool> {
+        Some(self.run_to(self.next_stop(self.engine.next_awaited())?))
     }
 
     /// The earliest of the engine's deadline, the end of a grace period and the timeline's next event.

@@ -23,6 +23,10 @@ impl Timeline {
         self.0.entry(time).or_default().push(event);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn next_time(&self) -> Option<Timestamp> {
         self.0.keys().next().copied()
     }

@@ -7,7 +7,7 @@ use berth_core::{
     model::{FENCE_TAINT, Key, Kind, Status},
     protocol::{Eviction, PodRef},
 };
-use berth_objects::{decode, group_status, kinds, raw};
+use berth_objects::{decode, group_status, kinds, queue_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -113,6 +113,13 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
                 (format!("PodGroup.{}", api.unwrap_or_default()), |it: &Value| raw::uid(it) == uid);
             edit(store, &kind, &group.to_string(), is_same, |group| raw::set(group, "status", status))
         }
+        Write::QueueStatus(report) => edit(
+            store,
+            "Queue",
+            &report.name,
+            |_| true,
+            |queue| raw::set(queue, "status", queue_status::status(report)),
+        ),
         Write::Evict(eviction) => evict(store, eviction),
         Write::BindVolume { volume, resource_version, claim, claim_uid, .. } => {
             let holder = json!({"namespace": claim.namespace, "name": claim.name, "uid": claim_uid});

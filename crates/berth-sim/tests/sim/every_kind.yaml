@@ -264,12 +264,12 @@ spec: {minMember: 2, minResources: {cpu: "2"}, scheduleTimeoutSeconds: 10}
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: PodGroup
 metadata: {name: run, namespace: default}
-spec: {minMember: 3, queue: hush, priorityClassName: checkout}
+spec: {minMember: 3, queue: team, priorityClassName: checkout}
 ---
 apiVersion: scheduling.run.ai/v2alpha2
 kind: PodGroup
 metadata: {name: run, namespace: default}
-spec: {minMember: 3, queue: hush, topologyConstraint: {topology: hush, requiredTopologyLevel: rack}}
+spec: {minMember: 3, queue: team, topologyConstraint: {topology: hush, requiredTopologyLevel: rack}}
 ---
 apiVersion: node.k8s.io/v1
 kind: RuntimeClass
@@ -325,3 +325,15 @@ apiVersion: ray.io/v1
 kind: RayCluster
 metadata: {name: ray, namespace: default}
 spec: {workerGroupSpecs: [{groupName: gpu, replicas: 3, minReplicas: 1, numOfHosts: 2}]}
+---
+apiVersion: berth.dev/v1
+kind: Queue
+metadata: {name: team}
+spec:
+  parent: department
+  namespaces: [team]
+  namespaceSelector: {matchLabels: {team: ours}}
+  quota: {nvidia.com/gpu: 8}
+  limit: {cpu: 64}
+  weight: 2
+  models: [{model: H100, quota: 2, limit: 4}]

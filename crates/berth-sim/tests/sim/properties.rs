@@ -59,6 +59,13 @@ fn invariants_hold_for_gangs_that_lose_members() {
 }
 
 #[test]
+fn invariants_hold_in_random_trees_of_queues() {
+    let dice = |seed| Dice::themed(seed, Theme::Queues);
+    for_each_seed(30, &[Eviction, Reclaim], dice, play_on_a_perfect_network);
+    for_each_seed(20, &[Reclaim], dice, play_on_a_bad_network);
+}
+
+#[test]
 fn invariants_hold_in_a_pool_with_two_profiles() {
     let goals = [SecondProfilePreempts, WaitBesideEmptyNode];
     for_each_seed(12, &goals, |seed| Dice::themed(seed, Theme::Pools), play_on_a_perfect_network);
@@ -186,6 +193,11 @@ impl Run {
             }
             return run;
         }
+        if run.dice.has_queues() {
+            run.dice.tree_of_queues().into_iter().for_each(|queue| run.apply(queue));
+            let node = run.dice.node("d");
+            run.apply(node);
+        }
         for name in &["a", "b", "c"][..=run.dice.below(3)] {
             let node = run.dice.node(name);
             run.apply(node);
@@ -295,7 +307,8 @@ impl Run {
         if exists && kind.starts_with("PersistentVolume") {
             return;
         }
-        if exists && kind != "Namespace" && self.dice.one_in(2) {
+        // The checker takes every Queue's parent to exist.
+        if exists && kind != "Namespace" && kind != "Queue" && self.dice.one_in(2) {
             self.note(format!("remove {kind} {key}"));
             self.cluster.store.remove(kind, &key);
         } else {

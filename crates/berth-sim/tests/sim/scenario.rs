@@ -11,8 +11,9 @@ use crate::{auditor::Audited, build::at};
 
 pub struct Scenario(pub Cluster);
 
+/// A pod is in `default`, unless it is named like `team/pod`.
 fn key(pod: &str) -> String {
-    format!("default/{pod}")
+    if pod.contains('/') { pod.into() } else { format!("default/{pod}") }
 }
 
 impl Scenario {

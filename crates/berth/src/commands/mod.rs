@@ -4,6 +4,7 @@ pub mod convert;
 pub mod cycle;
 pub mod explain;
 pub mod gateway;
+pub mod replay;
 pub mod requests;
 pub mod run;
 pub mod scale;

@@ -27,8 +27,9 @@ const MAX_LEVELS: usize = 16;
 #[command(next_help_heading = "Scheduling")]
 pub struct Flags {
     /// A configuration file with profiles; flags override it
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    // Only `replay` lets it be repeated.
+    #[arg(long, value_name = "FILE", action = clap::ArgAction::Set)]
+    config: Vec<PathBuf>,
     /// The schedulerName of the first profile [default: berth]; with no file, of the only one
     #[arg(long, value_name = "NAME")]
     scheduler_name: Option<String>,
@@ -54,7 +55,19 @@ pub struct Flags {
 
 impl Flags {
     pub fn load(&self) -> Result<Config> {
-        let mut config = match &self.config {
+        self.apply_to(self.config.first())
+    }
+
+    /// A configuration for each file, with the file's name.
+    pub fn load_each(&self) -> Result<Vec<(String, Config)>> {
+        if self.config.is_empty() {
+            return Ok(vec![("default".into(), self.load()?)]);
+        }
+        self.config.iter().map(|path| Ok((path.display().to_string(), self.apply_to(Some(path))?))).collect()
+    }
+
+    fn apply_to(&self, file: Option<&PathBuf>) -> Result<Config> {
+        let mut config = match file {
             Some(path) => read(path)?,
             None => self.scheduler_name.as_deref().map_or_else(Config::default, only_profile),
         };
@@ -121,6 +134,7 @@ pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     let selector = document.node_selector.as_deref().map(parse_selector).transpose();
     set(&mut config.node_selector, selector.map_err(anyhow::Error::msg).context("nodeSelector")?);
     set(&mut config.derive_gangs, document.derive_gangs);
+    set(&mut config.reclaim, document.reclaim);
     config.topology_levels = document.topology.and_then(|topology| topology.levels);
     let levels = config.topology_levels.as_deref().unwrap_or_default();
     ensure!(levels.len() <= MAX_LEVELS, "topology.levels: expected at most {MAX_LEVELS} node labels");
@@ -222,7 +236,7 @@ mod tests {
         std::fs::write(&file, format!("{HEAD}nodeSelector: pool=gpu,!spot")).unwrap();
         let requirements = |flag: Option<&str>| {
             let node_selector = flag.map(|text| parse_selector(text).unwrap());
-            let flags = Flags { config: Some(file.path().into()), node_selector, ..Flags::default() };
+            let flags = Flags { config: vec![file.path().into()], node_selector, ..Flags::default() };
             flags.load().unwrap().node_selector.0.len()
         };
         assert_eq!([None, Some("pool=cpu"), Some("")].map(requirements), [2, 1, 0]);
@@ -261,7 +275,7 @@ mod tests {
             format!("{HEAD}profiles: [{{schedulerName: a, preemption: {{enabled: true}}}}]"),
         )
         .unwrap();
-        let flags = Flags { config: Some(file.path().into()), disable_preemption: true, ..Flags::default() };
+        let flags = Flags { config: vec![file.path().into()], disable_preemption: true, ..Flags::default() };
         assert!(!flags.load().unwrap().profiles[0].preemption.enabled);
     }
 }

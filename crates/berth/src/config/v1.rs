@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use berth_core::{
     Profile,
-    config::{Placement, RequestRules},
+    config::{Placement, ReclaimUpTo, RequestRules},
     model::Name,
 };
 use berth_gateway::settings::Defaults;
@@ -27,6 +27,7 @@ pub struct Document {
     pub node_selector: Option<String>,
     pub derive_gangs: Option<bool>,
     pub topology: Option<Topology>,
+    pub reclaim: Option<ReclaimUpTo>,
     pub profiles: Option<Vec<WrittenProfile>>,
     pub gateway: Option<Defaults>,
 }

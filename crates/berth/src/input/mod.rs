@@ -2,4 +2,5 @@
 
 pub mod files;
 pub mod kubeconfig;
+pub mod outage;
 pub mod source;

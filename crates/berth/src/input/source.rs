@@ -92,6 +92,7 @@ fn effect_of_lacking(kind: &str) -> Option<&'static str> {
         "PriorityClass" => "new pods can name only the system priority classes",
         "RuntimeClass" => "new pods lack the overhead and node selector of their class",
         "PodGroup" => "the gangs that they define seem incomplete",
+        "Queue" => "quotas and limits are ignored",
         "Service" => "pods are not spread by their Services",
         "PersistentVolumeClaim" | "PersistentVolume" | "StorageClass" => {
             "pods with volume claims may seem stuck"

@@ -1,4 +1,5 @@
 //! What the commands print and log.
 
+pub mod html;
 pub mod logging;
 pub mod terminal;

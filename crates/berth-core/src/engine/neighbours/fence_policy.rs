@@ -192,8 +192,10 @@ impl Facts<'_> {
             return None;
         }
         let mut leaving = leaving.iter().map(|&id| &snapshot.pod(id).pod);
+        let may_be_victim =
+            |it: &Pod| rank.outranks(it) || rank.queue.zip(it.shape.queue).is_some_and(|(a, b)| a != b);
         // The replacements of another scheduler's victims are yet to be created, and will want the room.
-        let displaces_foreign = leaving.clone().any(|it| rank.outranks(it) && self.config.is_foreign(it));
+        let displaces_foreign = leaving.clone().any(|it| may_be_victim(it) && self.config.is_foreign(it));
         // Part of the room will lie free meanwhile, and a new pod would take it before a fence could go up.
         let comes_in_parts = pending.history.room_due > nominated + LINGER
             && (pod.gang.is_some()

@@ -132,16 +132,21 @@ impl ForeignPods {
 
     /// Whether any pod that outranks `ours` has found no node, and could preempt on this one.
     pub fn outranks(&self, ours: &Pod, view: &NodeView) -> bool {
-        self.by_shape.iter().filter(|(shape, _)| Rank::of(shape).outranks(ours)).any(|(shape, pods)| {
-            let could_go = |id: &&PodId| {
-                let state = view.snapshot.pod(**id);
-                state.leaves_by().is_some() || (Rank::of(shape).outranks(&state.pod) && !shape.never_preempts)
-            };
-            let gone: Vec<_> = view.state.residents.iter().filter(could_go).copied().collect();
-            let mut waiting =
-                pods.iter().take(MAX_FULL_CHECKS).filter(|&&id| view.snapshot.pod(id).pod.is_unschedulable());
-            waiting.any(|&id| fits(id, &view.without(&gone)))
-        })
+        self.by_shape.iter().filter(|(shape, _)| Rank::of_priority(shape.priority).outranks(ours)).any(
+            |(shape, pods)| {
+                let could_go = |id: &&PodId| {
+                    let state = view.snapshot.pod(**id);
+                    state.leaves_by().is_some()
+                        || (Rank::of_priority(shape.priority).outranks(&state.pod) && !shape.never_preempts)
+                };
+                let gone: Vec<_> = view.state.residents.iter().filter(could_go).copied().collect();
+                let mut waiting = pods
+                    .iter()
+                    .take(MAX_FULL_CHECKS)
+                    .filter(|&&id| view.snapshot.pod(id).pod.is_unschedulable());
+                waiting.any(|&id| fits(id, &view.without(&gone)))
+            },
+        )
     }
 
     /// The pending pods of DaemonSets that are meant for a node.
@@ -161,9 +166,10 @@ pub fn assumed_on(view: &NodeView) -> Vec<PodId> {
 /// Whether another scheduler's pod passes every filter on a node.
 pub fn fits(id: PodId, view: &NodeView) -> bool {
     let mut pod = view.snapshot.pod(id).pod.clone();
-    // The filters that span nodes choose the nominees to count by the pod's priority, and not the view's.
-    Arc::make_mut(&mut pod.shape).priority = view.rank.priority();
-    match PreparedFilters::new(&pod, view.snapshot) {
+    // The filters that span nodes choose the nominees to count by the pod's rank, and not the view's.
+    let shape = Arc::make_mut(&mut pod.shape);
+    (shape.priority, shape.queue) = (view.rank.priority, view.rank.queue);
+    match PreparedFilters::without_queues(&pod, view.snapshot) {
         Ok(filters) => filters.check(view).is_ok(),
         // Its own scheduler may well support what berth does not.
         Err(_) => pod.shape.unsupported.is_some() && filter::check_local(&pod.shape, view).is_ok(),

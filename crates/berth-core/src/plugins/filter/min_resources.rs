@@ -35,7 +35,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
         return Ok(None);
     }
     let others: Vec<_> =
-        snapshot.awaited_room.values().filter(|room| Rank::of(&room.shape) >= rank).collect();
+        snapshot.awaited_room.values().filter(|room| !rank.is_above(Rank::of(&room.shape))).collect();
     check_start(pod, &others, snapshot)?;
     let slack = pod.shape.requests.iter().filter_map(|(resource, request)| {
         let demand = Demand::new(resource, others.iter().copied())?;
@@ -56,10 +56,20 @@ fn check_start(pod: &Pod, others: &[&AwaitedRoom], snapshot: &Snapshot) -> Filte
     let (Some(whole), rank) = (snapshot.room_beyond(pod, |_| false), Rank::of(&pod.shape)) else {
         return Ok(());
     };
+    let may_reclaim = rank.queue.is_some_and(|own| {
+        let (usage, queue_use) =
+            (snapshot.queues.tree.usage_of(&whole.missing).amounts, snapshot.queues.use_of(own));
+        let judged_by = snapshot.queues.tree.judged_by(own, &usage);
+        judged_by.iter().all(|it| queue_use.committed(it) + usage.get(it) <= snapshot.quota(own, it))
+    });
+    let may_go = |other: &Pod| {
+        rank.outranks(other)
+            || (may_reclaim && other.shape.queue.is_some_and(|it| snapshot.is_above_quota(it)))
+    };
     for (resource, _) in whole.missing.iter() {
         let obtainable = |state: &NodeState| {
             let mut gone = state.residents.clone();
-            gone.retain(|&id| rank.outranks(&snapshot.pod(id).pod) && !pod.shape.never_preempts);
+            gone.retain(|&id| may_go(&snapshot.pod(id).pod) && !pod.shape.never_preempts);
             NodeView::new(snapshot, state, rank).without(&gone).free(resource)
         };
         let demand = Demand::new(resource, others.iter().copied().chain([&whole]));

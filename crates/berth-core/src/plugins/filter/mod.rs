@@ -17,6 +17,7 @@ mod obstacles;
 mod pod_affinity;
 mod pod_anti_affinity;
 mod pool;
+mod queue;
 mod refusal;
 mod request_rules;
 mod resources;
@@ -33,6 +34,7 @@ pub use self::{
     finding::{Cause, Finding, Term},
     node_view::NodeView,
     pool::OUTSIDE as OUTSIDE_POOL,
+    queue::overruns,
     refusal::{ClusterEvent, Refusal},
 };
 use crate::{
@@ -73,6 +75,8 @@ const PREPARED: &[Prepare] = &[
     pod_anti_affinity::prepare,
     devices::prepare,
     min_resources::prepare,
+    // Last, since `PreparedFilters::without_queues` leaves it out.
+    queue::prepare,
 ];
 
 struct LocalFilter {
@@ -133,7 +137,16 @@ pub struct PreparedFilters<'a> {
 impl<'a> PreparedFilters<'a> {
     /// Fails if no node could do.
     pub fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
-        let prepared = PREPARED.iter().filter_map(|prepare| prepare(pod, snapshot).transpose());
+        Self::of(PREPARED, pod, snapshot)
+    }
+
+    /// As another scheduler would filter, which knows nothing of queues.
+    pub fn without_queues(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
+        Self::of(&PREPARED[..PREPARED.len() - 1], pod, snapshot)
+    }
+
+    fn of(filters: &[Prepare], pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
+        let prepared = filters.iter().filter_map(|prepare| prepare(pod, snapshot).transpose());
         Ok(Self { pod, snapshot, domain: None, prepared: prepared.collect::<Result<_, _>>()? })
     }
 

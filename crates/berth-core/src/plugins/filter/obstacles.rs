@@ -5,10 +5,7 @@ use std::{cell::OnceCell, cmp::Reverse};
 use rustc_hash::FxHashMap;
 
 use super::NodeView;
-use crate::{
-    policy::Rank,
-    snapshot::{ByDomain, PodId, Snapshot},
-};
+use crate::snapshot::{ByDomain, PodId, Snapshot};
 
 /// How many pods are listed for each domain. Only a few pods on other nodes may be evicted, so the cheapest few are enough.
 const MAX_LISTED: usize = 32;
@@ -31,7 +28,7 @@ pub fn sort_cheapest_first(pods: &mut [PodId], snapshot: &Snapshot) {
         let state = snapshot.pod(id);
         (
             state.leaves_by().is_none(),
-            Rank::of(&state.pod.shape),
+            state.pod.priority(),
             Reverse(state.pod.unsaved_since()),
             &state.pod.key,
         )

@@ -61,6 +61,10 @@ impl Refusal {
         Self { reason: Reason::Text(text.into()), resolvable: false, requeue_on }
     }
 
+    pub(super) fn made_resolvable(self) -> Self {
+        Self { resolvable: true, ..self }
+    }
+
     pub(super) fn both(texts: [Option<&'static str>; 2], requeue_on: ClusterEvent) -> Self {
         Self { reason: Reason::Both(texts), resolvable: false, requeue_on }
     }

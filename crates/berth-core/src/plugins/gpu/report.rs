@@ -4,23 +4,9 @@ use std::{collections::BTreeMap, ops::AddAssign};
 
 use super::mix::Mix;
 use crate::{
-    model::{Amount, Labels, Name, Node, is_gpu},
+    model::{Amount, Name, Node, gpu_model, is_gpu},
     snapshot::Snapshot,
 };
-
-/// Where no label names the model, the machine type is the next best thing.
-const MODEL_LABELS: [&str; 6] = [
-    "cloud.google.com/gke-accelerator",
-    "nvidia.com/gpu.product",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "eks.amazonaws.com/instance-gpu-name",
-    "kubernetes.azure.com/sku-gpu-name",
-    "node.kubernetes.io/instance-type",
-];
-
-pub fn model(labels: &Labels) -> Option<&Name> {
-    MODEL_LABELS.iter().find_map(|key| labels.get(key).filter(|model| !model.is_empty()))
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GpuUse {
@@ -43,7 +29,7 @@ impl AddAssign for GpuUse {
 pub fn report(snapshot: &Snapshot) -> BTreeMap<(Name, Name), GpuUse> {
     let mut report = BTreeMap::<_, GpuUse>::new();
     for (node, resource, gpus) in by_node(snapshot) {
-        let model = model(&node.labels).cloned().unwrap_or(Name::new_static("unknown"));
+        let model = gpu_model(&node.labels).cloned().unwrap_or(Name::new_static("unknown"));
         *report.entry((model, resource.into())).or_default() += gpus;
     }
     report

@@ -12,6 +12,7 @@ use crate::{
     Time,
     model::{Pod, Shape},
     plugins::filter::{ClusterEvent, PreparedFilters, Refusal},
+    policy::Standing,
     snapshot::{Domain, Snapshot},
 };
 
@@ -63,6 +64,12 @@ pub struct Diagnosis {
     pub preemption_tried: bool,
     /// The decision used up its budget of work, so it is unknown whether the job fits.
     pub over_budget: bool,
+    /// Where the job stood in its queue. It is worth another try once that improves.
+    pub standing: Option<Box<Standing>>,
+    /// The part of the message that says which limit or quota holds it back.
+    pub about_queue: Option<String>,
+    /// A queue's limit keeps the job off every node.
+    pub is_at_limit: bool,
     /// The part of the message that says why preemption cannot help.
     pub no_preemption: Option<String>,
     /// Why no node autoscaler will help, if a rule of berth's own is all that keeps the pod waiting.
@@ -94,6 +101,18 @@ impl Diagnosis {
     /// For a gang that cannot be tried until the gang itself changes.
     pub fn of_gang(problem: &str, nodes: usize) -> Self {
         Self { message: none_available(nodes, problem), ..Self::default() }
+    }
+
+    /// For a job that a limit keeps off every node. Victims are looked for only if the limit `could_be_freed`.
+    pub fn at_limit(overrun: String, could_be_freed: bool, nodes: usize) -> Self {
+        let (message, about_queue) = (none_available(nodes, &overrun), Some(overrun));
+        Self { message, about_queue, about_nodes: could_be_freed, is_at_limit: true, ..Self::default() }
+    }
+
+    /// Adds how the job stands against its quota.
+    pub fn add_quota(&mut self, text: String) {
+        self.message += &format!(" {text}");
+        self.about_queue = Some(text);
     }
 
     /// No change in the cluster activates such a job, or it could keep the scheduler busy.

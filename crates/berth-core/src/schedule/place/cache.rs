@@ -5,7 +5,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{ranking::Ranking, row::Row};
-use crate::{Config, model::Shape, snapshot::Snapshot};
+use crate::{
+    Config,
+    model::Shape,
+    snapshot::{Interner, Snapshot},
+};
 
 /// Shapes times nodes that are kept: 4 bytes each, and about 55 more once the shape is ranked.
 const MAX_CELLS: usize = 1 << 20;
@@ -17,6 +21,7 @@ pub struct Cache {
     /// Keyed by the address of the shape.
     entries: FxHashMap<usize, Entry>,
     uses: u64,
+    without_queue: Interner<Shape>,
 }
 
 pub struct Entry {
@@ -32,6 +37,7 @@ pub struct Entry {
 impl Cache {
     /// The shape's entry, with its row brought up to date.
     pub fn entry(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot, config: &Config) -> &mut Entry {
+        let shape = &self.shared(shape, snapshot);
         let address = Arc::as_ptr(shape).addr();
         if !config.caches {
             self.entries.clear();
@@ -48,6 +54,19 @@ impl Cache {
         entry.last_use = self.uses;
         entry.row.refresh(snapshot);
         entry
+    }
+
+    /// A pod's queue matters to a node only for whose nominations the pod may ignore. While there is none that its priority
+    /// would let it ignore, the pods of all queues share one row.
+    fn shared(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot) -> Arc<Shape> {
+        if shape.queue.is_none()
+            || snapshot.nominees().any(|id| snapshot.pod(id).pod.priority() < shape.priority)
+        {
+            return shape.clone();
+        }
+        let mut shared = Arc::new(Shape { queue: None, ..Shape::clone(shape) });
+        self.without_queue.intern(&mut shared);
+        shared
     }
 
     fn make_room(&mut self, nodes: usize) {

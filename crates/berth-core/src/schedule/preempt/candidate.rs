@@ -6,7 +6,12 @@ use super::{
     budgets::Allowances,
     cost::{self, Cost, Tier, Work},
 };
-use crate::{config::Preemption, model::Key, schedule::groups::Draw, snapshot::PodId};
+use crate::{
+    model::{Key, Pod},
+    policy::{Policy, Reclaimed},
+    schedule::groups::Draw,
+    snapshot::{PodId, Snapshot},
+};
 
 /// One pod, a sub-group of a gang, or a whole gang.
 #[derive(Clone, Debug)]
@@ -22,9 +27,20 @@ pub struct Candidate {
     pub daemons: usize,
     /// The budgets that it draws on, once for each pod.
     pub budgets: Vec<usize>,
-    /// Whether it is on another node than the preemptor, and in the way of a rule that spans nodes.
-    pub remote: bool,
+    pub location: Location,
     pub collateral: Vec<Collateral>,
+    /// What it gives back, if the ground for its eviction is that its queue is borrowing.
+    pub reclaimed: Option<Reclaimed>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Location {
+    /// On the preemptor's node.
+    Local,
+    /// On another node, and in the way of a rule that spans nodes.
+    Remote,
+    /// On another node, and in a queue whose limit has too little left for the preemptor.
+    UnderLimit,
 }
 
 /// The work that a whole workload loses once more than `tolerated` of its pods are evicted.
@@ -67,15 +83,28 @@ impl Candidate {
 /// What it takes to put a cost on a set of candidates, and to tell whether the set is allowed.
 pub struct Pricing<'a> {
     pub allowances: Allowances<'a>,
-    pub settings: &'a Preemption,
-    pub preemptor_size: f64,
+    policy: Policy<'a>,
+    snapshot: &'a Snapshot,
+    preemptor_size: f64,
+    /// What the victims of the job's earlier tasks give back.
+    earlier: &'a [Reclaimed],
 }
 
-impl Pricing<'_> {
+impl<'a> Pricing<'a> {
+    pub fn new(
+        preemptor: &Pod,
+        policy: Policy<'a>,
+        earlier: &'a [Reclaimed],
+        snapshot: &'a Snapshot,
+    ) -> Self {
+        let preemptor_size = snapshot.footprint(preemptor).size();
+        Self { allowances: Allowances::new(snapshot), policy, snapshot, preemptor_size, earlier }
+    }
+
     /// The cost once `next` joins those `taken`, which cost `so_far`. `None` if the rules forbid that.
     pub fn with(&self, so_far: &Cost, taken: &[&Candidate], next: &Candidate) -> Option<Cost> {
         let violations = self.violations(taken, next);
-        if (violations > 0 && self.settings.strict_budgets) || !self.admits(taken, next) {
+        if (violations > 0 && self.policy.preemption().strict_budgets) || !self.admits(taken, next) {
             return None;
         }
         Some(self.charge(so_far.clone(), violations, taken, next))
@@ -115,18 +144,26 @@ impl Pricing<'_> {
         next.budgets.iter().enumerate().filter(overdrawn).count()
     }
 
-    /// Whether the gangs, the limits on victims elsewhere, and the limit on evictions all allow it.
+    /// Whether the gangs, the quotas, the limits on victims elsewhere, and the limit on evictions all allow it.
     fn admits(&self, taken: &[&Candidate], next: &Candidate) -> bool {
         let all = || taken.iter().copied().chain([next]);
         let within_budget = |&budget: &usize| {
             let drawn = all().flat_map(|candidate| &candidate.budgets).filter(|&&other| other == budget);
             drawn.count() as i64 <= self.allowances.allowed(budget)
         };
-        let remote = || all().filter(|candidate| candidate.remote && candidate.evictions() > 0);
+        let remote =
+            || all().filter(|candidate| candidate.location == Location::Remote && candidate.evictions() > 0);
+        let keeps_quotas = || {
+            let reclaimed: Vec<_> = all().filter_map(|candidate| candidate.reclaimed.as_ref()).collect();
+            self.policy.reclaim.is_some_and(|reclaim| reclaim.allows(self.earlier, &reclaimed, self.snapshot))
+        };
+        let settings = self.policy.preemption();
         splits_no_gang(taken, next)
-            && remote().count() <= self.settings.max_remote_victims
+            && (next.reclaimed.is_none() || keeps_quotas())
+            && remote().count() <= settings.max_remote_victims
             && remote().flat_map(|candidate| &candidate.budgets).all(within_budget)
-            && (self.settings.max_evictions_per_minute)
+            && settings
+                .max_evictions_per_minute
                 .is_none_or(|limit| all().map(Candidate::evictions).sum::<usize>() <= limit)
     }
 }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     budgets::Allowances,
-    candidate::{Candidate, Collateral, Role},
+    candidate::{Candidate, Collateral, Location, Role},
     cost::{self, Tier, Work},
     reschedulable::Reschedulable,
 };
@@ -12,7 +12,7 @@ use crate::{
     model::{Key, Pod, WorkloadRef},
     policy::{Eligibility, Policy},
     schedule::groups::{GroupTree, Surplus},
-    snapshot::{NodeId, PodId, Snapshot},
+    snapshot::{PodId, Snapshot},
 };
 
 pub struct Candidates<'a> {
@@ -41,20 +41,20 @@ impl<'a> Candidates<'a> {
         Self { snapshot, policy, reschedulable, gangs: FxHashMap::default(), victims_by_job: None }
     }
 
-    /// The candidates that remove these pods, which are leaving or evictable, for a preemptor on `node` or on any.
+    /// The candidates that remove these pods, which are leaving or evictable.
     pub fn candidates(
         &mut self,
         pods: &[PodId],
-        node: Option<NodeId>,
+        location_of: impl Fn(PodId) -> Location,
         allowances: &mut Allowances<'a>,
     ) -> Vec<Candidate> {
         let mut candidates: Vec<Candidate> = Vec::new();
         for &id in pods {
             let state = self.snapshot.pod(id);
-            let remote = node.is_some() && state.place.node() != node;
+            let location = location_of(id);
             let Some(alone) = self.candidate(id, allowances) else { continue };
             let Some(gang) = state.pod.gang_key().filter(|_| alone.role == Role::Alone) else {
-                candidates.push(Candidate { remote, ..alone });
+                candidates.push(Candidate { location, ..alone });
                 continue;
             };
             for candidate in self.of_member(alone, gang, allowances) {
@@ -62,8 +62,13 @@ impl<'a> Candidates<'a> {
                 let is_known =
                     |other: &Candidate| other.role == candidate.role && other.pods == candidate.pods;
                 if candidate.pods == [id] || !candidates.iter().any(is_known) {
-                    candidates.push(Candidate { remote, ..candidate });
+                    candidates.push(Candidate { location, ..candidate });
                 }
+            }
+        }
+        if let Some(reclaim) = self.policy.reclaim {
+            for victim in candidates.iter_mut().filter(|candidate| candidate.evictions() > 0) {
+                victim.reclaimed = reclaim.reclaimed(&victim.pods, self.snapshot);
             }
         }
         candidates
@@ -124,13 +129,14 @@ impl<'a> Candidates<'a> {
             Eligibility::LeavesIn(wait) => Some(Candidate {
                 pods: vec![id],
                 role: Role::Leaving,
-                tier: Tier::of_leaving(&state.pod),
+                tier: Tier::of_leaving(&state.pod, &self.policy),
                 // Only the wait is lost. One unit of work keeps a pod that is not needed out of the plan.
                 work: 1,
                 wait,
                 daemons: 0,
                 budgets: Vec::new(),
-                remote: false,
+                location: Location::Local,
+                reclaimed: None,
                 collateral: Vec::new(),
             }),
         }
@@ -153,12 +159,13 @@ impl<'a> Candidates<'a> {
         Some(Candidate {
             pods: vec![id],
             role: Role::Alone,
-            tier: Tier::of_victim(pod, now),
+            tier: Tier::of_victim(pod, &self.policy),
             work,
             wait: self.policy.grace_period(pod),
             daemons: pod.is_daemon().into(),
             budgets,
-            remote: false,
+            location: Location::Local,
+            reclaimed: None,
             collateral: Vec::from_iter(self.failure_of_job(pod, work)),
         })
     }
@@ -199,7 +206,7 @@ impl<'a> Candidates<'a> {
             let whole = self
                 .together(members, allowances)
                 .map(|it| Candidate { role: Role::WholeGang(gang.clone()), ..it });
-            let outranked_work = (!self.policy.rank.outranks_gang(gang, snapshot)).then(|| {
+            let outranked_work = (!self.policy.has_ground_against_gang(gang, snapshot)).then(|| {
                 let members = self.policy.rank.staying_members(gang, snapshot);
                 let works = members.filter_map(|id| Some(self.candidate(id, allowances)?.work));
                 works.fold(0, Work::saturating_add)

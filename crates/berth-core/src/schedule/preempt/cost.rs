@@ -5,7 +5,7 @@ use std::{cmp::Ordering, time::Duration};
 use crate::{
     Time,
     model::Pod,
-    policy::Rank,
+    policy::{Ground, Policy},
     snapshot::{PodState, Snapshot},
 };
 
@@ -47,7 +47,9 @@ fn work_lost_at_size(pod: &Pod, size: f64, unreschedulable: bool, now: Time) -> 
 /// Any loss in a lower tier is preferred to the least loss in a higher one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tier {
-    pub rank: Rank,
+    pub ground: Ground,
+    /// Its priority, or for a pod that is reclaimed the place of that within its queue.
+    pub level: i32,
     /// Whether the pod is still within its extended duration.
     pub extended: bool,
     /// False for a member that its gang can spare.
@@ -55,21 +57,22 @@ pub struct Tier {
 }
 
 impl Tier {
-    pub fn of_victim(pod: &Pod, now: Time) -> Self {
-        let extended = pod.extended_duration.is_some_and(|span| pod.run_time(now) < span);
-        Self { rank: Rank::of(&pod.shape), extended, is_needed: true }
+    pub fn of_victim(pod: &Pod, policy: &Policy) -> Self {
+        let extended = pod.extended_duration.is_some_and(|span| pod.run_time(policy.now) < span);
+        Self { extended, ..Self::of_leaving(pod, policy) }
     }
 
     /// The lowest tier that the pod could have as a victim, known without a look at the rest of its gang.
-    pub fn at_least(pod: &Pod, snapshot: &Snapshot, now: Time) -> Self {
+    pub fn at_least(pod: &Pod, policy: &Policy, snapshot: &Snapshot) -> Self {
         let may_be_surplus =
             pod.gang.as_ref().is_some_and(|gang| !gang.is_advisory) && snapshot.is_elastic(pod);
-        Self { is_needed: !may_be_surplus, ..Self::of_victim(pod, now) }
+        Self { is_needed: !may_be_surplus, ..Self::of_victim(pod, policy) }
     }
 
     /// Waiting for a pod does not cut its extended duration short.
-    pub fn of_leaving(pod: &Pod) -> Self {
-        Self { rank: Rank::of(&pod.shape), extended: false, is_needed: true }
+    pub fn of_leaving(pod: &Pod, policy: &Policy) -> Self {
+        let (ground, level) = policy.ground(pod);
+        Self { ground, level, extended: false, is_needed: true }
     }
 }
 

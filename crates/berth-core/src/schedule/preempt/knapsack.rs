@@ -96,11 +96,11 @@ fn common_unit(items: &[Item]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::Rank;
+    use crate::policy::Ground;
 
     fn item(priority: i32, work: Work, frees: u64) -> Item {
         Item {
-            tier: Tier { rank: Rank::of_priority(priority), extended: false, is_needed: true },
+            tier: Tier { ground: Ground::Priority, level: priority, extended: false, is_needed: true },
             work,
             wait: 0,
             frees,
@@ -110,7 +110,10 @@ mod tests {
     fn cost(tiers: &[(i32, Work)]) -> Option<Cost> {
         let mut cost = Cost::default();
         tiers.iter().for_each(|&(priority, work)| {
-            cost.add_work(Tier { rank: Rank::of_priority(priority), extended: false, is_needed: true }, work)
+            cost.add_work(
+                Tier { ground: Ground::Priority, level: priority, extended: false, is_needed: true },
+                work,
+            )
         });
         Some(cost)
     }

@@ -51,8 +51,7 @@ impl BoundQuery<'_> {
         {
             return LowerBound::default();
         }
-        // Gangs of one shape share their bounds, so a gang's own members count as possible victims.
-        let policy = Policy { gang: None, ..self.policy };
+        let policy = self.policy.without_gang();
         let (mut leaving, mut victims) = (Vec::new(), Vec::with_capacity(state.residents.len()));
         let mut expires = None;
         let mut expire_at = |time: Time| expires = Some(expires.map_or(time, |other| time.min(other)));
@@ -63,8 +62,7 @@ impl BoundQuery<'_> {
                 Eligibility::Stays | Eligibility::LeavesIn(_) => {}
                 Eligibility::EvictableFrom(time) => expire_at(time),
                 Eligibility::Evictable => {
-                    let (pod, tier) =
-                        (&resident.pod, Tier::at_least(&resident.pod, self.snapshot, policy.now));
+                    let (pod, tier) = (&resident.pod, Tier::at_least(&resident.pod, &policy, self.snapshot));
                     if let Some((started, span)) = pod.started.zip(pod.extended_duration)
                         && tier.extended
                     {

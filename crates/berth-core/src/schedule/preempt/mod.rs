@@ -5,7 +5,8 @@
 //! 1. The [`node_order`] hands out nodes by rising [`lower_bound`], a cost that no plan on the node can be below.
 //!    Planning stops at the first bound that is above the [`best`] plan so far.
 //! 2. On each node, the [`Policy`] says which pods may go, and [`candidates`] prices each such pod or gang as a
-//!    [`candidate`]. A victim costs more unless it is [`reschedulable`] on another node.
+//!    [`candidate`]. A victim costs more unless it is [`reschedulable`] on another node. If a queue's limit is in the
+//!    way, the pods [`under_limit`] are candidates too.
 //! 3. The [`search`] finds the cheapest set of candidates that lets the pod run.
 //!
 //! It takes the place of `pkg/scheduler/framework/preemption`, whose refusal messages it keeps.
@@ -20,6 +21,7 @@ mod lower_bound;
 mod node_order;
 mod reschedulable;
 mod search;
+mod under_limit;
 mod victim;
 mod victim_sets;
 
@@ -29,13 +31,13 @@ use rustc_hash::FxHashMap;
 
 use self::{
     best::BestSoFar,
-    budgets::Allowances,
-    candidate::Pricing,
+    candidate::{Location, Pricing},
     candidates::Candidates,
     lower_bound::BoundQuery,
     node_order::NodeOrders,
     reschedulable::Reschedulable,
     search::{Found, VictimSearch},
+    under_limit::UnderLimit,
 };
 pub use self::{
     cost::{Cost, Tier, work_lost},
@@ -46,9 +48,9 @@ pub use self::{
 use crate::{
     Time,
     plugins::filter::{ClusterEvent, NodeView, PreparedFilters, Refusal},
-    policy::{Eligibility, Policy, Rank},
+    policy::{Eligibility, Policy, Rank, Reclaimed},
     schedule::diagnosis::Tally,
-    snapshot::{NodeId, NodeState, PodId},
+    snapshot::{NodeId, NodeState, PodId, queues::OTHER_MODEL},
 };
 
 /// Room that will be free this soon anyway needs no victim.
@@ -64,11 +66,16 @@ const NO_VICTIMS: Refusal =
     Refusal::unresolvable("No preemption victims found for incoming pod", ClusterEvent::empty());
 const FORBIDDEN: Refusal = Refusal::unresolvable(
     "Victims are protected by a disruption budget, a gang or a limit",
-    ClusterEvent::PROTECTION
-        .union(ClusterEvent::ROOM)
-        .union(ClusterEvent::DEPARTURE)
-        .union(ClusterEvent::TOPOLOGY),
+    MAY_END_PROTECTION,
 );
+const WITHIN_QUOTA: Refusal = Refusal::unresolvable(
+    "Victims are protected by their queue's quota, a disruption budget, a gang or a limit",
+    MAY_END_PROTECTION,
+);
+const MAY_END_PROTECTION: ClusterEvent = ClusterEvent::PROTECTION
+    .union(ClusterEvent::ROOM)
+    .union(ClusterEvent::DEPARTURE)
+    .union(ClusterEvent::TOPOLOGY);
 
 #[derive(Debug)]
 pub struct NodePlan {
@@ -95,6 +102,14 @@ impl NoPlan {
     pub fn of_gang() -> Self {
         let reasons = "one member would have to evict a pod that another needs.".into();
         Self { reasons, requeue_on: ClusterEvent::all(), retry: None }
+    }
+
+    /// For a gang whose plan has larger members than its quota has room for.
+    pub fn above_quota() -> Self {
+        Self {
+            reasons: "the members that would fit need more than the queue's quota has left.".into(),
+            ..Self::of_gang()
+        }
     }
 
     /// For a group that has a plan in none of its domains. Some may have been `tried`, and others ruled out unseen.
@@ -124,15 +139,17 @@ impl Cache {
     }
 }
 
-/// `preferred` wins a tie. The preemptor is going to wait for `max_wait` in any case.
+/// `preferred` wins a tie. The preemptor is going to wait for `max_wait` in any case. `earlier` is what the victims of
+/// its job's other tasks give back.
 pub fn plan(
     filters: &PreparedFilters,
     policy: Policy,
+    earlier: &[Reclaimed],
     preferred: Option<NodeId>,
     max_wait: Duration,
     Cache { node_orders, reschedulable }: &mut Cache,
 ) -> Result<NodePlan, NoPlan> {
-    let mut planner = Planner::new(filters, policy, reschedulable, max_wait.max(SOON));
+    let mut planner = Planner::new(filters, policy, earlier, reschedulable, max_wait.max(SOON));
     let plan = planner.best(node_orders, preferred);
     if filters.domain.is_some() {
         _ = filters.snapshot.work_budget.spend(STEP_COST * (MAX_STEPS - planner.steps));
@@ -151,6 +168,7 @@ struct Planner<'a> {
     policy: Policy<'a>,
     candidates: Candidates<'a>,
     pricing: Pricing<'a>,
+    under_limit: UnderLimit,
     /// Pods that leave within this time count as gone.
     horizon: Duration,
     /// The search steps that are left.
@@ -174,14 +192,14 @@ impl<'a> Planner<'a> {
     fn new(
         filters: &'a PreparedFilters<'a>,
         policy: Policy<'a>,
+        earlier: &'a [Reclaimed],
         reschedulable: &'a mut Reschedulable,
         horizon: Duration,
     ) -> Self {
-        let (snapshot, preemptor_size) = (filters.snapshot, filters.snapshot.footprint(filters.pod).size());
-        let pricing =
-            Pricing { allowances: Allowances::new(snapshot), settings: policy.preemption(), preemptor_size };
-        let candidates = Candidates::new(snapshot, policy, reschedulable);
-        Self { filters, policy, candidates, pricing, horizon, steps: MAX_STEPS, retry: None }
+        let pricing = Pricing::new(filters.pod, policy, earlier, filters.snapshot);
+        let (candidates, under_limit) =
+            (Candidates::new(filters.snapshot, policy, reschedulable), UnderLimit::new(filters, &policy));
+        Self { filters, policy, candidates, pricing, under_limit, horizon, steps: MAX_STEPS, retry: None }
     }
 
     fn best(&mut self, node_orders: &mut NodeOrders, preferred: Option<NodeId>) -> Result<NodePlan, NoPlan> {
@@ -198,11 +216,28 @@ impl<'a> Planner<'a> {
             if Some(id) != preferred {
                 self.consider(snapshot.node(id), &mut best);
             }
+            // Every plan has to make room within the limits, and on this node that is all there is to do.
+            if self.lacks_only_room_within_limits(snapshot.node(id)) {
+                return best.finish().map(|(node, found)| self.plan_of(node, found)).map_err(|_| NoPlan {
+                    reasons: "no pods that may be evicted would free enough of the limit.".into(),
+                    requeue_on: ClusterEvent::PROTECTION,
+                    retry: self.retry,
+                });
+            }
         }
         match best.finish() {
             Ok((node, found)) => Ok(self.plan_of(node, found)),
             Err(refusals) => Err(self.no_plan(refusals)),
         }
+    }
+
+    fn lacks_only_room_within_limits(&self, state: &NodeState) -> bool {
+        let (&PreparedFilters { pod, snapshot, domain, .. }, overruns) =
+            (self.filters, &self.under_limit.overruns);
+        !overruns.is_empty()
+            && overruns.iter().all(|overrun| overrun.holds_on(OTHER_MODEL, snapshot))
+            && PreparedFilters::without_queues(pod, snapshot)
+                .is_ok_and(|filters| filters.within(domain).check(&self.filters.view(state)).is_ok())
     }
 
     fn consider(&mut self, state: &NodeState, best: &mut BestSoFar) {
@@ -215,7 +250,7 @@ impl<'a> Planner<'a> {
             taken.iter().partition(|candidate| candidate.evictions() > 0);
         let victim = |index: usize| {
             let cost = self.pricing.added_cost(&evicted[..index], evicted[index]);
-            Victim::new(evicted[index].clone(), cost, self.filters.snapshot.node_ids().len())
+            Victim::new(evicted[index].clone(), cost, &self.policy, self.filters.snapshot)
         };
         let wait = taken.iter().map(|candidate| candidate.wait).fold(Duration::ZERO, Duration::max);
         let cost_of_waiting =
@@ -252,7 +287,9 @@ impl<'a> Planner<'a> {
         let local = self.search(view, &removable, to_beat);
 
         // Searched apart, because a pod on another node can also be what keeps a spread's minimum up.
-        let remote = self.filters.obstacles(&view);
+        let mut remote = self.filters.obstacles(&view);
+        let is_new = |id: &&PodId| !remote.contains(id) && !state.residents.contains(id);
+        remote.extend(self.under_limit.pods.iter().filter(is_new).collect::<Vec<_>>());
         if remote.is_empty() {
             return local;
         }
@@ -276,9 +313,9 @@ impl<'a> Planner<'a> {
                     removable.soon_wait = removable.soon_wait.max(wait);
                     continue;
                 }
-                Eligibility::LeavesIn(_) => (Tier::of_leaving(&state.pod), 0),
+                Eligibility::LeavesIn(_) => (Tier::of_leaving(&state.pod, &self.policy), 0),
                 Eligibility::Evictable => (
-                    Tier::at_least(&state.pod, self.filters.snapshot, self.policy.now),
+                    Tier::at_least(&state.pod, &self.policy, self.filters.snapshot),
                     cost::least_work_lost(state, false, self.policy.now),
                 ),
             };
@@ -305,9 +342,16 @@ impl<'a> Planner<'a> {
             NO_VICTIMS.unless(to_beat.is_none_or(|best| cost < *best))?;
             return Ok(Found { cost, taken: Vec::new() });
         }
-        let mut candidates =
-            self.candidates.candidates(costly, Some(view.state.id), &mut self.pricing.allowances);
-        VictimSearch::run(filters, view, &self.pricing, &mut candidates, to_beat.cloned(), &mut self.steps)
-            .ok_or_else(|| filters.check(&view.without(&everyone)).err().unwrap_or(FORBIDDEN))
+        let location_of = |id| match view.snapshot.pod(id).place.node() {
+            node if node == Some(view.state.id) => Location::Local,
+            _ if self.under_limit.pods.contains(&id) => Location::UnderLimit,
+            _ => Location::Remote,
+        };
+        let mut candidates = self.candidates.candidates(costly, location_of, &mut self.pricing.allowances);
+        let forbidden =
+            if candidates.iter().any(|it| it.reclaimed.is_some()) { WITHIN_QUOTA } else { FORBIDDEN };
+        let (overruns, to_beat) = (&self.under_limit.overruns, to_beat.cloned());
+        VictimSearch::run(filters, view, &self.pricing, overruns, &mut candidates, to_beat, &mut self.steps)
+            .ok_or_else(|| filters.check(&view.without(&everyone)).err().unwrap_or(forbidden))
     }
 }

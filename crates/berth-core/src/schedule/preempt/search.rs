@@ -12,6 +12,7 @@ use super::{
 use crate::{
     model::Amount,
     plugins::filter::{NodeView, PreparedFilters},
+    policy::Overrun,
     snapshot::PodId,
 };
 
@@ -25,7 +26,7 @@ pub struct Found {
     pub taken: Vec<Candidate>,
 }
 
-/// A resource that the node is short of.
+/// A resource that the node, or a queue's limit, is short of.
 struct Shortage {
     /// How much is still missing once the candidates that are taken have gone.
     missing: Amount,
@@ -57,6 +58,7 @@ impl<'a> VictimSearch<'a> {
         filters: &'a PreparedFilters<'a>,
         view: NodeView<'a>,
         pricing: &'a Pricing<'a>,
+        overruns: &[Overrun],
         candidates: &'a mut [Candidate],
         to_beat: Option<Cost>,
         steps: &mut usize,
@@ -67,7 +69,7 @@ impl<'a> VictimSearch<'a> {
         };
         candidates.sort_by_key(costliest_first);
         let allowed = if candidates.len() > MAX_DEPTH { 0 } else { MAX_STEPS.min(*steps) };
-        let shortages = shortages(filters, &view, candidates);
+        let shortages = shortages(filters, &view, overruns, candidates);
         let mut search = Self {
             filters,
             view,
@@ -210,12 +212,7 @@ impl<'a> VictimSearch<'a> {
 }
 
 impl Shortage {
-    fn new(resource: &str, missing: Amount, view: &NodeView, candidates: &[Candidate]) -> Self {
-        let freed_by = |candidate: &Candidate| -> Amount {
-            let pods = candidate.pods.iter().map(|&id| view.snapshot.pod(id));
-            let here = pods.filter(|state| state.place.node() == Some(view.state.id));
-            here.map(|state| state.pod.shape.requests.get(resource)).sum()
-        };
+    fn new(missing: Amount, candidates: &[Candidate], freed_by: impl Fn(&Candidate) -> Amount) -> Self {
         let frees: Vec<_> = candidates.iter().map(freed_by).collect();
         let mut frees_onwards = vec![0; candidates.len() + 1];
         let mut best_rate = vec![f64::INFINITY; candidates.len()];
@@ -230,10 +227,35 @@ impl Shortage {
     }
 }
 
-fn shortages(filters: &PreparedFilters, view: &NodeView, candidates: &[Candidate]) -> Vec<Shortage> {
-    let shortage = |(resource, request): (&str, Amount)| {
+fn shortages(
+    filters: &PreparedFilters,
+    view: &NodeView,
+    overruns: &[Overrun],
+    candidates: &[Candidate],
+) -> Vec<Shortage> {
+    let snapshot = view.snapshot;
+    let of_node = |(resource, request): (&str, Amount)| {
+        let freed_by = |candidate: &Candidate| {
+            let pods = candidate.pods.iter().map(|&id| snapshot.pod(id));
+            let here = pods.filter(|state| state.place.node() == Some(view.state.id));
+            here.map(|state| state.pod.shape.requests.get(resource)).sum()
+        };
         let missing = request - view.free(resource);
-        (missing > 0).then(|| Shortage::new(resource, missing, view, candidates))
+        (missing > 0).then(|| Shortage::new(missing, candidates, freed_by))
     };
-    filters.pod.shape.requests.iter().filter_map(shortage).collect()
+    let of_limit = |overrun: &Overrun| {
+        let freed_by =
+            |candidate: &Candidate| overrun.missing - overrun.missing_without(&candidate.pods, snapshot);
+        let missing = overrun.missing_without(view.gone, snapshot);
+        let holds = overrun.holds_on(snapshot.queues.tree.model_of(&view.node().labels), snapshot);
+        (holds && missing > 0).then(|| Shortage::new(missing, candidates, freed_by))
+    };
+    filters
+        .pod
+        .shape
+        .requests
+        .iter()
+        .filter_map(of_node)
+        .chain(overruns.iter().filter_map(of_limit))
+        .collect()
 }

@@ -5,11 +5,11 @@ use rustc_hash::FxHashSet;
 use super::{
     Cost,
     budgets::Allowances,
-    candidate::{Candidate, Role},
+    candidate::{Candidate, Location, Role},
 };
 use crate::{
     model::Name,
-    policy::Rank,
+    policy::{Policy, Reclaimed},
     schedule::groups::{GroupTree, ROOT},
     snapshot::{PodId, Snapshot},
 };
@@ -22,10 +22,12 @@ pub struct Victim {
     pub cost: Cost,
     /// Part of a gang whose other members have gone, so it can no longer be spared.
     pub committed: bool,
+    /// What it gives back, if it is reclaimed.
+    pub reclaimed: Option<Reclaimed>,
 }
 
 impl Victim {
-    pub(super) fn new(candidate: Candidate, cost: Cost, nodes: usize) -> Self {
+    pub(super) fn new(candidate: Candidate, cost: Cost, policy: &Policy, snapshot: &Snapshot) -> Self {
         let part = match &candidate.role {
             Role::WholeGang(gang) => {
                 format!("its gang {gang} would have fallen below its minimum, so all of it goes; ")
@@ -36,26 +38,49 @@ impl Victim {
             }
             Role::Alone | Role::Leaving => String::new(),
         };
-        let remote = if candidate.remote { "it blocked that pod from another node; " } else { "" };
+        let remote = match candidate.location {
+            Location::Local => "",
+            Location::Remote => "it blocked that pod from another node; ",
+            Location::UnderLimit => {
+                "it counted towards a queue's limit that had too little left for that pod; "
+            }
+        };
         let budget = if cost.violations > 0 { "no plan kept within every disruption budget; " } else { "" };
         let extended =
             if candidate.tier.extended { "no plan as good spared every extended-duration pod; " } else { "" };
-        let why = format!(
-            "{remote}{part}{budget}{extended}at priority {}, it is in the plan that evicts the lowest priorities \
-             and loses the least work on {nodes} node(s)",
-            candidate.tier.rank.priority()
-        );
-        Self { pods: candidate.pods, why: why.into(), cost, committed: false }
+        let (pods, nodes) =
+            (candidate.pods.iter().map(|&id| &snapshot.pod(id).pod), snapshot.node_ids().len());
+        let why = match (&candidate.reclaimed, snapshot.queue_name(policy.rank.queue)) {
+            (Some(reclaimed), Some(taker)) => format!(
+                "queue {taker} reclaims what queue {} has borrowed; {remote}{part}{budget}{extended}it is in the plan that \
+                 takes from the queues furthest above their share, at their lowest priorities, and loses the least work on \
+                 {nodes} node(s)",
+                snapshot.queue_name(Some(reclaimed.queue)).cloned().unwrap_or_default(),
+            ),
+            _ => format!(
+                "{remote}{part}{budget}{extended}at priority {}, it is in the plan that evicts the lowest priorities \
+                 and loses the least work on {nodes} node(s)",
+                pods.map(|pod| pod.priority()).max().unwrap_or_default()
+            ),
+        };
+        Self { pods: candidate.pods, why: why.into(), cost, committed: false, reclaimed: candidate.reclaimed }
     }
 }
 
-/// Whether victims that were chosen earlier would split no gang, and overspend budgets no more than
-/// planned. Both may have changed while the nomination was being stored.
-pub fn is_still_fair(victims: &[Victim], snapshot: &Snapshot, rank: Rank) -> bool {
+/// Whether victims that were chosen earlier would split no gang, take only what is borrowed, and overspend budgets no
+/// more than planned. All may have changed while the nomination was being stored. `earlier` is for the job's other tasks.
+pub fn is_still_fair(
+    victims: &[Victim],
+    earlier: &[Reclaimed],
+    policy: &Policy,
+    snapshot: &Snapshot,
+) -> bool {
     let mut open = victims.iter().filter(|victim| !victim.committed);
     let planned: usize = open.clone().map(|victim| victim.cost.violations).sum();
+    let reclaimed: Vec<_> = open.clone().filter_map(|victim| victim.reclaimed.as_ref()).collect();
     violations(open.clone(), snapshot) <= planned
-        && !open.any(|victim| splits_gang(victim, victims, snapshot, rank))
+        && (reclaimed.is_empty() || policy.reclaim.is_some_and(|it| it.allows(earlier, &reclaimed, snapshot)))
+        && !open.any(|victim| splits_gang(victim, victims, policy, snapshot))
 }
 
 pub fn breaks_a_budget(victim: &Victim, snapshot: &Snapshot) -> bool {
@@ -63,16 +88,17 @@ pub fn breaks_a_budget(victim: &Victim, snapshot: &Snapshot) -> bool {
 }
 
 /// Whether its gang would be left with some members, and too few, once `all` the victims have gone.
-fn splits_gang(victim: &Victim, all: &[Victim], snapshot: &Snapshot, rank: Rank) -> bool {
+fn splits_gang(victim: &Victim, all: &[Victim], policy: &Policy, snapshot: &Snapshot) -> bool {
     let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
     let Some(gang) = pod.gang_key().filter(|_| pod.gang.iter().all(|it| !it.is_advisory)) else {
         return false;
     };
     let is_victim = |id: &PodId| all.iter().any(|other| other.pods.contains(id));
-    let left: FxHashSet<_> = rank.staying_members(&gang, snapshot).filter(|id| !is_victim(id)).collect();
+    let left: FxHashSet<_> =
+        policy.rank.staying_members(&gang, snapshot).filter(|id| !is_victim(id)).collect();
     let can_run = |tree: GroupTree| tree.is_met(ROOT, &tree.counts(|id| left.contains(&id)));
     !left.is_empty()
-        && rank.outranks_gang(&gang, snapshot)
+        && policy.has_ground_against_gang(&gang, snapshot)
         && (snapshot.min_to_keep(pod).is_none() || !GroupTree::declared(pod, snapshot).is_ok_and(can_run))
 }
 

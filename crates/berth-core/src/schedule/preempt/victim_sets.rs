@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::{
     Cache, Cost, SOON, Victim,
-    budgets::Allowances,
-    candidate::{Candidate, Pricing},
+    candidate::{Candidate, Location, Pricing},
     candidates::Candidates,
 };
 use crate::{
@@ -52,12 +51,10 @@ impl VictimSets {
         let residents = snapshot.nodes().flat_map(|state| &state.residents).copied();
         let is_soon = |&id: &PodId| matches!(policy.eligibility(snapshot.pod(id)), Eligibility::LeavesIn(wait) if wait <= SOON);
         let (soon, others): (Vec<_>, Vec<_>) = residents.partition(is_soon);
-        let preemptor_size = snapshot.footprint(preemptor).size();
-        let mut pricing =
-            Pricing { allowances: Allowances::new(snapshot), settings: policy.preemption(), preemptor_size };
+        let mut pricing = Pricing::new(preemptor, policy, &[], snapshot);
         let mut candidates = Candidates::new(snapshot, policy, &mut cache.reschedulable).candidates(
             &others,
-            None,
+            |_| Location::Local,
             &mut pricing.allowances,
         );
 
@@ -99,7 +96,13 @@ impl VictimSets {
 
     /// Gives each victim to a task on its node, and returns the longest wait. `None` if a victim is on no task's node,
     /// since the limits on such victims are the planner's to check.
-    pub fn add_to(&self, plan: &mut Plan, set: &VictimSet, snapshot: &Snapshot) -> Option<Duration> {
+    pub fn add_to(
+        &self,
+        plan: &mut Plan,
+        set: &VictimSet,
+        policy: &Policy,
+        snapshot: &Snapshot,
+    ) -> Option<Duration> {
         let mut max_wait = Duration::ZERO;
         for (candidate, cost) in chosen(&self.candidates, set.members).zip(&set.costs) {
             let is_on = |node| candidate.pods.iter().any(|&id| snapshot.pod(id).place.node() == Some(node));
@@ -107,11 +110,7 @@ impl VictimSets {
             max_wait = max_wait.max(candidate.wait);
             match candidate.evictions() {
                 0 => assignment.wait = [&assignment.wait, cost].into_iter().sum(),
-                _ => assignment.victims.push(Victim::new(
-                    candidate.clone(),
-                    cost.clone(),
-                    snapshot.node_ids().len(),
-                )),
+                _ => assignment.victims.push(Victim::new(candidate.clone(), cost.clone(), policy, snapshot)),
             }
         }
         Some(max_wait)

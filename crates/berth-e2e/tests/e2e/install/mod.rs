@@ -51,7 +51,11 @@ fn the_chart_equals_the_plain_manifests() {
         (&["monitoring"], "serviceMonitor: {enabled: true}"),
     ];
     for (parts, values) in variants {
-        let (mut plain, chart) = (comparable(&plain(parts)), comparable(&release(values)));
+        let (mut plain, chart) =
+            (comparable(&plain(parts)), comparable(&release(&format!("deriveGangs: false\n{values}"))));
+        // The plain manifests have this in their configuration, and the chart as a flag.
+        let config = &mut plain.get_mut("ConfigMap/berth-config").unwrap().0["data"]["config.yaml"];
+        assert_eq!(config.as_object_mut().unwrap().remove("deriveGangs"), Some(json!(true)));
         // Helm keeps its record of a release in the namespace, which therefore comes first.
         plain.remove("Namespace/berth-system").unwrap();
 
@@ -133,7 +137,9 @@ fn a_second_release_shares_no_object_profile_or_lease() {
     let values = format!("{parts}schedulerName: gpu\npoolSelector: 'pool in (a100, l4),!spot'");
     let (first, second) = (release(parts), chart("pool", "pools", &values).unwrap());
 
-    assert_eq!(second.keys().find(|key| first.contains_key(*key)), None);
+    // Helm installs a CRD only if it is absent, and no release owns it.
+    let shared: Vec<_> = second.keys().filter(|key| first.contains_key(*key)).collect();
+    assert_eq!(shared, ["CustomResourceDefinition/queues.berth.dev"]);
     assert_eq!(
         second.values().find(|object| object.to_string().contains("berth-system")).map(Object::name),
         None
@@ -144,8 +150,8 @@ fn a_second_release_shares_no_object_profile_or_lease() {
         json!([{"schedulerName": "gpu"}, {"schedulerName": "gpu-autopilot", "requestRules": {}}])
     );
     assert_eq!(
-        pod_spec(&second, "pool")["containers"][0]["args"][3],
-        "--node-selector=pool in (a100, l4),!spot"
+        pod_spec(&second, "pool")["containers"][0]["args"].as_array().unwrap()[3..],
+        ["--derive-gangs", "--node-selector=pool in (a100, l4),!spot"]
     );
 }
 

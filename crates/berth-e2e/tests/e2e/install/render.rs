@@ -30,8 +30,17 @@ pub fn plain(parts: &[&str]) -> Rendered {
 pub fn chart(release: &str, namespace: &str, values: &str) -> Result<Rendered, String> {
     let (chart, values) = (format!("{MANIFESTS}/chart"), save(values));
     let mut helm = program("helm");
-    helm.args(["template", release, &chart, "--no-hooks", "--namespace", namespace, "--values"])
-        .arg(values.path());
+    helm.args([
+        "template",
+        release,
+        &chart,
+        "--no-hooks",
+        "--include-crds",
+        "--namespace",
+        namespace,
+        "--values",
+    ])
+    .arg(values.path());
     output(&mut helm).map(|text| parse(&text))
 }
 

@@ -9,11 +9,11 @@ use std::{
     time::Duration,
 };
 
-use berth_check::{ALLOWANCES, EVICTION_PENDING, Policy, REFUSED, RESERVED, World};
+use berth_check::{ALLOWANCES, EVICTION_PENDING, Policy, REFUSED, RESERVED, Reclaim, World};
 use berth_core::{
     Config,
-    config::Profile,
-    model::{Key, Name},
+    config::{Profile, ReclaimUpTo},
+    model::{Key, Name, Rank},
     protocol::PodRef,
     snapshot::{Place, Snapshot},
 };
@@ -185,6 +185,10 @@ impl ObservedState {
         let mut world = self.world(now);
         world.policy = self.policy(self.config.profile(&decided[0].scheduler_name).unwrap());
         let priority = decided.iter().map(|pod| pod.priority).min().unwrap();
+        let rank = Rank {
+            priority,
+            queue: snapshot.pod_id(&decided[0].key).and_then(|id| snapshot.pod(id).pod.shape.queue),
+        };
         for pod in &mut world.pods {
             let uid = raw::uid(pod).to_owned();
             let is_among = |pods: &[&PodRef]| pods.iter().any(|other| other.uid == uid);
@@ -197,7 +201,7 @@ impl ObservedState {
             self.add_node(pod, &uid, is_among(victims));
             if !is_among(victims)
                 && raw::is_active(pod)
-                && let Some(due) = self.gone_by(pod, snapshot, priority)
+                && let Some(due) = self.gone_by(pod, snapshot, rank)
             {
                 let pod = Arc::make_mut(pod);
                 raw::set_entry(pod, "metadata.annotations", EVICTION_PENDING, true);
@@ -222,15 +226,15 @@ impl ObservedState {
         }
     }
 
-    /// When a victim should be gone, for a decision at this priority. No event tells that a plan has been
+    /// When a victim should be gone, for a decision at this rank. No event tells that a plan has been
     /// dropped, so the snapshot is asked about a victim whose eviction is not sent yet.
-    fn gone_by(&self, pod: &Value, snapshot: &Snapshot, priority: i32) -> Option<Timestamp> {
+    fn gone_by(&self, pod: &Value, snapshot: &Snapshot, rank: Rank) -> Option<Timestamp> {
         self.victims.get(raw::uid(pod))?;
         if let Some(&due) = self.evictions.get(raw::uid(pod)) {
             return Some(due);
         }
         let id = snapshot.pod_id(&Key::new(raw::namespace(pod), raw::name(pod)))?;
-        berth_core::Rank::of_priority(priority).departure_of(snapshot.pod(id)).map(timestamp)
+        rank.departure_of(snapshot.pod(id)).map(timestamp)
     }
 
     pub fn policy(&self, profile: &Profile) -> Policy {
@@ -243,6 +247,11 @@ impl ObservedState {
             max_remote_victims: settings.max_remote_victims,
             strict_budgets: settings.strict_budgets,
             honor_do_not_preempt: settings.honor_do_not_preempt,
+            reclaim: match self.config.reclaim {
+                ReclaimUpTo::Quota => Reclaim::Quota,
+                ReclaimUpTo::Share => Reclaim::Share,
+                ReclaimUpTo::Never => Reclaim::Never,
+            },
             pool: (!pool.is_empty()).then(|| json!({"matchExpressions": pool})),
         }
     }

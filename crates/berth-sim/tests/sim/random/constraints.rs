@@ -66,6 +66,9 @@ impl Dice {
 
     /// Any object other than a node, a pod or a budget.
     pub fn surrounding(&mut self) -> Value {
+        if self.has_queues() {
+            return self.queue();
+        }
         if self.1 == Theme::Devices {
             let node = self.node_name();
             return self.slice(node);

@@ -93,6 +93,9 @@ impl Dice {
 
     /// Fits a gang's member to the theme. In racks, the members are alike and require each other's rack.
     pub fn adapt_member(&self, member: Value, gang: &str) -> Value {
+        if self.has_queues() {
+            return super::queues::in_team_of_gang(member, gang);
+        }
         // The checker takes a gang's pods under another scheduler name for another scheduler's.
         if self.1 == Theme::Pools
             && ["berth", "second"].iter().any(|name| member["spec"]["schedulerName"] == *name)

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use berth_core::{Config, Profile};
+use berth_core::{Config, Profile, config::ReclaimUpTo};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
@@ -10,6 +10,7 @@ use crate::{build::*, relations::*};
 
 mod constraints;
 mod large;
+mod queues;
 pub mod situations;
 
 /// What a seed's pods ask for. With everything at once, few of them could ever run.
@@ -22,6 +23,8 @@ pub enum Theme {
     Gangs,
     /// Gangs of recurring Jobs, whose members fail, finish, and differ in priority.
     Runs,
+    /// Teams in a tree of queues, with GPU jobs and gangs.
+    Queues,
     /// The remaining themes have more nodes, and are in `large.rs`.
     Devices,
     Racks,
@@ -64,7 +67,20 @@ impl Dice {
         if self.1 == Theme::Pools {
             self.add_pool_and_profile(&mut config);
         }
+        if self.has_queues() {
+            config.reclaim = self.pick(&[
+                ReclaimUpTo::Quota,
+                ReclaimUpTo::Quota,
+                ReclaimUpTo::Quota,
+                ReclaimUpTo::Share,
+                ReclaimUpTo::Never,
+            ]);
+        }
         config
+    }
+
+    pub fn has_queues(&self) -> bool {
+        self.1 == Theme::Queues
     }
 
     fn tune(&mut self, profile: &mut Profile) {
@@ -73,7 +89,8 @@ impl Dice {
         profile.reserve_after = self.pick(&[None, Some(30), Some(600)]).map(seconds);
         profile.gang_timeout = self.pick(&[None, Some(30), Some(300)]).map(seconds);
         // The request rules ask for memory, which the nodes of the large themes do not have.
-        profile.request_rules = (self.one_in(5) && !self.is_large()).then(Default::default);
+        profile.request_rules =
+            (self.one_in(5) && !self.is_large() && !self.has_queues()).then(Default::default);
         let settings = &mut profile.preemption;
         settings.enabled = !self.one_in(10);
         settings.strict_budgets = self.one_in(3);
@@ -126,6 +143,9 @@ impl Dice {
         if self.is_large() {
             return self.large_node(name);
         }
+        if self.has_queues() {
+            return self.gpu_node(name);
+        }
         let size =
             self.pick(&["cpu=4 memory=8Gi", "cpu=8 memory=8Gi gpu=4", "cpu=3500m memory=16G gpu=2 pods=3"]);
         let labels =
@@ -166,6 +186,9 @@ impl Dice {
         if self.is_large() {
             return self.large_pod(name);
         }
+        if self.has_queues() {
+            return self.team_pod(name);
+        }
         let pod = pod(name, self.requests())
             .priority(self.pick(&[-5, 0, 0, 10, 10, 100]))
             .grace(self.pick(&[0, 5, 30, 30, 120]))
@@ -174,7 +197,7 @@ impl Dice {
         let pod = self.add_overheads(pod);
         let pod = match self.1 {
             Theme::Nodes => self.add_constraint(pod),
-            Theme::Gangs | Theme::Runs | Theme::Devices | Theme::Racks | Theme::Pools => pod,
+            Theme::Gangs | Theme::Runs | Theme::Queues | Theme::Devices | Theme::Racks | Theme::Pools => pod,
             Theme::Relations => self.add_relation(pod),
             Theme::Volumes => self.add_volume(pod.with("metadata.namespace", "default")),
             Theme::Everything => [Self::add_constraint, Self::add_relation, Self::add_volume]

@@ -12,6 +12,9 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Situation {
     Eviction,
+    Reclaim,
+    /// A victim on another node makes room within a limit.
+    EvictionForLimit,
     ShortGangGivenUp,
     BindWithDevices,
     /// Both the preemptor and a victim have ResourceClaims.
@@ -43,6 +46,10 @@ pub fn in_log(cluster: &Cluster, pods: &HashMap<String, Value>) -> BTreeSet<Situ
             EngineEvent::Evicted(it) if it.reason == EvictionReason::PartialGang => {
                 Situation::ShortGangGivenUp
             }
+            EngineEvent::Evicted(it) if it.why.contains("limit that had too little") => {
+                Situation::EvictionForLimit
+            }
+            EngineEvent::Evicted(it) if it.reason == EvictionReason::Reclaim => Situation::Reclaim,
             EngineEvent::Evicted(_) => Situation::Eviction,
             EngineEvent::Bound { pod, .. } if has_claims(pod) => Situation::BindWithDevices,
             EngineEvent::Bound { pod, .. } if needs_rack(pod) => Situation::GangBoundInRack,

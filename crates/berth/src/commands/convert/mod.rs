@@ -1,8 +1,10 @@
-//! `berth convert`: berth's equivalent of Knative's and kube-scheduler's objects.
+//! `berth convert`: berth's equivalent of Knative's, kube-scheduler's, KAI's, Volcano's and Kueue's objects.
 
 mod fields;
 mod knative_config;
 mod knative_service;
+mod kueue;
+mod queues;
 mod scheduler_config;
 
 use std::path::{Path, PathBuf};
@@ -14,17 +16,18 @@ use berth_objects::{
 };
 use serde_json::{Map, Value, json};
 
-use self::fields::Fields;
+use self::{fields::Fields, kueue::Kueue};
 use crate::{config, exit::Exit, input::files, output::terminal};
 
 const EXAMPLES: &str = "Examples:
   kubectl get ksvc model -o yaml | berth convert - | kubectl apply -f -
   kubectl get configmap -n knative-serving config-autoscaler config-defaults -o yaml | berth convert -
   berth convert kube-scheduler.yaml > berth.yaml
+  kubectl get clusterqueues,cohorts,localqueues,resourceflavors -A -o yaml | berth convert -
 
 Each field that is not carried over is listed on standard error.";
 
-/// Print berth's equivalent of a Knative Service, Knative's settings or a KubeSchedulerConfiguration
+/// Print berth's equivalent of a Knative Service, Knative's settings, a KubeSchedulerConfiguration or others' queues
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -43,10 +46,12 @@ struct Converted {
     objects: Vec<Value>,
     gateway: Option<Map<String, Value>>,
     profiles: Vec<Value>,
+    kueue: Kueue,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let (input, mut converted) = (files::read(&args.files, Keep::Whole), Converted::default());
+    let input = files::read(&args.files, Keep::Whole);
+    let mut converted = Converted { kueue: Kueue::of(input.objects()), ..Converted::default() };
     let mut problems = input.problems;
     for Manifest { source, object, .. } in input.manifests {
         let object = object.unpack();
@@ -56,6 +61,7 @@ pub fn run(args: Args) -> Result<Exit> {
         }
     }
     problems.iter().for_each(terminal::complain);
+    converted.objects.extend(converted.kueue.implied_cohorts());
     let configuration = converted.configuration()?;
     if configuration.is_some() && !converted.objects.is_empty() {
         terminal::warn(&"the last document is a file for --config, which kubectl does not take");
@@ -70,6 +76,7 @@ impl Converted {
     /// Returns what could not be carried over.
     fn add(&mut self, object: &Value, gateway: &str) -> Result<Vec<String>, String> {
         let mut fields = Fields::of(object);
+        let known = self.objects.len();
         let group = raw::text(&object["apiVersion"]).split('/').next().unwrap_or_default();
         match (group, raw::kind(object), raw::name(object)) {
             ("serving.knative.dev", "Service", _) => {
@@ -84,7 +91,18 @@ impl Converted {
             (_, "KubeSchedulerConfiguration", _) => {
                 self.profiles.extend(scheduler_config::convert(&mut fields))
             }
+            ("scheduling.run.ai", "Queue", _) => self.objects.push(queues::of_kai(&mut fields)),
+            ("scheduling.volcano.sh", "Queue", _) => self.objects.extend(queues::of_volcano(&mut fields)),
+            (kueue::GROUP, kind @ ("ClusterQueue" | "Cohort" | "LocalQueue" | "ResourceFlavor"), _) => {
+                self.objects.extend(self.kueue.convert(kind, &mut fields))
+            }
             _ => return Ok(vec!["skipped, since berth has no equivalent of it".into()]),
+        }
+        if let Some(queue) = self.objects.get(known).filter(|converted| raw::kind(converted) == "Queue")
+            && let Err(fault) = berth_sim::cluster::validate(queue)
+        {
+            self.objects.pop();
+            return Err(format!("would give an invalid Queue: {fault}"));
         }
         Ok(fields.losses())
     }

@@ -2,9 +2,10 @@
 
 use berth_core::{
     explain::{
-        Bar, Explanation, Gang, Group, NearestDomain, NoPreemption, Ranking, Suggestion, Survey, Verdict,
+        Bar, Explanation, Gang, Group, InQueue, NearestDomain, NoPreemption, Ranking, Suggestion, Survey,
+        Verdict,
     },
-    model::PODS,
+    model::{PODS, ResourceReport, format_amount},
 };
 
 use super::{Absence, Answer, Report, phrases};
@@ -84,7 +85,7 @@ impl Page {
         self.survey(&explanation.survey, &explanation.verdict);
         if matches!(explanation.verdict, Verdict::Unschedulable) && explanation.nodes > 0 {
             if let Some(why) = &explanation.preemption {
-                self.preemption(why, explanation.gang.is_some());
+                self.preemption(why, explanation);
             }
             self.nearest(&explanation.survey);
             self.suggestions(&explanation.suggestions, explanation.gang.as_ref());
@@ -92,17 +93,38 @@ impl Page {
     }
 
     fn circumstances(&mut self, explanation: &Explanation) {
-        let Explanation { scheduler_name, profile, nominated_node, gang, .. } = explanation;
+        let Explanation { scheduler_name, profile, nominated_node, gang, queue, .. } = explanation;
         if let Some(node) = nominated_node {
             self.line(0, &format!("It is nominated to {node}."));
         }
         if let Some(gang) = gang {
             self.gang(gang);
         }
+        if let Some(queue) = queue {
+            self.queue(queue, &explanation.verdict);
+        }
         if scheduler_name != profile {
             let whose =
                 format!("Its scheduler is {scheduler_name}; this is what berth would do in its place.");
             self.styled(0, Style::Dim, &whose);
+        }
+    }
+
+    fn queue(&mut self, InQueue { report, message }: &InQueue, verdict: &Verdict) {
+        self.line(
+            0,
+            &format!("It is in queue {}, which has {} waiting.", report.name, count(report.waiting, "pod")),
+        );
+        for ResourceReport { resource, used, quota, share, limit } in &report.resources {
+            let [used, quota, share] =
+                [used, quota, share].map(|&amount| format_amount(resource.name(), amount));
+            let limit = limit.map_or("no limit".into(), |limit| {
+                format!("limit {}", format_amount(resource.name(), limit))
+            });
+            self.line(2, &format!("{resource}: {used} used, quota {quota}, share {share}, {limit}"));
+        }
+        if let Some(message) = message.as_ref().filter(|_| !matches!(verdict, Verdict::Refused { .. })) {
+            self.styled(2, Style::Yellow, message);
         }
     }
 
@@ -165,7 +187,11 @@ impl Page {
         }
     }
 
-    fn preemption(&mut self, NoPreemption { barred, nodes, message }: &NoPreemption, in_gang: bool) {
+    fn preemption(
+        &mut self,
+        NoPreemption { barred, nodes, message }: &NoPreemption,
+        explanation: &Explanation,
+    ) {
         self.heading("Why preemption does not help");
         if let Some(bar) = barred {
             let why = match bar {
@@ -175,18 +201,22 @@ impl Page {
             };
             self.line(2, why);
         }
-        let enough = match (barred, in_gang) {
-            (Some(_), _) => "evicting pods of lower priority would make room",
-            (None, true) => {
-                "evicting pods of lower priority would make room for a member, but no plan starts the gang"
+        let (evictable, none) = match explanation.queue {
+            None => ("of lower priority", "no pod in the way has a lower priority"),
+            Some(_) => {
+                ("that it outranks or may reclaim", "it neither outranks nor may reclaim any pod in the way")
             }
-            (None, false) => "evicting pods of lower priority would make room, but that is not allowed now",
+        };
+        let obstacle = match (barred, &explanation.gang) {
+            (Some(_), _) => "",
+            (None, Some(_)) => " for a member, but no plan starts the gang",
+            (None, None) => ", but that is not allowed now",
         };
         let reasons = [
-            (&nodes.enough, enough),
-            (&nodes.not_enough, "evicting every pod of lower priority would not be enough"),
-            (&nodes.no_victims, "no pod in the way has a lower priority"),
-            (&nodes.incurable, "no eviction removes the obstacle"),
+            (&nodes.enough, format!("evicting pods {evictable} would make room{obstacle}")),
+            (&nodes.not_enough, format!("evicting every pod {evictable} would not be enough")),
+            (&nodes.no_victims, none.into()),
+            (&nodes.incurable, "no eviction removes the obstacle".into()),
         ];
         for (nodes, reason) in reasons.into_iter().filter(|(nodes, _)| nodes.count > 0) {
             self.line(2, &format!("{}: {reason}", phrases::names(nodes)));

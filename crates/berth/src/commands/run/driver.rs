@@ -198,7 +198,7 @@ impl<'a> Driver<'a> {
             _ => None,
         };
         let in_sync = self.gate_state != GateState::Stale;
-        let recount = if in_sync { self.metrics.gpus.sample(self.engine.snapshot()) } else { None };
+        let recount = if in_sync { self.metrics.usage.sample(&self.engine) } else { None };
         let overdue = self.window.in_flight.next_overdue().map(|due| due.duration_since(Instant::now()));
         awaited.into_iter().chain(recount).chain(overdue).fold(LONGEST_SLEEP, Duration::min)
     }

@@ -34,8 +34,9 @@ pub fn log(event: &EngineEvent) {
             info!(pod = %victim.key, preemptor = %preemptor.key, %node, why = why.as_str(), "evicted");
         }
         EngineEvent::OverBudget { pod } => warn!(pod = %pod.key, "the decision used up its budget of work"),
-        EngineEvent::GroupStatusFailed { group, error } => {
-            warn!(%group, error, "cannot write the PodGroup's status")
+        EngineEvent::StatusFailed { kind, key, error } => warn!(kind, %key, error, "cannot write the status"),
+        EngineEvent::QueueNotFound { pod, named, .. } => {
+            warn!(pod = %pod.key, queue = %named, "no such Queue")
         }
         EngineEvent::RoomLost { pod, times } => {
             warn!(pod = %pod.key, times, "lost the room that was freed for it")

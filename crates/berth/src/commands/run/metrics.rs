@@ -5,18 +5,18 @@ use std::time::Duration;
 use berth_core::{
     Config, Engine, EngineEvent, Time,
     model::Footprint,
-    protocol::{Eviction, PodRef},
+    protocol::{Eviction, EvictionReason, PodRef},
 };
 use prometheus::{
     CounterVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result,
 };
 
-use super::{gpu_metrics::GpuMetrics, health_metrics::HealthMetrics};
+use super::{health_metrics::HealthMetrics, usage_metrics::UsageMetrics};
 use crate::server::metrics::Factory;
 
 pub struct Metrics {
     pub registry: Registry,
-    pub gpus: GpuMetrics,
+    pub usage: UsageMetrics,
     pub health: HealthMetrics,
     pub algorithm_duration: Histogram,
     pub events_dropped: IntCounter,
@@ -130,7 +130,7 @@ impl Metrics {
             pending: ["active", "backoff", "unschedulable", "gated"]
                 .map(|queue| pending.with_label_values(&[queue])),
             cached: ["nodes", "pods"].map(|kind| cached.with_label_values(&[kind])),
-            gpus: GpuMetrics::new(&new)?,
+            usage: UsageMetrics::new(&new)?,
             health: HealthMetrics::new(&new, &config.instance())?,
             registry: new.0,
         };
@@ -195,8 +195,9 @@ impl Metrics {
             EngineEvent::Fenced { error: Some(_), .. } => {
                 self.write_failures.with_label_values(&["fence"]).inc()
             }
-            EngineEvent::GroupStatusFailed { .. } => self.write_failures.with_label_values(&["status"]).inc(),
-            EngineEvent::Reported { .. } | EngineEvent::Fenced { .. } => {}
+            EngineEvent::StatusFailed { .. } => self.write_failures.with_label_values(&["status"]).inc(),
+            EngineEvent::Reported { .. } | EngineEvent::QueueNotFound { .. } | EngineEvent::Fenced { .. } => {
+            }
         }
     }
 
@@ -215,7 +216,13 @@ impl Metrics {
         set(&self.overdue_fences, engine.overdue_fences(now));
     }
 
-    fn eviction(&self, Eviction { preemptor, breaks_budget, footprint, unsaved, .. }: &Eviction) {
+    fn eviction(
+        &self,
+        Eviction { preemptor, breaks_budget, footprint, unsaved, reason, queue, .. }: &Eviction,
+    ) {
+        if let (EvictionReason::Reclaim, Some(queue)) = (reason, queue) {
+            self.usage.reclaimed.with_label_values(&[queue]).inc();
+        }
         self.victims.with_label_values(&[&preemptor.scheduler_name]).inc();
         self.budget_violations.inc_by(u64::from(*breaks_budget));
         for (resource, seconds) in work_lost(footprint, *unsaved) {

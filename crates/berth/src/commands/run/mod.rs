@@ -3,7 +3,6 @@
 mod batching;
 mod clock;
 mod driver;
-mod gpu_metrics;
 mod health_metrics;
 mod in_flight;
 mod journal;
@@ -11,6 +10,7 @@ mod metrics;
 mod scheduling_gate;
 mod shadow;
 mod startup_hold;
+mod usage_metrics;
 mod window;
 
 use std::{collections::BTreeSet, net::SocketAddr, pin::pin, time::Duration};

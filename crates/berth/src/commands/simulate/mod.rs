@@ -2,7 +2,6 @@
 //!
 //! `recorder` turns what happens into a `report`, which `story` tells as text and `page` as HTML.
 
-mod outage;
 mod page;
 mod recorder;
 mod report;
@@ -14,7 +13,6 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::Context;
 use berth_core::Config;
 use berth_objects::manifest::{Input, Keep};
 use berth_sim::cluster::{Change, Cluster};
@@ -23,8 +21,12 @@ use self::{page::Picture, recorder::Recorder, report::Report, story::Story};
 use crate::{
     config,
     exit::Exit,
-    input::{kubeconfig, source},
-    output::{terminal, terminal::Output},
+    input::{kubeconfig, outage, source},
+    output::{
+        html::{self, Html},
+        terminal,
+        terminal::Output,
+    },
 };
 
 const EXAMPLES: &str = "Examples:
@@ -61,7 +63,7 @@ pub struct Args {
     check: bool,
 
     /// Also write the report as one self-contained page
-    #[arg(long, value_name = "FILE", value_parser = page_path)]
+    #[arg(long, value_name = "FILE", value_parser = html::page_path)]
     html: Option<PathBuf>,
 
     /// The form of the report
@@ -72,13 +74,6 @@ pub struct Args {
     config: config::Flags,
 }
 
-/// `--html a.yaml b.yaml` is an easy slip, and would overwrite a manifest.
-fn page_path(text: &str) -> anyhow::Result<PathBuf> {
-    let is_manifest = [".yaml", ".yml", ".json"].iter().any(|end| text.to_ascii_lowercase().ends_with(end));
-    anyhow::ensure!(!is_manifest, "expected the name of the page to write, such as report.html");
-    Ok(text.into())
-}
-
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (report, page) = simulate(&args)?;
     terminal::print(|out| match args.output {
@@ -86,13 +81,13 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Output::Json => terminal::write_json(out, &report),
     })?;
     if let Some((path, page)) = args.html.as_ref().zip(page) {
-        std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+        html::save(page, path)?;
     }
     Ok(verdict(&report, args.check))
 }
 
 /// The report, and its page if one is wanted.
-fn simulate(args: &Args) -> anyhow::Result<(Report, Option<String>)> {
+fn simulate(args: &Args) -> anyhow::Result<(Report, Option<Html>)> {
     let config = Config { adopt_all: true, ..args.config.load()? };
     let files = crate::input::files::read(&args.files, Keep::Slim);
     let skipped = files.unexpanded.clone();

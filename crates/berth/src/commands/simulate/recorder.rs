@@ -8,8 +8,7 @@ use std::{
 
 use berth_core::{
     Config, EngineEvent,
-    model::{Kind, Name, Object, Pod, Resources},
-    plugins::gpu,
+    model::{Kind, Name, Object, Pod, Resources, gpu_model},
     protocol::{Eviction, EvictionReason, PodRef},
     snapshot::NodeState,
 };
@@ -219,7 +218,7 @@ fn amounts(resources: &Resources) -> Amounts {
 }
 
 fn node_use(state: &NodeState) -> NodeUse {
-    let model = if state.has_gpus() { gpu::model(&state.node.labels) } else { None };
+    let model = if state.has_gpus() { gpu_model(&state.node.labels) } else { None };
     NodeUse {
         name: state.node.name.to_string(),
         gpu_model: model.map(ToString::to_string),

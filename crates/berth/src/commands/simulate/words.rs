@@ -35,6 +35,7 @@ pub fn first_few(names: impl ExactSizeIterator<Item = String>) -> String {
 /// Breaks a PodScheduled message into lines for display. Any other scheduler's message stays readable.
 pub fn sentences(reason: &str) -> Vec<String> {
     let reason = reason.replace(". gang ", ".\ngang ").replace(". preemption: ", ".\npreemption: ");
+    let reason = reason.replace(". queue ", ".\nqueue ");
     reason.lines().map(str::to_owned).collect()
 }
 

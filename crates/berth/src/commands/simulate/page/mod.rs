@@ -1,28 +1,26 @@
-//! `--html`: the report as one page, which runs nothing and loads nothing.
+//! `--html`: the report as one page.
 
-mod html;
 mod nodes;
 mod picture;
 mod tiers;
 mod timeline;
 
 pub use self::picture::Picture;
-use self::{
-    html::{Html, html},
-    tiers::Tiers,
-};
+use self::tiers::Tiers;
 use super::{
     report::{Report, Waiting},
     words,
 };
-use crate::output::terminal::count;
+use crate::output::{
+    html::{self, Html, html},
+    terminal::count,
+};
 
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 /// The most rows that a section shows.
 const MAX_ROWS: usize = 50;
 
 /// The pictures are of the start and of the end.
-pub fn render(report: &Report, pictures: [&Picture; 2]) -> String {
+pub fn render(report: &Report, pictures: [&Picture; 2]) -> Html {
     let tiers = Tiers::new(report, pictures);
     let (before, now): (Vec<_>, Vec<_>) = report.waiting.iter().partition(|it| it.already_waiting);
     let sections = [
@@ -33,21 +31,7 @@ pub fn render(report: &Report, pictures: [&Picture; 2]) -> String {
         waiting("Who waits", &now),
         waiting("Who was already waiting", &before),
     ];
-    let page = html!(
-        r#"<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>berth simulate</title><style>{}</style></head>
-<body><header><div><h1>berth simulate</h1><small>{}</small></div>{}</header>{}</body></html>
-"#,
-        POLICY,
-        Html(include_str!("style.css").into()),
-        words::opening(report),
-        totals(report),
-        sections.into_iter().collect::<Html>(),
-    );
-    page.0
+    html::page("berth simulate", &words::opening(report), totals(report), sections.into_iter().collect())
 }
 
 fn totals(Report { summary, .. }: &Report) -> Html {

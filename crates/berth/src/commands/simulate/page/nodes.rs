@@ -9,11 +9,11 @@ use berth_core::{
 
 use super::{
     MAX_ROWS,
-    html::{Html, Percent, html},
     picture::{Load, Picture, Resident},
     section,
     tiers::Tiers,
 };
+use crate::output::html::{Html, Percent, html};
 use crate::{
     commands::simulate::words::{amount, short},
     output::terminal::count,

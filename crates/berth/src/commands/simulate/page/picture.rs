@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use berth_core::{
-    model::{Amount, Key, Name, Resources, Shape},
+    model::{Amount, Key, Name, Resources, Shape, gpu_model},
     plugins::{gpu, gpu::GpuUse},
     snapshot::{NodeState, Snapshot},
 };
@@ -45,7 +45,7 @@ impl Picture {
                     .filter_map(|level| state.node.labels.get(&level.label))
                     .cloned()
                     .collect(),
-                model: gpu::model(&state.node.labels).cloned(),
+                model: gpu_model(&state.node.labels).cloned(),
                 allocatable: state.node.allocatable.clone(),
                 requested: state.requested.clone(),
                 stranded: 0,

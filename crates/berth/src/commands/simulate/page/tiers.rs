@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Picture,
-    html::{Html, html},
-};
+use super::Picture;
 use crate::commands::simulate::{report::Report, words};
+use crate::output::html::{Html, html};
 
 /// As many as the style sheet has. Beyond that, neighbouring priorities share one.
 const COLOURS: usize = 7;

@@ -2,16 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::{
-    MAX_ROWS,
-    html::{Html, Percent, html},
-    more, section,
-    tiers::Tiers,
-};
+use super::{MAX_ROWS, more, section, tiers::Tiers};
 use crate::commands::simulate::{
     report::{Event, Step},
     words::{eviction_cause, short},
 };
+use crate::output::html::{Html, Percent, html};
 
 struct Span<'a> {
     step: &'a Step,

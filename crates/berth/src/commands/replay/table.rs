@@ -1,0 +1,132 @@
+//! The figures as a table, with the rows of two configurations next to each other.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
+
+use berth_core::model::Name;
+use berth_sim::replay::{Fate, Job};
+
+use super::figures::{Figures, Spread, Trial};
+use crate::output::terminal::{Style, count, paint, plain};
+
+const FIGURES: [&str; 10] =
+    ["JOBS", "DELAY", "MEDIAN", "99%", "LARGE", "IN QUOTA", "GPUS", "QUOTA", "EVICTED", "LOST"];
+const MAX_UNFINISHED: usize = 5;
+
+pub struct Table {
+    pub heading: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// How many columns have words, before those with figures.
+    pub words: usize,
+}
+
+impl Table {
+    pub fn of(trials: &[Trial]) -> Self {
+        let words = if trials.len() > 1 { &["QUEUE", "CONFIG"][..] } else { &["QUEUE"] };
+        let row = |name: &str, trial: &Trial, figures: &Figures| -> Vec<String> {
+            [name, &trial.name]
+                .map(str::to_owned)
+                .into_iter()
+                .take(words.len())
+                .chain(cells(figures))
+                .collect()
+        };
+        let (mut by_queue, mut totals) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for trial in trials {
+            let (queues, all) = trial.figures();
+            for (queue, figures) in queues {
+                by_queue.entry(queue).or_default().push(row(queue_name(queue), trial, &figures));
+            }
+            totals.push(row("(all)", trial, &all));
+        }
+        by_queue.retain(|queue, _| queue.is_some() || trials.iter().any(|it| !it.replayed.queues.is_empty()));
+        let heading = words.iter().chain(&FIGURES).map(|&name| name.into()).collect();
+        Self { heading, rows: by_queue.into_values().flatten().chain(totals).collect(), words: words.len() }
+    }
+}
+
+pub fn queue_name(queue: Option<&Name>) -> &str {
+    queue.map_or("(no queue)", Name::as_str)
+}
+
+fn cells(figures: &Figures) -> [String; 10] {
+    let time = |spread: Option<Spread>, pick: fn(Spread) -> f64| spread.map(pick).map_or("-".into(), span);
+    [
+        figures.jobs.to_string(),
+        time(figures.delay, |it| it.mean),
+        time(figures.delay, |it| it.median),
+        time(figures.delay, |it| it.p99),
+        time(figures.delay_of_large, |it| it.mean),
+        time(figures.wait_within_quota, |it| it.mean),
+        format!("{:.1}", figures.gpus_used),
+        figures.gpus.map_or("-".into(), |gpus| gpus.to_string()),
+        figures.evictions.to_string(),
+        format!("{:.0}", figures.gpu_hours_lost),
+    ]
+}
+
+/// Seconds in the two largest units that they have.
+pub fn span(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+pub fn opening(trial: &Trial) -> String {
+    let (jobs, gpus) = (count(trial.jobs.len(), "job"), count(trial.replayed.gpus.1 as usize, "GPU"));
+    format!("{jobs} on {gpus}, over {}", span(trial.length().as_secs_f64()))
+}
+
+pub fn legend(trial: &Trial) -> [String; 3] {
+    [
+        "DELAY is the mean of how much later jobs ended than on an empty cluster, with its MEDIAN and 99%."
+            .into(),
+        format!(
+            "LARGE is that of jobs with {} GPUs or more. IN QUOTA is the mean wait of jobs within their quota.",
+            trial.large
+        ),
+        "GPUS is the mean number in use. EVICTED counts runs cut short, and LOST their GPU-hours.".into(),
+    ]
+}
+
+/// A line that counts the jobs which never ran to their end, and one for each of the first few.
+pub fn unfinished(trials: &[Trial]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for trial in trials {
+        let why = |(job, fate): (&Job, &Fate)| Some(format!("  {}: {}", job.name, fate.unfinished.as_ref()?));
+        let jobs: Vec<_> = trial.all().into_iter().filter_map(why).collect();
+        let config = if trials.len() > 1 { format!(" with {}", trial.name) } else { String::new() };
+        lines.extend((!jobs.is_empty()).then(|| {
+            format!("{} never finished{config}, and no delay counts them:", count(jobs.len(), "job"))
+        }));
+        lines.extend(jobs.into_iter().take(MAX_UNFINISHED));
+    }
+    lines
+}
+
+pub fn write(out: &mut dyn Write, trials: &[Trial]) -> io::Result<()> {
+    let (Some(first), Table { heading, rows, words }) = (trials.first(), Table::of(trials)) else {
+        return Ok(());
+    };
+    let width =
+        |column: usize| rows.iter().chain([&heading]).map(|row| plain(&row[column]).chars().count()).max();
+    let widths: Vec<_> = (0..heading.len()).filter_map(width).collect();
+    let line = |row: &[String]| {
+        let cells = row.iter().map(|cell| plain(cell)).zip(&widths).enumerate();
+        let padded = cells.map(|(column, (cell, &width))| {
+            let padding = " ".repeat(width - cell.chars().count());
+            if column < words { cell + &padding } else { padding + &cell }
+        });
+        padded.collect::<Vec<_>>().join("  ")
+    };
+    writeln!(out, "{}\n\n{}", paint(Style::Bold, &opening(first)), paint(Style::Dim, &line(&heading)))?;
+    rows.iter().try_for_each(|row| writeln!(out, "{}", line(row)))?;
+    writeln!(out)?;
+    legend(first).iter().try_for_each(|text| writeln!(out, "{}", paint(Style::Dim, text)))?;
+    unfinished(trials).iter().try_for_each(|text| writeln!(out, "{}", paint(Style::Yellow, text)))
+}

@@ -1,0 +1,3 @@
+apiVersion: berth.dev/v1
+kind: Configuration
+reclaim: quota
