@@ -50,8 +50,8 @@ fn an_evicted_job_starts_again_from_nothing_and_that_much_longer() {
     assert_eq!(summary["delay"], json!({"mean": 920.0, "median": 20.0, "p99": 1820.0}));
     assert_eq!([&summary["delayOfLarge"]["mean"], &summary["waitWithinQuota"]["mean"]], [1820.0, 20.0]);
     assert_eq!(
-        (&summary["evictions"], summary["gpuHoursLost"].as_f64()),
-        (&json!(1), Some(32.0 * 1220.0 / 3600.0))
+        (&summary["evictions"], (summary["gpuHoursLost"].as_f64().unwrap() * 3600.0).round()),
+        (&json!(1), 32.0 * 1220.0)
     );
     assert_eq!(
         [&summary["queues"][0]["queue"], &summary["queues"][0]["gpus"]],

@@ -156,9 +156,11 @@ impl Scheduler {
         Decision::Wait(self.reserve(failures, job, policy, since, &mut diagnosis, snapshot), diagnosis)
     }
 
+    /// `None` for a job that is in no queue, or that its queue does not take.
     fn standing(&self, job: &Job, snapshot: &Snapshot) -> Option<Standing> {
         job.rank
             .queue
+            .filter(|_| job.ids().all(|id| snapshot.pod(id).pod.shape.queue_refusal.is_none()))
             .and_then(|_| Standing::of(&job.needed_tasks(snapshot), job.rank, self.config.reclaim, snapshot))
     }
 

@@ -109,7 +109,7 @@ fn a_higher_priority_makes_room_within_its_queues_limit_on_any_nodes() {
 fn freed_room_goes_to_a_job_within_its_quota_and_then_to_the_least_use_of_a_share() {
     let queues = [queue("a", "gpu=1"), queue("b", "gpu=1"), queue("c", "gpu=1")];
     let own = (0..3).map(|number| job(&format!("default/{number}"), 1).priority(1000).on("n"));
-    let running = [job("a/x", 3).on("n"), job("b/x", 1).on("n")];
+    let running = [job("a/x", 3).priority(500).on("n"), job("b/x", 1).on("n")];
     let waiting =
         [job("a/1", 1).priority(500).created(-30), job("b/1", 1).created(-20), job("c/1", 1).created(-10)];
     let config = Config { reclaim: ReclaimUpTo::Never, ..Config::default() };

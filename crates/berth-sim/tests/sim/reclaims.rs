@@ -255,6 +255,15 @@ fn a_quota_by_model_is_reclaimed_on_that_model_alone() {
         .expect("a/3=slow b/1=fast b/2=gone");
 }
 
+#[test]
+fn a_borrower_leaves_alone_the_room_that_a_pod_in_no_queue_is_nominated_to() {
+    let objects = [queue("a", "gpu=1"), queue("b", ""), gpu_node("n", 1), job("a/low", 1).grace(30).on("n")];
+    Scenario::new(objects.into_iter().chain([job("default/own", 1).priority(5)]))
+        .add(job("b/high", 1).priority(9))
+        .wait(30)
+        .expect("own=n a/low=gone b/high=waits");
+}
+
 /// Every job comes at the start or a little later, none ends, and each evicted pod is replaced.
 #[test]
 fn with_no_arrivals_and_no_endings_evictions_stop() {

@@ -63,7 +63,12 @@ impl Flags {
         if self.config.is_empty() {
             return Ok(vec![("default".into(), self.load()?)]);
         }
-        self.config.iter().map(|path| Ok((path.display().to_string(), self.apply_to(Some(path))?))).collect()
+        let are_stems_distinct =
+            self.config.first().map(|it| it.file_stem()) != self.config.get(1).map(|it| it.file_stem());
+        let name = |path: &PathBuf| {
+            path.file_stem().filter(|_| are_stems_distinct).unwrap_or(path.as_os_str()).display().to_string()
+        };
+        self.config.iter().map(|path| Ok((name(path), self.apply_to(Some(path))?))).collect()
     }
 
     fn apply_to(&self, file: Option<&PathBuf>) -> Result<Config> {

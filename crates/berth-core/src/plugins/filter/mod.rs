@@ -1,7 +1,8 @@
-//! Filters: the hard constraints. Each is a file here and a line in one of the two lists below.
+//! Filters: the hard constraints. Each is a file here and a line in one of the lists below.
 //!
 //! They run in kube-scheduler's order, because a node is reported under its first refusal.
 
+mod borrowing;
 mod cordon;
 mod daemon_set_allowance;
 mod devices;
@@ -75,9 +76,10 @@ const PREPARED: &[Prepare] = &[
     pod_anti_affinity::prepare,
     devices::prepare,
     min_resources::prepare,
-    // Last, since `PreparedFilters::without_queues` leaves it out.
-    queue::prepare,
 ];
+
+/// The prepared filters that other schedulers do not have.
+const OF_QUEUES: &[Prepare] = &[queue::prepare, borrowing::prepare];
 
 struct LocalFilter {
     check: fn(&Shape, &NodeView) -> FilterResult,
@@ -137,16 +139,20 @@ pub struct PreparedFilters<'a> {
 impl<'a> PreparedFilters<'a> {
     /// Fails if no node could do.
     pub fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
-        Self::of(PREPARED, pod, snapshot)
+        Self::of(PREPARED.iter().chain(OF_QUEUES), pod, snapshot)
     }
 
     /// As another scheduler would filter, which knows nothing of queues.
     pub fn without_queues(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
-        Self::of(&PREPARED[..PREPARED.len() - 1], pod, snapshot)
+        Self::of(PREPARED.iter(), pod, snapshot)
     }
 
-    fn of(filters: &[Prepare], pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, Refusal> {
-        let prepared = filters.iter().filter_map(|prepare| prepare(pod, snapshot).transpose());
+    fn of(
+        filters: impl Iterator<Item = &'static Prepare>,
+        pod: &'a Pod,
+        snapshot: &'a Snapshot,
+    ) -> Result<Self, Refusal> {
+        let prepared = filters.filter_map(|prepare| prepare(pod, snapshot).transpose());
         Ok(Self { pod, snapshot, domain: None, prepared: prepared.collect::<Result<_, _>>()? })
     }
 
