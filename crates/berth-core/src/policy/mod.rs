@@ -50,8 +50,8 @@ pub struct PolicyVersion(Rank, Preemption, ResourceSet, Option<Arc<Reclaim>>);
 pub enum Ground {
     /// It is a filler, and the job could reclaim instead.
     Filler,
-    /// Its queue is borrowing. Those that are furthest above their share have the lowest number.
-    Borrowed(usize),
+    /// Its queue is borrowing.
+    Borrowed,
     Priority,
 }
 

@@ -3,7 +3,7 @@
 //! Reclaim cannot go round in circles, since a victim could not reclaim in turn: the job is within its queue's
 //! entitlement with all its pods counted, and any one victim would take its own queue above that if it came back.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -17,6 +17,10 @@ use crate::{
         queues::{Amounts, ResourceIndex, ResourceSet, Stage},
     },
 };
+
+/// The work of a queue that is within its fair share counts this many times, so queues above theirs give first. A strict
+/// order would rather evict their week-old gang than another's newest pod, and loses four times as much in a replay.
+const WITHIN_SHARE: u64 = 2;
 
 /// What a queue may reclaim up to, and keeps against others.
 pub(super) fn entitlement(
@@ -44,8 +48,7 @@ struct Borrower {
     above_in: ResourceSet,
     /// Its own entitlements, and those of its ancestors that are not the job's ancestors too.
     entitlements: Vec<(QueueId, ResourceIndex, Amount)>,
-    /// The borrowers with the lowest number give first.
-    turn: usize,
+    is_above_share: bool,
     /// The priorities of its running pods, the lowest first.
     priorities: Vec<i32>,
 }
@@ -68,17 +71,7 @@ impl Reclaim {
         let others = snapshot.queues.tree.ids().filter(|&queue| queue != standing.queue);
         let borrower =
             |queue| Some((queue, Borrower::of(queue, resources, standing.queue, config.reclaim, snapshot)?));
-        let mut borrowers: FxHashMap<_, _> = others.filter_map(borrower).collect();
-
-        let excess =
-            |queue, borrower: &Borrower| Reverse(excess_over_share(queue, borrower.above_in, snapshot));
-        let mut excesses: Vec<_> =
-            borrowers.iter().map(|(&queue, borrower)| excess(queue, borrower)).collect();
-        excesses.sort_unstable();
-        excesses.dedup();
-        for (&queue, borrower) in &mut borrowers {
-            borrower.turn = excesses.binary_search(&excess(queue, borrower)).unwrap_or_default();
-        }
+        let borrowers: FxHashMap<_, _> = others.filter_map(borrower).collect();
         (!borrowers.is_empty()).then(|| Arc::new(Self { by_model, borrowers, config: config.clone() }))
     }
 
@@ -112,9 +105,14 @@ impl Reclaim {
 
     /// Priorities mean nothing between queues, so a pod counts by how many in its own queue are lower.
     pub(super) fn ground(&self, pod: &Pod) -> (Ground, i32) {
-        self.borrower(pod).map_or((Ground::Borrowed(0), 0), |Borrower { turn, priorities, .. }| {
-            (Ground::Borrowed(*turn), priorities.partition_point(|&other| other < pod.priority()) as i32)
-        })
+        let lower =
+            self.borrower(pod).map(|it| it.priorities.partition_point(|&other| other < pod.priority()));
+        (Ground::Borrowed, lower.unwrap_or(0) as i32)
+    }
+
+    /// How many times a victim's lost work counts.
+    pub fn weight_of(&self, victim: &Reclaimed) -> u64 {
+        if self.borrowers.get(&victim.queue).is_some_and(|it| it.is_above_share) { 1 } else { WITHIN_SHARE }
     }
 
     /// What these pods give back when they go together. `None` if they are in no queue that has borrowed.
@@ -180,16 +178,9 @@ impl Borrower {
         let above_in = resources
             .without(entitlements.iter().filter(is_within).map(|&(_, resource, _)| resource).collect());
         let priorities = queue_use.by_priority.keys().copied().collect();
-        (!above_in.is_empty()).then_some(Self { above_in, entitlements, turn: 0, priorities })
+        let is_above_share = above_in
+            .iter()
+            .any(|resource| queue_use.at(Stage::Running, resource) > snapshot.share(queue, resource));
+        (!above_in.is_empty()).then_some(Self { above_in, entitlements, is_above_share, priorities })
     }
-}
-
-/// In millionths of the cluster, for the resource in which that is most. Zero for a queue within its share.
-fn excess_over_share(queue: QueueId, resources: ResourceSet, snapshot: &Snapshot) -> Amount {
-    let excess = |resource| {
-        let excess =
-            snapshot.queues.use_of(queue).at(Stage::Running, resource) - snapshot.share(queue, resource);
-        excess.saturating_mul(1_000_000) / snapshot.capacity().amounts.get(resource).max(1)
-    };
-    resources.iter().map(excess).fold(0, Amount::max)
 }

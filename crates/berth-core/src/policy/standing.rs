@@ -6,7 +6,7 @@ use crate::{
     model::{Amount, QueueId, Rank},
     snapshot::{
         PodId, Snapshot,
-        queues::{OTHER_MODEL, ResourceIndex, ResourceSet, Usage},
+        queues::{OTHER_MODEL, ResourceIndex, ResourceSet, Stage, Usage},
     },
 };
 
@@ -19,6 +19,8 @@ pub struct Standing {
     pub usage: Usage,
     /// The model in its node selector, if that is rationed.
     pub(super) model: ResourceIndex,
+    /// Whether the queue's nominees come before it in the quota.
+    follows_nominees: bool,
     pub(super) within_quota: ResourceSet,
     pub(super) may_reclaim: ResourceSet,
     within_limits: ResourceSet,
@@ -59,6 +61,7 @@ impl Standing {
             priority,
             usage,
             model,
+            follows_nominees: true,
             within_quota,
             may_reclaim,
             within_limits,
@@ -84,6 +87,22 @@ impl Standing {
         }
     }
 
+    /// For a job that has chosen its victims already. Others of its queue may since have been nominated to the room that
+    /// those leave over. If that took the job above its quota, each would undo the other's plan for ever.
+    pub fn ahead_of_nominees(&self, up_to: ReclaimUpTo, snapshot: &Snapshot) -> Self {
+        Self { follows_nominees: false, ..self.clone() }.now(up_to, snapshot)
+    }
+
+    /// What the job's queue has before the job starts.
+    fn taken(&self, resource: ResourceIndex, snapshot: &Snapshot) -> Amount {
+        let queue_use = snapshot.queues.use_of(self.queue);
+        if self.follows_nominees {
+            queue_use.committed(resource)
+        } else {
+            queue_use.at(Stage::Running, resource)
+        }
+    }
+
     fn rank(&self) -> Rank {
         Rank { priority: self.priority, queue: Some(self.queue) }
     }
@@ -101,9 +120,9 @@ impl Standing {
 
     /// The resources that the job would borrow.
     fn above_quota(&self, model: ResourceIndex, snapshot: &Snapshot) -> ResourceSet {
-        let (amounts, queue_use) = (self.usage.on(model), snapshot.queues.use_of(self.queue));
+        let amounts = self.usage.on(model);
         let judged_by = snapshot.queues.tree.judged_by(self.queue, &amounts);
-        judged_by.filter(|it| queue_use.committed(it) + amounts.get(it) > snapshot.quota(self.queue, it))
+        judged_by.filter(|it| self.taken(it, snapshot) + amounts.get(it) > snapshot.quota(self.queue, it))
     }
 
     /// The resources that the job may reclaim on a node of this model.
@@ -117,7 +136,7 @@ impl Standing {
         let (judged_by, named) =
             (tree.judged_by(self.queue, &amounts), tree[self.queue].named.without(tree.models));
         let is_within = |resource| {
-            snapshot.queues.use_of(self.queue).committed(resource) + amounts.get(resource)
+            self.taken(resource, snapshot) + amounts.get(resource)
                 <= reclaim::entitlement(self.queue, resource, up_to, snapshot)
         };
         if up_to == ReclaimUpTo::Never || !(judged_by | named).iter().all(is_within) {

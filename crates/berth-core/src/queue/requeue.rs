@@ -151,8 +151,8 @@ impl Requeue<'_> {
 
     /// A member has come, gone or succeeded, or the minimum has changed.
     pub fn gang_changed(&mut self, gang: Option<Key>) {
-        if gang.is_some() {
-            self.activate_members(gang.as_ref());
+        self.activate_members(gang.as_ref());
+        if gang.is_some_and(|gang| self.snapshot.running_members(&gang).next().is_some()) {
             self.defer_all(ClusterEvent::PROTECTION);
         }
     }

@@ -170,7 +170,7 @@ impl<'a> SchedulingCycle<'a> {
                 false => format!(" It requires one domain, and {} is the nearest to fitting.", domain.name),
             };
         }
-        if self.job.groups.is_some() {
+        if self.job.groups.is_some() && !self.job.is_of_replicas(&self.snapshot) {
             // A change that suits any one task can let the rest be placed differently.
             diagnosis.requeue_on |= ClusterEvent::all() - ClusterEvent::VICTIMS;
         }

@@ -192,6 +192,14 @@ impl Job {
         needed.extend(spare.into_iter().take(self.needed.saturating_sub(needed.len())));
         needed
     }
+
+    /// Whether its tasks are all alike and ask nothing of each other, so that what holds for one holds for all.
+    pub(super) fn is_of_replicas(&self, snapshot: &Snapshot) -> bool {
+        let pods = || self.ids().map(|id| &snapshot.pod(id).pod);
+        self.groups.iter().all(|tree| matches!(&tree.groups[..], [root] if root.required.is_none()))
+            && pods().zip(pods().skip(1)).all(|(pod, next)| pod.is_replica_of(next))
+            && pods().take(1).all(|pod| pod.relations.is_empty())
+    }
 }
 
 fn too_few(gang: &Key, min: usize, pod: &Pod, snapshot: &Snapshot) -> String {

@@ -190,12 +190,20 @@ impl Scheduler {
         may_evict_more: bool,
         snapshot: &mut Snapshot,
     ) -> Result<Plan, NoPlan> {
-        let reclaim = standing.and_then(|standing| Reclaim::of(standing, &self.config, snapshot));
-        let plan =
-            self.cycle(job, policy.in_queue(standing, reclaim.as_ref()), snapshot).preempt(may_evict_more)?;
+        let up_to = self.config.reclaim;
+        let mut plan_with = |standing: Option<&Standing>, may_evict_more, snapshot: &mut Snapshot| {
+            let reclaim = standing.and_then(|standing| Reclaim::of(standing, &self.config, snapshot));
+            self.cycle(job, policy.in_queue(standing, reclaim.as_ref()), snapshot).preempt(may_evict_more)
+        };
+        if let Some(standing) = standing.filter(|_| job.tasks.iter().any(|task| !task.planned.is_empty()))
+            && let Ok(kept) = plan_with(Some(&standing.ahead_of_nominees(up_to, snapshot)), false, snapshot)
+        {
+            return Ok(kept);
+        }
+        let plan = plan_with(standing, may_evict_more, snapshot)?;
         // The members that an elastic gang starts with may be larger than those that its standing was judged by.
         let pods: Vec<_> = plan.assignments.iter().map(|assignment| assignment.pod).collect();
-        let actual = standing.and_then(|_| Standing::of(&pods, job.rank, self.config.reclaim, snapshot));
+        let actual = standing.and_then(|_| Standing::of(&pods, job.rank, up_to, snapshot));
         match standing.zip(actual) {
             Some((judged, actual))
                 if plan.victim_pods().next().is_some() && judged.allows_more_than(&actual) =>

@@ -107,14 +107,18 @@ fn a_job_reclaims_once_its_queue_has_room_for_it_or_another_starts_to_borrow() {
 }
 
 #[test]
-fn the_queue_furthest_above_its_share_gives_its_lowest_priority() {
-    let queues = [queue("a", "gpu=1"), queue("b", "gpu=1"), queue("c", "gpu=6"), gpu_node("n", 8)];
-    let of_a = [
-        job("a/new", 3).priority(9).on("n").started(0),
-        job("a/old", 3).priority(5).on("n").started(-90_000),
-    ];
-    Scenario::new(queues.into_iter().chain(of_a).chain(running("b", "n", &[1, 1])).chain([job("c/1", 1)]))
-        .expect("c/1=n a/old=gone a/new=n b/0=n b/1=n");
+fn a_queue_above_its_share_gives_first_and_gives_its_lowest_priority() {
+    let reclaim_from = |age: i64| {
+        let queues = [queue("a", "gpu=1"), queue("b", "gpu=1"), queue("c", "gpu=6"), gpu_node("n", 8)];
+        let of_a = [
+            job("a/new", 5).priority(9).on("n").started(0),
+            job("a/old", 1).priority(5).on("n").started(-age),
+        ];
+        Scenario::new(queues.into_iter().chain(of_a).chain([job("b/0", 2).on("n").started(0), job("c/1", 1)]))
+    };
+    // With its restart and its wait for room, b/0 would lose 2 × 3,900 GPU-seconds, and those count twice.
+    reclaim_from(11_000).expect("c/1=n a/old=gone a/new=n b/0=n");
+    reclaim_from(12_000).expect("c/1=n a/old=n a/new=n b/0=gone");
 }
 
 #[test]
@@ -264,6 +268,13 @@ fn a_borrower_leaves_alone_the_room_that_a_pod_in_no_queue_is_nominated_to() {
         .expect("own=n a/low=gone b/high=waits");
 }
 
+#[test]
+fn a_reclaim_stands_when_a_borrower_of_its_queue_is_nominated_to_what_is_left_over() {
+    let objects = [queue("a", "gpu=0"), queue("b", "gpu=1"), gpu_node("n", 4), job("a/wide", 4).on("n")];
+    Scenario::new(objects.into_iter().chain([job("b/1", 1).created(-20), job("b/2", 2).created(-10)]))
+        .expect("a/wide=gone b/1=n b/2=n");
+}
+
 /// Every job comes at the start or a little later, none ends, and each evicted pod is replaced.
 #[test]
 fn with_no_arrivals_and_no_endings_evictions_stop() {
@@ -385,8 +396,9 @@ fn cheapest(pods: &[Borrowed], quotas: [i64; 2], wanted: i64) -> Vec<&str> {
             .filter(|other| other.team == it.team && other.priority < it.priority)
             .map(|it| it.priority)
             .collect();
-        (-(used(it.team, &all) - halves[it.team] / 2).max(0), lower.len())
+        lower.len()
     };
+    let weight = |team| if used(team, &all) > halves[team] / 2 { 1 } else { 2 };
     let sets = (1..1_u32 << pods.len()).map(|bits| {
         (0..pods.len()).filter(|bit| bits >> bit & 1 == 1).map(|bit| &pods[bit]).collect::<Vec<_>>()
     });
@@ -399,7 +411,8 @@ fn cheapest(pods: &[Borrowed], quotas: [i64; 2], wanted: i64) -> Vec<&str> {
         let mut by_tier = HashMap::<_, i64>::new();
         // A GPU counts as 64 cores. Restarting takes 300 s, and waiting for room an hour.
         set.iter().for_each(|it| {
-            *by_tier.entry(tier(it)).or_default() += (64 * it.gpus + 1) * (it.seconds + 3900) + 60
+            *by_tier.entry(tier(it)).or_default() +=
+                weight(it.team) * ((64 * it.gpus + 1) * (it.seconds + 3900) + 60)
         });
         by_tier.into_iter().collect::<BTreeSet<_>>().into_iter().rev().collect::<Vec<_>>()
     };

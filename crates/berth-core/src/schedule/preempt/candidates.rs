@@ -69,6 +69,9 @@ impl<'a> Candidates<'a> {
         if let Some(reclaim) = self.policy.reclaim {
             for victim in candidates.iter_mut().filter(|candidate| candidate.evictions() > 0) {
                 victim.reclaimed = reclaim.reclaimed(&victim.pods, self.snapshot);
+                victim.work = victim
+                    .work
+                    .saturating_mul(victim.reclaimed.as_ref().map_or(1, |it| reclaim.weight_of(it)));
             }
         }
         candidates

@@ -53,8 +53,8 @@ impl Victim {
         let why = match (&candidate.reclaimed, snapshot.queue_name(policy.rank.queue)) {
             (Some(reclaimed), Some(taker)) => format!(
                 "queue {taker} reclaims what queue {} has borrowed; {remote}{part}{budget}{extended}it is in the plan that \
-                 takes from the queues furthest above their share, at their lowest priorities, and loses the least work on \
-                 {nodes} node(s)",
+                 takes the borrowers' lowest priorities and loses the least work on {nodes} node(s), where the work of queues \
+                 within their fair share weighs more",
                 snapshot.queue_name(Some(reclaimed.queue)).cloned().unwrap_or_default(),
             ),
             _ => format!(
