@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::{Assignment, SchedulingCycle, cycle::filters};
 use crate::{
     plugins::filter::{self, NodeView},
-    schedule::preempt::{SOON, Victim},
+    schedule::preempt::{SOON, Victim, splits_gang},
     snapshot::{NodeId, Place, PodId},
 };
 
@@ -77,18 +77,20 @@ impl SchedulingCycle<'_> {
         let others = (0..self.plan.assignments.len()).filter(|&index| index != owner);
         let mut moves = Vec::new();
         // The owner goes first: it is the likeliest to need the victim, and then nobody else need be asked.
-        let spared = std::iter::once(owner).chain(others).all(|index| {
-            let Assignment { pod, node, .. } = self.plan.assignments[index];
-            let concerned = index == owner || nodes.contains(&Some(node)) || self.reaches_across_nodes(index);
-            if !concerned {
-                return true;
-            }
-            self.snapshot.set_place(pod, Place::Nowhere);
-            let found = self.room_for(index, emptying);
-            self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
-            moves.extend(found.filter(|&found| found != node).map(|found| (index, found)));
-            found.is_some()
-        });
+        let spared = !self.is_left_alone(victim)
+            && std::iter::once(owner).chain(others).all(|index| {
+                let Assignment { pod, node, .. } = self.plan.assignments[index];
+                let concerned =
+                    index == owner || nodes.contains(&Some(node)) || self.reaches_across_nodes(index);
+                if !concerned {
+                    return true;
+                }
+                self.snapshot.set_place(pod, Place::Nowhere);
+                let found = self.room_for(index, emptying);
+                self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
+                moves.extend(found.filter(|&found| found != node).map(|found| (index, found)));
+                found.is_some()
+            });
         if spared {
             for (index, node) in moves {
                 let assignment = &mut self.plan.assignments[index];
@@ -98,6 +100,16 @@ impl SchedulingCycle<'_> {
             self.snapshot.rollback_to(savepoint);
         }
         spared
+    }
+
+    /// Whether a victim that is spared would be all that is left of its gang, since another task evicts the rest.
+    fn is_left_alone(&self, spared: &Victim) -> bool {
+        let gang_of =
+            |victim: &Victim| victim.pods.first().and_then(|&id| self.snapshot.pod(id).pod.gang_key());
+        let (gang, mut others) = (gang_of(spared), self.plan.assignments.iter().flat_map(|it| &it.victims));
+        gang.is_some()
+            && others.any(|other| gang_of(other) == gang)
+            && splits_gang(spared, &[], &self.policy, &self.snapshot)
     }
 
     /// Whether pods on other nodes can matter to the assignment's pod.

@@ -275,6 +275,14 @@ fn a_reclaim_stands_when_a_borrower_of_its_queue_is_nominated_to_what_is_left_ov
         .expect("a/wide=gone b/1=n b/2=n");
 }
 
+#[test]
+fn a_surplus_member_is_not_spared_when_the_rest_of_its_gang_goes() {
+    let low = (0..3).map(|number| job(&format!("a/low-{number}"), 2).member("low", 2).on("n"));
+    let high = (0..2).map(|number| job(&format!("a/high-{number}"), 2).member("high", 2).priority(9));
+    Scenario::new([queue("a", ""), gpu_node("n", 6)].into_iter().chain(low).chain(high))
+        .expect("a/high-0=n a/high-1=n a/low-0=gone a/low-1=gone a/low-2=gone");
+}
+
 /// Every job comes at the start or a little later, none ends, and each evicted pod is replaced.
 #[test]
 fn with_no_arrivals_and_no_endings_evictions_stop() {

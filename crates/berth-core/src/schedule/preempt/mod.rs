@@ -42,7 +42,7 @@ use self::{
 pub use self::{
     cost::{Cost, Tier, work_lost},
     lower_bound::lower_bound_for_replicas,
-    victim::{Victim, breaks_a_budget, is_still_fair},
+    victim::{Victim, breaks_a_budget, is_still_fair, splits_gang},
     victim_sets::VictimSets,
 };
 use crate::{

@@ -88,7 +88,7 @@ pub fn breaks_a_budget(victim: &Victim, snapshot: &Snapshot) -> bool {
 }
 
 /// Whether its gang would be left with some members, and too few, once `all` the victims have gone.
-fn splits_gang(victim: &Victim, all: &[Victim], policy: &Policy, snapshot: &Snapshot) -> bool {
+pub fn splits_gang(victim: &Victim, all: &[Victim], policy: &Policy, snapshot: &Snapshot) -> bool {
     let Some(pod) = victim.pods.first().map(|&id| &snapshot.pod(id).pod) else { return false };
     let Some(gang) = pod.gang_key().filter(|_| pod.gang.iter().all(|it| !it.is_advisory)) else {
         return false;
