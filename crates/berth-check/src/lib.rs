@@ -280,7 +280,11 @@ impl World {
             return false;
         }
         let mut nominees = self.others(pod, |other| raw::nominated_node(other).or(reserved_node(other)));
-        nominees.retain(|nominee| !self.outranks(pod, nominee.pod));
+        // A borrower yields to a nominee that is in no queue.
+        let may_borrow = || outlook == Outlook::Worst && self.is_borrowing(&[pod]);
+        nominees.retain(|nominee| {
+            !self.outranks(pod, nominee.pod) || (self.queue_of(nominee.pod).is_none() && may_borrow())
+        });
         if outlook == Outlook::Worst && volume_sharing::is_in_doubt(self, pod, node, &staying, &nominees) {
             return false;
         }

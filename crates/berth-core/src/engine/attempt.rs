@@ -35,7 +35,12 @@ impl Engine {
 
         let policy = job.policy(profile, now);
         let is_over_budget = matches!(&decision, Decision::Wait(_, diagnosis) if diagnosis.over_budget);
+        let keeps_plan = matches!(&decision, Decision::Nominate(plan, _) if !plan.is_new());
+        let abandons_plan = !keeps_plan && job.tasks.iter().any(|task| !task.planned.is_empty());
         for id in job.ids() {
+            if abandons_plan {
+                self.pending.entry(id).and_modify(|it| it.history.abandoned_plans.add(now));
+            }
             self.queue.take_out(id);
             self.warn_of_missing_queue(id);
             self.evictor.cancel_plan(id, &mut self.snapshot);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     groups::{GroupTree, ROOT},
     preempt::Victim,
-    preemption_limits::LostNominations,
+    preemption_limits::{AbandonedPlans, LostNominations},
 };
 use crate::{
     Time,
@@ -57,6 +57,7 @@ pub struct History {
     /// How many of its attempts in a row have used up their budget of work.
     pub over_budget: u32,
     pub lost_nominations: LostNominations,
+    pub abandoned_plans: AbandonedPlans,
 }
 
 impl Job {

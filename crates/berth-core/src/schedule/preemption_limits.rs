@@ -24,13 +24,39 @@ pub fn delay(job: &Job, policy: Policy, since: Time, snapshot: &Snapshot) -> Opt
         until: since + policy.preemption().delay,
     };
     let pauses = job.tasks.iter().filter_map(|task| task.history.lost_nominations.pause(policy.now));
-    pauses.chain([for_autoscaler]).find(|delay| delay.until > policy.now).or_else(|| {
+    let unsettled = job.tasks.iter().filter_map(|task| task.history.abandoned_plans.pause());
+    pauses.chain(unsettled).chain([for_autoscaler]).find(|delay| delay.until > policy.now).or_else(|| {
         let awaits_devices = job.ids().any(|id| stale_claims::awaits_released_devices(id, snapshot));
         awaits_devices.then(|| Delay {
             why: "waiting for devices that a departed pod has left.",
             until: policy.now + MINUTE,
         })
     })
+}
+
+/// How often a pod's plan has been dropped or replaced of late, before its evictions were sent. The count is a backstop:
+/// plans that undo each other would else keep the scheduler from every other job.
+#[derive(Clone, Copy, Default)]
+pub struct AbandonedPlans {
+    count: u32,
+    since: Time,
+}
+
+impl AbandonedPlans {
+    const MAX: u32 = 16;
+    const PERIOD: Duration = Duration::from_secs(10);
+
+    pub fn add(&mut self, now: Time) {
+        if now >= self.since + Self::PERIOD {
+            *self = Self { count: 0, since: now };
+        }
+        self.count += 1;
+    }
+
+    fn pause(&self) -> Option<Delay> {
+        let why = "paused, since its plans keep changing before they can be carried out.";
+        (self.count >= Self::MAX).then(|| Delay { why, until: self.since + Self::PERIOD })
+    }
 }
 
 /// How often a pod has evicted in vain.
