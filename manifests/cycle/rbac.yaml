@@ -44,7 +44,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims, resourceclaimtemplates]
     verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

@@ -29,7 +29,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaims]
+    resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims]
     verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups]

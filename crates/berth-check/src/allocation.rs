@@ -132,6 +132,9 @@ fn is_released(world: &World, claim: &Value, staying: &[Placed], outlook: Outloo
 
 fn node_devices<'a>(world: &'a World, node: &Value) -> Option<Vec<Device<'a>>> {
     let (mut devices, mut pools) = (Vec::new(), Vec::new());
+    if world.all("DeviceTaintRule").next().is_some() {
+        return None;
+    }
     for slice in world.all("ResourceSlice") {
         let slice = only(&slice["spec"], &["driver", "nodeName", "pool", "devices"])?;
         let pool = [&slice["driver"], &slice["pool"]["name"]];

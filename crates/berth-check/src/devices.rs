@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{node_rules, raw};
+use crate::{device_amounts, node_rules, raw};
 
 /// The name of each of the pod's claims, or `None` for one that is yet to be made from its template.
 pub(crate) fn claim_names(pod: &Value) -> impl Iterator<Item = Option<&str>> {
@@ -35,15 +35,14 @@ fn claim_fault(
     slices: &[&Value],
 ) -> Option<&'static str> {
     let status = &claim["status"];
-    let holders =
-        |device| claims.iter().flat_map(|claim| allocated(claim)).filter(|other| *other == device).count();
     // A slice may be withdrawn after the allocation, so only one that lists the device counts.
     let is_elsewhere = |[driver, pool, name]: [&Value; 3]| {
         let mut homes = (slices.iter().map(|slice| &slice["spec"]))
             .filter(|spec| spec["driver"] == *driver && spec["pool"]["name"] == *pool)
-            .filter(|spec| raw::items(&spec["devices"]).iter().any(|device| device["name"] == *name))
+            .map(|spec| (spec, raw::find(&spec["devices"], |device| device["name"] == *name)))
+            .filter(|(_, device)| !device.is_null())
             .peekable();
-        homes.peek().is_some() && !homes.any(|spec| reaches(spec, node))
+        homes.peek().is_some() && !homes.any(|(spec, device)| reaches(spec, node) && reaches(device, node))
     };
     if status["allocation"].is_null() {
         Some("is not allocated")
@@ -51,21 +50,38 @@ fn claim_fault(
         Some("is not reserved for it")
     } else if !reaches(&status["allocation"], node) || allocated(claim).any(is_elsewhere) {
         Some("is out of the node's reach")
-    } else if allocated(claim).any(|device| holders(device) > 1) {
-        Some("has a device that is allocated twice")
+    } else if results(claim).any(|result| is_unready(result, status)) {
+        Some("has a device whose binding conditions are not met")
     } else {
-        None
+        results(claim).filter(is_held).find_map(|result| device_amounts::overdraft(result, claims, slices))
     }
 }
 
-/// The driver, pool and name of each device that the claim holds exclusively.
-pub(crate) fn allocated(claim: &Value) -> impl Iterator<Item = [&Value; 3]> {
-    let results = raw::items(&claim["status"]["allocation"]["devices"]["results"]).iter();
-    let exclusive = results.filter(|result| result["adminAccess"] != true);
-    exclusive.map(|result| ["driver", "pool", "device"].map(|field| &result[field]))
+fn is_unready(result: &Value, status: &Value) -> bool {
+    let reported = &raw::find(&status["devices"], |it| device_of(it) == device_of(result))["conditions"];
+    raw::items(&result["bindingConditions"])
+        .iter()
+        .any(|name| raw::find(reported, |it| it["type"] == *name)["status"] != "True")
 }
 
-/// Whether an allocation, or the spec of a slice, is available on the node.
+pub(crate) fn results(claim: &Value) -> impl Iterator<Item = &Value> {
+    raw::items(&claim["status"]["allocation"]["devices"]["results"]).iter()
+}
+
+pub(crate) fn is_held(result: &&Value) -> bool {
+    result["adminAccess"] != true
+}
+
+/// Its driver, pool and name.
+pub(crate) fn device_of(result: &Value) -> [&Value; 3] {
+    ["driver", "pool", "device"].map(|field| &result[field])
+}
+
+pub(crate) fn allocated(claim: &Value) -> impl Iterator<Item = [&Value; 3]> {
+    results(claim).filter(is_held).map(device_of)
+}
+
+/// Whether an allocation, the spec of a slice or a device is available on the node.
 pub(crate) fn reaches(place: &Value, node: &Value) -> bool {
     ["", raw::name(node)].contains(&raw::text(&place["nodeName"]))
         && node_rules::selects(&place["nodeSelector"], node)

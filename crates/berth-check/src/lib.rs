@@ -10,6 +10,7 @@
 mod allocation;
 mod allowance;
 mod bind;
+mod device_amounts;
 pub mod devices;
 mod domains;
 pub mod gangs;

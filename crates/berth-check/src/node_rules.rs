@@ -67,8 +67,12 @@ fn repels(taint: &Value, pod: &Value) -> bool {
 fn tolerates(toleration: &Value, taint: &Value) -> bool {
     let same = |field: &str| raw::text(&toleration[field]) == raw::text(&taint[field]);
     let covers = |field: &str| raw::text(&toleration[field]).is_empty() || same(field);
+    let [own, of_taint] = [toleration, taint].map(|it| raw::text(&it["value"]).parse::<i64>().ok());
+    let numbers = own.zip(of_taint);
     let value_fits = match raw::text(&toleration["operator"]) {
         "" | "Equal" => same("value"),
+        "Gt" => numbers.is_some_and(|(own, of_taint)| of_taint > own),
+        "Lt" => numbers.is_some_and(|(own, of_taint)| of_taint < own),
         operator => operator == "Exists",
     };
     covers("key") && covers("effect") && value_fits

@@ -6,7 +6,7 @@ use crate::{
     Time,
     model::{
         Condition, Footprint, GroupPhase, Key, Kind, Name, Object, Pod, QueueReport, Status,
-        devices::ClaimWrite,
+        devices::{ClaimWrite, DeviceId},
     },
 };
 
@@ -179,7 +179,15 @@ pub enum EngineEvent {
     /// The write that puts a fence up or takes it down has ended.
     Fenced { node: Name, up: bool, error: Option<String> },
     /// The reply or the watch has confirmed a bind.
-    Bound { pod: PodRef, node: Name, attempts: u32, queued: Time, decided: Time, nominated: Option<Time> },
+    Bound {
+        pod: PodRef,
+        node: Name,
+        devices: Vec<DeviceId>,
+        attempts: u32,
+        queued: Time,
+        decided: Time,
+        nominated: Option<Time>,
+    },
     /// A kubelet has refused to run a pod, most often because two schedulers filled the same room.
     Rejected { pod: PodRef, node: Name, why: Name, ours: bool },
     /// A pod names a queue in another scheduler's spelling that does not exist. It is in the queue `used`, if any.

@@ -1,6 +1,9 @@
 //! The strategic merge patches that change a ResourceClaim.
 
-use berth_core::model::devices::{Allocation, ClaimEdit, ClaimWrite, ResourceClaim};
+use berth_core::model::{
+    Quantity,
+    devices::{Allocated, Allocation, ClaimEdit, ClaimWrite, ResourceClaim},
+};
 use serde_json::{Value, json};
 
 /// The URL path of the patch. Every edit but adding the finalizer goes to the status subresource.
@@ -32,11 +35,21 @@ pub fn body(write: &ClaimWrite) -> Value {
 }
 
 fn allocation_json(allocation: &Allocation) -> Value {
-    let results = allocation.devices.iter().map(|(request, device)| {
+    let results = allocation.devices.iter().map(|Allocated { request, device, share, admin_access, conditions }| {
         let mut result =
             json!({"request": request, "driver": device.pool.driver, "pool": device.pool.name, "device": device.name});
         if let Some(tolerations) = allocation.tolerations.get(request) {
             result["tolerations"] = json!(tolerations);
+        }
+        if let Some(share) = share {
+            let consumed = share.consumed.iter().map(|(name, &amount)| (name.as_str(), Quantity::from_millis(amount).to_string()));
+            (result["shareID"], result["consumedCapacity"]) = (json!(share.id), Value::from_iter(consumed));
+        }
+        if *admin_access {
+            result["adminAccess"] = true.into();
+        }
+        if !conditions.ready.is_empty() {
+            (result["bindingConditions"], result["bindingFailureConditions"]) = (json!(conditions.ready), json!(conditions.failed));
         }
         result
     });

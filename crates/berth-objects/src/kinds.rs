@@ -86,6 +86,9 @@ static TABLE: &[Collection] = &[
     v1("PyTorchJob", "kubeflow.org", "pytorchjobs").watch_workload::<Parts<workload::PyTorchJob>>(),
     v1("RayCluster", "ray.io", "rayclusters").watch_workload::<Parts<workload::RayCluster>>(),
     v1("DeviceClass", DRA, "deviceclasses").cluster_scoped().watch::<devices::Class>(Kind::DeviceClass),
+    taint_rules("v1"),
+    taint_rules("v1beta2"),
+    taint_rules("v1alpha3"),
     v1("ResourceSlice", DRA, "resourceslices").cluster_scoped().watch::<devices::Slice>(Kind::ResourceSlice),
     v1("ResourceClaim", DRA, "resourceclaims").watch::<device_claims::ResourceClaim>(Kind::ResourceClaim),
     v1("Queue", "berth.dev", "queues").cluster_scoped().optional().watch::<queue::Queue>(Kind::Queue),
@@ -116,6 +119,12 @@ const fn pod_groups(group: &'static str, version: &'static str) -> Collection {
         .version(version)
         .optional()
         .watch::<pod_group::PodGroup>(Kind::PodGroup(group, version))
+}
+
+const fn taint_rules(version: &'static str) -> Collection {
+    let collection =
+        v1("DeviceTaintRule", DRA, "devicetaintrules").version(version).cluster_scoped().optional();
+    collection.watch::<devices::TaintRule>(Kind::DeviceTaintRule(version))
 }
 
 impl Collection {

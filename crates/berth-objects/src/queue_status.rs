@@ -1,6 +1,6 @@
 //! A Queue's status, as it is stored.
 
-use berth_core::model::{QueueReport, QuotaResource, ResourceReport, format_amount};
+use berth_core::model::{QueueReport, QuotaResource, ResourceReport};
 use serde_json::{Map, Value, json};
 
 /// Of the `status` subresource.
@@ -11,8 +11,7 @@ pub fn path(report: &QueueReport) -> String {
 pub fn status(QueueReport { resources, waiting, problem, .. }: &QueueReport) -> Value {
     let (mut used, mut share, mut models) = (Map::new(), Map::new(), Vec::new());
     for report @ ResourceReport { resource, .. } in resources {
-        let [its_use, its_share] =
-            [report.used, report.share].map(|amount| format_amount(resource.name(), amount));
+        let [its_use, its_share] = [report.used, report.share].map(|amount| resource.quantity(amount));
         match resource {
             QuotaResource::Model(model) => {
                 models.push(json!({"model": model, "used": its_use, "share": its_share}))

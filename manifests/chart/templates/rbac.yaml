@@ -35,7 +35,7 @@ rules:
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaims]
+    resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims]
     verbs: [list, watch]
   # Kubernetes 1.36 and later also check resourceclaims/binding.
   - apiGroups: [resource.k8s.io]

@@ -27,6 +27,7 @@ impl Reads {
         Device {
             attributes: attributes.map(|(key, value)| (key.clone(), value.clone())).collect(),
             capacity: capacity.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            is_shareable: device.is_shareable,
             ..Device::default()
         }
     }
@@ -36,7 +37,9 @@ impl Reads {
 fn collect(node: &mut IdedExpr, names: &mut Vec<Name>) -> bool {
     let lookup = match &mut node.expr {
         Expr::Ident(name) => return name != "device",
-        Expr::Select(select) if is_named(&select.operand, "device") => return select.field == "driver",
+        Expr::Select(select) if is_named(&select.operand, "device") => {
+            return ["driver", "allowMultipleAllocations"].contains(&select.field.as_str());
+        }
         Expr::Select(select) => Some((&*select.operand, select.field.as_str())),
         Expr::Call(call) if [operators::INDEX, operators::OPT_SELECT].contains(&call.func_name.as_str()) => {
             match call.args.as_slice() {

@@ -171,15 +171,28 @@ impl Interpreter {
     }
 
     fn variable(&self, driver: &str, device: &Device) -> Result<Value, ExecutionError> {
-        let attributes = by_domain(&device.attributes, |attribute| match attribute {
+        let attributes = by_domain(&device.attributes, |attribute| self.attribute(attribute))?;
+        let capacity =
+            by_domain(&device.capacity, |it| self.construct("quantity", &it.quantity().to_string()))?;
+        let fields = [
+            ("driver", driver.into()),
+            ("attributes", attributes),
+            ("capacity", capacity),
+            ("allowMultipleAllocations", Value::Bool(device.is_shareable)),
+        ];
+        Ok(HashMap::from(fields).into())
+    }
+
+    fn attribute(&self, attribute: &Attribute) -> Result<Value, ExecutionError> {
+        match attribute {
             Attribute::Int(number) => Ok(Value::Int(*number)),
             Attribute::Bool(truth) => Ok(Value::Bool(*truth)),
             Attribute::String(text) => Ok(text.as_str().into()),
             Attribute::Version(text) => self.construct("semver", text),
-        })?;
-        let capacity = by_domain(&device.capacity, |text| self.construct("quantity", text))?;
-        Ok(HashMap::from([("driver", driver.into()), ("attributes", attributes), ("capacity", capacity)])
-            .into())
+            Attribute::List(items) => {
+                Ok(items.iter().map(|it| self.attribute(it)).collect::<Result<Vec<_>, _>>()?.into())
+            }
+        }
     }
 
     /// The types of quantities and versions are private, and only their CEL functions can make one.

@@ -124,6 +124,15 @@ impl Binder {
         self.bindings.get(&id).is_some_and(Binding::is_unsent)
     }
 
+    /// The pods that are bound along with this one, if they have been waiting for their volumes or devices for a while.
+    pub fn held_up_by_claims(&self, id: PodId, now: Time) -> Vec<PodId> {
+        let binding = self
+            .bindings
+            .get(&id)
+            .filter(|it| self.awaiting_claims.contains(&id) && now >= it.decided + CLAIM_RECHECK);
+        binding.map(|binding| self.awaiting_sending(&binding.group)).unwrap_or_default()
+    }
+
     /// Whether any bind may have landed, or may yet, that the watch has not shown.
     pub fn has_unconfirmed(&self) -> bool {
         self.bindings.keys().any(|&id| !self.is_unsent(id))
@@ -163,11 +172,25 @@ impl Binder {
             return members.into_iter().map(|member| (member, Setback::Outdated)).collect();
         }
         if wait == Wait::Claims && now >= decided + CLAIM_TIMEOUT {
+            members.iter().for_each(|&member| self.give_up_unready_devices(member, snapshot));
             let late = Setback::Failed(format!("its claims were not ready within {CLAIM_TIMEOUT:?}"));
             return members.into_iter().map(|member| (member, late.clone())).collect();
         }
         self.proceed(&members, wait, snapshot, out, now);
         Vec::new()
+    }
+
+    /// The pod's next attempt deallocates the claims whose drivers have not made them ready, so that it gets other devices.
+    fn give_up_unready_devices(&self, id: PodId, snapshot: &mut Snapshot) {
+        for step in self.bindings.get(&id).iter().flat_map(|binding| &binding.steps) {
+            if let PreBindStep::Devices(reservation) = step
+                && let Some(claim) = snapshot.devices.claims.get(&reservation.claim)
+                && claim.awaited_condition() != Ok(None)
+                && snapshot.devices.claims.consumers(claim).count() == 1
+            {
+                snapshot.devices.claims.set_deallocating(&reservation.claim);
+            }
+        }
     }
 
     fn awaiting_sending(&self, group: &[PodId]) -> Vec<PodId> {
@@ -330,12 +353,24 @@ impl Binder {
     }
 
     /// Reports a bind once, when either the server's reply or the watch first shows that it has succeeded.
-    pub fn announce(&mut self, id: PodId, pod: &Pod, pending: &Pending, out: &mut Output) {
+    pub fn announce(
+        &mut self,
+        id: PodId,
+        pod: &Pod,
+        pending: &Pending,
+        snapshot: &Snapshot,
+        out: &mut Output,
+    ) {
         let Some(binding) = self.bindings.get_mut(&id) else { return };
         let is_bound =
             matches!(binding.stage, Stage::Accepted(_)) || pod.node_name.as_ref() == Some(&binding.node);
         if is_bound && !std::mem::replace(&mut binding.announced, true) {
+            let claims = pod.device_claim_keys().filter_map(|key| snapshot.devices.claims.get(&key));
+            let allocated = claims
+                .filter_map(|claim| snapshot.devices.claims.allocation(claim))
+                .flat_map(|it| &it.devices);
             out.emit(EngineEvent::Bound {
+                devices: allocated.map(|it| it.device.clone()).collect(),
                 pod: pod.into(),
                 node: binding.node.clone(),
                 attempts: pending.attempts,

@@ -34,6 +34,9 @@ impl Engine {
         for (id, setback) in self.binder.review(id, may_take_room, &mut self.snapshot, &mut self.out, now) {
             self.set_back(id, setback, now);
         }
+        for id in self.binder.held_up_by_claims(id, now) {
+            self.status.report_assumed(id, &self.snapshot, &mut self.out);
+        }
     }
 
     pub(super) fn set_back(&mut self, id: PodId, setback: Setback, now: Time) {
@@ -102,7 +105,7 @@ impl Engine {
 
     pub(super) fn announce_bind(&mut self, id: PodId) {
         if let Some((state, pending)) = self.snapshot.get_pod(id).zip(self.pending.get(&id)) {
-            self.binder.announce(id, &state.pod, pending, &mut self.out);
+            self.binder.announce(id, &state.pod, pending, &self.snapshot, &mut self.out);
         }
     }
 }

@@ -55,6 +55,7 @@ impl Engine {
             Object::Storage(kind, key, object) => self.set_storage(kind, &key, Some(*object), now),
             Object::DaemonSet(key, template) => self.set_daemon_set(key, Some(template)),
             Object::DeviceClass(name, class) => self.set_device_class(name, Some(class), now),
+            Object::DeviceTaintRule(kind, name, rule) => self.set_taint_rule(kind, name, rule, now),
             Object::ResourceSlice(name, slice) => self.set_slice(&name, Some(slice), now),
             Object::ResourceClaim(claim) => self.set_resource_claim(&claim.key.clone(), Some(*claim), now),
             Object::Queue(name, queue) => self.set_queue(name, Some(*queue)),
@@ -72,6 +73,7 @@ impl Engine {
             Kind::Selector(_) => _ = self.snapshot.selectors.remove(&(kind, key.clone())),
             Kind::DaemonSet => self.set_daemon_set(key.clone(), None),
             Kind::DeviceClass => self.set_device_class(key.name.clone(), None, now),
+            Kind::DeviceTaintRule(_) => self.set_taint_rule(kind, key.name.clone(), None, now),
             Kind::ResourceSlice => self.set_slice(&key.name, None, now),
             Kind::ResourceClaim => self.set_resource_claim(key, None, now),
             Kind::Queue => self.set_queue(key.name.clone(), None),
@@ -127,9 +129,14 @@ impl Engine {
         }
     }
 
+    fn set_taint_rule(&mut self, kind: Kind, name: Name, rule: Option<devices::TaintRule>, now: Time) {
+        if set(&mut self.snapshot.devices.taint_rules, (kind, name), rule) {
+            self.requeue(now).defer_all(ClusterEvent::DEVICES);
+        }
+    }
+
     fn set_slice(&mut self, name: &Name, slice: Option<devices::Slice>, now: Time) {
-        if self.snapshot.devices.inventory.set(name, slice) {
-            self.snapshot.queues.capacity_changed();
+        if self.snapshot.set_slice(name, slice) {
             self.requeue(now).capacity_changed();
             self.requeue(now).defer_all(ClusterEvent::DEVICES);
         }

@@ -69,6 +69,14 @@ impl StatusSync {
         status.queue_write(id, &state.pod, out);
     }
 
+    /// Has an assumed pod's status name its node, so that an autoscaler keeps that while the bind waits.
+    pub fn report_assumed(&mut self, id: PodId, snapshot: &Snapshot, out: &mut Output) {
+        let (Some(status), state) = (self.0.get_mut(&id), snapshot.pod(id)) else { return };
+        let nominated_node_name = state.place.node().map(|node| snapshot.node(node).node.name.clone());
+        status.wanted = Some(Status { condition: status.stored.condition.clone(), nominated_node_name });
+        status.queue_write(id, &state.pod, out);
+    }
+
     /// Drops what is yet to be written, for a pod that is about to be bound.
     pub fn cancel(&mut self, id: PodId, out: &mut Output) {
         self.0.entry(id).and_modify(|status| status.wanted = None);

@@ -6,10 +6,7 @@ use std::time::Duration;
 use super::output::{Output, Timer};
 use crate::{
     Time,
-    model::{
-        Name,
-        devices::{ClaimEdit, ClaimWrite},
-    },
+    model::Name,
     snapshot::{PreBindStep, Reservation, Snapshot},
 };
 
@@ -29,13 +26,16 @@ struct UnconfirmedWrite {
 impl UnconfirmedWrites {
     /// Takes over the devices of a binding that ends, if the write that allocates them could still land.
     pub fn keep(&mut self, steps: &[PreBindStep], snapshot: &mut Snapshot, out: &mut Output, now: Time) {
-        let (claims, until) = (&mut snapshot.devices.claims, now + LATEST_LANDING);
+        let (devices, until) = (&mut snapshot.devices, now + LATEST_LANDING);
         for step in steps {
             if let PreBindStep::Devices(reservation) = step
-                && let Ok(Some(ClaimWrite { edit, resource_version, .. })) = claims.next_write(reservation)
-                && matches!(edit, ClaimEdit::Reserve { allocation: Some(_), .. })
+                && let Some(claim) = devices.claims.get(&reservation.claim)
+                && (claim.uid == reservation.claim_uid
+                    && claim.allocation.is_none()
+                    && reservation.allocation.is_some())
             {
-                claims.reserve(reservation);
+                let resource_version = claim.resource_version.clone();
+                devices.claims.reserve(reservation);
                 self.0.push(UnconfirmedWrite { reservation: reservation.clone(), resource_version, until });
             }
         }
@@ -46,13 +46,14 @@ impl UnconfirmedWrites {
 
     /// Frees the devices of the writes that can no longer land. True if there were any.
     pub fn expire(&mut self, snapshot: &mut Snapshot, out: &mut Output, now: Time) -> bool {
-        let (claims, before) = (&mut snapshot.devices.claims, self.0.len());
+        let before = self.0.len();
         self.0.retain(|UnconfirmedWrite { reservation, resource_version, until }| {
-            let claim = claims.get(&reservation.claim);
+            let claim = snapshot.devices.claims.get(&reservation.claim);
             let may_land =
                 *until > now && claim.is_some_and(|claim| claim.resource_version == *resource_version);
             if !may_land {
-                claims.release(reservation);
+                snapshot.devices.claims.release(reservation);
+                snapshot.recount_cards_of(reservation.allocation.as_deref());
             }
             may_land
         });

@@ -108,6 +108,8 @@ pub enum Kind {
     /// A workload whose pods may form a gang, by the name of its kind.
     Workload(&'static str),
     DeviceClass,
+    /// In this version of its API.
+    DeviceTaintRule(&'static str),
     ResourceSlice,
     ResourceClaim,
     Queue,
@@ -127,6 +129,8 @@ pub enum Object {
     DaemonSet(Key, Arc<Shape>),
     Storage(Kind, Key, Box<StorageObject>),
     DeviceClass(Name, devices::Class),
+    /// `None` for a rule that keeps no claim off any device.
+    DeviceTaintRule(Kind, Name, Option<devices::TaintRule>),
     ResourceSlice(Name, devices::Slice),
     ResourceClaim(Box<devices::ResourceClaim>),
     Queue(Name, Box<Queue>),

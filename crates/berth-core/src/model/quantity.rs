@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::Amount;
+use super::{Amount, MEMORY, format_amount};
 
 /// A quantity in thousandths, rounded up as the API server rounds it, and capped at 2^63-1 units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,6 +28,16 @@ impl Quantity {
     /// Whole units, rounded up.
     pub const fn units(self) -> Amount {
         (self.0 + 999).div_euclid(1000)
+    }
+}
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 % 1000 == 0 {
+            f.write_str(&format_amount(MEMORY, self.0 / 1000))
+        } else {
+            write!(f, "{}m", self.0)
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
-use super::{Amount, CPU, LabelSelector, Name, format_amount};
+use super::{Amount, CPU, LabelSelector, Name, format_amount, is_gpu};
 
 /// The label by which a pod names its queue.
 pub const QUEUE_LABEL: &str = "berth.dev/queue";
@@ -44,12 +44,27 @@ impl QuotaResource {
 
     /// Like `32 nvidia.com/gpu`.
     pub fn amount(&self, amount: Amount) -> String {
-        format!("{} {self}", format_amount(self.name(), amount))
+        format!("{} {self}", self.quantity(amount))
+    }
+
+    /// Like `32`, or `500m` for half a GPU.
+    pub fn quantity(&self, amount: Amount) -> String {
+        if self.counts_gpus() { format_amount(CPU, amount) } else { format_amount(self.name(), amount) }
+    }
+
+    /// Queues count GPUs in thousandths, since a pod may have a part of one.
+    pub fn counts_gpus(&self) -> bool {
+        matches!(self, Self::Model(_)) || is_gpu(self.name())
+    }
+
+    /// The amount for one of the units that a pod requests.
+    pub fn unit(&self) -> Amount {
+        if self.counts_gpus() { 1000 } else { 1 }
     }
 
     /// In cores, bytes or devices.
     pub fn in_base_units(&self, amount: Amount) -> f64 {
-        amount as f64 / if self.name() == CPU { 1000.0 } else { 1.0 }
+        amount as f64 / if self.name() == CPU || self.counts_gpus() { 1000.0 } else { 1.0 }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Taints, and the tolerations that answer them.
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 
 use super::Name;
@@ -40,22 +42,21 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    /// False for `Lt` and `Gt` (KEP-5471), which tolerate nothing here.
-    pub fn is_supported(&self) -> bool {
-        matches!(self.operator.as_str(), "" | "Equal" | "Exists")
-    }
-
-    pub fn is_about(&self, taint: &Taint) -> bool {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        let compared = || Some(decimal(&taint.value)?.cmp(&decimal(&self.value)?));
         (self.effect == Effect::Any || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
-    }
-
-    pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.is_about(taint)
             && match self.operator.as_str() {
                 "" | "Equal" => self.value == taint.value,
                 "Exists" => true,
+                "Gt" => compared() == Some(Ordering::Greater),
+                "Lt" => compared() == Some(Ordering::Less),
                 _ => false,
             }
     }
+}
+
+/// `Gt` and `Lt` (KEP-5471) take only a number in its plain form, with no plus sign or leading zero.
+fn decimal(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }

@@ -233,7 +233,7 @@ impl Packing<'_, '_> {
         let snapshot = &*self.cycle.snapshot;
         let filters = PreparedFilters::new(&snapshot.pod(task).pod, snapshot).ok()?;
         let view = filters.view(snapshot.node(node));
-        filters.check(&view).is_ok().then(|| filters.steps(&view))
+        filters.check(&view).is_ok().then(|| filters.steps(&view, None))
     }
 
     /// Whether the job has its minimum, with no sub-group half started.

@@ -8,7 +8,7 @@ use crate::{
     snapshot::{PodId, Snapshot},
 };
 
-/// For a job that fits nowhere: its claims that nobody else uses, and that keep a pod off a node with room.
+/// For a job that fits nowhere: its claims that nobody else uses, and that have a bad device or keep a pod off a node with room.
 pub fn of(job: &Job, snapshot: &Snapshot) -> Vec<(PodId, Key)> {
     let keys = job.ids().flat_map(|id| snapshot.pod(id).pod.device_claim_keys().map(move |key| (id, key)));
     keys.filter(|(id, key)| {
@@ -25,7 +25,8 @@ fn is_stale(key: &Key, pod: &Pod, snapshot: &Snapshot) -> bool {
     };
     let mut out_of_reach = snapshot.nodes().filter(|state| !allocation.reaches(&state.node));
     claims.consumers(claim).all(|consumer| consumer.uid == pod.uid)
-        && out_of_reach.any(|state| filter::fits_locally(&pod.shape, state, snapshot))
+        && (filter::bad_device(claim, snapshot).is_some()
+            || out_of_reach.any(|state| filter::fits_locally(&pod.shape, state, snapshot)))
 }
 
 /// Whether a pod would fit once Kubernetes has deallocated the claims of pods that are gone.

@@ -15,10 +15,9 @@ impl SchedulingCycle<'_> {
         let state = self.snapshot.existing_node(task.before.node()?)?;
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let view = filters.view(state);
-        filters
-            .check(&view)
-            .is_ok()
-            .then(|| Assignment { steps: filters.steps(&view), ..Assignment::new(task.id, state.id) })
+        filters.check(&view).ok()?;
+        let steps = filters.steps(&view, self.placer.best_card(&filters, state.id));
+        Some(Assignment { steps, ..Assignment::new(task.id, state.id) })
     }
 
     /// Assigns the task to free room on the best node.
@@ -26,7 +25,8 @@ impl SchedulingCycle<'_> {
         let filters = filters(&self.snapshot, task.id, &self.confinement)?;
         let node = self.placer.best(&filters)?;
         Some(Assignment {
-            steps: filters.steps(&filters.view(self.snapshot.node(node))),
+            steps: filters
+                .steps(&filters.view(self.snapshot.node(node)), self.placer.best_card(&filters, node)),
             ..Assignment::new(task.id, node)
         })
     }

@@ -8,6 +8,7 @@
 mod awaited_room;
 mod change_log;
 mod counters;
+mod devices;
 mod footprint;
 mod gang_runs;
 mod gangs;
@@ -18,8 +19,6 @@ mod membership;
 mod pod_index;
 mod pre_bind;
 pub(crate) mod queues;
-mod resource_claims;
-mod resource_slices;
 mod state;
 mod storage;
 mod topology;
@@ -27,7 +26,6 @@ mod transaction;
 mod update;
 
 use std::{
-    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     hash::Hash,
     sync::Arc,
@@ -41,12 +39,13 @@ pub use self::state::{NodeState, PendingEviction, Place, PodState};
 pub(crate) use self::{
     awaited_room::AwaitedRoom,
     change_log::Cursor,
+    devices::{
+        AvailableDevice, AvailableDevices, ClaimedGpus, Devices, Draw, Part, Reservation, Supply, WHOLE,
+    },
     interner::Interner,
     levels::{Domain, NodeLevel},
     pod_index::{Query, TermEffect},
     pre_bind::{PreBindStep, Progress},
-    resource_claims::Reservation,
-    resource_slices::{AvailableDevice, AvailableDevices},
     storage::Storage,
     topology::ByDomain,
     transaction::{Savepoint, Transaction},
@@ -55,25 +54,6 @@ use self::{change_log::ChangeLog, gang_runs::GangRuns, pod_index::PodIndex, topo
 use crate::model::{
     Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, Shape, Workload,
 };
-
-/// The objects of dynamic resource allocation.
-#[derive(Default)]
-pub(crate) struct Devices {
-    pub classes: BTreeMap<Name, crate::model::devices::Class>,
-    pub inventory: resource_slices::Inventory,
-    pub claims: resource_claims::Claims,
-    pub interpreter: crate::cel::Interpreter,
-    pub searches: RefCell<PastSearches>,
-}
-
-/// The answers of the longer device searches, which nodes with like devices share.
-#[derive(Default)]
-pub(crate) struct PastSearches {
-    /// Whether a search succeeded, by all that it read.
-    pub answers: FxHashMap<Vec<u32>, Result<bool, crate::work_budget::OutOfSteps>>,
-    /// The total length of the keys.
-    pub size: usize,
-}
 
 const SERVICE: Kind = Kind::Selector("Service");
 
@@ -102,6 +82,7 @@ pub struct Snapshot {
     pod_index: PodIndex,
     /// How many pods there are of each shape that asks for GPUs.
     gpu_shapes: FxHashMap<Arc<Shape>, i32>,
+    with_device_claims: FxHashSet<PodId>,
     /// How often such a pod has come, gone or been bound.
     gpu_changes: u64,
     namespaces: FxHashMap<Name, Labels>,
@@ -232,6 +213,10 @@ impl Snapshot {
         self.gpu_shapes.iter().map(|(shape, &pods)| (&**shape, pods))
     }
 
+    pub(crate) fn pods_with_device_claims(&self) -> impl ExactSizeIterator<Item = &Pod> {
+        self.with_device_claims.iter().map(|&id| &self.pod(id).pod)
+    }
+
     pub(crate) fn gpu_changes(&self) -> u64 {
         self.gpu_changes
     }
@@ -254,6 +239,13 @@ impl Snapshot {
             Kind::PodDisruptionBudget => self.budgets.keys().cloned().collect(),
             Kind::DaemonSet => self.daemon_sets.keys().cloned().collect(),
             Kind::DeviceClass => self.devices.classes.keys().cloned().map(Key::cluster_wide).collect(),
+            Kind::DeviceTaintRule(_) => self
+                .devices
+                .taint_rules
+                .keys()
+                .filter(|it| it.0 == kind)
+                .map(|it| Key::cluster_wide(it.1.clone()))
+                .collect(),
             Kind::ResourceSlice => self.devices.inventory.names().cloned().map(Key::cluster_wide).collect(),
             Kind::ResourceClaim => self.devices.claims.keys().cloned().collect(),
             Kind::Queue => self.queues.specs.keys().cloned().map(Key::cluster_wide).collect(),

@@ -5,7 +5,7 @@
 
 use super::{Delta, transaction::Undo};
 use crate::{
-    model::{Key, Name},
+    model::{Key, Name, devices::ResourceClaim},
     protocol::Write,
     snapshot::{Reservation, Snapshot},
 };
@@ -54,6 +54,7 @@ impl Snapshot {
         }
         if let PreBindStep::Devices(reservation) = step {
             self.recharge_claim(&reservation.claim);
+            self.recount_cards_of(reservation.allocation.as_deref());
         }
     }
 }
@@ -65,12 +66,21 @@ impl PreBindStep {
                 volume_progress(snapshot, claim, volume, version)
             }
             PreBindStep::Provision { claim, version } => provision_progress(snapshot, claim, node, version),
-            PreBindStep::Devices(reservation) => match snapshot.devices.claims.next_write(reservation) {
-                Ok(Some(write)) => Progress::Write(Box::new(Write::DeviceClaim(write))),
-                Ok(None) => Progress::Ready,
-                Err(why) => Progress::Broken(why),
-            },
+            PreBindStep::Devices(reservation) => device_progress(snapshot, reservation),
         }
+    }
+}
+
+fn device_progress(snapshot: &Snapshot, reservation: &Reservation) -> Progress {
+    let (devices, key) = (&snapshot.devices, &reservation.claim);
+    match (devices.next_write(reservation), devices.claims.get(key).map(ResourceClaim::awaited_condition)) {
+        (Err(why), _) => Progress::Broken(why),
+        (Ok(Some(write)), _) => Progress::Write(Box::new(Write::DeviceClaim(write))),
+        (_, Some(Err(failure))) => {
+            Progress::Broken(format!("a device of resourceclaim \"{}\" reports {failure}", key.name))
+        }
+        (_, Some(Ok(Some(_)))) => Progress::Wait,
+        _ => Progress::Ready,
     }
 }
 

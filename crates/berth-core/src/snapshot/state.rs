@@ -2,6 +2,7 @@
 
 use super::{
     Delta, NodeId, PodId,
+    devices::Cards,
     queues::{OTHER_MODEL, ResourceIndex},
 };
 use crate::{
@@ -106,6 +107,8 @@ pub struct NodeState {
     /// The sum over the residents.
     pub requested: Resources,
     pub scoring_requested: [Amount; 2],
+    /// The GPUs that DRA offers here.
+    pub cards: Cards,
     /// How many volumes the residents have, shared ones counted each time.
     pub volumes: i32,
     /// Residents whose needs are unknown.
@@ -123,7 +126,7 @@ impl NodeState {
     }
 
     pub fn has_gpus(&self) -> bool {
-        self.node.allocatable.gpus() > 0
+        self.node.allocatable.gpus() > 0 || !self.cards.left.is_empty()
     }
 
     pub(super) fn is_unused(&self) -> bool {

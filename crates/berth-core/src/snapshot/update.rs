@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::{Delta, NodeId, NodeState, PendingEviction, Place, PodId, PodState, Snapshot, transaction::Undo};
 use crate::{
     Time,
-    model::{Footprint, Key, Labels, Name, Node, Pod, Shape, devices::ResourceClaim},
+    model::{
+        Footprint, Key, Labels, Name, Node, Pod, Shape,
+        devices::{ResourceClaim, Slice},
+    },
 };
 
 impl Snapshot {
@@ -24,6 +27,9 @@ impl Snapshot {
             if existed { Undo::SetNode(Box::new(before.clone())) } else { Undo::RemoveNode(name.clone()) }
         });
         self.queues.capacity_changed();
+        if !self.devices.inventory.is_empty() {
+            self.recount_cards(&self.nodes[id].node.name.clone());
+        }
         if !self.queues.tree.models.is_empty() {
             let pods = [self.nodes[id].residents.as_slice(), &self.nodes[id].nominees].concat();
             pods.into_iter().for_each(|pod| self.recharge_pod(pod));
@@ -81,7 +87,21 @@ impl Snapshot {
         let allocation = claim.as_ref().and_then(|claim| claim.allocation.clone());
         let before = self.devices.claims.set(key, claim).and_then(|before| before.allocation);
         self.recharge_claim(key);
+        if before != allocation {
+            [&before, &allocation].into_iter().for_each(|it| self.recount_cards_of(it.as_deref()));
+        }
         before.is_some() && before != allocation
+    }
+
+    /// False if nothing has changed.
+    pub(crate) fn set_slice(&mut self, name: &Name, slice: Option<Slice>) -> bool {
+        let before = self.devices.inventory.nodes_of(name);
+        let has_changed = self.devices.inventory.set(name, slice);
+        if has_changed {
+            before.union(&self.devices.inventory.nodes_of(name)).for_each(|node| self.recount_cards(node));
+            self.queues.capacity_changed();
+        }
+        has_changed
     }
 
     /// Drops all that is only kept to save work.
@@ -99,6 +119,7 @@ impl Snapshot {
         let id = self.pods.insert(PodState::new(pod));
         self.gang_runs.count_member(id, &self.pods[id].pod, Delta::Add);
         self.pod_ids.insert(key, id);
+        self.list_if_claiming(id);
         self.undo.record(|| Undo::RemovePod(id));
         self.list_if_leaving(id);
         self.recharge_pod(id);
@@ -125,6 +146,9 @@ impl Snapshot {
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
         self.undo.record(|| Undo::UpdatePod(id, Box::new(before.clone())));
         self.list_if_leaving(id);
+        if newly_bound || before.device_claims != self.pods[id].pod.device_claims {
+            self.list_if_claiming(id);
+        }
         if before.gang_key() != self.pods[id].pod.gang_key() {
             self.gang_runs.count_member(id, &before, Delta::Remove);
             self.gang_runs.count_member(id, &self.pods[id].pod, Delta::Add);
@@ -147,6 +171,7 @@ impl Snapshot {
         let state = self.pods.remove(id)?;
         self.pod_ids.remove(&state.pod.key);
         self.leaving.remove(&id);
+        self.list_if_claiming(id);
         self.count_gpu_shape(&state.pod.shape, Delta::Remove);
         self.gang_runs.count_member(id, &state.pod, Delta::Remove);
         self.recharge_pod(id);
@@ -203,6 +228,13 @@ impl Snapshot {
                 self.gpu_shapes.remove(shape);
             }
         }
+    }
+
+    /// Claims may be for GPUs, so each change to such a pod counts as one to the mix of GPU pods.
+    fn list_if_claiming(&mut self, id: PodId) {
+        let has_claims = self.get_pod(id).is_some_and(|state| !state.pod.device_claims.is_empty());
+        self.gpu_changes += u64::from(self.with_device_claims.remove(&id) || has_claims);
+        self.with_device_claims.extend(has_claims.then_some(id));
     }
 
     fn list_if_leaving(&mut self, id: PodId) {

@@ -73,6 +73,12 @@ impl Cluster {
         Self::on(ControlPlane::with_priority_classes())
     }
 
+    /// A cluster whose server has DRA's alpha features, and no stand-in for the kubelets.
+    pub fn with_device_gates() -> Self {
+        Self::with([]).needs_api("resource.k8s.io/v1");
+        Self::on(ControlPlane::with_device_gates())
+    }
+
     fn on(control_plane: ControlPlane) -> Self {
         Self {
             api: control_plane.api.clone(),

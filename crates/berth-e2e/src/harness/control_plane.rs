@@ -92,6 +92,17 @@ impl ControlPlane {
         Self::start_with(&[])
     }
 
+    /// With the features of DRA that 1.34 has as alpha.
+    pub fn with_device_gates() -> Self {
+        let gates = "DRAConsumableCapacity=true,DRAPartitionableDevices=true,DRADeviceTaints=true,DRADeviceBindingConditions=true";
+        Self::start_with(&[
+            "--disable-admission-plugins=Priority",
+            "--feature-gates",
+            gates,
+            "--runtime-config=resource.k8s.io/v1alpha3=true",
+        ])
+    }
+
     fn start_with(apiserver_flags: &[&str]) -> Self {
         let (mut etcd, mut apiserver) = (program("etcd"), program("kube-apiserver"));
         let dir = TempDir::with_prefix("berth-e2e-").unwrap();

@@ -8,6 +8,7 @@ tests![
     a_claim_is_allocated_and_reserved_before_the_bind,
     a_device_is_preempted_for_and_handed_on,
     a_claim_that_pins_its_pod_to_a_lost_node_is_allocated_afresh,
+    the_manuals_claim_gets_half_of_a_card_that_no_rule_taints,
 ];
 
 const API: &str = "resource.k8s.io/v1";
@@ -100,4 +101,42 @@ fn a_claim_that_pins_its_pod_to_a_lost_node_is_allocated_afresh() {
     cluster.create(claim);
     cluster.create(user("p", "resourceClaimName", "stale"));
     assert_eq!(cluster.bound("p"), "b");
+}
+
+fn the_manuals_claim_gets_half_of_a_card_that_no_rule_taints() {
+    let cluster = Cluster::with_device_gates();
+    cluster.create(node("a", 8));
+    cluster.create(resource("DeviceClass", "gpu.nvidia.com", json!({})));
+    let policy = json!({"default": "80Gi", "validRange": {"min": "1Mi", "step": "1Mi"}});
+    let capacity = json!({"memory": {"value": "80Gi", "requestPolicy": policy}});
+    let devices = ["gpu0", "gpu1"]
+        .map(|name| json!({"name": name, "allowMultipleAllocations": true, "capacity": capacity}));
+    let pool = json!({"name": "a", "generation": 1, "resourceSliceCount": 1});
+    cluster.create(resource(
+        "ResourceSlice",
+        "a",
+        json!({"driver": DRIVER, "nodeName": "a", "pool": pool, "devices": devices}),
+    ));
+    let taint =
+        json!({"deviceSelector": {"device": "gpu0"}, "taint": {"key": "repair", "effect": "NoSchedule"}});
+    let mut rule = resource("DeviceTaintRule", "repair", taint);
+    rule.0["apiVersion"] = "resource.k8s.io/v1alpha3".into();
+    cluster.create(rule);
+
+    let _berth = cluster.berth(&[]);
+    let template: Value =
+        serde_saphyr::from_str(crate::docs::yaml_example(repo_file!("docs/devices.md"))).unwrap();
+    let ask = |name| {
+        let path = cluster.create(resource("ResourceClaim", name, template["spec"]["spec"].clone())).path();
+        cluster.create(user(name, "resourceClaimName", name));
+        path
+    };
+    for name in ["p", "q"] {
+        let path = ask(name);
+        assert_eq!(cluster.bound(name), "a");
+        let result = &cluster.api.get(&path)["status"]["allocation"]["devices"]["results"][0];
+        assert_eq!([&result["device"], &result["consumedCapacity"]["memory"]], ["gpu1", "40Gi"]);
+    }
+    ask("r");
+    eventually("r is told why", || cluster.unschedulable("r").contains("cannot allocate all claims"));
 }

@@ -79,6 +79,7 @@ fn every_field_is_read_or_ignored_on_purpose() {
         unread_of::<core::PersistentVolumeClaim>(),
         unread_of::<PodGroup>(),
         unread_of::<resource::DeviceClass>(),
+        unread_of::<resource::DeviceTaintRule>(),
         unread_of::<resource::ResourceClaim>(),
         unread_of::<resource::ResourceSlice>(),
         unread_of::<storage::CSIDriver>(),

@@ -1,31 +1,26 @@
 //! ResourceClaims, and a pod's references to them.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use berth_core::model::{
-    Amount, Key, Kind, Name, NodeSelector, Object, Quantity, Unsupported,
-    devices::{self as model, Consumer, DeviceId, PodClaim, PoolId},
+    Amount, Key, Kind, Name, NodeSelector, Object, Quantity, Toleration, Unsupported,
+    devices::{self as model, BindingConditions, Consumer, DeviceId, PodClaim, PoolId, Share, qualify},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
     DecodeError, Parts, StandIn, Wire,
-    devices::{Config, Selector, expressions, qualify, unreadable},
+    devices::{Config, Selector, expressions, unreadable},
     first_used,
 };
+use crate::raw;
 
-const ELSEWHERE: &str = "leave this pod to default-scheduler";
-const ADMIN_ACCESS: Unsupported = Unsupported::new("adminAccess", ELSEWHERE);
-const BINDING_CONDITIONS: Unsupported = Unsupported::new("bindingConditions", ELSEWHERE);
-const CAPACITY: Unsupported =
-    Unsupported::new("capacity requests", "select whole devices by device.capacity");
 const DERIVED: Unsupported =
     Unsupported::new("derivedAttributes", "match an attribute that the devices have");
-const DISTINCT: Unsupported =
-    Unsupported::new("distinctAttribute", "give each request a selector of its own");
 const MODE: Unsupported = Unsupported::new("an unknown allocationMode", "write ExactCount or All");
-const CONSTRAINT: Unsupported = Unsupported::new("an unknown constraint", "write matchAttribute");
+const CONSTRAINT: Unsupported =
+    Unsupported::new("an unknown constraint", "write matchAttribute or distinctAttribute");
 const EMPTY_REQUEST: Unsupported =
     Unsupported::new("a request with neither exactly nor firstAvailable", "write one of them");
 
@@ -63,8 +58,14 @@ struct Alternative {
     count: usize,
     admin_access: bool,
     tolerations: Option<model::Opaque>,
-    capacity: Option<IgnoredAny>,
+    capacity: Capacity,
     derived_attributes: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Capacity {
+    requests: BTreeMap<Name, Quantity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,7 +73,7 @@ struct Alternative {
 struct Constraint {
     requests: Vec<Name>,
     match_attribute: Option<Name>,
-    distinct_attribute: Option<IgnoredAny>,
+    distinct_attribute: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,6 +81,31 @@ struct Constraint {
 pub struct Status {
     allocation: Option<Allocation>,
     reserved_for: Vec<Consumer>,
+    devices: Vec<DeviceStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DeviceStatus {
+    driver: Name,
+    pool: Name,
+    device: Name,
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Name,
+    status: Name,
+}
+
+impl DeviceStatus {
+    fn true_conditions(self) -> impl Iterator<Item = (DeviceId, Name)> {
+        let device = DeviceId { pool: PoolId { driver: self.driver, name: self.pool }, name: self.device };
+        let conditions = self.conditions.into_iter().flatten().filter(|condition| condition.status == "True");
+        conditions.map(move |condition| (device.clone(), condition.r#type))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -103,7 +129,11 @@ struct Allocated {
     pool: Name,
     device: Name,
     admin_access: Option<bool>,
-    binding_conditions: Vec<IgnoredAny>,
+    #[serde(rename = "shareID")]
+    share_id: Option<Name>,
+    consumed_capacity: BTreeMap<Name, Quantity>,
+    binding_conditions: Vec<Name>,
+    binding_failure_conditions: Vec<Name>,
 }
 
 impl Wire for ResourceClaim {
@@ -111,12 +141,11 @@ impl Wire for ResourceClaim {
 
     fn into_model(self, _: Kind) -> Object {
         let Self { metadata, spec: Spec { devices }, status } = self;
-        // Once a claim is allocated, only its allocation has to be supported.
-        let unsupported =
-            status.allocation.as_ref().map_or_else(|| devices.unsupported(), Allocation::unsupported);
+        let unsupported = devices.unsupported().filter(|_| status.allocation.is_none());
         let constraints = devices.constraints.into_iter().filter_map(|constraint| {
-            let attribute = qualify(&constraint.match_attribute?, "");
-            Some(model::Constraint { requests: constraint.requests, attribute })
+            let is_distinct = constraint.distinct_attribute.is_some();
+            let attribute = qualify(&constraint.distinct_attribute.or(constraint.match_attribute)?, "");
+            Some(model::Constraint { requests: constraint.requests, attribute, is_distinct })
         });
         let config = |Config { requests, opaque }| model::Config { from_class: false, requests, opaque };
         Object::ResourceClaim(Box::new(model::ResourceClaim {
@@ -131,6 +160,7 @@ impl Wire for ResourceClaim {
             config: devices.config.into_iter().map(config).collect(),
             allocation: status.allocation.map(Allocation::into_model),
             reserved_for: status.reserved_for,
+            true_conditions: status.devices.into_iter().flat_map(DeviceStatus::true_conditions).collect(),
             problem: unsupported
                 .map(|it| format!("uses {}, which berth does not support; {}", it.field, it.instead).into()),
         }))
@@ -142,13 +172,15 @@ impl Devices {
         let any =
             |test: fn(&Alternative) -> bool| self.requests.iter().flat_map(Request::alternatives).any(test);
         first_used([
-            (ADMIN_ACCESS, any(|request| request.admin_access)),
-            (CAPACITY, any(|request| request.capacity.is_some())),
             (DERIVED, any(|request| request.derived_attributes.is_some())),
             (MODE, any(|it| !matches!(&*it.allocation_mode, "" | "ExactCount" | "All"))),
             (EMPTY_REQUEST, self.requests.iter().any(|request| request.alternatives().next().is_none())),
-            (DISTINCT, self.constraints.iter().any(|it| it.distinct_attribute.is_some())),
-            (CONSTRAINT, self.constraints.iter().any(|it| it.match_attribute.is_none())),
+            (
+                CONSTRAINT,
+                self.constraints
+                    .iter()
+                    .any(|it| it.match_attribute.is_some() == it.distinct_attribute.is_some()),
+            ),
         ])
     }
 }
@@ -166,7 +198,21 @@ impl Request {
             },
             class: alternative.device_class_name.clone(),
             selectors: expressions(&alternative.selectors),
-            tolerations: alternative.tolerations.clone(),
+            capacity: alternative
+                .capacity
+                .requests
+                .iter()
+                .map(|(name, amount)| (name.clone(), amount.millis()))
+                .collect(),
+            admin_access: alternative.admin_access,
+            // A toleration that cannot be read tolerates nothing.
+            tolerations: alternative
+                .tolerations
+                .iter()
+                .flat_map(|all| raw::items(all))
+                .filter_map(|it| Toleration::deserialize(it).ok())
+                .collect(),
+            written_tolerations: alternative.tolerations.clone(),
             count: (alternative.allocation_mode != "All").then_some(alternative.count.max(1)),
         });
         alternatives.collect()
@@ -174,16 +220,26 @@ impl Request {
 }
 
 impl Allocation {
-    fn unsupported(&self) -> Option<Unsupported> {
-        let mut results = self.devices.results.iter();
-        results.any(|result| !result.binding_conditions.is_empty()).then_some(BINDING_CONDITIONS)
-    }
-
     fn into_model(self) -> Arc<model::Allocation> {
-        // A device allocated with `adminAccess` stays available to other claims.
-        let exclusive = self.devices.results.into_iter().filter(|result| result.admin_access != Some(true));
-        let devices = exclusive.map(|Allocated { request, driver, pool, device, .. }| {
-            (request, DeviceId { pool: PoolId { driver, name: pool }, name: device })
+        let devices = self.devices.results.into_iter().map(|result| {
+            let consumed = result
+                .consumed_capacity
+                .into_iter()
+                .map(|(name, amount)| (name, amount.millis().max(0)))
+                .collect();
+            model::Allocated {
+                request: result.request,
+                device: DeviceId {
+                    pool: PoolId { driver: result.driver, name: result.pool },
+                    name: result.device,
+                },
+                share: result.share_id.map(|id| Arc::new(Share { id, consumed })),
+                admin_access: result.admin_access == Some(true),
+                conditions: BindingConditions {
+                    ready: result.binding_conditions,
+                    failed: result.binding_failure_conditions,
+                },
+            }
         });
         let node_selector = self.node_selector;
         Arc::new(model::Allocation { devices: devices.collect(), node_selector, ..Default::default() })

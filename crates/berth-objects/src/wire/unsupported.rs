@@ -7,22 +7,21 @@ use super::Meta;
 
 pub const USE_LABELS: &str =
     "make the pods one gang, with the labels pod-group.scheduling.sigs.k8s.io/name and min-available";
-const USE_WHOLE_GPUS: &str =
-    "request whole GPUs as nvidia.com/gpu, or let several pods name one ResourceClaim";
+const USE_A_CLAIM: &str = "request whole GPUs, or a part of one with capacity.requests in a ResourceClaim (see docs/devices.md#half-a-gpu)";
 const USE_SELECTOR: &str = "choose the GPU with a nodeSelector, or with the selectors of a ResourceClaim";
 
 /// The annotations that are refused.
 const ANNOTATIONS: [Unsupported; 10] = [
     // KAI
-    Unsupported::new("gpu-fraction", USE_WHOLE_GPUS),
-    Unsupported::new("gpu-memory", USE_WHOLE_GPUS),
-    Unsupported::new("gpu-fraction-num-devices", USE_WHOLE_GPUS),
+    Unsupported::new("gpu-fraction", USE_A_CLAIM),
+    Unsupported::new("gpu-memory", USE_A_CLAIM),
+    Unsupported::new("gpu-fraction-num-devices", USE_A_CLAIM),
     // HAMi, and Volcano's copy of it
     Unsupported::new("nvidia.com/use-gputype", USE_SELECTOR),
     Unsupported::new("nvidia.com/nouse-gputype", USE_SELECTOR),
     Unsupported::new("nvidia.com/use-gpuuuid", USE_SELECTOR),
     Unsupported::new("nvidia.com/nouse-gpuuuid", USE_SELECTOR),
-    Unsupported::new("volcano.sh/vgpu-mode", USE_WHOLE_GPUS),
+    Unsupported::new("volcano.sh/vgpu-mode", USE_A_CLAIM),
     // YuniKorn and Koordinator
     Unsupported::new("yunikorn.apache.org/task-groups", USE_LABELS),
     Unsupported::new("gang.scheduling.koordinator.sh/groups", USE_LABELS),
@@ -45,7 +44,7 @@ const RESOURCES: [&str; 11] = [
 
 pub fn resource(requests: &Resources) -> Option<Unsupported> {
     let known = requests.iter().find_map(|(name, _)| RESOURCES.into_iter().find(|known| *known == name))?;
-    Some(Unsupported::new(known, USE_WHOLE_GPUS))
+    Some(Unsupported::new(known, USE_A_CLAIM))
 }
 
 pub fn annotation(Meta { annotations, .. }: &Meta) -> Option<Unsupported> {

@@ -5,6 +5,8 @@ mod footprints;
 mod lifecycle;
 mod network;
 mod selectors;
+mod sharing;
+mod taints;
 mod work_budget;
 
 use berth_objects::raw;
@@ -36,6 +38,41 @@ pub fn slice(node: &str, models: &str) -> Value {
     let spec =
         json!({"driver": DRIVER, "nodeName": node, "pool": pool, "devices": Value::from_iter(devices)});
     json!({"kind": "ResourceSlice", "metadata": {"name": node}, "spec": spec})
+}
+
+/// So many cards of 80Gi that claims can share.
+pub fn shareable(node: &str, cards: usize) -> Value {
+    with_each_device(slice(node, &"h100 ".repeat(cards)), "allowMultipleAllocations", true)
+}
+
+fn with_each_device(mut slice: Value, path: &str, value: impl Into<Value> + Clone) -> Value {
+    slice["spec"]["devices"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|it| raw::set(it, path, value.clone()));
+    slice
+}
+
+/// One card, as a device of the model `h100` for all of it, two of `half`, and four of `t4` for its quarters.
+pub fn partitioned(node: &str) -> Value {
+    let counters = |quarters: std::ops::Range<usize>| {
+        Value::from_iter(quarters.map(|it| (format!("quarter{it}"), json!({"value": "1"}))))
+    };
+    let device = |model: &str, name: String, quarters| {
+        let consumed = json!([{"counterSet": "card", "counters": counters(quarters)}]);
+        json!({"name": name, "attributes": {"model": {"string": model}}, "consumesCounters": consumed})
+    };
+    let halves = (0..2).map(|it| device("half", format!("half{it}"), 2 * it..2 * it + 2));
+    let quarters = (0..4).map(|it| device("t4", format!("quarter{it}"), it..it + 1));
+    let devices = [device("h100", "whole".into(), 0..4)].into_iter().chain(halves).chain(quarters);
+    slice(node, "")
+        .with("spec.devices", Value::from_iter(devices))
+        .with("spec.sharedCounters", json!([{"name": "card", "counters": counters(0..4)}]))
+}
+
+pub fn memory(amount: &str) -> Value {
+    gpus(1).with("capacity.requests.memory", amount)
 }
 
 pub fn gpus(count: u64) -> Value {

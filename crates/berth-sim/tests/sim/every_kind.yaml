@@ -337,3 +337,24 @@ spec:
   limit: {cpu: 64}
   weight: 2
   models: [{model: H100, quota: 2, limit: 4}]
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceTaintRule
+metadata: {name: repair-v1}
+spec:
+  deviceSelector: {driver: gpu.example.com, pool: elsewhere, device: gpu0}
+  taint: {key: repair, value: fan, effect: NoSchedule}
+---
+apiVersion: resource.k8s.io/v1beta2
+kind: DeviceTaintRule
+metadata: {name: repair-v1beta2}
+spec:
+  deviceSelector: {driver: gpu.example.com, pool: elsewhere, device: gpu0}
+  taint: {key: repair, value: fan, effect: NoSchedule}
+---
+apiVersion: resource.k8s.io/v1alpha3
+kind: DeviceTaintRule
+metadata: {name: repair-v1alpha3}
+spec:
+  deviceSelector: {driver: gpu.example.com, pool: elsewhere, device: gpu0}
+  taint: {key: repair, value: fan, effect: NoSchedule}

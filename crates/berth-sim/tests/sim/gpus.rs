@@ -88,6 +88,7 @@ fn gpus_with_no_cpu_beside_them_count_as_stranded() {
             Time::default(),
         );
     }
-    let expected = (("T4".into(), "nvidia.com/gpu".into()), GpuUse { allocated: 1, free: 7, stranded: 2 });
+    let expected =
+        (("T4".into(), "nvidia.com/gpu".into()), GpuUse { allocated: 1.0, free: 7.0, stranded: 2.0 });
     assert_eq!(gpu::report(engine.snapshot()), [expected].into());
 }

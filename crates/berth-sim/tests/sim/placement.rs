@@ -118,11 +118,16 @@ fn a_pod_that_can_run_on_one_node_only_goes_before_others_of_its_priority() {
 }
 
 #[test]
-fn a_toleration_operator_that_is_not_supported_is_named() {
-    let toleration = json!([{"key": "sla", "operator": "Gt", "value": "900"}]);
-    Scenario::new([
-        node("a", "cpu=1").taint("sla", "NoSchedule"),
-        pod("p", "cpu=1").with("spec.tolerations", toleration),
-    ])
-    .expect_message("p", "uses the operator Gt, which berth does not support");
+fn a_toleration_can_compare_a_taints_value() {
+    for (operator, bound, place) in
+        [("Gt", "900", "a"), ("Gt", "950", "waits"), ("Lt", "951", "a"), ("Lt", "x", "waits")]
+    {
+        let toleration = json!([{"key": "sla", "operator": operator, "value": bound}]);
+        let taint = json!([{"key": "sla", "value": "950", "effect": "NoSchedule"}]);
+        Scenario::new([
+            node("a", "cpu=1").with("spec.taints", taint),
+            pod("p", "cpu=1").with("spec.tolerations", toleration),
+        ])
+        .expect(&format!("p={place}"));
+    }
 }

@@ -46,6 +46,12 @@ fn invariants_hold_for_pods_with_devices() {
 }
 
 #[test]
+fn no_shared_or_partitioned_device_is_overdrawn() {
+    let goals = [BindWithDevices, PreemptionForDevices];
+    for_each_seed(12, &goals, |seed| Dice::themed(seed, Theme::Shares), play_on_a_bad_network);
+}
+
+#[test]
 fn invariants_hold_for_gangs_in_racks() {
     let goals = [GangBoundInRack, GangPreemptsInRack];
     for_each_seed(12, &goals, |seed| Dice::themed(seed, Theme::Racks), play_on_a_perfect_network);

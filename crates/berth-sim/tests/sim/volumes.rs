@@ -148,9 +148,22 @@ fn claims_that_are_yet_to_be_provisioned_share_a_capacity() {
     let mut two_pods = cluster(space.into_iter().chain(claims()));
     two_pods.0.store.stall_volumes(true);
     two_pods
-        .add(user("p", "c"))
+        .add(user("p", "c").selects("zone=x"))
         .add(user("q", "d").selects("zone=x"))
         .expect_message("q", "enough free storage");
+}
+
+#[test]
+fn the_node_with_the_most_free_storage_is_preferred() {
+    for (x, y, node) in [("100Gi", "2Ti", "b"), ("2Ti", "100Gi", "a")] {
+        let space = [
+            metered_driver(),
+            capacity("late", "x", x),
+            capacity("late", "y", y),
+            claim("c", "late", "90Gi"),
+        ];
+        cluster(space).add(user("p", "c")).expect(&format!("p={node}"));
+    }
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn effect_of_lacking(kind: &str) -> Option<&'static str> {
         }
         "CSINode" | "VolumeAttachment" => "limits on attached volumes may be missed",
         "CSIDriver" | "CSIStorageCapacity" => "storage capacity is misjudged",
-        "DeviceClass" | "ResourceSlice" | "ResourceClaim" | "ResourceClaimTemplate" => {
+        "DeviceClass" | "DeviceTaintRule" | "ResourceSlice" | "ResourceClaim" | "ResourceClaimTemplate" => {
             "pods with device claims may seem stuck"
         }
         _ => "these workloads are unknown, though their pods are counted",

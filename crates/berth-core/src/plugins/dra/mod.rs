@@ -8,7 +8,7 @@ mod pending_claim;
 mod shared_search;
 
 pub use self::{
-    allocator::{Demand, DeviceResult, MAX_STEPS, search},
+    allocator::{Demand, DeviceResult, MAX_STEPS, Supplies, search},
     pending_claim::PendingClaim,
     shared_search::can_meet,
 };

@@ -1,15 +1,18 @@
 //! An unallocated claim, with its classes looked up and its selectors compiled.
 
-use std::sync::Arc;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+    sync::Arc,
+};
 
 use super::allocator::{Alternative, Demand, DeviceResult};
 use crate::{
     cel::Selector,
     model::{
-        Name, Node, NodeSelector, NodeSelectorTerm, Operator, Requirement,
-        devices::{Allocation, Config, Reach, Request, ResourceClaim},
+        Amount, Name, Node, NodeSelector, NodeSelectorTerm, Operator, Requirement,
+        devices::{Allocated, Allocation, Config, Reach, Request, ResourceClaim, Share},
     },
-    snapshot::{AvailableDevice, AvailableDevices, Devices, Snapshot},
+    snapshot::{AvailableDevice, AvailableDevices, Devices, Draw, Snapshot},
     work_budget::WorkBudget,
 };
 
@@ -64,8 +67,9 @@ impl<'a> PendingClaim<'a> {
                 if self
                     .selects(selectors, device)
                     .map_err(|error| request_error(self.claim, request, &error))?
+                    && let Some(consumed) = consumption(device, request)
                 {
-                    candidates.push(index);
+                    candidates.push(Draw { device: index, consumed });
                 }
             }
             // `allocationMode: All` cannot be met while a pool is incomplete.
@@ -74,7 +78,7 @@ impl<'a> PendingClaim<'a> {
         };
         let demand = |sub_requests: &Vec<SubRequest<'a>>| {
             let alternatives = sub_requests.iter().map(alternative).collect::<Result<_, String>>()?;
-            Ok(Demand { claim: self.claim, alternatives })
+            Ok(Demand { claim: self.claim, alternatives, can_wait: false })
         };
         self.requests.iter().map(demand).collect()
     }
@@ -104,7 +108,7 @@ impl<'a> PendingClaim<'a> {
     ) -> Allocation {
         let results = results.iter().filter(|result| result.claim.key == self.claim.key);
         let devices = (results.clone()).flat_map(|result| {
-            result.available.iter().map(|&candidate| (&result.request.name, &available[candidate]))
+            result.draws.iter().map(|draw| (result.request, draw, &available[draw.device]))
         });
         let from_classes = results.clone().flat_map(|DeviceResult { request, .. }| {
             let config = self.devices.classes.get(&request.class).into_iter().flat_map(|class| &class.config);
@@ -117,15 +121,57 @@ impl<'a> PendingClaim<'a> {
         let from_claim = (self.claim.config.iter())
             .filter(|config| results.clone().any(|result| result.request.is_among(&config.requests)));
         let tolerations = results.clone().filter_map(|DeviceResult { request, .. }| {
-            Some((request.name.clone(), request.tolerations.clone()?))
+            Some((request.name.clone(), request.written_tolerations.clone()?))
         });
         Allocation {
             tolerations: tolerations.collect(),
-            devices: devices.clone().map(|(request, candidate)| (request.clone(), candidate.id())).collect(),
+            devices: devices
+                .clone()
+                .map(|(request, draw, device)| self.allocated(request, draw, device))
+                .collect(),
             config: from_classes.chain(from_claim.cloned()).collect(),
-            node_selector: common_reach(devices.map(|(_, candidate)| &candidate.slice.reach), node),
+            node_selector: common_reach(devices.map(|(.., device)| device), node),
         }
     }
+
+    fn allocated(&self, request: &Request, draw: &Draw, available: &AvailableDevice) -> Allocated {
+        let (device, id) = (available.device, available.id());
+        let share = device.is_shareable.then(|| {
+            let consumed =
+                device.capacity.values().map(|it| it.name.clone()).zip(draw.consumed.iter().copied());
+            Arc::new(Share {
+                id: uid_of((&self.claim.key, &self.claim.uid, &request.name, &id)),
+                consumed: consumed.collect(),
+            })
+        });
+        Allocated {
+            request: request.name.clone(),
+            device: id,
+            share,
+            admin_access: request.admin_access,
+            conditions: device.conditions.clone(),
+        }
+    }
+}
+
+/// Of a device that is not shareable, a request only says how large it has to be.
+fn consumption(
+    &AvailableDevice { slice, device, .. }: &AvailableDevice,
+    request: &Request,
+) -> Option<Vec<Amount>> {
+    if device.is_shareable || !request.capacity.is_empty() {
+        device.consumption(&slice.pool.driver, request)
+    } else {
+        Some(Vec::new())
+    }
+}
+
+/// The engine has no randomness, so a UID is made from the names that set its object apart.
+fn uid_of(names: impl Hash) -> Name {
+    let [high, low] = [0, 1].map(|half| BuildHasherDefault::<DefaultHasher>::new().hash_one((half, &names)));
+    let digits = format!("{high:016x}{low:016x}");
+    format!("{}-{}-4{}-8{}-{}", &digits[..8], &digits[8..12], &digits[13..16], &digits[17..20], &digits[20..])
+        .into()
 }
 
 fn request_error(claim: &ResourceClaim, request: &Request, error: &str) -> String {
@@ -133,16 +179,19 @@ fn request_error(claim: &ResourceClaim, request: &Request, error: &str) -> Strin
 }
 
 /// The nodes that can use every one of the devices.
-fn common_reach<'a>(reaches: impl Iterator<Item = &'a Reach>, node: &Node) -> Option<NodeSelector> {
+fn common_reach<'a>(
+    devices: impl Iterator<Item = &'a AvailableDevice<'a>>,
+    node: &Node,
+) -> Option<NodeSelector> {
     let mut common = NodeSelectorTerm::default();
     let add = |to: &mut Vec<Requirement>, from: &[Requirement]| {
         to.retain(|known| !from.contains(known));
         to.extend_from_slice(from);
     };
-    for reach in reaches {
-        match reach {
-            Reach::All => {}
-            Reach::Selected(selector) if let [term] = selector.terms() => {
+    for available in devices {
+        match Some(available.reach()).filter(|_| !available.device.binds_to_node) {
+            Some(Reach::All) => {}
+            Some(Reach::Selected(selector)) if let [term] = selector.terms() => {
                 add(&mut common.match_expressions, &term.match_expressions);
                 add(&mut common.match_fields, &term.match_fields);
             }

@@ -8,12 +8,15 @@ use rustc_hash::FxHashMap;
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
     model::{
-        Key, Kind, Pod,
-        devices::{Consumer, DeviceId, PodClaim, ResourceClaim},
+        Effect, Key, Kind, Pod,
+        devices::{Attribute, Consumer, DeviceId, PodClaim, Request, ResourceClaim},
     },
-    plugins::dra::{Demand, DeviceResult, MAX_STEPS, PendingClaim, can_meet, search},
-    policy::pods_ahead,
-    snapshot::{AvailableDevice, AvailableDevices, NodeId, Place, PodId, PreBindStep, Reservation, Snapshot},
+    plugins::dra::{Demand, DeviceResult, MAX_STEPS, PendingClaim, Supplies, can_meet, search},
+    policy::{Rank, pods_ahead},
+    snapshot::{
+        AvailableDevice, AvailableDevices, NodeId, Part, Place, PodId, PreBindStep, Reservation, Snapshot,
+        Supply,
+    },
     work_budget::OutOfSteps,
 };
 
@@ -80,47 +83,72 @@ impl<'a> PodClaims<'a> {
             .concat())
     }
 
-    /// The demands on the free devices, after those of the node's nominees.
-    fn with_nominees<'b>(
+    /// Calls `then` with the pod's demands on the free devices, after those of the node's nominees.
+    fn with_nominees<'b, T>(
         &self,
         own: &[Demand<'b>],
         view: &NodeView<'b>,
-        available: &'b AvailableDevices,
-    ) -> Vec<Demand<'b>> {
-        let mut together = self.nominees_demands(view, available);
-        let (snapshot, is_gone) = (view.snapshot, |id| view.gone.contains(&id));
-        let is_free = |candidate: &AvailableDevice| match view.gone {
-            [] if !view.settling => snapshot.devices.claims.holders(&candidate.id()).is_empty(),
-            _ => self.is_free(candidate, snapshot, view.settling, is_gone),
-        };
-        together.extend(among(own, available, |it| is_free(it) && !self.is_promised(it, view)));
-        together
+        available: &AvailableDevices,
+        then: impl FnOnce(&mut [Demand<'b>], Supplies) -> T,
+    ) -> T {
+        let (snapshot, nominees) = (view.snapshot, self.nominees(view));
+        let now = snapshot.devices.supply(&available.devices, |key| {
+            (view.gone.is_empty() && !view.settling)
+                || self.has(key)
+                || !is_released(key, snapshot, view.settling, |id| view.gone.contains(&id))
+        });
+        let later = (!nominees.is_empty()).then(|| {
+            let will_go = |id| view.gone.contains(&id) || snapshot.pod(id).leaves_by().is_some();
+            snapshot.devices.supply(&available.devices, |key| {
+                self.has(key)
+                    || nominees.iter().any(|theirs| theirs.has(key))
+                    || !is_released(key, snapshot, true, will_go)
+            })
+        });
+        let supplies = Supplies { now: &now, later: later.as_ref().unwrap_or(&now) };
+        let mut together = self.demands_of(nominees, supplies.later, view, available);
+        together.extend(among(own, &now, snapshot, |it| !self.is_promised(it, view)));
+        then(&mut together, supplies)
     }
 
     /// Whether the node has devices for the unallocated claims, and enough for its nominees too.
-    fn check_devices(&self, view: &NodeView<'a>, available: &'a AvailableDevices) -> FilterResult {
-        let demands = self.demands(available, view.snapshot)?;
-        let can_meet =
-            |demands: &[Demand]| can_meet(demands, &available.devices, view.snapshot).map_err(|_| TIMED_OUT);
-        if can_meet(&self.with_nominees(&demands, view, available))? {
+    fn check_devices(&self, view: &NodeView<'a>, available: &AvailableDevices) -> FilterResult {
+        let (snapshot, demands) = (view.snapshot, self.demands(available, view.snapshot)?);
+        let fits =
+            self.with_nominees(&demands, view, available, |all, supplies| can_meet(all, supplies, snapshot));
+        if fits.map_err(|_| TIMED_OUT)? {
             // A nominee's demands may have been left out for want of steps.
-            return TIMED_OUT.unless(!view.snapshot.work_budget.is_spent());
+            return TIMED_OUT.unless(!snapshot.work_budget.is_spent());
         }
         // Eviction can help only if the node could serve the claims with all its devices free.
-        Err(match can_meet(&among(&demands, available, |_| true))? {
-            true => Refusal::resolvable(CANNOT_ALLOCATE, REQUEUE_ON | ClusterEvent::ROOM),
-            false => unsatisfiable(&demands, available),
-        })
+        let all = snapshot.devices.supply(&available.devices, |_| false);
+        Err(
+            match can_meet(&among(&demands, &all, snapshot, |_| true), (&all).into(), snapshot)
+                .map_err(|_| TIMED_OUT)?
+            {
+                true => Refusal::resolvable(CANNOT_ALLOCATE, REQUEUE_ON | ClusterEvent::ROOM),
+                false => unsatisfiable(&demands, available, snapshot),
+            },
+        )
     }
 
-    /// The devices on a node that has passed.
+    /// The devices on a node that has passed. A `card` with that much left comes first, and then the fullest.
     fn allocate(
         &self,
         view: &NodeView<'a>,
-        available: &'a AvailableDevices,
+        available: &AvailableDevices,
+        card: Option<Part>,
     ) -> Option<Vec<DeviceResult<'a>>> {
-        let demands = self.demands(available, view.snapshot).ok()?;
-        search(&self.with_nominees(&demands, view, available), &available.devices, &mut { MAX_STEPS }).ok()?
+        let (devices, demands) = (&view.snapshot.devices, self.demands(available, view.snapshot).ok()?);
+        self.with_nominees(&demands, view, available, |demands, supplies| {
+            for alternative in demands.iter_mut().flat_map(|demand| &mut demand.alternatives) {
+                alternative.candidates.sort_by_cached_key(|draw| {
+                    let left = supplies.now.card_left(draw.device, devices);
+                    (Some(left) != card, left)
+                });
+            }
+            search(demands, supplies, &mut { MAX_STEPS }).ok()?
+        })
     }
 
     /// Whether a pod ahead will take this network-attached device on another node.
@@ -139,67 +167,97 @@ impl<'a> PodClaims<'a> {
             let available = snapshot.devices.inventory.available(&state.node);
             let Ok(demands) = theirs.demands(&available, snapshot) else { continue };
             let is_leaving = |id| snapshot.pod(id).leaves_by().is_some();
-            let demands = among(&demands, &available, |candidate| {
-                theirs.is_free(candidate, snapshot, true, is_leaving)
-                    && !promised.contains_key(&candidate.id())
+            let supply = snapshot.devices.supply(&available.devices, |key| {
+                theirs.has(key) || !is_released(key, snapshot, true, is_leaving)
             });
+            let demands =
+                among(&demands, &supply, snapshot, |candidate| !promised.contains_key(&candidate.id()));
             let mut steps = MAX_STEPS;
-            let results = search(&demands, &available.devices, &mut steps).ok().flatten();
+            let results = search(&demands, (&supply).into(), &mut steps).ok().flatten();
             _ = snapshot.work_budget.spend(MAX_STEPS - steps);
-            let chosen = results.iter().flatten().flat_map(|result| &result.available);
-            promised.extend(chosen.map(|&index| (available.devices[index].id(), state.id)));
+            let chosen = results.iter().flatten().flat_map(|result| &result.draws);
+            promised.extend(chosen.map(|draw| (available.devices[draw.device].id(), state.id)));
         }
         promised
     }
 
-    /// What the nominees need, out of the devices that are free once the leaving pods have gone.
-    fn nominees_demands<'b>(&self, view: &NodeView<'b>, available: &'b AvailableDevices) -> Vec<Demand<'b>> {
-        let mut reserved: Vec<Demand> = Vec::new();
+    /// The claims of the pods that have the node, and have yet to get their devices.
+    fn nominees<'b>(&self, view: &NodeView<'b>) -> Vec<PodClaims<'b>> {
         // A gang's members that wait for victims are assumed, with no devices yet, while the next one is placed.
         let residents =
             view.state.residents.iter().filter(|id| !view.gone.contains(id)).map(|&id| view.snapshot.pod(id));
         let assumed =
             residents.filter(|state| matches!(state.place, Place::Assumed(_))).map(|state| &state.pod);
-        for nominee in view.nominees().chain(assumed).filter(|nominee| !nominee.device_claims.is_empty()) {
-            let Ok(mut theirs) = PodClaims::new(nominee, view.snapshot) else { continue };
+        let with_claims = view.nominees().chain(assumed).filter(|nominee| !nominee.device_claims.is_empty());
+        let claims = with_claims.filter_map(|nominee| PodClaims::new(nominee, view.snapshot).ok());
+        claims.filter(|theirs| !theirs.unallocated.is_empty()).collect()
+    }
+
+    /// What the nominees need of the supply.
+    fn demands_of<'b>(
+        &self,
+        nominees: Vec<PodClaims<'b>>,
+        supply: &Supply,
+        view: &NodeView,
+        available: &AvailableDevices,
+    ) -> Vec<Demand<'b>> {
+        let mut reserved: Vec<Demand> = Vec::new();
+        for mut theirs in nominees {
             // A shared claim is allocated once.
             theirs.unallocated.retain(|PendingClaim { claim, .. }| {
                 !self.has(&claim.key) && reserved.iter().all(|demand| demand.claim.key != claim.key)
             });
-            if theirs.unallocated.is_empty() {
-                continue;
-            }
             let Ok(demands) = theirs.demands(available, view.snapshot) else { continue };
-            let will_go = |id| view.gone.contains(&id) || view.snapshot.pod(id).leaves_by().is_some();
-            let before = reserved.len();
-            reserved.extend(among(&demands, available, |candidate| {
-                theirs.is_free(candidate, view.snapshot, true, will_go) && !self.is_promised(candidate, view)
-            }));
+            let (before, demands) =
+                (reserved.len(), among(&demands, supply, view.snapshot, |it| !self.is_promised(it, view)));
+            reserved.extend(demands.into_iter().map(|demand| Demand { can_wait: true, ..demand }));
             // A nomination that cannot succeed reserves nothing.
-            if matches!(can_meet(&reserved, &available.devices, view.snapshot), Ok(false)) {
+            if matches!(can_meet(&reserved, supply.into(), view.snapshot), Ok(false)) {
                 reserved.truncate(before);
             }
         }
         reserved
     }
+}
 
-    /// With `settling`, the claims of pods that have left already count as released.
-    fn is_free(
-        &self,
-        candidate: &AvailableDevice,
-        snapshot: &Snapshot,
-        settling: bool,
-        is_gone: impl Fn(PodId) -> bool,
-    ) -> bool {
-        let holders = snapshot.devices.claims.holders(&candidate.id());
-        holders.iter().all(|key| !self.has(key) && is_released(key, snapshot, settling, &is_gone))
+/// For each node, how far up their lists of `firstAvailable` the pod's requests would get there. The first choice is worth 8.
+pub fn preferences_met(pod: &Pod, nodes: &[NodeId], snapshot: &Snapshot) -> Option<Vec<i64>> {
+    let claims = PodClaims::new(pod, snapshot).ok()?;
+    let on_node = |&id: &NodeId| {
+        let view = NodeView::new(snapshot, snapshot.node(id), Rank::of(&pod.shape));
+        let results = claims
+            .allocate(&view, &snapshot.devices.inventory.available(view.node()), None)
+            .unwrap_or_default();
+        let positions = results.iter().filter(|result| claims.has(&result.claim.key)).filter_map(|result| {
+            let mut lists = result.claim.requests.iter().filter(|choices| choices.len() > 1);
+            lists.find_map(|choices| choices.iter().position(|choice| choice.name == result.request.name))
+        });
+        positions.map(|position| 8 - position.min(8) as i64).sum()
+    };
+    Some(nodes.iter().map(on_node).collect())
+}
+
+/// Why no further pod may use a claim's devices.
+pub fn bad_device(claim: &ResourceClaim, snapshot: &Snapshot) -> Option<String> {
+    if let Err(failure) = claim.awaited_condition() {
+        return Some(format!("a device of resourceclaim \"{}\" reports {failure}", claim.key.name));
     }
+    let mut taints = claim
+        .allocation
+        .iter()
+        .flat_map(|it| &it.devices)
+        .flat_map(|it| snapshot.devices.untolerated(claim, it));
+    let taint = taints.find(|taint| taint.effect == Effect::NoExecute)?;
+    Some(format!("a device of resourceclaim \"{}\" has the taint {}", claim.key.name, taint.key))
 }
 
 impl Filter for PodClaims<'_> {
     fn check(&self, view: &NodeView) -> FilterResult {
         let devices = &view.snapshot.devices;
         DEALLOCATING.unless(!self.claims.iter().any(|claim| devices.claims.is_deallocating(&claim.key)))?;
+        if let Some(why) = self.claims.iter().find_map(|claim| bad_device(claim, view.snapshot)) {
+            return Err(Refusal::because(why, ClusterEvent::DEVICES));
+        }
         let mut allocations = self.claims.iter().filter_map(|claim| devices.claims.allocation(claim));
         OUT_OF_REACH.unless(allocations.all(|allocation| allocation.reaches(view.node())))?;
         if self.unallocated.is_empty() {
@@ -217,9 +275,11 @@ impl Filter for PodClaims<'_> {
         let available = devices.inventory.available(view.node());
         let demands = self.demands(&available, snapshot).unwrap_or_default();
         let suitable = demands.iter().flat_map(|demand| &demand.alternatives).flat_map(|it| &it.candidates);
-        let shared = suitable.map(|&index| &available.devices[index]).filter(|it| it.is_network_attached());
-        let claims =
-            shared.flat_map(|it| devices.claims.holders(&it.id())).filter_map(|key| devices.claims.get(key));
+        let shared =
+            suitable.map(|draw| &available.devices[draw.device]).filter(|it| it.is_network_attached());
+        let claims = shared
+            .flat_map(|it| devices.claims.holders(&it.id()))
+            .filter_map(|holder| devices.claims.get(&holder.claim));
         let consumers = claims.flat_map(|claim| devices.claims.consumers(claim).map(move |it| (claim, it)));
         let mut pods: Vec<_> = consumers.filter_map(|(claim, it)| pod_of(it, &claim.key, snapshot)).collect();
         super::obstacles::sort_cheapest_first(&mut pods, snapshot);
@@ -228,10 +288,10 @@ impl Filter for PodClaims<'_> {
         pods
     }
 
-    fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
+    fn steps(&self, view: &NodeView, card: Option<Part>) -> Vec<PreBindStep> {
         let (pod, devices) = (self.pod, &view.snapshot.devices);
         let available = devices.inventory.available(view.node());
-        let results = self.allocate(view, &available);
+        let results = self.allocate(view, &available, card);
         let reservation = |claim: &&ResourceClaim| Reservation {
             claim: claim.key.clone(),
             claim_uid: claim.uid.clone(),
@@ -302,27 +362,50 @@ fn is_released(key: &Key, snapshot: &Snapshot, settling: bool, is_gone: impl Fn(
     some_go
 }
 
-/// The demands, with only the candidates that berth can allocate and that pass the test.
+/// The demands, with only the candidates that berth can allocate, that the supply has enough of, and that pass the test.
 fn among<'a>(
     demands: &[Demand<'a>],
-    available: &AvailableDevices,
+    supply: &Supply,
+    snapshot: &Snapshot,
     test: impl Fn(&AvailableDevice) -> bool,
 ) -> Vec<Demand<'a>> {
-    let is_usable = |candidate: &AvailableDevice| candidate.device.unsupported.is_none() && test(candidate);
     let mut demands = demands.to_vec();
     for alternative in demands.iter_mut().flat_map(|demand| &mut demand.alternatives) {
-        alternative.candidates.retain(|&index| is_usable(&available.devices[index]));
+        let request = alternative.request;
+        alternative.candidates.retain(|draw| {
+            let candidate = &supply.available[draw.device];
+            candidate.device.unsupported.is_none()
+                && (request.admin_access || (supply.admits(draw, [].iter()) && test(candidate)))
+                && snapshot.devices.taints(candidate).all(|taint| request.tolerates(taint))
+        });
     }
     demands
 }
 
-/// The refusal for a node that could never meet the demands. It names any unsupported feature of a matching device.
-fn unsatisfiable(demands: &[Demand], available: &AvailableDevices) -> Refusal {
-    let mut candidates = demands.iter().flat_map(|demand| &demand.alternatives).flat_map(|it| &it.candidates);
-    match candidates.find_map(|&index| available.devices[index].device.unsupported) {
-        Some(feature) => {
-            Refusal::because(format!("{CANNOT_ALLOCATE} (berth does not support {feature})"), REQUEUE_ON)
-        }
+/// The refusal for a node that could never meet the demands. It names what rules out a device that matches.
+fn unsatisfiable(demands: &[Demand], available: &AvailableDevices, snapshot: &Snapshot) -> Refusal {
+    let why = |claim: &ResourceClaim, request: &Request, candidate: &AvailableDevice| {
+        let mut constrained =
+            claim.constraints.iter().filter_map(|it| candidate.device.attributes.get(&it.attribute));
+        let on_list =
+            constrained.any(|value| matches!(value, Attribute::List(_))).then_some("constraints on a list");
+        let tainted = snapshot.devices.taints(candidate).find(|taint| !request.tolerates(taint));
+        let unsupported = candidate
+            .device
+            .unsupported
+            .or(on_list)
+            .map(|feature| format!("berth does not support {feature}"));
+        unsupported.or_else(|| Some(format!("a device has the untolerated taint {}", tainted?.key)))
+    };
+    let why = demands.iter().find_map(|demand| {
+        let mut candidates = demand
+            .alternatives
+            .iter()
+            .flat_map(|it| it.candidates.iter().map(|draw| (it.request, draw.device)));
+        candidates.find_map(|(request, index)| why(demand.claim, request, &available.devices[index]))
+    });
+    match why {
+        Some(why) => Refusal::because(format!("{CANNOT_ALLOCATE} ({why})"), REQUEUE_ON),
         None => Refusal::unresolvable(CANNOT_ALLOCATE, REQUEUE_ON),
     }
 }

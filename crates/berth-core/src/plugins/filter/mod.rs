@@ -32,16 +32,18 @@ mod volume_zone;
 
 pub use self::{
     daemon_set_allowance::{TOO_FULL as TOO_FULL_FOR_DAEMONS, TOO_SMALL as TOO_SMALL_FOR_DAEMONS},
+    devices::{bad_device, preferences_met},
     finding::{Cause, Finding, Term},
     node_view::NodeView,
     pool::OUTSIDE as OUTSIDE_POOL,
     queue::overruns,
     refusal::{ClusterEvent, Refusal},
+    volume_binding::storage_left,
 };
 use crate::{
     model::{Node, Pod, Shape},
     policy::Rank,
-    snapshot::{Domain, NodeId, NodeState, PodId, PreBindStep, Snapshot},
+    snapshot::{Domain, NodeId, NodeState, Part, PodId, PreBindStep, Snapshot},
 };
 
 pub type FilterResult = Result<(), Refusal>;
@@ -112,8 +114,8 @@ trait Filter {
         Vec::new()
     }
 
-    /// What must be done before a bind to a node that passes.
-    fn steps(&self, _view: &NodeView) -> Vec<PreBindStep> {
+    /// What must be done before a bind to a node that passes. A GPU with as much left as `card` is preferred.
+    fn steps(&self, _view: &NodeView, _card: Option<Part>) -> Vec<PreBindStep> {
         Vec::new()
     }
 }
@@ -210,9 +212,9 @@ impl<'a> PreparedFilters<'a> {
         view.state.residents.iter().copied().chain(self.obstacles(view))
     }
 
-    /// What must be done before a bind to a node that passes.
-    pub fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
-        self.prepared.iter().flat_map(|filter| filter.steps(view)).collect()
+    /// What must be done before a bind to a node that passes. A GPU with as much left as `card` is preferred.
+    pub fn steps(&self, view: &NodeView, card: Option<Part>) -> Vec<PreBindStep> {
+        self.prepared.iter().flat_map(|filter| filter.steps(view, card)).collect()
     }
 
     /// Whether the local filters are all that there is to check.

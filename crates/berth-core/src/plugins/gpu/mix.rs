@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     model::{Amount, CPU, MEMORY, Name, Node, PODS, Resources, Shape, is_gpu},
-    snapshot::{NodeState, Snapshot},
+    snapshot::{ClaimedGpus, NodeState, Part, Snapshot, WHOLE},
 };
 
 /// Each demand has a bit in a [`Mask`]. The shapes that ask for the most GPUs in total are kept.
@@ -19,8 +19,15 @@ const SLIGHT: f64 = 0.02;
 /// A bit for each demand whose pods could run on a node if it were empty.
 pub type Mask = u128;
 
-/// Amounts of the mix's resources, in their order.
-pub type Room = Vec<i64>;
+/// What is free on a node.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Room {
+    /// Of the mix's resources, in their order.
+    pub amounts: Vec<i64>,
+    /// The GPUs that DRA offers: the memory of one, and what is left of each.
+    pub card_memory: Option<i64>,
+    pub cards: Vec<Part>,
+}
 
 #[derive(Default)]
 pub struct Mix {
@@ -30,7 +37,8 @@ pub struct Mix {
 
 struct Demand {
     shape: Arc<Shape>,
-    requests: Room,
+    claimed: Option<ClaimedGpus>,
+    requests: Vec<i64>,
     gpus: i64,
     /// The GPUs that its pods ask for, divided by those that the cluster could still give them. The price
     /// is high for a shape that few nodes suit, because it needs a scarce model or a whole node.
@@ -41,7 +49,7 @@ impl Mix {
     pub fn of(snapshot: &Snapshot) -> Self {
         let wanted = wanted_gpus(snapshot);
         let mut resources: Vec<Name> = [PODS, CPU, MEMORY].map(Name::from).into();
-        for (name, _) in wanted.iter().flat_map(|(shape, _)| shape.requests.iter()) {
+        for (name, _) in wanted.iter().flat_map(|(shape, ..)| shape.requests.iter()) {
             if is_gpu(name) && resources.iter().all(|known| known != name) {
                 resources.push(name.into());
             }
@@ -49,12 +57,12 @@ impl Mix {
         let mut mix = Self { resources, demands: Vec::new() };
         let nodes: Vec<_> =
             snapshot.nodes().filter(|state| state.has_gpus()).map(|state| (state, mix.room(state))).collect();
-        for (shape, wanted) in wanted {
+        for (shape, claimed, wanted) in wanted {
             let (requests, gpus) = (mix.amounts(&shape.requests).collect(), narrow(shape.requests.gpus()));
-            let mut demand = Demand { shape, requests, gpus, price: 0.0 };
+            let mut demand = Demand { shape, claimed, requests, gpus, price: 0.0 };
             let open = nodes.iter().filter(|(state, _)| demand.may_use(&state.node));
-            let supply: f64 = open.map(|(_, room)| demand.usable(room) as f64).sum();
-            demand.price = wanted as f64 / (supply + SUPPLY_FLOOR);
+            let supply: f64 = open.map(|(_, room)| demand.usable(room)).sum();
+            demand.price = wanted as f64 / WHOLE as f64 / (supply + SUPPLY_FLOOR);
             mix.demands.push(demand);
         }
         let total: f64 = mix.demands.iter().map(|demand| demand.price).sum();
@@ -66,7 +74,11 @@ impl Mix {
 
     pub fn resembles(&self, other: &Self) -> bool {
         let price_in_other = |demand: &Demand| {
-            other.demands.iter().find(|theirs| theirs.shape == demand.shape).map(|theirs| theirs.price)
+            other
+                .demands
+                .iter()
+                .find(|theirs| (&theirs.shape, theirs.claimed) == (&demand.shape, demand.claimed))
+                .map(|theirs| theirs.price)
         };
         let distance: Option<f64> =
             self.demands.iter().map(|demand| Some((price_in_other(demand)? - demand.price).abs())).sum();
@@ -80,7 +92,11 @@ impl Mix {
 
     pub fn room(&self, state: &NodeState) -> Room {
         let free = |name: &Name| narrow(state.node.allocatable.get(name) - state.requested.get(name));
-        self.resources.iter().map(free).collect()
+        Room {
+            amounts: self.resources.iter().map(free).collect(),
+            card_memory: state.cards.memory,
+            cards: state.cards.left.clone(),
+        }
     }
 
     pub fn amounts<'a>(&'a self, resources: &'a Resources) -> impl Iterator<Item = i64> {
@@ -88,16 +104,25 @@ impl Mix {
     }
 
     /// The GPUs that each demand could use of this room, averaged by their prices.
-    pub fn worth(&self, mask: Mask, room: &[i64]) -> f64 {
-        self.open(mask).map(|demand| demand.price * demand.usable(room) as f64).sum()
+    pub fn worth(&self, mask: Mask, room: &Room) -> f64 {
+        self.open(mask).map(|demand| demand.price * demand.usable(room)).sum()
     }
 
     /// The most of a GPU resource that any one demand could use. `None` if none asks for it there.
-    pub fn most_usable(&self, mask: Mask, room: &[i64], resource: &str) -> Option<Amount> {
+    pub fn most_usable(&self, mask: Mask, room: &Room, resource: &str) -> Option<Amount> {
         let each = self.open(mask).map(|demand| (demand, demand.shape.requests.get(resource)));
         each.filter(|(_, request)| *request > 0)
             .map(|(demand, request)| Amount::from(demand.copies(room)) * request)
             .max()
+    }
+
+    /// How much of the cards is on one that is too small for every demand. `None` if none claims GPUs there.
+    pub fn unusable_cards(&self, mask: Mask, room: &Room) -> Option<Part> {
+        let claims = self
+            .open(mask)
+            .filter_map(|demand| Some((demand.claimed?.part(room.card_memory), demand.copies(room))));
+        let least = claims.map(|(part, copies)| if copies > 0 { part } else { Part::MAX }).min()?;
+        Some(room.cards.iter().filter(|&&left| left < least).sum())
     }
 
     fn open(&self, mask: Mask) -> impl Iterator<Item = &Demand> {
@@ -115,20 +140,41 @@ impl Demand {
             && shape.requests.fit_within(&node.allocatable)
     }
 
-    fn copies(&self, room: &[i64]) -> i64 {
-        let asked = room.iter().zip(&self.requests).filter(|(_, request)| **request > 0);
-        asked.map(|(free, request)| free / request).min().unwrap_or(0)
+    fn copies(&self, room: &Room) -> i64 {
+        let asked = room.amounts.iter().zip(&self.requests).filter(|(_, request)| **request > 0);
+        let on_cards = self.claimed.map(|claimed| {
+            let part = claimed.part(room.card_memory);
+            let each = room
+                .cards
+                .iter()
+                .filter(|&&left| left >= part)
+                .map(|left| if claimed.count == 1 { left / part } else { 1 });
+            each.sum::<i64>() / claimed.count.max(1) as i64
+        });
+        asked.map(|(free, request)| free / request).chain(on_cards).min().unwrap_or(0)
     }
 
-    fn usable(&self, room: &[i64]) -> i64 {
-        self.copies(room).saturating_mul(self.gpus)
+    /// In GPUs.
+    fn usable(&self, room: &Room) -> f64 {
+        let claimed =
+            self.claimed.map_or(0.0, |it| it.count as f64 * it.part(room.card_memory) as f64 / WHOLE as f64);
+        self.copies(room) as f64 * (self.gpus as f64 + claimed)
     }
 }
 
-/// The GPUs asked for by each shape, after merging shapes that differ only in fields such as images.
-fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Amount)> {
-    let mut merged = FxHashMap::<Shape, Amount>::default();
-    for (shape, pods) in snapshot.gpu_shapes() {
+/// The millionths of GPUs that each shape asks for, after merging shapes that differ only in fields such as images.
+fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Option<ClaimedGpus>, Amount)> {
+    let mut by_shape = FxHashMap::<_, Amount>::default();
+    by_shape.extend(snapshot.gpu_shapes().map(|(shape, pods)| ((shape, None), pods.into())));
+    for pod in snapshot.pods_with_device_claims() {
+        if let Some(claimed) = snapshot.claimed_gpus(pod) {
+            *by_shape.entry((&*pod.shape, Some(claimed))).or_default() += 1;
+        }
+    }
+    // Until a pod has a node, its share counts as one of the largest card.
+    let card_memory = snapshot.nodes().filter_map(|state| state.cards.memory).max();
+    let mut merged = FxHashMap::<_, Amount>::default();
+    for ((shape, claimed), pods) in by_shape {
         let essence = Shape {
             requests: shape.requests.clone(),
             tolerations: shape.tolerations.clone(),
@@ -136,11 +182,14 @@ fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Amount)> {
             required_node_affinity: shape.required_node_affinity.clone(),
             ..Shape::default()
         };
-        *merged.entry(essence).or_default() += shape.requests.gpus() * Amount::from(pods);
+        let of_claims = claimed.map_or(0, |it| it.count as Amount * Amount::from(it.part(card_memory)));
+        *merged.entry((essence, claimed)).or_default() +=
+            (shape.requests.gpus() * Amount::from(WHOLE) + of_claims) * pods;
     }
-    let mut wanted: Vec<_> = merged.into_iter().map(|(shape, gpus)| (Arc::new(shape), gpus)).collect();
+    let mut wanted: Vec<_> =
+        merged.into_iter().map(|((shape, claimed), gpus)| (Arc::new(shape), claimed, gpus)).collect();
     // The debug text breaks ties, so that the order is deterministic.
-    wanted.sort_by_cached_key(|(shape, gpus)| (Reverse(*gpus), format!("{shape:?}")));
+    wanted.sort_by_cached_key(|(shape, claimed, gpus)| (Reverse(*gpus), format!("{shape:?}"), *claimed));
     wanted.truncate(MAX_DEMANDS);
     wanted
 }

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::mix::{Mask, Mix, Room};
 use crate::{
     Config,
-    model::Shape,
+    model::{Amount, Shape},
     plugins::score::ScoreInput,
-    snapshot::{NodeState, Snapshot},
+    snapshot::{ClaimedGpus, NodeState, Part, Snapshot, WHOLE},
 };
 
 /// The mix is learnt again once this share of the GPU pods has come, gone or moved.
@@ -21,7 +21,7 @@ const FEW_DEMANDS: u32 = 16;
 /// Losses closer than this, in GPUs, are a tie.
 const RESOLUTION: f64 = 1e-4;
 
-/// What a pod costs the mix on a node, and then how many GPUs are free there. Less is better.
+/// What a pod costs the mix on a node, and then how many thousandths of GPUs are free there. Less is better.
 pub type Waste = (i32, i32);
 
 #[derive(Default)]
@@ -53,9 +53,10 @@ impl Packer {
             return nodes().map(|(state, _)| !state.has_gpus()).collect();
         }
 
+        let claimed = snapshot.claimed_gpus(pod);
         let is_candidate = |state: &NodeState, score| state.has_gpus() && Some(score) == on_gpu_nodes;
         let ranks: Vec<_> = nodes()
-            .map(|(state, score)| is_candidate(state, score).then(|| self.waste(&pod.shape, state)))
+            .map(|(state, score)| is_candidate(state, score).then(|| self.waste(&pod.shape, claimed, state)))
             .collect();
         let best = ranks.iter().flatten().min();
         nodes().zip(&ranks).map(|((state, _), rank)| !state.has_gpus() || rank.as_ref() == best).collect()
@@ -88,6 +89,7 @@ impl Packer {
             return false;
         }
         let pods: u64 = snapshot.gpu_shapes().map(|(_, pods)| u64::from(pods.unsigned_abs())).sum();
+        let pods = pods + snapshot.pods_with_device_claims().len() as u64;
         let forgotten = self.stale_at == 0;
         self.stale_at = snapshot.gpu_changes() + 1 + pods / ONE_CHANGE_IN;
         let mix = Mix::of(snapshot);
@@ -99,14 +101,42 @@ impl Packer {
         changed
     }
 
-    pub fn waste(&mut self, shape: &Shape, state: &NodeState) -> Waste {
+    pub fn waste(&mut self, shape: &Shape, claimed: Option<ClaimedGpus>, state: &NodeState) -> Waste {
+        let loss = self.least_loss(shape, claimed, state).map_or(i32::MAX, |(loss, _)| loss);
+        let free = 1000 * (state.node.allocatable.gpus() - state.requested.gpus())
+            + Amount::from(1000 * state.cards.left.iter().sum::<Part>() / WHOLE);
+        let wants_gpus = shape.requests.gpus() > 0 || claimed.is_some();
+        (loss, if wants_gpus { free.try_into().unwrap_or(i32::MAX) } else { 0 })
+    }
+
+    /// The least that the pod can cost the mix, and what is left on the first card that it takes for that. `None` if the
+    /// node's cards are too full.
+    pub fn least_loss(
+        &mut self,
+        shape: &Shape,
+        claimed: Option<ClaimedGpus>,
+        state: &NodeState,
+    ) -> Option<(i32, Option<Part>)> {
         let mask = *self.masks.1[state.id].get_or_insert_with(|| self.mix.mask(&state.node));
         let before = self.mix.room(state);
-        let requests = self.mix.amounts(&shape.requests);
-        let after = before.iter().zip(requests).map(|(free, request)| (free - request).max(0)).collect();
-        let loss = ((self.worth(mask, before) - self.worth(mask, after)) / RESOLUTION).round() as i32;
-        let free = state.node.allocatable.gpus() - state.requested.gpus();
-        (loss, if shape.requests.gpus() > 0 { free.try_into().unwrap_or(i32::MAX) } else { 0 })
+        let mut after = before.clone();
+        for (free, request) in after.amounts.iter_mut().zip(self.mix.amounts(&shape.requests)) {
+            *free = (*free - request).max(0);
+        }
+        let worth = self.worth(mask, before);
+        let mut loss = |after| ((worth - self.worth(mask, after)) / RESOLUTION).round() as i32;
+        let Some(claimed) = claimed else { return Some((loss(after), None)) };
+        let (cards, part) = (&state.cards.left, claimed.part(state.cards.memory));
+        let firsts = 0..(cards.len() + 1).saturating_sub(claimed.count.max(1));
+        let distinct =
+            firsts.filter(|&first| cards[first] >= part && (first == 0 || cards[first - 1] != cards[first]));
+        let losses = distinct.map(|first| {
+            let mut after = after.clone();
+            after.cards[first..first + claimed.count].iter_mut().for_each(|left| *left -= part);
+            after.cards.sort_unstable();
+            (loss(after), Some(cards[first]))
+        });
+        losses.min()
     }
 
     fn worth(&mut self, mask: Mask, room: Room) -> f64 {

@@ -2,12 +2,14 @@
 //! kube-scheduler's formula and weight.
 
 mod balanced;
+mod first_available;
 mod image_locality;
 mod least_allocated;
 mod most_allocated;
 mod node_affinity;
 mod node_class;
 mod pod_affinity;
+mod storage_capacity;
 mod taints;
 mod topology_spread;
 
@@ -46,10 +48,14 @@ pub const STATED: &[Plugin<Relative>] = &[
     ("NodeAffinity", 2, node_affinity::PLUGIN),
     ("PodTopologySpread", 2, topology_spread::STATED),
     ("InterPodAffinity", 2, pod_affinity::PLUGIN),
+    ("DynamicResources", 2, first_available::PLUGIN),
 ];
 /// Scores that apply by default. GPU packing outweighs them.
-pub const IMPLIED: &[Plugin<Relative>] =
-    &[("DefaultSpread", 2, topology_spread::IMPLIED), ("ImageLocality", 1, image_locality::PLUGIN)];
+pub const IMPLIED: &[Plugin<Relative>] = &[
+    ("DefaultSpread", 2, topology_spread::IMPLIED),
+    ("ImageLocality", 1, image_locality::PLUGIN),
+    ("VolumeBinding", 1, storage_capacity::PLUGIN),
+];
 
 /// The nodes that a pod fits.
 pub struct ScoreInput<'a> {

@@ -1,7 +1,7 @@
 //! Equivalence classes of nodes under the relative scores, so that only the best node of each class needs
 //! scoring. The minimum and maximum that normalise a score still occur among those nodes, so no score changes.
 
-use super::{node_affinity, pod_affinity, taints, topology_spread};
+use super::{first_available, node_affinity, pod_affinity, storage_capacity, taints, topology_spread};
 use crate::{
     model::{HOSTNAME, Name, Shape, ZONE},
     plugins::filter::PreparedFilters,
@@ -42,8 +42,13 @@ impl NodeClass {
 impl Distinction {
     pub fn of(filters: &PreparedFilters) -> Self {
         let (pod, snapshot) = (filters.pod, filters.snapshot);
-        let reads_other_pods = [topology_spread::STATED, pod_affinity::PLUGIN];
-        if filters.domain.is_some() || reads_other_pods.iter().any(|plugin| (plugin.applies)(pod, snapshot)) {
+        let beyond_the_node = [
+            topology_spread::STATED,
+            pod_affinity::PLUGIN,
+            first_available::PLUGIN,
+            storage_capacity::PLUGIN,
+        ];
+        if filters.domain.is_some() || beyond_the_node.iter().any(|plugin| (plugin.applies)(pod, snapshot)) {
             return Self::Anything;
         }
         let Some(nodes) = topology_spread::nodes_with_peers(pod, snapshot) else { return Self::Nothing };

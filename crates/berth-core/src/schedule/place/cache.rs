@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::{ranking::Ranking, row::Row};
 use crate::{
     Config,
-    model::Shape,
-    snapshot::{Interner, Snapshot},
+    model::{Pod, Shape},
+    snapshot::{ClaimedGpus, Interner, Snapshot},
 };
 
 /// Shapes times nodes that are kept: 4 bytes each, and about 55 more once the shape is ranked.
@@ -18,8 +18,8 @@ const MAX_SHAPES: usize = 1024;
 
 #[derive(Default)]
 pub struct Cache {
-    /// Keyed by the address of the shape.
-    entries: FxHashMap<usize, Entry>,
+    /// Keyed by the address of the shape, and the GPUs that its pods claim.
+    entries: FxHashMap<(usize, Option<ClaimedGpus>), Entry>,
     uses: u64,
     without_queue: Interner<Shape>,
 }
@@ -35,16 +35,16 @@ pub struct Entry {
 }
 
 impl Cache {
-    /// The shape's entry, with its row brought up to date.
-    pub fn entry(&mut self, shape: &Arc<Shape>, snapshot: &Snapshot, config: &Config) -> &mut Entry {
-        let shape = &self.shared(shape, snapshot);
-        let address = Arc::as_ptr(shape).addr();
+    /// The entry for the pod's shape, with its row brought up to date.
+    pub fn entry(&mut self, pod: &Pod, snapshot: &Snapshot, config: &Config) -> &mut Entry {
+        let shape = &self.shared(&pod.shape, snapshot);
+        let key = (Arc::as_ptr(shape).addr(), snapshot.claimed_gpus(pod));
         if !config.caches {
             self.entries.clear();
-        } else if !self.entries.contains_key(&address) {
+        } else if !self.entries.contains_key(&key) {
             self.make_room(snapshot.node_id_limit());
         }
-        let entry = self.entries.entry(address).or_insert_with(|| {
+        let entry = self.entries.entry(key).or_insert_with(|| {
             let placement = config.profile(&shape.scheduler_name).map(|profile| profile.placement);
             let row = Row::new(shape.clone(), placement.unwrap_or_default());
             let [ranking, ranking_by_zone] = Default::default();

@@ -24,7 +24,7 @@ use crate::{
         gpu::Packer,
         score::{self, Distinction, NodeClass, ScoreInput},
     },
-    snapshot::{NodeId, Snapshot},
+    snapshot::{NodeId, Part, Snapshot},
 };
 
 #[derive(Default)]
@@ -41,8 +41,7 @@ impl Placer {
 
     /// The node with the highest score; among equals, the first by name.
     pub fn best(&mut self, filters: &PreparedFilters) -> Option<NodeId> {
-        let Entry { row, searches, .. } =
-            self.cache.entry(&filters.pod.shape, filters.snapshot, &self.config);
+        let Entry { row, searches, .. } = self.cache.entry(filters.pod, filters.snapshot, &self.config);
         *searches += 1;
         if row.feasible == 0 {
             return None;
@@ -62,7 +61,7 @@ impl Placer {
     /// packing passes over.
     pub fn totals(&mut self, filters: &PreparedFilters) -> (Vec<NodeId>, Vec<i64>) {
         let PreparedFilters { pod, snapshot, .. } = *filters;
-        let row = &self.cache.entry(&pod.shape, snapshot, &self.config).row;
+        let row = &self.cache.entry(pod, snapshot, &self.config).row;
         let fits = |&id: &NodeId| row.scores[id].is_some() && passes(filters, id);
         let feasible: Vec<_> = filters.node_ids().iter().copied().filter(fits).collect();
         let packer = packer(&mut self.packer, row, snapshot, &self.config);
@@ -78,15 +77,14 @@ impl Placer {
         with_peers: Option<Vec<NodeId>>,
     ) -> (Vec<NodeId>, Vec<i64>) {
         let PreparedFilters { pod, snapshot, .. } = *filters;
-        let Entry { row, ranking, ranking_by_zone, .. } =
-            self.cache.entry(&pod.shape, snapshot, &self.config);
-        let by_zone = with_peers.is_some();
+        let Entry { row, ranking, ranking_by_zone, .. } = self.cache.entry(pod, snapshot, &self.config);
+        let (by_zone, claimed) = (with_peers.is_some(), snapshot.claimed_gpus(pod));
         let ranking = if by_zone { ranking_by_zone } else { ranking };
         let mut packer = packer(&mut self.packer, row, snapshot, &self.config);
         ranking.refresh(snapshot, packer.as_ref().map_or(0, |packer| packer.version()), |id| {
             let (score, state) = (row.scores[id]?, snapshot.node(id));
             let waste = match &mut packer {
-                Some(packer) if state.has_gpus() => Some(packer.waste(&pod.shape, state)),
+                Some(packer) if state.has_gpus() => Some(packer.waste(&pod.shape, claimed, state)),
                 _ => None,
             };
             Some((NodeClass::of(&pod.shape, state, by_zone), (waste, Reverse(score))))
@@ -102,6 +100,22 @@ impl Placer {
         (finalists, totals)
     }
 
+    /// What is left on the card of this node that packing would give the pod.
+    pub fn best_card(
+        &mut self,
+        &PreparedFilters { pod, snapshot, .. }: &PreparedFilters,
+        node: NodeId,
+    ) -> Option<Part> {
+        let claimed = snapshot.claimed_gpus(pod)?;
+        let packer = packer(
+            &mut self.packer,
+            &self.cache.entry(pod, snapshot, &self.config).row,
+            snapshot,
+            &self.config,
+        )?;
+        packer.least_loss(&pod.shape, Some(claimed), snapshot.node(node))?.1
+    }
+
     /// Has GPU packing learn the mix of pods again, as it does after a restart.
     pub fn forget_mix(&mut self) {
         self.packer.forget();
@@ -115,7 +129,9 @@ fn packer<'a>(
     snapshot: &Snapshot,
     config: &Config,
 ) -> Option<&'a mut Packer> {
-    (row.placement == Placement::GpuAware && snapshot.topology.with_gpus > 0).then(|| {
+    (row.placement == Placement::GpuAware
+        && (snapshot.topology.with_gpus > 0 || !snapshot.devices.inventory.is_empty()))
+    .then(|| {
         packer.refresh(snapshot, config);
         packer
     })

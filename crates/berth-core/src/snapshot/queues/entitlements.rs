@@ -60,15 +60,13 @@ impl Snapshot {
             for state in self.nodes() {
                 let (model, mut usage) =
                     (tree.model_of(&state.node.labels), tree.usage_of(&state.node.allocatable));
-                for driver in self.devices.inventory.drivers_of_devices_on(&state.node.name) {
-                    tree.add_devices(&mut usage, driver, 1);
-                }
+                tree.add_devices(&mut usage, &state.cards.driver, state.cards.left.len() as f64);
                 capacity.amounts.add(&usage.on(model), 1);
                 capacity.has_other_model |= model == OTHER_MODEL && usage.gpus > 0;
             }
-            for driver in self.devices.inventory.drivers_of_devices_on("") {
+            for driver in self.devices.inventory.drivers_of_network_attached() {
                 let mut usage = super::Usage::default();
-                tree.add_devices(&mut usage, driver, 1);
+                tree.add_devices(&mut usage, driver, 1.0);
                 capacity.amounts.add(&usage.amounts, 1);
             }
             capacity
@@ -80,12 +78,12 @@ impl Snapshot {
         let mut divided: ByQueue<Amounts> =
             tree.top_down.iter().map(|&id| (id, Amounts::default())).collect();
         for resource in 0..tree.rationed.len() {
-            let requests = requests(self, resource);
+            let (requests, unit) = (requests(self, resource), tree.rationed[resource].unit());
             let mut levels = vec![(&tree.roots, Fraction::whole(self.capacity().amounts.get(resource)))];
             while let Some((siblings, total)) = levels.pop() {
                 let requests: Vec<_> = siblings.iter().map(|&id| requests[id]).collect();
                 for (&id, part) in siblings.iter().zip(fair_share::divide(total, &requests)) {
-                    divided[id].add_one(resource, part.floor());
+                    divided[id].add_one(resource, part.floor() / unit * unit);
                     levels.extend(Some((&tree[id].children, part)).filter(|(below, _)| !below.is_empty()));
                 }
             }

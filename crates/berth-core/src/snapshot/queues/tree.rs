@@ -85,7 +85,9 @@ impl QueueTree {
     fn index_amounts(&mut self, id: QueueId) {
         let queue = &mut self.queues[id];
         let indexed = |amounts: &BTreeMap<QuotaResource, Amount>| -> Vec<_> {
-            let index = |(resource, &amount)| Some((self.rationed.binary_search(resource).ok()?, amount));
+            let index = |(resource, amount): (&QuotaResource, _)| {
+                Some((self.rationed.binary_search(resource).ok()?, amount * resource.unit()))
+            };
             amounts.iter().filter_map(index).collect()
         };
         let quota = indexed(&queue.spec.quota);

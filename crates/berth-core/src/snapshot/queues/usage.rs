@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use super::{Amounts, OTHER_MODEL, QueueTree, ResourceIndex};
 use crate::{
     model::{Amount, Key, Labels, QueueId, QuotaResource, Resources, gpu_model},
-    snapshot::{PodId, Snapshot, footprint::is_accelerator},
+    snapshot::{PodId, Snapshot, devices::is_accelerator},
 };
 
 /// Amounts for which no node has been chosen, so that the model of their GPUs is open.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Usage {
     pub amounts: Amounts,
+    /// In thousandths, as are the amounts of GPUs.
     pub gpus: Amount,
 }
 
@@ -40,15 +41,15 @@ impl QueueTree {
         let mut amounts = Amounts::default();
         for (index, resource) in self.rationed.iter().enumerate() {
             if let QuotaResource::Resource(name) = resource {
-                amounts.add_one(index, resources.get(name));
+                amounts.add_one(index, resources.get(name) * resource.unit());
             }
         }
-        Usage { amounts, gpus: resources.gpus() }
+        Usage { amounts, gpus: 1000 * resources.gpus() }
     }
 
     /// Adds the devices of a DRA driver or class, if they are GPUs. They count as their vendor's GPU resource, such as
     /// `nvidia.com/gpu` for `gpu.nvidia.com`, or as the first one if no queue names one of that vendor.
-    pub(super) fn add_devices(&self, usage: &mut Usage, driver: &str, count: Amount) {
+    pub(super) fn add_devices(&self, usage: &mut Usage, driver: &str, count: f64) {
         if !is_accelerator(driver) {
             return;
         }
@@ -56,8 +57,9 @@ impl QueueTree {
             let (vendor, device) = self.rationed[resource].name().split_once('/').unwrap_or_default();
             (!driver.ends_with(vendor), device != "gpu")
         };
-        usage.amounts.add_one(self.gpus.iter().min_by_key(preference).unwrap_or(OTHER_MODEL), count);
-        usage.gpus += count;
+        let thousandths = (1000.0 * count.min(1e9)).round() as Amount;
+        usage.amounts.add_one(self.gpus.iter().min_by_key(preference).unwrap_or(OTHER_MODEL), thousandths);
+        usage.gpus += thousandths;
     }
 }
 
@@ -67,7 +69,7 @@ impl Snapshot {
         for (driver, count) in
             self.devices.claims.get(key).map(|claim| self.devices_of(claim)).unwrap_or_default()
         {
-            self.queues.tree.add_devices(&mut usage, driver, count as Amount);
+            self.queues.tree.add_devices(&mut usage, driver, count);
         }
         usage
     }

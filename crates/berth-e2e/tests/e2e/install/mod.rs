@@ -54,8 +54,10 @@ fn the_chart_equals_the_plain_manifests() {
         let (mut plain, chart) =
             (comparable(&plain(parts)), comparable(&release(&format!("deriveGangs: false\n{values}"))));
         // The plain manifests have this in their configuration, and the chart as a flag.
-        let config = &mut plain.get_mut("ConfigMap/berth-config").unwrap().0["data"]["config.yaml"];
-        assert_eq!(config.as_object_mut().unwrap().remove("deriveGangs"), Some(json!(true)));
+        for (_, object) in plain.iter_mut().filter(|(key, _)| key.starts_with("ConfigMap/berth-config")) {
+            let config = object.0["data"]["config.yaml"].as_object_mut().unwrap();
+            assert_eq!(config.remove("deriveGangs"), Some(json!(true)));
+        }
         // Helm keeps its record of a release in the namespace, which therefore comes first.
         plain.remove("Namespace/berth-system").unwrap();
 

@@ -50,7 +50,9 @@ fn wrong_type(object: &Value) -> Option<String> {
     }
     // The first versions of this group lay claims and slices out differently.
     let version = raw::text(&object["apiVersion"]).strip_prefix("resource.k8s.io/");
-    if let Some(version) = version.filter(|version| !["v1", "v1beta2"].contains(version)) {
+    if let Some(version) =
+        version.filter(|version| !["v1", "v1beta2"].contains(version) && kind != "DeviceTaintRule")
+    {
         return Some(format!("apiVersion: {version} is not read; write the object as resource.k8s.io/v1"));
     }
     if is_read(object) {

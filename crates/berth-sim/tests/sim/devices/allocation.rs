@@ -106,10 +106,52 @@ fn a_device_on_the_network_serves_the_nodes_that_it_selects() {
 }
 
 #[test]
+fn the_node_that_has_the_first_choice_is_preferred() {
+    let choice = json!([model("h100").with("name", "best"), gpus(1).with("name", "any")]);
+    cluster(&[("a", "t4"), ("z", "h100 h100")]).ask("p", 0, [choice]).expect_devices("p", "r0/best=z/gpu0");
+}
+
+#[test]
+fn admin_access_takes_a_device_from_nobody() {
+    let mut cluster = cluster(&[("a", "t4 t4")]);
+    cluster.ask("p", 0, [gpus(1)]).ask("admin", 0, [all().with("adminAccess", true)]).ask("q", 0, [gpus(1)]);
+    cluster.expect_devices("admin", "r0=a/gpu0 r0=a/gpu1").expect_devices("q", "r0=a/gpu1");
+    assert_eq!(cluster.claim_status("admin")["allocation"]["devices"]["results"][0]["adminAccess"], true);
+}
+
+#[test]
+fn a_device_can_name_its_own_node() {
+    let spread = slice("pool", "t4").with("spec.nodeName", "").with("spec.perDeviceNodeSelection", true);
+    cluster(&[("a", ""), ("b", "")])
+        .add(with_each_device(spread, "nodeName", "b"))
+        .ask("p", 0, [gpus(1)])
+        .expect("p=b");
+}
+
+#[test]
+fn a_list_attribute_rules_out_only_a_constraint_on_it() {
+    let mut cluster = cluster(&[("a", "")]);
+    cluster.add(with_each_device(slice("a", "t4 t4"), "attributes.model", json!({"strings": ["t4", "l4"]})));
+    cluster
+        .add(same_model(claim("p", [gpus(1)])))
+        .add(user("p", "p"))
+        .expect_message("p", "constraints on a list");
+    let selectors =
+        cel(&format!("'l4' in device.attributes['{DRIVER}'].model && !device.allowMultipleAllocations"));
+    cluster.ask("q", 0, [gpus(1).with("selectors", selectors)]).expect("q=a");
+}
+
+#[test]
+fn an_extended_resource_that_a_class_serves_is_named() {
+    cluster(&[("a", "t4")])
+        .add(class().with("spec.extendedResourceName", "nvidia.com/gpu"))
+        .add(pod("p", "gpu=1"))
+        .expect_message("p", "DeviceClass gpu offers nvidia.com/gpu as its extendedResourceName");
+}
+
+#[test]
 fn what_is_unsupported_is_named() {
     let requests = [
-        ("adminAccess", gpus(1).with("adminAccess", true)),
-        ("capacity", gpus(1).with("capacity.requests.memory", "1Gi")),
         ("derivedAttributes", gpus(1).with("derivedAttributes", json!([{"name": "a/b"}]))),
         ("allocationMode", gpus(1).with("allocationMode", "Most")),
         ("request r0: device class tpu does not exist", gpus(1).with("deviceClassName", "tpu")),
@@ -117,16 +159,7 @@ fn what_is_unsupported_is_named() {
     for (word, request) in requests {
         cluster(&[("a", "t4")]).ask("p", 0, [request]).expect("p=waits").expect_message("p", word);
     }
-    let features = [
-        ("taints", json!([{"key": "broken", "effect": "NoSchedule"}])),
-        ("consumesCounters", json!([{"counterSet": "gpu0"}])),
-        ("allowMultipleAllocations", json!(true)),
-        ("bindingConditions", json!(["Attached"])),
-        ("nodeAllocatableResources", json!({"cpu": {}})),
-    ];
-    for (field, value) in features {
-        let mut cluster = cluster(&[("a", "")]);
-        cluster.add(slice("a", "").with("spec.devices", json!([{"name": "gpu0", field: value}])));
-        cluster.ask("p", 0, [gpus(1)]).expect("p=waits").expect_message("p", field);
-    }
+    let mut cluster = cluster(&[("a", "")]);
+    cluster.add(with_each_device(slice("a", "t4"), "nodeAllocatableResources", json!({"cpu": {}})));
+    cluster.ask("p", 0, [gpus(1)]).expect("p=waits").expect_message("p", "nodeAllocatableResources");
 }

@@ -32,14 +32,6 @@ fn a_nominee_keeps_the_device_from_pods_on_other_nodes() {
 }
 
 #[test]
-fn a_slice_that_selects_nodes_by_device_is_named() {
-    let mut slice = slice("a", "t4").with("spec.perDeviceNodeSelection", true);
-    raw::unset(&mut slice, "spec.nodeName");
-    let mut cluster = Scenario::new([node("a", "cpu=1"), slice, class()]);
-    cluster.ask("p", 0, [gpus(1)]).expect_message("p", "does not support perDeviceNodeSelection");
-}
-
-#[test]
 fn a_requests_tolerations_are_copied_into_its_allocation() {
     let tolerations = json!([{"key": "repair", "operator": "Exists"}]);
     let mut cluster = fabric("fpga");

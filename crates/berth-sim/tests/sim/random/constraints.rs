@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Dice, Theme};
+use super::Dice;
 use crate::{build::*, relations::*, storage::*};
 
 impl Dice {
@@ -69,7 +69,7 @@ impl Dice {
         if self.has_queues() {
             return self.queue();
         }
-        if self.1 == Theme::Devices {
+        if self.has_devices() {
             let node = self.node_name();
             return self.slice(node);
         }

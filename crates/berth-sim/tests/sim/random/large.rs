@@ -20,7 +20,7 @@ impl Dice {
     pub(super) fn node_names(&self) -> &'static [&'static str] {
         match self.1 {
             Theme::Racks => &NODES,
-            Theme::Devices | Theme::Pools => &NODES[..6],
+            Theme::Devices | Theme::Shares | Theme::Pools => &NODES[..6],
             _ => &NODES[..4],
         }
     }
@@ -31,16 +31,17 @@ impl Dice {
         for name in self.node_names() {
             objects.push(self.large_node(name));
             objects.push(match self.1 {
-                Theme::Devices => self.slice(name),
+                Theme::Devices | Theme::Shares => self.slice(name),
                 // Most nodes start with a pod, so that preemptors have a choice of victims.
                 _ => self.large_pod(&format!("on-{name}")).on(name),
             });
         }
-        if self.1 == Theme::Devices {
-            let (gpus, model) = (devices::gpus, devices::model);
+        if self.has_devices() {
+            let (gpus, model, memory) = (devices::gpus, devices::model, devices::memory);
+            let shares = self.1 == Theme::Shares;
             let requests = [
-                vec![gpus(1)],
-                vec![gpus(2)],
+                vec![if shares { memory("30Gi") } else { gpus(1) }],
+                if shares { vec![memory("20Gi"), memory("45Gi")] } else { vec![gpus(2)] },
                 vec![model("t4")],
                 vec![model("h100")],
                 vec![gpus(1), model("t4")],
@@ -64,18 +65,27 @@ impl Dice {
     }
 
     pub(super) fn slice(&mut self, node: &str) -> Value {
-        devices::slice(node, self.pick(&["t4", "h100", "t4 t4", "t4 h100", "h100 t4 t4"]))
+        match self.1 {
+            // A driver does not change the size of a card that is in use.
+            Theme::Shares if NODES[..2].contains(&node) => devices::partitioned(node),
+            Theme::Shares => devices::shareable(node, 1 + self.below(2)),
+            _ => devices::slice(node, self.pick(&["t4", "h100", "t4 t4", "t4 h100", "h100 t4 t4"])),
+        }
+    }
+
+    pub(super) fn has_devices(&self) -> bool {
+        matches!(self.1, Theme::Devices | Theme::Shares)
     }
 
     pub(super) fn large_pod(&mut self, name: &str) -> Value {
         let sizes =
-            if self.1 == Theme::Devices { ["cpu=1", "cpu=1", "cpu=2"] } else { ["cpu=2", "cpu=4", "cpu=4"] };
+            if self.has_devices() { ["cpu=1", "cpu=1", "cpu=2"] } else { ["cpu=2", "cpu=4", "cpu=4"] };
         let pod = pod(name, self.pick(&sizes))
             .priority(self.pick(&[0, 1, 2, 5, 10, 50]))
             .grace(self.pick(&[0, 5, 30, 120]))
             .labels(self.pick(&["app=web", "app=web", "app=db", ""]));
         match self.1 {
-            Theme::Devices => match self.below(8) {
+            Theme::Devices | Theme::Shares => match self.below(8) {
                 0 => pod,
                 1 => pod.with("spec.resourceClaims", json!([{"name": "gpu", "resourceClaimName": "shared"}])),
                 _ => {

@@ -27,6 +27,8 @@ pub enum Theme {
     Queues,
     /// The remaining themes have more nodes, and are in `large.rs`.
     Devices,
+    /// Devices that are shared or partitioned.
+    Shares,
     Racks,
     Pools,
 }
@@ -197,7 +199,13 @@ impl Dice {
         let pod = self.add_overheads(pod);
         let pod = match self.1 {
             Theme::Nodes => self.add_constraint(pod),
-            Theme::Gangs | Theme::Runs | Theme::Queues | Theme::Devices | Theme::Racks | Theme::Pools => pod,
+            Theme::Gangs
+            | Theme::Runs
+            | Theme::Queues
+            | Theme::Devices
+            | Theme::Shares
+            | Theme::Racks
+            | Theme::Pools => pod,
             Theme::Relations => self.add_relation(pod),
             Theme::Volumes => self.add_volume(pod.with("metadata.namespace", "default")),
             Theme::Everything => [Self::add_constraint, Self::add_relation, Self::add_volume]

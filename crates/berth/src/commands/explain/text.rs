@@ -116,11 +116,9 @@ impl Page {
             &format!("It is in queue {}, which has {} waiting.", report.name, count(report.waiting, "pod")),
         );
         for ResourceReport { resource, used, quota, share, limit } in &report.resources {
-            let [used, quota, share] =
-                [used, quota, share].map(|&amount| format_amount(resource.name(), amount));
-            let limit = limit.map_or("no limit".into(), |limit| {
-                format!("limit {}", format_amount(resource.name(), limit))
-            });
+            let [used, quota, share] = [used, quota, share].map(|&amount| resource.quantity(amount));
+            let limit =
+                limit.map_or("no limit".into(), |limit| format!("limit {}", resource.quantity(limit)));
             self.line(2, &format!("{resource}: {used} used, quota {quota}, share {share}, {limit}"));
         }
         if let Some(message) = message.as_ref().filter(|_| !matches!(verdict, Verdict::Refused { .. })) {

@@ -94,7 +94,7 @@ impl Trial<'_> {
     pub fn gpu_quota(&self, queue: Option<&Name>) -> Option<Amount> {
         let report = self.replayed.queues.iter().find(|report| Some(&report.name) == queue)?;
         let gpus = QuotaResource::Resource(self.replayed.gpus.0.clone());
-        report.resources.iter().find(|it| it.resource == gpus).map(|it| it.quota)
+        report.resources.iter().find(|it| it.resource == gpus).map(|it| it.quota / gpus.unit())
     }
 
     /// The figures of each queue, and of all the jobs.

@@ -18,7 +18,7 @@ const TIME_SHARE: u32 = 200;
 
 pub struct UsageMetrics {
     pub reclaimed: IntCounterVec,
-    gpus: [IntGaugeVec; 3],
+    gpus: [GaugeVec; 3],
     queue_amounts: [GaugeVec; 4],
     queue_counts: [IntGaugeVec; 3],
     /// The revision of the snapshot that was last counted.
@@ -30,7 +30,8 @@ pub struct UsageMetrics {
 
 impl UsageMetrics {
     pub fn new(new: &Factory) -> Result<Self> {
-        let gauge = |name: &str, help: &str| new.gauges(name, help, &["model", "resource"]);
+        let gauge =
+            |name: &str, help: &str| new.add(GaugeVec::new(Opts::new(name, help), &["model", "resource"])?);
         let gpus = [
             gauge("berth_gpus_allocated", "GPUs that pods of any scheduler have.")?,
             gauge("berth_gpus_free", "GPUs that no pod has.")?,
@@ -91,10 +92,10 @@ impl UsageMetrics {
     }
 
     fn count_gpus(&self, snapshot: &Snapshot) {
-        self.gpus.iter().for_each(IntGaugeVec::reset);
+        self.gpus.iter().for_each(GaugeVec::reset);
         for ((model, resource), sum) in gpu::report(snapshot) {
             for (gauge, value) in self.gpus.iter().zip([sum.allocated, sum.free, sum.stranded]) {
-                gauge.with_label_values(&[&model, &resource]).set(i64::try_from(value).unwrap_or(i64::MAX));
+                gauge.with_label_values(&[&model, &resource]).set(value);
             }
         }
     }

@@ -99,8 +99,9 @@ impl Recorder {
     ) -> Option<Vec<(Arc<Value>, Event)>> {
         let node_of = |pod| raw::node_name(pod).map(str::to_owned);
         let event = match entry {
-            Entry::Engine(EngineEvent::Bound { pod, node, .. }) => {
-                (find(pod)?, Event::Placed { node: node.to_string() })
+            Entry::Engine(EngineEvent::Bound { pod, node, devices, .. }) => {
+                let devices = devices.iter().map(ToString::to_string).collect();
+                (find(pod)?, Event::Placed { node: node.to_string(), devices })
             }
             Entry::Engine(EngineEvent::Preempting { nominees, .. }) => {
                 let nominate = |(pod, node): &(_, Name)| {
@@ -151,7 +152,7 @@ impl Recorder {
     }
 
     fn record(&mut self, cluster: &Cluster, time: Timestamp, pod: &Value, event: Event) {
-        if let Event::Placed { node } | Event::Left { node } = &event
+        if let Event::Placed { node, .. } | Event::Left { node } = &event
             && let Some(node) = self.nodes.get_mut(node)
         {
             for (resource, amount) in requested(cluster, pod) {

@@ -103,20 +103,44 @@ pub struct Step {
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
-    Placed { node: String },
-    Nominated { node: String, lacks: Amounts },
-    Evicted { node: String, preemptor: String, grace_seconds: i64, why: String, disbanding: bool },
-    Left { node: String },
-    Lost { node: String, returns: bool },
-    Deleted { node: Option<String>, grace_seconds: i64, why: &'static str },
-    Recreated { replaces: String },
+    /// Each device is `driver/pool/device`.
+    Placed {
+        node: String,
+        devices: Vec<String>,
+    },
+    Nominated {
+        node: String,
+        lacks: Amounts,
+    },
+    Evicted {
+        node: String,
+        preemptor: String,
+        grace_seconds: i64,
+        why: String,
+        disbanding: bool,
+    },
+    Left {
+        node: String,
+    },
+    Lost {
+        node: String,
+        returns: bool,
+    },
+    Deleted {
+        node: Option<String>,
+        grace_seconds: i64,
+        why: &'static str,
+    },
+    Recreated {
+        replaces: String,
+    },
 }
 
 impl Event {
     pub fn node(&self) -> Option<&str> {
         use Event::*;
         match self {
-            Placed { node }
+            Placed { node, .. }
             | Nominated { node, .. }
             | Evicted { node, .. }
             | Left { node }

@@ -169,7 +169,7 @@ fn verb(event: &Event) -> (Style, &'static str) {
 fn sentence(step: &Step) -> String {
     let who = pod(&step.pod);
     match &step.event {
-        Event::Placed { node } => format!("{who} on {node}"),
+        Event::Placed { node, .. } => format!("{who} on {node}"),
         Event::Nominated { node, lacks } if lacks.is_empty() => {
             format!("{who} cannot start yet, and claims {node}")
         }

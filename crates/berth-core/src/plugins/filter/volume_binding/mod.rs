@@ -4,13 +4,15 @@
 mod taken;
 mod waiting;
 
+use std::collections::BTreeMap;
+
 pub use self::taken::Taken;
 use self::waiting::WaitingClaim;
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
-    model::{Key, Node, PersistentVolume, Pod, Pvc},
+    model::{Amount, Key, Node, PersistentVolume, Pod, Pvc},
     policy::pods_ahead,
-    snapshot::{PreBindStep, Snapshot, Storage},
+    snapshot::{Part, PreBindStep, Snapshot, Storage},
 };
 
 const UNREACHABLE: &str = "node(s) didn't match PersistentVolume's node affinity";
@@ -35,6 +37,28 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     let has_choice = has_unbound_claim(pod, &snapshot.storage);
     let taken = if has_choice { taken_before(pod, snapshot) } else { Taken::new(snapshot) };
     Ok(Some(Box::new(Binding::new(pod, &taken)?)))
+}
+
+/// For each node, the part of the storage that the pod's unbound claims would leave free, as a mean over their classes.
+pub fn storage_left<'a>(
+    pod: &Pod,
+    nodes: impl Iterator<Item = &'a Node>,
+    snapshot: &Snapshot,
+) -> Option<Vec<f64>> {
+    let binding = Binding::new(pod, &Taken::new(snapshot)).ok()?;
+    let on_node = |node: &Node| {
+        let mut by_class = BTreeMap::<_, (Amount, Amount)>::new();
+        for waiting in &binding.waiting {
+            let Some(capacity) = waiting.capacity_on(node) else { continue };
+            by_class.entry(&waiting.claim.traits.class).or_insert((0, capacity)).0 +=
+                waiting.claim.traits.bytes;
+        }
+        let left = by_class
+            .values()
+            .map(|&(asked, capacity)| (1.0 - asked as f64 / capacity.max(1) as f64).max(0.0));
+        left.sum::<f64>() / by_class.len().max(1) as f64
+    };
+    Some(nodes.map(on_node).collect())
 }
 
 fn has_unbound_claim(pod: &Pod, storage: &Storage) -> bool {
@@ -126,7 +150,7 @@ impl Filter for Binding<'_> {
             .unless(bound.or(waiting).is_none())
     }
 
-    fn steps(&self, view: &NodeView) -> Vec<PreBindStep> {
+    fn steps(&self, view: &NodeView, _: Option<Part>) -> Vec<PreBindStep> {
         self.serve(view.node()).unwrap_or_default()
     }
 }

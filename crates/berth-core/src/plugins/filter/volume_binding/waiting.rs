@@ -81,6 +81,13 @@ impl<'a> WaitingClaim<'a> {
         Some(PreBindStep::Volume { claim: self.key.clone(), volume: (*name).clone(), version })
     }
 
+    /// The size of the volume that it would get, or else the free space that one would be made from.
+    pub fn capacity_on(&self, node: &Node) -> Option<Amount> {
+        let existing = self.volumes.iter().find(|(_, volume)| reaches(volume, node));
+        let capacities = self.space.iter().flat_map(|space| &space.capacities).filter(|it| serves(it, node));
+        existing.map(|(_, volume)| volume.traits.bytes).or_else(|| capacities.filter_map(|it| it.total).max())
+    }
+
     /// `own_bytes` are what the pod's other claims take of the same class.
     pub fn provision(&self, node: &Node, own_bytes: Amount) -> Result<PreBindStep, &'static str> {
         let topologies = &self.class.allowed_topologies;
@@ -102,16 +109,19 @@ impl<'a> WaitingClaim<'a> {
 impl Space<'_> {
     fn holds(&self, bytes: Amount, own_bytes: Amount, node: &Node) -> bool {
         self.capacities.iter().any(|capacity| {
-            let serves = |node: &Node| capacity.topology.as_ref().is_some_and(|it| it.matches(&node.labels));
-            serves(node) && {
+            serves(capacity, node) && {
                 let promised =
-                    self.promised.iter().filter(|(other, _)| serves(other)).map(|(_, bytes)| bytes);
+                    self.promised.iter().filter(|(other, _)| serves(capacity, other)).map(|(_, bytes)| bytes);
                 let others = own_bytes + promised.sum::<Amount>();
                 // A thin pool may allow one volume that is larger than its free space.
                 others == 0 || capacity.total.is_none_or(|total| bytes + others <= total)
             }
         })
     }
+}
+
+fn serves(capacity: &StorageCapacity, node: &Node) -> bool {
+    capacity.topology.as_ref().is_some_and(|topology| topology.matches(&node.labels))
 }
 
 /// The volumes that could bind to the claim, smallest first. One that is pre-bound to it is its only choice.

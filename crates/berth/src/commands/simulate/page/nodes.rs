@@ -83,14 +83,14 @@ pub fn gpus(pictures: [&Picture; 2]) -> Html {
     let kinds: BTreeSet<_> = pictures.iter().flat_map(|picture| picture.gpus.keys()).collect();
     let side = |gpus: Option<&GpuUse>| {
         let GpuUse { allocated, free, stranded } = gpus.copied().unwrap_or_default();
-        let width = |part: Amount| Percent(part as f64, (allocated + free) as f64);
+        let width = |part| Percent(part, allocated + free);
         html!(
             r#"<div><div class="bar thin"><i class="used" style="width:{}"></i><i class="stranded" style="width:{}"></i></div><small>{} in use, {} free, {} of them stranded</small></div>"#,
             width(allocated),
             width(stranded),
-            allocated,
-            free,
-            stranded
+            figure(GPUS, allocated),
+            figure(GPUS, free),
+            figure(GPUS, stranded)
         )
     };
     let rows = kinds.iter().map(|&kind| {
@@ -127,13 +127,13 @@ impl<'a> Row<'a> {
         let fullness =
             |resource| load.requested.get(resource) as f64 / load.allocatable.get(resource).max(1) as f64;
         // A bar shows one resource: GPUs, or else the fuller of CPU and memory.
-        let resource = match load.allocatable.gpus() {
-            0 if fullness(MEMORY) > fullness(CPU) => MEMORY,
-            0 => CPU,
-            _ => GPUS,
+        let resource = match load.gpus > 0.0 {
+            true => GPUS,
+            false if fullness(MEMORY) > fullness(CPU) => MEMORY,
+            false => CPU,
         };
         let unit = if resource == GPUS { load.model.as_deref().unwrap_or(GPUS) } else { resource };
-        let size = format!("{} {unit}", amount(resource, measure(&load.allocatable, resource)));
+        let size = format!("{} {unit}", figure(resource, measure(&load.allocatable, load.gpus, resource)));
         let sides = self.loads.iter().zip(["not there yet", "lost"]).map(|(load, absence)| match load {
             Some(load) => bar(load, resource, tiers, per),
             None => html!(r#"<div class="bar absent">{}</div>"#, absence),
@@ -142,28 +142,39 @@ impl<'a> Row<'a> {
     }
 }
 
-fn measure(resources: &Resources, resource: &str) -> Amount {
-    if resource == GPUS { resources.gpus() } else { resources.get(resource) }
+fn measure(resources: &Resources, gpus: f64, resource: &str) -> f64 {
+    if resource == GPUS { gpus } else { resources.get(resource) as f64 }
+}
+
+fn figure(resource: &str, size: f64) -> String {
+    if resource == GPUS {
+        ((size * 100.0).round() / 100.0).to_string()
+    } else {
+        amount(resource, size as Amount)
+    }
 }
 
 fn bar(load: &Load, resource: &str, tiers: &Tiers, per: Block) -> Html {
-    let total = measure(&load.allocatable, resource).max(measure(&load.requested, resource));
-    let width = |part: Amount| Percent(part as f64, total as f64);
+    let size_of = |pods: &[Resident]| {
+        pods.iter().map(|pod| measure(&pod.shape.requests, pod.gpus, resource)).sum::<f64>()
+    };
+    let total = measure(&load.allocatable, load.gpus, resource).max(size_of(&load.pods));
+    let width = |part| Percent(part, total);
     let block = |pods: &[Resident]| {
-        let size: Amount = pods.iter().map(|pod| measure(&pod.shape.requests, resource)).sum();
+        let size = size_of(pods);
         let priority = pods[0].shape.priority;
         let name =
             if let [pod] = pods { short(&pod.key.to_string()).to_owned() } else { count(pods.len(), "pod") };
         // A narrower block has no room for text.
-        let label = if size * 12 >= total { name.as_str() } else { "" };
-        (size > 0).then(|| {
+        let label = if size * 12.0 >= total { name.as_str() } else { "" };
+        (size > 0.0).then(|| {
             html!(
                 r#"<i class="{}" style="width:{}" title="{}, priority {}: {} {}">{}</i>"#,
                 tiers.class(priority.into()),
                 width(size),
                 name,
                 priority,
-                amount(resource, size),
+                figure(resource, size),
                 resource,
                 label
             )
@@ -173,11 +184,11 @@ fn bar(load: &Load, resource: &str, tiers: &Tiers, per: Block) -> Html {
         .pods
         .chunk_by(|a, b| per == Block::Priority && a.shape.priority == b.shape.priority)
         .filter_map(block);
-    let stranded = (load.stranded > 0).then(|| {
+    let stranded = (load.stranded > 0.0).then(|| {
         html!(
             r#"<i class="stranded" style="width:{}" title="{} stranded"></i>"#,
             width(load.stranded),
-            load.stranded
+            figure(GPUS, load.stranded)
         )
     });
     html!(r#"<div class="bar">{}</div>"#, blocks.chain(stranded).collect::<Html>())

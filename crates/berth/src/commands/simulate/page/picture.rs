@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use berth_core::{
-    model::{Amount, Key, Name, Resources, Shape, gpu_model},
+    model::{Key, Name, Resources, Shape, gpu_model},
     plugins::{gpu, gpu::GpuUse},
     snapshot::{NodeState, Snapshot},
 };
@@ -20,7 +20,9 @@ pub struct Load {
     pub model: Option<Name>,
     pub allocatable: Resources,
     pub requested: Resources,
-    pub stranded: Amount,
+    /// Also those that DRA offers.
+    pub gpus: f64,
+    pub stranded: f64,
     /// From the highest priority down.
     pub pods: Vec<Resident>,
 }
@@ -29,6 +31,8 @@ pub struct Load {
 pub struct Resident {
     pub key: Key,
     pub shape: Arc<Shape>,
+    /// Also those of its claims.
+    pub gpus: f64,
 }
 
 impl Picture {
@@ -36,8 +40,13 @@ impl Picture {
         let levels = snapshot.levels();
         let load = |state: &NodeState| {
             let pods = state.residents.iter().map(|&id| &snapshot.pod(id).pod);
-            let mut pods: Vec<_> =
-                pods.map(|pod| Resident { key: pod.key.clone(), shape: pod.shape.clone() }).collect();
+            let mut pods: Vec<_> = pods
+                .map(|pod| Resident {
+                    key: pod.key.clone(),
+                    shape: pod.shape.clone(),
+                    gpus: snapshot.footprint(pod).gpus,
+                })
+                .collect();
             pods.sort_by_cached_key(|pod| (Reverse(pod.shape.priority), pod.key.clone()));
             Load {
                 domain: levels
@@ -48,7 +57,8 @@ impl Picture {
                 model: gpu_model(&state.node.labels).cloned(),
                 allocatable: state.node.allocatable.clone(),
                 requested: state.requested.clone(),
-                stranded: 0,
+                gpus: state.node.allocatable.gpus() as f64 + state.cards.left.len() as f64,
+                stranded: 0.0,
                 pods,
             }
         };

@@ -65,7 +65,7 @@ fn spans(steps: &[Step]) -> Vec<Span<'_>> {
             None => "does not come back".into(),
         };
         let (end, text) = match &step.event {
-            Event::Placed { node } => {
+            Event::Placed { node, .. } => {
                 placed.insert(key, (step.second, node));
                 continue;
             }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
     Key, Name,
-    devices::{Allocation, ClaimEdit, ClaimWrite, Consumer, DeviceId, ResourceClaim},
+    devices::{Allocated, Allocation, Consumer, DeviceId, ResourceClaim, Share},
 };
 
 /// What an assumed pod needs of one claim before it can be bound.
@@ -19,12 +19,19 @@ pub struct Reservation {
     pub allocation: Option<Arc<Allocation>>,
 }
 
+/// A claim that has a device, or a share of it.
+#[derive(PartialEq)]
+pub struct Holder {
+    pub claim: Key,
+    pub share: Option<Arc<Share>>,
+}
+
 #[derive(Default)]
 pub struct Claims {
     seen: BTreeMap<Key, ResourceClaim>,
     reservations: FxHashMap<Key, Vec<Reservation>>,
-    /// A claim is listed once for its own allocation, and once for each reservation's.
-    holders: FxHashMap<DeviceId, Vec<Key>>,
+    /// Each with how often it is listed: once for the claim's own allocation, and once for each reservation's.
+    holders: FxHashMap<DeviceId, Vec<(Holder, usize)>>,
     /// Claims whose present version a deallocation has been sent for. It could land at any moment.
     deallocating: FxHashSet<Key>,
 }
@@ -38,8 +45,8 @@ impl Claims {
         self.seen.keys()
     }
 
-    pub fn holders(&self, device: &DeviceId) -> &[Key] {
-        self.holders.get(device).map_or(&[], Vec::as_slice)
+    pub fn holders(&self, device: &DeviceId) -> impl Iterator<Item = &Holder> + use<'_> {
+        self.holders.get(device).into_iter().flatten().map(|(holder, _)| holder)
     }
 
     pub fn reservations(&self, key: &Key) -> &[Reservation] {
@@ -86,58 +93,38 @@ impl Claims {
     }
 
     pub fn release(&mut self, reservation: &Reservation) {
-        if remove_one(&mut self.reservations, &reservation.claim, reservation) {
-            self.let_go(&reservation.claim, reservation.allocation.as_deref());
+        let Some(list) = self.reservations.get_mut(&reservation.claim) else { return };
+        let Some(position) = list.iter().position(|other| other == reservation) else { return };
+        list.remove(position);
+        if list.is_empty() {
+            self.reservations.remove(&reservation.claim);
         }
-    }
-
-    /// The next write that a reservation needs, `None` once it is in place, or why it cannot be.
-    pub fn next_write(&self, reservation: &Reservation) -> Result<Option<ClaimWrite>, String> {
-        let Reservation { claim: key, claim_uid, consumer, allocation } = reservation;
-        let broken = |what: &str| Err(format!("resourceclaim \"{}\" {what}", key.name));
-        let Some(claim) = self.get(key).filter(|claim| claim.uid == *claim_uid && !claim.deleting) else {
-            return broken("was deleted");
-        };
-        let reserve = |allocation| ClaimEdit::Reserve { consumer: consumer.clone(), allocation };
-        let is_taken = |(_, device): &(Name, DeviceId)| self.holders(device).iter().any(|other| other != key);
-        let edit = match (&claim.allocation, allocation) {
-            (Some(_), _) if claim.is_reserved_for(&consumer.uid) => return Ok(None),
-            (Some(_), _) if claim.reserved_for.len() >= ResourceClaim::MAX_CONSUMERS => {
-                return broken("has too many consumers");
-            }
-            (Some(_), _) => reserve(None),
-            (None, None) => return broken("was deallocated"),
-            (None, Some(ours)) if ours.devices.iter().any(is_taken) => {
-                return broken("lost a device to another claim");
-            }
-            (None, Some(_)) if !claim.protected => ClaimEdit::Protect,
-            (None, Some(ours)) => reserve(Some(ours.clone())),
-        };
-        Ok(Some(ClaimWrite::new(claim, edit)))
+        self.let_go(&reservation.claim, reservation.allocation.as_deref());
     }
 
     fn hold(&mut self, key: &Key, allocation: Option<&Allocation>) {
-        for (_, device) in allocation.iter().flat_map(|allocation| &allocation.devices) {
-            self.holders.entry(device.clone()).or_default().push(key.clone());
+        for Allocated { device, share, .. } in allocation.into_iter().flat_map(Allocation::held) {
+            let (holder, list) = (
+                Holder { claim: key.clone(), share: share.clone() },
+                self.holders.entry(device.clone()).or_default(),
+            );
+            match list.iter_mut().find(|(other, _)| *other == holder) {
+                Some((_, times)) => *times += 1,
+                None => list.push((holder, 1)),
+            }
         }
     }
 
     fn let_go(&mut self, key: &Key, allocation: Option<&Allocation>) {
-        for (_, device) in allocation.iter().flat_map(|allocation| &allocation.devices) {
-            remove_one(&mut self.holders, device, key);
+        for Allocated { device, share, .. } in allocation.into_iter().flat_map(Allocation::held) {
+            let Some(list) = self.holders.get_mut(device) else { continue };
+            list.retain_mut(|(holder, times)| {
+                *times -= usize::from(holder.claim == *key && holder.share == *share);
+                *times > 0
+            });
+            if list.is_empty() {
+                self.holders.remove(device);
+            }
         }
     }
-}
-
-fn remove_one<K: Eq + std::hash::Hash, V: PartialEq>(
-    lists: &mut FxHashMap<K, Vec<V>>,
-    key: &K,
-    value: &V,
-) -> bool {
-    let Some(list) = lists.get_mut(key) else { return false };
-    let removed = list.iter().position(|other| other == value).map(|position| list.remove(position));
-    if list.is_empty() {
-        lists.remove(key);
-    }
-    removed.is_some()
 }

@@ -1,13 +1,11 @@
-//! What scheduling reads of `resource.k8s.io/v1`.
+//! ResourceClaims: what they ask for, what they are allocated, and berth's writes to them.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 
-use crate::model::{Key, Name, Node, NodeSelector};
-
-/// JSON that is copied into allocations unread, such as a driver's configuration.
-pub type Opaque = Arc<serde_json::Value>;
+use super::{BindingConditions, DeviceId, Opaque, QualifiedName, qualify};
+use crate::model::{Amount, Key, MEMORY, Name, Node, NodeSelector, Taint, Toleration};
 
 /// An entry of a pod's `spec.resourceClaims`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,73 +27,6 @@ impl PodClaim {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Class {
-    /// CEL expressions.
-    pub selectors: Vec<Name>,
-    pub config: Vec<Opaque>,
-    /// Why it cannot be used.
-    pub problem: Option<Name>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Slice {
-    pub pool: PoolId,
-    pub generation: i64,
-    /// How many slices the pool has at this generation.
-    pub slice_count: usize,
-    pub reach: Reach,
-    pub devices: Vec<Device>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PoolId {
-    pub driver: Name,
-    pub name: Name,
-}
-
-/// The nodes that can use a slice's devices.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Reach {
-    Node(Name),
-    Selected(NodeSelector),
-    All,
-    /// The slice names no nodes, or could not be read.
-    #[default]
-    Unknown,
-}
-
-/// Attributes and capacities are keyed by domain and name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Device {
-    pub name: Name,
-    pub attributes: BTreeMap<(Name, Name), Attribute>,
-    /// Quantities, as written.
-    pub capacity: BTreeMap<(Name, Name), Name>,
-    /// A feature that berth cannot honour. The device is then never allocated.
-    pub unsupported: Option<&'static str>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Attribute {
-    Int(i64),
-    Bool(bool),
-    String(Name),
-    Version(Name),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct DeviceId {
-    pub pool: PoolId,
-    pub name: Name,
-}
-
-impl fmt::Display for DeviceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.pool.driver, self.pool.name, self.name)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResourceClaim {
     pub key: Key,
     pub uid: Name,
@@ -111,6 +42,8 @@ pub struct ResourceClaim {
     pub config: Vec<Config>,
     pub allocation: Option<Arc<Allocation>>,
     pub reserved_for: Vec<Consumer>,
+    /// The conditions that drivers report as true.
+    pub true_conditions: Vec<(DeviceId, Name)>,
     /// Why no pod can be scheduled with it.
     pub problem: Option<Name>,
 }
@@ -124,6 +57,23 @@ impl ResourceClaim {
     pub fn is_reserved_for(&self, uid: &str) -> bool {
         self.reserved_for.iter().any(|consumer| consumer.uid == uid)
     }
+
+    /// A binding condition of its devices that is not true yet, or as the error a failure condition that is.
+    pub fn awaited_condition(&self) -> Result<Option<&Name>, &Name> {
+        let devices = || self.allocation.iter().flat_map(|allocation| &allocation.devices);
+        let is_true = |allocated: &Allocated, name: &Name| {
+            self.true_conditions.iter().any(|(device, other)| *device == allocated.device && other == name)
+        };
+        match devices().find_map(|it| it.conditions.failed.iter().find(|name| is_true(it, name))) {
+            Some(failure) => Err(failure),
+            None => Ok(devices().find_map(|it| it.conditions.ready.iter().find(|name| !is_true(it, name)))),
+        }
+    }
+
+    /// The request or subrequest of this name.
+    pub fn request(&self, name: &str) -> Option<&Request> {
+        self.requests.iter().flatten().find(|request| request.name == name)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -135,10 +85,23 @@ pub struct Request {
     pub selectors: Vec<Name>,
     /// `None` asks for every device that matches.
     pub count: Option<usize>,
-    pub tolerations: Option<Opaque>,
+    /// Thousandths of each device's capacities, by names that may lack their domain.
+    pub capacity: Vec<(Name, Amount)>,
+    /// It may have devices that are in use, and takes them from nobody.
+    pub admin_access: bool,
+    pub tolerations: Vec<Toleration>,
+    pub written_tolerations: Option<Opaque>,
 }
 
 impl Request {
+    pub fn memory(&self) -> Option<Amount> {
+        self.capacity.iter().find(|(name, _)| qualify(name, "").1 == MEMORY).map(|&(_, amount)| amount)
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
     /// Whether a constraint's or a configuration's list of requests covers this one.
     pub fn is_among(&self, names: &[Name]) -> bool {
         let parent = self.name.split('/').next();
@@ -146,11 +109,13 @@ impl Request {
     }
 }
 
-/// `matchAttribute`: the devices of these requests all have the attribute, with one value.
+/// The devices of these requests all have the attribute.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Constraint {
     pub requests: Vec<Name>,
-    pub attribute: (Name, Name),
+    pub attribute: QualifiedName,
+    /// Whether each has a value of its own, and not all the same.
+    pub is_distinct: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -162,15 +127,37 @@ pub struct Config {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allocation {
-    /// Pairs of a request's name and a device that is allocated for it.
-    pub devices: Vec<(Name, DeviceId)>,
+    pub devices: Vec<Allocated>,
     pub config: Vec<Config>,
     /// By request. The controller that evicts pods for a device's taint reads them only from the allocation.
     pub tolerations: BTreeMap<Name, Opaque>,
     pub node_selector: Option<NodeSelector>,
 }
 
+/// A device, or a share of one, that meets a request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Allocated {
+    pub request: Name,
+    pub device: DeviceId,
+    pub share: Option<Arc<Share>>,
+    pub admin_access: bool,
+    pub conditions: BindingConditions,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Share {
+    /// A UID.
+    pub id: Name,
+    /// Thousandths, by [`Capacity::name`](super::Capacity::name).
+    pub consumed: BTreeMap<Name, Amount>,
+}
+
 impl Allocation {
+    /// Without those that it only has admin access to.
+    pub fn held(&self) -> impl Iterator<Item = &Allocated> {
+        self.devices.iter().filter(|allocated| !allocated.admin_access)
+    }
+
     pub fn reaches(&self, node: &Node) -> bool {
         self.node_selector.as_ref().is_none_or(|selector| selector.matches(node))
     }
