@@ -62,7 +62,7 @@ impl Mix {
             let mut demand = Demand { shape, claimed, requests, gpus, price: 0.0 };
             let open = nodes.iter().filter(|(state, _)| demand.may_use(&state.node));
             let supply: f64 = open.map(|(_, room)| demand.usable(room)).sum();
-            demand.price = wanted as f64 / WHOLE as f64 / (supply + SUPPLY_FLOOR);
+            demand.price = wanted as f64 / (supply + SUPPLY_FLOOR);
             mix.demands.push(demand);
         }
         let total: f64 = mix.demands.iter().map(|demand| demand.price).sum();
@@ -154,15 +154,20 @@ impl Demand {
         asked.map(|(free, request)| free / request).chain(on_cards).min().unwrap_or(0)
     }
 
-    /// In GPUs.
+    /// In GPUs. What copies of one share would leave on a card counts half, since smaller shares may fill that.
     fn usable(&self, room: &Room) -> f64 {
-        let claimed =
-            self.claimed.map_or(0.0, |it| it.count as f64 * it.part(room.card_memory) as f64 / WHOLE as f64);
-        self.copies(room) as f64 * (self.gpus as f64 + claimed)
+        let copies = self.copies(room);
+        let of_cards = self.claimed.filter(|_| copies > 0).map_or(0.0, |claimed| {
+            let part = claimed.part(room.card_memory);
+            let open: Part = room.cards.iter().filter(|&&left| left >= part).sum();
+            (copies * claimed.count as Part * part + open) as f64 / (2 * WHOLE) as f64
+        });
+        copies.saturating_mul(self.gpus) as f64 + of_cards
     }
 }
 
-/// The millionths of GPUs that each shape asks for, after merging shapes that differ only in fields such as images.
+/// The GPUs asked for by each shape, after merging shapes that differ only in fields such as images. A pod's claims count as
+/// one, or the many small shares would weigh next to nothing.
 fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Option<ClaimedGpus>, Amount)> {
     let mut by_shape = FxHashMap::<_, Amount>::default();
     by_shape.extend(snapshot.gpu_shapes().map(|(shape, pods)| ((shape, None), pods.into())));
@@ -171,8 +176,6 @@ fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Option<ClaimedGpus>, Amo
             *by_shape.entry((&*pod.shape, Some(claimed))).or_default() += 1;
         }
     }
-    // Until a pod has a node, its share counts as one of the largest card.
-    let card_memory = snapshot.nodes().filter_map(|state| state.cards.memory).max();
     let mut merged = FxHashMap::<_, Amount>::default();
     for ((shape, claimed), pods) in by_shape {
         let essence = Shape {
@@ -182,9 +185,8 @@ fn wanted_gpus(snapshot: &Snapshot) -> Vec<(Arc<Shape>, Option<ClaimedGpus>, Amo
             required_node_affinity: shape.required_node_affinity.clone(),
             ..Shape::default()
         };
-        let of_claims = claimed.map_or(0, |it| it.count as Amount * Amount::from(it.part(card_memory)));
         *merged.entry((essence, claimed)).or_default() +=
-            (shape.requests.gpus() * Amount::from(WHOLE) + of_claims) * pods;
+            (shape.requests.gpus() + Amount::from(claimed.is_some())) * pods;
     }
     let mut wanted: Vec<_> =
         merged.into_iter().map(|((shape, claimed), gpus)| (Arc::new(shape), claimed, gpus)).collect();

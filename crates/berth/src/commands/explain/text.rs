@@ -5,7 +5,7 @@ use berth_core::{
         Bar, Explanation, Gang, Group, InQueue, NearestDomain, NoPreemption, Ranking, Suggestion, Survey,
         Verdict,
     },
-    model::{PODS, ResourceReport, format_amount},
+    model::{PODS, ResourceReport},
 };
 
 use super::{Absence, Answer, Report, phrases};
