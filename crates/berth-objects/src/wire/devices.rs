@@ -75,11 +75,12 @@ pub struct SliceSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct CounterSet {
     #[serde(alias = "counterSet")]
     name: Name,
     counters: BTreeMap<Name, Counter>,
+    compatibility_groups: Vec<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -88,7 +89,7 @@ struct Counter {
 }
 
 fn counters(sets: Vec<CounterSet>) -> Counters {
-    let of_set = |CounterSet { name: set, counters }| {
+    let of_set = |CounterSet { name: set, counters, .. }| {
         counters
             .into_iter()
             .map(move |(name, counter): (_, Counter)| ((set.clone(), name), counter.value.millis().max(0)))
@@ -244,6 +245,10 @@ impl Device {
             .map(|(name, capacity)| (qualify(&name, driver), capacity.into_model(name)));
         let unsupported = first_used([
             ("skipNodeOperations", !slice.skip_node_operations.is_empty()),
+            (
+                "compatibilityGroups",
+                self.consumes_counters.iter().any(|it| !it.compatibility_groups.is_empty()),
+            ),
             ("nodeAllocatableResources", self.node_allocatable_resources.is_some()),
             ("attributes of an unknown type", attributes.len() < written),
         ]);

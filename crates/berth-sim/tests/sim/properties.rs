@@ -67,7 +67,7 @@ fn invariants_hold_for_gangs_that_lose_members() {
 #[test]
 fn invariants_hold_in_random_trees_of_queues() {
     let dice = |seed| Dice::themed(seed, Theme::Queues);
-    for_each_seed(30, &[Eviction, Reclaim], dice, play_on_a_perfect_network);
+    for_each_seed(30, &[Eviction, Reclaim, EvictionForLimit], dice, play_on_a_perfect_network);
     for_each_seed(20, &[Reclaim], dice, play_on_a_bad_network);
 }
 

@@ -66,10 +66,14 @@ fn a_distinct_attribute_keeps_requests_on_different_cards() {
 
 #[test]
 fn shares_are_packed_so_that_whole_cards_stay_whole() {
-    let mut cluster = with([shareable("a", 2), shareable("b", 2)]);
+    let mut cluster = with([shareable("a", 3), shareable("b", 2)]);
+    cluster.ask("first", 0, [gpus(1)]).expect_devices("first", "r0=b/gpu0");
     cluster.ask("p", 0, [memory("40Gi")]).ask("q", 0, [memory("20Gi")]).ask("r", 0, [memory("20Gi")]);
-    cluster.expect_devices("q", "r0=a/gpu0").expect_devices("r", "r0=a/gpu0");
-    cluster.ask("pair", 0, [gpus(2)]).ask("whole", 0, [gpus(1)]).expect("pair=b whole=a");
+    cluster
+        .expect_devices("p", "r0=b/gpu1")
+        .expect_devices("q", "r0=b/gpu1")
+        .expect_devices("r", "r0=b/gpu1");
+    cluster.ask("three", 0, [gpus(3)]).expect("three=a");
 }
 
 #[test]
