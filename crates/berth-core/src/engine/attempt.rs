@@ -3,7 +3,7 @@
 //! An attempt starts from what the snapshot shows, not from what earlier attempts did. That is why a restart
 //! needs no recovery, and why a needless retry is harmless.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{
     Engine,
@@ -116,6 +116,7 @@ impl Engine {
         let (now, evicts) = (policy.now, plan.victim_pods().next().is_some());
         self.move_tasks(job, plan, Place::Nominated, now);
         if plan.is_new() {
+            self.end_outranked_reservations(plan, policy);
             self.announce_plan(job, plan, policy);
         }
         let reason =
@@ -150,6 +151,19 @@ impl Engine {
         {
             // The gang may fit without evictions when its tasks are placed in this plan's order.
             self.out.timers.set(Timer::Activate(id), now);
+        }
+    }
+
+    /// The plan has taken their room, but other queues' nominees would count both, and give up their own plans.
+    fn end_outranked_reservations(&mut self, plan: &Plan, policy: Policy) {
+        let nominees = plan.assignments.iter().flat_map(|it| &self.snapshot.node(it.node).nominees).copied();
+        let is_outranked = |&id: &PodId| {
+            let state = self.snapshot.pod(id);
+            state.place.reserved_on().is_some() && policy.rank.outranks(&state.pod)
+        };
+        for id in nominees.filter(is_outranked).collect::<BTreeSet<_>>() {
+            self.move_pod(id, Place::Nowhere, policy.now);
+            self.queue.activate(id);
         }
     }
 

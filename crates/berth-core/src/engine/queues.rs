@@ -21,8 +21,10 @@ impl Engine {
         }
         self.snapshot.rebuild_queues();
         self.scheduler.forget_failures();
-        // A standing refers to the tree that it was worked out in, so no pod may go on waiting with one.
+        // A standing refers to the tree that it was worked out in, so no pod may go on waiting with one. A nominee's
+        // limits may have changed.
         self.queue.activate_all_with_standing();
+        self.snapshot.nominees().for_each(|id| self.queue.activate(id));
         self.regroup(self.snapshot.pods().map(|(id, _)| id).collect(), now);
         true
     }

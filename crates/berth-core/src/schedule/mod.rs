@@ -122,7 +122,11 @@ impl Scheduler {
         snapshot: &mut Snapshot,
     ) -> Decision {
         let standing = self.standing(job, snapshot);
-        let mut diagnosis = match standing.as_ref().and_then(|standing| standing.overrun(snapshot)) {
+        // A gang with a choice of unlike members may stay within the limit by starting with others.
+        let has_choice = || job.needed < job.tasks.len() && !job.is_of_replicas(snapshot);
+        let overrun =
+            standing.as_ref().and_then(|standing| standing.overrun(snapshot)).filter(|_| !has_choice());
+        let mut diagnosis = match overrun {
             Some((overrun, could_be_freed)) => {
                 Diagnosis::at_limit(overrun.message(snapshot), could_be_freed, snapshot.node_ids().len())
             }

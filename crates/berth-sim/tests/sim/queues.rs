@@ -106,6 +106,23 @@ fn a_higher_priority_makes_room_within_its_queues_limit_on_any_nodes() {
 }
 
 #[test]
+fn a_gang_starts_with_the_members_that_its_limit_allows() {
+    let members = [("a/wide", 4), ("a/1", 1), ("a/2", 1)].map(|(key, gpus)| job(key, gpus).member("g", 2));
+    Scenario::new([limited(queue("a", ""), "gpu=2"), gpu_node("n", 8)].into_iter().chain(members))
+        .expect("a/1=n a/2=n a/wide=waits");
+}
+
+#[test]
+fn a_nominee_starts_as_soon_as_its_limit_is_raised() {
+    let objects = [limited(queue("a", ""), "gpu=1"), gpu_node("n", 8), job("a/low", 1).grace(600).on("n")];
+    Scenario::new(objects)
+        .add(job("a/high", 1).priority(9))
+        .expect("a/high=nominated:n")
+        .add(queue("a", ""))
+        .expect("a/high=n");
+}
+
+#[test]
 fn freed_room_goes_to_a_job_within_its_quota_and_then_to_the_least_use_of_a_share() {
     let queues = [queue("a", "gpu=1"), queue("b", "gpu=1"), queue("c", "gpu=1")];
     let own = (0..3).map(|number| job(&format!("default/{number}"), 1).priority(1000).on("n"));
