@@ -172,7 +172,9 @@ impl World {
         if self.missing(victim, Outlook::Worst) > 0
             || !self.breaks_gang(victim, victims, Outlook::Best)
             || running.any(|member| {
-                !self.outranks(preemptor, member) && !self.are_in_different_queues(preemptor, member)
+                let may_be_reclaimed =
+                    self.are_in_different_queues(preemptor, member) && self.queue_of(victim).is_some();
+                !self.outranks(preemptor, member) && !may_be_reclaimed
             })
         {
             return Ok(());

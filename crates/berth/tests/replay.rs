@@ -110,6 +110,12 @@ fn a_bad_row_is_left_out_and_fails_the_run() {
 }
 
 #[test]
+fn a_namespace_that_no_queue_admits_is_named() {
+    let (status, _, errors) = replay("job,namespace,submit,duration,gpus\na,Vision,0,60,1\n", &[CLUSTER]);
+    assert!(status == 0 && errors.contains("no Queue admits the namespace \"Vision\""), "{errors}");
+}
+
+#[test]
 fn the_page_has_a_chart_for_each_queue_and_keeps_text_as_text() {
     let page = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
     let history = format!("{RECLAIM}<script>\u{1b}x,vision,0,1,1,99,\n");

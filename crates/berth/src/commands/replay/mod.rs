@@ -10,7 +10,11 @@ mod page;
 mod report;
 mod table;
 
-use std::{collections::HashSet, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use berth_core::Config;
@@ -114,12 +118,7 @@ pub fn run(args: Args) -> Result<Exit> {
         let replayed = replay::replay(cluster, scheduler_name, &history.jobs, args.restart_cost, show);
         trials.push(Trial { name, jobs: &history.jobs, replayed, restart_cost: args.restart_cost, large });
     }
-    for queue in trials.iter().take(1).flat_map(|trial| &trial.replayed.queues) {
-        queue
-            .problem
-            .iter()
-            .for_each(|problem| terminal::warn(&format_args!("Queue {}: {problem}", queue.name)));
-    }
+    trials.iter().take(1).for_each(warn_about_queues);
 
     terminal::print(|out| match args.output {
         Output::Text => table::write(out, &trials),
@@ -129,6 +128,26 @@ pub fn run(args: Args) -> Result<Exit> {
         html::save(page::render(&trials), path)?;
     }
     Ok(if problems.is_empty() { Exit::Success } else { Exit::BadInput })
+}
+
+/// A misspelt namespace would else only show as a row for the jobs in no queue.
+fn warn_about_queues(trial: &Trial) {
+    for queue in &trial.replayed.queues {
+        queue
+            .problem
+            .iter()
+            .for_each(|problem| terminal::warn(&format_args!("Queue {}: {problem}", queue.name)));
+    }
+    let unqueued =
+        trial.by_queue().remove(&None).filter(|_| !trial.replayed.queues.is_empty()).unwrap_or_default();
+    let namespaces: BTreeSet<_> = unqueued.iter().filter_map(|(job, _)| job.namespace.as_ref()).collect();
+    if !namespaces.is_empty() {
+        let names =
+            terminal::list(namespaces.iter().take(5).map(|name| format!("{name:?}")), namespaces.len());
+        terminal::warn(&format_args!(
+            "no Queue admits the namespace {names}, so its jobs have no quota and are never reclaimed"
+        ));
+    }
 }
 
 /// What stands in for the cluster. The history takes the place of its workloads, so only the pods that belong to nodes stay.
