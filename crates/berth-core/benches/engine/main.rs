@@ -17,6 +17,7 @@ fn main() {
         .measurement_time(Duration::from_secs(1))
         .configure_from_args();
     time_workloads(&mut criterion);
+    time_plans(&mut criterion);
     time_bad_days(&mut criterion);
     criterion.final_summary();
 }
@@ -32,6 +33,20 @@ fn time_workloads(criterion: &mut Criterion) {
             group.bench_function(BenchmarkId::from_parameter(nodes), |bencher| {
                 let run = run.get_or_insert_with(|| workloads::Run::new(workload, nodes));
                 bencher.iter_custom(|rounds| (0..rounds).map(|_| run.round()).sum());
+            });
+        }
+    }
+}
+
+fn time_plans(criterion: &mut Criterion) {
+    for workload in workloads::ALL.iter().filter(|workload| workload.name == "gang-rack") {
+        let mut group = criterion.benchmark_group("gang-rack-plan");
+        group.sampling_mode(SamplingMode::Flat);
+        for nodes in [500, 5_000] {
+            let mut run = None;
+            group.bench_function(BenchmarkId::from_parameter(nodes), |bencher| {
+                let run = run.get_or_insert_with(|| workloads::Run::new(workload, nodes));
+                bencher.iter_custom(|rounds| (0..rounds).map(|_| run.longest_call()).sum());
             });
         }
     }

@@ -164,6 +164,13 @@ impl Run {
         run
     }
 
+    /// The engine's longest call in a round. For a gang that preempts, that is the one which makes its plan.
+    pub fn longest_call(&mut self) -> Duration {
+        self.cluster.longest_call = Duration::ZERO;
+        self.round();
+        self.cluster.longest_call
+    }
+
     /// The engine's time for the arrival, decision and bind of new pods, and the end of as many old ones.
     pub fn round(&mut self) -> Duration {
         let cluster = &mut self.cluster;

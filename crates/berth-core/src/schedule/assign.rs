@@ -104,6 +104,17 @@ impl<'a> SchedulingCycle<'a> {
 
     fn in_cheapest_domain(&mut self, step: Step<'a>) -> bool {
         let (mark, mut no_plan) = (self.mark(), None::<NoPlan>);
+        // A gang is decided again for each victim that leaves, and pricing every domain each time would be slow.
+        if let Some(domain) = self.nominated_domain(step) {
+            let keeping = Step { goal: Goal::Victims { may_evict_more: false }, ..step };
+            if self.assign_in(Some(domain), keeping)
+                && self.is_sound(mark, step.goal)
+                && !self.has_new_since(mark)
+            {
+                return true;
+            }
+            self.back_to(mark);
+        }
         let mut best: Option<(Cost, _)> = None;
         for (lower_bound, domain) in self.domains_by_lower_bound(step) {
             if best.as_ref().is_some_and(|(least, _)| *least <= lower_bound)
@@ -112,7 +123,7 @@ impl<'a> SchedulingCycle<'a> {
                 break;
             }
             if self.assign_in(Some(domain), step) && self.is_sound(mark, step.goal) {
-                if !self.plan.assignments[mark.assigned..].iter().any(|assignment| assignment.new) {
+                if !self.has_new_since(mark) {
                     return true;
                 }
                 let cost = self.plan.cost_from(mark.assigned);
@@ -131,6 +142,10 @@ impl<'a> SchedulingCycle<'a> {
         (self.max_wait, self.confinement) = (max_wait, confinement);
         assignments.into_iter().for_each(|assignment| self.assume(assignment));
         true
+    }
+
+    fn has_new_since(&self, mark: Mark) -> bool {
+        self.plan.assignments[mark.assigned..].iter().any(|assignment| assignment.new)
     }
 
     /// Spares the needless victims before domains are compared. That may move tasks, so it is left until the end

@@ -159,6 +159,13 @@ impl<'a> SchedulingCycle<'a> {
         bounded.into_iter().map(|(_, lower_bound, domain)| (lower_bound, domain)).collect()
     }
 
+    /// The domain that the group's first nominee is in, while victims are looked for.
+    pub(super) fn nominated_domain(&self, step: Step<'a>) -> Option<Rc<Domain>> {
+        let mut tasks = self.tasks_of(step.tree, step.group).filter(|_| step.goal != Goal::Reservation);
+        let node = tasks.find_map(|task| task.before.nominated_to())?;
+        self.allowed_domains(step).into_iter().find(|domain| domain.contains(node))
+    }
+
     /// The domains of the group's required level within its parent's domain, or else that domain itself. A group
     /// that has members on nodes stays where they are.
     fn allowed_domains(&self, Step { tree, group, .. }: Step) -> Vec<Rc<Domain>> {
