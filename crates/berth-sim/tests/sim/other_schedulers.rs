@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::{
+    auditor::{Audited, Phase},
     build::*,
     random::{Dice, seeds},
     relations::*,
@@ -120,6 +121,16 @@ fn room_that_comes_free_in_parts_is_fenced_before_anybody_else_wants_it() {
     let victims = [pod("x", "cpu=2").on("a").grace(1), pod("y", "cpu=2").on("a")];
     let mut cluster = Scenario::new([host("a"), pod("p", "cpu=4").priority(10)].into_iter().chain(victims));
     assert!(cluster.wait(29).is_fenced("a"));
+}
+
+#[test]
+fn victims_with_no_grace_period_need_no_fence_after_a_start_up_hold() {
+    let victims = ["x", "y"].map(|name| pod(name, "cpu=2").on("a").grace(0));
+    let mut cluster = Scenario::new([host("a")].into_iter().chain(victims));
+    cluster.0.enter(Phase::Holding);
+    cluster.stage([pod("p", "cpu=4").priority(10)]).0.run_for(SignedDuration::from_secs(3));
+    cluster.0.enter(Phase::Leading);
+    assert_eq!(cluster.wait(1).expect("p=a").count(|event| matches!(event, EngineEvent::Fenced { .. })), 0);
 }
 
 #[test]

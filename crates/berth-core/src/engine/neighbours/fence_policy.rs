@@ -197,9 +197,11 @@ impl Facts<'_> {
         // The replacements of another scheduler's victims are yet to be created, and will want the room.
         let displaces_foreign = leaving.clone().any(|it| may_be_victim(it) && self.config.is_foreign(it));
         // Part of the room will lie free meanwhile, and a new pod would take it before a fence could go up.
+        let takes_long = leaving.clone().any(|other| other.grace_period > LINGER);
         let comes_in_parts = pending.history.room_due > nominated + LINGER
             && (pod.gang.is_some()
-                || !leaving.any(|other| pod.shape.requests.fit_within(&other.shape.requests)));
+                || (takes_long
+                    && !leaving.any(|other| pod.shape.requests.fit_within(&other.shape.requests))));
         (is_kept || !contenders.is_empty() || (pending.evicts() && (displaces_foreign || comes_in_parts)))
             .then_some(until)
     }
