@@ -38,12 +38,14 @@ enum Start {
 pub struct SchedulingGate {
     pub leadership: Leadership,
     start: Start,
+    /// Whether a bind was overdue at the last look.
+    was_lagging: bool,
     lags_until: Option<Instant>,
 }
 
 impl SchedulingGate {
     pub fn new(leadership: Leadership, quiet: Duration) -> Self {
-        Self { leadership, start: Start::Waiting { quiet }, lags_until: None }
+        Self { leadership, start: Start::Waiting { quiet }, was_lagging: false, lags_until: None }
     }
 
     /// Watches for the predecessor's binds. Call it before the engine takes the change.
@@ -72,7 +74,9 @@ impl SchedulingGate {
                 None => self.start = Start::Over,
             }
         }
-        if engine.oldest_unseen_bind().is_some_and(|accepted| time.since(accepted) >= LONGEST_LAG) {
+        let is_lagging =
+            engine.oldest_unseen_bind().is_some_and(|accepted| time.since(accepted) >= LONGEST_LAG);
+        if std::mem::replace(&mut self.was_lagging, is_lagging) || is_lagging {
             // When the bind shows at last, all that has happened since is still to come.
             self.lags_until = Some(now + CATCH_UP);
         }
