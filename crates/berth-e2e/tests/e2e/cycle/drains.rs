@@ -97,6 +97,8 @@ fn a_node_stays_until_its_volumes_are_detached() {
 
     let attached = json!([{"name": format!("kubernetes.io/csi/{DRIVER}^data"), "devicePath": ""}]);
     set_status(&cluster.api, "old-1", json!({"volumesAttached": attached}));
+    // The two kinds have watches of their own, which may show these changes in either order.
+    consistently("both hold it", || pool.cloud.calls() == ["resize 2"]);
     cluster.api.remove(&attachment.path());
     consistently("its status holds it", || pool.cloud.calls() == ["resize 2"]);
 
