@@ -46,9 +46,14 @@ impl Overrun {
         self.resource == model || !snapshot.queues.tree.models.contains(self.resource)
     }
 
+    /// How much of the resource these pods give back to the queue when they go.
+    pub fn freed_by(&self, gone: &[PodId], snapshot: &Snapshot) -> Amount {
+        snapshot.freed_in(self.queue, gone).get(self.resource)
+    }
+
     /// How much is still missing once these pods have gone.
     pub fn missing_without(&self, gone: &[PodId], snapshot: &Snapshot) -> Amount {
-        self.missing - snapshot.freed_in(self.queue, gone).get(self.resource)
+        self.missing - self.freed_by(gone, snapshot)
     }
 
     /// Whether the pods that are leaving, and those that the job might evict, could make up for it.

@@ -10,7 +10,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
-    DecodeError, Parts, StandIn, Wire,
+    Condition, DecodeError, Parts, StandIn, Wire,
     devices::{Config, Selector, expressions, unreadable},
     first_used,
 };
@@ -91,13 +91,6 @@ struct DeviceStatus {
     pool: Name,
     device: Name,
     conditions: Option<Vec<Condition>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: Name,
-    status: Name,
 }
 
 impl DeviceStatus {

@@ -47,6 +47,14 @@ pub struct Parts<Spec: Default, Status: Default = IgnoredAny> {
     status: Status,
 }
 
+/// An entry of `conditions` in a status.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Name,
+    status: Name,
+}
+
 /// An object in the layout of the API, which can be converted to the engine's model.
 pub trait Wire: for<'de> Deserialize<'de> {
     const STAND_IN: Option<StandIn> = None;

@@ -10,7 +10,7 @@ use berth_core::model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{Parts, Wire, first_used, non_empty, queue, topology};
+use super::{Condition, Parts, Wire, first_used, non_empty, queue, topology};
 
 const CLAIMS: Unsupported =
     Unsupported::new("spec.resourceClaims", "create the ResourceClaim yourself, and name it in each pod");
@@ -59,13 +59,6 @@ pub struct Spec {
 pub struct Status {
     phase: Option<Name>,
     conditions: Option<Vec<Condition>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: Name,
-    status: Name,
 }
 
 #[derive(Default, Deserialize)]

@@ -48,6 +48,13 @@ pub enum Reach {
     Unknown,
 }
 
+impl Reach {
+    /// The node that the device is local to.
+    pub fn node(&self) -> Option<&Name> {
+        if let Self::Node(name) = self { Some(name) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Device {
     pub name: Name,
@@ -69,6 +76,11 @@ pub struct Device {
 }
 
 impl Device {
+    /// The attribute as a claim's constraint sees it: a list meets no constraint.
+    pub fn scalar(&self, name: &QualifiedName) -> Option<&Attribute> {
+        self.attributes.get(name).filter(|value| !matches!(value, Attribute::List(_)))
+    }
+
     pub fn shareable_memory(&self) -> Option<Amount> {
         let memory = self.capacity.iter().find(|((_, name), _)| name == MEMORY).filter(|_| self.is_shareable);
         memory.map(|(_, capacity)| capacity.value)

@@ -187,10 +187,8 @@ impl<'a, 's> DeviceSearch<'a, 's> {
         Ok(groups)
     }
 
-    /// A list meets no constraint, and the pod is told so.
     fn value(&self, draw: &Draw, constraint: &Constraint) -> Option<&'s Attribute> {
-        let value = self.supplies.now.available[draw.device].device.attributes.get(&constraint.attribute);
-        value.filter(|value| !matches!(value, Attribute::List(_)))
+        self.supplies.now.available[draw.device].device.scalar(&constraint.attribute)
     }
 
     /// Tries each set of the candidates that would complete the last choice.

@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 
 use super::allocator::{Demand, MAX_STEPS, Supplies, search};
 use crate::{
-    model::devices::Attribute,
     snapshot::{AvailableDevice, Snapshot},
     work_budget::OutOfSteps,
 };
@@ -65,11 +64,8 @@ fn signature(demands: &[Demand], available: &[AvailableDevice]) -> Vec<u32> {
             {
                 signature.push(index as u32);
                 for candidate in &alternative.candidates {
-                    let (value, next) = (
-                        available[candidate.device].device.attributes.get(&constraint.attribute),
-                        values.len(),
-                    );
-                    let value = value.filter(|value| !matches!(value, Attribute::List(_)));
+                    let value = available[candidate.device].device.scalar(&constraint.attribute);
+                    let next = values.len();
                     signature.push(value.map_or(END, |value| *values.entry(value).or_insert(next as u32)));
                 }
             }

@@ -44,8 +44,7 @@ impl Filter for Limits {
 
     /// Only the pods that are leaving. Which others may go is for the planner to say, since it has the policy.
     fn obstacles(&self, view: &NodeView) -> Vec<PodId> {
-        let helps =
-            |&id: &PodId| self.on(view).any(|(it, _)| it.missing_without(&[id], view.snapshot) < it.missing);
+        let helps = |&id: &PodId| self.on(view).any(|(it, _)| it.freed_by(&[id], view.snapshot) > 0);
         view.snapshot.leaving().map(|(id, _)| id).filter(helps).collect()
     }
 }

@@ -244,8 +244,7 @@ fn shortages(
         (missing > 0).then(|| Shortage::new(missing, candidates, freed_by))
     };
     let of_limit = |overrun: &Overrun| {
-        let freed_by =
-            |candidate: &Candidate| overrun.missing - overrun.missing_without(&candidate.pods, snapshot);
+        let freed_by = |candidate: &Candidate| overrun.freed_by(&candidate.pods, snapshot);
         let missing = overrun.missing_without(view.gone, snapshot);
         let holds = overrun.holds_on(snapshot.queues.tree.model_of(&view.node().labels), snapshot);
         (holds && missing > 0).then(|| Shortage::new(missing, candidates, freed_by))

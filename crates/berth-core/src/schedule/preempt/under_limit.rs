@@ -23,7 +23,7 @@ impl UnderLimit {
         let (overruns, tree, mut pods) =
             (filter::overruns(pod, snapshot), &snapshot.queues.tree, BTreeSet::new());
         for overrun in &overruns {
-            let frees = |id| overrun.missing - overrun.missing_without(&[id], snapshot);
+            let frees = |id| overrun.freed_by(&[id], snapshot);
             let queues = tree.ids().filter(|&queue| tree.is_under(queue, overrun.queue));
             let mut helpful: Vec<_> =
                 queues.flat_map(|queue| &snapshot.queues.use_of(queue).running).copied().collect();

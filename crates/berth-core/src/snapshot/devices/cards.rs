@@ -6,7 +6,7 @@ use super::{AvailableDevice, is_accelerator};
 use crate::{
     model::{
         Amount, Name, Pod,
-        devices::{Allocation, Reach, Request},
+        devices::{Allocation, Request},
     },
     snapshot::Snapshot,
 };
@@ -63,9 +63,7 @@ impl Snapshot {
             .into_iter()
             .flat_map(Allocation::held)
             .filter_map(|it| self.devices.inventory.find(&it.device));
-        let nodes: BTreeSet<_> = devices
-            .filter_map(|it| if let Reach::Node(name) = it.reach() { Some(name.clone()) } else { None })
-            .collect();
+        let nodes: BTreeSet<_> = devices.filter_map(|it| it.reach().node().cloned()).collect();
         nodes.iter().for_each(|node| self.recount_cards(node));
     }
 

@@ -48,7 +48,7 @@ impl<'a> AvailableDevice<'a> {
 
     /// Whether other nodes can reach it too.
     pub fn is_network_attached(&self) -> bool {
-        !matches!(self.reach(), Reach::Node(_))
+        self.reach().node().is_none()
     }
 
     pub fn reach(&self) -> &'a Reach {
@@ -78,9 +78,7 @@ impl Inventory {
             .get(slice)
             .into_iter()
             .flat_map(|entry| devices_in(entry).map(|it| it.reach()).chain([&entry.0.reach]));
-        reaches
-            .filter_map(|reach| if let Reach::Node(name) = reach { Some(name.clone()) } else { None })
-            .collect()
+        reaches.filter_map(Reach::node).cloned().collect()
     }
 
     pub fn has_network_attached(&self) -> bool {
@@ -228,5 +226,5 @@ fn devices_in((slice, verdicts): &(Slice, Vec<Verdicts>)) -> impl Iterator<Item 
 
 /// The slice's key in `by_node`.
 fn node_name(slice: &Slice) -> Name {
-    if let Reach::Node(name) = &slice.reach { name.clone() } else { Name::default() }
+    slice.reach.node().cloned().unwrap_or_default()
 }
