@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{Outlook, Placed, World, devices, raw};
+use crate::{Outlook, Placed, World, devices, raw, requests};
 
 /// The search is exponential in the number of a node's devices.
 const MAX_DEVICES: usize = 12;
@@ -29,6 +29,11 @@ pub fn is_possible(
     nominees: &[Placed],
     outlook: Outlook,
 ) -> Option<bool> {
+    if world.all("DeviceClass").next().is_some()
+        && requests::effective(pod).keys().any(|it| world.is_served(it))
+    {
+        return None;
+    }
     if raw::items(&pod["spec"]["resourceClaims"]).is_empty() {
         return Some(true);
     }

@@ -15,6 +15,6 @@ pub fn obstacle(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<Stri
     rest["status"]["allocatable"]["pods"] = i64::MAX.into();
     let placeholder = json!({"spec": {"containers": [{"resources": {"requests": allowance}}]}});
     let others = neighbours.iter().copied().filter(|other| !raw::is_daemon(other));
-    let shortage = requests::shortage(pod, &rest, &Vec::from_iter(others.chain([&placeholder])))?;
+    let shortage = requests::shortage(pod, &rest, &Vec::from_iter(others.chain([&placeholder])), |_| false)?;
     Some(format!("{shortage} beside the DaemonSet allowance"))
 }

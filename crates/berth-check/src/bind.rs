@@ -25,7 +25,7 @@ impl World {
             return QuotaHolds.broken(pod, format!("is bound, but {obstacle}"));
         }
         let [claims, slices] = ["ResourceClaim", "ResourceSlice"].map(|kind| Vec::from_iter(self.all(kind)));
-        let fault = || devices::fault(pod, node, &claims, &slices);
+        let fault = || devices::fault(pod, node, &claims, &slices).or_else(|| self.extended_fault(pod, node));
         if let Some(obstacle) = self.obstacle(pod, node, &residents).or_else(fault) {
             return BindFits.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
         }

@@ -2,16 +2,20 @@
 
 use serde_json::Value;
 
+use crate::{World, quantity, requests};
 use crate::{device_amounts, node_rules, raw};
 
 /// The name of each of the pod's claims, or `None` for one that is yet to be made from its template.
 pub(crate) fn claim_names(pod: &Value) -> impl Iterator<Item = Option<&str>> {
-    raw::items(&pod["spec"]["resourceClaims"]).iter().filter_map(|entry| {
-        let status = raw::find(&pod["status"]["resourceClaimStatuses"], |it| it["name"] == entry["name"]);
-        let name = entry["resourceClaimName"].as_str().or(status["resourceClaimName"].as_str());
-        // A status with no claim name means that no claim is needed.
-        (name.is_some() || status.is_null()).then_some(name)
-    })
+    raw::items(&pod["spec"]["resourceClaims"])
+        .iter()
+        .filter_map(|entry| {
+            let status = raw::find(&pod["status"]["resourceClaimStatuses"], |it| it["name"] == entry["name"]);
+            let name = entry["resourceClaimName"].as_str().or(status["resourceClaimName"].as_str());
+            // A status with no claim name means that no claim is needed.
+            (name.is_some() || status.is_null()).then_some(name)
+        })
+        .chain(pod["status"]["extendedResourceClaimStatus"]["resourceClaimName"].as_str().map(Some))
 }
 
 /// Why the pod's claims do not let it run on the node.
@@ -50,11 +54,25 @@ fn claim_fault(
         Some("is not reserved for it")
     } else if !reaches(&status["allocation"], node) || allocated(claim).any(is_elsewhere) {
         Some("is out of the node's reach")
+    } else if results(claim).any(|result| is_tainted(result, slices)) {
+        Some("has a device with a NoExecute taint, and tolerates none")
     } else if results(claim).any(|result| is_unready(result, status)) {
         Some("has a device whose binding conditions are not met")
     } else {
         results(claim).filter(is_held).find_map(|result| device_amounts::overdraft(result, claims, slices))
     }
+}
+
+/// A `NoSchedule` taint may have come after the allocation, and then does not matter.
+fn is_tainted(result: &Value, slices: &[&Value]) -> bool {
+    let [driver, pool, name] = device_of(result);
+    let specs = slices
+        .iter()
+        .map(|slice| &slice["spec"])
+        .filter(|spec| spec["driver"] == *driver && spec["pool"]["name"] == *pool);
+    let mut taints =
+        specs.flat_map(|spec| raw::items(&raw::find(&spec["devices"], |it| it["name"] == *name)["taints"]));
+    result["tolerations"].is_null() && taints.any(|taint| taint["effect"] == "NoExecute")
 }
 
 fn is_unready(result: &Value, status: &Value) -> bool {
@@ -85,4 +103,35 @@ pub(crate) fn allocated(claim: &Value) -> impl Iterator<Item = [&Value; 3]> {
 pub(crate) fn reaches(place: &Value, node: &Value) -> bool {
     ["", raw::name(node)].contains(&raw::text(&place["nodeName"]))
         && node_rules::selects(&place["nodeSelector"], node)
+}
+
+impl World {
+    pub(crate) fn is_served(&self, resource: &str) -> bool {
+        let implicit = resource.strip_prefix("deviceclass.resource.kubernetes.io/");
+        self.all("DeviceClass")
+            .any(|it| it["spec"]["extendedResourceName"] == resource || implicit == Some(raw::name(it)))
+    }
+
+    /// A container must get what it requests of an extended resource either from the node, or from its pod's claim.
+    pub(crate) fn extended_fault(&self, pod: &Value, node: &Value) -> Option<String> {
+        let status = &pod["status"]["extendedResourceClaimStatus"];
+        let key = format!("{}/{}", raw::namespace(pod), raw::text(&status["resourceClaimName"]));
+        let claim = self.all("ResourceClaim").find(|claim| raw::key(claim) == key).unwrap_or(&Value::Null);
+        let mut containers =
+            ["containers", "initContainers"].iter().flat_map(|list| raw::items(&pod["spec"][list]));
+        containers.find_map(|container| {
+            let mut served =
+                raw::entries(&container["resources"]["requests"]).filter(|(name, _)| self.is_served(name));
+            served.find_map(|(name, amount)| {
+                let request = &raw::find(&status["requestMappings"], |it| {
+                    it["containerName"] == container["name"] && it["resourceName"] == **name
+                })["requestName"];
+                let given = results(claim).filter(|result| result["request"] == *request).count() as i128;
+                let has_plugin = requests::allocatable(node).get(name).is_some_and(|&has| has > 0);
+                let due = if has_plugin { 0 } else { quantity::count(name, quantity::nanos(amount)?) };
+                (given != due)
+                    .then(|| format!("its claim gives a container {given} of {name}, and not {due}"))
+            })
+        })
+    }
 }

@@ -207,7 +207,7 @@ impl World {
         let neighbours: Vec<_> = others.iter().filter(|it| it.is_on(node)).map(|it| it.pod).collect();
         node_rules::obstacle(pod, node)
             .or_else(|| host_ports::obstacle(pod, &neighbours))
-            .or_else(|| requests::shortage(pod, node, &neighbours))
+            .or_else(|| requests::shortage(pod, node, &neighbours, |resource| self.is_served(resource)))
             .or_else(|| allowance::obstacle(pod, node, &neighbours))
             .or_else(|| volumes::obstacle(self, pod, node))
             .or_else(|| volume_sharing::obstacle(self, pod, node, others))

@@ -26,12 +26,19 @@ pub fn effective(pod: &Value) -> Amounts {
         .collect()
 }
 
-pub fn shortage(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<String> {
+/// A resource that the node lacks and a class serves is left to the checks of devices.
+pub fn shortage(
+    pod: &Value,
+    node: &Value,
+    neighbours: &[&Value],
+    is_served: impl Fn(&str) -> bool,
+) -> Option<String> {
     let mut free = allocatable(node);
     for (name, amount) in neighbours.iter().flat_map(|neighbour| effective(neighbour)) {
         *free.entry(name).or_default() -= amount;
     }
-    effective(pod).into_iter().find_map(|(name, needed)| {
+    let is_from_dra = |name: &str| is_served(name) && allocatable(node).get(name).is_none_or(|&has| has == 0);
+    effective(pod).into_iter().filter(|(name, _)| !is_from_dra(name)).find_map(|(name, needed)| {
         let free = free.get(&name).copied().unwrap_or(0);
         (needed > 0 && needed > free).then(|| format!("needs {needed} {name} with {free} free"))
     })
@@ -39,17 +46,20 @@ pub fn shortage(pod: &Value, node: &Value, neighbours: &[&Value]) -> Option<Stri
 
 fn total(pod: &Value, resource: &str) -> i128 {
     let spec = &pod["spec"];
-    let request = |container| {
-        request_lists(pod, container).iter().map(|list| nanos(&list[resource])).max().unwrap_or(0)
-    };
-    let (mut sidecars, mut peak) = (0, 0);
-    for container in raw::items(&spec["initContainers"]) {
-        peak = peak.max(sidecars + request(container));
-        if container["restartPolicy"] == "Always" {
-            sidecars += request(container);
+    let of_version = |version: usize| {
+        let request = |container| {
+            let lists = request_lists(pod, container);
+            nanos(&lists.get(version).unwrap_or(&lists[0])[resource])
+        };
+        let (mut sidecars, mut peak) = (0, 0);
+        for container in raw::items(&spec["initContainers"]) {
+            peak = peak.max(sidecars + request(container));
+            if container["restartPolicy"] == "Always" {
+                sidecars += request(container);
+            }
         }
-    }
-    let running = sidecars + raw::items(&spec["containers"]).iter().map(request).sum::<i128>();
+        peak.max(sidecars + raw::items(&spec["containers"]).iter().map(request).sum::<i128>())
+    };
     let may_be_pod_level = matches!(resource, "cpu" | "memory") || resource.starts_with("hugepages-");
     let asked = &spec["resources"]["requests"];
     let lists = resizing(
@@ -59,10 +69,10 @@ fn total(pod: &Value, resource: &str) -> i128 {
     );
     let pod_level =
         lists.iter().filter_map(|list| list.get(resource)).map(nanos).max().filter(|_| may_be_pod_level);
-    pod_level.unwrap_or(running.max(peak)) + nanos(&spec["overhead"][resource])
+    pod_level.or((0..3).map(of_version).max()).unwrap_or(0) + nanos(&spec["overhead"][resource])
 }
 
-/// During a resize a container holds the maximum of its spec, its `allocatedResources` and its status.
+/// During a resize a container has requests in its status, its `allocatedResources` and its spec. The largest total counts.
 fn request_lists<'a>(pod: &'a Value, container: &'a Value) -> Vec<&'a Value> {
     let asked = &container["resources"]["requests"];
     let status_of = |list: &str| {

@@ -60,7 +60,7 @@ impl World {
         let lasts = |other: &&Value| raw::is_mirror(other) || raw::is_daemon(other);
         let lasting: Vec<_> = self.residents(node).filter(lasts).collect();
         let obstacle = node_rules::obstacle(pod, node)
-            .or_else(|| requests::shortage(pod, node, &lasting))
+            .or_else(|| requests::shortage(pod, node, &lasting, |resource| self.is_served(resource)))
             .or_else(|| allowance::obstacle(pod, node, &lasting))
             .or_else(|| (!self.is_in_pool(node)).then(|| "that is outside the pool".into()))
             .or_else(|| (raw::priority(pod) < self.policy.fillers_below).then(|| "is a filler".into()));

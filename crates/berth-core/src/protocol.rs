@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use crate::model::devices::ExtendedClaim;
 use crate::{
     Time,
     model::{
@@ -80,6 +81,10 @@ pub enum Write {
     Fence { node: Name, instance: Name, up: bool },
     /// Allocate, reserve or deallocate a ResourceClaim.
     DeviceClaim(ClaimWrite),
+    /// Create the ResourceClaim for a pod's extended resources.
+    CreateClaim { pod: PodRef, extended: Box<ExtendedClaim> },
+    /// Name that claim in the pod's `status.extendedResourceClaimStatus`.
+    ClaimStatus { pod: PodRef, extended: Box<ExtendedClaim> },
     /// Have a PodGroup's status show this phase, in the words of its API.
     GroupStatus { kind: Kind, group: Key, uid: Name, phase: GroupPhase },
     /// Replace a Queue's status.
@@ -90,7 +95,10 @@ impl Write {
     /// The namespace of the pod that the write is for. Empty for a fence or a Queue.
     pub fn namespace(&self) -> Name {
         match self {
-            Write::Bind { pod, .. } | Write::Status { pod, .. } => pod.key.namespace.clone(),
+            Write::Bind { pod, .. }
+            | Write::Status { pod, .. }
+            | Write::CreateClaim { pod, .. }
+            | Write::ClaimStatus { pod, .. } => pod.key.namespace.clone(),
             Write::BindVolume { claim, .. } | Write::SelectNode { claim, .. } => claim.namespace.clone(),
             Write::Evict(eviction) => eviction.victim.key.namespace.clone(),
             Write::DeviceClaim(write) => write.claim.namespace.clone(),

@@ -25,6 +25,7 @@ pub const PERMISSIONS: &[Permission] = &[
     Permission::new("patch", "", "pods/status"),
     Permission::new("patch", "", "persistentvolumes"),
     Permission::new("patch", "", "persistentvolumeclaims"),
+    Permission::new("create", "resource.k8s.io", "resourceclaims"),
     Permission::new("patch", "resource.k8s.io", "resourceclaims"),
     Permission::new("patch", "resource.k8s.io", "resourceclaims/status"),
     Permission::new("create", "events.k8s.io", "events"),
@@ -67,6 +68,16 @@ impl Writer {
             }
             Write::DeviceClaim(write) => {
                 self.patch(claim_patch::path(write), &claim_patch::body(write)).await
+            }
+            Write::CreateClaim { pod, extended } => {
+                let path =
+                    format!("/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims", pod.key.namespace);
+                step(self.api.create(&path, &claim_patch::extended_claim(pod, extended))).await.map(drop)
+            }
+            Write::ClaimStatus { pod, extended } => {
+                let status = json!({"extendedResourceClaimStatus": claim_patch::extended_status(extended)});
+                self.patch(pod_path(pod, "/status"), &json!({"metadata": {"uid": pod.uid}, "status": status}))
+                    .await
             }
             Write::GroupStatus { kind, group, uid, phase } => {
                 self.set_group_status(*kind, group, uid, *phase).await

@@ -1,9 +1,10 @@
-//! The strategic merge patches that change a ResourceClaim.
+//! The strategic merge patches that change a ResourceClaim, and the claim for a pod's extended resources.
 
 use berth_core::model::{
     Quantity,
     devices::{Allocated, Allocation, ClaimEdit, ClaimWrite, ResourceClaim},
 };
+use berth_core::{model::devices::ExtendedClaim, protocol::PodRef};
 use serde_json::{Value, json};
 
 /// The URL path of the patch. Every edit but adding the finalizer goes to the status subresource.
@@ -32,6 +33,36 @@ pub fn body(write: &ClaimWrite) -> Value {
         }
     }
     patch
+}
+
+/// The claim to create. Kubernetes deletes it with its pod.
+pub fn extended_claim(pod: &PodRef, ExtendedClaim { claim, .. }: &ExtendedClaim) -> Value {
+    let requests = claim.requests.iter().flatten().map(|request| {
+        let exactly =
+            json!({"deviceClassName": request.class, "allocationMode": "ExactCount", "count": request.count});
+        json!({"name": request.name, "exactly": exactly})
+    });
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Pod", "name": pod.key.name, "uid": pod.uid, "controller": true});
+    json!({
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceClaim",
+        "metadata": {
+            "namespace": claim.key.namespace,
+            "name": claim.key.name,
+            "annotations": {"resource.kubernetes.io/extended-resource-claim": "true"},
+            "ownerReferences": [owner],
+        },
+        "spec": {"devices": {"requests": Value::from_iter(requests)}},
+    })
+}
+
+/// The pod's `status.extendedResourceClaimStatus`.
+pub fn extended_status(ExtendedClaim { claim, mappings }: &ExtendedClaim) -> Value {
+    let mappings = mappings.iter().map(
+        |it| json!({"containerName": it.container, "resourceName": it.resource, "requestName": it.request}),
+    );
+    json!({"resourceClaimName": claim.key.name, "requestMappings": Value::from_iter(mappings)})
 }
 
 fn allocation_json(allocation: &Allocation) -> Value {

@@ -217,7 +217,9 @@ pub fn set_condition(object: &mut Value, condition: Value) {
 
 /// The keys of the ResourceClaims that a pod names, or that have been made for it.
 pub fn device_claim_keys(pod: &Value) -> impl Iterator<Item = String> {
-    let entries =
-        items(&pod["spec"]["resourceClaims"]).iter().chain(items(&pod["status"]["resourceClaimStatuses"]));
+    let entries = items(&pod["spec"]["resourceClaims"])
+        .iter()
+        .chain(items(&pod["status"]["resourceClaimStatuses"]))
+        .chain([&pod["status"]["extendedResourceClaimStatus"]]);
     entries.filter_map(|entry| Some(format!("{}/{}", namespace(pod), entry["resourceClaimName"].as_str()?)))
 }

@@ -37,6 +37,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims]
     verbs: [list, watch]
+  # For the extended resources that a DeviceClass serves.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create]
   # Kubernetes 1.36 and later also check resourceclaims/binding.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaims/status, resourceclaims/binding]

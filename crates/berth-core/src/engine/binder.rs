@@ -365,7 +365,10 @@ impl Binder {
         let is_bound =
             matches!(binding.stage, Stage::Accepted(_)) || pod.node_name.as_ref() == Some(&binding.node);
         if is_bound && !std::mem::replace(&mut binding.announced, true) {
-            let claims = pod.device_claim_keys().filter_map(|key| snapshot.devices.claims.get(&key));
+            let claims = binding.steps.iter().filter_map(|step| match step {
+                PreBindStep::Devices(reservation) => snapshot.devices.claims.get(&reservation.claim),
+                _ => None,
+            });
             let allocated = claims
                 .filter_map(|claim| snapshot.devices.claims.allocation(claim))
                 .flat_map(|it| &it.devices);

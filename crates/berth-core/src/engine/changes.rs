@@ -124,7 +124,9 @@ impl Engine {
     }
 
     fn set_device_class(&mut self, name: Name, class: Option<devices::Class>, now: Time) {
-        if set(&mut self.snapshot.devices.classes, name, class) {
+        if self.snapshot.set_device_class(name, class) {
+            let concerned = self.snapshot.pods().filter(|(_, state)| state.pod.extended_resources.is_some());
+            self.regroup(concerned.map(|(id, _)| id).collect(), now);
             self.requeue(now).defer_all(ClusterEvent::DEVICES);
         }
     }

@@ -74,13 +74,15 @@ impl Engine {
         }
     }
 
-    /// Gives these pods the gang, the priority and the queue that the other objects now call for.
+    /// Gives these pods the gang, the priority, the queue and the claims that the other objects now call for.
     pub(super) fn regroup(&mut self, mut pods: Vec<PodId>, now: Time) {
         pods.sort();
         for id in pods {
             let known = &self.snapshot.pod(id).pod;
             let pod = self.snapshot.with_group(known.clone());
-            if (&pod.gang, &pod.shape) != (&known.gang, &known.shape) {
+            if (&pod.gang, &pod.shape, &pod.device_claims)
+                != (&known.gang, &known.shape, &known.device_claims)
+            {
                 self.follow_gang(&pod);
                 self.update_pod(id, pod, now);
             }

@@ -114,6 +114,7 @@ impl Engine {
         let joined = bound && self.snapshot.pod(id).place.resident_on().is_none();
         let gangs = (joined || pod.gang != before.gang || pod.deletion != before.deletion)
             .then(|| [before.gang_key(), pod.gang_key()]);
+        let names_its_claim = pod.extended_resources != before.extended_resources;
         let is_leaving = pod.deletion.is_some();
         let unready = before.ready && !pod.ready;
         let more_room =
@@ -145,6 +146,9 @@ impl Engine {
         if let Some(pending) = self.pending.get(&id) {
             if changed && !matches!(pending.state, State::Binding(_)) {
                 self.enqueue(id, now);
+            }
+            if names_its_claim {
+                self.binder.claims_changed(&mut self.out, now);
             }
             if renominated {
                 self.inherit_nomination(id, now);

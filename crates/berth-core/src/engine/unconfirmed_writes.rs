@@ -30,7 +30,7 @@ impl UnconfirmedWrites {
         for step in steps {
             if let PreBindStep::Devices(reservation) = step
                 && let Some(claim) = devices.claims.get(&reservation.claim)
-                && (claim.uid == reservation.claim_uid
+                && (reservation.is_for(claim)
                     && claim.allocation.is_none()
                     && reservation.allocation.is_some())
             {

@@ -117,7 +117,7 @@ impl Search<'_> {
 
     /// The remedy, if there is one, for each obstacle that no eviction removes.
     fn for_unresolvable(&self, miss: &Miss) -> impl Iterator<Item = Option<Remedy>> {
-        let has = &self.snapshot.node(miss.node).node.allocatable;
+        let has = &self.snapshot.node(miss.node).allocatable;
         let unresolvable = miss.findings.iter().filter(|finding| !finding.resolvable);
         unresolvable.map(|finding| self.remedy(finding, miss, |resource| has.get(resource)))
     }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use super::devices::{ExtendedClaim, ExtendedResources};
 use super::{
     Amount, Effect, FENCE_TAINT, Gang, HOSTNAME, INDEX_LABELS, Key, Labels, Name, Node, NodeSelector,
     NodeSelectorTerm, QueueId, Relations, Resources, Taint, Toleration, Unsupported, Volume,
@@ -40,6 +41,7 @@ pub struct Pod {
     pub volumes: Vec<Volume>,
     pub node_name: Option<Name>,
     pub device_claims: Vec<PodClaim>,
+    pub extended_resources: Option<Box<ExtendedResources>>,
     /// It has scheduling gates.
     pub gated: bool,
     pub grace_period: Duration,
@@ -70,6 +72,18 @@ impl Pod {
     pub fn device_claim_keys(&self) -> impl Iterator<Item = Key> {
         let names = self.device_claims.iter().filter_map(PodClaim::claim_name);
         names.map(|name| Key::new(self.key.namespace.clone(), name.clone()))
+    }
+
+    /// The claims of its spec. That for its extended resources is left out, since those count as its requests.
+    pub fn written_claim_keys(&self) -> impl Iterator<Item = Key> {
+        let written = self.device_claims.iter().filter(|it| !matches!(it, PodClaim::Extended(_)));
+        written
+            .filter_map(PodClaim::claim_name)
+            .map(|name| Key::new(self.key.namespace.clone(), name.clone()))
+    }
+
+    pub fn extended_claim(&self) -> Option<&ExtendedClaim> {
+        if let PodClaim::Extended(extended) = self.device_claims.last()? { Some(extended) } else { None }
     }
 
     pub fn is_daemon(&self) -> bool {
@@ -136,7 +150,7 @@ impl Pod {
             key: _, uid: _, resource_version: _, generation: _, controller: _, mirror: _, gang: _, do_not_preempt: _,
             from_kueue: _, extended_duration: _, created: _, deletion: _, node_name: _, grace_period: _, phase: _,
             preempted: _, disrupted: _, rejection: _, ready: _, started: _, ended: _, checkpoint: _,
-            unscheduled_since: _, status: _, as_written: _, other_queue: _,
+            unscheduled_since: _, status: _, as_written: _, other_queue: _, extended_resources: _,
         } = self;
         (shape, relations, volumes, labels, gated, device_claims)
             == (

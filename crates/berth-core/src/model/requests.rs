@@ -20,11 +20,31 @@ pub enum ContainerRole {
 
 #[derive(Clone, Debug)]
 pub struct Container {
-    pub role: ContainerRole,
-    pub requests: ResourceList,
+    role: ContainerRole,
+    /// As its spec has them. During an in-place resize, those that it runs with and those allocated to it follow.
+    requests: Vec<ResourceList>,
 }
 
-/// During an in-place resize, a container or a pod counts with the larger of its desired and actual requests.
+impl Container {
+    /// A resize that the kubelet found `infeasible` will never happen, so then only the `actual` requests count.
+    pub fn new(
+        role: ContainerRole,
+        desired: &ResourceList,
+        actual: Option<[&ResourceList; 2]>,
+        infeasible: bool,
+    ) -> Self {
+        let lists = match actual {
+            Some([running, allocated]) if infeasible => vec![running, running, allocated],
+            Some([running, allocated]) if running != desired || allocated != desired => {
+                vec![desired, running, allocated]
+            }
+            _ => vec![desired],
+        };
+        Self { role, requests: lists.into_iter().cloned().collect() }
+    }
+}
+
+/// During an in-place resize, a pod counts with the larger of its desired and actual requests.
 /// A resize that the kubelet found infeasible will never happen, so only the actual requests count.
 pub fn resizing(desired: &mut ResourceList, actual: [&ResourceList; 2], infeasible: bool) {
     if infeasible {
@@ -63,10 +83,22 @@ impl PodRequests {
         [resources.cpu, resources.memory]
     }
 
+    /// The containers are totalled once for each version of their requests, since a resize changes them all together.
     fn total(&self, defaults: &[(&str, Quantity)]) -> ResourceList {
+        let mut total = self.of_containers(0, defaults);
+        for version in 1..self.containers.iter().map(|it| it.requests.len()).max().unwrap_or(0) {
+            raise(&mut total, &self.of_containers(version, defaults));
+        }
+        let shared = |name: &str| name == CPU || name == MEMORY || name.starts_with("hugepages-");
+        total.extend(self.pod_level.clone().into_iter().filter(|(name, _)| shared(name)));
+        add(&mut total, &self.overhead);
+        total
+    }
+
+    fn of_containers(&self, version: usize, defaults: &[(&str, Quantity)]) -> ResourceList {
         let (mut running, mut peak) = (ResourceList::new(), ResourceList::new());
         for container in &self.containers {
-            let mut requests = container.requests.clone();
+            let mut requests = container.requests.get(version).unwrap_or(&container.requests[0]).clone();
             for &(name, default) in defaults {
                 requests.entry(name.into()).or_insert(default);
             }
@@ -78,9 +110,6 @@ impl PodRequests {
             }
         }
         raise(&mut running, &peak);
-        let shared = |name: &str| name == CPU || name == MEMORY || name.starts_with("hugepages-");
-        running.extend(self.pod_level.clone().into_iter().filter(|(name, _)| shared(name)));
-        add(&mut running, &self.overhead);
         running
     }
 }
@@ -109,7 +138,7 @@ mod tests {
     }
 
     fn pod(resource: &str, containers: &[(ContainerRole, &str)]) -> PodRequests {
-        let container = |&(role, amount)| Container { role, requests: list(&[(resource, amount)]) };
+        let container = |&(role, amount)| Container::new(role, &list(&[(resource, amount)]), None, false);
         PodRequests { containers: containers.iter().map(container).collect(), ..Default::default() }
     }
 
@@ -142,8 +171,24 @@ mod tests {
     fn an_infeasible_resize_counts_only_the_actual_requests() {
         for (infeasible, expected) in [(false, 8000), (true, 2000)] {
             let mut requests = pod(CPU, &[(App, "8")]);
-            resizing(&mut requests.containers[0].requests, [&list(&[(CPU, "2")]); 2], infeasible);
+            requests.containers[0] = Container::new(
+                App,
+                &requests.containers[0].requests[0],
+                Some([&list(&[(CPU, "2")]); 2]),
+                infeasible,
+            );
             assert_eq!(requests.effective().cpu, expected);
         }
+    }
+
+    #[test]
+    fn a_resize_that_moves_cpu_between_containers_takes_no_more() {
+        let container = |desired, actual| {
+            let actual = list(&[(CPU, actual)]);
+            Container::new(App, &list(&[(CPU, desired)]), Some([&actual, &actual]), false)
+        };
+        let pod =
+            PodRequests { containers: vec![container("1", "3"), container("3", "1")], ..Default::default() };
+        assert_eq!(pod.effective().cpu, 4000);
     }
 }

@@ -210,7 +210,7 @@ impl<'a> SchedulingCycle<'a> {
 fn capacity_when_empty(pod: &Pod, node: NodeId, snapshot: &Snapshot) -> usize {
     let state = snapshot.node(node);
     let copies =
-        pod.shape.requests.iter().map(|(resource, request)| state.node.allocatable.get(resource) / request);
+        pod.shape.requests.iter().map(|(resource, request)| state.allocatable.get(resource) / request);
     copies.min().unwrap_or(1).clamp(0, 1 << 20) as usize
 }
 

@@ -70,7 +70,7 @@ impl SchedulingCycle<'_> {
         };
         let ending = || state.residents.iter().copied().filter(|&id| self.may_end(id)).collect::<Vec<_>>();
         state.nominees.iter().all(yields)
-            && filters.pod.shape.requests.fit_within(&state.node.allocatable)
+            && filters.pod.shape.requests.fit_within(&state.allocatable)
             && filters.could_be_cleared(&filters.view(state), &ending()).is_ok()
     }
 

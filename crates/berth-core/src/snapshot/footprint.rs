@@ -7,11 +7,16 @@ use crate::model::{
 };
 
 impl Snapshot {
+    /// Those of the claims in the pod's spec that exist.
+    pub fn claims_of(&self, pod: &Pod) -> impl Iterator<Item = &ResourceClaim> {
+        pod.written_claim_keys().filter_map(|key| self.devices.claims.get(&key))
+    }
+
     /// The pod's requests, and the GPUs of its ResourceClaims.
     pub fn footprint(&self, pod: &Pod) -> Footprint {
         let mut footprint = Footprint::of_requests(&pod.shape.requests);
         let claims = &self.devices.claims;
-        for claim in pod.device_claim_keys().filter_map(|key| claims.get(&key)) {
+        for claim in self.claims_of(pod) {
             footprint.gpus += self.gpus_of(claim) / claims.consumers(claim).count().max(1) as f64;
         }
         footprint

@@ -1,8 +1,10 @@
-//! What a pod takes over from other objects: a priority, membership of another gang, and its queue.
+//! What a pod takes over from other objects: a priority, membership of another gang, its queue, and a claim
+//! for its extended resources.
 
 use std::sync::Arc;
 
 use super::Snapshot;
+use crate::model::devices::{ExtendedClaim, PodClaim};
 use crate::model::{AsWritten, Gang, Key, Kind, MinMembers, Name, Pod, PodGroup, SubGroup, WorkloadRef};
 
 /// How deep CompositePodGroups may nest. It also ends a cycle of parents.
@@ -10,9 +12,12 @@ const MAX_DEPTH: usize = 8;
 const COMPOSITE: Kind = Kind::Workload(WorkloadRef::COMPOSITE);
 
 impl Snapshot {
-    /// The pod as the engine treats it, given the PodGroups, workloads and queues that are known now.
+    /// The pod as the engine treats it, given the PodGroups, workloads, queues and device classes that are known now.
     pub(crate) fn with_group(&self, pod: Pod) -> Pod {
         let mut pod = self.with_gang_and_priority(pod);
+        pod.device_claims.retain(|claim| !matches!(claim, PodClaim::Extended(_)));
+        pod.device_claims
+            .extend(ExtendedClaim::of(&pod, &self.devices.served).map(|it| PodClaim::Extended(it.into())));
         let (queue, refusal) = self.queue_for(&pod);
         if (queue, &refusal) != (pod.shape.queue, &pod.shape.queue_refusal) {
             let shape = Arc::make_mut(&mut pod.shape);

@@ -3,7 +3,9 @@
 //! Progress is read from the objects alone, so a write that is late, lost or repeated does no harm.
 //! Upstream: `PreBind` in the plugins `volumebinding` and `dynamicresources`.
 
+use super::PodId;
 use super::{Delta, transaction::Undo};
+use crate::model::{Pod, devices::ExtendedClaim};
 use crate::{
     model::{Key, Name, devices::ResourceClaim},
     protocol::Write,
@@ -19,6 +21,8 @@ pub enum PreBindStep {
     Provision { claim: Key, version: Name },
     /// Allocate a ResourceClaim, and reserve it for the pod.
     Devices(Reservation),
+    /// Create the claim for the pod's extended resources, and name it in the pod's status once it is reserved.
+    ExtendedClaim(PodId, Box<ExtendedClaim>),
 }
 
 /// How far a step has come.
@@ -51,6 +55,7 @@ impl Snapshot {
             (PreBindStep::Provision { claim, .. }, _) => self.storage.reserve(claim, node, None, delta),
             (PreBindStep::Devices(reservation), Delta::Add) => self.devices.claims.reserve(reservation),
             (PreBindStep::Devices(reservation), Delta::Remove) => self.devices.claims.release(reservation),
+            (PreBindStep::ExtendedClaim(..), _) => {}
         }
         if let PreBindStep::Devices(reservation) = step {
             self.recharge_claim(&reservation.claim);
@@ -67,20 +72,38 @@ impl PreBindStep {
             }
             PreBindStep::Provision { claim, version } => provision_progress(snapshot, claim, node, version),
             PreBindStep::Devices(reservation) => device_progress(snapshot, reservation),
+            PreBindStep::ExtendedClaim(id, extended) => {
+                extended_progress(snapshot, &snapshot.pod(*id).pod, extended)
+            }
         }
     }
 }
 
 fn device_progress(snapshot: &Snapshot, reservation: &Reservation) -> Progress {
-    let (devices, key) = (&snapshot.devices, &reservation.claim);
-    match (devices.next_write(reservation), devices.claims.get(key).map(ResourceClaim::awaited_condition)) {
+    let (devices, claim) = (&snapshot.devices, snapshot.devices.claims.get(&reservation.claim));
+    match (devices.next_write(reservation), claim.map(ResourceClaim::awaited_condition)) {
+        (_, None) if reservation.claim_uid.is_empty() => Progress::Wait,
         (Err(why), _) => Progress::Broken(why),
         (Ok(Some(write)), _) => Progress::Write(Box::new(Write::DeviceClaim(write))),
-        (_, Some(Err(failure))) => {
-            Progress::Broken(format!("a device of resourceclaim \"{}\" reports {failure}", key.name))
-        }
+        (_, Some(Err(failure))) => Progress::Broken(failure),
         (_, Some(Ok(Some(_)))) => Progress::Wait,
         _ => Progress::Ready,
+    }
+}
+
+fn extended_progress(snapshot: &Snapshot, pod: &Pod, extended: &ExtendedClaim) -> Progress {
+    let (key, written) = (&extended.claim.key, Box::new(extended.clone()));
+    let is_in_status = pod.extended_resources.iter().any(|it| it.claim_in_status.as_ref() == Some(&key.name));
+    match snapshot.devices.claims.get(key) {
+        None => Progress::Write(Box::new(Write::CreateClaim { pod: pod.into(), extended: written })),
+        Some(claim) if claim.requests != extended.claim.requests => {
+            Progress::Broken(format!("resourceclaim \"{}\" was made for other devices", key.name))
+        }
+        Some(_) if is_in_status => Progress::Ready,
+        Some(claim) if claim.is_reserved_for(&pod.uid) => {
+            Progress::Write(Box::new(Write::ClaimStatus { pod: pod.into(), extended: written }))
+        }
+        Some(_) => Progress::Wait,
     }
 }
 

@@ -104,6 +104,8 @@ pub struct NodeState {
     pub residents: Vec<PodId>,
     /// Pods that are nominated to it, or have reserved room on it.
     pub nominees: Vec<PodId>,
+    /// The node's own `allocatable`, and the extended resources that its DRA devices stand for.
+    pub allocatable: Resources,
     /// The sum over the residents.
     pub requested: Resources,
     pub scoring_requested: [Amount; 2],
@@ -118,7 +120,7 @@ pub struct NodeState {
 impl NodeState {
     /// A node with no pods.
     pub(crate) fn empty(node: Node) -> Self {
-        Self { node, ..Self::default() }
+        Self { allocatable: node.allocatable.clone(), node, ..Self::default() }
     }
 
     pub(super) fn absent(id: NodeId, name: Name) -> Self {

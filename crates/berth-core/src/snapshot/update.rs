@@ -27,6 +27,7 @@ impl Snapshot {
             if existed { Undo::SetNode(Box::new(before.clone())) } else { Undo::RemoveNode(name.clone()) }
         });
         self.queues.capacity_changed();
+        self.recount_allocatable(id);
         if !self.devices.inventory.is_empty() {
             self.recount_cards(&self.nodes[id].node.name.clone());
         }
@@ -95,10 +96,17 @@ impl Snapshot {
 
     /// False if nothing has changed.
     pub(crate) fn set_slice(&mut self, name: &Name, slice: Option<Slice>) -> bool {
-        let before = self.devices.inventory.nodes_of(name);
+        let (before, was_shared) =
+            (self.devices.inventory.nodes_of(name), self.devices.inventory.is_network_attached(name));
         let has_changed = self.devices.inventory.set(name, slice);
         if has_changed {
-            before.union(&self.devices.inventory.nodes_of(name)).for_each(|node| self.recount_cards(node));
+            let nodes = &before | &self.devices.inventory.nodes_of(name);
+            nodes.iter().for_each(|node| self.recount_cards(node));
+            let reached = match was_shared || self.devices.inventory.is_network_attached(name) {
+                true => self.order.clone(),
+                false => nodes.iter().filter_map(|node| Some(self.node_named(node)?.id)).collect(),
+            };
+            reached.into_iter().for_each(|id| self.recount_allocatable(id));
             self.queues.capacity_changed();
         }
         has_changed

@@ -16,6 +16,9 @@ use super::{
 /// Where berth's service account and its Lease are.
 pub const BERTH_NAMESPACE: &str = "berth-system";
 
+/// The features of DRA that 1.34 has as alpha.
+pub const DEVICE_GATES: &str = "DRAConsumableCapacity=true,DRAPartitionableDevices=true,DRADeviceTaints=true,\
+    DRADeviceBindingConditions=true,DRAExtendedResource=true";
 const ETCD_DATA: &str = "etcd";
 
 static IDLE: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
@@ -92,13 +95,11 @@ impl ControlPlane {
         Self::start_with(&[])
     }
 
-    /// With the features of DRA that 1.34 has as alpha.
     pub fn with_device_gates() -> Self {
-        let gates = "DRAConsumableCapacity=true,DRAPartitionableDevices=true,DRADeviceTaints=true,DRADeviceBindingConditions=true";
         Self::start_with(&[
             "--disable-admission-plugins=Priority",
             "--feature-gates",
-            gates,
+            DEVICE_GATES,
             "--runtime-config=resource.k8s.io/v1alpha3=true",
         ])
     }

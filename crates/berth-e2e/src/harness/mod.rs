@@ -21,7 +21,7 @@ pub use api::{Api, Kubeconfig, RUNTIME, save};
 pub use berth::Berth;
 pub use binary::berth_binary;
 pub use cluster::{CYCLE_NAMESPACE, Cluster};
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, DEVICE_GATES};
 pub use objects::{
     FENCE, LONG, Object, budget, cluster_role, deployment, namespace, node, pod, queue, urgent,
 };

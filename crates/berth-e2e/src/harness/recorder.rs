@@ -26,7 +26,7 @@ const KINDS: &[(&str, &[&str])] = &[
         "storage.k8s.io/v1",
         &["StorageClass", "CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"],
     ),
-    ("resource.k8s.io/v1", &["ResourceClaim", "ResourceSlice"]),
+    ("resource.k8s.io/v1", &["DeviceClass", "ResourceClaim", "ResourceSlice"]),
 ];
 
 pub struct Change {

@@ -8,11 +8,11 @@ tests![
     a_claim_is_allocated_and_reserved_before_the_bind,
     a_device_is_preempted_for_and_handed_on,
     a_claim_that_pins_its_pod_to_a_lost_node_is_allocated_afresh,
-    the_manuals_claim_gets_half_of_a_card_that_no_rule_taints,
+    shares_taint_rules_and_extended_resources_work_with_their_gates_on,
 ];
 
 const API: &str = "resource.k8s.io/v1";
-const DRIVER: &str = "gpu.example.com";
+pub const DRIVER: &str = "gpu.example.com";
 
 pub fn resource(kind: &str, name: &str, spec: Value) -> Object {
     let namespace = kind.starts_with("ResourceClaim").then_some("default");
@@ -103,10 +103,14 @@ fn a_claim_that_pins_its_pod_to_a_lost_node_is_allocated_afresh() {
     assert_eq!(cluster.bound("p"), "b");
 }
 
-fn the_manuals_claim_gets_half_of_a_card_that_no_rule_taints() {
+fn shares_taint_rules_and_extended_resources_work_with_their_gates_on() {
     let cluster = Cluster::with_device_gates();
     cluster.create(node("a", 8));
-    cluster.create(resource("DeviceClass", "gpu.nvidia.com", json!({})));
+    cluster.create(resource(
+        "DeviceClass",
+        "gpu.nvidia.com",
+        json!({"extendedResourceName": "nvidia.com/gpu"}),
+    ));
     let policy = json!({"default": "80Gi", "validRange": {"min": "1Mi", "step": "1Mi"}});
     let capacity = json!({"memory": {"value": "80Gi", "requestPolicy": policy}});
     let devices = ["gpu0", "gpu1"]
@@ -121,7 +125,7 @@ fn the_manuals_claim_gets_half_of_a_card_that_no_rule_taints() {
         json!({"deviceSelector": {"device": "gpu0"}, "taint": {"key": "repair", "effect": "NoSchedule"}});
     let mut rule = resource("DeviceTaintRule", "repair", taint);
     rule.0["apiVersion"] = "resource.k8s.io/v1alpha3".into();
-    cluster.create(rule);
+    let rule = cluster.create(rule);
 
     let _berth = cluster.berth(&[]);
     let template: Value =
@@ -139,4 +143,16 @@ fn the_manuals_claim_gets_half_of_a_card_that_no_rule_taints() {
     }
     ask("r");
     eventually("r is told why", || cluster.unschedulable("r").contains("cannot allocate all claims"));
+
+    cluster.api.call("DELETE", &rule.path(), &json!({}));
+    assert_eq!(cluster.bound("r"), "a");
+    let spec = json!({"driver": DRIVER, "nodeName": "b", "pool": {"name": "b", "generation": 1, "resourceSliceCount": 1}, "devices": [{"name": "gpu0"}]});
+    cluster.create(node("b", 8));
+    cluster.create(resource("ResourceSlice", "b", spec));
+    let mut plain = pod("plain", 1);
+    plain.0["spec"]["containers"][0]["resources"]["limits"] = json!({"nvidia.com/gpu": 1});
+    let path = cluster.create(plain).path();
+    assert_eq!(cluster.bound("plain"), "b");
+    let status = &cluster.api.get(&path)["status"]["extendedResourceClaimStatus"];
+    assert_eq!(status["requestMappings"][0]["resourceName"], "nvidia.com/gpu");
 }

@@ -9,6 +9,7 @@ use berth_core::model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
+use super::meta::time;
 use super::{DecodeError, Parts, StandIn, Wire, first_used};
 
 pub type Class = Parts<ClassSpec>;
@@ -54,6 +55,7 @@ impl Wire for Class {
             selectors: expressions(&self.spec.selectors),
             config,
             extended_resource: self.spec.extended_resource_name,
+            created: self.metadata.creation_timestamp.map(time).unwrap_or_default(),
             problem: None,
         };
         Object::DeviceClass(self.metadata.name, class)

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use berth_core::model::devices::{ExtendedRequest, ExtendedResources};
 use berth_core::model::{
     self, CHECKPOINTED_AT, Checkpoint, ContainerRole, HostPort, Key, Kind, Labels, Name, Object, Phase,
     PodRequests, Quantity, ResourceList, Shape, Toleration, Unsupported,
@@ -113,6 +114,13 @@ pub struct Status {
     resources: Option<Requirements>,
     allocated_resources: ResourceList,
     node_allocatable_resource_claim_statuses: Vec<DeviceUse>,
+    extended_resource_claim_status: ExtendedClaimStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ExtendedClaimStatus {
+    resource_claim_name: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -170,6 +178,15 @@ impl Pod {
     fn into_pod(self) -> model::Pod {
         let requests = self.requests();
         let Self { metadata, spec, status } = self;
+        let extended_resources =
+            spec.node_name.is_empty().then(|| spec.extended_requests()).filter(|it| !it.is_empty()).map(
+                |requests| {
+                    Box::new(ExtendedResources {
+                        requests,
+                        claim_in_status: status.extended_resource_claim_status.resource_claim_name.clone(),
+                    })
+                },
+            );
         let (effective, host_ports, required_features) =
             (requests.effective(), spec.host_ports(), spec.required_features());
         let (gang, of_gang) = gang::gang(&metadata, spec.scheduling_group.pod_group_name.as_ref());
@@ -177,7 +194,11 @@ impl Pod {
             .or(of_gang)
             .or_else(|| unsupported::annotation(&metadata))
             .or_else(|| unsupported::resource(&effective));
-        let images = spec.containers().map(|(_, container)| model::image_id(&container.image)).collect();
+        let images = spec
+            .containers()
+            .map(|(_, container)| &container.image)
+            .chain(spec.volumes.iter().filter_map(Source::image));
+        let images = images.map(|name| model::image_id(name)).collect();
         let relations = affinity::relations(&spec.affinity, spec.topology_spread_constraints, &metadata);
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
         let disruption = status.condition("DisruptionTarget").filter(|mark| mark.status == "True");
@@ -223,6 +244,7 @@ impl Pod {
             volumes: spec.volumes.iter().flat_map(|source| source.volumes(&metadata.name)).collect(),
             node_name: non_empty(spec.node_name),
             device_claims: device_claims::of_pod(&spec.resource_claims, &status.resource_claim_statuses),
+            extended_resources,
             gated: !spec.scheduling_gates.is_empty(),
             // Kubernetes reads a negative grace period as one second.
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
@@ -243,18 +265,11 @@ impl Pod {
         let infeasible =
             status.condition("PodResizePending").is_some_and(|resize| resize.reason == "Infeasible");
         let container = |(role, written): (ContainerRole, &Container)| {
-            let mut container = model::Container { role, requests: written.resources.requests.clone() };
             let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
-            if let Some(status) = statuses.find(|status| status.name == written.name)
-                && let Some(actual) = &status.resources
-            {
-                model::resizing(
-                    &mut container.requests,
-                    [&actual.requests, &status.allocated_resources],
-                    infeasible,
-                );
-            }
-            container
+            let status = statuses.find(|status| status.name == written.name);
+            let actual = status
+                .and_then(|status| Some([&status.resources.as_ref()?.requests, &status.allocated_resources]));
+            model::Container::new(role, &written.resources.requests, actual, infeasible)
         };
         let mut pod_level = spec.resources.requests.clone();
         if let Some(actual) = status.resources.as_ref().filter(|_| !pod_level.is_empty()) {
@@ -278,6 +293,39 @@ impl Spec {
             _ => (ContainerRole::Init, container),
         });
         inits.chain(self.containers.iter().map(|container| (ContainerRole::App, container)))
+    }
+
+    /// An init container has ended before the others start, so it shares the devices of one that asks for as many.
+    fn extended_requests(&self) -> Vec<ExtendedRequest> {
+        let mut containers: Vec<_> = self.containers().enumerate().collect();
+        containers.sort_by_key(|(_, (role, _))| *role != ContainerRole::App);
+        let mut requests = Vec::<ExtendedRequest>::new();
+        let mut of_apps = 0;
+        for (index, (role, container)) in containers {
+            let extended = container
+                .resources
+                .requests
+                .iter()
+                .filter(|(name, amount)| name.contains('/') && amount.units() > 0);
+            for (position, (resource, amount)) in extended.enumerate() {
+                let count = usize::try_from(amount.units()).unwrap_or(usize::MAX);
+                let alike = requests[..of_apps]
+                    .iter()
+                    .find(|it| role == ContainerRole::Init && (&it.resource, it.count) == (resource, count));
+                let request = alike.map_or_else(
+                    || format!("container-{index}-request-{position}").into(),
+                    |it| it.request.clone(),
+                );
+                requests.push(ExtendedRequest {
+                    container: container.name.clone(),
+                    resource: resource.clone(),
+                    count,
+                    request,
+                });
+                of_apps += usize::from(role == ContainerRole::App);
+            }
+        }
+        requests
     }
 
     /// The node features that the pod needs, as `k8s.io/component-helpers/nodedeclaredfeatures` infers them.

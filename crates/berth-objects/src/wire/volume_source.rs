@@ -29,6 +29,7 @@ pub struct Source {
     name: Name,
     persistent_volume_claim: Disk,
     ephemeral: Option<IgnoredAny>,
+    image: Option<Image>,
     aws_elastic_block_store: Disk,
     gce_persistent_disk: Disk,
     azure_disk: Disk,
@@ -37,6 +38,11 @@ pub struct Source {
     vsphere_volume: Disk,
     iscsi: Disk,
     rbd: Disk,
+}
+
+#[derive(Deserialize)]
+struct Image {
+    reference: Option<Name>,
 }
 
 pub type Disk = Option<Box<Details>>;
@@ -64,6 +70,10 @@ pub fn handle(csi: &Disk, in_tree: [&Disk; 6]) -> Option<Handle> {
 }
 
 impl Source {
+    pub fn image(&self) -> Option<&Name> {
+        self.image.as_ref()?.reference.as_ref()
+    }
+
     pub fn volumes(&self, pod: &Name) -> impl Iterator<Item = Volume> + use<> {
         let claim = |name, ephemeral| Volume::Claim { name, ephemeral };
         let named = self.persistent_volume_claim.as_ref().map(|source| claim(source.id.clone(), false));

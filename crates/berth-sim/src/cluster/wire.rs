@@ -7,6 +7,7 @@ use berth_core::{
     model::{FENCE_TAINT, Key, Kind, Status},
     protocol::{Eviction, PodRef},
 };
+use berth_objects::claim_patch;
 use berth_objects::{decode, group_status, kinds, queue_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -132,6 +133,23 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
                 raw::set_entry(claim, "metadata.annotations", SELECTED_NODE, node.as_str());
             })
         }
+        Write::CreateClaim { extended, .. }
+            if store.get(device_claims::CLAIM, &extended.claim.key.to_string()).is_some() =>
+        {
+            Outcome::Conflict
+        }
+        Write::CreateClaim { pod, extended } => {
+            let mut claim = claim_patch::extended_claim(pod, extended);
+            raw::set(&mut claim, "metadata.uid", format!("{}-extended", pod.uid));
+            store.apply(claim);
+            Outcome::Done
+        }
+        Write::ClaimStatus { pod, extended } => edit_pod(
+            store,
+            pod,
+            |_| true,
+            |pod| raw::set(pod, "status.extendedResourceClaimStatus", claim_patch::extended_status(extended)),
+        ),
         Write::DeviceClaim(write) => {
             let key = write.claim.to_string();
             let patch = |claim: &mut Value| device_claims::patch(claim, write);

@@ -1,6 +1,7 @@
 //! Dynamic resource allocation. This file holds the builders.
 
 mod allocation;
+mod extended;
 mod footprints;
 mod lifecycle;
 mod network;

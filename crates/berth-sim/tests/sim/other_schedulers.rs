@@ -237,7 +237,8 @@ impl Rival {
                 let name = raw::name(node);
                 let assumed =
                     self.writes.iter().filter(|(_, to, _)| to.as_deref() == Ok(name)).map(|(pod, ..)| pod);
-                shortage(pod, node, &residents(&pods, name).chain(assumed).collect::<Vec<_>>()).is_none()
+                shortage(pod, node, &residents(&pods, name).chain(assumed).collect::<Vec<_>>(), |_| false)
+                    .is_none()
             };
             let message = || format!("{:?}", nodes.iter().map(|node| is_open(&node)).collect::<Vec<_>>());
             let decision = nodes
@@ -285,7 +286,7 @@ fn two_schedulers_with_backlogs_book_no_room_twice_and_both_get_through() {
             for node in ["a", "b"].map(host) {
                 let mut residents: Vec<_> = residents(&pods, raw::name(&node)).collect();
                 let Some(last) = residents.pop() else { continue };
-                assert_eq!(shortage(last, &node, &residents), None, "BERTH_SEED={seed}");
+                assert_eq!(shortage(last, &node, &residents, |_| false), None, "BERTH_SEED={seed}");
                 if dice.one_in(30) {
                     cluster.store.terminate(&raw::key(last));
                 }

@@ -4,17 +4,19 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 
+use super::ExtendedClaim;
 use super::{BindingConditions, DeviceId, Opaque, QualifiedName, qualify};
 use crate::model::{Amount, Key, MEMORY, Name, Node, NodeSelector, Taint, Toleration};
 
-/// An entry of a pod's `spec.resourceClaims`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// An entry of a pod's `spec.resourceClaims`, or the claim for its extended resources.
+#[derive(Clone, Debug, PartialEq)]
 pub enum PodClaim {
     Named(Name),
     /// Made from a template, for this pod alone.
     Generated(Name),
     /// The name of an entry whose claim has not been made yet.
     Awaited(Name),
+    Extended(Arc<ExtendedClaim>),
 }
 
 impl PodClaim {
@@ -22,6 +24,7 @@ impl PodClaim {
         match self {
             PodClaim::Named(name) | PodClaim::Generated(name) => Some(name),
             PodClaim::Awaited(_) => None,
+            PodClaim::Extended(extended) => Some(&extended.claim.key.name),
         }
     }
 }
@@ -58,14 +61,16 @@ impl ResourceClaim {
         self.reserved_for.iter().any(|consumer| consumer.uid == uid)
     }
 
-    /// A binding condition of its devices that is not true yet, or as the error a failure condition that is.
-    pub fn awaited_condition(&self) -> Result<Option<&Name>, &Name> {
+    /// A binding condition of its devices that is not true yet, or as the error which failure condition is.
+    pub fn awaited_condition(&self) -> Result<Option<&Name>, String> {
         let devices = || self.allocation.iter().flat_map(|allocation| &allocation.devices);
         let is_true = |allocated: &Allocated, name: &Name| {
             self.true_conditions.iter().any(|(device, other)| *device == allocated.device && other == name)
         };
         match devices().find_map(|it| it.conditions.failed.iter().find(|name| is_true(it, name))) {
-            Some(failure) => Err(failure),
+            Some(failure) => {
+                Err(format!("a device of resourceclaim \"{}\" reports {failure}", self.key.name))
+            }
             None => Ok(devices().find_map(|it| it.conditions.ready.iter().find(|name| !is_true(it, name)))),
         }
     }

@@ -1,11 +1,12 @@
 //! What scheduling reads of `resource.k8s.io/v1`: the devices in a [`slice`], and what a [`claim`] asks of them.
 
 mod claim;
+mod extended;
 mod slice;
 
 use std::sync::Arc;
 
-pub use self::{claim::*, slice::*};
+pub use self::{claim::*, extended::*, slice::*};
 use crate::model::Name;
 
 /// JSON that is copied into allocations unread, such as a driver's configuration.

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use super::{Opaque, QualifiedName, Request, qualify};
+use crate::Time;
 use crate::model::{Amount, MEMORY, Name, NodeSelector, Quantity, Taint};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +13,7 @@ pub struct Class {
     pub config: Vec<Opaque>,
     /// The extended resource that its devices stand for (KEP-5004).
     pub extended_resource: Option<Name>,
+    pub created: Time,
     /// Why it cannot be used.
     pub problem: Option<Name>,
 }

@@ -6,6 +6,7 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashMap;
 
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
+use crate::model::{Node, devices::ExtendedClaim};
 use crate::{
     model::{
         Effect, Key, Kind, Pod,
@@ -24,6 +25,10 @@ const REQUEUE_ON: ClusterEvent = ClusterEvent::DEVICES.union(ClusterEvent::NODE)
 const OUT_OF_REACH: Refusal = Refusal::unresolvable("resourceclaim not available on the node", REQUEUE_ON);
 const DEALLOCATING: Refusal =
     Refusal::unresolvable("resourceclaim is being deallocated", ClusterEvent::DEVICES);
+const MADE_FOR_OTHERS: Refusal = Refusal::unresolvable(
+    "node(s) didn't suit the claim that the pod has for its extended resources",
+    REQUEUE_ON,
+);
 const CANNOT_ALLOCATE: &str = "cannot allocate all claims";
 const TIMED_OUT: Refusal =
     Refusal::unresolvable("timed out trying to allocate devices", REQUEUE_ON.union(ClusterEvent::ROOM));
@@ -48,13 +53,21 @@ struct PodClaims<'a> {
     claims: Vec<&'a ResourceClaim>,
     /// The claims that have no allocation yet.
     unallocated: Vec<PendingClaim<'a>>,
+    /// Why no node will do, until a claim is deallocated.
+    bad_device: Option<Refusal>,
     /// The network-attached devices that the pods ahead will take, each with that pod's node.
     promised: OnceCell<FxHashMap<DeviceId, NodeId>>,
 }
 
 impl<'a> PodClaims<'a> {
     fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, String> {
-        let mut this = Self { pod, claims: Vec::new(), unallocated: Vec::new(), promised: OnceCell::new() };
+        let mut this = Self {
+            pod,
+            claims: Vec::new(),
+            unallocated: Vec::new(),
+            bad_device: None,
+            promised: OnceCell::new(),
+        };
         for reference in &pod.device_claims {
             let claim = usable_claim(reference, pod, snapshot)?;
             if this.has(&claim.key) {
@@ -65,22 +78,57 @@ impl<'a> PodClaims<'a> {
                 this.unallocated.push(PendingClaim::new(claim, snapshot)?);
             }
         }
-        Ok(this)
+        let why = this.claims.iter().find_map(|claim| bad_device(claim, snapshot));
+        Ok(Self { bad_device: why.map(|why| Refusal::because(why, ClusterEvent::DEVICES)), ..this })
     }
 
     fn has(&self, key: &Key) -> bool {
         self.claims.iter().any(|claim| claim.key == *key)
     }
 
-    fn demands(&self, available: &AvailableDevices, snapshot: &Snapshot) -> Result<Vec<Demand<'a>>, Refusal> {
+    /// The claim for the pod's extended resources, as far as the node needs it.
+    fn extended_on(&self, node: &Node) -> Option<ExtendedClaim> {
+        self.pod.extended_claim().map(|extended| extended.on(node))
+    }
+
+    /// Whether a device plugin on the node meets the request.
+    fn is_met_by_plugin(&self, claim: &ResourceClaim, request: &Request, node: &Node) -> bool {
+        self.pod
+            .extended_claim()
+            .is_some_and(|it| it.claim.key == claim.key && !it.is_needed_on(&request.name, node))
+    }
+
+    /// Once the claim for its extended resources exists, the kubelet may be told of it, so the pod keeps to that.
+    fn suits_extended_claim(&self, view: &NodeView) -> bool {
+        let Some(extended) = self.pod.extended_claim() else { return true };
+        let needed = || extended.on(view.node()).claim.requests;
+        match view.snapshot.devices.claims.get(&extended.claim.key) {
+            Some(claim) => claim.requests == needed(),
+            None => {
+                self.pod.extended_resources.iter().all(|it| it.claim_in_status.is_none())
+                    || !needed().is_empty()
+            }
+        }
+    }
+
+    fn demands(
+        &self,
+        node: &Node,
+        available: &AvailableDevices,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Demand<'a>>, Refusal> {
         let checks = available.devices.len()
             * self.unallocated.iter().map(PendingClaim::checks_per_device).sum::<usize>();
         snapshot.work_budget.spend(checks.saturating_sub(FREE_CHECKS)).map_err(|OutOfSteps| TIMED_OUT)?;
         let demands = self.unallocated.iter().map(|pending| pending.demands(available));
-        Ok(demands
+        let mut demands = demands
             .collect::<Result<Vec<_>, _>>()
             .map_err(|text| Refusal::because(text, REQUEUE_ON))?
-            .concat())
+            .concat();
+        demands.retain(|demand| {
+            !demand.alternatives.iter().any(|it| self.is_met_by_plugin(demand.claim, it.request, node))
+        });
+        Ok(demands)
     }
 
     /// Calls `then` with the pod's demands on the free devices, after those of the node's nominees.
@@ -113,7 +161,7 @@ impl<'a> PodClaims<'a> {
 
     /// Whether the node has devices for the unallocated claims, and enough for its nominees too.
     fn check_devices(&self, view: &NodeView<'a>, available: &AvailableDevices) -> FilterResult {
-        let (snapshot, demands) = (view.snapshot, self.demands(available, view.snapshot)?);
+        let (snapshot, demands) = (view.snapshot, self.demands(view.node(), available, view.snapshot)?);
         let fits =
             self.with_nominees(&demands, view, available, |all, supplies| can_meet(all, supplies, snapshot));
         if fits.map_err(|_| TIMED_OUT)? {
@@ -139,7 +187,8 @@ impl<'a> PodClaims<'a> {
         available: &AvailableDevices,
         card: Option<Part>,
     ) -> Option<Vec<DeviceResult<'a>>> {
-        let (devices, demands) = (&view.snapshot.devices, self.demands(available, view.snapshot).ok()?);
+        let (devices, demands) =
+            (&view.snapshot.devices, self.demands(view.node(), available, view.snapshot).ok()?);
         self.with_nominees(&demands, view, available, |demands, supplies| {
             for alternative in demands.iter_mut().flat_map(|demand| &mut demand.alternatives) {
                 alternative.candidates.sort_by_cached_key(|draw| {
@@ -165,7 +214,7 @@ impl<'a> PodClaims<'a> {
             let Ok(mut theirs) = PodClaims::new(other, snapshot) else { continue };
             theirs.unallocated.retain(|pending| !self.has(&pending.claim.key));
             let available = snapshot.devices.inventory.available(&state.node);
-            let Ok(demands) = theirs.demands(&available, snapshot) else { continue };
+            let Ok(demands) = theirs.demands(&state.node, &available, snapshot) else { continue };
             let is_leaving = |id| snapshot.pod(id).leaves_by().is_some();
             let supply = snapshot.devices.supply(&available.devices, |key| {
                 theirs.has(key) || !is_released(key, snapshot, true, is_leaving)
@@ -207,7 +256,7 @@ impl<'a> PodClaims<'a> {
             theirs.unallocated.retain(|PendingClaim { claim, .. }| {
                 !self.has(&claim.key) && reserved.iter().all(|demand| demand.claim.key != claim.key)
             });
-            let Ok(demands) = theirs.demands(available, view.snapshot) else { continue };
+            let Ok(demands) = theirs.demands(view.node(), available, view.snapshot) else { continue };
             let (before, demands) =
                 (reserved.len(), among(&demands, supply, view.snapshot, |it| !self.is_promised(it, view)));
             reserved.extend(demands.into_iter().map(|demand| Demand { can_wait: true, ..demand }));
@@ -240,7 +289,7 @@ pub fn preferences_met(pod: &Pod, nodes: &[NodeId], snapshot: &Snapshot) -> Opti
 /// Why no further pod may use a claim's devices.
 pub fn bad_device(claim: &ResourceClaim, snapshot: &Snapshot) -> Option<String> {
     if let Err(failure) = claim.awaited_condition() {
-        return Some(format!("a device of resourceclaim \"{}\" reports {failure}", claim.key.name));
+        return Some(failure);
     }
     let mut taints = claim
         .allocation
@@ -255,9 +304,8 @@ impl Filter for PodClaims<'_> {
     fn check(&self, view: &NodeView) -> FilterResult {
         let devices = &view.snapshot.devices;
         DEALLOCATING.unless(!self.claims.iter().any(|claim| devices.claims.is_deallocating(&claim.key)))?;
-        if let Some(why) = self.claims.iter().find_map(|claim| bad_device(claim, view.snapshot)) {
-            return Err(Refusal::because(why, ClusterEvent::DEVICES));
-        }
+        self.bad_device.clone().map_or(Ok(()), Err)?;
+        MADE_FOR_OTHERS.unless(self.suits_extended_claim(view))?;
         let mut allocations = self.claims.iter().filter_map(|claim| devices.claims.allocation(claim));
         OUT_OF_REACH.unless(allocations.all(|allocation| allocation.reaches(view.node())))?;
         if self.unallocated.is_empty() {
@@ -273,7 +321,7 @@ impl Filter for PodClaims<'_> {
             return Vec::new();
         }
         let available = devices.inventory.available(view.node());
-        let demands = self.demands(&available, snapshot).unwrap_or_default();
+        let demands = self.demands(view.node(), &available, snapshot).unwrap_or_default();
         let suitable = demands.iter().flat_map(|demand| &demand.alternatives).flat_map(|it| &it.candidates);
         let shared =
             suitable.map(|draw| &available.devices[draw.device]).filter(|it| it.is_network_attached());
@@ -304,12 +352,18 @@ impl Filter for PodClaims<'_> {
                 None => devices.claims.allocation(claim).filter(|_| claim.allocation.is_none()).cloned(),
             },
         };
-        self.claims.iter().map(reservation).map(PreBindStep::Devices).collect()
+        let (needed, needless): (Vec<_>, Vec<_>) =
+            self.extended_on(view.node()).into_iter().partition(|it| !it.mappings.is_empty());
+        let claims = self.claims.iter().filter(|claim| needless.iter().all(|it| it.claim.key != claim.key));
+        let creation = needed
+            .into_iter()
+            .filter_map(|it| Some(PreBindStep::ExtendedClaim(view.snapshot.pod_id(&pod.key)?, it.into())));
+        claims.map(reservation).map(PreBindStep::Devices).chain(creation).collect()
     }
 }
 
 fn usable_claim<'a>(
-    reference: &PodClaim,
+    reference: &'a PodClaim,
     pod: &Pod,
     snapshot: &'a Snapshot,
 ) -> Result<&'a ResourceClaim, String> {
@@ -318,6 +372,10 @@ fn usable_claim<'a>(
     }
     let name = match reference {
         PodClaim::Named(name) | PodClaim::Generated(name) => name,
+        PodClaim::Extended(extended) if snapshot.devices.claims.get(&extended.claim.key).is_none() => {
+            return Ok(&extended.claim);
+        }
+        PodClaim::Extended(extended) => &extended.claim.key.name,
         PodClaim::Awaited(entry) => {
             return Err(format!("pod \"{}\": ResourceClaim not created yet for {entry}", pod.key));
         }
@@ -329,7 +387,7 @@ fn usable_claim<'a>(
     Err(match &claim.problem {
         Some(problem) => format!("resourceclaim \"{name}\" {problem}"),
         None if claim.deleting => format!("resourceclaim \"{name}\" is being deleted"),
-        None if matches!(reference, PodClaim::Generated(_)) && claim.owner.as_ref() != Some(&pod.uid) => {
+        None if !matches!(reference, PodClaim::Named(_)) && claim.owner.as_ref() != Some(&pod.uid) => {
             format!("ResourceClaim {key} was not created for pod {} (pod is not owner)", pod.key)
         }
         None if others.count() >= limit => {

@@ -74,7 +74,7 @@ impl<'a> NodeView<'a> {
     pub fn free(&self, resource: &str) -> Amount {
         let request = |pod: &Pod| pod.shape.requests.get(resource);
         let gone_from_here = self.gone().filter(|gone| gone.place.resident_on() == Some(self.state.id));
-        self.node().allocatable.get(resource) - self.state.requested.get(resource)
+        self.state.allocatable.get(resource) - self.state.requested.get(resource)
             + gone_from_here.map(|gone| request(&gone.pod)).sum::<Amount>()
             - self.nominees().map(request).sum::<Amount>()
     }

@@ -11,7 +11,7 @@ fn check(shape: &Shape, view: &NodeView) -> FilterResult {
     for (position, (resource, request)) in shape.requests.iter().enumerate() {
         if request > view.free(resource) {
             short |= Refusal::request_bit(position);
-            resolvable &= request <= view.node().allocatable.get(resource);
+            resolvable &= request <= view.state.allocatable.get(resource);
         }
     }
     Refusal::insufficient(short, resolvable).unless(short == 0)
@@ -19,7 +19,7 @@ fn check(shape: &Shape, view: &NodeView) -> FilterResult {
 
 fn findings(shape: &Shape, view: &NodeView) -> Vec<Finding> {
     let shortage = |(name, needs): (&str, Amount)| {
-        let (resource, has) = (name.into(), view.node().allocatable.get(name));
+        let (resource, has) = (name.into(), view.state.allocatable.get(name));
         if needs > has {
             return Finding { amount: Some(has), ..Finding::of(Cause::TooSmall { resource, needs }) };
         }

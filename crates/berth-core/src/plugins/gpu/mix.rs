@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    model::{Amount, CPU, MEMORY, Name, Node, PODS, Resources, Shape, is_gpu},
+    model::{Amount, CPU, MEMORY, Name, PODS, Resources, Shape, is_gpu},
     snapshot::{ClaimedGpus, NodeState, Part, Snapshot, WHOLE},
 };
 
@@ -60,7 +60,7 @@ impl Mix {
         for (shape, claimed, wanted) in wanted {
             let (requests, gpus) = (mix.amounts(&shape.requests).collect(), narrow(shape.requests.gpus()));
             let mut demand = Demand { shape, claimed, requests, gpus, price: 0.0 };
-            let open = nodes.iter().filter(|(state, _)| demand.may_use(&state.node));
+            let open = nodes.iter().filter(|(state, _)| demand.may_use(state));
             let supply: f64 = open.map(|(_, room)| demand.usable(room)).sum();
             demand.price = wanted as f64 / (supply + SUPPLY_FLOOR);
             mix.demands.push(demand);
@@ -85,13 +85,21 @@ impl Mix {
         self.demands.len() == other.demands.len() && distance.is_some_and(|distance| distance < SLIGHT)
     }
 
-    pub fn mask(&self, node: &Node) -> Mask {
-        let open = self.demands.iter().enumerate().filter(|(_, demand)| demand.may_use(node));
+    pub fn mask(&self, state: &NodeState) -> Mask {
+        let open = self.demands.iter().enumerate().filter(|(_, demand)| demand.may_use(state));
         open.map(|(index, _)| 1 << index).sum()
     }
 
     pub fn room(&self, state: &NodeState) -> Room {
-        let free = |name: &Name| narrow(state.node.allocatable.get(name) - state.requested.get(name));
+        let free = |name: &Name| {
+            let free = narrow(state.allocatable.get(name) - state.requested.get(name));
+            let is_of_cards = state.node.allocatable.get(name) == 0;
+            if is_of_cards {
+                free.min(state.cards.left.iter().filter(|&&left| left == WHOLE).count() as i64)
+            } else {
+                free
+            }
+        };
         Room {
             amounts: self.resources.iter().map(free).collect(),
             card_memory: state.cards.memory,
@@ -132,12 +140,12 @@ impl Mix {
 }
 
 impl Demand {
-    fn may_use(&self, node: &Node) -> bool {
+    fn may_use(&self, NodeState { node, allocatable, .. }: &NodeState) -> bool {
         let shape = &self.shape;
         !node.unschedulable
             && shape.selects(node)
             && shape.tolerates_hard_taints(node)
-            && shape.requests.fit_within(&node.allocatable)
+            && shape.requests.fit_within(allocatable)
     }
 
     fn copies(&self, room: &Room) -> i64 {

@@ -103,7 +103,7 @@ impl Packer {
 
     pub fn waste(&mut self, shape: &Shape, claimed: Option<ClaimedGpus>, state: &NodeState) -> Waste {
         let loss = self.least_loss(shape, claimed, state).map_or(i32::MAX, |(loss, _)| loss);
-        let free = 1000 * (state.node.allocatable.gpus() - state.requested.gpus())
+        let free = 1000 * (state.node.allocatable.gpus() - state.requested.gpus()).max(0)
             + Amount::from(1000 * state.cards.left.iter().sum::<Part>() / WHOLE);
         let wants_gpus = shape.requests.gpus() > 0 || claimed.is_some();
         (loss, if wants_gpus { free.try_into().unwrap_or(i32::MAX) } else { 0 })
@@ -117,7 +117,7 @@ impl Packer {
         claimed: Option<ClaimedGpus>,
         state: &NodeState,
     ) -> Option<(i32, Option<Part>)> {
-        let mask = *self.masks.1[state.id].get_or_insert_with(|| self.mix.mask(&state.node));
+        let mask = *self.masks.1[state.id].get_or_insert_with(|| self.mix.mask(state));
         let before = self.mix.room(state);
         let mut after = before.clone();
         for (free, request) in after.amounts.iter_mut().zip(self.mix.amounts(&shape.requests)) {

@@ -40,7 +40,7 @@ pub fn by_node(snapshot: &Snapshot) -> Vec<(&Node, &str, GpuUse)> {
     let mix = Mix::of(snapshot);
     let mut uses = Vec::new();
     for state in snapshot.nodes().filter(|state| state.has_gpus() && !state.node.outside_pool) {
-        let (mask, room) = (mix.mask(&state.node), mix.room(state));
+        let (mask, room) = (mix.mask(state), mix.room(state));
         for (resource, total) in state.node.allocatable.iter().filter(|(resource, _)| is_gpu(resource)) {
             let allocated = state.requested.get(resource);
             let free = (total - allocated).max(0);

@@ -7,8 +7,8 @@ use crate::{model::Pod, plugins::filter, snapshot::Snapshot};
 pub const PLUGIN: Relative = Relative { applies, score };
 
 fn applies(pod: &Pod, snapshot: &Snapshot) -> bool {
-    let claims = pod.device_claim_keys().filter_map(|key| snapshot.devices.claims.get(&key));
-    claims
+    snapshot
+        .claims_of(pod)
         .filter(|claim| claim.allocation.is_none())
         .flat_map(|claim| &claim.requests)
         .any(|choices| choices.len() > 1)

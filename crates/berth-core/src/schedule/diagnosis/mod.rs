@@ -92,9 +92,12 @@ impl Diagnosis {
                 let filters = filters.within(domain);
                 let tally = tallies.of(&filters);
                 autoscaler_hint = autoscalers::hint(&filters, &tally);
-                let message =
-                    tally.render(&pod.shape) + &served_by_a_class(pod, snapshot).unwrap_or_default();
-                (message, tally.requeue_on(), true)
+                let mut requeue_on = tally.requeue_on();
+                // A new slice can give a node an extended resource that it was short of.
+                if pod.extended_claim().is_some() {
+                    requeue_on |= ClusterEvent::DEVICES;
+                }
+                (tally.render(&pod.shape), requeue_on, true)
             }
         };
         Self { message, requeue_on, about_nodes, autoscaler_hint, ..Self::default() }
@@ -146,17 +149,4 @@ impl Diagnosis {
 
 fn none_available(nodes: usize, reasons: &str) -> String {
     format!("0/{nodes} nodes are available: {reasons}.")
-}
-
-/// A sentence for a pod that requests an extended resource which nodes may offer through DRA alone.
-fn served_by_a_class(pod: &Pod, snapshot: &Snapshot) -> Option<String> {
-    pod.shape.requests.iter().find_map(|(resource, _)| {
-        let implicit = resource.strip_prefix("deviceclass.resource.kubernetes.io/");
-        let mut classes = snapshot.devices.classes.iter();
-        let (name, _) = classes.find(|(name, class)| implicit == Some(name) || class.extended_resource.as_deref() == Some(resource))?;
-        Some(format!(
-            " DeviceClass {name} offers {resource} as its extendedResourceName, which berth does not support; ask for that \
-             class in a ResourceClaim."
-        ))
-    })
 }

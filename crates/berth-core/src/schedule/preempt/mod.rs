@@ -279,7 +279,7 @@ impl<'a> Planner<'a> {
         if to_beat.is_none() {
             NOT_HELPFUL.unless(self.filters.check(&view).err().is_none_or(|refusal| refusal.resolvable))?;
         }
-        if state.node.outside_pool || !self.filters.pod.shape.requests.fit_within(&state.node.allocatable) {
+        if state.node.outside_pool || !self.filters.pod.shape.requests.fit_within(&state.allocatable) {
             return Err(NOT_HELPFUL);
         }
         let mut removable = Removable::default();

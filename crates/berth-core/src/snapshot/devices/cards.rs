@@ -44,8 +44,8 @@ impl ClaimedGpus {
 impl Snapshot {
     /// By each request's first choice. The size of a MIG partition is in its selector, so that is left out.
     pub fn claimed_gpus(&self, pod: &Pod) -> Option<ClaimedGpus> {
-        let claims = pod.device_claim_keys().filter_map(|key| self.devices.claims.get(&key));
-        let requests = claims.flat_map(|claim| &claim.requests).filter_map(|choices| choices.first());
+        let requests =
+            self.claims_of(pod).flat_map(|claim| &claim.requests).filter_map(|choices| choices.first());
         let is_for_cards =
             |it: &&Request| is_accelerator(&it.class) && !it.class.starts_with("mig") && !it.admin_access;
         let each = requests.filter(is_for_cards).filter_map(|request| {

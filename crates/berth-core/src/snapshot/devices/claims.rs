@@ -13,10 +13,19 @@ use crate::model::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reservation {
     pub claim: Key,
+    /// Empty for a claim that is yet to be created.
     pub claim_uid: Name,
     pub consumer: Consumer,
     /// The devices chosen for a claim that had none.
     pub allocation: Option<Arc<Allocation>>,
+}
+
+impl Reservation {
+    /// Whether this is its claim, and not another of the same name.
+    pub fn is_for(&self, claim: &ResourceClaim) -> bool {
+        claim.uid == self.claim_uid
+            || (self.claim_uid.is_empty() && claim.owner.as_ref() == Some(&self.consumer.uid))
+    }
 }
 
 /// A claim that has a device, or a share of it.
@@ -55,7 +64,7 @@ impl Claims {
 
     /// The claim's allocation, or the one that is being written to it.
     pub fn allocation<'a>(&'a self, claim: &'a ResourceClaim) -> Option<&'a Arc<Allocation>> {
-        let mut ours = self.reservations(&claim.key).iter().filter(|ours| ours.claim_uid == claim.uid);
+        let mut ours = self.reservations(&claim.key).iter().filter(|ours| ours.is_for(claim));
         claim.allocation.as_ref().or_else(|| ours.find_map(|ours| ours.allocation.as_ref()))
     }
 

@@ -81,6 +81,11 @@ impl Inventory {
         reaches.filter_map(Reach::node).cloned().collect()
     }
 
+    /// Whether the slice belongs to no single node.
+    pub fn is_network_attached(&self, slice: &Name) -> bool {
+        self.by_node.get("").is_some_and(|slices| slices.contains(slice))
+    }
+
     pub fn has_network_attached(&self) -> bool {
         self.by_node.contains_key("")
     }

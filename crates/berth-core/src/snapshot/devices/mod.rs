@@ -2,6 +2,7 @@
 
 mod cards;
 mod claims;
+mod extended;
 mod inventory;
 mod supply;
 mod writes;
@@ -35,6 +36,8 @@ pub fn is_accelerator(name: &str) -> bool {
 #[derive(Default)]
 pub struct Devices {
     pub classes: BTreeMap<Name, Class>,
+    /// The class that serves each extended resource.
+    pub served: BTreeMap<Name, Name>,
     pub taint_rules: BTreeMap<(Kind, Name), TaintRule>,
     pub inventory: inventory::Inventory,
     pub claims: claims::Claims,

@@ -6,9 +6,9 @@ use crate::model::devices::{Allocation, ClaimEdit, ClaimWrite, ResourceClaim};
 impl Devices {
     /// The next write that a reservation needs, `None` once it is in place, or why it cannot be.
     pub fn next_write(&self, reservation: &Reservation) -> Result<Option<ClaimWrite>, String> {
-        let Reservation { claim: key, claim_uid, consumer, allocation } = reservation;
+        let Reservation { claim: key, consumer, allocation, .. } = reservation;
         let broken = |what: &str| Err(format!("resourceclaim \"{}\" {what}", key.name));
-        let Some(claim) = self.claims.get(key).filter(|claim| claim.uid == *claim_uid && !claim.deleting)
+        let Some(claim) = self.claims.get(key).filter(|claim| reservation.is_for(claim) && !claim.deleting)
         else {
             return broken("was deleted");
         };

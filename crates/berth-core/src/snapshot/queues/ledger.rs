@@ -96,7 +96,7 @@ impl Snapshot {
         }
         let after = self.get_pod(id).and_then(|state| {
             let amounts = self.queues.tree.usage_of(&state.pod.shape.requests).on(state.model);
-            Some((self.charge_like(state, amounts)?, state.pod.device_claim_keys().collect::<Vec<_>>()))
+            Some((self.charge_like(state, amounts)?, state.pod.written_claim_keys().collect::<Vec<_>>()))
         });
         if self.queues.ledger.pods.get(id) == after.as_ref() {
             return;

@@ -81,7 +81,7 @@ impl Snapshot {
         pods.iter().map(move |&id| {
             let state = self.pod(id);
             let mut usage = self.queues.tree.usage_of(&state.pod.shape.requests);
-            for key in state.pod.device_claim_keys() {
+            for key in state.pod.written_claim_keys() {
                 let is_kept = |user| !pods.contains(&user) && self.pod(user).place.resident_on().is_some();
                 if !self.queues.ledger.users_of(&key).any(is_kept) && seen.insert(key.clone()) {
                     usage.add(&self.usage_of_claim(&key), 1);

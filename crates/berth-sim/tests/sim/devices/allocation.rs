@@ -142,14 +142,6 @@ fn a_list_attribute_rules_out_only_a_constraint_on_it() {
 }
 
 #[test]
-fn an_extended_resource_that_a_class_serves_is_named() {
-    cluster(&[("a", "t4")])
-        .add(class().with("spec.extendedResourceName", "nvidia.com/gpu"))
-        .add(pod("p", "gpu=1"))
-        .expect_message("p", "DeviceClass gpu offers nvidia.com/gpu as its extendedResourceName");
-}
-
-#[test]
 fn what_is_unsupported_is_named() {
     let requests = [
         ("derivedAttributes", gpus(1).with("derivedAttributes", json!([{"name": "a/b"}]))),
