@@ -2,6 +2,7 @@
 //!
 //! `BERTH_TEST_PROBES` sets how many pods are judged, and `BERTH_TEST_SEED` the first cluster.
 
+mod devices;
 mod dice;
 mod nodes;
 mod oracle;
@@ -21,6 +22,7 @@ use crate::harness::*;
 
 tests![
     berth_and_kube_scheduler_agree,
+    they_agree_on_devices_with_the_alpha_gates_on,
     only_kube_scheduler_counts_a_lingering_attachment_twice,
     only_kube_scheduler_wants_two_volumes_for_a_claim_named_twice,
 ];
@@ -116,6 +118,25 @@ fn berth_and_kube_scheduler_agree() {
         let excused = if probes >= LONG_RUN { 0 } else { REASONS.len() / 5 };
         assert!(missing.len() <= excused, "no probe provoked {missing:?}");
     }
+}
+
+fn they_agree_on_devices_with_the_alpha_gates_on() {
+    let cluster = Cluster::with_device_gates();
+    let probes =
+        devices::create(&cluster, setting("BERTH_TEST_SEED").unwrap_or(0) as u64, PROBES_PER_CLUSTER);
+    let (berth, mut oracle) = (Subject::read(&cluster.api), Oracle::new(&cluster.admin));
+    oracle.feature_gates = DEVICE_GATES;
+    let mut outcomes = BTreeSet::new();
+    for (probe, mut theirs) in probes.iter().zip(oracle.judge(&probes)) {
+        let ours = berth.judge(probe).fitting_nodes;
+        // kube-scheduler can start before its own cache of claims has filled.
+        if ours != theirs.fitting_nodes {
+            theirs = oracle.judge_again(std::slice::from_ref(probe)).remove(0);
+        }
+        assert_eq!(ours, theirs.fitting_nodes, "{}: {}", probe.name(), theirs.message);
+        outcomes.insert(ours);
+    }
+    assert!(outcomes.len() > 5, "the probes are too much alike: {outcomes:?}");
 }
 
 fn only_kube_scheduler_counts_a_lingering_attachment_twice() {

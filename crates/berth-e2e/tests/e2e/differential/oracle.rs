@@ -18,6 +18,7 @@ pub struct Oracle {
     configuration: NamedTempFile,
     _kubeconfig: NamedTempFile,
     extender: JoinHandle<()>,
+    pub feature_gates: &'static str,
 }
 
 impl Oracle {
@@ -38,6 +39,7 @@ impl Oracle {
             api: Api::new(kubeconfig),
             configuration: save(&configuration.to_string()),
             _kubeconfig: file,
+            feature_gates: "",
             extender: RUNTIME.spawn(async { axum::serve(listener, routes).await.unwrap() }),
         }
     }
@@ -45,8 +47,11 @@ impl Oracle {
     /// Starts kube-scheduler afresh, so that it has seen the whole cluster before it judges.
     pub fn judge(&self, probes: &[Object]) -> Vec<Judgement> {
         let mut command = program("kube-scheduler");
-        let mut process =
-            Process::start(command.args(["--secure-port=0", "--config"]).arg(self.configuration.path()));
+        let mut process = Process::start(
+            command
+                .args(["--secure-port=0", "--feature-gates", self.feature_gates, "--config"])
+                .arg(self.configuration.path()),
+        );
         let judge = |probe: &Object| {
             let message = wait_for(&format!("kube-scheduler judges {}", probe.name()), || {
                 process.assert_running();
