@@ -29,7 +29,7 @@ impl World {
         if let Some(obstacle) = self.obstacle(pod, node, &residents).or_else(fault) {
             return BindFits.broken(pod, format!("is bound to {node_name}, but {obstacle}"));
         }
-        if !self.fits_after(pod, node, Outlook::Best, |_| false) {
+        if !self.open_to(pod).fits_after(pod, node, Outlook::Best, |_| false) {
             return NominationHolds.broken(pod, format!("takes nominated room on {node_name}"));
         }
         Ok(())

@@ -12,6 +12,7 @@ mod allowance;
 mod bind;
 mod device_amounts;
 pub mod devices;
+mod displacement;
 mod domains;
 pub mod gangs;
 mod history;
@@ -39,7 +40,7 @@ use std::{fmt, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub use self::{history::History, plan::Assignment, queues::Reclaim, turns::Turns};
+pub use self::{displacement::Backfill, history::History, plan::Assignment, queues::Reclaim, turns::Turns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invariant {
@@ -47,12 +48,12 @@ pub enum Invariant {
     BindFits,
     /// A constraint that berth does not understand keeps the pod pending, and is named.
     UnsupportedWaits,
-    /// A victim is outranked or reclaimed, has no protection, and gets its whole grace period.
+    /// A victim is outranked, reclaimed, a guest or moved, has no protection, and gets its whole grace period.
     FairVictim,
     /// Nobody is evicted unless the plan lets the preemptor run, no victim could be spared, and no room
     /// is free. A gang does not evict a higher priority than it would have to in another domain.
     NeededVictim,
-    /// Nominated or reserved room goes to no pod of lower or equal priority.
+    /// Nominated or reserved room goes to no pod of lower or equal priority, unless that may backfill.
     NominationHolds,
     /// A pod that fits, or could by preempting, does not wait for a further event.
     NoLostWakeUp,
@@ -141,6 +142,8 @@ pub struct Policy {
     pub strict_budgets: bool,
     pub honor_do_not_preempt: bool,
     pub reclaim: Reclaim,
+    pub backfill: Backfill,
+    pub consolidate: bool,
     /// The label selector of the nodes on which it may bind and evict. `None` for all nodes.
     pub pool: Option<Value>,
 }

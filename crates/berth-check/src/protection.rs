@@ -42,7 +42,10 @@ impl World {
         let reasons = [
             (preemptor["spec"]["preemptionPolicy"] == "Never", "that pod may not preempt"),
             (raw::priority(preemptor) < policy.fillers_below, "that pod only fills holes"),
-            (!is_reclaim && !is_outranked, "its priority is no lower"),
+            (
+                !is_reclaim && !is_outranked && !self.is_displaceable(victim, preemptor),
+                "its priority is no lower",
+            ),
             (
                 is_reclaim && is_foreign && raw::priority(victim) > raw::priority(preemptor),
                 "its scheduler would evict back",

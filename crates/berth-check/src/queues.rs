@@ -186,7 +186,10 @@ impl World {
     pub(crate) fn check_reclaim(&self, assignments: &[Assignment], victims: &[&Value]) -> CheckResult {
         let job: Vec<_> = assignments.iter().map(|(pod, _)| *pod).collect();
         let Some(&pod) = job.first().filter(|pod| self.queue_of(pod).is_some()) else { return Ok(()) };
-        for victim in victims.iter().filter(|victim| !self.is_committed(victim, victims)) {
+        for victim in victims
+            .iter()
+            .filter(|victim| !self.is_committed(victim, victims) && !self.is_displaceable(victim, pod))
+        {
             if self.are_in_different_queues(pod, victim) && !self.has_borrowed(victim, victims, &job) {
                 return QuotaHolds
                     .broken(victim, format!("is reclaimed for {} against the quotas", raw::key(pod)));

@@ -74,6 +74,13 @@ pub struct Profile {
     pub fillers_below: i32,
     /// How long a pod waits for room before it reserves a node. `None` never reserves.
     pub reserve_after: Option<Duration>,
+    /// How long a reservation may keep room idle while too little comes free. It then lapses, and rests for as long.
+    pub reservation_timeout: Duration,
+    pub backfill: Backfill,
+    /// Move running pods so that a job fits where free room is scattered.
+    pub consolidate: bool,
+    /// The most work that the moves for one job may lose, in GPU-hours.
+    pub max_consolidation_loss: u32,
     /// How long a gang may stay below its minimum before its running members are evicted. `None` never evicts them.
     pub gang_timeout: Option<Duration>,
     pub preemption: Preemption,
@@ -88,11 +95,27 @@ impl Profile {
             placement: Placement::default(),
             fillers_below: 0,
             reserve_after: Some(Duration::from_secs(600)),
+            reservation_timeout: Duration::from_secs(3600),
+            backfill: Backfill::default(),
+            consolidate: false,
+            max_consolidation_loss: 24,
             gang_timeout: Some(Duration::from_secs(300)),
             preemption: Preemption::default(),
             request_rules: None,
         }
     }
+}
+
+/// Who may use reserved room until its job starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backfill {
+    /// Pods that the job may evict anyway, and those whose deadline is sooner than it can start.
+    #[default]
+    Safe,
+    /// Also any other pod, as a guest that is evicted once that lets the job start.
+    Any,
+    Never,
 }
 
 /// How a node is chosen among those that a pod fits and its preferences score equally.

@@ -63,7 +63,11 @@ pub enum Write {
         status: Status,
         /// Whether the condition turns false with this write.
         transition: bool,
+        /// Whether the pod shows a reservation before this write.
+        was_reserved: bool,
     },
+    /// Mark a pod as the guest of the pods with these UIDs, or of none.
+    Guest { pod: PodRef, resource_version: Name, hosts: Vec<Name> },
     /// Set a PersistentVolume's `claimRef`, after which the volume controller binds the two.
     BindVolume {
         volume: Name,
@@ -97,6 +101,7 @@ impl Write {
         match self {
             Write::Bind { pod, .. }
             | Write::Status { pod, .. }
+            | Write::Guest { pod, .. }
             | Write::CreateClaim { pod, .. }
             | Write::ClaimStatus { pod, .. } => pod.key.namespace.clone(),
             Write::BindVolume { claim, .. } | Write::SelectNode { claim, .. } => claim.namespace.clone(),
@@ -130,15 +135,36 @@ pub struct Eviction {
     pub unsaved: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum EvictionReason {
     /// The preemptor outranks the victim, and needs its room.
+    #[default]
     Preemption,
     /// The preemptor's queue takes back what the victim's queue has borrowed.
     Reclaim,
+    /// The victim is a guest on room that is reserved for the preemptor, which can now start.
+    Backfill,
+    /// The victim moves to a place that is held for its replacement.
+    Consolidation,
     /// The victim's gang has stayed below its minimum for too long. The "preemptor" is one of its members.
     PartialGang,
+}
+
+impl EvictionReason {
+    pub const ALL: [Self; 5] =
+        [Self::Preemption, Self::Reclaim, Self::Backfill, Self::Consolidation, Self::PartialGang];
+
+    /// As metrics and JSON spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Preemption => "preemption",
+            Self::Reclaim => "reclaim",
+            Self::Backfill => "backfill",
+            Self::Consolidation => "consolidation",
+            Self::PartialGang => "partialGang",
+        }
+    }
 }
 
 /// How a write ended.

@@ -1,7 +1,9 @@
 //! Time as a value, so that every decision can be replayed.
 
+use std::fmt;
 use std::{cmp::Reverse, hash::Hash, ops::Add, time::Duration};
 
+use jiff::Timestamp;
 use priority_queue::PriorityQueue;
 use rustc_hash::FxBuildHasher;
 
@@ -21,6 +23,13 @@ impl Time {
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+    }
+}
+
+/// RFC 3339, to the second.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.0}", Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX))
     }
 }
 

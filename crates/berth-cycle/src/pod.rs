@@ -1,17 +1,14 @@
 //! A pod as a drain sees it.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
+use berth_objects::disruption;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{after, objects, workload::Workload};
 
-pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-/// How long GKE Autopilot protects an extended-duration pod.
-const EXTENDED_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The priority of `system-cluster-critical`. That of `system-node-critical` is higher.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
@@ -77,15 +74,12 @@ impl Pod {
     }
 }
 
-/// As for Cluster Autoscaler, a volume in memory does not count, and a pod can declare that its data does not.
 fn has_local_data(pod: &objects::Pod) -> bool {
-    let is_declared_safe = |volume: &str| {
-        let listed = pod.annotation("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes");
-        pod.annotation(SAFE_TO_EVICT) == Some("true")
-            || listed.is_some_and(|names| names.split(',').any(|name| name.trim() == volume))
-    };
     pod.spec.volumes.iter().any(|volume| {
-        volume.empty_dir.as_ref().is_some_and(|it| it.medium.is_empty()) && !is_declared_safe(&volume.name)
+        volume
+            .empty_dir
+            .iter()
+            .any(|it| disruption::has_data(&volume.name, &it.medium, |key| pod.annotation(key)))
     })
 }
 
@@ -98,11 +92,5 @@ fn tolerates_cordon(pod: &objects::Pod) -> bool {
 
 fn protected_until(pod: &objects::Pod) -> Option<Timestamp> {
     let started = pod.status.start_time.or(pod.metadata.creation_timestamp);
-    let karpenter = [DO_NOT_DISRUPT, "karpenter.sh/do-not-evict"].map(|key| match pod.annotation(key)? {
-        "true" => Some(Duration::MAX),
-        span => humantime::parse_duration(span).ok(),
-    });
-    let extended = pod.annotation(SAFE_TO_EVICT) == Some("false");
-    let span = karpenter.into_iter().flatten().chain(extended.then_some(EXTENDED_DURATION)).max()?;
-    Some(after(started?, span))
+    Some(after(started?, disruption::protection(|key| pod.annotation(key))?))
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use berth_core::model::ZONE;
+use berth_objects::disruption::DO_NOT_DISRUPT;
 use serde_json::{Value, json};
 
 use crate::{
     objects,
     offer::Offer,
-    pod::{DO_NOT_DISRUPT, Pod},
+    pod::Pod,
     workload::{Health, Workload},
 };
 

@@ -5,12 +5,13 @@ use std::{
     fmt,
 };
 
+use berth_objects::disruption::DO_NOT_DISRUPT;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
     Rules, after,
-    pod::{DO_NOT_DISRUPT, Pod, PodRef},
+    pod::{Pod, PodRef},
     pool::Node,
 };
 

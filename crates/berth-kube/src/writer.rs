@@ -2,10 +2,11 @@
 
 use berth_core::{
     Outcome, Write,
-    config::Preemption,
+    config::Profile,
     model::{FENCE_TAINT, GroupPhase, Key, Kind, Name, QueueReport, Status, escape_controls},
     protocol::{Eviction, EvictionReason, PodRef},
 };
+use berth_objects::conditions;
 use berth_objects::{claim_patch, group_status, queue_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -32,12 +33,16 @@ pub const PERMISSIONS: &[Permission] = &[
 ];
 
 /// The further permissions of a profile that preempts.
-pub fn preemption_permissions(settings: &Preemption) -> Vec<Permission> {
-    let evict = match settings.strict_budgets {
-        true => Permission::new("create", "", "pods/eviction"),
-        false => Permission::new("delete", "", "pods"),
-    };
-    let mut permissions = vec![evict];
+pub fn preemption_permissions(
+    Profile { preemption: settings, consolidate, .. }: &Profile,
+) -> Vec<Permission> {
+    let mut permissions = Vec::new();
+    permissions.extend((settings.strict_budgets || *consolidate).then_some(Permission::new(
+        "create",
+        "",
+        "pods/eviction",
+    )));
+    permissions.extend((!settings.strict_budgets).then_some(Permission::new("delete", "", "pods")));
     if settings.fence_timeout.is_some() {
         permissions.extend(["get", "patch"].map(|verb| Permission::new(verb, "", "nodes")));
     }
@@ -56,8 +61,16 @@ impl Writer {
     pub async fn apply(&self, write: &Write) -> Outcome {
         let result = match write {
             Write::Bind { pod, node } => self.bind(pod, node).await,
-            Write::Status { pod, resource_version, status, transition } => {
-                self.set_status(pod, resource_version, status, *transition).await
+            Write::Status { pod, resource_version, status, transition, was_reserved } => {
+                self.set_status(pod, resource_version, status, *transition, *was_reserved).await
+            }
+            Write::Guest { pod, resource_version, hosts } => {
+                let status = json!({"conditions": [conditions::guest(hosts)]});
+                self.patch(
+                    pod_path(pod, "/status"),
+                    &json!({"metadata": {"resourceVersion": resource_version}, "status": status}),
+                )
+                .await
             }
             Write::BindVolume { volume, resource_version, claim, claim_uid, prebound } => {
                 let patch = volume_binding(resource_version, claim, claim_uid, *prebound);
@@ -99,7 +112,14 @@ impl Writer {
         step(self.api.create(&pod_path(pod, "/binding"), &binding)).await.map(drop)
     }
 
-    async fn set_status(&self, pod: &PodRef, version: &Name, status: &Status, transition: bool) -> Step {
+    async fn set_status(
+        &self,
+        pod: &PodRef,
+        version: &Name,
+        status: &Status,
+        transition: bool,
+        was_reserved: bool,
+    ) -> Step {
         let mut patch = json!({
             "metadata": {"resourceVersion": version},
             "status": {"nominatedNodeName": status.nominated_node_name},
@@ -115,7 +135,9 @@ impl Writer {
             if transition {
                 condition["lastTransitionTime"] = now();
             }
-            patch["status"]["conditions"] = json!([condition]);
+            let node = status.reserved_node_name.as_ref();
+            let reserved = (was_reserved || node.is_some()).then(|| conditions::reserved(node));
+            patch["status"]["conditions"] = Value::from_iter([condition].into_iter().chain(reserved));
         }
         self.patch(pod_path(pod, "/status"), &patch).await
     }
@@ -167,7 +189,7 @@ impl Writer {
         let Eviction { victim, preemptor, .. } = eviction;
         let why = match eviction.reason {
             EvictionReason::Preemption => "preempting to accommodate a higher priority pod",
-            EvictionReason::Reclaim | EvictionReason::PartialGang => &eviction.why,
+            _ => &eviction.why,
         };
         let condition = json!({
             "type": "DisruptionTarget",

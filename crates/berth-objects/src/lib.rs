@@ -4,7 +4,9 @@
 //! users' files, and [`raw`] reads and edits objects that stay JSON.
 
 pub mod claim_patch;
+pub mod conditions;
 pub mod decode;
+pub mod disruption;
 pub mod group_status;
 pub mod kinds;
 pub mod manifest;

@@ -70,7 +70,7 @@ impl Engine {
             }
         }
         for victim in job.tasks.iter().flat_map(|task| &task.planned) {
-            self.requeue(now).victims_spared(&victim.pods);
+            self.victim_spared(victim, now);
         }
     }
 
@@ -132,6 +132,7 @@ impl Engine {
                 self.queue.activate(outbid);
             }
         }
+        plan.assignments.iter().for_each(|assignment| self.hold_places(assignment));
         diagnosis.retry = plan.assignments.iter().filter_map(|it| self.give_up_time(it, policy)).min();
         self.evict_if_safe(plan, policy);
         // What the victims leave over may spare another pod its own victims.
@@ -192,6 +193,12 @@ impl Engine {
     }
 
     fn reject(&mut self, job: &Job, reservation: &Plan, diagnosis: &Diagnosis, policy: Policy) {
+        if !reservation.assignments.is_empty()
+            && job.tasks.iter().all(|task| task.before.reserved_on().is_none())
+        {
+            // The jobs that it has displaced find that out when they are decided again.
+            self.snapshot.reservations().for_each(|(id, _)| self.queue.activate(id));
+        }
         self.move_tasks(job, reservation, Place::Reserved, policy.now);
         self.count_lost_nominations(job, policy.now);
         let condition = status::condition_for(job, diagnosis, policy, &self.snapshot);
@@ -232,7 +239,9 @@ impl Engine {
         for task in &job.tasks {
             if diagnosis.lacks_room {
                 let since = task.waiting_since(&self.snapshot, now);
-                self.pending.entry(task.id).and_modify(|it| it.history.waiting_since = Some(since));
+                self.pending.entry(task.id).and_modify(|it| {
+                    (it.history.waiting_since, it.history.reservation) = (Some(since), diagnosis.reservation)
+                });
             }
             let pod = &self.snapshot.pod(task.id).pod;
             self.queue.reject(
@@ -243,6 +252,7 @@ impl Engine {
                 diagnosis.retry,
                 now,
             );
+            diagnosis.refresh.into_iter().for_each(|time| self.queue.refresh_by(task.id, time));
         }
     }
 }

@@ -58,6 +58,8 @@ pub struct Binding {
     pub steps: Vec<PreBindStep>,
     /// The pod stays nominated if its bind fails, since victims left for its room or its gang depends on it.
     pub keeps_room: bool,
+    /// The pods whose reserved room it may use.
+    backfills: Vec<PodId>,
     /// Whether a write that allocates devices has been sent. Such a write may land after the binding ends.
     has_sent_allocation: bool,
     /// The pods that are bound together or not at all, in the order in which they were placed.
@@ -107,14 +109,23 @@ impl Binder {
     /// Begins the binds of tasks that have just been assumed. A [`review`](Self::review) must follow.
     pub fn start(&mut self, job: &Job, plan: Plan, snapshot: &mut Snapshot, checked: u64, decided: Time) {
         let group: Arc<[PodId]> = plan.assignments.iter().map(|assignment| assignment.pod).collect();
-        for Assignment { pod, node, steps, .. } in plan.assignments {
+        for Assignment { pod, node, steps, backfills, .. } in plan.assignments {
             let keeps_room =
                 job.gang.is_some() || job.tasks.iter().any(|task| task.before == Place::Nominated(node));
             let (node, group) = (snapshot.node(node).node.name.clone(), group.clone());
             for step in &steps {
                 snapshot.reserve(step, &node);
             }
-            let binding = Binding { node, decided, steps, keeps_room, group, checked, ..Binding::default() };
+            let binding = Binding {
+                node,
+                decided,
+                steps,
+                keeps_room: keeps_room && backfills.is_empty(),
+                backfills,
+                group,
+                checked,
+                ..Binding::default()
+            };
             self.bindings.insert(pod, binding);
         }
     }
@@ -212,7 +223,8 @@ impl Binder {
     ) -> Result<Wait, Setback> {
         let Some(binding) = self.bindings.get_mut(&id) else { return Err(Setback::Outdated) };
         if binding.steps.is_empty() {
-            let fits = binding.checked == revision || still_fits(id, later, Wait::Nothing, snapshot);
+            let fits = binding.checked == revision
+                || still_fits(id, later, Wait::Nothing, &binding.backfills, snapshot);
             return if fits { Ok(Wait::Nothing) } else { Err(Setback::Outdated) };
         }
         let mut wait = Wait::Nothing;
@@ -228,7 +240,7 @@ impl Binder {
             }
             wait = Wait::Claims;
         }
-        match still_fits(id, later, wait, snapshot) {
+        match still_fits(id, later, wait, &binding.backfills, snapshot) {
             true => Ok(wait),
             false => Err(Setback::Failed(format!("node {} no longer suits the pod", binding.node))),
         }
@@ -434,23 +446,22 @@ impl Binding {
 
 /// Filters an assumed pod's node as if the pod were not on it yet. The pods that were placed `later` may count
 /// or not: they were absent when it was placed, and are checked themselves with this pod present.
-fn still_fits(id: PodId, later: &[PodId], wait: Wait, snapshot: &mut Snapshot) -> bool {
-    let place = snapshot.pod(id).place;
-    let Some(node) = place.node().filter(|&node| snapshot.existing_node(node).is_some()) else {
+fn still_fits(id: PodId, later: &[PodId], wait: Wait, backfills: &[PodId], snapshot: &mut Snapshot) -> bool {
+    let snapshot = &mut snapshot.without_reservations(backfills.iter().copied());
+    let Some(node) = snapshot.pod(id).place.node().filter(|&node| snapshot.existing_node(node).is_some())
+    else {
         return false;
     };
     snapshot.set_place(id, Place::Nowhere);
     let state = snapshot.pod(id);
     let view = NodeView::new(snapshot, snapshot.node(node), Rank::of(&state.pod.shape));
-    let fits = match wait {
+    match wait {
         _ if state.eviction.is_some() => false,
         // A volume that is half made can confuse the other filters, so they wait until it is ready.
         Wait::Claims => filter::check_local(&state.pod.shape, &view).is_ok(),
         _ => PreparedFilters::new(&state.pod, snapshot)
             .is_ok_and(|filters| filters.check(&view).is_ok() || filters.check(&view.without(later)).is_ok()),
-    };
-    snapshot.set_place(id, place);
-    fits
+    }
 }
 
 #[cfg(test)]

@@ -13,6 +13,10 @@ use crate::{
     schedule::{Assignment, Plan, preempt::Victim},
     snapshot::PodId,
 };
+use std::time::Duration;
+
+/// How long after a moved pod has gone its controller may take to replace it. A Job backs off for up to six minutes.
+const HELD_FOR: Duration = Duration::from_secs(420);
 
 impl Engine {
     /// Lets a plan's evictions go once every nomination is stored and its fences are up, so that a restart finds
@@ -36,12 +40,7 @@ impl Engine {
         }
         for Assignment { pod, victims, .. } in &plan.assignments {
             for victim in victims {
-                let reason = if victim.reclaimed.is_some() {
-                    EvictionReason::Reclaim
-                } else {
-                    EvictionReason::Preemption
-                };
-                self.evict(victim, *pod, Terms::new(reason, profile), now);
+                self.evict(victim, *pod, Terms::new(victim.reason, profile), now);
             }
             self.evictor.approve(*pod, self.out.revision);
         }
@@ -60,6 +59,33 @@ impl Engine {
         self.evictor.queue(&victim, preemptor, terms, &mut self.snapshot, &mut self.out, now);
     }
 
+    /// Holds room for the replacements of the pods that the assignment moves.
+    pub(super) fn hold_places(&mut self, assignment: &Assignment) {
+        for victim in &assignment.victims {
+            let Some((&id, node)) = victim.pods.first().zip(victim.destination) else { continue };
+            self.snapshot.hold_place(id, node, assignment.pod);
+            self.out
+                .timers
+                .set(Timer::HeldPlace(id), self.snapshot.pod(id).leaves_by().unwrap_or_default() + HELD_FOR);
+        }
+    }
+
+    /// Requeues the pods that a dropped plan's victim concerns, unless a new plan has it as before.
+    pub(super) fn victim_spared(&mut self, victim: &Victim, now: Time) {
+        self.requeue(now).victims_spared(&victim.pods);
+        if let Some(node) =
+            victim.destination.filter(|&node| self.snapshot.held_places().all(|it| it.node != node))
+        {
+            self.requeue(now).room_freed(node);
+        }
+    }
+
+    pub(super) fn release_held_place(&mut self, victim: PodId, now: Time) {
+        if let Some(place) = self.snapshot.set_held_place(victim, None) {
+            self.requeue(now).room_freed(place.node);
+        }
+    }
+
     pub(super) fn eviction_ended(&mut self, mut request: Request, outcome: Outcome, now: Time) {
         let Request { victim, preemptor, .. } = request;
         let refused = match self.evictor.ended(&mut request, outcome, &self.snapshot, &mut self.out, now) {
@@ -68,6 +94,7 @@ impl Engine {
             Ending::Failed { refused } => refused,
         };
         let failures = self.is_in_queue(preemptor).then(|| self.back_off(preemptor, now));
+        self.release_held_place(victim, now);
         self.evictor.retry_or_spare(request, refused, failures, &mut self.snapshot, now);
         self.requeue(now).victims_spared(&[victim]);
     }

@@ -296,6 +296,8 @@ impl Evictor {
         plan.victims.push(Victim {
             pods: vec![victim],
             why: eviction.why,
+            reason: eviction.reason,
+            destination: None,
             cost: Cost::of_violations(eviction.breaks_budget.into()),
             committed: committed || together.len() > 1,
             reclaimed: None,
@@ -316,7 +318,7 @@ impl Terms {
     pub fn new(reason: EvictionReason, Profile { preemption, .. }: &Profile) -> Self {
         Self {
             reason,
-            within_budget: preemption.strict_budgets,
+            within_budget: preemption.strict_budgets || reason == EvictionReason::Consolidation,
             max_grace_period: preemption.max_grace_period,
         }
     }

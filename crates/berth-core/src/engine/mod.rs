@@ -139,6 +139,7 @@ impl Engine {
         match timer {
             Timer::Bind(pod) => self.review_bind(pod, now),
             Timer::Activate(pod) => self.queue.activate(pod),
+            Timer::HeldPlace(victim) => self.release_held_place(victim, now),
             Timer::UnconfirmedWrites => self.expire_unconfirmed_writes(now),
             Timer::QueueStatus => self.queue_status.review(&self.snapshot, &mut self.out, now),
             Timer::Report(pod) => {

@@ -83,5 +83,7 @@ pub enum Timer {
     Bind(PodId),
     Report(PodId),
     Activate(PodId),
+    /// The place that is held for the replacement of this pod is given up.
+    HeldPlace(PodId),
     QueueStatus,
 }

@@ -91,6 +91,9 @@ impl Engine {
         if ours {
             self.pending.insert(id, Pending::default());
             self.inherit_nomination(id, now);
+            if let Some(node) = self.snapshot.take_held_place(id) {
+                self.move_pod(id, Place::Nominated(node), now);
+            }
             self.status_seen(id);
             self.enqueue(id, now);
             if let Some(gang) = self.snapshot.pod(id).pod.gang_key() {
@@ -109,12 +112,13 @@ impl Engine {
         let changed = !pod.schedules_like(&before) || pod.gang != before.gang;
         let new_version = pod.resource_version != before.resource_version;
         let bound = pod.node_name.is_some();
-        let renominated = pod.status.nominated_node_name != before.status.nominated_node_name;
+        let renominated = pod.status.nominated_node_name != before.status.nominated_node_name
+            || pod.status.reserved_node_name != before.status.reserved_node_name;
         // Our own binds were counted when they were decided.
         let joined = bound && self.snapshot.pod(id).place.resident_on().is_none();
         let gangs = (joined || pod.gang != before.gang || pod.deletion != before.deletion)
             .then(|| [before.gang_key(), pod.gang_key()]);
-        let names_its_claim = pod.extended_resources != before.extended_resources;
+        let shows_pre_bind = pod.extended_resources != before.extended_resources || pod.hosts != before.hosts;
         let is_leaving = pod.deletion.is_some();
         let unready = before.ready && !pod.ready;
         let more_room =
@@ -147,7 +151,7 @@ impl Engine {
             if changed && !matches!(pending.state, State::Binding(_)) {
                 self.enqueue(id, now);
             }
-            if names_its_claim {
+            if shows_pre_bind {
                 self.binder.claims_changed(&mut self.out, now);
             }
             if renominated {
@@ -178,12 +182,17 @@ impl Engine {
         }
     }
 
-    /// Until this engine has tried a pod itself, the pod's nomination is another leader's, and stands.
+    /// Until this engine has tried a pod itself, the pod's nomination or reservation is another leader's, and stands.
     fn inherit_nomination(&mut self, id: PodId, now: Time) {
         if self.pending.get(&id).is_none_or(|pending| pending.attempts > 0) {
             return;
         }
         self.follow_watch(id, now);
+        let PodState { pod, place, .. } = self.snapshot.pod(id);
+        if let (Some(node), Place::Nowhere) = (pod.status.reserved_node_name.clone(), place) {
+            let node = self.snapshot.slot(&node);
+            self.move_pod(id, Place::Reserved(node), now);
+        }
         let state = match self.snapshot.pod(id).place {
             Place::Nominated(_) => State::Nominated(Nomination { since: now, evicts: true }),
             _ => State::Waiting,
@@ -222,7 +231,7 @@ impl Engine {
             return;
         }
         for victim in self.evictor.cancel_plan(id, &mut self.snapshot) {
-            self.requeue(now).victims_spared(&victim.pods);
+            self.victim_spared(&victim, now);
         }
         if let Some(node) = self.snapshot.pod(id).place.node() {
             self.neighbours.fences.pod_left(node, now);

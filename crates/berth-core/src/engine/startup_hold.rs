@@ -35,7 +35,9 @@ impl StartupHold {
     /// Returns the pods that were held back, each with the place to go back to. `None` outside the hold.
     pub fn end(&mut self, snapshot: &Snapshot) -> Option<Vec<(PodId, Place)>> {
         let place = |before: Place| match before {
-            Place::Nominated(node) if snapshot.existing_node(node).is_some() => before,
+            Place::Nominated(node) | Place::Reserved(node) if snapshot.existing_node(node).is_some() => {
+                before
+            }
             _ => Place::Nowhere,
         };
         Some(self.0.take()?.into_iter().map(|(id, before)| (id, place(before))).collect())

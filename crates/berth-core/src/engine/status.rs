@@ -1,4 +1,4 @@
-//! Keeps each pending pod's condition and nomination in the API server in step with the engine.
+//! Keeps each pending pod's condition, nomination and reservation in the API server in step with the engine.
 //!
 //! Only the latest status is written, and only if it differs from what is stored. Each write has the pod's
 //! `resourceVersion` as a precondition, so the next one waits until the watch shows a newer version.
@@ -55,7 +55,7 @@ impl StatusSync {
         status.queue_write(id, pod, out);
     }
 
-    /// Has the pod's status show its present nomination, and this condition or else its last one.
+    /// Has the pod's status show its present nomination or reservation, and this condition or else its last one.
     pub fn report(&mut self, id: PodId, condition: Option<Condition>, snapshot: &Snapshot, out: &mut Output) {
         let (Some(status), state) = (self.0.get_mut(&id), snapshot.pod(id)) else { return };
         // Whatever else keeps it or its gang waiting, no autoscaler should buy a node for a refused pod.
@@ -63,9 +63,10 @@ impl StatusSync {
             state.pod.shape.refused.as_ref().map(|why| Condition::new(Condition::REQUESTS_REFUSED, why));
         let last = || status.wanted.as_ref().unwrap_or(&status.stored).condition.clone();
         let condition = refusal.or(condition).or_else(last);
-        let nominated_node_name =
-            state.place.nominated_to().map(|node| snapshot.node(node).node.name.clone());
-        status.wanted = Some(Status { condition, nominated_node_name });
+        let [nominated_node_name, reserved_node_name] =
+            [state.place.nominated_to(), state.place.reserved_on()]
+                .map(|node| Some(snapshot.node(node?).node.name.clone()));
+        status.wanted = Some(Status { condition, nominated_node_name, reserved_node_name });
         status.queue_write(id, &state.pod, out);
     }
 
@@ -73,7 +74,7 @@ impl StatusSync {
     pub fn report_assumed(&mut self, id: PodId, snapshot: &Snapshot, out: &mut Output) {
         let (Some(status), state) = (self.0.get_mut(&id), snapshot.pod(id)) else { return };
         let nominated_node_name = state.place.node().map(|node| snapshot.node(node).node.name.clone());
-        status.wanted = Some(Status { condition: status.stored.condition.clone(), nominated_node_name });
+        status.wanted = Some(Status { nominated_node_name, ..status.stored.clone() });
         status.queue_write(id, &state.pod, out);
     }
 
@@ -109,8 +110,9 @@ impl StatusSync {
         status.in_flight = Some(wanted.clone());
         status.written_on = Some(pod.resource_version.clone());
         let resource_version = pod.resource_version.clone();
-        let transition = status.stored.condition.is_none();
-        Some(Write::Status { pod: pod.into(), resource_version, status: wanted, transition })
+        let (transition, was_reserved) =
+            (status.stored.condition.is_none(), status.stored.reserved_node_name.is_some());
+        Some(Write::Status { pod: pod.into(), resource_version, status: wanted, transition, was_reserved })
     }
 
     pub fn write_ended(&mut self, id: PodId, pod: &Pod, outcome: Outcome, out: &mut Output, now: Time) {

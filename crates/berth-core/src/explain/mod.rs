@@ -73,6 +73,14 @@ impl Subject {
             (job, decision) = self.dry_run(snapshot);
         }
         explanation.verdict = self.verdict(&job, &decision, snapshot);
+        if let Decision::Wait(plan, diagnosis) = &decision
+            && !plan.assignments.is_empty()
+        {
+            let nodes: BTreeSet<_> =
+                plan.assignments.iter().map(|it| snapshot.node(it.node).node.name.clone()).collect();
+            let starts_by = diagnosis.starts_by.map(|time| time.to_string());
+            explanation.reservation = Some(Reserved { nodes: survey::sample(nodes.into_iter()), starts_by });
+        }
         explanation.gang = self.gang(snapshot);
         let message = decision.diagnosis().and_then(|diagnosis| diagnosis.about_queue.clone());
         let report = self.pod(snapshot).shape.queue.and_then(|queue| snapshot.queue_report(queue));

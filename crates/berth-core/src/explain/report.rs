@@ -18,6 +18,8 @@ pub struct Explanation {
     /// The profile whose settings were used.
     pub profile: Name,
     pub nominated_node: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Reserved>,
     /// If true, the other fields tell what happens once the pod's scheduling gates are removed.
     pub gated: bool,
     #[serde(flatten)]
@@ -54,6 +56,15 @@ pub enum Verdict {
     Unschedulable,
 }
 
+/// The room that is reserved for a job that waits.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reserved {
+    pub nodes: Sample<Name>,
+    /// When deadlines free it at the latest, in RFC 3339.
+    pub starts_by: Option<String>,
+}
+
 /// Where a pod would run, and which pods must leave first.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,6 +84,8 @@ pub struct OtherPod {
     pub priority: i32,
     pub node: Name,
     pub nominated: bool,
+    /// It waits, and has reserved room on the node.
+    pub reserved: bool,
     pub terminating: bool,
     /// Its request for the resource that the node is short of.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,6 +100,7 @@ impl OtherPod {
             priority: state.pod.priority(),
             node: state.place.node().map(|node| snapshot.node(node).node.name.clone()).unwrap_or_default(),
             nominated: matches!(state.place, Place::Nominated(_)),
+            reserved: matches!(state.place, Place::Reserved(_)),
             terminating: state.pod.deletion.is_some(),
             holds: None,
         }

@@ -167,6 +167,6 @@ fn obstacle(same: &[(NodeId, &Finding)], snapshot: &Snapshot) -> Obstacle {
     }
 }
 
-fn sample<T>(items: impl ExactSizeIterator<Item = T>) -> Sample<T> {
+pub fn sample<T>(items: impl ExactSizeIterator<Item = T>) -> Sample<T> {
     Sample { count: items.len(), first: items.take(MAX_NAMES).collect() }
 }

@@ -32,6 +32,12 @@ pub struct Pod {
     pub from_kueue: bool,
     /// For this long after its start, it is the last choice of victim within its priority.
     pub extended_duration: Option<Duration>,
+    /// For this long after its start it is not moved, because of its annotations or its `emptyDir` data.
+    pub unmovable_for: Duration,
+    /// `activeDeadlineSeconds`
+    pub active_deadline: Option<Duration>,
+    /// The UIDs of the pods whose reserved room it uses as a guest, in order.
+    pub hosts: Vec<Name>,
     pub created: Time,
     /// `deletionTimestamp`: when the grace period of a terminating pod ends.
     pub deletion: Option<Time>,
@@ -100,6 +106,11 @@ impl Pod {
         self.mirror || self.is_daemon()
     }
 
+    /// Whether it is meant to run for ever.
+    pub fn is_service(&self) -> bool {
+        ["ReplicaSet", "StatefulSet", "ReplicationController"].iter().any(|kind| self.is_controlled_by(kind))
+    }
+
     pub fn gang_key(&self) -> Option<Key> {
         self.gang.as_ref().map(|gang| Key::new(self.key.namespace.clone(), gang.name.clone()))
     }
@@ -151,6 +162,7 @@ impl Pod {
             from_kueue: _, extended_duration: _, created: _, deletion: _, node_name: _, grace_period: _, phase: _,
             preempted: _, disrupted: _, rejection: _, ready: _, started: _, ended: _, checkpoint: _,
             unscheduled_since: _, status: _, as_written: _, other_queue: _, extended_resources: _,
+            unmovable_for: _, active_deadline: _, hosts: _,
         } = self;
         (shape, relations, volumes, labels, gated, device_claims)
             == (
@@ -332,6 +344,8 @@ pub struct Status {
     /// `PodScheduled`, when it is false.
     pub condition: Option<Condition>,
     pub nominated_node_name: Option<Name>,
+    /// Where room is reserved for it, so that the next leader keeps that.
+    pub reserved_node_name: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{LabelSelector, Name, Resources, Unsupported};
+use crate::Time;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodGroup {
@@ -123,6 +124,8 @@ pub struct Workload {
     pub parallelism: usize,
     /// How many more of a Job's pods may be evicted before it fails. `None` if evictions do not count.
     pub failures_left: Option<usize>,
+    /// When a Job's `activeDeadlineSeconds` run out.
+    pub deadline: Option<Time>,
 }
 
 /// When a workload creates its pods. Waiting for those that come later would be a deadlock.

@@ -3,13 +3,16 @@
 //! Without queues, the rules are kube-scheduler's (`pkg/scheduler/framework/plugins/queuesort` and
 //! `defaultpreemption`), with the protections that a [`Profile`] adds: see [`rank`] and [`order`]. In a queue, a job also
 //! has a [`standing`] against its quota and [`limits`], which may let it [`reclaim`] from other queues.
+//! [`backfill`] says who may use room that is reserved.
 
+pub mod backfill;
 mod limits;
 mod order;
 mod rank;
 mod reclaim;
 mod standing;
 
+use std::collections::BTreeSet;
 use std::{sync::Arc, time::Duration};
 
 pub use self::{
@@ -20,6 +23,7 @@ pub use self::{
     standing::Standing,
 };
 pub use crate::model::Rank;
+use crate::snapshot::PodId;
 use crate::{
     Time,
     config::{Preemption, Profile},
@@ -38,16 +42,28 @@ pub struct Policy<'a> {
     /// The GPU models on which the job would be borrowing.
     borrows_on: ResourceSet,
     pub reclaim: Option<&'a Arc<Reclaim>>,
+    pub displaceable: Option<&'a Arc<Displaceable>>,
+}
+
+/// The pods that a job may evict whatever their priority and queue: its guests, or the pods that it may move.
+#[derive(PartialEq)]
+pub struct Displaceable {
+    pub pods: BTreeSet<PodId>,
+    pub ground: Ground,
 }
 
 /// All that [`Policy::eligibility`] reads beside the pod, the gang and the time. A cache of its answers must be
 /// dropped when this differs.
 #[derive(Default, PartialEq)]
-pub struct PolicyVersion(Rank, Preemption, ResourceSet, Option<Arc<Reclaim>>);
+pub struct PolicyVersion(Rank, Preemption, ResourceSet, Option<Arc<Reclaim>>, Option<Arc<Displaceable>>);
 
 /// Why a pod may be evicted. Any victim on a lesser ground is preferred to every victim on a greater one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ground {
+    /// It has another node to go to.
+    Moved,
+    /// It uses room that is reserved for the job.
+    Guest,
     /// It is a filler, and the job could reclaim instead.
     Filler,
     /// Its queue is borrowing.
@@ -69,12 +85,16 @@ pub enum Eligibility {
 impl<'a> Policy<'a> {
     /// For a job that neither borrows nor reclaims.
     pub fn new(profile: &'a Profile, rank: Rank, gang: Option<&'a Key>, now: Time) -> Self {
-        Self { profile, rank, gang, now, borrows_on: ResourceSet::EMPTY, reclaim: None }
+        Self { profile, rank, gang, now, borrows_on: ResourceSet::EMPTY, reclaim: None, displaceable: None }
     }
 
     pub fn in_queue(self, standing: Option<&Standing>, reclaim: Option<&'a Arc<Reclaim>>) -> Self {
         let borrows_on = standing.map(|it| ResourceSet::ALL.without(it.within_quota)).unwrap_or_default();
         Self { borrows_on, reclaim, ..self }
+    }
+
+    pub fn displacing(self, displaceable: Option<&'a Arc<Displaceable>>) -> Self {
+        Self { displaceable, ..self }
     }
 
     /// For the bounds that gangs of one shape share, in which a gang's own members count as possible victims.
@@ -97,7 +117,13 @@ impl<'a> Policy<'a> {
     }
 
     pub fn version(&self) -> PolicyVersion {
-        PolicyVersion(self.rank, self.preemption().clone(), self.borrows_on, self.reclaim.cloned())
+        PolicyVersion(
+            self.rank,
+            self.preemption().clone(),
+            self.borrows_on,
+            self.reclaim.cloned(),
+            self.displaceable.cloned(),
+        )
     }
 
     /// A filler only takes room that is free. It evicts nobody and reserves nothing.
@@ -105,9 +131,17 @@ impl<'a> Policy<'a> {
         self.rank.priority < self.profile.fillers_below
     }
 
+    /// The ground on which the job may displace the pod, if any.
+    pub fn displaces(&self, state: &PodState) -> Option<Ground> {
+        self.displaceable.filter(|it| it.pods.contains(&state.id)).map(|it| it.ground)
+    }
+
     /// Whether the job has a ground to evict the pod, whatever else protects that.
     pub fn has_ground(&self, state: &PodState) -> bool {
         let pod = &state.pod;
+        if self.displaces(state).is_some() {
+            return true;
+        }
         if !self.rank.outranks(pod) {
             return self.reclaim.is_some_and(|reclaim| reclaim.may_take(state, self.rank));
         }
@@ -121,13 +155,19 @@ impl<'a> Policy<'a> {
     /// members are evicted one by one: else one urgent pod would shield any number of fillers.
     pub fn has_ground_against_gang(&self, gang: &Key, snapshot: &Snapshot) -> bool {
         let is_exposed = |state: &PodState| {
-            self.rank.outranks(&state.pod) || self.reclaim.is_some_and(|it| it.is_borrower(&state.pod))
+            self.rank.outranks(&state.pod)
+                || self.displaces(state).is_some()
+                || self.reclaim.is_some_and(|it| it.is_borrower(&state.pod))
         };
         self.rank.staying_members(gang, snapshot).all(|id| is_exposed(snapshot.pod(id)))
     }
 
     /// The ground on which the pod would go, and where it stands among those on that ground: the lower, the sooner.
-    pub fn ground(&self, pod: &Pod) -> (Ground, i32) {
+    pub fn ground(&self, state: &PodState) -> (Ground, i32) {
+        if let Some(ground) = self.displaces(state) {
+            return (ground, 0);
+        }
+        let pod = &state.pod;
         match self.reclaim {
             Some(reclaim) if pod.shape.queue.is_some_and(|queue| Some(queue) != self.rank.queue) => {
                 reclaim.ground(pod)

@@ -28,10 +28,11 @@ impl QueueOrder {
     }
 }
 
-/// The order of the queues, each by its first job. The greater goes first: a job within its quota, then one that is no
-/// gang's surplus, then the queue with the least use of its share.
+/// The order of the queues, each by its first job. The greater goes first: a job that has reserved room, then one within its
+/// quota, then one that is no gang's surplus, then the queue with the least use of its share.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FairOrder {
+    has_reservation: bool,
     is_within_quota: bool,
     is_needed: bool,
     use_of_share: Reverse<UseOfShare>,
@@ -50,7 +51,7 @@ enum UseOfShare {
 }
 
 impl FairOrder {
-    pub fn of(standing: &Standing, order: QueueOrder, snapshot: &Snapshot) -> Self {
+    pub fn of(standing: &Standing, order: QueueOrder, has_reservation: bool, snapshot: &Snapshot) -> Self {
         let (queue, tree) = (standing.queue, &snapshot.queues.tree);
         let use_of_share = |resource| {
             let used = snapshot.queues.use_of(queue).committed(resource);
@@ -61,6 +62,7 @@ impl FairOrder {
         };
         let resources = tree.judged_by(queue, &standing.usage.on(standing.model));
         Self {
+            has_reservation,
             is_within_quota: !standing.is_borrowing(),
             is_needed: order.is_needed,
             use_of_share: Reverse(resources.iter().map(use_of_share).max().unwrap_or_default()),

@@ -48,7 +48,14 @@ impl Requeue<'_> {
                     None => Standing::estimate(group.pods().next()?, up_to, snapshot),
                 }),
             };
-            standing.map(|standing| FairOrder::of(&standing, order, snapshot)).unwrap_or_default()
+            let first = match head {
+                Head::Pod(id) => Some(id),
+                Head::Turn(id) => groups.get(id).and_then(|it| it.pods().next()),
+            };
+            let has_reservation = first.is_some_and(|id| snapshot.pod(id).place.reserved_on().is_some());
+            standing
+                .map(|standing| FairOrder::of(&standing, order, has_reservation, snapshot))
+                .unwrap_or_default()
         })
     }
 

@@ -22,7 +22,8 @@ pub struct GroupId {
     pub queue: Option<QueueId>,
     /// The addresses of the pods' shape and relations. The group holds both, so nothing else can take those addresses.
     addresses: [usize; 2],
-    hash_of_standing: u64,
+    /// Of the pods' standing and deadline.
+    hash: u64,
 }
 
 pub struct Group {
@@ -73,8 +74,8 @@ impl Groups {
 
     pub fn insert(&mut self, pod: &Pod, requeue_on: ClusterEvent, standing: Option<&Standing>) -> &mut Group {
         let addresses = [Arc::as_ptr(&pod.shape).addr(), Arc::as_ptr(&pod.relations).addr()];
-        let hash_of_standing = FxBuildHasher.hash_one(standing);
-        let id = GroupId { requeue_on, queue: pod.shape.queue, addresses, hash_of_standing };
+        let hash = FxBuildHasher.hash_one((standing, pod.active_deadline.is_some()));
+        let id = GroupId { requeue_on, queue: pod.shape.queue, addresses, hash };
         self.0.entry(requeue_on).or_default().entry(id).or_insert_with(|| Group {
             id,
             requeue_on,

@@ -187,6 +187,11 @@ impl SchedulingQueue {
         self.refreshes.set(id, now + MAX_UNSCHEDULABLE);
     }
 
+    /// Brings the periodic retry of a pod that has just been rejected forward.
+    pub fn refresh_by(&mut self, id: PodId, time: Time) {
+        self.refreshes.set_if_sooner(id, time);
+    }
+
     /// No change activates the pod before `until`.
     pub fn back_off(&mut self, id: PodId, until: Time) {
         self.set(id, State::BackingOff, Some(until));

@@ -5,6 +5,7 @@
 //! [`queue`](crate::queue).
 
 use super::{Group, SchedulingQueue, UseChange};
+use crate::policy::backfill;
 use crate::{
     Config, Time,
     config::ReclaimUpTo,
@@ -262,10 +263,17 @@ impl Requeue<'_> {
         }
     }
 
-    /// Whether the node passes the group's local filters, after evictions if the group waits for victims.
+    /// Whether the node passes the group's local filters, after evictions if the group waits for victims, and with the
+    /// reserved room that it may be able to backfill.
     pub(super) fn could_host(&self, node: NodeId, group: &Group) -> bool {
         let Self { snapshot, config, now, .. } = *self;
         let Some(state) = snapshot.existing_node(node) else { return false };
+        // Room anywhere may be what a pod needs in order to move out of the way.
+        if config.profile(&group.shape.scheduler_name).is_some_and(|it| it.consolidate)
+            && group.requeue_on.contains(ClusterEvent::VICTIMS)
+        {
+            return true;
+        }
         let (rank, mut gone) = (Rank::of(&group.shape), Vec::new());
         if group.requeue_on.contains(ClusterEvent::VICTIMS)
             && let Some(profile) = config.profile(&group.shape.scheduler_name)
@@ -281,6 +289,18 @@ impl Requeue<'_> {
             };
             gone.extend(state.residents.iter().filter(may_go));
         }
-        filter::check_local(&group.shape, &NodeView::new(snapshot, state, rank).without(&gone)).is_ok()
+        let is_open = |&id: &PodId| {
+            let (host, pod) = (snapshot.pod(id), group.pods().next().map(|id| &snapshot.pod(id).pod));
+            let any_time = Some(Time::from_millis(i64::MAX));
+            host.place.reserved_on().is_some()
+                && pod.is_some_and(|pod| {
+                    backfill::stay(pod, &host.pod, any_time, config, snapshot, now).is_some()
+                })
+        };
+        let view = NodeView {
+            backfills: state.nominees.iter().any(is_open),
+            ..NodeView::new(snapshot, state, rank)
+        };
+        filter::check_local(&group.shape, &view.without(&gone)).is_ok()
     }
 }

@@ -60,7 +60,7 @@ impl<'a> SchedulingCycle<'a> {
             Goal::FreeRoom => &[Self::on_nominated_node, Self::on_best_node],
             Goal::Victims { may_evict_more: true } => for_victims,
             Goal::Victims { may_evict_more: false } => &for_victims[..3],
-            Goal::Reservation => &[Self::nearest_to_fitting],
+            Goal::Reservation => &[Self::soonest_free],
         }
     }
 

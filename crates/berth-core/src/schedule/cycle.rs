@@ -68,8 +68,13 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// Places the job's minimum in room that is free now.
-    pub fn place(mut self, tallies: &mut Tallies) -> Result<Plan, Diagnosis> {
-        if self.assign_in_free_room() { Ok(self.plan) } else { Err(self.diagnose(tallies)) }
+    pub fn place(mut self, tallies: &mut Tallies) -> Result<Plan, Box<Diagnosis>> {
+        if self.assign_in_free_room() { Ok(self.plan) } else { Err(self.diagnose(tallies).into()) }
+    }
+
+    /// Like [`Self::place`], with no diagnosis.
+    pub fn place_quietly(mut self) -> Option<Plan> {
+        self.assign_in_free_room().then_some(self.plan)
     }
 
     /// Places the job's minimum in room that is free, is being freed, or that victims can free. Unless it

@@ -43,7 +43,7 @@ pub struct EquivalenceKey {
 #[derive(Default)]
 pub struct Failures {
     /// Valid for this revision of the snapshot alone, since the placer also follows the pods that wait for GPUs.
-    pub no_place: Option<(u64, Diagnosis)>,
+    pub no_place: Option<(u64, Box<Diagnosis>)>,
     /// Valid until this time, when the passing of time could make a plan possible.
     no_plan: Option<(NoPlan, Option<Time>)>,
     pub no_reservation: bool,

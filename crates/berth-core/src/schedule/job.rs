@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::prospect::ReservationHistory;
 use super::{
     groups::{GroupTree, ROOT},
     preempt::Victim,
@@ -58,6 +59,7 @@ pub struct History {
     pub over_budget: u32,
     pub lost_nominations: LostNominations,
     pub abandoned_plans: AbandonedPlans,
+    pub reservation: ReservationHistory,
 }
 
 impl Job {

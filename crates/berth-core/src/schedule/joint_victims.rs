@@ -66,7 +66,10 @@ impl SchedulingCycle<'_> {
                 if let Some(max_wait) = sets.add_to(&mut plan, set, &self.policy, &self.snapshot) {
                     self.max_wait = max_wait;
                     plan.assignments.into_iter().for_each(|assignment| self.assume(assignment));
-                    return true;
+                    if self.choose_destinations() {
+                        return true;
+                    }
+                    self.rollback();
                 }
             } else if steps == 0 {
                 break;

@@ -3,13 +3,16 @@
 //! The steps are those of a scheduling cycle, and each is tried only if the one before has failed:
 //!
 //! 1. [`place`] the job in room that is free, or make a [`diagnosis`] of why it does not fit;
-//! 2. [`preempt`], unless one of the [`preemption_limits`] holds the job back;
-//! 3. [`reserve`] room, if the job has waited long.
+//! 2. [`backfill`] room that is reserved for others;
+//! 3. [`preempt`], or else [`consolidate`], unless one of the [`preemption_limits`] holds the job back;
+//! 4. [`reserve`] room, if the job has waited long.
 //!
 //! A gang is a tree of [`groups`]. In each step, [`assign`] tries its groups in their [`domains`], one task at a time.
 //! [`packing`] and [`joint_victims`] then search for what that misses.
 
 mod assign;
+mod backfill;
+mod consolidate;
 mod cycle;
 pub mod diagnosis;
 mod domains;
@@ -23,6 +26,7 @@ pub mod place;
 mod plan;
 pub mod preempt;
 pub mod preemption_limits;
+mod prospect;
 mod ranks;
 mod reprieve;
 mod reserve;
@@ -32,6 +36,7 @@ mod task_view;
 
 use std::sync::Arc;
 
+use self::backfill::OpenRoom;
 use self::{
     cycle::SchedulingCycle,
     diagnosis::{Diagnosis, Tallies},
@@ -130,9 +135,15 @@ impl Scheduler {
             Some((overrun, could_be_freed)) => {
                 Diagnosis::at_limit(overrun.message(snapshot), could_be_freed, snapshot.node_ids().len())
             }
-            None => match self.place(failures, job, policy, snapshot) {
-                Ok(plan) => return Decision::Bind(plan),
-                Err(diagnosis) => diagnosis,
+            None => match self
+                .place(failures, job, policy, snapshot)
+                .or_else(|diagnosis| self.backfill(job, policy, snapshot).ok_or(diagnosis))
+            {
+                Ok(mut plan) => {
+                    backfill::unmark_former_guests(&mut plan, snapshot);
+                    return Decision::Bind(plan);
+                }
+                Err(diagnosis) => *diagnosis,
             },
         };
         if diagnosis.about_nodes || diagnosis.is_at_limit {
@@ -152,6 +163,10 @@ impl Scheduler {
         }
         let since =
             job.tasks.iter().map(|task| task.waiting_since(snapshot, policy.now)).min().unwrap_or(policy.now);
+        // Guests are evicted only for a job that still has its room.
+        let has_room = job.tasks.iter().any(|task| task.before.node().is_some());
+        let guests = has_room.then(|| prospect::guests_of(&Vec::from_iter(job.ids()), snapshot)).flatten();
+        let policy = policy.displacing(guests.as_ref());
         if policy.preemption().enabled
             && let Some(plan) = self.preempt(failures, job, policy, since, &mut diagnosis, snapshot)
         {
@@ -174,7 +189,7 @@ impl Scheduler {
         job: &Job,
         policy: Policy,
         snapshot: &mut Snapshot,
-    ) -> Result<Plan, Diagnosis> {
+    ) -> Result<Plan, Box<Diagnosis>> {
         let revision = snapshot.revision();
         if let Some((_, diagnosis)) = failures.no_place.as_ref().filter(|(as_of, _)| *as_of == revision) {
             return Err(diagnosis.clone());
@@ -183,6 +198,40 @@ impl Scheduler {
         cycle
             .place(&mut self.tallies)
             .inspect_err(|diagnosis| failures.no_place = Some((revision, diagnosis.clone())))
+    }
+
+    fn backfill(&mut self, job: &Job, policy: Policy, snapshot: &mut Snapshot) -> Option<Plan> {
+        let open = OpenRoom::to(job, &self.config, snapshot, policy.now)?;
+        let mut plan =
+            self.cycle(job, policy, &mut snapshot.without_reservations(open.hosts())).place_quietly()?;
+        open.mark(&mut plan, snapshot);
+        Some(plan)
+    }
+
+    /// Plans with the pods that may be moved.
+    fn consolidate(
+        &mut self,
+        job: &Job,
+        policy: Policy,
+        standing: Option<&Standing>,
+        may_evict_more: bool,
+        snapshot: &mut Snapshot,
+    ) -> Option<Plan> {
+        let is_borrowing = self.is_exposed_to_reclaim(standing);
+        let movable = Arc::new(consolidate::movable(
+            job,
+            &policy,
+            is_borrowing,
+            &self.config,
+            snapshot,
+            &mut self.planner_cache,
+        ));
+        let policy = policy.in_queue(standing, None).displacing(Some(&movable));
+        (!movable.pods.is_empty()).then(|| self.cycle(job, policy, snapshot).preempt(may_evict_more).ok())?
+    }
+
+    fn is_exposed_to_reclaim(&self, standing: Option<&Standing>) -> bool {
+        self.config.reclaim != ReclaimUpTo::Never && standing.is_some_and(Standing::is_borrowing)
     }
 
     /// Plans with the victims that the job's standing in its queue allows.
@@ -238,9 +287,16 @@ impl Scheduler {
             return None;
         }
         let delay = preemption_limits::delay(job, policy, since, snapshot);
+        let standing = diagnosis.standing.as_deref();
         let result = match (&delay, failures.no_plan(policy.now)) {
             (None, Some(no_plan)) => Err(no_plan),
-            _ => self.plan(job, policy, diagnosis.standing.as_deref(), delay.is_none(), snapshot),
+            _ => self.plan(job, policy, standing, delay.is_none(), snapshot).or_else(|no_plan| {
+                let may_move = policy.profile.consolidate && !diagnosis.is_at_limit;
+                may_move
+                    .then(|| self.consolidate(job, policy, standing, delay.is_none(), snapshot))
+                    .flatten()
+                    .ok_or(no_plan)
+            }),
         };
         let delay = match (result, delay) {
             (Ok(plan), _) => match self.recent_evictions.delay(&plan, policy.profile, policy.now) {
@@ -260,37 +316,6 @@ impl Scheduler {
         None
     }
 
-    /// The plan is empty if nothing may be reserved yet. Adds to the diagnosis when to try again.
-    fn reserve(
-        &mut self,
-        failures: &mut Failures,
-        job: &Job,
-        policy: Policy,
-        since: Time,
-        diagnosis: &mut Diagnosis,
-        snapshot: &mut Snapshot,
-    ) -> Plan {
-        let Some(wait) = policy.profile.reserve_after else { return Plan::default() };
-        // Room that is kept for a borrower would be kept from the queues that it belongs to.
-        let is_borrowing = self.config.reclaim != ReclaimUpTo::Never
-            && diagnosis.standing.as_deref().is_some_and(Standing::is_borrowing);
-        if !diagnosis.requeue_on.contains(ClusterEvent::ROOM) || diagnosis.is_at_limit || is_borrowing {
-            return Plan::default();
-        }
-        if since + wait > policy.now && !job.tasks.iter().any(|task| task.history.overtaken) {
-            diagnosis.retry_at(Some(since + wait));
-            return Plan::default();
-        }
-        let plan = if failures.no_reservation {
-            Plan::default()
-        } else {
-            self.cycle(job, policy, snapshot).reserve()
-        };
-        failures.no_reservation = plan.assignments.is_empty();
-        diagnosis.requeue_on.set(ClusterEvent::RESERVATIONS, failures.no_reservation);
-        plan
-    }
-
     /// Shows the cluster as one of the job's tasks finds it.
     pub fn inspect<T>(
         &mut self,
@@ -304,8 +329,9 @@ impl Scheduler {
         let snapshot = &mut without_own_nominations(job, snapshot);
         let standing = self.standing(job, snapshot);
         let reclaim = standing.as_ref().and_then(|standing| Reclaim::of(standing, &self.config, snapshot));
-        let seen =
-            self.cycle(job, policy.in_queue(standing.as_ref(), reclaim.as_ref()), snapshot).view(id, look);
+        let guests = prospect::guests_of(&Vec::from_iter(job.ids()), snapshot);
+        let policy = policy.in_queue(standing.as_ref(), reclaim.as_ref()).displacing(guests.as_ref());
+        let seen = self.cycle(job, policy, snapshot).view(id, look);
         _ = snapshot.work_budget.close();
         seen
     }

@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashSet;
 
+use super::preempt::Earlier;
 use super::{
     diagnosis::Diagnosis,
     preempt::{Cost, Victim},
 };
+use crate::protocol::EvictionReason;
 use crate::{
     model::Key,
-    policy::Reclaimed,
     snapshot::{NodeId, PodId, PreBindStep},
 };
 
@@ -47,6 +48,8 @@ pub struct Assignment {
     pub pod: PodId,
     pub node: NodeId,
     pub steps: Vec<PreBindStep>,
+    /// The pods whose reserved room it may use.
+    pub backfills: Vec<PodId>,
     /// The victims that are yet to be evicted.
     pub victims: Vec<Victim>,
     /// The cost of waiting for pods that are leaving anyway, or for the room that a reservation lacks.
@@ -75,11 +78,18 @@ impl Plan {
         self.assignments.iter().flat_map(Assignment::victim_pods)
     }
 
-    /// What the victims give back to the job's queue, without repeats.
-    pub fn reclaimed(&self) -> Vec<Reclaimed> {
-        let victims = self.assignments.iter().flat_map(|assignment| &assignment.victims);
-        let distinct: FxHashSet<_> = victims.filter_map(|victim| victim.reclaimed.as_ref()).collect();
-        distinct.into_iter().cloned().collect()
+    /// What its victims mean for those of a further task.
+    pub fn earlier(&self) -> Earlier {
+        let distinct: FxHashSet<_> = self.victims().filter_map(|victim| victim.reclaimed.as_ref()).collect();
+        let moved = self.victims().filter(|victim| victim.reason == EvictionReason::Consolidation);
+        Earlier {
+            reclaimed: distinct.into_iter().cloned().collect(),
+            moved: moved.flat_map(|it| &it.pods).copied().collect(),
+        }
+    }
+
+    pub fn victims(&self) -> impl Iterator<Item = &Victim> {
+        self.assignments.iter().flat_map(|assignment| &assignment.victims)
     }
 
     /// The victims that no earlier plan for the job had.
@@ -90,7 +100,15 @@ impl Plan {
 
 impl Assignment {
     pub fn new(pod: PodId, node: NodeId) -> Self {
-        Self { pod, node, steps: Vec::new(), victims: Vec::new(), wait: Cost::default(), new: true }
+        Self {
+            pod,
+            node,
+            steps: Vec::new(),
+            backfills: Vec::new(),
+            victims: Vec::new(),
+            wait: Cost::default(),
+            new: true,
+        }
     }
 
     pub fn victim_pods(&self) -> impl Iterator<Item = PodId> {

@@ -39,9 +39,10 @@ impl SchedulingCycle<'_> {
         leaving.filter_map(|id| self.snapshot.pod(id).place.resident_on()).collect()
     }
 
-    /// False if one task's victim is a pod that another task was placed beside, or spread against.
+    /// False if one task's victim is a pod that another task was placed beside or spread against, or has nowhere to move to.
     pub(super) fn still_holds(&mut self) -> bool {
-        self.plan.assignments.len() < 2 || self.plan.victim_pods().next().is_none() || self.all_fit(true)
+        self.plan.victim_pods().next().is_none()
+            || ((self.plan.assignments.len() < 2 || self.all_fit(true)) && self.choose_destinations())
     }
 
     /// Checks the tasks' nodes again, in the plan's order. If it `waits`, victims and leaving pods count as gone.

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::preempt::Earlier;
 use super::{Assignment, SchedulingCycle, Task, cycle::filters};
+use crate::protocol::EvictionReason;
 use crate::{
     plugins::filter::NodeView,
-    policy::{Eligibility, Policy, Reclaimed},
+    policy::{Eligibility, Policy},
     schedule::preempt::{self, Victim},
 };
 
@@ -38,7 +40,7 @@ impl SchedulingCycle<'_> {
         let policy = self.policy.of_task(filters.pod);
         let victims = task.planned.iter().filter_map(|victim| self.still_evictable(victim, policy)).collect();
         let assignment = Assignment { victims, new: false, ..Assignment::new(task.id, state.id) };
-        if !preempt::is_still_fair(&assignment.victims, &self.earlier_reclaimed(), &policy, &self.snapshot) {
+        if !preempt::is_still_fair(&assignment.victims, &self.earlier().reclaimed, &policy, &self.snapshot) {
             return None;
         }
         let view = filters.view(state);
@@ -64,7 +66,7 @@ impl SchedulingCycle<'_> {
         if filters.pod.shape.never_preempts || policy.is_filler() {
             return None;
         }
-        let earlier = self.earlier_reclaimed();
+        let earlier = self.earlier();
         match preempt::plan(&filters, policy, &earlier, task.before.node(), self.max_wait, self.planner_cache)
         {
             Ok(plan) => {
@@ -82,12 +84,14 @@ impl SchedulingCycle<'_> {
         }
     }
 
-    fn earlier_reclaimed(&self) -> Vec<Reclaimed> {
-        self.policy.reclaim.map(|_| self.plan.reclaimed()).unwrap_or_default()
+    fn earlier(&self) -> Earlier {
+        let matters = self.policy.reclaim.is_some() || self.policy.displaceable.is_some();
+        if matters { self.plan.earlier() } else { Earlier::default() }
     }
 
     /// What is left to evict of a victim that was chosen earlier. `None` if the rules now protect it.
     fn still_evictable(&self, victim: &Victim, policy: Policy) -> Option<Victim> {
+        let is_displaced = matches!(victim.reason, EvictionReason::Backfill | EvictionReason::Consolidation);
         let mut pods = Vec::new();
         for &id in &victim.pods {
             let Some(state) = self.snapshot.get_pod(id).filter(|state| state.place.resident_on().is_some())
@@ -96,11 +100,15 @@ impl SchedulingCycle<'_> {
             };
             match policy.eligibility_in(&self.snapshot, state) {
                 _ if policy.rank.departure_of(state).is_some() => {}
-                Eligibility::Evictable => pods.push(id),
+                Eligibility::Evictable if is_displaced == policy.displaces(state).is_some() => pods.push(id),
                 _ => return None,
             }
         }
-        let reclaimed = policy.reclaim.and_then(|reclaim| reclaim.reclaimed(&pods, &self.snapshot));
+
+        let reclaimed = policy
+            .reclaim
+            .filter(|_| !is_displaced)
+            .and_then(|reclaim| reclaim.reclaimed(&pods, &self.snapshot));
         (!pods.is_empty()).then(|| Victim { pods, reclaimed, ..victim.clone() })
     }
 }

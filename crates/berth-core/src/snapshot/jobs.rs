@@ -1,8 +1,10 @@
-//! The Jobs that evictions would fail. A Job counts an evicted pod as failed, and gives up after `backoffLimit`.
+//! The deadlines of Jobs, and the Jobs that evictions would fail.
+//! A Job counts an evicted pod as failed, and gives up after `backoffLimit`.
 
 use rustc_hash::FxHashMap;
 
 use super::{PodId, Snapshot};
+use crate::Time;
 use crate::model::{Key, Kind, Pod, Workload, WorkloadRef};
 
 impl Snapshot {
@@ -12,6 +14,13 @@ impl Snapshot {
         let key = Key::new(pod.key.namespace.clone(), owner.name.clone());
         let job = self.workloads.get(&(Kind::Workload(WorkloadRef::JOB), key.clone()))?;
         (job.group.uid == owner.uid).then_some((key, job))
+    }
+
+    /// When Kubernetes will have ended the pod at the latest. One that has not started is taken to start `now`.
+    pub(crate) fn ends_by(&self, pod: &Pod, now: Time) -> Option<Time> {
+        let own = pod.active_deadline.map(|span| pod.started.unwrap_or(now) + span);
+        let deadline = own.into_iter().chain(self.job_of(pod).and_then(|(_, job)| job.deadline)).min();
+        pod.deletion.or(deadline.map(|deadline| deadline + pod.grace_period))
     }
 
     /// By Job, how many of its pods are chosen as victims. Its status counts them only once they terminate.

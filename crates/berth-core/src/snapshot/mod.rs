@@ -12,6 +12,7 @@ mod devices;
 mod footprint;
 mod gang_runs;
 mod gangs;
+mod held_places;
 mod interner;
 mod jobs;
 mod levels;
@@ -77,6 +78,10 @@ pub struct Snapshot {
     nominees: BTreeSet<PodId>,
     /// The pods that are terminating or chosen as victims.
     leaving: FxHashSet<PodId>,
+    /// The pods that are marked as guests.
+    guests: FxHashSet<PodId>,
+    /// By the pod that is moved, which may be gone.
+    held_places: BTreeMap<PodId, held_places::HeldPlace>,
     shapes: Interner<Shape>,
     relations: Interner<Relations>,
     pod_index: PodIndex,
@@ -161,10 +166,19 @@ impl Snapshot {
         self.nominees.iter().copied()
     }
 
+    /// The pods that have reserved room, each with its node.
+    pub fn reservations(&self) -> impl Iterator<Item = (PodId, NodeId)> {
+        self.nominees().filter_map(|id| Some((id, self.pod(id).place.reserved_on()?)))
+    }
+
+    /// In no particular order.
+    pub(crate) fn guests(&self) -> impl Iterator<Item = PodId> {
+        self.guests.iter().copied()
+    }
+
     /// How many nodes have room reserved on them.
     pub fn reserved_nodes(&self) -> usize {
-        let reserved = self.nominees().filter_map(|id| self.pod(id).place.reserved_on());
-        reserved.collect::<FxHashSet<_>>().len()
+        self.reservations().map(|(_, node)| node).collect::<FxHashSet<_>>().len()
     }
 
     /// The preemptor that has this pod as a victim, and could still spare it.

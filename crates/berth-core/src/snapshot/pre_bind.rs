@@ -23,6 +23,8 @@ pub enum PreBindStep {
     Devices(Reservation),
     /// Create the claim for the pod's extended resources, and name it in the pod's status once it is reserved.
     ExtendedClaim(PodId, Box<ExtendedClaim>),
+    /// Mark the pod as the guest of the pods with these UIDs, or take an earlier mark off.
+    Guest(PodId, Vec<Name>),
 }
 
 /// How far a step has come.
@@ -55,7 +57,7 @@ impl Snapshot {
             (PreBindStep::Provision { claim, .. }, _) => self.storage.reserve(claim, node, None, delta),
             (PreBindStep::Devices(reservation), Delta::Add) => self.devices.claims.reserve(reservation),
             (PreBindStep::Devices(reservation), Delta::Remove) => self.devices.claims.release(reservation),
-            (PreBindStep::ExtendedClaim(..), _) => {}
+            (PreBindStep::ExtendedClaim(..) | PreBindStep::Guest(..), _) => {}
         }
         if let PreBindStep::Devices(reservation) = step {
             self.recharge_claim(&reservation.claim);
@@ -71,6 +73,14 @@ impl PreBindStep {
                 volume_progress(snapshot, claim, volume, version)
             }
             PreBindStep::Provision { claim, version } => provision_progress(snapshot, claim, node, version),
+            PreBindStep::Guest(id, hosts) => match &snapshot.pod(*id).pod {
+                pod if pod.hosts == *hosts => Progress::Ready,
+                pod => Progress::Write(Box::new(Write::Guest {
+                    pod: pod.into(),
+                    resource_version: pod.resource_version.clone(),
+                    hosts: hosts.clone(),
+                })),
+            },
             PreBindStep::Devices(reservation) => device_progress(snapshot, reservation),
             PreBindStep::ExtendedClaim(id, extended) => {
                 extended_progress(snapshot, &snapshot.pod(*id).pod, extended)

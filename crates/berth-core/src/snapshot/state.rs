@@ -16,7 +16,7 @@ pub enum Place {
     Nowhere,
     /// Pending, and holding room there against pods of lower or equal priority.
     Nominated(NodeId),
-    /// Like `Nominated`, but the pod evicts nobody and waits for others to end. The API server is not told.
+    /// Like `Nominated`, but the pod evicts nobody and waits for others to end.  Other schedulers do not count it.
     Reserved(NodeId),
     /// Charged to the node by our decision, until the watch shows it bound or the bind fails.
     Assumed(NodeId),
@@ -56,6 +56,7 @@ impl Place {
 
 #[derive(Debug)]
 pub struct PodState {
+    pub id: PodId,
     pub pod: Pod,
     pub place: Place,
     /// The size of its requests alone, which is a lower bound on that of its footprint. It is kept because the
@@ -66,6 +67,8 @@ pub struct PodState {
     pub eviction: Option<PendingEviction>,
     /// The pod is not chosen as a victim until then, because its eviction was refused.
     pub left_alone_until: Time,
+    /// The waiting pods for which its predecessors have been moved.
+    pub(crate) moved_for: Vec<PodId>,
 }
 
 /// The mark of a victim that is not terminating yet.
@@ -77,14 +80,16 @@ pub struct PendingEviction {
 }
 
 impl PodState {
-    pub(super) fn new(pod: Pod) -> Self {
+    pub(super) fn new(id: PodId, pod: Pod) -> Self {
         Self {
+            id,
             least_size: Footprint::of_requests(&pod.shape.requests).size(),
             pod,
             place: Place::Nowhere,
             model: OTHER_MODEL,
             eviction: None,
             left_alone_until: Time::default(),
+            moved_for: Vec::new(),
         }
     }
 
@@ -104,6 +109,8 @@ pub struct NodeState {
     pub residents: Vec<PodId>,
     /// Pods that are nominated to it, or have reserved room on it.
     pub nominees: Vec<PodId>,
+    /// The moved pods for whose replacements it holds room.
+    pub(super) held: Vec<PodId>,
     /// The node's own `allocatable`, and the extended resources that its DRA devices stand for.
     pub allocatable: Resources,
     /// The sum over the residents.
@@ -132,7 +139,7 @@ impl NodeState {
     }
 
     pub(super) fn is_unused(&self) -> bool {
-        !self.exists && self.residents.is_empty() && self.nominees.is_empty()
+        !self.exists && self.residents.is_empty() && self.nominees.is_empty() && self.held.is_empty()
     }
 
     pub(super) fn count(&mut self, id: PodId, state: &PodState, delta: Delta) {

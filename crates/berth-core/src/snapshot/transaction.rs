@@ -2,10 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::held_places::HeldPlace;
 use super::{PendingEviction, Place, PodId, PreBindStep, Snapshot};
 use crate::model::{Name, Node, Pod};
 
-/// While it lasts, the snapshot logs the inverse of each change to a node, a pod, a pod's place or eviction, or
+/// While it lasts, the snapshot logs the inverse of each change to a node, a pod, a pod's place or eviction, a held place, or
 /// a pre-bind step's reservation. Dropping it undoes them all. Transactions nest.
 pub struct Transaction<'a> {
     snapshot: &'a mut Snapshot,
@@ -25,6 +26,7 @@ pub(super) enum Undo {
     SetPlace(PodId, Place),
     SetEviction(PodId, Option<PendingEviction>),
     Release(Box<PreBindStep>, Name),
+    SetHeldPlace(PodId, Option<Box<HeldPlace>>),
     UpdatePod(PodId, Box<Pod>),
     RemovePod(PodId),
     SetNode(Box<Node>),
@@ -44,6 +46,17 @@ impl UndoLog {
 }
 
 impl Snapshot {
+    /// Begins a transaction in which these pods have reserved nothing.
+    pub(crate) fn without_reservations(&mut self, pods: impl IntoIterator<Item = PodId>) -> Transaction<'_> {
+        let mut transaction = self.begin();
+        for id in pods {
+            if transaction.get_pod(id).is_some_and(|state| state.place.reserved_on().is_some()) {
+                transaction.set_place(id, Place::Nowhere);
+            }
+        }
+        transaction
+    }
+
     pub(crate) fn begin(&mut self) -> Transaction<'_> {
         self.undo.open_transactions += 1;
         Transaction { start: Savepoint(self.undo.entries.len()), snapshot: self }
@@ -68,6 +81,7 @@ impl Transaction<'_> {
             match inverse {
                 Undo::SetPlace(id, place) => _ = self.set_place(id, place),
                 Undo::SetEviction(id, eviction) => self.set_eviction(id, eviction),
+                Undo::SetHeldPlace(id, place) => _ = self.set_held_place(id, place.map(|it| *it)),
                 Undo::Release(step, node) => self.release(&step, &node),
                 Undo::UpdatePod(id, pod) => _ = self.update_pod(id, *pod),
                 Undo::RemovePod(id) => _ = self.remove_pod(id),

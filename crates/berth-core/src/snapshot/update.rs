@@ -124,9 +124,10 @@ impl Snapshot {
         self.relations.intern(&mut pod.relations);
         self.count_gpu_shape(&pod.shape, Delta::Add);
         let key = pod.key.clone();
-        let id = self.pods.insert(PodState::new(pod));
+        let id = self.pods.insert_with_key(|id| PodState::new(id, pod));
         self.gang_runs.count_member(id, &self.pods[id].pod, Delta::Add);
         self.pod_ids.insert(key, id);
+        self.list_if_guest(id);
         self.list_if_claiming(id);
         self.undo.record(|| Undo::RemovePod(id));
         self.list_if_leaving(id);
@@ -153,6 +154,7 @@ impl Snapshot {
         self.pods[id].least_size = Footprint::of_requests(&pod.shape.requests).size();
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
         self.undo.record(|| Undo::UpdatePod(id, Box::new(before.clone())));
+        self.list_if_guest(id);
         self.list_if_leaving(id);
         if newly_bound || before.device_claims != self.pods[id].pod.device_claims {
             self.list_if_claiming(id);
@@ -178,6 +180,7 @@ impl Snapshot {
         self.set_place(id, Place::Nowhere);
         let state = self.pods.remove(id)?;
         self.pod_ids.remove(&state.pod.key);
+        self.guests.remove(&id);
         self.leaving.remove(&id);
         self.list_if_claiming(id);
         self.count_gpu_shape(&state.pod.shape, Delta::Remove);
@@ -210,6 +213,9 @@ impl Snapshot {
     pub(crate) fn set_eviction(&mut self, id: PodId, eviction: Option<PendingEviction>) {
         let before = std::mem::replace(&mut self.pods[id].eviction, eviction);
         self.undo.record(|| Undo::SetEviction(id, before));
+        if eviction.is_none() {
+            self.set_held_place(id, None);
+        }
         self.list_if_leaving(id);
         self.recharge_pod(id);
         self.record_change(id);
@@ -243,6 +249,10 @@ impl Snapshot {
         let has_claims = self.get_pod(id).is_some_and(|state| !state.pod.device_claims.is_empty());
         self.gpu_changes += u64::from(self.with_device_claims.remove(&id) || has_claims);
         self.with_device_claims.extend(has_claims.then_some(id));
+    }
+
+    fn list_if_guest(&mut self, id: PodId) {
+        _ = if self.pods[id].pod.hosts.is_empty() { self.guests.remove(&id) } else { self.guests.insert(id) };
     }
 
     fn list_if_leaving(&mut self, id: PodId) {

@@ -16,7 +16,7 @@ use berth_objects::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Record,
@@ -197,13 +197,7 @@ async fn for_each(api: &Api, collection: kinds::Collection, mut take: impl FnMut
     Ok(())
 }
 
-/// Keeps the fields that scheduling reads, and also whether a pod has data in an emptyDir volume.
 fn slim(mut object: Value) -> Value {
-    let has_local_data =
-        raw::kind(&object) == "Pod" && Pod::from_json(&object).is_some_and(|pod| pod.has_local_data);
     schema::slim(&mut object);
-    if has_local_data && let Some(Value::Array(volumes)) = object.pointer_mut("/spec/volumes") {
-        volumes.push(json!({"emptyDir": {}}));
-    }
     object
 }

@@ -176,7 +176,15 @@ impl Auditor {
         // Whether a reclaim keeps to the quotas is checked with its whole plan.
         let is_reclaimed = self.highest_nominee.is_some()
             && raw::text(&terminating.condition("DisruptionTarget")["message"]).contains(" reclaims ");
-        if self.highest_nominee <= Some(raw::priority(victim)) && !is_gang_short && !is_reclaimed {
+        let is_displaced = self
+            .pods
+            .values()
+            .any(|it| it.nominated_node().is_some() && self.world().is_displaceable(victim, it));
+        if self.highest_nominee <= Some(raw::priority(victim))
+            && !is_gang_short
+            && !is_reclaimed
+            && !is_displaced
+        {
             return NeededVictim.broken(victim, "was evicted before any pod that outranks it was nominated");
         }
         Ok(())
@@ -255,7 +263,12 @@ impl Auditor {
             objects: self.objects.values().cloned().collect(),
             now: Timestamp::now(),
             // Each test has settings of its own, so these are the most lenient.
-            policy: Policy { stuck_after: SignedDuration::MAX, fillers_below: i64::MIN, ..Policy::default() },
+            policy: Policy {
+                stuck_after: SignedDuration::MAX,
+                fillers_below: i64::MIN,
+                consolidate: true,
+                ..Policy::default()
+            },
         }
     }
 }

@@ -32,6 +32,7 @@ mod preemption;
 mod prometheus;
 mod queues;
 mod real_node;
+mod reservations;
 mod scale;
 mod scheduling;
 mod shadow;
@@ -97,6 +98,7 @@ fn main() -> std::process::ExitCode {
         real_node::TESTS,
         real_node::rollout::TESTS,
         real_node::cold_start::TESTS,
+        reservations::TESTS,
         scale::TESTS,
         scheduling::TESTS,
         shadow::TESTS,

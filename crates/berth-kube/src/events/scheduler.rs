@@ -69,6 +69,9 @@ fn eviction_note(Eviction { victim, preemptor, node, why, reason, .. }: &Evictio
     if *reason == EvictionReason::Reclaim {
         return format!("Preempted by pod {uid} on node {node}: this is a reclaim: {why}");
     }
+    if *reason != EvictionReason::Preemption {
+        return format!("Preempted by pod {uid} on node {node}: {why}");
+    }
     let who = if key.namespace == victim.key.namespace {
         key.to_string()
     } else {

@@ -60,6 +60,11 @@ const KEYS: &[&str] = &[
     "godel.bytedance.com/can-be-preempted",
     "volcano.sh/preemptable",
     "yunikorn.apache.org/allow-preemption",
+    // Marks against moves
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes",
+    "karpenter.sh/do-not-disrupt",
+    "karpenter.sh/do-not-evict",
     // Requirements that `unsupported.rs` refuses
     "gang.scheduling.koordinator.sh/groups",
     "gpu-fraction",

@@ -21,6 +21,7 @@ use super::{
     unsupported::{self, USE_LABELS},
     volume_source::Source,
 };
+use crate::{conditions, disruption};
 
 pub type Pod = Parts<Spec, Status>;
 
@@ -33,6 +34,7 @@ pub struct Spec {
     preemption_policy: Name,
     scheduling_gates: Vec<IgnoredAny>,
     termination_grace_period_seconds: Option<i64>,
+    active_deadline_seconds: Option<u64>,
     init_containers: Vec<Container>,
     containers: Vec<Container>,
     resources: Requirements,
@@ -200,8 +202,12 @@ impl Pod {
             .chain(spec.volumes.iter().filter_map(Source::image));
         let images = images.map(|name| model::image_id(name)).collect();
         let relations = affinity::relations(&spec.affinity, spec.topology_spread_constraints, &metadata);
+        let annotation = |key: &str| metadata.annotations.get(key).map(Name::as_str);
+        let has_data = spec.volumes.iter().any(|volume| volume.has_local_data(annotation));
+        let unmovable_for =
+            if has_data { Duration::MAX } else { disruption::protection(annotation).unwrap_or_default() };
         let grace = spec.termination_grace_period_seconds.unwrap_or(30);
-        let disruption = status.condition("DisruptionTarget").filter(|mark| mark.status == "True");
+        let target = status.condition("DisruptionTarget").filter(|mark| mark.status == "True");
         model::Pod {
             key: metadata.key(),
             controller: metadata.controller(),
@@ -211,6 +217,14 @@ impl Pod {
             do_not_preempt: gang::do_not_preempt(&metadata),
             from_kueue: metadata.is_from_kueue(),
             extended_duration: None,
+            unmovable_for,
+            active_deadline: spec.active_deadline_seconds.map(Duration::from_secs),
+            hosts: status
+                .reason_if_true(conditions::GUEST)
+                .iter()
+                .flat_map(|it| it.split(','))
+                .map(Name::from)
+                .collect(),
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             generation: metadata.generation,
@@ -250,8 +264,8 @@ impl Pod {
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
             phase: phase(&status.phase),
             rejection: status.rejection(),
-            preempted: disruption.is_some_and(|mark| mark.reason == "PreemptionByScheduler"),
-            disrupted: disruption.is_some(),
+            preempted: target.is_some_and(|mark| mark.reason == "PreemptionByScheduler"),
+            disrupted: target.is_some(),
             ended: status.ended().map(time),
             ready: status.condition("Ready").is_some_and(|ready| ready.status == "True"),
             started: status.start_time.map(time),
@@ -367,6 +381,7 @@ impl Status {
                 message: condition.message.clone(),
             }),
             nominated_node_name: non_empty(self.nominated_node_name.clone()),
+            reserved_node_name: self.reason_if_true(conditions::RESERVED).cloned(),
         }
     }
 
@@ -390,6 +405,10 @@ impl Status {
             || reason == "UnexpectedAdmissionError"
             || message.starts_with("Pod was rejected");
         (phase == "Failed" && refused).then(|| format!("{reason}: {message}").into())
+    }
+
+    fn reason_if_true(&self, kind: &str) -> Option<&Name> {
+        self.condition(kind).filter(|it| it.status == "True").map(|it| &it.reason)
     }
 
     fn condition(&self, kind: &str) -> Option<&Condition> {

@@ -3,6 +3,8 @@
 use berth_core::model::{Handle, Name, Volume};
 use serde::{Deserialize, de::IgnoredAny};
 
+use crate::disruption;
+
 const EBS: &str = "ebs.csi.aws.com";
 const GCE: &str = "pd.csi.storage.gke.io";
 const AZURE: &str = "disk.csi.azure.com";
@@ -30,6 +32,7 @@ pub struct Source {
     persistent_volume_claim: Disk,
     ephemeral: Option<IgnoredAny>,
     image: Option<Image>,
+    empty_dir: Option<EmptyDir>,
     aws_elastic_block_store: Disk,
     gce_persistent_disk: Disk,
     azure_disk: Disk,
@@ -43,6 +46,12 @@ pub struct Source {
 #[derive(Deserialize)]
 struct Image {
     reference: Option<Name>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EmptyDir {
+    medium: Name,
 }
 
 pub type Disk = Option<Box<Details>>;
@@ -70,6 +79,10 @@ pub fn handle(csi: &Disk, in_tree: [&Disk; 6]) -> Option<Handle> {
 }
 
 impl Source {
+    pub fn has_local_data<'a>(&self, annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.empty_dir.as_ref().is_some_and(|it| disruption::has_data(&self.name, &it.medium, annotation))
+    }
+
     pub fn image(&self) -> Option<&Name> {
         self.image.as_ref()?.reference.as_ref()
     }

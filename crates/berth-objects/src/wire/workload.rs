@@ -1,10 +1,14 @@
 //! The workloads whose pods may form a gang, each read as the PodGroup that it amounts to.
 
+use std::time::Duration;
+
 use berth_core::model::{
     Kind, MinMembers, Minimums, Name, Object, PodGroup, StartOrder, SubGroup, Unsupported, Workload,
 };
+use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
+use super::meta::time;
 use super::{Meta, Parts, Wire, gang, queue, topology};
 
 const INVALID_MINIMUM: Unsupported = Unsupported::new(
@@ -38,6 +42,8 @@ pub struct Job {
     backoff_limit: Option<usize>,
     backoff_limit_per_index: Option<usize>,
     pod_failure_policy: FailurePolicy,
+    active_deadline_seconds: Option<u64>,
+    suspend: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,9 +66,10 @@ struct ConditionPattern {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct JobStatus {
     failed: usize,
+    start_time: Option<Timestamp>,
 }
 
 impl Job {
@@ -99,8 +106,14 @@ impl Wire for Parts<Job, JobStatus> {
         // A JobSet restarts its failed Jobs, and its pods are priced as one gang.
         let is_of_job_set = metadata.controller().is_some_and(|owner| owner.kind == "JobSet");
         let failures_left = spec.failures_left(status.failed).filter(|_| !is_of_job_set);
-        let job =
-            Workload { parallelism, failures_left, ..workload(&metadata, Vec::new(), Some(parallelism)) };
+        let deadline = status.start_time.zip(spec.active_deadline_seconds).filter(|_| !spec.suspend);
+        let deadline = deadline.map(|(start, seconds)| time(start) + Duration::from_secs(seconds));
+        let job = Workload {
+            parallelism,
+            failures_left,
+            deadline,
+            ..workload(&metadata, Vec::new(), Some(parallelism))
+        };
         Object::Workload(kind, metadata.key(), Box::new(job))
     }
 }

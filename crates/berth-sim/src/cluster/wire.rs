@@ -8,6 +8,7 @@ use berth_core::{
     protocol::{Eviction, PodRef},
 };
 use berth_objects::claim_patch;
+use berth_objects::conditions;
 use berth_objects::{decode, group_status, kinds, queue_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -103,6 +104,11 @@ pub fn apply(store: &mut Store, write: &Write) -> Outcome {
         Write::Status { pod, resource_version, status, .. } => {
             let now = store.now();
             edit_pod(store, pod, is_at(resource_version), |pod| set_status(pod, status, now))
+        }
+        Write::Guest { pod, resource_version, hosts } => {
+            edit_pod(store, pod, is_at(resource_version), |pod| {
+                raw::set_condition(pod, conditions::guest(hosts))
+            })
         }
         Write::Fence { node, instance, up } => {
             edit(store, "Node", node, |_| true, |node| set_fence(node, instance, *up))
@@ -227,6 +233,9 @@ fn set_status(pod: &mut Value, status: &Status, now: Timestamp) {
             json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
         raw::set(&mut condition, "lastTransitionTime", since.to_string());
         raw::set_condition(pod, condition);
+    }
+    if status.reserved_node_name.is_some() || !raw::condition(pod, conditions::RESERVED).is_null() {
+        raw::set_condition(pod, conditions::reserved(status.reserved_node_name.as_ref()));
     }
     match &status.nominated_node_name {
         Some(node) => raw::set(pod, "status.nominatedNodeName", node.as_str()),

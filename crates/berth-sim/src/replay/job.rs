@@ -89,6 +89,9 @@ impl PodFactory {
                 "containers": [{"name": "job", "resources": {"requests": requests}}],
             },
         });
+        if let Some(deadline) = job.deadline {
+            raw::set(&mut template, "spec.activeDeadlineSeconds", deadline.as_secs_f64().ceil() as u64);
+        }
         let mut set = |path, key: &str, value: &str| raw::set_entry(&mut template, path, key, value);
         if job.pods > 1 {
             set("metadata.labels", "pod-group.scheduling.sigs.k8s.io/name", gang);

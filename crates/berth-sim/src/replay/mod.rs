@@ -7,6 +7,7 @@ mod job;
 
 use std::{collections::HashMap, time::Duration};
 
+use berth_core::plugins::gpu;
 use berth_core::{
     EngineEvent,
     model::{Amount, Key, Name, QueueReport},
@@ -28,6 +29,8 @@ pub struct Replayed {
     pub queues: Vec<QueueReport>,
     /// The resource that the jobs' GPUs are, and how much of it the nodes have.
     pub gpus: (Name, Amount),
+    /// The GPU-hours for which reserved GPUs stood idle.
+    pub idle_reserved: f64,
 }
 
 /// What has become of a job.
@@ -68,6 +71,7 @@ struct Replay<'a> {
     /// The position of each pod's job, by the pod's name.
     owners: HashMap<Name, usize>,
     finished: usize,
+    idle_reserved: f64,
 }
 
 /// An evicted job runs for `restart_cost` longer when it starts again. `progress` is told how many jobs have finished.
@@ -82,12 +86,22 @@ pub fn replay(
     cluster.reports_paused = true;
     let (factory, origin) = (PodFactory::new(&cluster, scheduler_name), cluster.store.now());
     let (fates, (attempts, owners)) = (vec![Fate::default(); jobs.len()], Default::default());
-    let mut replay =
-        Replay { cluster, factory, jobs, restart_cost, origin, fates, attempts, owners, finished: 0 };
+    let mut replay = Replay {
+        cluster,
+        factory,
+        jobs,
+        restart_cost,
+        origin,
+        fates,
+        attempts,
+        owners,
+        finished: 0,
+        idle_reserved: 0.0,
+    };
     replay.run(progress);
     replay.explain_unfinished();
     let queues = replay.cluster.snapshot().queue_reports().collect();
-    Replayed { fates: replay.fates, queues, gpus: replay.factory.gpus }
+    Replayed { fates: replay.fates, queues, gpus: replay.factory.gpus, idle_reserved: replay.idle_reserved }
 }
 
 impl Replay<'_> {
@@ -102,7 +116,9 @@ impl Replay<'_> {
                 latest = self.jobs[job].submit;
                 self.submit(job, latest);
             }
+            let idle_gpus = gpu::idle_reserved(self.cluster.snapshot());
             let Some(has_progressed) = self.cluster.run_to_next() else { return };
+            self.idle_reserved += idle_gpus * (self.now() - now).as_secs_f64() / 3600.0;
             let is_idle = !has_progressed && self.cluster.timeline.is_empty();
             idle_waits = if is_idle { idle_waits + 1 } else { 0 };
             for (_, entry) in std::mem::take(&mut self.cluster.log) {

@@ -88,7 +88,9 @@ fn gpus_with_no_cpu_beside_them_count_as_stranded() {
             Time::default(),
         );
     }
-    let expected =
-        (("T4".into(), "nvidia.com/gpu".into()), GpuUse { allocated: 1.0, free: 7.0, stranded: 2.0 });
+    let expected = (
+        ("T4".into(), "nvidia.com/gpu".into()),
+        GpuUse { allocated: 1.0, free: 7.0, stranded: 2.0, reserved: 0.0 },
+    );
     assert_eq!(gpu::report(engine.snapshot()), [expected].into());
 }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use berth_check::Turns;
-use berth_core::{Config, EngineEvent, config::ReclaimUpTo};
+use berth_core::{
+    Config, EngineEvent,
+    config::{Backfill, ReclaimUpTo},
+};
 use berth_objects::raw;
 use berth_sim::cluster::{Cluster, Entry};
 use serde_json::{Value, json};
@@ -283,13 +286,18 @@ fn a_surplus_member_is_not_spared_when_the_rest_of_its_gang_goes() {
         .expect("a/high-0=n a/high-1=n a/low-0=gone a/low-1=gone a/low-2=gone");
 }
 
-/// Every job comes at the start or a little later, none ends, and each evicted pod is replaced.
+/// Every job comes at the start or a little later, none ends, and each evicted pod is replaced. Half of the clusters
+/// have guests and consolidation.
 #[test]
 fn with_no_arrivals_and_no_endings_evictions_stop() {
     let mut evictions = 0;
     for seed in seeds(150) {
         let mut dice = Dice::themed(seed, Theme::Queues);
-        let mut cluster = Cluster::new(dice.config(), at(0));
+        let mut config = dice.config();
+        if seed % 2 == 0 {
+            (config.profiles[0].backfill, config.profiles[0].consolidate) = (Backfill::Any, true);
+        }
+        let mut cluster = Cluster::new(config, at(0));
         cluster.replace_victims();
         let objects =
             [dice.tree_of_queues(), Vec::from(["a", "b", "c"].map(|name| dice.gpu_node(name)))].concat();

@@ -51,6 +51,9 @@ pub struct Flags {
     /// Hold a node for a pod or gang that has waited this long for room, or `never` [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = |text: &str| Deadline::try_from(text.to_owned()))]
     reserve_after: Option<Deadline>,
+    /// Move running pods so that a job fits where free room is scattered
+    #[arg(long)]
+    consolidate: bool,
 }
 
 impl Flags {
@@ -82,7 +85,8 @@ impl Flags {
         }
         set(&mut config.node_selector, self.node_selector.clone());
         config.derive_gangs |= self.derive_gangs;
-        for Profile { preemption, reserve_after, .. } in &mut config.profiles {
+        for Profile { preemption, reserve_after, consolidate, .. } in &mut config.profiles {
+            *consolidate |= self.consolidate;
             set(reserve_after, self.reserve_after);
             set(&mut preemption.strict_budgets, self.disruption_budgets.map(Budgets::is_strict));
             preemption.enabled &= !self.disable_preemption;

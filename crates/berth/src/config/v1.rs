@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use berth_core::config::Backfill;
 use berth_core::{
     Profile,
     config::{Placement, ReclaimUpTo, RequestRules},
@@ -56,6 +57,10 @@ pub struct WrittenProfile {
     placement: Option<Placement>,
     fillers_below: Option<i32>,
     reserve_after: Option<Deadline>,
+    reservation_timeout: Option<Span>,
+    backfill: Option<Backfill>,
+    consolidate: Option<bool>,
+    max_consolidation_loss: Option<u32>,
     gang_timeout: Option<Deadline>,
     preemption: Option<WrittenPreemption>,
     request_rules: Option<WrittenRequestRules>,
@@ -91,6 +96,15 @@ impl WrittenProfile {
         set(&mut profile.placement, self.placement);
         set(&mut profile.fillers_below, self.fillers_below);
         set(&mut profile.reserve_after, self.reserve_after);
+        set(&mut profile.reservation_timeout, self.reservation_timeout);
+        ensure!(
+            profile.reservation_timeout.as_secs() > 0,
+            "profile {:?}: reservationTimeout: expected at least 1s",
+            self.scheduler_name
+        );
+        set(&mut profile.backfill, self.backfill);
+        set(&mut profile.consolidate, self.consolidate);
+        set(&mut profile.max_consolidation_loss, self.max_consolidation_loss);
         set(&mut profile.gang_timeout, self.gang_timeout);
 
         if let Some(written) = self.request_rules {

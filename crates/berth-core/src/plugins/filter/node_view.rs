@@ -19,11 +19,13 @@ pub struct NodeView<'a> {
     /// Whether what departed pods have left behind, such as attached volumes, counts as released. It
     /// does for a nominee that asks whether to keep waiting.
     pub settling: bool,
+    /// Whether reserved room counts as free.
+    pub backfills: bool,
 }
 
 impl<'a> NodeView<'a> {
     pub fn new(snapshot: &'a Snapshot, state: &'a NodeState, rank: Rank) -> Self {
-        Self { snapshot, state, rank, gone: &[], settling: false }
+        Self { snapshot, state, rank, gone: &[], settling: false, backfills: false }
     }
 
     /// The node as other schedulers see it: they know nothing of berth's nominations.
@@ -40,8 +42,12 @@ impl<'a> NodeView<'a> {
     }
 
     pub fn nominees(&self) -> impl Iterator<Item = &'a Pod> {
-        let nominees = self.state.nominees.iter().map(|&id| &self.snapshot.pod(id).pod);
-        nominees.filter(|nominee| !self.rank.outranks(nominee))
+        let nominees = self.state.nominees.iter().map(|&id| self.snapshot.pod(id));
+        let nominees = nominees.filter(|state| !(self.backfills && state.place.reserved_on().is_some()));
+        nominees
+            .map(|state| &state.pod)
+            .chain(self.snapshot.held_on(self.state))
+            .filter(|nominee| !self.rank.outranks(nominee))
     }
 
     pub fn gone(&self) -> impl Iterator<Item = &'a PodState> {

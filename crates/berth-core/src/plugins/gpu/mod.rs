@@ -5,4 +5,4 @@ mod packer;
 mod report;
 
 pub(crate) use self::packer::{Packer, Waste};
-pub use self::report::{GpuUse, by_node, report};
+pub use self::report::{GpuUse, by_node, idle_reserved, report};

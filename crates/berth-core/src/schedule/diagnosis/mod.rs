@@ -4,10 +4,12 @@ mod autoscalers;
 mod tallies;
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
 pub use self::tallies::Tallies;
+use super::{Plan, prospect::ReservationHistory};
 use crate::{
     Time,
     model::{Pod, Shape},
@@ -74,9 +76,15 @@ pub struct Diagnosis {
     pub no_preemption: Option<String>,
     /// Why no node autoscaler will help, if a rule of berth's own is all that keeps the pod waiting.
     autoscaler_hint: Option<&'static str>,
+    /// For the job's next attempt.
+    pub reservation: ReservationHistory,
+    /// When deadlines free the room that is reserved for it.
+    pub starts_by: Option<Time>,
     pub requeue_on: ClusterEvent,
     /// When time alone may change the outcome.
     pub retry: Option<Time>,
+    /// The same, for what recurs for as long as the job waits. A simulation does not wait for that.
+    pub refresh: Option<Time>,
 }
 
 impl Diagnosis {
@@ -127,6 +135,14 @@ impl Diagnosis {
              again later; simplify its device requests, CEL selectors or pod affinity."
         );
         Self { message, over_budget: true, retry, ..Self::default() }
+    }
+
+    /// Adds what is reserved for the job.
+    pub fn add_reservation(&mut self, plan: &Plan, starts_by: Option<Time>) {
+        let nodes: BTreeSet<_> = plan.assignments.iter().map(|assignment| assignment.node).collect();
+        let by = starts_by.map(|time| format!(", and deadlines free that by {time}")).unwrap_or_default();
+        self.message += &format!(" Room on {} node(s) is reserved for it{by}.", nodes.len());
+        self.starts_by = starts_by;
     }
 
     /// Adds why preemption cannot help.

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::{Destinations, Earlier};
 use super::{
     budgets::Allowances,
     cost::{self, Cost, Tier, Work},
 };
+use crate::policy::Ground;
 use crate::{
     model::{Key, Pod},
     policy::{Policy, Reclaimed},
@@ -86,19 +88,21 @@ pub struct Pricing<'a> {
     policy: Policy<'a>,
     snapshot: &'a Snapshot,
     preemptor_size: f64,
-    /// What the victims of the job's earlier tasks give back.
-    earlier: &'a [Reclaimed],
+    earlier: &'a Earlier,
+    destinations: Destinations<'a>,
 }
 
 impl<'a> Pricing<'a> {
-    pub fn new(
-        preemptor: &Pod,
-        policy: Policy<'a>,
-        earlier: &'a [Reclaimed],
-        snapshot: &'a Snapshot,
-    ) -> Self {
+    pub fn new(preemptor: &Pod, policy: Policy<'a>, earlier: &'a Earlier, snapshot: &'a Snapshot) -> Self {
         let preemptor_size = snapshot.footprint(preemptor).size();
-        Self { allowances: Allowances::new(snapshot), policy, snapshot, preemptor_size, earlier }
+        Self {
+            allowances: Allowances::new(snapshot),
+            policy,
+            snapshot,
+            preemptor_size,
+            earlier,
+            destinations: Destinations::new(snapshot),
+        }
     }
 
     /// The cost once `next` joins those `taken`, which cost `so_far`. `None` if the rules forbid that.
@@ -107,7 +111,21 @@ impl<'a> Pricing<'a> {
         if (violations > 0 && self.policy.preemption().strict_budgets) || !self.admits(taken, next) {
             return None;
         }
-        Some(self.charge(so_far.clone(), violations, taken, next))
+        let cost = self.charge(so_far.clone(), violations, taken, next);
+        (next.tier.ground != Ground::Moved || (violations == 0 && self.can_move(&cost, taken, next)))
+            .then_some(cost)
+    }
+
+    /// Whether the moves stay within the limit on their work, and all have a place to go.
+    fn can_move(&self, cost: &Cost, taken: &[&Candidate], next: &Candidate) -> bool {
+        let moved = taken
+            .iter()
+            .copied()
+            .chain([next])
+            .filter(|it| it.tier.ground == Ground::Moved && it.evictions() > 0);
+        let pods = moved.flat_map(|it| &it.pods).chain(&self.earlier.moved).copied();
+        cost.of_moves() <= cost::of_gpu_hours(self.policy.profile.max_consolidation_loss)
+            && self.destinations.of(pods.collect()).is_some()
     }
 
     /// The cost of `next` by itself, given what those `taken` have left of the budgets.
@@ -155,7 +173,9 @@ impl<'a> Pricing<'a> {
             || all().filter(|candidate| candidate.location == Location::Remote && candidate.evictions() > 0);
         let keeps_quotas = || {
             let reclaimed: Vec<_> = all().filter_map(|candidate| candidate.reclaimed.as_ref()).collect();
-            self.policy.reclaim.is_some_and(|reclaim| reclaim.allows(self.earlier, &reclaimed, self.snapshot))
+            self.policy
+                .reclaim
+                .is_some_and(|reclaim| reclaim.allows(&self.earlier.reclaimed, &reclaimed, self.snapshot))
         };
         let settings = self.policy.preemption();
         splits_no_gang(taken, next)

@@ -8,6 +8,7 @@ use super::{
     cost::{self, Tier, Work},
     reschedulable::Reschedulable,
 };
+use crate::policy::Ground;
 use crate::{
     model::{Key, Pod, WorkloadRef},
     policy::{Eligibility, Policy},
@@ -67,7 +68,9 @@ impl<'a> Candidates<'a> {
             }
         }
         if let Some(reclaim) = self.policy.reclaim {
-            for victim in candidates.iter_mut().filter(|candidate| candidate.evictions() > 0) {
+            for victim in
+                candidates.iter_mut().filter(|it| it.evictions() > 0 && it.tier.ground > Ground::Guest)
+            {
                 victim.reclaimed = reclaim.reclaimed(&victim.pods, self.snapshot);
                 victim.work = victim
                     .work
@@ -132,7 +135,7 @@ impl<'a> Candidates<'a> {
             Eligibility::LeavesIn(wait) => Some(Candidate {
                 pods: vec![id],
                 role: Role::Leaving,
-                tier: Tier::of_leaving(&state.pod, &self.policy),
+                tier: Tier::of_leaving(state, &self.policy),
                 // Only the wait is lost. One unit of work keeps a pod that is not needed out of the plan.
                 work: 1,
                 wait,
@@ -162,7 +165,7 @@ impl<'a> Candidates<'a> {
         Some(Candidate {
             pods: vec![id],
             role: Role::Alone,
-            tier: Tier::of_victim(pod, &self.policy),
+            tier: Tier::of_victim(state, &self.policy),
             work,
             wait: self.policy.grace_period(pod),
             daemons: pod.is_daemon().into(),

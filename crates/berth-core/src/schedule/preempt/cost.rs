@@ -2,6 +2,7 @@
 
 use std::{cmp::Ordering, time::Duration};
 
+use crate::model::Footprint;
 use crate::{
     Time,
     model::Pod,
@@ -23,6 +24,10 @@ pub type Work = u64;
 
 pub fn work(size: f64, time: Duration) -> Work {
     (1000.0 * size * time.as_secs_f64()) as Work
+}
+
+pub fn of_gpu_hours(hours: u32) -> Work {
+    work(Footprint { gpus: 1.0, ..Footprint::default() }.size(), Duration::from_hours(hours.into()))
 }
 
 /// What evicting a pod throws away. It is `unreschedulable` if no other node has room for it.
@@ -57,21 +62,23 @@ pub struct Tier {
 }
 
 impl Tier {
-    pub fn of_victim(pod: &Pod, policy: &Policy) -> Self {
+    pub fn of_victim(state: &PodState, policy: &Policy) -> Self {
+        let pod = &state.pod;
         let extended = pod.extended_duration.is_some_and(|span| pod.run_time(policy.now) < span);
-        Self { extended, ..Self::of_leaving(pod, policy) }
+        Self { extended, ..Self::of_leaving(state, policy) }
     }
 
     /// The lowest tier that the pod could have as a victim, known without a look at the rest of its gang.
-    pub fn at_least(pod: &Pod, policy: &Policy, snapshot: &Snapshot) -> Self {
+    pub fn at_least(state: &PodState, policy: &Policy, snapshot: &Snapshot) -> Self {
+        let pod = &state.pod;
         let may_be_surplus =
             pod.gang.as_ref().is_some_and(|gang| !gang.is_advisory) && snapshot.is_elastic(pod);
-        Self { is_needed: !may_be_surplus, ..Self::of_victim(pod, policy) }
+        Self { is_needed: !may_be_surplus, ..Self::of_victim(state, policy) }
     }
 
     /// Waiting for a pod does not cut its extended duration short.
-    pub fn of_leaving(pod: &Pod, policy: &Policy) -> Self {
-        let (ground, level) = policy.ground(pod);
+    pub fn of_leaving(state: &PodState, policy: &Policy) -> Self {
+        let (ground, level) = policy.ground(state);
         Self { ground, level, extended: false, is_needed: true }
     }
 }
@@ -115,6 +122,14 @@ impl Cost {
             Ok(index) => self.tiers[index].1 = self.tiers[index].1.saturating_add(work),
             Err(index) => self.tiers.insert(index, (tier, work)),
         }
+    }
+
+    /// The work that moves lose.
+    pub fn of_moves(&self) -> Work {
+        self.tiers
+            .iter()
+            .filter(|(tier, _)| tier.ground == Ground::Moved)
+            .fold(0, |sum, (_, work)| sum.saturating_add(*work))
     }
 
     /// Victims leave side by side, so only the longest wait counts.

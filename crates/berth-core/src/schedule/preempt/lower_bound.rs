@@ -62,7 +62,7 @@ impl BoundQuery<'_> {
                 Eligibility::Stays | Eligibility::LeavesIn(_) => {}
                 Eligibility::EvictableFrom(time) => expire_at(time),
                 Eligibility::Evictable => {
-                    let (pod, tier) = (&resident.pod, Tier::at_least(&resident.pod, &policy, self.snapshot));
+                    let (pod, tier) = (&resident.pod, Tier::at_least(resident, &policy, self.snapshot));
                     if let Some((started, span)) = pod.started.zip(pod.extended_duration)
                         && tier.extended
                     {

@@ -6,7 +6,7 @@
 //!    Planning stops at the first bound that is above the [`best`] plan so far.
 //! 2. On each node, the [`Policy`] says which pods may go, and [`candidates`] prices each such pod or gang as a
 //!    [`candidate`]. A victim costs more unless it is [`reschedulable`] on another node. If a queue's limit is in the
-//!    way, the pods [`under_limit`] are candidates too.
+//!    way, the pods [`under_limit`] are candidates too. Pods that are moved need [`destinations`].
 //! 3. The [`search`] finds the cheapest set of candidates that lets the pod run.
 //!
 //! It takes the place of `pkg/scheduler/framework/preemption`, whose refusal messages it keeps.
@@ -16,6 +16,7 @@ mod budgets;
 mod candidate;
 mod candidates;
 mod cost;
+mod destinations;
 mod knapsack;
 mod lower_bound;
 mod node_order;
@@ -40,15 +41,17 @@ use self::{
     under_limit::UnderLimit,
 };
 pub use self::{
-    cost::{Cost, Tier, work_lost},
+    cost::{Cost, Tier, of_gpu_hours, work_lost},
+    destinations::Destinations,
     lower_bound::lower_bound_for_replicas,
-    victim::{Victim, breaks_a_budget, is_still_fair, splits_gang},
+    victim::{Earlier, Victim, breaks_a_budget, is_still_fair, splits_gang},
     victim_sets::VictimSets,
 };
+use crate::snapshot::{PodState, Snapshot};
 use crate::{
     Time,
     plugins::filter::{ClusterEvent, NodeView, PreparedFilters, Refusal},
-    policy::{Eligibility, Policy, Rank, Reclaimed},
+    policy::{Eligibility, Policy, Rank},
     schedule::diagnosis::Tally,
     snapshot::{NodeId, NodeState, PodId, queues::OTHER_MODEL},
 };
@@ -139,12 +142,17 @@ impl Cache {
     }
 }
 
-/// `preferred` wins a tie. The preemptor is going to wait for `max_wait` in any case. `earlier` is what the victims of
-/// its job's other tasks give back.
+/// Whether another node has room for a resident.
+pub fn has_room_elsewhere(resident: &PodState, snapshot: &Snapshot, cache: &mut Cache) -> bool {
+    cache.reschedulable.has_room_elsewhere(resident, snapshot)
+}
+
+/// `preferred` wins a tie. The preemptor is going to wait for `max_wait` in any case. `earlier` are the victims of
+/// its job's other tasks.
 pub fn plan(
     filters: &PreparedFilters,
     policy: Policy,
-    earlier: &[Reclaimed],
+    earlier: &Earlier,
     preferred: Option<NodeId>,
     max_wait: Duration,
     Cache { node_orders, reschedulable }: &mut Cache,
@@ -192,7 +200,7 @@ impl<'a> Planner<'a> {
     fn new(
         filters: &'a PreparedFilters<'a>,
         policy: Policy<'a>,
-        earlier: &'a [Reclaimed],
+        earlier: &'a Earlier,
         reschedulable: &'a mut Reschedulable,
         horizon: Duration,
     ) -> Self {
@@ -313,9 +321,9 @@ impl<'a> Planner<'a> {
                     removable.soon_wait = removable.soon_wait.max(wait);
                     continue;
                 }
-                Eligibility::LeavesIn(_) => (Tier::of_leaving(&state.pod, &self.policy), 0),
+                Eligibility::LeavesIn(_) => (Tier::of_leaving(state, &self.policy), 0),
                 Eligibility::Evictable => (
-                    Tier::at_least(&state.pod, &self.policy, self.filters.snapshot),
+                    Tier::at_least(state, &self.policy, self.filters.snapshot),
                     cost::least_work_lost(state, false, self.policy.now),
                 ),
             };

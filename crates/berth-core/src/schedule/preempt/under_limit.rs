@@ -34,7 +34,7 @@ impl UnderLimit {
             helpful.sort_by_cached_key(|&id| {
                 let state = snapshot.pod(id);
                 (
-                    Tier::at_least(&state.pod, policy, snapshot),
+                    Tier::at_least(state, policy, snapshot),
                     cost::least_work_lost(state, false, policy.now),
                     &state.pod.key,
                 )

@@ -13,17 +13,29 @@ use crate::{
     schedule::groups::{GroupTree, ROOT},
     snapshot::{PodId, Snapshot},
 };
+use crate::{policy::Ground, protocol::EvictionReason, snapshot::NodeId};
 
 /// Pods that are evicted together or not at all.
 #[derive(Clone, Debug, Default)]
 pub struct Victim {
     pub pods: Vec<PodId>,
     pub why: Name,
+    pub reason: EvictionReason,
     pub cost: Cost,
     /// Part of a gang whose other members have gone, so it can no longer be spared.
     pub committed: bool,
+    /// Where room is held for its replacement, if it is moved.
+    pub destination: Option<NodeId>,
     /// What it gives back, if it is reclaimed.
     pub reclaimed: Option<Reclaimed>,
+}
+
+/// What the victims of a job's earlier tasks mean for those of the next.
+#[derive(Default)]
+pub struct Earlier {
+    /// What they give back to the job's queue, without repeats.
+    pub reclaimed: Vec<Reclaimed>,
+    pub moved: Vec<PodId>,
 }
 
 impl Victim {
@@ -50,7 +62,19 @@ impl Victim {
             if candidate.tier.extended { "no plan as good spared every extended-duration pod; " } else { "" };
         let (pods, nodes) =
             (candidate.pods.iter().map(|&id| &snapshot.pod(id).pod), snapshot.node_ids().len());
+        let reason = match candidate.tier.ground {
+            Ground::Moved => EvictionReason::Consolidation,
+            Ground::Guest => EvictionReason::Backfill,
+            _ if candidate.reclaimed.is_some() => EvictionReason::Reclaim,
+            _ => EvictionReason::Preemption,
+        };
         let why = match (&candidate.reclaimed, snapshot.queue_name(policy.rank.queue)) {
+            _ if reason == EvictionReason::Backfill => format!(
+                "it was a guest on room that is reserved for a job which can now start; {remote}{part}{budget}it is in the plan that loses the least work"
+            ),
+            _ if reason == EvictionReason::Consolidation => {
+                "it is moved so that a waiting job fits, and room is held for its replacement".into()
+            }
             (Some(reclaimed), Some(taker)) => format!(
                 "queue {taker} reclaims what queue {} has borrowed; {remote}{part}{budget}{extended}it is in the plan that \
                  takes the borrowers' lowest priorities and loses the least work on {nodes} node(s), where the work of queues \
@@ -63,7 +87,15 @@ impl Victim {
                 pods.map(|pod| pod.priority()).max().unwrap_or_default()
             ),
         };
-        Self { pods: candidate.pods, why: why.into(), cost, committed: false, reclaimed: candidate.reclaimed }
+        Self {
+            pods: candidate.pods,
+            why: why.into(),
+            reason,
+            destination: None,
+            cost,
+            committed: false,
+            reclaimed: candidate.reclaimed,
+        }
     }
 }
 
@@ -80,6 +112,7 @@ pub fn is_still_fair(
     let reclaimed: Vec<_> = open.clone().filter_map(|victim| victim.reclaimed.as_ref()).collect();
     violations(open.clone(), snapshot) <= planned
         && (reclaimed.is_empty() || policy.reclaim.is_some_and(|it| it.allows(earlier, &reclaimed, snapshot)))
+        && open.clone().all(|it| it.reason != EvictionReason::Consolidation || !breaks_a_budget(it, snapshot))
         && !open.any(|victim| splits_gang(victim, victims, policy, snapshot))
 }
 

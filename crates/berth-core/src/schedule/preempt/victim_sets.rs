@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Earlier;
 use super::{
     Cache, Cost, SOON, Victim,
     candidate::{Candidate, Location, Pricing},
@@ -51,7 +52,8 @@ impl VictimSets {
         let residents = snapshot.nodes().flat_map(|state| &state.residents).copied();
         let is_soon = |&id: &PodId| matches!(policy.eligibility(snapshot.pod(id)), Eligibility::LeavesIn(wait) if wait <= SOON);
         let (soon, others): (Vec<_>, Vec<_>) = residents.partition(is_soon);
-        let mut pricing = Pricing::new(preemptor, policy, &[], snapshot);
+        let none = Earlier::default();
+        let mut pricing = Pricing::new(preemptor, policy, &none, snapshot);
         let mut candidates = Candidates::new(snapshot, policy, &mut cache.reschedulable).candidates(
             &others,
             |_| Location::Local,

@@ -10,6 +10,7 @@ use std::{
 };
 
 use berth_check::{ALLOWANCES, EVICTION_PENDING, Policy, REFUSED, RESERVED, Reclaim, World};
+use berth_core::config::Backfill;
 use berth_core::{
     Config,
     config::{Profile, ReclaimUpTo},
@@ -252,6 +253,12 @@ impl ObservedState {
                 ReclaimUpTo::Share => Reclaim::Share,
                 ReclaimUpTo::Never => Reclaim::Never,
             },
+            backfill: match profile.backfill {
+                Backfill::Safe => berth_check::Backfill::Safe,
+                Backfill::Any => berth_check::Backfill::Any,
+                Backfill::Never => berth_check::Backfill::Never,
+            },
+            consolidate: profile.consolidate,
             pool: (!pool.is_empty()).then(|| json!({"matchExpressions": pool})),
         }
     }

@@ -83,7 +83,7 @@ fn a_share_counts_as_its_part_in_the_reports() {
     let snapshot = cluster.0.snapshot();
     assert_eq!(
         Vec::from_iter(gpu::report(snapshot).into_values()),
-        [GpuUse { allocated: 0.75, free: 1.25, stranded: 0.25 }]
+        [GpuUse { allocated: 0.75, free: 1.25, stranded: 0.25, reserved: 0.0 }]
     );
     assert_eq!(Vec::from_iter(snapshot.pods().map(|(_, state)| snapshot.footprint(&state.pod).gpus)), [0.75]);
 }

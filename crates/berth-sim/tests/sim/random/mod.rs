@@ -2,6 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
+use berth_core::config::Backfill;
 use berth_core::{Config, Profile, config::ReclaimUpTo};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
@@ -77,6 +78,7 @@ impl Dice {
                 ReclaimUpTo::Share,
                 ReclaimUpTo::Never,
             ]);
+            config.profiles[0].backfill = self.pick(&[Backfill::Safe, Backfill::Any, Backfill::Never]);
         }
         config
     }

@@ -89,6 +89,9 @@ pub fn culprits(obstacles: &[Obstacle]) -> Vec<String> {
             _ => None,
         });
         let requests = requests.collect::<Vec<_>>().join(", ");
+        if pod.reserved {
+            return format!("room on {} is reserved for a job that has waited longer", pod.node);
+        }
         let place = match (pod.nominated, pod.terminating) {
             (true, _) => "nominated to",
             (_, true) => "terminating on",

@@ -1,5 +1,6 @@
 //! An explanation for people. Every line is escaped as it is written.
 
+use berth_core::explain::Reserved;
 use berth_core::{
     explain::{
         Bar, Explanation, Gang, Group, InQueue, NearestDomain, NoPreemption, Ranking, Suggestion, Survey,
@@ -96,6 +97,13 @@ impl Page {
         let Explanation { scheduler_name, profile, nominated_node, gang, queue, .. } = explanation;
         if let Some(node) = nominated_node {
             self.line(0, &format!("It is nominated to {node}."));
+        }
+        if let Some(Reserved { nodes, starts_by }) = &explanation.reservation {
+            let by = starts_by
+                .as_ref()
+                .map(|time| format!(", and deadlines free that by {time}"))
+                .unwrap_or_default();
+            self.line(0, &format!("Room is reserved for it on {}{by}.", phrases::names(nodes)));
         }
         if let Some(gang) = gang {
             self.gang(gang);

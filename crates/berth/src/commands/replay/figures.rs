@@ -7,6 +7,7 @@ use std::{
 };
 
 use berth_core::model::{Amount, Name, QuotaResource};
+use berth_core::protocol::EvictionReason;
 use berth_sim::replay::{Fate, Job, Replayed, Run};
 use serde::Serialize;
 
@@ -72,6 +73,10 @@ pub fn delay(&(job, fate): &(&Job, &Fate)) -> Option<Duration> {
     Some(last.end.saturating_sub(job.submit + job.run_time(Duration::ZERO)))
 }
 
+fn gpu_hours((job, run): (&Job, &Run), longer: Duration) -> f64 {
+    job.total_gpus() as f64 * (run.end.saturating_sub(run.start) + longer).as_secs_f64() / 3600.0
+}
+
 impl Trial<'_> {
     pub fn all(&self) -> Jobs<'_> {
         self.jobs.iter().zip(&self.replayed.fates).collect()
@@ -109,11 +114,21 @@ impl Trial<'_> {
         (queues, self.sum_up(&self.all(), Some(self.replayed.gpus.1), &all_waits, length))
     }
 
+    /// In GPU-hours.
+    pub fn lost_by_reason(&self) -> BTreeMap<EvictionReason, f64> {
+        let mut lost = BTreeMap::new();
+        for (job, run) in
+            self.all().into_iter().flat_map(|(job, fate)| fate.runs.iter().map(move |run| (job, run)))
+        {
+            if let Some(reason) = run.evicted {
+                *lost.entry(reason).or_default() += gpu_hours((job, run), self.restart_cost);
+            }
+        }
+        lost
+    }
+
     fn sum_up(&self, jobs: &Jobs, gpus: Option<Amount>, waits: &[Duration], length: Duration) -> Figures {
         let runs = || jobs.iter().flat_map(|&(job, fate)| fate.runs.iter().map(move |run| (job, run)));
-        let gpu_hours = |(job, run): (&Job, &Run), longer: Duration| {
-            job.total_gpus() as f64 * (run.end.saturating_sub(run.start) + longer).as_secs_f64() / 3600.0
-        };
         let (evicted, large) = (
             runs().filter(|(_, run)| run.evicted.is_some()),
             jobs.iter().filter(|(job, _)| job.total_gpus() >= self.large),

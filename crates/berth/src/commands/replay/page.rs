@@ -34,10 +34,11 @@ fn figures(first: &Trial, trials: &[Trial]) -> Html {
         html!("<tr>{}</tr>", cells.iter().enumerate().map(cell).collect::<Html>())
     };
     html!(
-        r#"<section><h2>Delays and evictions</h2><div class="scroll"><table>{}{}</table></div><p><small>{}</small></p>{}</section>"#,
+        r#"<section><h2>Delays and evictions</h2><div class="scroll"><table>{}{}</table></div><p><small>{}</small></p>{}{}</section>"#,
         row("th", &heading),
         rows.iter().map(|cells| row("td", cells)).collect::<Html>(),
         table::legend(first).join(" "),
+        table::waste(trials).map(|line| html!("<p>{}</p>", line)).collect::<Html>(),
         table::unfinished(trials)
             .iter()
             .map(|line| html!(r#"<p class="warn">{}</p>"#, line))

@@ -1,6 +1,6 @@
 //! The form of `berth replay -o json`. Times are seconds on the scale of the history's `submit`.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use berth_core::{model::Name, protocol::EvictionReason};
 use berth_objects::manifest::Problem;
@@ -34,6 +34,9 @@ struct Summary<'a> {
     all: Figures,
     /// A job with at least this many GPUs is large.
     large_from: u64,
+    idle_reserved_gpu_hours: f64,
+    /// By the reason of the evictions.
+    gpu_hours_lost_by_reason: BTreeMap<EvictionReason, f64>,
     queues: Vec<Queue<'a>>,
 }
 
@@ -91,7 +94,13 @@ impl<'a> Outcome<'a> {
         };
         let (queues, all) = trial.figures();
         let queues = queues.into_iter().map(|(queue, figures)| Queue { queue, figures }).collect();
-        let summary = Summary { all, large_from: trial.large, queues };
+        let summary = Summary {
+            all,
+            large_from: trial.large,
+            idle_reserved_gpu_hours: trial.replayed.idle_reserved,
+            gpu_hours_lost_by_reason: trial.lost_by_reason(),
+            queues,
+        };
         Self { config: &trial.name, summary, jobs: trial.all().into_iter().map(job).collect() }
     }
 }

@@ -94,6 +94,22 @@ pub fn legend(trial: &Trial) -> [String; 3] {
     ]
 }
 
+/// For each configuration, a line with the GPU-hours that reservations kept idle, and those that each kind of eviction lost.
+pub fn waste(trials: &[Trial]) -> impl Iterator<Item = String> {
+    trials.iter().map(|trial| {
+        let config = if trials.len() > 1 { format!(" with {}", trial.name) } else { String::new() };
+        let lost = trial
+            .lost_by_reason()
+            .into_iter()
+            .map(|(reason, hours)| format!(", {hours:.0} lost to {}", reason.name()));
+        format!(
+            "GPU-hours{config}: {:.0} idle in reservations{}.",
+            trial.replayed.idle_reserved,
+            lost.collect::<String>()
+        )
+    })
+}
+
 /// A line that counts the jobs which never ran to their end, and one for each of the first few.
 pub fn unfinished(trials: &[Trial]) -> Vec<String> {
     let mut lines = Vec::new();
@@ -127,6 +143,7 @@ pub fn write(out: &mut dyn Write, trials: &[Trial]) -> io::Result<()> {
     writeln!(out, "{}\n\n{}", paint(Style::Bold, &opening(first)), paint(Style::Dim, &line(&heading)))?;
     rows.iter().try_for_each(|row| writeln!(out, "{}", line(row)))?;
     writeln!(out)?;
+    waste(trials).try_for_each(|text| writeln!(out, "{}", plain(&text)))?;
     legend(first).iter().try_for_each(|text| writeln!(out, "{}", paint(Style::Dim, text)))?;
     unfinished(trials).iter().try_for_each(|text| writeln!(out, "{}", paint(Style::Yellow, text)))
 }

@@ -31,6 +31,7 @@ pub struct Metrics {
     rejections: IntCounterVec,
     victims: IntCounterVec,
     work_lost: CounterVec,
+    work_lost_by_reason: CounterVec,
     budget_violations: IntCounter,
     over_budget: IntCounter,
     nominations_lost: IntCounter,
@@ -95,6 +96,13 @@ impl Metrics {
                 ),
                 &["resource"],
             )?)?,
+            work_lost_by_reason: new.add(CounterVec::new(
+                Opts::new(
+                    "berth_eviction_work_lost_seconds_total",
+                    "Work lost, by the reason for the eviction.",
+                ),
+                &["reason", "resource"],
+            )?)?,
             budget_violations: new
                 .counter("berth_budget_violations_total", "Evictions that no disruption budget allowed.")?,
             over_budget: new.counter(
@@ -142,6 +150,9 @@ impl Metrics {
     fn start_at_zero(&self, config: &Config) {
         for resource in ["cpu", "gpu"] {
             self.work_lost.with_label_values(&[resource]);
+            for reason in EvictionReason::ALL {
+                self.work_lost_by_reason.with_label_values(&[reason.name(), resource]);
+            }
         }
         for write in ["bind", "claim", "deallocate", "evict", "fence", "status"] {
             self.write_failures.with_label_values(&[write]);
@@ -227,6 +238,7 @@ impl Metrics {
         self.budget_violations.inc_by(u64::from(*breaks_budget));
         for (resource, seconds) in work_lost(footprint, *unsaved) {
             self.work_lost.with_label_values(&[resource]).inc_by(seconds);
+            self.work_lost_by_reason.with_label_values(&[reason.name(), resource]).inc_by(seconds);
         }
     }
 

@@ -157,8 +157,7 @@ async fn permissions(api: &Api, config: &Config) -> BTreeSet<Permission> {
     let mut permissions: BTreeSet<_> =
         access::required_kinds(api).await.iter().flat_map(Permission::to_follow).collect();
     permissions.extend(writer::PERMISSIONS);
-    let preempting =
-        config.profiles.iter().map(|profile| &profile.preemption).filter(|settings| settings.enabled);
+    let preempting = config.profiles.iter().filter(|profile| profile.preemption.enabled);
     permissions.extend(preempting.flat_map(writer::preemption_permissions));
     permissions
 }

@@ -8,7 +8,7 @@ use berth_core::{
     plugins::gpu,
     snapshot::Snapshot,
 };
-use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Result};
+use prometheus::{Counter, GaugeVec, IntCounterVec, IntGaugeVec, Opts, Result};
 
 use crate::server::metrics::Factory;
 
@@ -16,9 +16,15 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// In a large cluster the interval grows, so that counting takes one part in this many of the time.
 const TIME_SHARE: u32 = 200;
 
+/// How often idle reserved GPUs are counted while nothing else happens.
+const IDLE_INTERVAL: Duration = Duration::from_secs(10);
+
 pub struct UsageMetrics {
     pub reclaimed: IntCounterVec,
-    gpus: [GaugeVec; 3],
+    gpus: [GaugeVec; 4],
+    idle_reserved: Counter,
+    /// How many reserved GPUs were idle at the last count, and when that was.
+    last_idle: (f64, Instant),
     queue_amounts: [GaugeVec; 4],
     queue_counts: [IntGaugeVec; 3],
     /// The revision of the snapshot that was last counted.
@@ -36,6 +42,7 @@ impl UsageMetrics {
             gauge("berth_gpus_allocated", "GPUs that pods of any scheduler have.")?,
             gauge("berth_gpus_free", "GPUs that no pod has.")?,
             gauge("berth_gpus_stranded", "Free GPUs that none of the cluster's pod shapes could use.")?,
+            gauge("berth_gpus_reserved", "Free GPUs that are reserved for a waiting job.")?,
         ];
         let amount = |name: &str, help: &str| {
             new.add(GaugeVec::new(Opts::new(name, help), &["queue", "resource", "model"])?)
@@ -60,8 +67,14 @@ impl UsageMetrics {
             "Pods of a queue that other queues have reclaimed.",
             &["queue"],
         )?;
+        let idle_reserved = new.add(Counter::new(
+            "berth_reserved_idle_gpu_seconds_total",
+            "Reserved GPUs times the seconds that they stood idle.",
+        )?)?;
         Ok(Self {
             reclaimed,
+            idle_reserved,
+            last_idle: (0.0, Instant::now()),
             gpus,
             queue_amounts,
             queue_counts,
@@ -76,7 +89,7 @@ impl UsageMetrics {
         let (started, snapshot) = (Instant::now(), engine.snapshot());
         // The revision does not follow all that the queues' figures rest on.
         let is_unchanged = snapshot.revision() == self.revision;
-        if is_unchanged && !self.had_queues && !snapshot.has_queues() {
+        if is_unchanged && self.last_idle.0 == 0.0 && !self.had_queues && !snapshot.has_queues() {
             return None;
         }
         if started < self.next {
@@ -86,15 +99,18 @@ impl UsageMetrics {
             self.count_gpus(snapshot);
         }
         self.count_queues(engine);
+        let (idle, since) = std::mem::replace(&mut self.last_idle, (gpu::idle_reserved(snapshot), started));
+        self.idle_reserved.inc_by(idle * (started - since).as_secs_f64());
         (self.revision, self.had_queues) = (snapshot.revision(), snapshot.has_queues());
         self.next = started + (started.elapsed() * TIME_SHARE).max(SHORTEST_INTERVAL);
-        None
+        (self.last_idle.0 > 0.0).then_some(IDLE_INTERVAL)
     }
 
     fn count_gpus(&self, snapshot: &Snapshot) {
         self.gpus.iter().for_each(GaugeVec::reset);
         for ((model, resource), sum) in gpu::report(snapshot) {
-            for (gauge, value) in self.gpus.iter().zip([sum.allocated, sum.free, sum.stranded]) {
+            for (gauge, value) in self.gpus.iter().zip([sum.allocated, sum.free, sum.stranded, sum.reserved])
+            {
                 gauge.with_label_values(&[&model, &resource]).set(value);
             }
         }

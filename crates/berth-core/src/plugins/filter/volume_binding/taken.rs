@@ -22,7 +22,7 @@ impl<'a> Taken<'a> {
         let (claim, volume) = match step {
             PreBindStep::Volume { claim, volume, .. } => (claim, Some(volume)),
             PreBindStep::Provision { claim, .. } => (claim, None),
-            PreBindStep::Devices(_) | PreBindStep::ExtendedClaim(..) => return,
+            _ => return,
         };
         if self.snapshot.storage.reservation(&claim).is_none() {
             self.planned.insert(claim, (&node.name, volume));

@@ -82,7 +82,7 @@ fn by_domain(rows: &[Row], tiers: &Tiers, per: Block) -> Html {
 pub fn gpus(pictures: [&Picture; 2]) -> Html {
     let kinds: BTreeSet<_> = pictures.iter().flat_map(|picture| picture.gpus.keys()).collect();
     let side = |gpus: Option<&GpuUse>| {
-        let GpuUse { allocated, free, stranded } = gpus.copied().unwrap_or_default();
+        let GpuUse { allocated, free, stranded, .. } = gpus.copied().unwrap_or_default();
         let width = |part| Percent(part, allocated + free);
         html!(
             r#"<div><div class="bar thin"><i class="used" style="width:{}"></i><i class="stranded" style="width:{}"></i></div><small>{} in use, {} free, {} of them stranded</small></div>"#,
