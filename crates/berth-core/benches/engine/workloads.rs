@@ -33,10 +33,11 @@ pub struct Workload {
 const PLAIN: Workload =
     Workload { name: "plain", pods_per_round: 1, gpus_per_node: 0, full: false, alive: 200, pod: plain };
 
-pub const ALL: [Workload; 9] = [
+pub const ALL: [Workload; 10] = [
     PLAIN,
     Workload { name: "replicas", pod: replica, ..PLAIN },
     Workload { name: "spread", pod: spread, ..PLAIN },
+    Workload { name: "preferred", pod: preferred, ..PLAIN },
     Workload { name: "gpu", gpus_per_node: 8, pod: gpu, ..PLAIN },
     Workload { name: "preempt", full: true, alive: 20, pod: urgent, ..PLAIN },
     Workload { name: "preempt-new", full: true, alive: 20, pod: urgent_and_distinct, ..PLAIN },
@@ -81,6 +82,14 @@ fn spread(serial: usize) -> Pod {
     let relations =
         Relations { anti_affinity: vec![term(HOSTNAME)], spread: vec![zones], ..Relations::default() };
     Pod { relations: Arc::new(relations), ..pod }
+}
+
+/// The same services, which only prefer both.
+fn preferred(serial: usize) -> Pod {
+    let pod = spread(serial);
+    let preferred = pod.relations.anti_affinity.iter().map(|term| (-100, term.clone())).collect();
+    let spread = pod.relations.spread.iter().map(|it| Spread { hard: false, ..it.clone() }).collect();
+    Pod { relations: Arc::new(Relations { preferred, spread, ..Relations::default() }), ..pod }
 }
 
 fn gpu(serial: usize) -> Pod {

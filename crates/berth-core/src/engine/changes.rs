@@ -49,9 +49,7 @@ impl Engine {
             Object::PodGroup(kind, key, group) => self.set_pod_group(kind, key, Some(*group), now),
             Object::Workload(kind, key, workload) => self.set_workload(kind, key, Some(*workload), now),
             Object::Namespace(name, labels) => self.set_namespace(&name, Some(labels), now),
-            Object::Selector(kind, key, selector) => {
-                _ = set(&mut self.snapshot.selectors, (kind, key), selector)
-            }
+            Object::Selector(kind, key, selector) => self.snapshot.set_selector(kind, key, selector),
             Object::Storage(kind, key, object) => self.set_storage(kind, &key, Some(*object), now),
             Object::DaemonSet(key, template) => self.set_daemon_set(key, Some(template)),
             Object::DeviceClass(name, class) => self.set_device_class(name, Some(class), now),
@@ -70,7 +68,7 @@ impl Engine {
             Kind::PodGroup(..) => self.set_pod_group(kind, key.clone(), None, now),
             Kind::Workload(_) => self.set_workload(kind, key.clone(), None, now),
             Kind::Namespace => self.set_namespace(&key.name, None, now),
-            Kind::Selector(_) => _ = self.snapshot.selectors.remove(&(kind, key.clone())),
+            Kind::Selector(_) => self.snapshot.set_selector(kind, key.clone(), None),
             Kind::DaemonSet => self.set_daemon_set(key.clone(), None),
             Kind::DeviceClass => self.set_device_class(key.name.clone(), None, now),
             Kind::DeviceTaintRule(_) => self.set_taint_rule(kind, key.name.clone(), None, now),
@@ -95,7 +93,7 @@ impl Engine {
     }
 
     fn set_pdb(&mut self, key: Key, pdb: Option<Pdb>, now: Time) {
-        if set(&mut self.snapshot.budgets, key, pdb) {
+        if self.snapshot.set_budget(key, pdb) {
             self.requeue(now).defer_all(ClusterEvent::PROTECTION);
         }
     }

@@ -16,6 +16,7 @@ mod queue;
 mod relations;
 mod requests;
 mod resources;
+mod selector_index;
 mod storage;
 mod taint;
 mod unsupported;
@@ -41,6 +42,7 @@ pub use requests::{Container, ContainerRole, PodRequests, ResourceList, resizing
 pub use resources::{
     Amount, CPU, EPHEMERAL_STORAGE, Footprint, MEMORY, PODS, Resources, format_amount, is_gpu, is_tracked,
 };
+pub use selector_index::SelectorIndex;
 pub use storage::{
     CsiDriver, Handle, PersistentVolume, Pvc, StorageCapacity, StorageClass, StorageObject, Volume,
     VolumeTraits,

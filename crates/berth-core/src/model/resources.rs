@@ -61,6 +61,25 @@ impl Resources {
         self.iter().all(|(name, amount)| amount <= room.get(name))
     }
 
+    /// Whether these fit what `used` leaves of `room`.
+    pub fn fit_beside(&self, used: &Resources, room: &Resources) -> bool {
+        let fits = |of: fn(&Self) -> Amount| of(self) == 0 || of(self) + of(used) <= of(room);
+        fits(|it| it.cpu)
+            && fits(|it| it.memory)
+            && fits(|it| it.pods)
+            && fits(|it| it.ephemeral_storage)
+            && self.scalars.iter().all(|(name, amount)| amount + used.get(name) <= room.get(name))
+    }
+
+    /// CPU and memory keep their three highest bits.
+    pub fn rounded_down(&self) -> Self {
+        let round = |amount: Amount| {
+            let dropped = amount.checked_ilog2().unwrap_or(0).saturating_sub(2);
+            amount >> dropped << dropped
+        };
+        Self { cpu: round(self.cpu), memory: round(self.memory), ..self.clone() }
+    }
+
     /// GPUs of all vendors and kinds together.
     pub fn gpus(&self) -> Amount {
         self.scalars.iter().filter(|(name, _)| is_gpu(name)).map(|(_, amount)| amount).sum()

@@ -8,7 +8,7 @@ use crate::{
 pub struct SpreadCounts<'a> {
     pub constraint: &'a Spread,
     pub counts: ByDomain,
-    /// `None` for an empty selector, under which upstream counts no pod.
+
     query: Option<Query>,
     pod: &'a Pod,
     snapshot: &'a Snapshot,
@@ -18,20 +18,45 @@ pub struct SpreadCounts<'a> {
 
 impl<'a> SpreadCounts<'a> {
     pub fn new(constraint: &'a Spread, together: &[&Spread], pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
+        Self::around(None, constraint, together, pod, snapshot)
+    }
+
+    /// If `nodes` are given, only the counts of their domains are right.
+    pub fn around(
+        nodes: Option<&[NodeId]>,
+        constraint: &'a Spread,
+        together: &[&Spread],
+        pod: &'a Pod,
+        snapshot: &'a Snapshot,
+    ) -> Self {
         let domains = |spread: &Spread| ByDomain::new(snapshot, &spread.term.topology_key);
-        let selector = &constraint.term.pods;
-        let query = (selector.labels.as_ref().filter(|labels| !labels.0.is_empty()))
-            .map(|_| Query { selectors: vec![selector.clone()], terminating_too: false });
-        let keys = together.iter().map(|spread| domains(spread)).collect();
-        let mut this = Self { constraint, counts: domains(constraint), query: None, pod, snapshot, keys };
-        if let Some(query) = &query {
-            snapshot.count_by_node(query, |node, count| {
-                if this.takes_part(node) {
-                    this.counts.add(node, count);
-                }
-            });
-        }
-        Self { query, ..this }
+        let mut keys: Vec<_> = together.iter().map(|spread| domains(spread)).collect();
+        keys.retain(|key| key.node_count() < snapshot.node_ids().len());
+        let this = Self {
+            constraint,
+            counts: domains(constraint),
+            query: query_of(constraint),
+            pod,
+            snapshot,
+            keys,
+        };
+        let Some(query) = &this.query else { return this };
+        let (shape, mut counts) = (&pod.shape, domains(constraint));
+        let counts_all = this.keys.is_empty()
+            && !constraint.honor_taints
+            && shape.node_selector.is_empty()
+            && shape.required_node_affinity.is_none();
+        let nodes = nodes.filter(|_| counts.domain_count() == counts.node_count());
+        let add = |(node, count)| {
+            if counts_all || this.takes_part(node) {
+                counts.add(node, count)
+            }
+        };
+        snapshot.with_counts(query, |by_node| match nodes.filter(|nodes| nodes.len() < by_node.len()) {
+            Some(nodes) => nodes.iter().map(|&node| (node, by_node.get(node))).for_each(add),
+            None => by_node.iter().for_each(add),
+        });
+        Self { counts, ..this }
     }
 
     /// Whether a node's domain and its pods are counted.
@@ -54,4 +79,10 @@ impl<'a> SpreadCounts<'a> {
     pub fn selects(&self, other: &Pod) -> bool {
         self.query.as_ref().is_some_and(|query| query.selects(other, self.snapshot))
     }
+}
+
+/// `None` for an empty selector, under which upstream counts no pod.
+pub fn query_of(Spread { term, .. }: &Spread) -> Option<Query> {
+    let is_empty = term.pods.labels.as_ref().is_none_or(|labels| labels.0.is_empty());
+    (!is_empty).then(|| Query { selectors: vec![term.pods.clone()], terminating_too: false })
 }

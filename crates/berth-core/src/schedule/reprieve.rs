@@ -1,16 +1,24 @@
 //! Spares the victims that a job turns out not to need: a later task's victim may have left room over, or other
 //! pods may have left since the plan was made. Also checks that no task's victim is a pod that another task needs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::{Assignment, SchedulingCycle, cycle::filters};
+use crate::{
+    model::{Rank, Shape},
+    snapshot::NodeState,
+};
 use crate::{
     plugins::filter::{self, NodeView},
     schedule::preempt::{SOON, Victim, splits_gang},
     snapshot::{NodeId, Place, PodId},
 };
+
+/// By shape, the nodes with room that the plan leaves over.
+type SpareRoom = FxHashMap<Arc<Shape>, Vec<NodeId>>;
 
 impl SchedulingCycle<'_> {
     pub(super) fn reprieve(&mut self) {
@@ -20,23 +28,32 @@ impl SchedulingCycle<'_> {
         {
             return;
         }
-        let emptying = self.emptying_nodes();
+        let mut spare_room = SpareRoom::default();
         // The cheapest victims were chosen first, so the last are the most worth sparing.
         for owner in (0..self.plan.assignments.len()).rev() {
             for index in (0..self.plan.assignments[owner].victims.len()).rev() {
                 let victim = self.plan.assignments[owner].victims.remove(index);
-                if victim.committed || !self.try_to_spare(&victim, owner, &emptying) {
+                if victim.committed || !self.try_to_spare(&victim, owner, &mut spare_room) {
                     self.plan.assignments[owner].victims.insert(index, victim);
                 }
             }
         }
     }
 
-    /// The nodes that some pod is leaving, or may be.
-    fn emptying_nodes(&self) -> FxHashSet<NodeId> {
-        let victims = self.plan.victim_pods();
-        let leaving = victims.chain(self.snapshot.leaving().map(|(id, _)| id));
-        leaving.filter_map(|id| self.snapshot.pod(id).place.resident_on()).collect()
+    /// The nodes on which a further pod of this shape may fit once the leaving pods have gone.
+    fn with_spare_room(&self, shape: &Shape) -> Vec<NodeId> {
+        self.snapshot
+            .nodes()
+            .filter(|state| self.has_room_once_cleared(shape, state))
+            .map(|state| state.id)
+            .collect()
+    }
+
+    fn has_room_once_cleared(&self, shape: &Shape, state: &NodeState) -> bool {
+        let mut gone = state.residents.clone();
+        gone.retain(|&id| self.snapshot.pod(id).leaves_by().is_some());
+        filter::check_local(shape, &NodeView::new(&self.snapshot, state, Rank::of(shape)).without(&gone))
+            .is_ok()
     }
 
     /// False if one task's victim is a pod that another task was placed beside or spread against, or has nowhere to move to.
@@ -57,7 +74,7 @@ impl SchedulingCycle<'_> {
                 let view = filters.view(self.snapshot.node(assignment.node));
                 let mut gone = if waits { self.leaving(&filters, &view, Duration::MAX) } else { Vec::new() };
                 // Victims on other nodes matter only to the filters that read those nodes.
-                gone.extend(victims.iter().filter(|_| !filters.is_local_within_domain()));
+                gone.extend(if filters.is_local_within_domain() { &[][..] } else { &victims });
                 gone.sort_unstable();
                 gone.dedup();
                 !assignment.steps.is_empty()
@@ -69,7 +86,10 @@ impl SchedulingCycle<'_> {
     }
 
     /// Leaves the victim spared if every task still has a node without it.
-    fn try_to_spare(&mut self, victim: &Victim, owner: usize, emptying: &FxHashSet<NodeId>) -> bool {
+    fn try_to_spare(&mut self, victim: &Victim, owner: usize, spare_room: &mut SpareRoom) -> bool {
+        let shape = self.snapshot.pod(self.plan.assignments[owner].pod).pod.shape.clone();
+        let elsewhere =
+            spare_room.entry(shape).or_insert_with_key(|shape| self.with_spare_room(shape)).clone();
         let savepoint = self.snapshot.savepoint();
         for &id in &victim.pods {
             self.snapshot.set_eviction(id, None);
@@ -87,12 +107,13 @@ impl SchedulingCycle<'_> {
                     return true;
                 }
                 self.snapshot.set_place(pod, Place::Nowhere);
-                let found = self.room_for(index, emptying);
+                let found = self.room_for(index, (index == owner).then_some(&elsewhere));
                 self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
                 moves.extend(found.filter(|&found| found != node).map(|found| (index, found)));
                 found.is_some()
             });
         if spared {
+            spare_room.clear();
             for (index, node) in moves {
                 let assignment = &mut self.plan.assignments[index];
                 (assignment.node, assignment.new) = (node, true);
@@ -119,22 +140,24 @@ impl SchedulingCycle<'_> {
             .is_none_or(|filters| !filters.is_local_within_domain())
     }
 
-    /// The assignment's own node if it will have room, or else any that will. Only a gang's new assignment may move.
-    fn room_for(&self, assignment: usize, emptying: &FxHashSet<NodeId>) -> Option<NodeId> {
+    /// The assignment's own node if it will have room, or else any that will, of those `elsewhere` if they are known. Only a
+    /// gang's new assignment may move.
+    fn room_for(&self, assignment: usize, elsewhere: Option<&Vec<NodeId>>) -> Option<NodeId> {
         let assignment = &self.plan.assignments[assignment];
-        let filters = filters(&self.snapshot, assignment.pod, &self.confinement)?;
-        let will_have_room = |&node: &NodeId| {
-            let view = filters.view(self.snapshot.node(node));
+        let (snapshot, shape) = (&*self.snapshot, &self.snapshot.pod(assignment.pod).pod.shape);
+        let mut nodes = match elsewhere {
+            _ if self.job.gang.is_none() || !assignment.new || !assignment.steps.is_empty() => Vec::new(),
+            Some(nodes) => nodes.clone(),
+            None => self.with_spare_room(shape),
+        };
+        nodes.insert(0, assignment.node);
+        // Preparing the other filters is slow for a large gang, and most victims are needed for their room alone.
+        nodes.retain(|&node| self.has_room_once_cleared(shape, snapshot.node(node)));
+        let filters = nodes.first().and_then(|_| filters(snapshot, assignment.pod, &self.confinement))?;
+        nodes.into_iter().find(|&node| {
+            let view = filters.view(snapshot.node(node));
             let gone: Vec<PodId> = self.leaving(&filters, &view, self.max_wait.max(SOON));
             filters.check(&view.without(&gone)).is_ok()
-        };
-        let may_have_room = |node: &NodeId| {
-            emptying.contains(node)
-                || filter::check_local(&filters.pod.shape, &filters.view(self.snapshot.node(*node))).is_ok()
-        };
-        let movable = self.job.gang.is_some() && assignment.new && assignment.steps.is_empty();
-        let others = if movable { filters.node_ids() } else { &[] };
-        let others = others.iter().copied().filter(may_have_room);
-        std::iter::once(assignment.node).chain(others).find(will_have_room)
+        })
     }
 }

@@ -22,6 +22,14 @@ impl PerNode {
         }
     }
 
+    pub fn get(&self, node: NodeId) -> i32 {
+        self.0.get(&node).copied().unwrap_or(0)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, i32)> {
         self.0.iter().map(|(&node, &count)| (node, count))
     }

@@ -52,6 +52,7 @@ pub(crate) use self::{
     transaction::{Savepoint, Transaction},
 };
 use self::{change_log::ChangeLog, gang_runs::GangRuns, pod_index::PodIndex, topology::Topology};
+use crate::model::SelectorIndex;
 use crate::model::{
     Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, Shape, Workload,
 };
@@ -94,12 +95,14 @@ pub struct Snapshot {
     undo: transaction::UndoLog,
     pub(crate) changes: ChangeLog,
     pub(crate) work_budget: crate::work_budget::WorkBudget,
-    pub(crate) budgets: BTreeMap<Key, Pdb>,
+    budgets: BTreeMap<Key, Pdb>,
+    budget_index: SelectorIndex,
     /// The shape of each DaemonSet's pod template.
     pub(crate) daemon_sets: BTreeMap<Key, Arc<Shape>>,
     pub(crate) devices: Devices,
     /// The pod selectors of Services and controllers.
-    pub(crate) selectors: BTreeMap<(Kind, Key), LabelSelector>,
+    selectors: BTreeMap<(Kind, Key), LabelSelector>,
+    service_index: SelectorIndex,
     pub(crate) storage: Storage,
     pub(crate) gang_runs: GangRuns,
     pub(crate) pod_groups: BTreeMap<(Key, Kind), PodGroup>,
@@ -208,9 +211,8 @@ impl Snapshot {
     /// What the pod's Services and its controller all select.
     pub fn workload_selector(&self, pod: &Pod) -> Option<LabelSelector> {
         let namespace = &pod.key.namespace;
-        let services = (self.selectors.range((SERVICE, Key::new(namespace.clone(), ""))..))
-            .take_while(|((kind, key), _)| *kind == SERVICE && key.namespace == *namespace)
-            .map(|(_, selector)| selector)
+        let services = (self.service_index.candidates(namespace, &pod.labels).into_iter())
+            .filter_map(|key| self.selectors.get(&(SERVICE, key)))
             .filter(|selector| selector.matches(&pod.labels));
         let controller = pod.controller.as_ref().and_then(|owner| {
             let kind = ["ReplicaSet", "StatefulSet", "ReplicationController"]
@@ -289,9 +291,8 @@ impl Snapshot {
 
     /// The disruption budgets that select a pod.
     pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a Key, &'a Pdb)> {
-        let from_namespace = self.budgets.range(Key::new(pod.key.namespace.clone(), "")..);
-        from_namespace
-            .take_while(|(key, _)| key.namespace == pod.key.namespace)
+        (self.budget_index.candidates(&pod.key.namespace, &pod.labels).into_iter())
+            .filter_map(|key| self.budgets.get_key_value(&key))
             .filter(|(_, budget)| budget.selects(pod))
     }
 }

@@ -66,6 +66,11 @@ pub struct PodIndex {
 impl Snapshot {
     /// Calls `visit` with each node that has such residents, and how many.
     pub(crate) fn count_by_node(&self, query: &Query, mut visit: impl FnMut(NodeId, i32)) {
+        self.with_counts(query, |counts| counts.iter().for_each(|(node, count)| visit(node, count)));
+    }
+
+    /// `read` must ask no further query.
+    pub(crate) fn with_counts<T>(&self, query: &Query, read: impl FnOnce(&PerNode) -> T) -> T {
         let mut queries = self.pod_index.queries.borrow_mut();
         if queries.len() > MAX_QUERIES {
             *queries = Counters::default();
@@ -76,7 +81,7 @@ impl Snapshot {
             nodes.for_each(|node| counts.add(node, 1));
             counts
         });
-        counts.iter().for_each(|(node, count)| visit(node, count));
+        read(counts)
     }
 
     /// In no particular order. Only the pods that have the rarest index labels are looked at.

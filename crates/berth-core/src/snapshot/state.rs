@@ -134,6 +134,11 @@ impl NodeState {
         Self { id, node: Node { name, ..Node::default() }, ..Self::default() }
     }
 
+    /// Whether it has a nominee, a reservation or a held place.
+    pub fn has_room_set_aside(&self) -> bool {
+        !self.nominees.is_empty() || !self.held.is_empty()
+    }
+
     pub fn has_gpus(&self) -> bool {
         self.node.allocatable.gpus() > 0 || !self.cards.left.is_empty()
     }

@@ -8,6 +8,7 @@ use super::{Delta, NodeId, Query, Snapshot};
 use crate::model::{Name, Node};
 
 const MAX_KEYS: usize = 64;
+const FEW_DOMAINS: usize = 8;
 
 /// Which domain of one topology key each node is in.
 struct Domains {
@@ -65,6 +66,8 @@ impl Topology {
 #[derive(Clone)]
 pub struct ByDomain {
     domains: Arc<Domains>,
+    /// For the first domains, which are all that a key such as the zone has.
+    first: [i64; FEW_DOMAINS],
     /// A key can have a domain for every node, and nearly all of those stay zero.
     values: FxHashMap<usize, i64>,
 }
@@ -77,7 +80,7 @@ impl ByDomain {
             known.clear();
         }
         let domains = known.entry(key.clone()).or_insert_with(|| Arc::new(domains(snapshot, key))).clone();
-        Self { values: FxHashMap::default(), domains }
+        Self { first: [0; FEW_DOMAINS], values: FxHashMap::default(), domains }
     }
 
     /// The residents that a query selects.
@@ -97,15 +100,20 @@ impl ByDomain {
     }
 
     pub fn get(&self, domain: usize) -> i64 {
-        self.values.get(&domain).copied().unwrap_or(0)
+        self.first.get(domain).or_else(|| self.values.get(&domain)).copied().unwrap_or(0)
     }
 
     pub fn domain_count(&self) -> usize {
         self.domains.members.last().map_or(0, |&(domain, _)| domain as usize + 1)
     }
 
+    /// How many nodes have the key.
+    pub fn node_count(&self) -> usize {
+        self.domains.members.len()
+    }
+
     pub fn total(&self) -> i64 {
-        self.values.values().sum()
+        self.values.values().chain(&self.first).sum()
     }
 
     /// The number of each domain that has a node which `counts`.
@@ -120,14 +128,18 @@ impl ByDomain {
 
     /// How many domains these nodes are in.
     pub fn spanned_by(&self, nodes: impl Iterator<Item = NodeId>) -> usize {
-        let mut seen = vec![false; self.domains.members.len()];
+        if self.domain_count() == self.node_count() {
+            return nodes.filter_map(|node| self.domain_of(node)).count();
+        }
+        let mut seen = vec![false; self.domain_count()];
         let domains = nodes.filter_map(|node| self.domain_of(node));
         domains.filter(|&domain| !std::mem::replace(&mut seen[domain], true)).count()
     }
 
     pub fn add(&mut self, node: NodeId, amount: impl Into<i64>) {
         if let Some(domain) = self.domain_of(node) {
-            *self.values.entry(domain).or_default() += amount.into();
+            *self.first.get_mut(domain).unwrap_or_else(|| self.values.entry(domain).or_default()) +=
+                amount.into();
         }
     }
 

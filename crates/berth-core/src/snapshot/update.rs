@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::SERVICE;
 use super::{Delta, NodeId, NodeState, PendingEviction, Place, PodId, PodState, Snapshot, transaction::Undo};
+use crate::model::{Kind, LabelSelector, Pdb};
 use crate::{
     Time,
     model::{
@@ -81,6 +83,24 @@ impl Snapshot {
         self.forget_queries();
         self.queues.is_outdated |= self.queues.have_selectors();
         true
+    }
+
+    /// False if nothing has changed.
+    pub(crate) fn set_budget(&mut self, key: Key, budget: Option<Pdb>) -> bool {
+        self.budget_index.set(&key, budget.as_ref().and_then(|it| it.selector.as_ref()));
+        let has_changed = self.budgets.remove(&key) != budget;
+        self.budgets.extend(budget.map(|budget| (key, budget)));
+        has_changed
+    }
+
+    pub(crate) fn set_selector(&mut self, kind: Kind, key: Key, selector: Option<LabelSelector>) {
+        if kind == SERVICE {
+            self.service_index.set(&key, selector.as_ref());
+        }
+        match selector {
+            Some(selector) => self.selectors.insert((kind, key), selector),
+            None => self.selectors.remove(&(kind, key)),
+        };
     }
 
     /// True if the change frees devices.

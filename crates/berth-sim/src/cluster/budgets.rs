@@ -1,18 +1,23 @@
 //! The disruption controller: keeps the status of each PodDisruptionBudget up to date.
 //! Upstream: `pkg/controller/disruption/disruption.go`.
 
+use std::collections::BTreeSet;
 use std::collections::{BTreeMap, HashMap};
 
+use berth_core::model::{Key, SelectorIndex};
 use berth_core::model::{LabelSelector, Labels};
 use berth_objects::raw;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::wire::key;
 use crate::admit::workload_of;
 
-/// Indexed by namespace, then by name.
 #[derive(Default)]
-pub struct Budgets(HashMap<String, BTreeMap<String, Budget>>);
+pub struct Budgets {
+    budgets: BTreeMap<Key, Budget>,
+    index: SelectorIndex,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -58,21 +63,20 @@ impl Budgets {
         }
         budget.refresh();
         object.clone_from(&budget.object);
-        let in_namespace = self.0.entry(raw::namespace(object).to_owned()).or_default();
-        in_namespace.insert(raw::name(object).to_owned(), budget);
+        self.index.set(&key(object), budget.spec.selector.as_ref());
+        self.budgets.insert(key(object), budget);
     }
 
     pub fn forget(&mut self, object: &Value) {
-        if let Some(budgets) = self.0.get_mut(raw::namespace(object)) {
-            budgets.remove(raw::name(object));
-        }
+        self.index.set(&key(object), None);
+        self.budgets.remove(&key(object));
     }
 
     /// Returns the budgets whose status has changed.
     pub fn pod_changed(&mut self, old: Option<&Value>, new: Option<&Value>) -> Vec<Value> {
-        let Some(budgets) = old.or(new).and_then(|pod| self.0.get_mut(raw::namespace(pod))) else {
+        if self.budgets.is_empty() {
             return Vec::new();
-        };
+        }
         let versions = [(old, -1), (new, 1)].map(|(pod, change)| pod.map(|pod| (pod, labels(pod), change)));
         let update = |budget: &mut Budget| {
             let mut is_affected = false;
@@ -81,7 +85,15 @@ impl Budgets {
             }
             if is_affected { budget.refresh() } else { None }
         };
-        budgets.values_mut().filter_map(update).collect()
+        let concerned = versions
+            .iter()
+            .flatten()
+            .flat_map(|(pod, labels, _)| self.index.candidates(&raw::namespace(pod).into(), labels));
+        concerned
+            .collect::<BTreeSet<_>>()
+            .iter()
+            .filter_map(|key| update(self.budgets.get_mut(key)?))
+            .collect()
     }
 
     /// Notes how many pods a workload wants. Returns the budgets whose status has changed.
@@ -93,7 +105,12 @@ impl Budgets {
             }
             budget.refresh()
         };
-        self.0.get_mut(namespace).into_iter().flat_map(BTreeMap::values_mut).filter_map(update).collect()
+        self.budgets
+            .iter_mut()
+            .filter(|(key, _)| key.namespace == namespace)
+            .map(|(_, budget)| budget)
+            .filter_map(update)
+            .collect()
     }
 
     /// Why the Eviction API would refuse to evict a pod. Upstream: `pkg/registry/core/pod/storage/eviction.go`.
@@ -102,7 +119,11 @@ impl Budgets {
             return None;
         }
         let labels = labels(pod);
-        let mut budgets = self.0.get(raw::namespace(pod))?.values().filter(|budget| budget.selects(&labels));
+        let candidates = self.index.candidates(&raw::namespace(pod).into(), &labels);
+        let mut budgets = candidates
+            .iter()
+            .filter_map(|key| self.budgets.get(key))
+            .filter(|budget| budget.selects(&labels));
         let Budget { spec, healthy, desired_healthy, .. } = budgets.next()?;
         if budgets.next().is_some() {
             return Some("the pod has more than one PodDisruptionBudget");

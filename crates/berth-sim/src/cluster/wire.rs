@@ -60,7 +60,7 @@ fn validate_budget(spec: &Value) -> Result<(), String> {
     }
 }
 
-fn key(object: &Value) -> Key {
+pub(super) fn key(object: &Value) -> Key {
     Key::new(raw::namespace(object), raw::name(object))
 }
 

@@ -78,10 +78,13 @@ impl<'a> NodeView<'a> {
 
     /// Negative if the node is overcommitted.
     pub fn free(&self, resource: &str) -> Amount {
+        let free = self.state.allocatable.get(resource) - self.state.requested.get(resource);
+        if self.gone.is_empty() && !self.state.has_room_set_aside() {
+            return free;
+        }
         let request = |pod: &Pod| pod.shape.requests.get(resource);
         let gone_from_here = self.gone().filter(|gone| gone.place.resident_on() == Some(self.state.id));
-        self.state.allocatable.get(resource) - self.state.requested.get(resource)
-            + gone_from_here.map(|gone| request(&gone.pod)).sum::<Amount>()
+        free + gone_from_here.map(|gone| request(&gone.pod)).sum::<Amount>()
             - self.nominees().map(request).sum::<Amount>()
     }
 }

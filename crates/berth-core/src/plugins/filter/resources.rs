@@ -7,7 +7,14 @@ use crate::model::{Amount, Shape};
 pub const FILTER: LocalFilter = LocalFilter { findings, ..LocalFilter::new(check) };
 
 fn check(shape: &Shape, view: &NodeView) -> FilterResult {
-    let (mut short, mut resolvable) = (0, true);
+    let (state, mut short, mut resolvable) = (view.state, 0, true);
+    // Most checks are of a node as it is, and need no look-up by name.
+    if view.gone.is_empty()
+        && !state.has_room_set_aside()
+        && shape.requests.fit_beside(&state.requested, &state.allocatable)
+    {
+        return Ok(());
+    }
     for (position, (resource, request)) in shape.requests.iter().enumerate() {
         if request > view.free(resource) {
             short |= Refusal::request_bit(position);

@@ -13,7 +13,7 @@ mod storage_capacity;
 mod taints;
 mod topology_spread;
 
-pub use self::node_class::{Distinction, NodeClass};
+pub use self::node_class::{Criteria, Distinction, NodeClass};
 use crate::{
     config::Placement,
     model::{Node, Pod, Shape},

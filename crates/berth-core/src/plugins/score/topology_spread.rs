@@ -6,22 +6,18 @@ use super::{MAX, Relative, ScoreInput, Scores};
 use crate::{
     model::{HOSTNAME, Pod, PodSelector, PodTerm, Spread, ZONE},
     plugins::spread::SpreadCounts,
-    snapshot::{NodeId, Query, Snapshot},
+    snapshot::Snapshot,
 };
 
 pub const STATED: Relative =
-    Relative { applies: |pod, _| pod.relations.spread.iter().any(|spread| !spread.hard), score: stated };
-pub const IMPLIED: Relative =
-    Relative { applies: |pod, snapshot| peers(pod, snapshot).is_some(), score: implied };
+    Relative { applies: |pod, _| pod.relations.spread.iter().any(|spread| !spread.hard), score };
+pub const IMPLIED: Relative = Relative { applies: |pod, snapshot| peers(pod, snapshot).is_some(), score };
 
-fn stated(input: &ScoreInput) -> Scores {
-    let stated: Vec<_> = input.pod.relations.spread.iter().filter(|spread| !spread.hard).collect();
-    score(input, &stated, &[])
-}
-
-/// Scores by kube-scheduler's default constraints.
-fn implied(input: &ScoreInput) -> Scores {
-    let pods = peers(input.pod, input.snapshot)?;
+/// The pod's `ScheduleAnyway` constraints or else kube-scheduler's defaults, and whether they are its own.
+pub fn constraints(pod: &Pod, snapshot: &Snapshot) -> (Vec<Spread>, bool) {
+    let Some(pods) = peers(pod, snapshot) else {
+        return (pod.relations.spread.iter().filter(|spread| !spread.hard).cloned().collect(), true);
+    };
     let constraint = |(key, max_skew): (&str, i32)| Spread {
         term: PodTerm { pods: pods.clone(), topology_key: key.into() },
         hard: false,
@@ -30,18 +26,16 @@ fn implied(input: &ScoreInput) -> Scores {
         honor_node_affinity: true,
         honor_taints: false,
     };
-    score(input, &[], &[(HOSTNAME, 3), (ZONE, 5)].map(constraint))
+    ([(HOSTNAME, 3), (ZONE, 5)].map(constraint).into(), false)
 }
 
-fn score(
-    &ScoreInput { pod, snapshot, feasible, outdone }: &ScoreInput,
-    stated: &[&Spread],
-    implicit: &[Spread],
-) -> Scores {
-    let constraints = stated.iter().copied().chain(implicit);
-    let spreads: Vec<_> =
-        constraints.map(|constraint| SpreadCounts::new(constraint, stated, pod, snapshot)).collect();
-
+fn score(&ScoreInput { pod, snapshot, feasible, outdone }: &ScoreInput) -> Scores {
+    let (constraints, are_stated) = constraints(pod, snapshot);
+    let stated: Vec<_> = constraints.iter().filter(|_| are_stated).collect();
+    let spreads: Vec<_> = constraints
+        .iter()
+        .map(|constraint| SpreadCounts::around(Some(feasible), constraint, &stated, pod, snapshot))
+        .collect();
     // A node that lacks the key of a stated constraint scores 0.
     let has_keys =
         |node| stated.is_empty() || spreads.iter().all(|spread| spread.counts.domain_of(node).is_some());
@@ -69,12 +63,4 @@ fn peers(pod: &Pod, snapshot: &Snapshot) -> Option<PodSelector> {
         return None;
     }
     Some(PodSelector::within(&pod.key.namespace, Some(snapshot.workload_selector(pod)?)))
-}
-
-/// `None` if default spreading does not apply.
-pub fn nodes_with_peers(pod: &Pod, snapshot: &Snapshot) -> Option<Vec<NodeId>> {
-    let selectors = vec![peers(pod, snapshot)?];
-    let mut nodes = Vec::new();
-    snapshot.count_by_node(&Query { selectors, terminating_too: false }, |node, _| nodes.push(node));
-    Some(nodes)
 }

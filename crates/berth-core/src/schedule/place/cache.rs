@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{ranking::Ranking, row::Row};
+use super::{ranking::Rankings, row::Row};
 use crate::{
     Config,
     model::{Pod, Shape},
@@ -26,9 +26,7 @@ pub struct Cache {
 
 pub struct Entry {
     pub row: Row,
-    pub ranking: Ranking,
-    /// For the shape's pods that are spread by default.
-    pub ranking_by_zone: Ranking,
+    pub rankings: Rankings,
     /// How many of its pods have looked for a node.
     pub searches: u64,
     last_use: u64,
@@ -47,8 +45,8 @@ impl Cache {
         let entry = self.entries.entry(key).or_insert_with(|| {
             let placement = config.profile(&shape.scheduler_name).map(|profile| profile.placement);
             let row = Row::new(shape.clone(), placement.unwrap_or_default());
-            let [ranking, ranking_by_zone] = Default::default();
-            Entry { row, ranking, ranking_by_zone, searches: 0, last_use: 0 }
+
+            Entry { row, rankings: Rankings::default(), searches: 0, last_use: 0 }
         });
         self.uses += 1;
         entry.last_use = self.uses;

@@ -47,11 +47,9 @@ impl Placer {
             return None;
         }
         // Sorting the nodes does not pay for a shape that comes only once.
-        let distinction = if *searches == 1 { Distinction::Anything } else { Distinction::of(filters) };
-        let (nodes, totals) = match distinction {
-            Distinction::Nothing => self.totals_of_finalists(filters, None),
-            Distinction::ZonesAnd(with_peers) => self.totals_of_finalists(filters, Some(with_peers)),
-            Distinction::Anything => self.totals(filters),
+        let (nodes, totals) = match (*searches > 1).then(|| Distinction::of(filters)).flatten() {
+            Some(distinction) => self.totals_of_finalists(filters, distinction),
+            None => self.totals(filters),
         };
         let highest = totals.iter().max()?;
         Some(nodes[totals.iter().position(|total| total == highest)?])
@@ -69,17 +67,16 @@ impl Placer {
         (feasible, totals)
     }
 
-    /// Like [`Self::totals`], but only for the nodes that could win: those with the pod's peers, if it is spread by default,
-    /// and the best other node of each class.
+    /// Like [`Self::totals`], but only for the nodes that could win: those that are singled out, and the best other
+    /// node of each class.
     fn totals_of_finalists(
         &mut self,
         filters: &PreparedFilters,
-        with_peers: Option<Vec<NodeId>>,
+        Distinction { criteria, singled_out }: Distinction,
     ) -> (Vec<NodeId>, Vec<i64>) {
         let PreparedFilters { pod, snapshot, .. } = *filters;
-        let Entry { row, ranking, ranking_by_zone, .. } = self.cache.entry(pod, snapshot, &self.config);
-        let (by_zone, claimed) = (with_peers.is_some(), snapshot.claimed_gpus(pod));
-        let ranking = if by_zone { ranking_by_zone } else { ranking };
+        let Entry { row, rankings, .. } = self.cache.entry(pod, snapshot, &self.config);
+        let (ranking, claimed) = (rankings.by(&criteria), snapshot.claimed_gpus(pod));
         let mut packer = packer(&mut self.packer, row, snapshot, &self.config);
         ranking.refresh(snapshot, packer.as_ref().map_or(0, |packer| packer.version()), |id| {
             let (score, state) = (row.scores[id]?, snapshot.node(id));
@@ -87,15 +84,15 @@ impl Placer {
                 Some(packer) if state.has_gpus() => Some(packer.waste(&pod.shape, claimed, state)),
                 _ => None,
             };
-            Some((NodeClass::of(&pod.shape, state, by_zone), (waste, Reverse(score))))
+            Some((NodeClass::of(&pod.shape, state, &criteria, snapshot), (waste, Reverse(score))))
         });
 
-        let with_peers: FxHashSet<_> = with_peers.into_iter().flatten().collect();
+        let singled_out = FxHashSet::from_iter(singled_out);
         let mut finalists =
-            ranking.best_of_each_class(snapshot, |id| !with_peers.contains(&id) && passes(filters, id));
-        finalists.extend(with_peers.iter().filter(|&&id| row.scores[id].is_some()));
+            ranking.best_of_each_class(snapshot, |id| !singled_out.contains(&id) && passes(filters, id));
+        finalists.extend(singled_out.iter().filter(|&&id| row.scores[id].is_some() && passes(filters, id)));
         ranking.sort_by_name(&mut finalists);
-        let outdone = if by_zone { row.feasible - finalists.len() } else { 0 };
+        let outdone = row.feasible - finalists.len();
         let totals = add_up(&ScoreInput { pod, snapshot, feasible: &finalists, outdone }, row, packer);
         (finalists, totals)
     }

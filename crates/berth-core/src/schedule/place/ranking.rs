@@ -7,6 +7,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use crate::plugins::score::Criteria;
 use crate::{
     plugins::{gpu::Waste, score::NodeClass},
     snapshot::{Cursor, NodeId, Snapshot},
@@ -28,6 +29,24 @@ pub struct Ranking {
     /// The versions of the set of nodes and of the GPU mix. A new one can move every entry.
     basis: (u64, u64),
     cursor: Cursor,
+}
+
+/// A ranking for each of the criteria that a shape's pods have had of late, the latest last.
+#[derive(Default)]
+pub struct Rankings(Vec<(Criteria, Ranking)>);
+
+impl Rankings {
+    const MAX: usize = 4;
+
+    pub fn by(&mut self, criteria: &Criteria) -> &mut Ranking {
+        let known = self.0.iter().position(|(known, _)| known == criteria);
+        let entry =
+            known.map_or_else(|| (criteria.clone(), Ranking::default()), |index| self.0.remove(index));
+        self.0.drain(..(self.0.len() + 1).saturating_sub(Self::MAX));
+        let last = self.0.len();
+        self.0.push(entry);
+        &mut self.0[last].1
+    }
 }
 
 impl Ranking {

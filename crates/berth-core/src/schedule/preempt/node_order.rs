@@ -78,13 +78,24 @@ impl NodeOrders {
             self.recent.clear();
         }
         let (policy, domain) = (policy.version(), domain.map(|domain| domain.node_ids.clone()));
-        let matches =
-            |known: &NodeOrder| known.shape == *shape && known.policy == policy && known.domain == domain;
-        let mut node_order = match self.recent.iter().position(matches) {
+        let (rounded, has_same_terms) =
+            (rounded(shape), |known: &NodeOrder| known.policy == policy && known.domain == domain);
+        let position_of =
+            |shape: &Shape| self.recent.iter().position(|it| *it.shape == *shape && has_same_terms(it));
+        let mut node_order = match position_of(shape).or_else(|| position_of(&rounded)) {
             Some(index) => self.recent.remove(index),
-            None => NodeOrder { shape: shape.clone(), policy, domain, ..NodeOrder::default() },
+            None => {
+                let is_second =
+                    self.recent.iter().any(|it| has_same_terms(it) && self::rounded(&it.shape) == rounded);
+                NodeOrder {
+                    shape: if is_second { rounded.into() } else { shape.clone() },
+                    policy,
+                    domain,
+                    ..NodeOrder::default()
+                }
+            }
         };
-        node_order.refresh(query);
+        node_order.refresh(&BoundQuery { shape: &node_order.shape.clone(), ..*query });
         let limit = (MAX_ENTRIES / snapshot.node_ids().len().max(1)).clamp(MIN_ORDERS, MAX_ORDERS);
         self.recent.drain(..(self.recent.len() + 1).saturating_sub(limit));
         let index = self.recent.len();
@@ -101,6 +112,8 @@ impl NodeOrder {
         reschedulable: &mut Reschedulable,
         worth: impl Fn(&Cost, &Name) -> bool,
     ) -> Option<NodeId> {
+        let shape = self.shape.clone();
+        let query = &BoundQuery { shape: &shape, ..*query };
         loop {
             let (&id, Reverse(entry)) =
                 self.entries.peek().filter(|(_, entry)| worth(&entry.0.lower_bound, &entry.0.node))?;
@@ -187,5 +200,18 @@ impl NodeOrder {
             Some(time) => _ = self.expiries.push(id, Reverse(time)),
             None => _ = self.expiries.remove(&id),
         }
+    }
+}
+
+/// A shape that asks for a little less, and whose bounds therefore hold for this one. Preemptors that differ only slightly
+/// share its order.
+fn rounded(shape: &Shape) -> Shape {
+    let (images, scoring_requests, preferred_node_affinity) = Default::default();
+    Shape {
+        requests: shape.requests.rounded_down(),
+        images,
+        scoring_requests,
+        preferred_node_affinity,
+        ..shape.clone()
     }
 }
