@@ -10,6 +10,8 @@ use crate::{
     snapshot::{NodeId, PodId, PodState, Snapshot},
 };
 
+/// A trickle of freed room renews a reservation for no more than this many timeouts in all.
+const MAX_TIMEOUTS: u32 = 12;
 /// A node that lacks all of a request.
 const WHOLE: u64 = 1_000_000;
 
@@ -156,23 +158,27 @@ pub struct ReservationHistory {
     pub rests_until: Time,
     /// When the reservation began to keep room idle or was last renewed, and its shortfall at that time.
     renewed: Option<(Time, u64)>,
+    /// When it lapses however often it is renewed.
+    ends: Time,
 }
 
 impl ReservationHistory {
-    /// A reservation is renewed each time that a quarter of what it lacked has come free, so a trickle does not renew it.
-    /// Returns when it lapses.
+    /// A reservation is renewed whenever it lacks less than ever before. Returns when it lapses.
     pub fn observe(&mut self, prospect: &Prospect, timeout: Duration, now: Time) -> Option<Time> {
-        if !prospect.is_partly_idle && self.renewed.is_none() {
-            return None;
-        }
-        let (since, shortfall) = self
-            .renewed
-            .filter(|&(_, before)| 4 * prospect.shortfall > 3 * before || before == 0)
-            .unwrap_or((now, prospect.shortfall));
+        let (since, shortfall) = match self.renewed {
+            None if !prospect.is_partly_idle => return None,
+            None => {
+                self.ends = now + timeout.saturating_mul(MAX_TIMEOUTS);
+                (now, prospect.shortfall)
+            }
+            Some((_, before)) if prospect.shortfall < before => (now, prospect.shortfall),
+            Some(unchanged) => unchanged,
+        };
+        let lapses = self.ends.min(since + timeout);
         self.renewed = Some((since, shortfall));
-        if since + timeout <= now {
-            *self = Self { rests_until: now + timeout, renewed: None };
+        if lapses <= now {
+            *self = Self { rests_until: now + timeout, ..Self::default() };
         }
-        Some(since + timeout)
+        Some(lapses)
     }
 }

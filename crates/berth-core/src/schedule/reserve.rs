@@ -137,8 +137,9 @@ impl SchedulingCycle<'_> {
     }
 }
 
-/// With `backfill: any`, jobs that could use the same nodes reserve one at a time, the oldest first, since each reservation
-/// makes guests that may lose their work. Returns the reservations that the job displaces, or `None` if it is not its turn.
+/// Jobs that could use the same nodes reserve in turn, the oldest first. With `backfill: any` only one does at a time, since
+/// each reservation makes guests that may lose their work. Returns the reservations that yield to the job, or `None` if it
+/// has to wait for its turn.
 pub fn displaced_by(job: &Job, profile: &Profile, snapshot: &Snapshot) -> Option<Vec<PodId>> {
     let pods = || job.ids().map(|id| &snapshot.pod(id).pod);
     let turn = |pod: &Pod| {
@@ -148,16 +149,16 @@ pub fn displaced_by(job: &Job, profile: &Profile, snapshot: &Snapshot) -> Option
     let (first, own) = pods().next().zip(pods().map(turn).max())?;
     let is_rival = |&(_, node): &(PodId, NodeId)| {
         let view = NodeView::new(snapshot, snapshot.node(node), job.rank);
-        profile.backfill == Backfill::Any
-            && filter::check_local(&first.shape, &view).err().is_none_or(|it| it.resolvable)
+        filter::check_local(&first.shape, &view).err().is_none_or(|it| it.resolvable)
     };
-    let displace = |(id, _)| {
+    let yields = |&id: &PodId| {
         let rival = &snapshot.pod(id).pod;
         // A higher priority keeps its turn in any queue, or three jobs could displace each other in a circle.
-        (job.rank.outranks(rival) || (own < turn(rival) && rival.priority() <= job.rank.priority))
-            .then_some(id)
+        job.rank.outranks(rival) || (own < turn(rival) && rival.priority() <= job.rank.priority)
     };
-    snapshot.reservations().filter(is_rival).map(displace).collect()
+    let (later, earlier): (Vec<_>, Vec<_>) =
+        snapshot.reservations().filter(is_rival).map(|(id, _)| id).partition(yields);
+    (earlier.is_empty() || profile.backfill != Backfill::Any).then_some(later)
 }
 
 fn may_reserve(filters: &PreparedFilters, state: &NodeState, policy: &Policy) -> bool {

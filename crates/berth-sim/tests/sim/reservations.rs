@@ -52,13 +52,22 @@ fn a_reservation_survives_a_change_of_leader() {
 }
 
 #[test]
-fn an_idle_reservation_lapses_and_rests_though_room_trickles_free() {
-    let running = (0..14).map(|index| gpus(&format!("x{index}"), 1).on("a"));
-    let mut cluster = Scenario::new([gpu_node("a", 16), gpus("big", 16)].into_iter().chain(running));
-    cluster.wait(600).add(gpus("small", 1)).wait(1800).delete("x0").wait(1799).expect("small=waits");
-    cluster.wait(1).expect("small=a").wait(3590);
+fn an_idle_reservation_lapses_and_rests() {
+    let mut cluster = reserved(Backfill::Safe, gpus("x", 1));
+    cluster.add(gpus("small", 1)).wait(3599).expect("small=waits").wait(1).expect("small=a").wait(3590);
     assert_eq!(reserved_node(&cluster, "big"), "");
     assert_eq!(reserved_node(cluster.wait(10), "big"), "a");
+}
+
+#[test]
+fn a_trickle_of_room_does_not_renew_a_reservation_for_ever() {
+    let running = (0..15).map(|index| gpus(&format!("x{index}"), 1).on("a"));
+    let mut cluster = Scenario::new([gpu_node("a", 16), gpus("big", 16)].into_iter().chain(running));
+    cluster.wait(600).add(gpus("small", 1));
+    for index in 0..14 {
+        cluster.wait(3000).delete(&format!("x{index}"));
+    }
+    cluster.wait(1199).expect("small=waits").wait(1).expect("small=a");
 }
 
 #[test]
