@@ -32,8 +32,7 @@ impl Engine {
     /// Tells a pod once that the queue which it names for another scheduler does not exist.
     pub(super) fn warn_of_missing_queue(&mut self, id: PodId) {
         let pod = &self.snapshot.pod(id).pod;
-        if !self.snapshot.queues.tree.is_empty()
-            && let Some(named) = self.snapshot.missing_queue(pod).cloned()
+        if let Some(named) = self.snapshot.missing_queue(pod).cloned()
             && self.pending.get_mut(&id).is_some_and(|it| !std::mem::replace(&mut it.was_warned, true))
         {
             let used = self.snapshot.queue_name(pod.shape.queue).cloned();

@@ -1,16 +1,23 @@
 //! A pod's allocated claims must reach the node, and the node must have devices for the others.
 //! Ports `dynamicresources/dynamicresources.go`.
 
+mod candidates;
+mod claims;
+
 use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
+pub use self::claims::bad_device;
+use self::{
+    candidates::{among, unsatisfiable},
+    claims::{is_released, pod_of, usable_claim},
+};
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
-use crate::model::{Node, devices::ExtendedClaim};
 use crate::{
     model::{
-        Effect, Key, Kind, Pod,
-        devices::{Attribute, Consumer, DeviceId, PodClaim, Request, ResourceClaim},
+        Key, Node, Pod,
+        devices::{Consumer, DeviceId, ExtendedClaim, Request, ResourceClaim},
     },
     plugins::dra::{Demand, DeviceResult, MAX_STEPS, PendingClaim, Supplies, can_meet, search},
     policy::{Rank, pods_ahead},
@@ -286,20 +293,6 @@ pub fn preferences_met(pod: &Pod, nodes: &[NodeId], snapshot: &Snapshot) -> Opti
     Some(nodes.iter().map(on_node).collect())
 }
 
-/// Why no further pod may use a claim's devices.
-pub fn bad_device(claim: &ResourceClaim, snapshot: &Snapshot) -> Option<String> {
-    if let Err(failure) = claim.awaited_condition() {
-        return Some(failure);
-    }
-    let mut taints = claim
-        .allocation
-        .iter()
-        .flat_map(|it| &it.devices)
-        .flat_map(|it| snapshot.devices.untolerated(claim, it));
-    let taint = taints.find(|taint| taint.effect == Effect::NoExecute)?;
-    Some(format!("a device of resourceclaim \"{}\" has the taint {}", claim.key.name, taint.key))
-}
-
 impl Filter for PodClaims<'_> {
     fn check(&self, view: &NodeView) -> FilterResult {
         let devices = &view.snapshot.devices;
@@ -359,111 +352,5 @@ impl Filter for PodClaims<'_> {
             .into_iter()
             .filter_map(|it| Some(PreBindStep::ExtendedClaim(view.snapshot.pod_id(&pod.key)?, it.into())));
         claims.map(reservation).map(PreBindStep::Devices).chain(creation).collect()
-    }
-}
-
-fn usable_claim<'a>(
-    reference: &'a PodClaim,
-    pod: &Pod,
-    snapshot: &'a Snapshot,
-) -> Result<&'a ResourceClaim, String> {
-    if !snapshot.is_served(Kind::ResourceClaim) {
-        return Err("spec.resourceClaims needs the API resource.k8s.io/v1, which this cluster lacks".into());
-    }
-    let name = match reference {
-        PodClaim::Named(name) | PodClaim::Generated(name) => name,
-        PodClaim::Extended(extended) if snapshot.devices.claims.get(&extended.claim.key).is_none() => {
-            return Ok(&extended.claim);
-        }
-        PodClaim::Extended(extended) => &extended.claim.key.name,
-        PodClaim::Awaited(entry) => {
-            return Err(format!("pod \"{}\": ResourceClaim not created yet for {entry}", pod.key));
-        }
-    };
-    let (claims, key) = (&snapshot.devices.claims, Key::new(pod.key.namespace.clone(), name.clone()));
-    let claim = claims.get(&key).ok_or_else(|| format!("could not find ResourceClaim \"{key}\""))?;
-    let others = claims.consumers(claim).filter(|consumer| consumer.uid != pod.uid);
-    let limit = ResourceClaim::MAX_CONSUMERS;
-    Err(match &claim.problem {
-        Some(problem) => format!("resourceclaim \"{name}\" {problem}"),
-        None if claim.deleting => format!("resourceclaim \"{name}\" is being deleted"),
-        None if !matches!(reference, PodClaim::Named(_)) && claim.owner.as_ref() != Some(&pod.uid) => {
-            format!("ResourceClaim {key} was not created for pod {} (pod is not owner)", pod.key)
-        }
-        None if others.count() >= limit => {
-            format!("resourceclaim \"{name}\" is in use by {limit} consumers, which is the limit")
-        }
-        None => return Ok(claim),
-    })
-}
-
-fn pod_of(consumer: &Consumer, claim: &Key, snapshot: &Snapshot) -> Option<PodId> {
-    let id = snapshot.pod_id(&Key::new(claim.namespace.clone(), consumer.name.clone()))?;
-    (snapshot.pod(id).pod.uid == consumer.uid).then_some(id)
-}
-
-/// Whether Kubernetes will deallocate the claim once the pods that count as gone have left.
-fn is_released(key: &Key, snapshot: &Snapshot, settling: bool, is_gone: impl Fn(PodId) -> bool) -> bool {
-    let claims = &snapshot.devices.claims;
-    let Some(claim) = claims.get(key).filter(|claim| claim.protected || claim.allocation.is_none()) else {
-        return false;
-    };
-    let mut some_go = false;
-    for consumer in claims.consumers(claim) {
-        match pod_of(consumer, key, snapshot) {
-            _ if consumer.resource != "pods" => return false,
-            Some(id) if is_gone(id) => some_go = true,
-            Some(_) => return false,
-            None => some_go |= settling,
-        }
-    }
-    some_go
-}
-
-/// The demands, with only the candidates that berth can allocate, that the supply has enough of, and that pass the test.
-fn among<'a>(
-    demands: &[Demand<'a>],
-    supply: &Supply,
-    snapshot: &Snapshot,
-    test: impl Fn(&AvailableDevice) -> bool,
-) -> Vec<Demand<'a>> {
-    let mut demands = demands.to_vec();
-    for alternative in demands.iter_mut().flat_map(|demand| &mut demand.alternatives) {
-        let request = alternative.request;
-        alternative.candidates.retain(|draw| {
-            let candidate = &supply.available[draw.device];
-            candidate.device.unsupported.is_none()
-                && (request.admin_access || (supply.admits(draw, [].iter()) && test(candidate)))
-                && snapshot.devices.taints(candidate).all(|taint| request.tolerates(taint))
-        });
-    }
-    demands
-}
-
-/// The refusal for a node that could never meet the demands. It names what rules out a device that matches.
-fn unsatisfiable(demands: &[Demand], available: &AvailableDevices, snapshot: &Snapshot) -> Refusal {
-    let why = |claim: &ResourceClaim, request: &Request, candidate: &AvailableDevice| {
-        let mut constrained =
-            claim.constraints.iter().filter_map(|it| candidate.device.attributes.get(&it.attribute));
-        let on_list =
-            constrained.any(|value| matches!(value, Attribute::List(_))).then_some("constraints on a list");
-        let tainted = snapshot.devices.taints(candidate).find(|taint| !request.tolerates(taint));
-        let unsupported = candidate
-            .device
-            .unsupported
-            .or(on_list)
-            .map(|feature| format!("berth does not support {feature}"));
-        unsupported.or_else(|| Some(format!("a device has the untolerated taint {}", tainted?.key)))
-    };
-    let why = demands.iter().find_map(|demand| {
-        let mut candidates = demand
-            .alternatives
-            .iter()
-            .flat_map(|it| it.candidates.iter().map(|draw| (it.request, draw.device)));
-        candidates.find_map(|(request, index)| why(demand.claim, request, &available.devices[index]))
-    });
-    match why {
-        Some(why) => Refusal::because(format!("{CANNOT_ALLOCATE} ({why})"), REQUEUE_ON),
-        None => Refusal::unresolvable(CANNOT_ALLOCATE, REQUEUE_ON),
     }
 }
