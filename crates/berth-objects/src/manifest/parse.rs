@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read};
 use serde::de::IgnoredAny;
 
 use super::{
+    Keep,
     documents::Documents,
     limits::Meter,
     walk::{Parsed, Walk},
@@ -20,10 +21,10 @@ pub struct ParseError {
     pub message: String,
 }
 
-pub fn objects(file: impl Read, found: &mut dyn FnMut(Result<Parsed, ParseError>)) {
+pub fn objects(file: impl Read, keep: Keep, found: &mut dyn FnMut(Result<Parsed, ParseError>)) {
     let (mut documents, meter) = (Documents::new(file), Meter::default());
     loop {
-        match document(&mut documents, &meter, found) {
+        match document(&mut documents, keep, &meter, found) {
             Ok(true) => {}
             Ok(false) => return,
             Err(ParseError { line, message }) => {
@@ -36,6 +37,7 @@ pub fn objects(file: impl Read, found: &mut dyn FnMut(Result<Parsed, ParseError>
 /// Parses one document, and returns whether another follows. An error is returned only if it ends the file.
 fn document(
     documents: &mut Documents<impl Read>,
+    keep: Keep,
     meter: &Meter,
     found: &mut dyn FnMut(Result<Parsed, ParseError>),
 ) -> Result<bool, ParseError> {
@@ -48,7 +50,7 @@ fn document(
     let is_json = is_json(&sample);
     let text = meter.wrap(BufReader::new(sample.chain(documents.by_ref())), first_line);
     let mut deliver = |parsed| found(Ok(parsed));
-    let mut walk = Walk::new(first_line, meter, &mut deliver);
+    let mut walk = Walk::new(first_line, keep, meter, &mut deliver);
     let result = if is_json { json(text, &mut walk) } else { yaml(text, first_line, meter, &mut walk) };
     if let Some(limit) = meter.exceeded.get() {
         return Err(ParseError { line: walk.line(), message: limit.clone() });

@@ -99,7 +99,7 @@ impl<'a> Reader<'a> {
 
     fn add_text(&mut self, name: &str, text: impl Read) {
         let file = Arc::<str>::from(name);
-        parse::objects(text, &mut |found| match found {
+        parse::objects(text, self.keep, &mut |found| match found {
             Ok(parsed) => self.add_object(file.clone(), parsed),
             Err(ParseError { line, message }) => {
                 self.input.problems.push(Problem::new(name, Some(line), message))

@@ -7,6 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::{Map, Value};
 
 use super::{
+    Keep,
     limits::{MAX_DEPTH, Meter},
     lines::{FieldPath, Lines},
     packed::Packed,
@@ -39,14 +40,15 @@ pub struct Walk<'a> {
     first_line: u32,
     /// The line of the latest key.
     line: u32,
+    keep: Keep,
     meter: &'a Meter,
     deliver: &'a mut dyn FnMut(Parsed),
     draft: Draft,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(first_line: u32, meter: &'a Meter, deliver: &'a mut dyn FnMut(Parsed)) -> Self {
-        Self { first_line, line: first_line, meter, deliver, draft: Draft::default() }
+    pub fn new(first_line: u32, keep: Keep, meter: &'a Meter, deliver: &'a mut dyn FnMut(Parsed)) -> Self {
+        Self { first_line, line: first_line, keep, meter, deliver, draft: Draft::default() }
     }
 
     pub fn line(&self) -> u32 {
@@ -125,6 +127,8 @@ enum Role<'l> {
     /// The `items` field of what may be a list, with the fields that came before it.
     Items(&'l Value),
     Field,
+    /// A value that is only checked against the limits, and then dropped.
+    Skipped,
 }
 
 /// Any value in the parser's tree.
@@ -208,6 +212,14 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
         match self.role {
             Role::Object => return self.deliver_items(sequence, &Value::Null),
             Role::Items(list) => return self.deliver_items(sequence, list),
+            Role::Skipped => {
+                let depth = self.inner_depth()?;
+                while sequence
+                    .next_element_seed(Element { walk: self.walk, depth, role: Role::Skipped })?
+                    .is_some()
+                {}
+                return Ok(Value::Null);
+            }
             Role::Field => {}
         }
         let (depth, mut items) = (self.inner_depth()?, Vec::new());
@@ -226,6 +238,14 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let (depth, mut fields) = (self.inner_depth()?, Map::new());
         while let Some(key) = self.walk.next_key(&mut map)? {
+            // The record of a stored object's managers is often half of it.
+            let is_skipped = self.walk.keep == Keep::Slim
+                && key == "managedFields"
+                && self.walk.draft.path.as_str() == "metadata";
+            if is_skipped || matches!(self.role, Role::Skipped) {
+                map.next_value_seed(Element { walk: self.walk, depth, role: Role::Skipped })?;
+                continue;
+            }
             let Walk { draft: Draft { path, locations, .. }, line, .. } = self.walk;
             // An object, or an item of an array, has no key of its own to give it a line.
             if fields.is_empty() && (path.as_str().is_empty() || path.as_str().ends_with(']')) {

@@ -144,6 +144,20 @@ fn another_encoding_and_an_unrendered_template_are_named_with_their_lines() {
 }
 
 #[test]
+fn managed_fields_are_skipped_within_the_limits() {
+    let node = |depth| {
+        let managed = format!("{}1{}", r#"[{"a":"#.repeat(depth), "}]".repeat(depth));
+        format!(r#"{{"kind": "Node", "metadata": {{"managedFields": {managed}, "name": "a"}}}}"#)
+    };
+    assert_eq!(
+        Vec::from_iter(Input::parse("f", &node(3)).objects()),
+        [json!({"kind": "Node", "metadata": {"name": "a"}})]
+    );
+    assert_eq!(objects(&node(1))[0]["metadata"]["managedFields"], json!([{"a": 1}]));
+    assert!(Input::parse("f", &node(100_000)).problems[0].message.contains("limit"));
+}
+
+#[test]
 fn deep_nesting_and_alias_bombs_are_refused() {
     let nested = |depth| format!(r#"{{"kind": "A", "a": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
     let level = |n: usize| format!("l{n}: &l{n} [{}]\n", format!("*l{},", n - 1).repeat(10));

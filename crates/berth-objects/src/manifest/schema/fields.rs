@@ -1,6 +1,9 @@
 //! Reads `fields.txt`, whose head explains the notation.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 static TYPES: LazyLock<BTreeMap<&str, Type>> = LazyLock::new(|| parse(include_str!("fields.txt")));
 
@@ -57,6 +60,15 @@ impl Field {
 
 pub fn named(name: &str) -> Option<&'static Type> {
     TYPES.get(name)
+}
+
+/// Whether any type has a `!` field of this name.
+pub fn is_often_misplaced(name: &str) -> bool {
+    static NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+        let fields = TYPES.values().flat_map(|it| &it.fields);
+        fields.filter(|(_, field)| field.role == Role::OftenMisplaced).map(|(name, _)| *name).collect()
+    });
+    NAMES.contains(name)
 }
 
 pub fn kinds() -> impl Iterator<Item = &'static str> {

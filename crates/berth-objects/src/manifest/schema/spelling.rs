@@ -1,25 +1,27 @@
 //! Suggests the known word that a misspelt one was meant to be.
 
 const NVIDIA_GPU: &str = "nvidia.com/gpu";
+const IGNORED: [char; 2] = ['-', '_'];
 
 /// The closest word within one edit, or two for a long word. Case, `-` and `_` are ignored.
 pub fn nearest<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let written = fold(written);
     let scored = known.filter_map(|word| {
-        let (folded, max_edits) = (fold(word), if word.len() < 8 { 1 } else { 2 });
         // People often write `priorityClass` for `priorityClassName`.
-        if word.ends_with("ClassName") && folded.strip_suffix("name") == Some(&written) {
+        if word.ends_with("ClassName") && fold(word).strip_suffix("name") == Some(&written) {
             return Some((0, word));
         }
-        let distance = (written.len().abs_diff(folded.len()) <= max_edits)
-            .then(|| strsim::osa_distance(&written, &folded))?;
+        let (length, max_edits) =
+            (word.len() - word.matches(IGNORED).count(), if word.len() < 8 { 1 } else { 2 });
+        let distance = (written.len().abs_diff(length) <= max_edits)
+            .then(|| strsim::osa_distance(&written, &fold(word)))?;
         (distance <= max_edits).then_some((distance, word))
     });
     scored.min().map(|(_, word)| word)
 }
 
 fn fold(word: &str) -> String {
-    word.replace(['-', '_'], "").to_lowercase()
+    word.replace(IGNORED, "").to_lowercase()
 }
 
 /// The resource that a name was meant to be. Any vendor may define a name with a domain, and

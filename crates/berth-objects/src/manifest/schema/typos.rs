@@ -121,7 +121,10 @@ impl Walk {
             let matters = of.fields[meant].role != Role::Dropped;
             return matters.then(|| format!("unknown field; did you mean {meant}?"));
         }
-        if let Some(path) = self.proper_path(name) {
+        // Every real pod has fields that are not listed, and the search for a path reads all types.
+        if fields::is_often_misplaced(name)
+            && let Some(path) = self.proper_path(name)
+        {
             return Some(format!("not read at this level; did you mean {path}?"));
         }
         let is_wrong = of.unlisted == Unlisted::Closed && !self.is_stored;
