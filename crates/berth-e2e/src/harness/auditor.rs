@@ -173,9 +173,13 @@ impl Auditor {
             return FairVictim.broken(victim, "was deleted without a DisruptionTarget condition");
         }
         let is_gang_short = self.world().check_partial_gang_eviction(victim, &[]).is_ok();
+        let message = raw::text(&terminating.condition("DisruptionTarget")["message"]);
+        // kube-scheduler 1.32 evicts first, and nominates afterwards.
+        if message.starts_with("default-scheduler: ") {
+            return Ok(());
+        }
         // Whether a reclaim keeps to the quotas is checked with its whole plan.
-        let is_reclaimed = self.highest_nominee.is_some()
-            && raw::text(&terminating.condition("DisruptionTarget")["message"]).contains(" reclaims ");
+        let is_reclaimed = self.highest_nominee.is_some() && message.contains(" reclaims ");
         let is_displaced = self
             .pods
             .values()

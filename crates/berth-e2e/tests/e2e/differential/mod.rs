@@ -80,16 +80,16 @@ fn berth_and_kube_scheduler_agree() {
 
     // The wording changes between releases, and berth follows one.
     let pinned = format!("v{}", repo_file!("tests/kubernetes-version").trim());
-    let same_wording = api.get("/version")["gitVersion"] == pinned;
+    let is_pinned = api.get("/version")["gitVersion"] == pinned;
     let agree = |ours: &Judgement, theirs: &Judgement| {
-        let has_reasons = same_wording && theirs.fitting_nodes.is_empty();
+        let has_reasons = is_pinned && theirs.fitting_nodes.is_empty();
         ours.fitting_nodes == theirs.fitting_nodes && (!has_reasons || ours.message == theirs.message)
     };
 
     let mut histogram = Histogram::default();
     let mut differences = 0;
     for seed in (first_seed..).take(probes.div_ceil(PROBES_PER_CLUSTER)) {
-        let scene = Scene::create(api, seed as u64, PROBES_PER_CLUSTER);
+        let scene = Scene::create(api, seed as u64, PROBES_PER_CLUSTER, is_pinned);
         let berth = Subject::read(api);
         let mut suspects = Vec::new();
         for (probe, theirs) in scene.probes.iter().zip(oracle.judge(&scene.probes)) {
@@ -112,7 +112,7 @@ fn berth_and_kube_scheduler_agree() {
 
     eprintln!("{histogram}{differences} differences");
     assert_eq!(differences, 0, "see above; repeat one with BERTH_TEST_SEED and BERTH_TEST_PROBES=1");
-    if same_wording && probes >= DEFAULT_PROBES {
+    if is_pinned && probes >= DEFAULT_PROBES {
         let missing: Vec<_> = REASONS.iter().filter(|reason| !histogram.has(reason)).collect();
         // A few clusters are too few for the rarest reasons.
         let excused = if probes >= LONG_RUN { 0 } else { REASONS.len() / 5 };

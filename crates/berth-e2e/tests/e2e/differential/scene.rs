@@ -14,15 +14,17 @@ const NAMESPACES: [&str; 2] = ["default", "shop"];
 
 pub struct Scene<'a> {
     api: &'a Api,
+    /// An older kube-scheduler overlooks the host ports of sidecars, so its pods get none.
+    has_sidecar_ports: bool,
     pub probes: Vec<Object>,
     /// The paths of everything but pods.
     created: Vec<String>,
 }
 
 impl<'a> Scene<'a> {
-    pub fn create(api: &'a Api, seed: u64, probes: usize) -> Self {
+    pub fn create(api: &'a Api, seed: u64, probes: usize, has_sidecar_ports: bool) -> Self {
         let dice = &Dice::new(seed);
-        let mut scene = Self { api, probes: Vec::new(), created: Vec::new() };
+        let mut scene = Self { api, has_sidecar_ports, probes: Vec::new(), created: Vec::new() };
         for name in NAMESPACES {
             let labels = json!({"team": dice.map(80, NAMESPACE_LABELS)["team"]});
             api.call("PATCH", &namespace(name).path(), &json!({"metadata": {"labels": labels}}));
@@ -35,14 +37,14 @@ impl<'a> Scene<'a> {
         let mut leaving: Vec<_> = dice.some(3, protected.cloned());
         for n in 0..dice.roll(1..=4 * nodes.len() as u32) {
             let resident = random_pod(dice, &format!("resident-{n}")).on(dice.pick(nodes)).grace(3600);
-            let resident = scene.add_pod(dice, &with_held_claim(resident, n));
+            let resident = scene.add_pod(dice, with_held_claim(resident, n));
             leaving.extend(dice.some(15, [resident.path()]));
         }
         for path in leaving {
             api.call("DELETE", &path, &Value::Null);
         }
         for n in 0..probes {
-            let probe = scene.add_pod(dice, &random_probe(dice, &format!("probe-{n}")));
+            let probe = scene.add_pod(dice, random_probe(dice, &format!("probe-{n}")));
             scene.probes.push(probe);
         }
         scene
@@ -60,8 +62,12 @@ impl<'a> Scene<'a> {
         self.created.extend(objects.into_iter().map(|object| self.api.create(&object).path()));
     }
 
-    fn add_pod(&mut self, dice: &Dice, pod: &Object) -> Object {
-        let pod = self.api.create(pod);
+    fn add_pod(&mut self, dice: &Dice, mut pod: Object) -> Object {
+        let sidecars = pod.0.pointer_mut("/spec/initContainers").and_then(Value::as_array_mut);
+        for container in sidecars.filter(|_| !self.has_sidecar_ports).into_iter().flatten() {
+            container["ports"] = Value::Null;
+        }
+        let pod = self.api.create(&pod);
         self.add(ephemeral_claims(dice, &pod));
         pod
     }
