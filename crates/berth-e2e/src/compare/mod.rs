@@ -3,6 +3,7 @@
 pub mod audit;
 mod chart;
 pub mod contestant;
+pub mod docs;
 mod measure;
 pub mod report;
 mod traffic;
@@ -11,7 +12,7 @@ pub mod workload;
 
 use std::{
     panic::{UnwindSafe, catch_unwind},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -42,6 +43,9 @@ pub struct Options {
     /// Also draws the figures, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    /// Also rewrites the figures of the README and docs/performance.md, and their chart
+    #[arg(long, conflicts_with_all = ["workloads", "scale", "only", "chart"])]
+    docs: bool,
     /// How to print the figures
     #[arg(short, long, value_name = "FORMAT", default_value = "markdown")]
     pub output: Format,
@@ -49,10 +53,13 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Report {
     let sections = chosen(&options.workloads).iter().map(|&kind| compare(kind, options)).collect();
-    let mut report = Report { scale: options.scale, workloads: sections, chart_fault: None };
-    if let Some(path) = options.chart.as_ref().filter(|_| report.faults().is_empty()) {
-        let written = std::fs::write(path, chart::draw(&report));
-        report.chart_fault = written.err().map(|error| format!("cannot write {}: {error}", path.display()));
+    let mut report = Report { scale: options.scale, workloads: sections, write_fault: None };
+    if report.faults().is_empty() {
+        report.write_fault = match &options.chart {
+            Some(path) => docs::write(path, &chart::draw(&report)).err(),
+            None if options.docs => docs::rewrite(Path::new(crate::repo_path!("")), &report).err(),
+            None => None,
+        };
     }
     report
 }

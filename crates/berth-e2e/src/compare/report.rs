@@ -16,7 +16,7 @@ pub struct Report {
     pub scale: f64,
     pub workloads: Vec<Section>,
     #[serde(skip)]
-    pub chart_fault: Option<String>,
+    pub write_fault: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -90,7 +90,7 @@ impl Report {
     }
 
     pub fn faults(&self) -> Vec<String> {
-        let mut faults = Vec::from_iter(self.chart_fault.clone());
+        let mut faults = Vec::from_iter(self.write_fault.clone());
         for Section { workload, results, .. } in &self.workloads {
             for run in results {
                 faults.extend(
