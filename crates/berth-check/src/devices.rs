@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{World, quantity, requests};
-use crate::{device_amounts, node_rules, raw};
+use crate::{World, device_amounts, node_rules, quantity, raw, requests};
 
 /// The name of each of the pod's claims, or `None` for one that is yet to be made from its template.
 pub(crate) fn claim_names(pod: &Value) -> impl Iterator<Item = Option<&str>> {

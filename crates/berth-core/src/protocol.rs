@@ -2,12 +2,11 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use crate::model::devices::ExtendedClaim;
 use crate::{
     Time,
     model::{
         Condition, Footprint, GroupPhase, Key, Kind, Name, Object, Pod, QueueReport, Status,
-        devices::{ClaimWrite, DeviceId},
+        devices::{ClaimWrite, DeviceId, ExtendedClaim},
     },
 };
 

@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::devices::{ExtendedClaim, ExtendedResources};
 use super::{
     Amount, Effect, FENCE_TAINT, Gang, HOSTNAME, INDEX_LABELS, Key, Labels, Name, Node, NodeSelector,
     NodeSelectorTerm, QueueId, Relations, Resources, Taint, Toleration, Unsupported, Volume,
+    devices::{ExtendedClaim, ExtendedResources},
 };
 use crate::{Time, model::devices::PodClaim};
 

@@ -12,8 +12,7 @@ mod rank;
 mod reclaim;
 mod standing;
 
-use std::collections::BTreeSet;
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use self::{
     limits::Overrun,
@@ -23,12 +22,11 @@ pub use self::{
     standing::Standing,
 };
 pub use crate::model::Rank;
-use crate::snapshot::PodId;
 use crate::{
     Time,
     config::{Preemption, Profile},
     model::{Key, Pod},
-    snapshot::{PodState, Snapshot, queues::ResourceSet},
+    snapshot::{PodId, PodState, Snapshot, queues::ResourceSet},
 };
 
 /// What one job may do at one moment.

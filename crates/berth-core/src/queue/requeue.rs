@@ -5,13 +5,12 @@
 //! [`queue`](crate::queue).
 
 use super::{Group, SchedulingQueue, UseChange};
-use crate::policy::backfill;
 use crate::{
     Config, Time,
     config::ReclaimUpTo,
     model::{Key, Node, Pod, Relations},
     plugins::filter::{self, ClusterEvent, NodeView},
-    policy::{Eligibility, Policy, QueueOrder, Rank, Standing, goes_first},
+    policy::{Eligibility, Policy, QueueOrder, Rank, Standing, backfill, goes_first},
     snapshot::{NodeId, NodeState, Place, PodId, PodState, Snapshot},
 };
 

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::prospect::ReservationHistory;
 use super::{
     groups::{GroupTree, ROOT},
     preempt::Victim,
     preemption_limits::{AbandonedPlans, LostNominations},
+    prospect::ReservationHistory,
 };
 use crate::{
     Time,

@@ -2,14 +2,13 @@
 
 use rustc_hash::FxHashSet;
 
-use super::preempt::Earlier;
 use super::{
     diagnosis::Diagnosis,
-    preempt::{Cost, Victim},
+    preempt::{Cost, Earlier, Victim},
 };
-use crate::protocol::EvictionReason;
 use crate::{
     model::Key,
+    protocol::EvictionReason,
     snapshot::{NodeId, PodId, PreBindStep},
 };
 

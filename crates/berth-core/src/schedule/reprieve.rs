@@ -1,20 +1,16 @@
 //! Spares the victims that a job turns out not to need: a later task's victim may have left room over, or other
 //! pods may have left since the plan was made. Also checks that no task's victim is a pod that another task needs.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
 use super::{Assignment, SchedulingCycle, cycle::filters};
 use crate::{
     model::{Rank, Shape},
-    snapshot::NodeState,
-};
-use crate::{
     plugins::filter::{self, NodeView},
     schedule::preempt::{SOON, Victim, splits_gang},
-    snapshot::{NodeId, Place, PodId},
+    snapshot::{NodeId, NodeState, Place, PodId},
 };
 
 /// By shape, the nodes with room that the plan leaves over.

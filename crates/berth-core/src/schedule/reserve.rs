@@ -4,25 +4,23 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::Job;
 use super::{
-    Assignment, Plan, Task,
+    Assignment, Job, Plan, Scheduler, Task,
     assign::Goal,
     cycle::{SchedulingCycle, filters},
-    preempt::Tier,
-};
-use super::{
-    Scheduler,
     diagnosis::Diagnosis,
     failure_cache::Failures,
+    preempt::Tier,
     prospect::{Departure, Outlook, Prospect},
 };
-use crate::plugins::filter::ClusterEvent;
-use crate::{Profile, config::Backfill, plugins::filter};
 use crate::{
-    Time,
+    Profile, Time,
+    config::Backfill,
     model::Pod,
-    plugins::filter::{NodeView, PreparedFilters},
+    plugins::{
+        filter,
+        filter::{ClusterEvent, NodeView, PreparedFilters},
+    },
     policy::Policy,
     snapshot::{NodeId, NodeState, Place, PodId, Snapshot},
 };

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::preempt::Earlier;
-use super::{Assignment, SchedulingCycle, Task, cycle::filters};
-use crate::protocol::EvictionReason;
+use super::{Assignment, SchedulingCycle, Task, cycle::filters, preempt::Earlier};
 use crate::{
     plugins::filter::NodeView,
     policy::{Eligibility, Policy},
+    protocol::EvictionReason,
     schedule::preempt::{self, Victim},
 };
 

@@ -4,8 +4,10 @@
 use rustc_hash::FxHashMap;
 
 use super::{PodId, Snapshot};
-use crate::Time;
-use crate::model::{Key, Kind, Pod, Workload, WorkloadRef};
+use crate::{
+    Time,
+    model::{Key, Kind, Pod, Workload, WorkloadRef},
+};
 
 impl Snapshot {
     /// The Job that controls the pod.

@@ -4,8 +4,10 @@
 use std::sync::Arc;
 
 use super::Snapshot;
-use crate::model::devices::{ExtendedClaim, PodClaim};
-use crate::model::{AsWritten, Gang, Key, Kind, MinMembers, Name, Pod, PodGroup, SubGroup, WorkloadRef};
+use crate::model::{
+    AsWritten, Gang, Key, Kind, MinMembers, Name, Pod, PodGroup, SubGroup, WorkloadRef,
+    devices::{ExtendedClaim, PodClaim},
+};
 
 /// How deep CompositePodGroups may nest. It also ends a cycle of parents.
 const MAX_DEPTH: usize = 8;

@@ -52,9 +52,9 @@ pub(crate) use self::{
     transaction::{Savepoint, Transaction},
 };
 use self::{change_log::ChangeLog, gang_runs::GangRuns, pod_index::PodIndex, topology::Topology};
-use crate::model::SelectorIndex;
 use crate::model::{
-    Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, Shape, Workload,
+    Key, Kind, LabelSelector, Labels, Name, Pdb, Pod, PodGroup, PodSelector, Relations, SelectorIndex, Shape,
+    Workload,
 };
 
 const SERVICE: Kind = Kind::Selector("Service");

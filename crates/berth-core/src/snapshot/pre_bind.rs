@@ -3,11 +3,12 @@
 //! Progress is read from the objects alone, so a write that is late, lost or repeated does no harm.
 //! Upstream: `PreBind` in the plugins `volumebinding` and `dynamicresources`.
 
-use super::PodId;
-use super::{Delta, transaction::Undo};
-use crate::model::{Pod, devices::ExtendedClaim};
+use super::{Delta, PodId, transaction::Undo};
 use crate::{
-    model::{Key, Name, devices::ResourceClaim},
+    model::{
+        Key, Name, Pod,
+        devices::{ExtendedClaim, ResourceClaim},
+    },
     protocol::Write,
     snapshot::{Reservation, Snapshot},
 };

@@ -2,8 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::held_places::HeldPlace;
-use super::{PendingEviction, Place, PodId, PreBindStep, Snapshot};
+use super::{PendingEviction, Place, PodId, PreBindStep, Snapshot, held_places::HeldPlace};
 use crate::model::{Name, Node, Pod};
 
 /// While it lasts, the snapshot logs the inverse of each change to a node, a pod, a pod's place or eviction, a held place, or

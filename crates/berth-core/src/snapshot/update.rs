@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::SERVICE;
-use super::{Delta, NodeId, NodeState, PendingEviction, Place, PodId, PodState, Snapshot, transaction::Undo};
-use crate::model::{Kind, LabelSelector, Pdb};
+use super::{
+    Delta, NodeId, NodeState, PendingEviction, Place, PodId, PodState, SERVICE, Snapshot, transaction::Undo,
+};
 use crate::{
     Time,
     model::{
-        Footprint, Key, Labels, Name, Node, Pod, Shape,
+        Footprint, Key, Kind, LabelSelector, Labels, Name, Node, Pdb, Pod, Shape,
         devices::{ResourceClaim, Slice},
     },
 };

@@ -9,8 +9,7 @@ use berth_core::model::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::meta::time;
-use super::{DecodeError, Parts, StandIn, Wire, first_used};
+use super::{DecodeError, Parts, StandIn, Wire, first_used, meta::time};
 
 pub type Class = Parts<ClassSpec>;
 pub type Slice = Parts<SliceSpec>;

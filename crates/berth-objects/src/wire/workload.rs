@@ -8,8 +8,7 @@ use berth_core::model::{
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::meta::time;
-use super::{Meta, Parts, Wire, gang, queue, topology};
+use super::{Meta, Parts, Wire, gang, meta::time, queue, topology};
 
 const INVALID_MINIMUM: Unsupported = Unsupported::new(
     "the annotation for its minimum",

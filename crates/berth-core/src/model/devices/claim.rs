@@ -4,8 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 
-use super::ExtendedClaim;
-use super::{BindingConditions, DeviceId, Opaque, QualifiedName, qualify};
+use super::{BindingConditions, DeviceId, ExtendedClaim, Opaque, QualifiedName, qualify};
 use crate::model::{Amount, Key, MEMORY, Name, Node, NodeSelector, Taint, Toleration};
 
 /// An entry of a pod's `spec.resourceClaims`, or the claim for its extended resources.

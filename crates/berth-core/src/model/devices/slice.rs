@@ -3,8 +3,10 @@
 use std::{collections::BTreeMap, fmt};
 
 use super::{Opaque, QualifiedName, Request, qualify};
-use crate::Time;
-use crate::model::{Amount, MEMORY, Name, NodeSelector, Quantity, Taint};
+use crate::{
+    Time,
+    model::{Amount, MEMORY, Name, NodeSelector, Quantity, Taint},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Class {

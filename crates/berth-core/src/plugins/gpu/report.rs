@@ -1,13 +1,14 @@
 //! GPUs by model: allocated, free, reserved and stranded.
 
-use std::collections::BTreeSet;
-use std::{collections::BTreeMap, ops::AddAssign};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::AddAssign,
+};
 
 use super::mix::Mix;
-use crate::{model::Pod, snapshot::NodeState};
 use crate::{
-    model::{Name, Node, gpu_model, is_gpu},
-    snapshot::{Part, Snapshot, WHOLE},
+    model::{Name, Node, Pod, gpu_model, is_gpu},
+    snapshot::{NodeState, Part, Snapshot, WHOLE},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -2,9 +2,8 @@
 //! Ports `noderesources/balanced_allocation.go`.
 
 use super::MAX;
-use crate::model::Resources;
 use crate::{
-    model::{CPU, MEMORY, Shape},
+    model::{CPU, MEMORY, Resources, Shape},
     snapshot::NodeState,
 };
 

@@ -7,9 +7,11 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use crate::plugins::score::Criteria;
 use crate::{
-    plugins::{gpu::Waste, score::NodeClass},
+    plugins::{
+        gpu::Waste,
+        score::{Criteria, NodeClass},
+    },
     snapshot::{Cursor, NodeId, Snapshot},
 };
 

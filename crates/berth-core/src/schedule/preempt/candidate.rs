@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Destinations, Earlier};
 use super::{
+    Destinations, Earlier,
     budgets::Allowances,
     cost::{self, Cost, Tier, Work},
 };
-use crate::policy::Ground;
 use crate::{
     model::{Key, Pod},
-    policy::{Policy, Reclaimed},
+    policy::{Ground, Policy, Reclaimed},
     schedule::groups::Draw,
     snapshot::{PodId, Snapshot},
 };

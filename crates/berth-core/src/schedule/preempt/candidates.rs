@@ -8,10 +8,9 @@ use super::{
     cost::{self, Tier, Work},
     reschedulable::Reschedulable,
 };
-use crate::policy::Ground;
 use crate::{
     model::{Key, Pod, WorkloadRef},
-    policy::{Eligibility, Policy},
+    policy::{Eligibility, Ground, Policy},
     schedule::groups::{GroupTree, Surplus},
     snapshot::{PodId, Snapshot},
 };

@@ -2,10 +2,9 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use crate::model::Footprint;
 use crate::{
     Time,
-    model::Pod,
+    model::{Footprint, Pod},
     policy::{Ground, Policy},
     snapshot::{PodState, Snapshot},
 };

@@ -47,13 +47,12 @@ pub use self::{
     victim::{Earlier, Victim, breaks_a_budget, is_still_fair, splits_gang},
     victim_sets::VictimSets,
 };
-use crate::snapshot::{PodState, Snapshot};
 use crate::{
     Time,
     plugins::filter::{ClusterEvent, NodeView, PreparedFilters, Refusal},
     policy::{Eligibility, Policy, Rank},
     schedule::diagnosis::Tally,
-    snapshot::{NodeId, NodeState, PodId, queues::OTHER_MODEL},
+    snapshot::{NodeId, NodeState, PodId, PodState, Snapshot, queues::OTHER_MODEL},
 };
 
 /// Room that will be free this soon anyway needs no victim.

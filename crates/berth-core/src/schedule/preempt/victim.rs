@@ -9,11 +9,11 @@ use super::{
 };
 use crate::{
     model::Name,
-    policy::{Policy, Reclaimed},
+    policy::{Ground, Policy, Reclaimed},
+    protocol::EvictionReason,
     schedule::groups::{GroupTree, ROOT},
-    snapshot::{PodId, Snapshot},
+    snapshot::{NodeId, PodId, Snapshot},
 };
-use crate::{policy::Ground, protocol::EvictionReason, snapshot::NodeId};
 
 /// Pods that are evicted together or not at all.
 #[derive(Clone, Debug, Default)]

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::Earlier;
 use super::{
-    Cache, Cost, SOON, Victim,
+    Cache, Cost, Earlier, SOON, Victim,
     candidate::{Candidate, Location, Pricing},
     candidates::Candidates,
 };

@@ -13,10 +13,12 @@ use super::{
     section,
     tiers::Tiers,
 };
-use crate::output::html::{Html, Percent, html};
 use crate::{
     commands::simulate::words::{amount, short},
-    output::terminal::count,
+    output::{
+        html::{Html, Percent, html},
+        terminal::count,
+    },
 };
 
 /// Stands for GPUs of all kinds together.
