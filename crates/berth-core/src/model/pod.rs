@@ -115,6 +115,11 @@ impl Pod {
         self.gang.as_ref().map(|gang| Key::new(self.key.namespace.clone(), gang.name.clone()))
     }
 
+    /// The same for all pods that are scheduled as one job: its gang's key, or else its own.
+    pub fn job_key(&self) -> Key {
+        self.gang_key().unwrap_or_else(|| self.key.clone())
+    }
+
     /// Whether its scheduler has tried, and found no node.
     pub fn is_unschedulable(&self) -> bool {
         let reason = self.status.condition.as_ref().map(|condition| condition.reason.as_str());

@@ -29,9 +29,10 @@ impl OpenRoom {
             if !fits || job.rank.outranks(host) {
                 return None;
             }
-            let job = host.gang_key().unwrap_or_else(|| host.key.clone());
-            let prospect =
-                *prospects.entry(job).or_insert_with(|| prospect::of_reserved(id, config, snapshot, now));
+
+            let prospect = *prospects
+                .entry(host.job_key())
+                .or_insert_with(|| prospect::of_reserved(id, config, snapshot, now));
             // A pod that started now would be evicted at once.
             let starts_by = prospect.filter(|it| !it.is_at_hand())?.free_by;
             let stays = kinds.iter().map(|pod| backfill::stay(pod, host, starts_by, config, snapshot, now));
@@ -50,8 +51,7 @@ impl OpenRoom {
         let hosts = self.0.iter().filter(|(_, node, stay)| *stay == Stay::Guest && nodes.contains(node));
         let hosts = hosts.map(|&(id, ..)| &snapshot.pod(id).pod);
         // One pod stands for each job.
-        let by_job: BTreeMap<_, _> =
-            hosts.map(|pod| (pod.gang_key().unwrap_or_else(|| pod.key.clone()), &pod.uid)).collect();
+        let by_job: BTreeMap<_, _> = hosts.map(|pod| (pod.job_key(), &pod.uid)).collect();
         let uids: Vec<_> = by_job.into_values().cloned().collect();
         for assignment in &mut plan.assignments {
             assignment.backfills = self.hosts().collect();

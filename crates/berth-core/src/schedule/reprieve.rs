@@ -84,8 +84,7 @@ impl SchedulingCycle<'_> {
     /// Leaves the victim spared if every task still has a node without it.
     fn try_to_spare(&mut self, victim: &Victim, owner: usize, spare_room: &mut SpareRoom) -> bool {
         let shape = self.snapshot.pod(self.plan.assignments[owner].pod).pod.shape.clone();
-        let elsewhere =
-            spare_room.entry(shape).or_insert_with_key(|shape| self.with_spare_room(shape)).clone();
+        let elsewhere = spare_room.entry(shape).or_insert_with_key(|shape| self.with_spare_room(shape));
         let savepoint = self.snapshot.savepoint();
         for &id in &victim.pods {
             self.snapshot.set_eviction(id, None);
@@ -103,7 +102,7 @@ impl SchedulingCycle<'_> {
                     return true;
                 }
                 self.snapshot.set_place(pod, Place::Nowhere);
-                let found = self.room_for(index, (index == owner).then_some(&elsewhere));
+                let found = self.room_for(index, (index == owner).then_some(elsewhere.as_slice()));
                 self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
                 moves.extend(found.filter(|&found| found != node).map(|found| (index, found)));
                 found.is_some()
@@ -138,12 +137,12 @@ impl SchedulingCycle<'_> {
 
     /// The assignment's own node if it will have room, or else any that will, of those `elsewhere` if they are known. Only a
     /// gang's new assignment may move.
-    fn room_for(&self, assignment: usize, elsewhere: Option<&Vec<NodeId>>) -> Option<NodeId> {
+    fn room_for(&self, assignment: usize, elsewhere: Option<&[NodeId]>) -> Option<NodeId> {
         let assignment = &self.plan.assignments[assignment];
         let (snapshot, shape) = (&*self.snapshot, &self.snapshot.pod(assignment.pod).pod.shape);
         let mut nodes = match elsewhere {
             _ if self.job.gang.is_none() || !assignment.new || !assignment.steps.is_empty() => Vec::new(),
-            Some(nodes) => nodes.clone(),
+            Some(nodes) => nodes.to_vec(),
             None => self.with_spare_room(shape),
         };
         nodes.insert(0, assignment.node);
