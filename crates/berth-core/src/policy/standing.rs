@@ -3,7 +3,7 @@
 use super::{Overrun, reclaim};
 use crate::{
     config::ReclaimUpTo,
-    model::{Amount, QueueId, Rank},
+    model::{Amount, Pod, QueueId, Rank},
     snapshot::{
         PodId, Snapshot,
         queues::{OTHER_MODEL, ResourceIndex, ResourceSet, Stage, Usage},
@@ -49,11 +49,23 @@ impl Standing {
         up_to: ReclaimUpTo,
         snapshot: &Snapshot,
     ) -> Option<Self> {
-        let tree = &snapshot.queues.tree;
-        let queue = rank.queue.filter(|&queue| tree.get(queue).is_some())?;
+        rank.queue?;
         let mut usage = Usage::default();
         usage.add(&snapshot.usage(pods), copies);
-        let model = tree.model_of(&snapshot.pod(*pods.first()?).pod.shape.node_selector);
+        Self::of_usage(usage, &snapshot.pod(*pods.first()?).pod, rank, up_to, snapshot)
+    }
+
+    /// For a job that would add this much to its queue's use, on the nodes that one of its pods selects.
+    pub fn of_usage(
+        usage: Usage,
+        pod: &Pod,
+        rank: Rank,
+        up_to: ReclaimUpTo,
+        snapshot: &Snapshot,
+    ) -> Option<Self> {
+        let tree = &snapshot.queues.tree;
+        let queue = rank.queue.filter(|&queue| tree.get(queue).is_some())?;
+        let model = tree.model_of(&pod.shape.node_selector);
         let [within_quota, may_reclaim, within_limits, could_keep_limits] = Default::default();
         let priority = rank.priority;
         let unjudged = Self {

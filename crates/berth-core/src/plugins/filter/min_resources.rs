@@ -6,8 +6,9 @@
 
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
+    config::ReclaimUpTo,
     model::{Amount, Pod},
-    policy::Rank,
+    policy::{Rank, Standing},
     snapshot::{AwaitedRoom, NodeState, Snapshot},
 };
 
@@ -56,12 +57,9 @@ fn check_start(pod: &Pod, others: &[&AwaitedRoom], snapshot: &Snapshot) -> Filte
     let (Some(whole), rank) = (snapshot.room_beyond(pod, |_| false), Rank::of(&pod.shape)) else {
         return Ok(());
     };
-    let may_reclaim = rank.queue.is_some_and(|own| {
-        let (usage, queue_use) =
-            (snapshot.queues.tree.usage_of(&whole.missing).amounts, snapshot.queues.use_of(own));
-        let judged_by = snapshot.queues.tree.judged_by(own, &usage);
-        judged_by.iter().all(|it| queue_use.committed(it) + usage.get(it) <= snapshot.quota(own, it))
-    });
+    let usage = snapshot.queues.tree.usage_of(&whole.missing);
+    let standing = Standing::of_usage(usage, pod, rank, ReclaimUpTo::Quota, snapshot);
+    let may_reclaim = standing.is_some_and(|it| !it.is_borrowing());
     let may_go = |other: &Pod| {
         rank.outranks(other)
             || (may_reclaim && other.shape.queue.is_some_and(|it| snapshot.is_above_quota(it)))
