@@ -131,6 +131,7 @@ impl Engine {
 
     fn set_taint_rule(&mut self, kind: Kind, name: Name, rule: Option<devices::TaintRule>, now: Time) {
         if set(&mut self.snapshot.devices.taint_rules, (kind, name), rule) {
+            self.snapshot.changes.record_all();
             self.requeue(now).defer_all(ClusterEvent::DEVICES);
         }
     }

@@ -106,7 +106,7 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> bool {
         if !self.config.caches {
             self.snapshot.forget_caches();
-            self.scheduler.forget_refusals();
+            self.scheduler.forget_failures();
         }
         self.out.revision += 1;
         let stepped = self.refresh_queues(now)

@@ -105,7 +105,7 @@ impl Subject {
         let task = |id| Task { id, before: snapshot.pod(id).place, planned: Vec::new(), history };
         let job = Job::of(self.id, snapshot, |id| self.is_waiting(&snapshot.pod(id).pod), task);
         self.scheduler.forget_gpu_mix();
-        self.scheduler.forget_refusals();
+        self.scheduler.forget_failures();
         let decision = self.scheduler.decide(&job, &self.profile, snapshot, self.now);
         (job, decision)
     }

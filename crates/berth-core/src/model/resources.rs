@@ -127,6 +127,10 @@ impl Footprint {
         }
     }
 
+    pub fn with_gpus(self, more: f64) -> Self {
+        Self { gpus: self.gpus + more, ..self }
+    }
+
     /// One number, in cores. Roughly as clouds price them, 8 GiB count as one core and a GPU as 64.
     pub fn size(self) -> f64 {
         self.cores + self.memory / (8u64 << 30) as f64 + 64.0 * self.gpus

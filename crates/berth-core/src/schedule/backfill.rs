@@ -29,7 +29,6 @@ impl OpenRoom {
             if !fits || job.rank.outranks(host) {
                 return None;
             }
-
             let prospect = *prospects
                 .entry(host.job_key())
                 .or_insert_with(|| prospect::of_reserved(id, config, snapshot, now));
@@ -53,8 +52,9 @@ impl OpenRoom {
         // One pod stands for each job.
         let by_job: BTreeMap<_, _> = hosts.map(|pod| (pod.job_key(), &pod.uid)).collect();
         let uids: Vec<_> = by_job.into_values().cloned().collect();
+        let backfills: Vec<_> = self.hosts().collect();
         for assignment in &mut plan.assignments {
-            assignment.backfills = self.hosts().collect();
+            assignment.backfills.clone_from(&backfills);
             assignment
                 .steps
                 .extend((!uids.is_empty()).then(|| PreBindStep::Guest(assignment.pod, uids.clone())));

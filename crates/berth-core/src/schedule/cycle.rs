@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{
     Assignment, Job, Plan, Task,
     assign::Goal,
-    diagnosis::{Diagnosis, Tallies},
+    diagnosis::Diagnosis,
     domains::Confinement,
     place::Placer,
     preempt::{self, NoPlan},
@@ -68,8 +68,8 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// Places the job's minimum in room that is free now.
-    pub fn place(mut self, tallies: &mut Tallies) -> Result<Plan, Box<Diagnosis>> {
-        if self.assign_in_free_room() { Ok(self.plan) } else { Err(self.diagnose(tallies).into()) }
+    pub fn place(mut self) -> Result<Plan, Box<Diagnosis>> {
+        if self.assign_in_free_room() { Ok(self.plan) } else { Err(self.diagnose().into()) }
     }
 
     /// Like [`Self::place`], with no diagnosis.
@@ -156,10 +156,10 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// Why the first task without a node has none, while the others keep theirs.
-    fn diagnose(&self, tallies: &mut Tallies) -> Diagnosis {
+    fn diagnose(&mut self) -> Diagnosis {
         let stuck = self.first_unassigned();
         let domain = stuck.and_then(|id| self.confinement.domain_of(id));
-        let of_task = |id| Diagnosis::of(&self.snapshot.pod(id).pod, domain, &self.snapshot, tallies);
+        let of_task = |id| Diagnosis::of(&self.snapshot.pod(id).pod, domain, &self.snapshot, self.placer);
         let mut diagnosis = stuck.map(of_task).unwrap_or_default();
         if let Some(gang) = &self.job.gang {
             let (fitting, needed) = (self.plan.assignments.len(), self.job.needed);

@@ -39,7 +39,7 @@ use std::sync::Arc;
 use self::backfill::OpenRoom;
 use self::{
     cycle::SchedulingCycle,
-    diagnosis::{Diagnosis, Tallies},
+    diagnosis::Diagnosis,
     failure_cache::{EquivalenceKey, FailureCache, Failures},
     over_budget::Rations,
     place::Placer,
@@ -68,7 +68,7 @@ pub struct Scheduler {
     config: Arc<Config>,
     placer: Placer,
     planner_cache: preempt::Cache,
-    tallies: Tallies,
+
     failure_cache: FailureCache,
     rations: Rations,
 }
@@ -195,9 +195,7 @@ impl Scheduler {
             return Err(diagnosis.clone());
         }
         let cycle = SchedulingCycle::new(snapshot, &mut self.placer, &mut self.planner_cache, job, policy);
-        cycle
-            .place(&mut self.tallies)
-            .inspect_err(|diagnosis| failures.no_place = Some((revision, diagnosis.clone())))
+        cycle.place().inspect_err(|diagnosis| failures.no_place = Some((revision, diagnosis.clone())))
     }
 
     fn backfill(&mut self, job: &Job, policy: Policy, snapshot: &mut Snapshot) -> Option<Plan> {
@@ -339,11 +337,6 @@ impl Scheduler {
     /// Clears the failure cache, after a change that the snapshot's log of nodes does not show.
     pub fn forget_failures(&mut self) {
         self.failure_cache.clear();
-    }
-
-    /// Forgets the refusals that it has counted and remembered.
-    pub fn forget_refusals(&mut self) {
-        (self.tallies, self.failure_cache) = Default::default();
     }
 
     /// Has GPU packing learn the mix of pods again, as it does after a restart.

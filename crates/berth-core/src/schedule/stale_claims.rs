@@ -34,7 +34,8 @@ pub fn awaits_released_devices(id: PodId, snapshot: &Snapshot) -> bool {
     let pod = &snapshot.pod(id).pod;
     !pod.device_claims.is_empty()
         && PreparedFilters::new(pod, snapshot).is_ok_and(|filters| {
-            let mut views = snapshot.nodes().map(|state| filters.view(state));
+            let mut views =
+                snapshot.nodes_with_unused_devices().into_iter().map(|id| filters.view(snapshot.node(id)));
             views.any(|view| {
                 filters.check(&view).is_err() && filters.check(&NodeView { settling: true, ..view }).is_ok()
             })

@@ -1,8 +1,8 @@
 //! Which nodes changed lately, so that a cache can redo those alone.
 //!
-//! A node is logged when it changes, when a resident or nominee comes, goes or changes, and when a resident
-//! is chosen as a victim, spared or left alone. So a result that reads one node and its pods is valid until that node is
-//! logged.
+//! A node is logged when it changes, when a resident or nominee comes, goes or changes, when a resident
+//! is chosen as a victim, spared or left alone, and when its devices or its pods' claims change. So a result that reads one
+//! node and its pods is valid until that node is logged.
 
 use std::collections::VecDeque;
 
@@ -23,6 +23,12 @@ impl ChangeLog {
             self.recent.pop_front();
         }
         self.recent.push_back(node);
+        self.end += 1;
+    }
+
+    /// Makes every reader start afresh.
+    pub(crate) fn record_all(&mut self) {
+        self.recent.clear();
         self.end += 1;
     }
 

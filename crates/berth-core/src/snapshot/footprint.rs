@@ -1,8 +1,8 @@
 //! The one measure of a pod's size, for the cost of evicting it and for the metrics of lost work.
 
-use super::{AvailableDevice, Snapshot, devices::is_accelerator};
+use super::{AvailableDevice, PodState, Snapshot, devices::is_accelerator};
 use crate::model::{
-    Footprint, Name, Pod,
+    Footprint, Name, Node, Pod,
     devices::{Allocated, Request, ResourceClaim},
 };
 
@@ -14,12 +14,32 @@ impl Snapshot {
 
     /// The pod's requests, and the GPUs of its ResourceClaims.
     pub fn footprint(&self, pod: &Pod) -> Footprint {
-        let mut footprint = Footprint::of_requests(&pod.shape.requests);
-        let claims = &self.devices.claims;
-        for claim in self.claims_of(pod) {
-            footprint.gpus += self.gpus_of(claim) / claims.consumers(claim).count().max(1) as f64;
+        Footprint::of_requests(&pod.shape.requests).with_gpus(self.gpus_claimed_by(pod))
+    }
+
+    /// Pods that share a claim each have a part of its GPUs.
+    pub fn gpus_claimed_by(&self, pod: &Pod) -> f64 {
+        let part = |claim| self.gpus_of(claim) / self.devices.claims.consumers(claim).count().max(1) as f64;
+        self.claims_of(pod).map(part).sum()
+    }
+
+    /// The size of a pod's footprint. That of a resident holds until its node is in the change log.
+    pub fn size_of(&self, state: &PodState) -> f64 {
+        match state.pod.device_claims.is_empty() {
+            true => state.size_of_requests,
+            false => self.footprint(&state.pod).size(),
         }
-        footprint
+    }
+
+    /// How many of its node's devices a resident holds. The claims tell, since a pod's spec lacks that for its extended
+    /// resources.
+    pub fn devices_held_by(&self, pod: &Pod, node: &Node) -> usize {
+        let claims = &self.devices.claims;
+        let is_held = |device: &&AvailableDevice| {
+            let mut holders = claims.holders(&device.id()).filter_map(|holder| claims.get(&holder.claim));
+            holders.any(|claim| claims.consumers(claim).any(|consumer| consumer.uid == pod.uid))
+        };
+        self.devices.inventory.available(node).devices.iter().filter(is_held).count()
     }
 
     fn gpus_of(&self, claim: &ResourceClaim) -> f64 {

@@ -61,7 +61,7 @@ impl Snapshot {
             (PreBindStep::ExtendedClaim(..) | PreBindStep::Guest(..), _) => {}
         }
         if let PreBindStep::Devices(reservation) = step {
-            self.recharge_claim(&reservation.claim);
+            self.claim_changed(&reservation.claim);
             self.recount_cards_of(reservation.allocation.as_deref());
         }
     }

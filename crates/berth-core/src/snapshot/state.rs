@@ -2,7 +2,7 @@
 
 use super::{
     Delta, NodeId, PodId,
-    devices::Cards,
+    devices::{Cards, DeviceCount},
     queues::{OTHER_MODEL, ResourceIndex},
 };
 use crate::{
@@ -59,9 +59,8 @@ pub struct PodState {
     pub id: PodId,
     pub pod: Pod,
     pub place: Place,
-    /// The size of its requests alone, which is a lower bound on that of its footprint. It is kept because the
-    /// planner asks for it of every pod.
-    pub least_size: f64,
+    /// Kept because the planner asks for the size of every pod.
+    pub size_of_requests: f64,
     /// The GPU model of its node, if queues ration that.
     pub(crate) model: ResourceIndex,
     pub eviction: Option<PendingEviction>,
@@ -83,7 +82,7 @@ impl PodState {
     pub(super) fn new(id: PodId, pod: Pod) -> Self {
         Self {
             id,
-            least_size: Footprint::of_requests(&pod.shape.requests).size(),
+            size_of_requests: Footprint::of_requests(&pod.shape.requests).size(),
             pod,
             place: Place::Nowhere,
             model: OTHER_MODEL,
@@ -118,6 +117,8 @@ pub struct NodeState {
     pub scoring_requested: [Amount; 2],
     /// The GPUs that DRA offers here.
     pub cards: Cards,
+    /// The DRA devices that it can reach. `None` if they have not been counted, or if some can be shared.
+    pub devices: Option<DeviceCount>,
     /// How many volumes the residents have, shared ones counted each time.
     pub volumes: i32,
     /// Residents whose needs are unknown.

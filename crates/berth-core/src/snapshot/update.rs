@@ -107,9 +107,10 @@ impl Snapshot {
     pub(crate) fn set_resource_claim(&mut self, key: &Key, claim: Option<ResourceClaim>) -> bool {
         let allocation = claim.as_ref().and_then(|claim| claim.allocation.clone());
         let before = self.devices.claims.set(key, claim).and_then(|before| before.allocation);
-        self.recharge_claim(key);
+        self.claim_changed(key);
+        self.recount_cards_of(allocation.as_deref());
         if before != allocation {
-            [&before, &allocation].into_iter().for_each(|it| self.recount_cards_of(it.as_deref()));
+            self.recount_cards_of(before.as_deref());
         }
         before.is_some() && before != allocation
     }
@@ -121,12 +122,18 @@ impl Snapshot {
         let has_changed = self.devices.inventory.set(name, slice);
         if has_changed {
             let nodes = &before | &self.devices.inventory.nodes_of(name);
-            nodes.iter().for_each(|node| self.recount_cards(node));
+
             let reached = match was_shared || self.devices.inventory.is_network_attached(name) {
-                true => self.order.clone(),
+                true => {
+                    self.changes.record_all();
+                    self.order.clone()
+                }
                 false => nodes.iter().filter_map(|node| Some(self.node_named(node)?.id)).collect(),
             };
-            reached.into_iter().for_each(|id| self.recount_allocatable(id));
+            for id in reached {
+                self.recount_allocatable(id);
+                self.recount_cards(&self.nodes[id].node.name.clone());
+            }
             self.queues.capacity_changed();
         }
         has_changed
@@ -171,7 +178,7 @@ impl Snapshot {
         if recount {
             self.count(id, Delta::Remove);
         }
-        self.pods[id].least_size = Footprint::of_requests(&pod.shape.requests).size();
+        self.pods[id].size_of_requests = Footprint::of_requests(&pod.shape.requests).size();
         let before = std::mem::replace(&mut self.pods[id].pod, pod);
         self.undo.record(|| Undo::UpdatePod(id, Box::new(before.clone())));
         self.list_if_guest(id);
@@ -289,11 +296,13 @@ impl Snapshot {
         let Some(node) = state.place.node() else { return };
         self.nodes[node].count(id, state, delta);
         self.storage.count_user(id, &state.pod, delta);
+
         self.changes.record(node);
         match state.place {
             Place::Assumed(_) | Place::Bound(_) => self.count_in_pod_index(id, node, delta),
             _ if delta == Delta::Add => _ = self.nominees.insert(id),
             _ => _ = self.nominees.remove(&id),
         }
+        self.count_claim_user(id, delta);
     }
 }

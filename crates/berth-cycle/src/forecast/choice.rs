@@ -112,7 +112,7 @@ impl Forecast {
                 |&id: &PodId| snapshot.budgets_of(self.model(id)).any(|(_, it)| it.disruptions_allowed < 1);
             let work = pods
                 .iter()
-                .map(|&id| work_lost(&snapshot.pod(id).pod, false, snapshot, now))
+                .map(|&id| work_lost(snapshot.pod(id), false, snapshot, now))
                 .fold(0, u64::saturating_add);
             let is_usable = limits.candidates.get(node).copied();
             (is_usable, pods.iter().any(has_spent_budget), !limits.superseded.contains(node), work)

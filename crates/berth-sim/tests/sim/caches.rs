@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     autopilot::extended,
     build::*,
+    devices,
     golden::decisions,
     random::{Dice, seeds},
     relations::Relate,
@@ -32,6 +33,11 @@ fn a_full_cluster_loses_the_same_victims_with_the_caches_off() {
 #[test]
 fn replicas_land_on_the_same_nodes_with_the_caches_off() {
     compare(replicas);
+}
+
+#[test]
+fn claims_cost_the_same_victims_with_the_caches_off() {
+    compare(claims);
 }
 
 fn compare(history: fn(u64, bool) -> Cluster) {
@@ -164,6 +170,39 @@ pub fn preemptions(seed: u64, caches: bool) -> Cluster {
         let pause = dice.pick(&[0, 0, 1, 20, 100]);
         cluster.run_for(SignedDuration::from_secs(pause));
         now += pause;
+    }
+    cluster
+}
+
+/// Claims for one to three devices, on nodes that they soon fill, while slices change.
+fn claims(seed: u64, caches: bool) -> Cluster {
+    let mut dice = Dice::new(seed);
+    let mut cluster = Cluster::new(Config { caches, ..Config::default() }, at(0));
+    let slice = |dice: &mut Dice, index| {
+        devices::slice(&format!("n{index}"), dice.pick(&["h100 h100 t4", "t4 t4", "h100 t4 t4 t4"]))
+    };
+    for index in 0..5 {
+        cluster.store.apply(node(&format!("n{index}"), "cpu=16"));
+        cluster.store.apply(slice(&mut dice, index));
+    }
+    cluster.store.apply(devices::class());
+    for step in 0..50 {
+        let (name, earlier) = (format!("p{step}"), format!("p{}", dice.below(step + 1)));
+        match dice.below(12) {
+            0 => cluster.store.terminate(&format!("default/{earlier}")),
+            1 => {
+                let index = dice.below(5);
+                cluster.store.apply(slice(&mut dice, index));
+            }
+            2 => cluster.store.apply(devices::user(&name, &earlier).priority(step as i32 / 10)),
+            _ => {
+                let request = [devices::gpus(1), devices::gpus(2), devices::gpus(3), devices::model("h100")];
+                cluster.store.apply(devices::claim(&name, [request[dice.below(4)].clone()]));
+                let user = devices::user(&name, &name).priority(step as i32 / 10);
+                cluster.store.apply(user.grace(dice.pick(&[0, 30, 200])));
+            }
+        }
+        cluster.run_for(SignedDuration::from_secs(dice.pick(&[0, 0, 5, 100])));
     }
     cluster
 }

@@ -32,7 +32,7 @@ mod volume_zone;
 
 pub use self::{
     daemon_set_allowance::{TOO_FULL as TOO_FULL_FOR_DAEMONS, TOO_SMALL as TOO_SMALL_FOR_DAEMONS},
-    devices::{bad_device, preferences_met},
+    devices::{bad_device, devices_needed, preferences_met, spare_devices},
     finding::{Cause, Finding, Term},
     node_view::NodeView,
     pool::OUTSIDE as OUTSIDE_POOL,
@@ -103,6 +103,11 @@ type Prepared<'a> = Result<Option<Box<dyn Filter + 'a>>, Refusal>;
 /// A prepared filter, which knows its pod.
 trait Filter {
     fn check(&self, view: &NodeView) -> FilterResult;
+
+    /// The same verdict for a node as it is, without the work of making sure that evictions could change it.
+    fn check_quickly(&self, view: &NodeView) -> FilterResult {
+        self.check(view)
+    }
 
     /// Residents, of any node, whose eviction could end its refusal of the node.
     fn obstacles(&self, _view: &NodeView) -> Vec<PodId> {
@@ -175,12 +180,14 @@ impl<'a> PreparedFilters<'a> {
 
     pub fn check(&self, view: &NodeView) -> FilterResult {
         check_local(&self.pod.shape, view)?;
-        self.check_prepared(view)
+        self.prepared.iter().try_for_each(|filter| filter.check(view))
     }
 
-    /// For a node that is known to pass the local filters.
-    pub fn check_prepared(&self, view: &NodeView) -> FilterResult {
-        self.prepared.iter().try_for_each(|filter| filter.check(view))
+    /// For a node as it is, which is known to pass the local filters. The refusal may be marked as resolvable though
+    /// it is not.
+    pub fn check_prepared(&self, id: NodeId) -> FilterResult {
+        let view = self.view(self.snapshot.node(id));
+        self.prepared.iter().try_for_each(|filter| filter.check_quickly(&view))
     }
 
     /// Every filter's refusal, and not only the first.

@@ -1,15 +1,12 @@
 //! Why no node can take a pod, in the format of kube-scheduler, which people and autoscalers know.
 
 mod autoscalers;
-mod tallies;
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-pub use self::tallies::Tallies;
-use super::{Plan, prospect::ReservationHistory};
+use super::{Plan, place::Placer, prospect::ReservationHistory};
 use crate::{
     Time,
     model::{Pod, Shape},
@@ -22,13 +19,9 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Tally(FxHashMap<Refusal, usize>);
 
-impl FromIterator<Refusal> for Tally {
-    fn from_iter<Refusals: IntoIterator<Item = Refusal>>(refusals: Refusals) -> Self {
-        let mut tally = Self::default();
-        for refusal in refusals {
-            tally.add(refusal);
-        }
-        tally
+impl FromIterator<(Refusal, usize)> for Tally {
+    fn from_iter<Counts: IntoIterator<Item = (Refusal, usize)>>(counts: Counts) -> Self {
+        Self(counts.into_iter().collect())
     }
 }
 
@@ -88,7 +81,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn of(pod: &Pod, domain: Option<&Domain>, snapshot: &Snapshot, tallies: &mut Tallies) -> Self {
+    pub fn of(pod: &Pod, domain: Option<&Domain>, snapshot: &Snapshot, placer: &mut Placer) -> Self {
         let nodes = snapshot.node_ids().len();
         let mut autoscaler_hint = None;
         let (message, requeue_on, about_nodes) = match PreparedFilters::new(pod, snapshot) {
@@ -98,7 +91,7 @@ impl Diagnosis {
             }
             Ok(filters) => {
                 let filters = filters.within(domain);
-                let tally = tallies.of(&filters);
+                let tally = placer.tally(&filters);
                 autoscaler_hint = autoscalers::hint(&filters, &tally);
                 let mut requeue_on = tally.requeue_on();
                 // A new slice can give a node an extended resource that it was short of.

@@ -9,7 +9,7 @@ mod surplus;
 
 use rustc_hash::FxHashMap;
 
-pub use self::surplus::{Draw, Surplus};
+pub use self::surplus::{Surplus, SurplusTaken};
 use crate::{
     model::{Minimums, Name},
     snapshot::{NodeLevel, PodId},

@@ -6,12 +6,12 @@ use crate::snapshot::PodId;
 /// A member that the gang can spare, or a sub-group that it can spare only whole.
 pub struct Surplus {
     pub pods: Vec<PodId>,
-    pub draws: Vec<Draw>,
+    pub draws: Vec<SurplusTaken>,
 }
 
 /// What the loss of some members takes out of what one group has above its minimum.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Draw {
+pub struct SurplusTaken {
     /// The group, and whether this counts its sub-groups rather than its pods.
     pub on: (GroupId, bool),
     pub amount: usize,
@@ -34,7 +34,11 @@ impl GroupTree {
             let group = &self.groups[id];
             let above = counts[id].saturating_sub(group.minimums.members);
             let allowed = if group.minimums.is_evicted_whole { 0 } else { above };
-            draws.push(Draw { on: (id, false), amount: unit.map_or(1, |unit| counts[unit]), allowed });
+            draws.push(SurplusTaken {
+                on: (id, false),
+                amount: unit.map_or(1, |unit| counts[unit]),
+                allowed,
+            });
             if let Some(child) = unit.map(|unit| &self.groups[unit]).filter(|child| child.parent == Some(id))
             {
                 let is_choice =
@@ -44,7 +48,7 @@ impl GroupTree {
                     0 => usize::MAX,
                     min => group.children.iter().filter(is_choice).count().saturating_sub(min),
                 };
-                draws.push(Draw { on: (id, true), amount: 1, allowed });
+                draws.push(SurplusTaken { on: (id, true), amount: 1, allowed });
             }
             if draws.iter().any(|draw| draw.amount > draw.allowed) {
                 group.parent?;

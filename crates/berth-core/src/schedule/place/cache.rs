@@ -11,7 +11,7 @@ use crate::{
     snapshot::{ClaimedGpus, Interner, Snapshot},
 };
 
-/// Shapes times nodes that are kept: 4 bytes each, and about 55 more once the shape is ranked.
+/// Shapes times nodes that are kept: 8 bytes each, and about 55 more once the shape is ranked.
 const MAX_CELLS: usize = 1 << 20;
 const MIN_SHAPES: usize = 64;
 const MAX_SHAPES: usize = 1024;

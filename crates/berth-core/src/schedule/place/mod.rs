@@ -24,6 +24,7 @@ use crate::{
         gpu::Packer,
         score::{self, Distinction, NodeClass, ScoreInput},
     },
+    schedule::diagnosis::Tally,
     snapshot::{NodeId, Part, Snapshot},
 };
 
@@ -60,7 +61,7 @@ impl Placer {
     pub fn totals(&mut self, filters: &PreparedFilters) -> (Vec<NodeId>, Vec<i64>) {
         let PreparedFilters { pod, snapshot, .. } = *filters;
         let row = &self.cache.entry(pod, snapshot, &self.config).row;
-        let fits = |&id: &NodeId| row.scores[id].is_some() && passes(filters, id);
+        let fits = |&id: &NodeId| row.score(id).is_some() && passes(filters, id);
         let feasible: Vec<_> = filters.node_ids().iter().copied().filter(fits).collect();
         let packer = packer(&mut self.packer, row, snapshot, &self.config);
         let totals = add_up(&ScoreInput { pod, snapshot, feasible: &feasible, outdone: 0 }, row, packer);
@@ -79,7 +80,7 @@ impl Placer {
         let (ranking, claimed) = (rankings.by(&criteria), snapshot.claimed_gpus(pod));
         let mut packer = packer(&mut self.packer, row, snapshot, &self.config);
         ranking.refresh(snapshot, packer.as_ref().map_or(0, |packer| packer.version()), |id| {
-            let (score, state) = (row.scores[id]?, snapshot.node(id));
+            let (score, state) = (row.score(id)?, snapshot.node(id));
             let waste = match &mut packer {
                 Some(packer) if state.has_gpus() => Some(packer.waste(&pod.shape, claimed, state)),
                 _ => None,
@@ -90,11 +91,22 @@ impl Placer {
         let singled_out = FxHashSet::from_iter(singled_out);
         let mut finalists =
             ranking.best_of_each_class(snapshot, |id| !singled_out.contains(&id) && passes(filters, id));
-        finalists.extend(singled_out.iter().filter(|&&id| row.scores[id].is_some() && passes(filters, id)));
+        finalists.extend(singled_out.iter().filter(|&&id| row.score(id).is_some() && passes(filters, id)));
         ranking.sort_by_name(&mut finalists);
         let outdone = row.feasible - finalists.len();
         let totals = add_up(&ScoreInput { pod, snapshot, feasible: &finalists, outdone }, row, packer);
         (finalists, totals)
+    }
+
+    /// Why each node refuses the pod.
+    pub fn tally(&mut self, filters: &PreparedFilters) -> Tally {
+        let row = &self.cache.entry(filters.pod, filters.snapshot, &self.config).row;
+        let mut tally = Tally::from_iter(row.refusals());
+        if !filters.is_local() {
+            let passed = filters.snapshot.node_ids().iter().filter(|&&id| row.score(id).is_some());
+            passed.filter_map(|&id| filters.check_prepared(id).err()).for_each(|refusal| tally.add(refusal));
+        }
+        tally
     }
 
     /// What is left on the card of this node that packing would give the pod.
@@ -141,7 +153,7 @@ fn add_up(input: &ScoreInput, row: &Row, packer: Option<&mut Packer>) -> Vec<i64
     let shortlist = packer.map(|packer| packer.shortlist(input, &totals));
     for (index, (total, &id)) in totals.iter_mut().zip(input.feasible).enumerate() {
         let listed = shortlist.as_ref().is_none_or(|shortlist| shortlist[index]);
-        *total = if listed { *total + row.scores[id].map_or(0, i64::from) } else { i64::MIN };
+        *total = if listed { *total + row.score(id).map_or(0, i64::from) } else { i64::MIN };
     }
     input.add_scores(score::IMPLIED, &mut totals);
     totals
@@ -149,5 +161,5 @@ fn add_up(input: &ScoreInput, row: &Row, packer: Option<&mut Packer>) -> Vec<i64
 
 /// Checks the remaining filters on a node that passes the local ones.
 fn passes(filters: &PreparedFilters, id: NodeId) -> bool {
-    filters.is_local() || filters.check_prepared(&filters.view(filters.snapshot.node(id))).is_ok()
+    filters.is_local() || filters.check_prepared(id).is_ok()
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     model::{Key, Pod},
     policy::{Ground, Policy, Reclaimed},
-    schedule::groups::Draw,
+    schedule::groups::SurplusTaken,
     snapshot::{PodId, Snapshot},
 };
 
@@ -62,7 +62,7 @@ pub enum Role {
     /// A victim that takes no other pod with it.
     Alone,
     /// Members that their gang can spare, and what that takes of its surplus.
-    Surplus(Key, Vec<Draw>),
+    Surplus(Key, Vec<SurplusTaken>),
     WholeGang(Key),
     /// A member that its gang needs, in a gang that the preemptor does not outrank as a whole.
     Outranked(Key),

@@ -160,7 +160,7 @@ impl<'a> Candidates<'a> {
             return None;
         }
         let unreschedulable = pod.is_daemon() || !self.reschedulable.has_room_elsewhere(state, snapshot);
-        let work = cost::work_lost(pod, unreschedulable, snapshot, now);
+        let work = cost::work_lost(state, unreschedulable, snapshot, now);
         Some(Candidate {
             pods: vec![id],
             role: Role::Alone,
@@ -206,7 +206,7 @@ impl<'a> Candidates<'a> {
             let restarted = if is_advisory(member) && is_intact() { members.as_slice() } else { &[] };
             let works = restarted
                 .iter()
-                .map(|&id| cost::work_lost(&snapshot.pod(id).pod, false, snapshot, self.policy.now));
+                .map(|&id| cost::work_lost(snapshot.pod(id), false, snapshot, self.policy.now));
             let restarted_work = works.fold(0, Work::saturating_add);
             let whole = self
                 .together(members, allowances)

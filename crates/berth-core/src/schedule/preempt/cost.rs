@@ -4,7 +4,7 @@ use std::{cmp::Ordering, time::Duration};
 
 use crate::{
     Time,
-    model::{Footprint, Pod},
+    model::Footprint,
     policy::{Ground, Policy},
     snapshot::{PodState, Snapshot},
 };
@@ -30,22 +30,13 @@ pub fn of_gpu_hours(hours: u32) -> Work {
 }
 
 /// What evicting a pod throws away. It is `unreschedulable` if no other node has room for it.
-pub fn work_lost(pod: &Pod, unreschedulable: bool, snapshot: &Snapshot, now: Time) -> Work {
-    work_lost_at_size(pod, snapshot.footprint(pod).size(), unreschedulable, now)
-}
-
-/// A lower bound on [`work_lost`] that reads nothing but the pod, so that it can be kept until the pod changes.
-pub fn least_work_lost(state: &PodState, unreschedulable: bool, now: Time) -> Work {
-    work_lost_at_size(&state.pod, state.least_size, unreschedulable, now)
-}
-
-fn work_lost_at_size(pod: &Pod, size: f64, unreschedulable: bool, now: Time) -> Work {
-    let run = pod.unsaved_time(now);
+pub fn work_lost(state: &PodState, unreschedulable: bool, snapshot: &Snapshot, now: Time) -> Work {
+    let run = state.pod.unsaved_time(now);
     // Start times come in whole seconds, and costs that change less often are cheaper to keep.
     let time = Duration::from_secs(run.as_secs())
         + RESTART
         + if unreschedulable { UNRESCHEDULABLE } else { Duration::ZERO };
-    work(size, time).saturating_add(PER_POD)
+    work(snapshot.size_of(state), time).saturating_add(PER_POD)
 }
 
 /// Any loss in a lower tier is preferred to the least loss in a higher one.

@@ -40,7 +40,10 @@ impl<'a> Destinations<'a> {
     pub fn of(&self, mut pods: Vec<PodId>) -> Option<Vec<(PodId, NodeId)>> {
         let state = |id: PodId| self.snapshot.pod(id);
         pods.sort_by(|&a, &b| {
-            state(b).least_size.total_cmp(&state(a).least_size).then(state(a).pod.key.cmp(&state(b).pod.key))
+            state(b)
+                .size_of_requests
+                .total_cmp(&state(a).size_of_requests)
+                .then(state(a).pod.key.cmp(&state(b).pod.key))
         });
         let vacated = pods.iter().filter_map(|&id| state(id).place.node()).collect();
         let mut search = Search {

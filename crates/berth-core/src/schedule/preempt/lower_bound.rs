@@ -23,11 +23,26 @@ use crate::{
 pub struct BoundQuery<'a> {
     pub snapshot: &'a Snapshot,
     pub shape: &'a Arc<Shape>,
+    pub claimed: Claimed,
     pub policy: Policy<'a>,
     /// Nodes outside it have no plan.
     pub domain: Option<&'a Domain>,
     /// How many pods of the shape are to fit the node.
     pub replicas: usize,
+}
+
+/// What a bound reads of the preemptor's ResourceClaims.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Claimed {
+    /// How many devices they need at least.
+    devices: usize,
+    gpus: f64,
+}
+
+impl Claimed {
+    pub fn by(pod: &Pod, snapshot: &Snapshot) -> Self {
+        Self { devices: filter::devices_needed(pod, snapshot), gpus: snapshot.gpus_claimed_by(pod) }
+    }
 }
 
 #[derive(Default)]
@@ -79,37 +94,53 @@ impl BoundQuery<'_> {
         }
     }
 
-    /// The highest of the costs of freeing each resource by itself.
+    /// The highest of the costs of freeing each resource by itself. Devices count as one more resource.
     fn price_of_room(
         &self,
         view: &NodeView,
         victims: &[(Tier, &PodState)],
         mut is_unreschedulable: impl FnMut(&PodState) -> bool,
     ) -> Option<Cost> {
-        let preemptor_size = Footprint::of_requests(&self.shape.requests).size();
         let mut highest = Cost::default();
         for (resource, request) in self.shape.requests.iter() {
-            let Ok(missing @ 1..) = u64::try_from(request * self.replicas as Amount - view.free(resource))
-            else {
-                continue;
-            };
-            let frees = |state: &PodState| state.pod.shape.requests.get(resource).min(missing.into());
-            if victims.iter().map(|(_, state)| frees(state)).sum::<Amount>() < missing.into() {
-                return None;
-            }
-            let helpful = victims.iter().filter(|(_, state)| frees(state) > 0 && !state.pod.is_daemon());
-            let item = |&(tier, state): &(Tier, &PodState)| Item {
-                tier,
-                work: cost::least_work_lost(state, is_unreschedulable(state), self.policy.now),
-                wait: cost::work(preemptor_size, self.policy.grace_period(&state.pod)),
-                frees: frees(state) as u64,
-            };
-            let mut items = Vec::with_capacity(victims.len());
-            items.extend(helpful.map(item));
-            highest =
-                highest.max(knapsack::least_cost(&mut items, missing).unwrap_or_else(Cost::of_a_daemon));
+            let missing = request * self.replicas as Amount - view.free(resource);
+            let has = |pod: &Pod| pod.shape.requests.get(resource);
+            highest = highest.max(self.price_of(missing, has, victims, &mut is_unreschedulable)?);
+        }
+        if self.claimed.devices > 0
+            && let Some(spare) = filter::spare_devices(view)
+        {
+            let has = |pod: &Pod| self.snapshot.devices_held_by(pod, view.node()) as Amount;
+            let missing = self.claimed.devices as Amount - spare as Amount;
+            highest = highest.max(self.price_of(missing, has, victims, &mut is_unreschedulable)?);
         }
         Some(highest)
+    }
+
+    /// The least cost of freeing what is `missing` of one resource, given how much each pod `has`.
+    fn price_of(
+        &self,
+        missing: Amount,
+        has: impl Fn(&Pod) -> Amount,
+        victims: &[(Tier, &PodState)],
+        mut is_unreschedulable: impl FnMut(&PodState) -> bool,
+    ) -> Option<Cost> {
+        let Ok(missing @ 1..) = u64::try_from(missing) else { return Some(Cost::default()) };
+        let frees = |state: &PodState| has(&state.pod).min(missing.into());
+        if victims.iter().map(|(_, state)| frees(state)).sum::<Amount>() < missing.into() {
+            return None;
+        }
+        let preemptor_size = Footprint::of_requests(&self.shape.requests).with_gpus(self.claimed.gpus).size();
+        let helpful = victims.iter().filter(|(_, state)| frees(state) > 0 && !state.pod.is_daemon());
+        let item = |&(tier, state): &(Tier, &PodState)| Item {
+            tier,
+            work: cost::work_lost(state, is_unreschedulable(state), self.snapshot, self.policy.now),
+            wait: cost::work(preemptor_size, self.policy.grace_period(&state.pod)),
+            frees: frees(state) as u64,
+        };
+        let mut items = Vec::with_capacity(victims.len());
+        items.extend(helpful.map(item));
+        Some(knapsack::least_cost(&mut items, missing).unwrap_or_else(Cost::of_a_daemon))
     }
 }
 
@@ -131,7 +162,14 @@ pub fn lower_bound_for_replicas(
         (nodes * replicas, replicas, nodes)
     };
     let (_, replicas, nodes) = (1..=most).map(forced).max()?;
-    let query = BoundQuery { snapshot, shape: &pod.shape, policy, domain: None, replicas };
+    let query = BoundQuery {
+        snapshot,
+        shape: &pod.shape,
+        claimed: Claimed::default(),
+        policy,
+        domain: None,
+        replicas,
+    };
     let bound_of = |&(id, _): &(NodeId, usize)| {
         let is_unreschedulable = |state: &PodState| !cache.reschedulable.has_room_elsewhere(state, snapshot);
         Some(query.lower_bound(snapshot.node(id), is_unreschedulable).cost?.without_wait())

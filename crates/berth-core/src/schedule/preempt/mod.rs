@@ -34,7 +34,7 @@ use self::{
     best::BestSoFar,
     candidate::{Location, Pricing},
     candidates::Candidates,
-    lower_bound::BoundQuery,
+    lower_bound::{BoundQuery, Claimed},
     node_order::NodeOrders,
     reschedulable::Reschedulable,
     search::{Found, VictimSearch},
@@ -211,7 +211,8 @@ impl<'a> Planner<'a> {
 
     fn best(&mut self, node_orders: &mut NodeOrders, preferred: Option<NodeId>) -> Result<NodePlan, NoPlan> {
         let PreparedFilters { snapshot, pod, domain, .. } = *self.filters;
-        let query = BoundQuery { snapshot, shape: &pod.shape, policy: self.policy, domain, replicas: 1 };
+        let (shape, claimed) = (&pod.shape, Claimed::by(pod, snapshot));
+        let query = BoundQuery { snapshot, shape, claimed, policy: self.policy, domain, replicas: 1 };
         let node_order = node_orders.pass(&query);
         let mut best = BestSoFar::new(snapshot, preferred);
         if let Some(state) = preferred.and_then(|id| snapshot.existing_node(id)) {
@@ -323,7 +324,7 @@ impl<'a> Planner<'a> {
                 Eligibility::LeavesIn(_) => (Tier::of_leaving(state, &self.policy), 0),
                 Eligibility::Evictable => (
                     Tier::at_least(state, &self.policy, self.filters.snapshot),
-                    cost::least_work_lost(state, false, self.policy.now),
+                    cost::work_lost(state, false, self.filters.snapshot, self.policy.now),
                 ),
             };
             if to_beat.is_none_or(|best| best.could_be_beaten_with(tier, least_work)) {

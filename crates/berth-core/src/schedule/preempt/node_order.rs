@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{
     cost::Cost,
-    lower_bound::{BoundQuery, LowerBound},
+    lower_bound::{BoundQuery, Claimed, LowerBound},
     reschedulable::{self, Reschedulable},
 };
 use crate::{
@@ -38,6 +38,7 @@ pub struct NodeOrders {
 #[derive(Default)]
 pub struct NodeOrder {
     shape: Arc<Shape>,
+    claimed: Claimed,
     policy: PolicyVersion,
     domain: Option<Vec<NodeId>>,
     cursor: Cursor,
@@ -73,13 +74,14 @@ impl NodeOrders {
 
     /// Starts a pass from the lowest bound.
     pub(super) fn pass(&mut self, query: &BoundQuery) -> &mut NodeOrder {
-        let BoundQuery { snapshot, shape, policy, domain, .. } = *query;
+        let BoundQuery { snapshot, shape, claimed, policy, domain, .. } = *query;
         if !self.keep {
             self.recent.clear();
         }
         let (policy, domain) = (policy.version(), domain.map(|domain| domain.node_ids.clone()));
-        let (rounded, has_same_terms) =
-            (rounded(shape), |known: &NodeOrder| known.policy == policy && known.domain == domain);
+        let rounded = rounded(shape);
+        let has_same_terms =
+            |known: &NodeOrder| known.claimed == claimed && known.policy == policy && known.domain == domain;
         let position_of =
             |shape: &Shape| self.recent.iter().position(|it| *it.shape == *shape && has_same_terms(it));
         let mut node_order = match position_of(shape).or_else(|| position_of(&rounded)) {
@@ -89,6 +91,7 @@ impl NodeOrders {
                     self.recent.iter().any(|it| has_same_terms(it) && self::rounded(&it.shape) == rounded);
                 NodeOrder {
                     shape: if is_second { rounded.into() } else { shape.clone() },
+                    claimed,
                     policy,
                     domain,
                     ..NodeOrder::default()

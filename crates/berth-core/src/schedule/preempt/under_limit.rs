@@ -35,7 +35,7 @@ impl UnderLimit {
                 let state = snapshot.pod(id);
                 (
                     Tier::at_least(state, policy, snapshot),
-                    cost::least_work_lost(state, false, policy.now),
+                    cost::work_lost(state, false, snapshot, policy.now),
                     &state.pod.key,
                 )
             });

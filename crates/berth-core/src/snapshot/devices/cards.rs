@@ -24,6 +24,13 @@ pub struct Cards {
     pub left: Vec<Part>,
 }
 
+/// Of every driver.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DeviceCount {
+    pub all: usize,
+    pub free: usize,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClaimedGpus {
     pub count: usize,
@@ -71,6 +78,9 @@ impl Snapshot {
     pub(crate) fn recount_cards(&mut self, node: &str) {
         let Some(state) = self.node_named(node) else { return };
         let (id, mut available) = (state.id, self.devices.inventory.available(&state.node).devices);
+        let is_countable = available.iter().all(|it| !it.device.is_shareable && !it.is_network_attached());
+        let count = |free| DeviceCount { all: available.len(), free };
+        let devices = is_countable.then(|| count(self.devices.supply(&available, |_| true).unheld()));
         let mut sets = BTreeSet::new();
         available.retain(|it @ &AvailableDevice { slice, device, .. }| {
             let set = device.counters.first_key_value().map(|((set, _), _)| (&slice.pool, set));
@@ -88,10 +98,8 @@ impl Snapshot {
             memory,
             left,
         };
-        if self.nodes[id].cards != cards {
-            self.nodes[id].cards = cards;
-            self.changes.record(id);
-        }
+        (self.nodes[id].cards, self.nodes[id].devices) = (cards, devices);
+        self.changes.record(id);
     }
 }
 

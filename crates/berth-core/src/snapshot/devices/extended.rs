@@ -22,6 +22,7 @@ impl Snapshot {
         self.devices.classes.extend(class.map(|class| (name, class)));
         self.devices.served = served_resources(&self.devices.classes);
         self.order.clone().into_iter().for_each(|id| self.recount_allocatable(id));
+        self.changes.record_all();
         true
     }
 

@@ -71,13 +71,11 @@ impl Inventory {
         self.slices.is_empty()
     }
 
-    /// The nodes that a slice's devices belong to.
+    /// The nodes that have devices of a slice's pool. One slice decides whether all the others of its pool count.
     pub fn nodes_of(&self, slice: &Name) -> BTreeSet<Name> {
-        let reaches = self
-            .slices
-            .get(slice)
-            .into_iter()
-            .flat_map(|entry| devices_in(entry).map(|it| it.reach()).chain([&entry.0.reach]));
+        let pool = self.slices.get(slice).and_then(|(slice, _)| self.pools.get(&slice.pool));
+        let slices = pool.into_iter().flat_map(|pool| &pool.slices).filter_map(|name| self.slices.get(name));
+        let reaches = slices.flat_map(|entry| devices_in(entry).map(|it| it.reach()).chain([&entry.0.reach]));
         reaches.filter_map(Reach::node).cloned().collect()
     }
 

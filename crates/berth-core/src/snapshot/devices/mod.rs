@@ -5,6 +5,7 @@ mod claims;
 mod extended;
 mod inventory;
 mod supply;
+mod users;
 mod writes;
 
 use std::{cell::RefCell, collections::BTreeMap};
@@ -12,7 +13,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 use rustc_hash::FxHashMap;
 
 pub use self::{
-    cards::{Cards, ClaimedGpus, Part, WHOLE},
+    cards::{Cards, ClaimedGpus, DeviceCount, Part, WHOLE},
     claims::Reservation,
     inventory::{AvailableDevice, AvailableDevices},
     supply::{Draw, Supply},
@@ -41,6 +42,7 @@ pub struct Devices {
     pub taint_rules: BTreeMap<(Kind, Name), TaintRule>,
     pub inventory: inventory::Inventory,
     pub claims: claims::Claims,
+    users: users::ClaimUsers,
     pub interpreter: Interpreter,
     pub searches: RefCell<PastSearches>,
 }

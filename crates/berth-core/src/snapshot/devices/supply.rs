@@ -75,6 +75,11 @@ impl Devices {
 }
 
 impl Supply<'_> {
+    /// How many of the devices no claim has any of.
+    pub fn unheld(&self) -> usize {
+        self.left.iter().filter(|left| matches!(left, Left::All)).count()
+    }
+
     /// Whether there is enough for the `draw` after the `earlier` ones.
     pub fn admits<'d>(&self, draw: &Draw, earlier: impl Iterator<Item = &'d Draw> + Clone) -> bool {
         let device = self.available[draw.device].device;

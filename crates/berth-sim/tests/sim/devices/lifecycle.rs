@@ -224,3 +224,24 @@ fn nobody_is_evicted_while_a_departed_pods_devices_are_being_released() {
     assert!(!cluster.0.log.iter().any(nominates));
     cluster.wait(10).expect("x=a p=a");
 }
+
+#[test]
+fn a_slice_that_completes_its_pool_frees_the_devices_of_other_nodes() {
+    let part = |node| {
+        slice(node, "t4").with("spec.pool", json!({"name": "both", "generation": 1, "resourceSliceCount": 2}))
+    };
+    let other = with_each_device(part("b"), "name", "gpu1");
+    let mut cluster = Scenario::new([node("a", "cpu=8"), node("b", "cpu=8").cordoned(), class(), part("a")]);
+    cluster.ask("p", 0, [gpus(1)]).expect("p=waits").add(other).wait(10).expect("p=a");
+}
+
+#[test]
+fn the_victim_for_a_device_is_the_one_that_loses_least_on_any_node() {
+    let mut cluster = cluster(&[("a", "t4 t4"), ("b", "t4 t4"), ("c", "t4 t4")]);
+    for (name, count) in [("oldest", 2), ("old", 1), ("young", 1), ("youngest-but-large", 2)] {
+        cluster.ask(name, 0, [gpus(count)]).wait(600);
+    }
+    cluster
+        .ask("urgent", 10, [gpus(1)])
+        .expect("oldest=a old=b young=leaving youngest-but-large=c urgent=nominated:b");
+}

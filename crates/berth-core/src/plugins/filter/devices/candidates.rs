@@ -1,6 +1,6 @@
 //! Which of the devices that match a request can be allocated, and why none can.
 
-use super::{CANNOT_ALLOCATE, REQUEUE_ON};
+use super::{CANNOT_ALLOCATE, REQUEUE_ON, TOO_FEW};
 use crate::{
     model::devices::{Attribute, Request, ResourceClaim},
     plugins::{dra::Demand, filter::Refusal},
@@ -51,6 +51,6 @@ pub fn unsatisfiable(demands: &[Demand], available: &AvailableDevices, snapshot:
     });
     match why {
         Some(why) => Refusal::because(format!("{CANNOT_ALLOCATE} ({why})"), REQUEUE_ON),
-        None => Refusal::unresolvable(CANNOT_ALLOCATE, REQUEUE_ON),
+        None => TOO_FEW,
     }
 }

@@ -3,15 +3,19 @@
 
 mod candidates;
 mod claims;
+mod counts;
 
 use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
-pub use self::claims::bad_device;
 use self::{
     candidates::{among, unsatisfiable},
     claims::{is_released, pod_of, usable_claim},
+};
+pub use self::{
+    claims::bad_device,
+    counts::{devices_needed, spare_devices},
 };
 use super::{ClusterEvent, Filter, FilterResult, NodeView, Prepared, Refusal};
 use crate::{
@@ -37,6 +41,8 @@ const MADE_FOR_OTHERS: Refusal = Refusal::unresolvable(
     REQUEUE_ON,
 );
 const CANNOT_ALLOCATE: &str = "cannot allocate all claims";
+const ALL_TAKEN: Refusal = Refusal::resolvable(CANNOT_ALLOCATE, REQUEUE_ON.union(ClusterEvent::ROOM));
+const TOO_FEW: Refusal = Refusal::unresolvable(CANNOT_ALLOCATE, REQUEUE_ON);
 const TIMED_OUT: Refusal =
     Refusal::unresolvable("timed out trying to allocate devices", REQUEUE_ON.union(ClusterEvent::ROOM));
 
@@ -51,7 +57,7 @@ pub fn prepare<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> Prepared<'a> {
     }
     let claims =
         PodClaims::new(pod, snapshot).map_err(|text| Refusal::because(text, ClusterEvent::DEVICES))?;
-    Ok(Some(Box::new(claims)))
+    Ok(Some(Box::new(PodClaims { needed: devices_needed(pod, snapshot), ..claims })))
 }
 
 /// A pod's claims, each once.
@@ -60,6 +66,8 @@ struct PodClaims<'a> {
     claims: Vec<&'a ResourceClaim>,
     /// The claims that have no allocation yet.
     unallocated: Vec<PendingClaim<'a>>,
+    /// See [`devices_needed`].
+    needed: usize,
     /// Why no node will do, until a claim is deallocated.
     bad_device: Option<Refusal>,
     /// The network-attached devices that the pods ahead will take, each with that pod's node.
@@ -72,6 +80,7 @@ impl<'a> PodClaims<'a> {
             pod,
             claims: Vec::new(),
             unallocated: Vec::new(),
+            needed: 0,
             bad_device: None,
             promised: OnceCell::new(),
         };
@@ -181,7 +190,7 @@ impl<'a> PodClaims<'a> {
             match can_meet(&among(&demands, &all, snapshot, |_| true), (&all).into(), snapshot)
                 .map_err(|_| TIMED_OUT)?
             {
-                true => Refusal::resolvable(CANNOT_ALLOCATE, REQUEUE_ON | ClusterEvent::ROOM),
+                true => ALL_TAKEN,
                 false => unsatisfiable(&demands, available, snapshot),
             },
         )
@@ -305,6 +314,14 @@ impl Filter for PodClaims<'_> {
             return Ok(());
         }
         self.check_devices(view, &devices.inventory.available(view.node()))
+    }
+
+    fn check_quickly(&self, view: &NodeView) -> FilterResult {
+        if let Some(devices) = view.state.devices {
+            TOO_FEW.unless(devices.all >= self.needed)?;
+            ALL_TAKEN.unless(devices.free >= self.needed)?;
+        }
+        self.check(view)
     }
 
     /// The pods that have the network-attached devices which would suit, the cheapest first.
