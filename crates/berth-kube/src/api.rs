@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use berth_core::model::Name;
+use futures::TryStreamExt;
 use http::{
     Method, Request,
     header::{CONTENT_TYPE, RETRY_AFTER},
@@ -187,9 +188,13 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Resu
     tokio::time::timeout(limit, future).await.map_err(|_| Error::NoAnswer(format!("no answer in {limit:?}")))
 }
 
+/// Copies each frame as it comes, since collecting them first would hold a large page twice.
 async fn read(body: Body) -> Result<Bytes, Error> {
-    let collected = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-    Ok(collected.map_err(|error| no_answer(&*error))?.to_bytes())
+    let (mut frames, mut reply) = (Limited::new(body, MAX_REPLY_BYTES).into_data_stream(), Vec::new());
+    while let Some(frame) = frames.try_next().await.map_err(|error| no_answer(&*error))? {
+        reply.extend_from_slice(&frame);
+    }
+    Ok(reply.into())
 }
 
 pub(crate) fn refusal(status: Status, retry_after: Duration) -> Error {

@@ -15,6 +15,7 @@ pub mod connect;
 pub mod election;
 pub mod events;
 pub mod eviction;
+mod identity;
 pub mod informer;
 pub mod listing;
 pub mod store;

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use berth_objects::kinds::Collection;
+use hyper::body::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::ListParams;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{self, Api, no_answer};
 
@@ -44,10 +46,9 @@ pub async fn list(api: &Api, path: &str, selector: Selector<'_>) -> Result<Vec<V
     Ok(objects)
 }
 
-/// A list of a whole kind, for a caller that wants manifests and can bear pages from different moments.
+/// A list of a whole kind, for a caller that can bear pages from different moments.
 pub struct Pages {
     pager: Pager,
-    collection: Collection,
 }
 
 /// A list under way. All its pages are of one moment, so it fails if the server no longer has that version.
@@ -56,6 +57,8 @@ pub(crate) struct Pager {
     path: String,
     params: ListParams,
     pages: usize,
+    /// The server makes the next page while the caller works through this one.
+    ahead: Option<AbortOnDropHandle<Result<Bytes, api::Error>>>,
     pub resource_version: String,
 }
 
@@ -68,28 +71,23 @@ struct Page<T> {
 
 impl Pages {
     pub fn new(api: Api, collection: Collection) -> Self {
-        Self { pager: Pager::new(&api, collection.path(), Selector::All), collection }
+        Self { pager: Pager::new(&api, collection.path(), Selector::All) }
     }
 
-    /// The next objects, each with its `kind` and `apiVersion`. If the list expires, it goes on from a later version.
-    pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
-        let mut page = self.pager.next::<Value>().await;
+    /// The next objects. If the list expires, it goes on from a later version.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, Error> {
+        let mut page = self.pager.next::<T>().await;
         if let Err(api::Error::Status { status, .. }) = &page
             && let Some(token) = status.metadata.as_ref().and_then(continue_token)
         {
             self.pager.params.continue_token = Some(token);
             page = self.pager.next().await;
         }
-        let mut items = page.map_err(|error| match error.code() {
+        page.map_err(|error| match error.code() {
             Some(404) if self.pager.pages == 0 => Error::Unserved,
             Some(403) if self.pager.pages == 0 => Error::Forbidden,
             _ => Error::Failed(error.to_string()),
-        })?;
-        for item in items.iter_mut().flatten().filter_map(Value::as_object_mut) {
-            item.insert("apiVersion".into(), self.collection.api_version().into());
-            item.insert("kind".into(), self.collection.kind.into());
-        }
-        Ok(items)
+        })
     }
 }
 
@@ -102,7 +100,7 @@ impl Pager {
             Selector::Fields(fields) => params.fields(fields),
         };
         let api = api.with_timeout(PAGE_TIMEOUT).retrying_if_busy(RETRIES_IF_BUSY);
-        Self { api, path, params, pages: 0, resource_version: String::new() }
+        Self { api, path, params, pages: 0, ahead: None, resource_version: String::new() }
     }
 
     /// Returns `None` after the last page.
@@ -113,15 +111,22 @@ impl Pager {
         if self.pages == MAX_PAGES {
             return Err(api::Error::NoAnswer(format!("the list has more than {MAX_PAGES} pages")));
         }
-        let request = kube::core::Request::new(&self.path).list(&self.params).map_err(no_answer)?;
-        let page = api::parse::<Page<T>>(&self.api.read(&request.uri().to_string()).await?).ok();
+        let reply = self.ahead.take().map_or_else(|| self.request(), Ok)?.await.map_err(no_answer)??;
+        let page = api::parse::<Page<T>>(&reply).ok();
         let Some(Page { metadata, items, .. }) = page.filter(|page| page.kind.ends_with("List")) else {
             return Err(api::Error::NoAnswer("the answer is not a list of objects".into()));
         };
         self.pages += 1;
         self.params.continue_token = continue_token(&metadata);
         self.resource_version = metadata.resource_version.unwrap_or_default();
+        self.ahead = self.params.continue_token.is_some().then(|| self.request()).transpose()?;
         Ok(Some(items.unwrap_or_default()))
+    }
+
+    fn request(&self) -> Result<AbortOnDropHandle<Result<Bytes, api::Error>>, api::Error> {
+        let request = kube::core::Request::new(&self.path).list(&self.params).map_err(no_answer)?;
+        let (api, uri) = (self.api.clone(), request.uri().to_string());
+        Ok(AbortOnDropHandle::new(tokio::spawn(async move { api.read(&uri).await })))
     }
 }
 
@@ -159,7 +164,7 @@ mod tests {
         );
         let mut names = Vec::new();
         let result = loop {
-            match pages.next().await {
+            match pages.next::<Value>().await {
                 Ok(Some(page)) => names.extend(page.iter().map(|it| it["metadata"]["name"].clone())),
                 end => break end.map(|_| names),
             }

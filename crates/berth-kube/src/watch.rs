@@ -20,7 +20,8 @@ use tokio_util::{
 };
 
 use crate::{
-    api::{Api, Error, Metadata, no_answer, refusal, within},
+    api::{Api, Error, no_answer, refusal, within},
+    identity::identify,
     listing::{Pager, Selector},
 };
 
@@ -78,11 +79,6 @@ struct WatchEvent {
     object: Box<RawValue>,
 }
 
-#[derive(Deserialize)]
-struct Head {
-    metadata: Metadata,
-}
-
 impl Watch {
     pub fn new(api: Api, collection: Collection, seconds: u32) -> Self {
         let (version, pause, backoff) = (String::new(), Duration::ZERO, FIRST_RETRY);
@@ -128,7 +124,7 @@ impl Watch {
             }
             State::Listing { pages, page, keys } => {
                 if let Some(object) = page.next() {
-                    let (key, _) = identify(&object)?;
+                    let (key, _) = identify(object.get(), self.collection.namespaced).map_err(no_answer)?;
                     keys.insert(key.clone());
                     return Ok(Some(Event::Applied(key, object)));
                 }
@@ -181,7 +177,7 @@ impl Watch {
         if r#type == "ERROR" {
             return Err(refusal(serde_json::from_str(object.get()).map_err(no_answer)?, Duration::ZERO));
         }
-        let (key, version) = identify(&object)?;
+        let (key, version) = identify(object.get(), self.collection.namespaced).map_err(no_answer)?;
         self.version = version;
         Ok(match r#type.as_str() {
             "BOOKMARK" => None,
@@ -189,12 +185,6 @@ impl Watch {
             _ => Some(Event::Applied(key, object)),
         })
     }
-}
-
-/// An object's key and its `resourceVersion`.
-fn identify(object: &RawValue) -> Result<(Key, String), Error> {
-    let Head { metadata } = serde_json::from_str(object.get()).map_err(no_answer)?;
-    Ok((Key::new(metadata.namespace, metadata.name), metadata.resource_version))
 }
 
 /// Whether the server cannot go on from the watch's version: it is too old, or etcd was restored to before it.

@@ -11,12 +11,12 @@ use berth_kube::{
 };
 use berth_objects::{
     decode, kinds,
-    manifest::{Input, LIVE_ORIGIN, schema},
+    manifest::{Input, LIVE_ORIGIN, schema, slim_item},
     raw,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use crate::{
     Record,
@@ -180,24 +180,22 @@ pub async fn cluster(api: &Api) -> Result<Input> {
     let mut input = Input::default();
     input.add_object(LIVE_ORIGIN, schema::snapshot::header(Some(Timestamp::now())));
     for collection in kinds::collections() {
-        for_each(api, collection, |object| input.add_object(LIVE_ORIGIN, slim(object))).await?;
+        for_each(api, collection, |object| input.add_object(LIVE_ORIGIN, object)).await?;
     }
     Ok(input)
 }
 
-/// A kind that the server does not have counts as empty.
+/// Takes the fields that scheduling reads. A kind that the server does not have counts as empty.
 async fn for_each(api: &Api, collection: kinds::Collection, mut take: impl FnMut(Value)) -> Result<()> {
     let mut pages = Pages::new(api.clone(), collection);
-    while let Some(page) = match pages.next().await {
+    while let Some(page) = match pages.next::<Box<RawValue>>().await {
         Err(listing::Error::Unserved) => None,
         other => other.with_context(|| format!("cannot list {}", collection.resource()))?,
     } {
-        page.into_iter().for_each(&mut take);
+        for item in page {
+            let object = slim_item(item.get(), &collection).map_err(anyhow::Error::msg);
+            take(object.with_context(|| format!("cannot read one of the {}", collection.resource()))?);
+        }
     }
     Ok(())
-}
-
-fn slim(mut object: Value) -> Value {
-    schema::slim(&mut object);
-    object
 }

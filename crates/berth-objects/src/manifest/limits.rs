@@ -8,7 +8,7 @@ use std::{
 pub const MAX_FILE_BYTES: u64 = 16 << 30;
 /// The size of an object's text. The API server stores nothing above 1.5 MiB, but indentation multiplies
 /// that.
-const MAX_OBJECT_BYTES: u64 = 16 << 20;
+pub const MAX_OBJECT_BYTES: u64 = 16 << 20;
 /// The objects in one file, counting every document and every item of a list.
 pub const MAX_OBJECTS: u64 = 1_000_000;
 /// The nesting of values in a document, and of folders.
@@ -25,6 +25,14 @@ pub fn check_file_size(bytes: u64) -> io::Result<()> {
         return Err(io::Error::other(format!("larger than the limit of {} GiB", MAX_FILE_BYTES >> 30)));
     }
     Ok(())
+}
+
+/// The depth of the values inside one at this depth.
+pub fn inner_depth<E: serde::de::Error>(depth: usize) -> Result<usize, E> {
+    if depth > MAX_DEPTH {
+        return Err(E::custom(format!("nested deeper than the limit of {MAX_DEPTH} levels")));
+    }
+    Ok(depth + 1)
 }
 
 /// Counts the text that a parser reads and the values that it produces.
@@ -44,7 +52,7 @@ impl Meter {
     pub fn count_object(&self) -> Result<(), &str> {
         self.object_start.set(self.text_bytes.get());
         if add(&self.objects, 1) > MAX_OBJECTS {
-            return self.refuse(format!("more objects than the limit of {MAX_OBJECTS}"));
+            return Err(self.refuse(format!("more objects than the limit of {MAX_OBJECTS}")));
         }
         Ok(())
     }
@@ -52,21 +60,28 @@ impl Meter {
     /// Counts the bytes of parsed keys and values. Only YAML aliases can make these outgrow the text.
     pub fn count_content(&self, bytes: usize) -> Result<(), &str> {
         if add(&self.content_bytes, bytes) > self.text_bytes.get() + MAX_ALIAS_BYTES {
-            return self.refuse(format!("aliases add more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20));
+            return Err(
+                self.refuse(format!("aliases add more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20))
+            );
         }
         Ok(())
     }
 
-    fn count_text(&self, bytes: usize) -> Result<(), &str> {
-        if add(&self.text_bytes, bytes) > self.object_start.get() + MAX_OBJECT_BYTES {
-            return self
-                .refuse(format!("an object is larger than the limit of {} MiB", MAX_OBJECT_BYTES >> 20));
-        }
-        Ok(())
+    pub fn count_text(&self, bytes: usize) {
+        add(&self.text_bytes, bytes);
     }
 
-    fn refuse(&self, why: String) -> Result<(), &str> {
-        Err(self.exceeded.get_or_init(|| why))
+    fn check_size(&self) -> Result<(), &str> {
+        let is_within = self.text_bytes.get() <= self.object_start.get() + MAX_OBJECT_BYTES;
+        if is_within { Ok(()) } else { Err(self.refuse_size()) }
+    }
+
+    pub fn refuse_size(&self) -> &str {
+        self.refuse(format!("an object is larger than the limit of {} MiB", MAX_OBJECT_BYTES >> 20))
+    }
+
+    fn refuse(&self, why: String) -> &str {
+        self.exceeded.get_or_init(|| why)
     }
 
     pub fn wrap<R: BufRead>(&self, text: R, first_line: u32) -> Metered<'_, R> {
@@ -80,7 +95,7 @@ fn add(total: &Cell<u64>, amount: usize) -> u64 {
     total.get()
 }
 
-/// A reader that yields at most one line at a time, so that the meter knows the parser's line.
+/// A reader that yields at most one line at a time, so that the meter knows the YAML parser's line.
 pub struct Metered<'a, R> {
     meter: &'a Meter,
     text: R,
@@ -93,7 +108,8 @@ impl<R: BufRead> Read for Metered<'_, R> {
         self.text.read_exact(&mut buffer[..length])?;
         self.meter.line.set(self.line);
         self.line = self.line.saturating_add(buffer[..length].ends_with(b"\n").into());
-        self.meter.count_text(length).map_err(io::Error::other)?;
+        self.meter.count_text(length);
+        self.meter.check_size().map_err(io::Error::other)?;
         Ok(length)
     }
 }

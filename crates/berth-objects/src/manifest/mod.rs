@@ -5,12 +5,15 @@
 //! and stores it.
 
 mod documents;
+mod json;
 mod limits;
 mod lines;
+mod list;
 mod packed;
 mod parse;
 mod reader;
 pub mod schema;
+mod skip;
 mod unexpanded;
 mod walk;
 mod yaml;
@@ -20,7 +23,7 @@ use std::{fmt, sync::Arc};
 use berth_core::model::Name;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::{
     documents::decode_text,
@@ -28,8 +31,8 @@ pub use self::{
     packed::Packed,
     reader::{Keep, Reader},
 };
-use self::{lines::Lines, schema::snapshot};
-use crate::raw;
+use self::{limits::Meter, lines::Lines, schema::snapshot, walk::Walk};
+use crate::{kinds::Collection, raw};
 
 /// The name that a problem gives in place of a file, for an object of a live cluster.
 pub const LIVE_ORIGIN: &str = "the cluster";
@@ -99,6 +102,18 @@ impl fmt::Display for Problem {
         }
         write!(f, ": {}", self.message)
     }
+}
+
+/// An item of the API server's list of a collection, with its type and only the fields that scheduling reads.
+pub fn slim_item(json: &str, collection: &Collection) -> Result<Value, String> {
+    let head = json!({"kind": collection.kind, "apiVersion": collection.api_version()});
+    let (meter, mut parser) = (Meter::default(), serde_json::Deserializer::from_str(json));
+    meter.count_text(json.len());
+    let item = Walk::new(0, &|_| 0, Keep::Slim, &meter, &mut drop).item(&mut parser, schema::type_of(&head));
+    let mut object = item.map_err(|error| error.to_string())?.ok_or("not an object")?.object;
+    raw::entries(&head).for_each(|(field, value)| raw::set(&mut object, field, value.clone()));
+    schema::slim(&mut object);
+    Ok(object)
 }
 
 /// The objects that could be read, in order, and what was wrong with the rest.

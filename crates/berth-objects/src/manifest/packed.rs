@@ -14,6 +14,10 @@ impl Packed {
         Self(serde_json::to_string(object).unwrap_or_default().into())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn unpack(&self) -> Value {
         // Only deep nesting could fail, and the reader's limit is half of serde_json's.
         serde_json::from_str(&self.0).unwrap_or_default()

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use super::{
     Keep,
     documents::Documents,
+    json,
     limits::Meter,
     walk::{Parsed, Walk},
     yaml,
@@ -47,13 +48,17 @@ fn document(
     let sampled = documents.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample);
     sampled.map_err(|error| unreadable(documents.line(), error))?;
 
-    let is_json = is_json(&sample);
-    let text = meter.wrap(BufReader::new(sample.chain(documents.by_ref())), first_line);
-    let mut deliver = |parsed| found(Ok(parsed));
-    let mut walk = Walk::new(first_line, keep, meter, &mut deliver);
-    let result = if is_json { json(text, &mut walk) } else { yaml(text, first_line, meter, &mut walk) };
+    let (is_json, mut deliver) = (is_json(&sample), |parsed| found(Ok(parsed)));
+    let text = sample.chain(documents.by_ref());
+    let result = match is_json {
+        true => json::Document::new(text, first_line, keep, meter, &mut deliver).read(),
+        false => yaml(text, first_line, keep, meter, &mut deliver),
+    };
     if let Some(limit) = meter.exceeded.get() {
-        return Err(ParseError { line: walk.line(), message: limit.clone() });
+        return Err(ParseError {
+            line: result.err().map_or(first_line, |error| error.line),
+            message: limit.clone(),
+        });
     }
     if let Err(error) = result {
         found(Err(error));
@@ -68,31 +73,19 @@ fn is_json(sample: &[u8]) -> bool {
         && first.is_some_and(|value| value.err().is_none_or(|error| error.is_eof()))
 }
 
-fn json(text: impl Read, walk: &mut Walk) -> Result<(), ParseError> {
-    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(text));
-    loop {
-        walk.document(&mut parser).map_err(|error| parse_error(walk, error.line() as u64, &error))?;
-        // Text that is left over is the next object.
-        match parser.end() {
-            Ok(()) => return Ok(()),
-            Err(error) if error.is_io() => return Err(parse_error(walk, 0, &error)),
-            Err(_) => {}
-        }
-    }
-}
-
-fn yaml(text: impl Read, first_line: u32, meter: &Meter, walk: &mut Walk) -> Result<(), ParseError> {
-    let mut document = yaml::Document::new(BufReader::new(text), first_line, &meter.line);
+fn yaml(
+    text: impl Read,
+    first_line: u32,
+    keep: Keep,
+    meter: &Meter,
+    deliver: &mut dyn FnMut(Parsed),
+) -> Result<(), ParseError> {
+    let text = BufReader::new(meter.wrap(BufReader::new(text), first_line));
+    let (mut document, line_of) =
+        (yaml::Document::new(text, first_line, &meter.line), |_: &str| meter.line.get());
+    let mut walk = Walk::new(first_line, &line_of, keep, meter, deliver);
     let result = walk.document(&mut document).and_then(|()| document.end());
-    result.map_err(|error| ParseError { line: meter.line.get(), message: error.to_string() })
-}
-
-/// `line` counts from the start of the document, and is 0 if the parser does not know it.
-fn parse_error(walk: &Walk, line: u64, error: &impl ToString) -> ParseError {
-    let message = error.to_string();
-    let message = message.split_once(" at line ").map_or(&*message, |(message, _)| message);
-    ParseError {
-        line: if line == 0 { walk.line() } else { walk.line_in_file(line) },
-        message: message.into(),
-    }
+    // A limit is exceeded by the field that is being built, however far the parser has read.
+    let line = if meter.exceeded.get().is_some() { walk.line() } else { meter.line.get() };
+    result.map_err(|error| ParseError { line, message: error.to_string() })
 }

@@ -22,8 +22,9 @@ pub fn is_unexpanded(object: &Value) -> bool {
     // berth reads the size of an operator's workload, and not its templates.
     let is_of_operator =
         ["JobSet", "LeaderWorkerSet", "PyTorchJob", "RayCluster"].contains(&raw::kind(object));
-    (is_of_operator || !schema::is_read(object))
-        && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"]))
+    is_of_operator
+        || (!schema::is_read(object)
+            && (KINDS.contains(&raw::kind(object)) || has_containers(&object["spec"])))
 }
 
 fn has_containers(value: &Value) -> bool {

@@ -1,16 +1,18 @@
-//! Builds objects from a parser's events, with the line of each field. The items of a list are delivered one
-//! by one, so that only one is in memory at a time.
+//! Builds objects from a parser's events, with the line of each field.
 
 use std::{fmt, mem};
 
+use berth_core::model::Name;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{
     Keep,
-    limits::{MAX_DEPTH, Meter},
+    limits::{Meter, inner_depth},
     lines::{FieldPath, Lines},
-    packed::Packed,
+    list::{self, Items},
+    schema::{self, Type},
+    skip::Skip,
 };
 use crate::raw;
 
@@ -32,14 +34,14 @@ pub struct Locations {
 struct Draft {
     path: FieldPath,
     locations: Locations,
-    /// Items without a kind, which wait for the list's own.
-    untyped: Vec<(Packed, Locations)>,
+    items: Items,
 }
 
 pub struct Walk<'a> {
-    first_line: u32,
     /// The line of the latest key.
     line: u32,
+    /// Tells the line of a key that the parser has just read.
+    line_of: &'a dyn Fn(&str) -> u32,
     keep: Keep,
     meter: &'a Meter,
     deliver: &'a mut dyn FnMut(Parsed),
@@ -47,40 +49,59 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(first_line: u32, keep: Keep, meter: &'a Meter, deliver: &'a mut dyn FnMut(Parsed)) -> Self {
-        Self { first_line, line: first_line, keep, meter, deliver, draft: Draft::default() }
+    pub fn new(
+        line: u32,
+        line_of: &'a dyn Fn(&str) -> u32,
+        keep: Keep,
+        meter: &'a Meter,
+        deliver: &'a mut dyn FnMut(Parsed),
+    ) -> Self {
+        Self { line, line_of, keep, meter, deliver, draft: Draft::default() }
     }
 
     pub fn line(&self) -> u32 {
         self.line
     }
 
-    pub fn line_in_file(&self, line_in_document: u64) -> u32 {
-        let lines_above = u64::from(self.first_line) - 1;
-        lines_above.saturating_add(line_in_document).try_into().unwrap_or(u32::MAX)
-    }
-
     pub fn document<'de, D: Deserializer<'de>>(&mut self, parser: D) -> Result<(), D::Error> {
-        if let Some(parsed) = (Object { walk: self, depth: 1 }).deserialize(parser)? {
+        if let Some(parsed) = (Object { walk: self, depth: 1, of: None }).deserialize(parser)? {
             (self.deliver)(parsed);
         }
         Ok(())
     }
 
-    fn next_key<'de, A: MapAccess<'de>>(&mut self, map: &mut A) -> Result<Option<String>, A::Error> {
-        let Some(key) = map.next_key::<String>()? else { return Ok(None) };
-        self.line = self.meter.line.get();
-        self.meter.count_content(key.len()).map_err(Error::custom)?;
-        Ok(Some(key))
+    /// Builds an item of a list that implies this type.
+    pub fn item<'de, D: Deserializer<'de>>(
+        &mut self,
+        parser: D,
+        of: Option<&'static Type>,
+    ) -> Result<Option<Parsed>, D::Error> {
+        Object { walk: self, depth: 3, of }.deserialize(parser)
+    }
+}
+
+/// Deserializes a key, and notes its line.
+struct Key<'w, 'a>(&'w mut Walk<'a>);
+
+impl<'de> DeserializeSeed<'de> for Key<'_, '_> {
+    type Value = Name;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Name, D::Error> {
+        parser.deserialize_string(self)
+    }
+}
+
+impl Visitor<'_> for Key<'_, '_> {
+    type Value = Name;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string")
     }
 
-    /// The API server leaves the type out of the items of a typed list, such as `PodList`.
-    fn deliver_item(&mut self, mut item: Parsed, list: &Value) {
-        if let Some(kind) = raw::kind(list).strip_suffix("List").filter(|kind| !kind.is_empty()) {
-            raw::set_default(&mut item.object, "kind", kind);
-            raw::set_default(&mut item.object, "apiVersion", raw::text(&list["apiVersion"]));
-        }
-        (self.deliver)(item);
+    fn visit_str<E: Error>(self, key: &str) -> Result<Name, E> {
+        self.0.line = (self.0.line_of)(key);
+        self.0.meter.count_content(key.len()).map_err(E::custom)?;
+        Ok(key.into())
     }
 }
 
@@ -89,28 +110,25 @@ impl<'a> Walk<'a> {
 struct Object<'w, 'a> {
     walk: &'w mut Walk<'a>,
     depth: usize,
+    /// The type that its list implies.
+    of: Option<&'static Type>,
 }
 
 impl<'de> DeserializeSeed<'de> for Object<'_, '_> {
     type Value = Option<Parsed>;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
-        let Self { walk, depth } = self;
+        let Self { walk, depth, of } = self;
         let outer = mem::take(&mut walk.draft);
-        let mut object = Element { walk, depth, role: Role::Object }.deserialize(parser)?;
-        let Draft { mut locations, untyped, .. } = mem::replace(&mut walk.draft, outer);
+        let mut object = Element { walk, depth, role: Role::Object, of }.deserialize(parser)?;
+        let Draft { mut locations, items, .. } = mem::replace(&mut walk.draft, outer);
         walk.meter.count_object().map_err(Error::custom)?;
 
-        let (kind, items) = (raw::kind(&object), &object["items"]);
-        let is_list = kind.ends_with("List") && items.is_array() || kind == "List" && items.is_null();
-        let untyped =
-            untyped.into_iter().map(|(item, locations)| Parsed { object: item.unpack(), locations });
+        let is_list = list::is_list(&object);
         if is_list {
-            for item in untyped {
-                walk.deliver_item(item, &object);
-            }
-        } else if let Some(Value::Array(items)) = object.get_mut("items") {
-            items.extend(untyped.map(|item| item.object));
+            items.finish(&object, walk.deliver);
+        } else if let Some(Value::Array(field)) = object.get_mut("items") {
+            field.extend(items.into_untyped().map(|item| item.object));
         }
         // A value that has no keys has no line yet.
         if locations.lines.find("").is_none() {
@@ -127,8 +145,6 @@ enum Role<'l> {
     /// The `items` field of what may be a list, with the fields that came before it.
     Items(&'l Value),
     Field,
-    /// A value that is only checked against the limits, and then dropped.
-    Skipped,
 }
 
 /// Any value in the parser's tree.
@@ -136,30 +152,18 @@ struct Element<'w, 'a> {
     walk: &'w mut Walk<'a>,
     depth: usize,
     role: Role<'w>,
+    /// Its type, or that of its items, if that is known.
+    of: Option<&'static Type>,
 }
 
 impl Element<'_, '_> {
-    fn inner_depth<E: Error>(&self) -> Result<usize, E> {
-        if self.depth > MAX_DEPTH {
-            return Err(E::custom(format!("nested deeper than the limit of {MAX_DEPTH} levels")));
-        }
-        Ok(self.depth + 1)
-    }
-
-    /// Delivers each item as soon as its kind is known. kubectl writes `items` before the list's `kind`, and
-    /// an item that has a kind of its own does not wait for that.
     fn deliver_items<'de, A: SeqAccess<'de>>(self, mut items: A, list: &Value) -> Result<Value, A::Error> {
-        let depth = self.inner_depth()?;
-        let is_described = list.is_null() || list.get("kind").and(list.get("apiVersion")).is_some();
-        while let Some(item) = items.next_element_seed(Object { walk: self.walk, depth })? {
-            match item {
-                Some(item) if is_described || !raw::kind(&item.object).is_empty() => {
-                    self.walk.deliver_item(item, list);
-                }
-                Some(Parsed { object, locations }) => {
-                    self.walk.draft.untyped.push((Packed::new(&object), locations))
-                }
-                None => {}
+        let depth = inner_depth(self.depth)?;
+
+        let of = schema::type_of_items(list);
+        while let Some(item) = items.next_element_seed(Object { walk: self.walk, depth, of })? {
+            if let Some(item) = item {
+                self.walk.draft.items.add(item, list, self.walk.deliver);
             }
         }
         Ok(Value::Array(Vec::new()))
@@ -212,20 +216,17 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
         match self.role {
             Role::Object => return self.deliver_items(sequence, &Value::Null),
             Role::Items(list) => return self.deliver_items(sequence, list),
-            Role::Skipped => {
-                let depth = self.inner_depth()?;
-                while sequence
-                    .next_element_seed(Element { walk: self.walk, depth, role: Role::Skipped })?
-                    .is_some()
-                {}
-                return Ok(Value::Null);
-            }
             Role::Field => {}
         }
-        let (depth, mut items) = (self.inner_depth()?, Vec::new());
+        let (depth, mut items) = (inner_depth(self.depth)?, Vec::new());
         loop {
             self.walk.draft.path.enter_item(items.len());
-            let item = sequence.next_element_seed(Element { walk: self.walk, depth, role: Role::Field })?;
+            let item = sequence.next_element_seed(Element {
+                walk: self.walk,
+                depth,
+                role: Role::Field,
+                of: self.of,
+            })?;
             self.walk.draft.path.leave();
             match item {
                 Some(Value::Null) => {}
@@ -236,14 +237,12 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let (depth, mut fields) = (self.inner_depth()?, Map::new());
-        while let Some(key) = self.walk.next_key(&mut map)? {
-            // The record of a stored object's managers is often half of it.
-            let is_skipped = self.walk.keep == Keep::Slim
-                && key == "managedFields"
-                && self.walk.draft.path.as_str() == "metadata";
-            if is_skipped || matches!(self.role, Role::Skipped) {
-                map.next_value_seed(Element { walk: self.walk, depth, role: Role::Skipped })?;
+        let (depth, mut fields, mut of) = (inner_depth(self.depth)?, Map::new(), self.of);
+        while let Some(key) = map.next_key_seed(Key(self.walk))? {
+            let is_head = matches!(self.role, Role::Object) && matches!(key.as_str(), "kind" | "apiVersion");
+            // Most of a stored object is of no use, and building that would take most of the time.
+            if self.walk.keep == Keep::Slim && of.is_some_and(|of| of.ignores(&key)) {
+                map.next_value_seed(Skip { meter: self.walk.meter, depth })?;
                 continue;
             }
             let Walk { draft: Draft { path, locations, .. }, line, .. } = self.walk;
@@ -254,18 +253,27 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
             path.enter_field(&key);
             locations.lines.add(path.as_str(), *line);
             // The last of two keys wins, as with kubectl.
-            if fields.contains_key(&key) && matches!(path.as_str(), "kind" | "metadata") {
+            if fields.contains_key(key.as_str()) && matches!(path.as_str(), "kind" | "metadata") {
                 locations.repeated_heads += 1;
             }
-            let may_be_list = || fields.get("kind").is_none_or(|kind| raw::text(kind).ends_with("List"));
+            let may_be_list = || fields.get("kind").is_none_or(list::may_be_list);
             let holds_items = matches!(self.role, Role::Object) && key == "items" && may_be_list();
             let list = holds_items.then(|| Value::Object(fields.clone()));
             let role = list.as_ref().map_or(Role::Field, Role::Items);
-            let value = map.next_value_seed(Element { walk: self.walk, depth, role })?;
+            let inner = of.and_then(|of| of.type_of(&key));
+            let value = map.next_value_seed(Element { walk: self.walk, depth, role, of: inner })?;
             self.walk.draft.path.leave();
-            fields.insert(key, value);
+            fields.insert(key.into(), value);
+            if is_head {
+                of = stated_type(&fields);
+            }
         }
         fields.retain(|_, field| !field.is_null());
         Ok(fields.into())
     }
+}
+
+/// The type of an object, once both its `kind` and its `apiVersion` have been read.
+fn stated_type(fields: &Map<String, Value>) -> Option<&'static Type> {
+    schema::type_of(&json!({"kind": fields.get("kind")?, "apiVersion": fields.get("apiVersion")?}))
 }

@@ -25,7 +25,7 @@ use std::{collections::VecDeque, iter, sync::Arc};
 use berth_core::{Config, Engine, EngineEvent, Outcome, Time, Write, WriteId, snapshot::Snapshot};
 use berth_objects::{
     decode::Decoder,
-    manifest::{Input, Problem},
+    manifest::{Input, Packed, Problem},
     raw,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -132,7 +132,7 @@ impl Cluster {
         let Some(end) = wire::listed(kind, &objects) else { return };
         self.notify(Observation::Relisting(kind));
         for object in objects {
-            self.deliver_event(WatchEvent { object, deleted: false });
+            self.deliver_event(WatchEvent { json: Packed::new(&object), object, deleted: false });
         }
         self.engine.handle_change(end, self.time());
         self.poll_engine();

@@ -23,6 +23,7 @@ const STUCK: SignedDuration = SignedDuration::from_mins(2);
 
 pub struct WatchEvent {
     pub object: Arc<Value>,
+    pub(super) json: Packed,
     pub deleted: bool,
 }
 
@@ -64,7 +65,7 @@ impl Store {
             self.apply_all(writes);
         }
         let (object, deleted) = self.events.pop_front()?;
-        Some(WatchEvent { deleted, object: Arc::new(object.unpack()) })
+        Some(WatchEvent { deleted, object: Arc::new(object.unpack()), json: object })
     }
 
     /// Stops or resumes the binding and provisioning of volumes.

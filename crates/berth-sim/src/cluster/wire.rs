@@ -77,12 +77,15 @@ pub fn timestamp(time: Time) -> Timestamp {
 }
 
 /// `None` for an object that [`validate`] would have refused.
-pub fn change(WatchEvent { object, deleted }: &WatchEvent, decoder: &decode::Decoder) -> Option<Change> {
+pub fn change(
+    WatchEvent { object, json, deleted }: &WatchEvent,
+    decoder: &decode::Decoder,
+) -> Option<Change> {
     let kind = kind(&raw::full_kind(object))?;
     if *deleted {
         return Some(Change::Deleted { kind, key: key(object) });
     }
-    decoder.object(kind, &object.to_string()).ok().map(Change::Applied)
+    decoder.object(kind, json.as_str()).ok().map(Change::Applied)
 }
 
 /// The change that tells the engine that a list has ended, and that it held these objects.

@@ -29,6 +29,8 @@ fn each_pod_of_a_dump_costs_a_few_kilobytes_at_the_peak() {
     let peaks = |pods: usize| {
         let objects: Vec<_> = (0..pods).map(fat_pod).chain([node("a", "cpu=4")]).collect();
         spellings(&objects).map(|text| {
+            // JSON passes through a window of 32 MiB, which is to be full however many pods there are.
+            let text = if text.starts_with('{') { text + &" ".repeat(32 << 20) } else { text };
             let load = || {
                 let (mut cluster, problems) = Cluster::load(Config::default(), Input::parse("f", &text));
                 cluster.settle();

@@ -199,3 +199,25 @@ fn folders_are_read_in_order_past_unreadable_files() {
     assert!(input.problems[0].to_string().ends_with("huge.yaml: larger than the limit of 16 GiB"));
     assert!(input.problems[1].file.ends_with("missing.yaml"));
 }
+
+#[test]
+fn a_list_longer_than_any_object_keeps_its_items_and_their_lines() {
+    let padding = "x".repeat(1 << 20);
+    let item =
+        |name: &str| format!("{{\n\"metadata\": {{\"name\": \"{name}\", \"selfLink\": \"{padding}\"}}}},\n");
+    let items = String::from_iter((0..17).map(|index| item(&format!("n{index}"))));
+    let typo = "{\"metadata\": {\"name\": \"last\",\n\"lables\": {\"a\": \"b\"}}}";
+    let head = "\"kind\": \"NodeList\", \"apiVersion\": \"v1\"";
+    for text in [
+        format!("{{{head}, \"items\": [\n{items}{typo}]}}"),
+        format!("{{\"items\": [\n{items}{typo}], {head}}}"),
+    ] {
+        let input = Input::parse("f", &text);
+        assert_eq!(kinds(&input), ["Node"; 17]);
+        assert_eq!(Vec::from_iter(input.problems.iter().map(|it| it.line)), [Some(37)]);
+    }
+    let cut = Input::parse("f", &format!("{{{head}, \"items\": [\n{items}{{}} {{}}"));
+    assert_eq!((kinds(&cut).len(), cut.problems[0].to_string().as_str()), (17, "f:36: expected `,` or `]`"));
+    let not_a_list = Input::parse("f", &format!("{{\"kind\": \"Node\", \"items\": [{items}{{}}]}}"));
+    assert!(not_a_list.problems[0].message.contains("larger than the limit of 16 MiB"));
+}

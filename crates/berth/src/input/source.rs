@@ -7,10 +7,10 @@ use berth_kube::{
 };
 use berth_objects::{
     kinds::Collection,
-    manifest::{Input, LIVE_ORIGIN, schema, schema::snapshot},
+    manifest::{Input, LIVE_ORIGIN, schema::snapshot, slim_item},
 };
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tokio::runtime::Runtime;
 
 use crate::{
@@ -41,11 +41,12 @@ pub struct Source {
 
 impl Source {
     pub fn connect(flags: &kubeconfig::Flags) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // The worker fetches the next page while this thread reads one.
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         Ok(Self { api: Api::new(runtime.block_on(flags.connect())?), runtime })
     }
 
-    /// Passes `take` a snapshot's header and then each slimmed object. Only one page is held at a time.
+    /// Passes `take` a snapshot's header and then each slimmed object. Two pages are held at a time.
     pub fn read(&self, mut take: impl FnMut(Value) -> Result<()>) -> Result<()> {
         take(snapshot::header(Some(Timestamp::now())))?;
         berth_objects::kinds::collections().try_for_each(|collection| self.read_kind(collection, &mut take))
@@ -55,15 +56,18 @@ impl Source {
         let (mut pages, resource) = (Pages::new(self.api.clone(), collection), collection.resource());
         let progress = Progress::new(&format!("reading {}", collection.plural));
         let failure = loop {
-            let page = match self.runtime.block_on(pages.next()) {
+            let page = match self.runtime.block_on(pages.next::<Box<RawValue>>()) {
                 Ok(Some(page)) => page,
                 Ok(None) => return Ok(()),
                 Err(error) => break error,
             };
+
             progress.add(page.len());
-            for mut object in page {
-                schema::slim(&mut object);
-                take(object)?;
+            for item in page {
+                match slim_item(item.get(), &collection) {
+                    Ok(object) => take(object)?,
+                    Err(why) => terminal::warn(&format_args!("one of the {resource} is left out: {why}")),
+                }
             }
         };
         // The counter is cleared first, so that a warning starts on a line of its own.

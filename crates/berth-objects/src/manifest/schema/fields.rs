@@ -1,11 +1,12 @@
 //! Reads `fields.txt`, whose head explains the notation.
 
+use rustc_hash::FxHashMap;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::LazyLock,
 };
 
-static TYPES: LazyLock<BTreeMap<&str, Type>> = LazyLock::new(|| parse(include_str!("fields.txt")));
+static TYPES: LazyLock<FxHashMap<&str, Type>> = LazyLock::new(|| parse(include_str!("fields.txt")));
 
 #[derive(Default)]
 pub struct Type {
@@ -52,6 +53,19 @@ pub enum Content {
     Filter(Vec<&'static str>),
 }
 
+impl Type {
+    /// Whether a field's value is of no use, to scheduling or to the search for typos.
+    pub fn ignores(&self, name: &str) -> bool {
+        self.fields
+            .get(name)
+            .map_or(self.unlisted == Unlisted::Unchecked, |field| field.role == Role::Dropped)
+    }
+
+    pub fn type_of(&self, name: &str) -> Option<&'static Type> {
+        self.fields.get(name)?.inner()
+    }
+}
+
 impl Field {
     pub fn inner(&self) -> Option<&'static Type> {
         if let Content::Typed(name) = self.content { named(name) } else { None }
@@ -75,8 +89,8 @@ pub fn kinds() -> impl Iterator<Item = &'static str> {
     TYPES.iter().filter(|(_, it)| it.is_kind).map(|(name, _)| *name)
 }
 
-fn parse(text: &'static str) -> BTreeMap<&'static str, Type> {
-    let mut types = BTreeMap::<_, Type>::new();
+fn parse(text: &'static str) -> FxHashMap<&'static str, Type> {
+    let mut types = FxHashMap::<_, Type>::default();
     let mut current = "";
     for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if !line.starts_with(' ') {

@@ -1,6 +1,6 @@
 //! Tells from an object's `kind` and API group which type of `fields.txt` describes it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     fields::{self, Type},
@@ -28,4 +28,10 @@ pub fn type_of(object: &Value) -> Option<&'static Type> {
     let is_known =
         is_read(object) || snapshot::is_header(object) || !group(object).unwrap_or("").contains('.');
     fields::named(raw::kind(object)).filter(|of| of.is_kind && is_known)
+}
+
+/// The type of the items of a typed list, such as `PodList`.
+pub fn type_of_items(list: &Value) -> Option<&'static Type> {
+    let kind = raw::kind(list).strip_suffix("List")?;
+    type_of(&json!({"kind": kind, "apiVersion": list.get("apiVersion")?}))
 }

@@ -9,13 +9,17 @@ mod typos;
 
 use serde_json::{Map, Value};
 
-use self::fields::{Content, Role, Type, Unlisted};
+use self::fields::{Content, Role, Unlisted};
+pub(super) use self::{
+    fields::Type,
+    identify::{type_of, type_of_items},
+};
 pub use self::{identify::is_read, typos::typos};
 
 /// Keeps only the fields that are listed as read. Of an unknown kind, only the name is left.
 /// A value of the wrong type stays, for the decoder to report.
 pub fn slim(object: &mut Value) {
-    if let Some(of) = identify::type_of(object).or_else(|| fields::named("Other")) {
+    if let Some(of) = type_of(object).or_else(|| fields::named("Other")) {
         slim_value(object, of);
     }
 }

@@ -13,7 +13,13 @@ pub fn nearest<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Optio
         }
         let (length, max_edits) =
             (word.len() - word.matches(IGNORED).count(), if word.len() < 8 { 1 } else { 2 });
-        let distance = (written.len().abs_diff(length) <= max_edits)
+        // Each edit adds one letter at most. That is quick to count, and rules most words out.
+        let added = || {
+            word.bytes().filter(|it| {
+                it.is_ascii_alphanumeric() && !written.as_bytes().contains(&it.to_ascii_lowercase())
+            })
+        };
+        let distance = (written.len().abs_diff(length) <= max_edits && added().count() <= max_edits)
             .then(|| strsim::osa_distance(&written, &fold(word)))?;
         (distance <= max_edits).then_some((distance, word))
     });

@@ -104,7 +104,7 @@ impl ObservedState {
         }
     }
 
-    pub fn delivered(&mut self, WatchEvent { object, deleted }: &WatchEvent) {
+    pub fn delivered(&mut self, WatchEvent { object, deleted, .. }: &WatchEvent) {
         let key = raw::key(object);
         if raw::kind(object) == "Pod" && object["status"]["phase"] == "Succeeded" {
             let mut pod = Value::clone(object);
