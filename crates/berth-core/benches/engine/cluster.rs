@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use berth_core::{
-    Change, Config, Engine, EngineEvent, Outcome, Time, Write, WriteId,
+    Change, Config, Engine, Outcome, Time, Write, WriteId,
     model::{Key, Kind, Node, Object, Phase, Pod},
 };
 
@@ -15,8 +15,7 @@ pub struct Cluster {
     /// The time spent in the engine, and its longest call.
     pub busy: Duration,
     pub longest_call: Duration,
-    /// Attempts that have ended without a node.
-    pub rejections: usize,
+
     pub evicted: Vec<Pod>,
     version: u64,
 }
@@ -28,7 +27,7 @@ impl Cluster {
             now: START,
             busy: Duration::ZERO,
             longest_call: Duration::ZERO,
-            rejections: 0,
+
             evicted: Vec::new(),
             version: 1,
         };
@@ -64,6 +63,11 @@ impl Cluster {
         self.pod(key).is_some_and(|pod| pod.node_name.is_some())
     }
 
+    pub fn has_place(&self, key: &Key) -> bool {
+        let snapshot = self.engine.snapshot();
+        snapshot.pod_id(key).is_some_and(|id| snapshot.pod(id).place.node().is_some())
+    }
+
     /// Runs until there is nothing left to do.
     pub fn settle(&mut self) {
         while self.advance() {}
@@ -79,9 +83,7 @@ impl Cluster {
             };
             self.serve(report);
         }
-        while let Some(note) = self.engine.poll_event() {
-            self.rejections += usize::from(matches!(note, EngineEvent::Unschedulable { .. }));
-        }
+        while self.engine.poll_event().is_some() {}
         true
     }
 
@@ -101,7 +103,7 @@ impl Cluster {
                 self.evicted.extend(self.pod(&eviction.victim.key).cloned());
                 self.delete(eviction.victim.key);
             }
-            Write::Fence { .. } => {}
+            Write::Fence { .. } | Write::QueueStatus(_) => {}
             other => unreachable!("no workload needs {other:?}"),
         }
     }

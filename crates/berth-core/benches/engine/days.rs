@@ -1,6 +1,6 @@
 //! Bad days: what one event costs, and how long it keeps an urgent pod and the driver waiting.
 
-use std::{collections::HashSet, fmt, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use berth_core::{
     Change,
@@ -17,20 +17,46 @@ const TINY_PER_NODE: usize = 250;
 
 pub struct Day {
     pub name: &'static str,
+    pub about: &'static str,
     prepare: fn(usize) -> Cluster,
     /// Gets the number of nodes, and its own serial number.
     event: fn(&mut Cluster, usize, usize),
 }
 
 pub const ALL: [Day; 8] = [
-    Day { name: "backlog", prepare: backlog, event: finish },
-    Day { name: "backlog-holding", prepare: old_backlog, event: finish },
-    Day { name: "backlog-refresh", prepare: old_backlog, event: five_minutes },
-    Day { name: "flapping-taints", prepare: backlog, event: flip_taint },
-    Day { name: "flapping-nodes", prepare: backlog, event: replace_node },
-    Day { name: "relist", prepare: backlog, event: relist },
-    Day { name: "tiny-victims", prepare: tiny_victims, event: |cluster, _, _| _ = urgent_pod(cluster) },
-    Day { name: "idle", prepare: full, event: heartbeat },
+    Day { name: "backlog", about: "a job ends while 20,000 wait", prepare: backlog, event: finish },
+    Day {
+        name: "backlog-holding",
+        about: "the same, with nodes reserved for them",
+        prepare: old_backlog,
+        event: finish,
+    },
+    Day {
+        name: "backlog-refresh",
+        about: "all 20,000 have their periodic retry",
+        prepare: old_backlog,
+        event: five_minutes,
+    },
+    Day {
+        name: "flapping-taints",
+        about: "a node gains or loses a taint",
+        prepare: backlog,
+        event: flip_taint,
+    },
+    Day {
+        name: "flapping-nodes",
+        about: "a node goes and comes back",
+        prepare: backlog,
+        event: replace_node,
+    },
+    Day { name: "relist", about: "every pod and node is listed again", prepare: backlog, event: relist },
+    Day {
+        name: "tiny-victims",
+        about: "a preemption, on nodes of 250 pods",
+        prepare: tiny_victims,
+        event: |cluster, _, _| _ = urgent_pod(cluster),
+    },
+    Day { name: "idle", about: "a heartbeat and a pod's status", prepare: full, event: heartbeat },
 ];
 
 fn full(nodes: usize) -> Cluster {
@@ -160,14 +186,13 @@ pub struct Run {
     cluster: Cluster,
     nodes: usize,
     events: usize,
-    longest_urgent_wait: Duration,
 }
 
 impl Run {
     pub fn new(day: &'static Day, nodes: usize) -> Self {
         let mut cluster = (day.prepare)(nodes);
-        (cluster.longest_call, cluster.rejections) = (Duration::ZERO, 0);
-        Self { day, cluster, nodes, events: 0, longest_urgent_wait: Duration::ZERO }
+        cluster.longest_call = Duration::ZERO;
+        Self { day, cluster, nodes, events: 0 }
     }
 
     /// The engine's time for an event and all that follows from it.
@@ -177,14 +202,20 @@ impl Run {
         self.cluster.busy
     }
 
-    /// A few more events, each with an urgent pod that arrives once the engine has begun on it.
-    pub fn interrupt(&mut self) {
-        for _ in 0..3 {
+    /// The longest wait of an urgent pod that arrives once the engine has begun on an event, over a few more events.
+    pub fn interrupt(&mut self) -> Duration {
+        let wait = |_| {
             self.begin_event();
             self.cluster.advance();
-            self.longest_urgent_wait = self.longest_urgent_wait.max(urgent_pod(&mut self.cluster));
+            let wait = urgent_pod(&mut self.cluster);
             self.cluster.settle();
-        }
+            wait
+        };
+        (0..3).map(wait).max().unwrap_or_default()
+    }
+
+    pub fn longest_call(&self) -> Duration {
+        self.cluster.longest_call
     }
 
     fn begin_event(&mut self) {
@@ -192,19 +223,5 @@ impl Run {
         self.cluster.now = self.cluster.now + Duration::from_millis(1);
         (self.day.event)(&mut self.cluster, self.nodes, self.events);
         self.events += 1;
-    }
-}
-
-impl fmt::Display for Run {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}/{}: urgent pod decided in {:.1?}, longest call {:.1?}, {:.1} failed attempts per event",
-            self.day.name,
-            self.nodes,
-            self.longest_urgent_wait,
-            self.cluster.longest_call,
-            self.cluster.rejections as f64 / self.events as f64,
-        )
     }
 }

@@ -29,11 +29,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             kept.push(cluster);
             resident_bytes().map(|after| after.saturating_sub(before))
         };
-    println!("{:>6} {:>8} {:>11} {:>10}", "nodes", "MiB", "bytes/node", "bytes/pod");
+    println!("| Nodes | Memory, MiB | Bytes for a node | Bytes for a pod |\n|--:|--:|--:|--:|");
     for nodes in [500, 5_000, 50_000] {
         let (empty, full) = (measure(nodes, false)?, measure(nodes, true)?);
         let per_pod = full.saturating_sub(empty) / (nodes * PODS_PER_NODE);
-        println!("{nodes:>6} {:>8} {:>11} {per_pod:>10}", full >> 20, empty / nodes);
+        println!("| {nodes} | {} | {} | {per_pod} |", full >> 20, empty / nodes);
     }
     Ok(())
 }

@@ -21,7 +21,8 @@ const SERVICES: usize = 8;
 
 pub struct Workload {
     pub name: &'static str,
-    pub pods_per_round: usize,
+    pub about: &'static str,
+    pods_per_round: usize,
     gpus_per_node: usize,
     /// A full cluster has room for no pod without evictions.
     full: bool,
@@ -30,27 +31,44 @@ pub struct Workload {
     pod: fn(usize) -> Pod,
 }
 
-const PLAIN: Workload =
-    Workload { name: "plain", pods_per_round: 1, gpus_per_node: 0, full: false, alive: 200, pod: plain };
+const PLAIN: Workload = Workload {
+    name: "plain",
+    about: "one shape",
+    pods_per_round: 1,
+    gpus_per_node: 0,
+    full: false,
+    alive: 200,
+    pod: plain,
+};
+
+pub const GANG_IN_RACK: Workload = Workload {
+    name: "gang-rack",
+    about: "64 members preempt within one rack",
+    pods_per_round: RACK_GANG,
+    gpus_per_node: 8,
+    full: true,
+    alive: 1,
+    pod: member_in_rack,
+};
 
 pub const ALL: [Workload; 10] = [
     PLAIN,
-    Workload { name: "replicas", pod: replica, ..PLAIN },
-    Workload { name: "spread", pod: spread, ..PLAIN },
-    Workload { name: "preferred", pod: preferred, ..PLAIN },
-    Workload { name: "gpu", gpus_per_node: 8, pod: gpu, ..PLAIN },
-    Workload { name: "preempt", full: true, alive: 20, pod: urgent, ..PLAIN },
-    Workload { name: "preempt-new", full: true, alive: 20, pod: urgent_and_distinct, ..PLAIN },
-    Workload { name: "gang", pods_per_round: GANG, alive: 1, pod: member, ..PLAIN },
+    Workload { name: "replicas", about: "spread by default", pod: replica, ..PLAIN },
+    Workload { name: "spread", about: "by constraints, with anti-affinity", pod: spread, ..PLAIN },
+    Workload { name: "preferred", about: "the same as preferences", pod: preferred, ..PLAIN },
+    Workload { name: "gpu", about: "packed", gpus_per_node: 8, pod: gpu, ..PLAIN },
+    Workload { name: "preempt", about: "with victims", full: true, alive: 20, pod: urgent, ..PLAIN },
     Workload {
-        name: "gang-rack",
-        pods_per_round: RACK_GANG,
-        gpus_per_node: 8,
+        name: "preempt-new",
+        about: "a new shape each time, with victims",
         full: true,
-        alive: 1,
-        pod: member_in_rack,
+        alive: 20,
+        pod: urgent_and_distinct,
+        ..PLAIN
     },
-    Workload { name: "distinct", pod: distinct, ..PLAIN },
+    Workload { name: "gang", about: "all 512 members", pods_per_round: GANG, alive: 1, pod: member, ..PLAIN },
+    GANG_IN_RACK,
+    Workload { name: "distinct", about: "a new shape each time", pod: distinct, ..PLAIN },
 ];
 
 fn plain(serial: usize) -> Pod {

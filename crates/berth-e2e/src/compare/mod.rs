@@ -43,7 +43,7 @@ pub struct Options {
     /// Also draws the figures, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// Also rewrites the figures of the README and docs/performance.md, and their chart
+    /// Also times the engine and the gateway, and rewrites the figures of the README and docs/performance.md
     #[arg(long, conflicts_with_all = ["workloads", "scale", "only", "chart"])]
     docs: bool,
     /// How to print the figures
@@ -57,7 +57,12 @@ pub fn run(options: &Options) -> Report {
     if report.faults().is_empty() {
         report.write_fault = match &options.chart {
             Some(path) => docs::write(path, &chart::draw(&report)).err(),
-            None if options.docs => docs::rewrite(Path::new(crate::repo_path!("")), &report).err(),
+            None if options.docs => {
+                let checkout = Path::new(crate::repo_path!(""));
+                docs::rewrite(checkout, &report)
+                    .and_then(|()| docs::rewrite_others(checkout, &options.berth))
+                    .err()
+            }
             None => None,
         };
     }
