@@ -1,5 +1,5 @@
 # Copied from chart/crds/queue.yaml by scripts/render-manifests.
-# A team's queue: see docs/queues.md. Deleting this deletes every Queue.
+# A team's queue: see docs/explanation/queues.md. Deleting this deletes every Queue.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,4 +1,4 @@
-# Prometheus alert rules for berth, scraped as the job `berth`. docs/operations.md says what to do about each.
+# Prometheus alert rules for berth, scraped as the job `berth`. docs/how-to/operate.md says what to do about each.
 # A standby has gauges too, so those are read from the leader, under the name of its Lease.
 groups:
   - name: berth

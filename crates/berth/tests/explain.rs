@@ -50,7 +50,7 @@ fn with_status(pod: String, status: &str) -> String {
 #[test]
 fn the_manual_shows_real_output() {
     let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/explain.md")).unwrap();
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/how-to/explain.md")).unwrap();
     for pod in ["retrain-0", "embed-0"] {
         let text = says(berth(pod, EXAMPLE), &[]);
         assert!(manual.contains(&text), "{text}");

@@ -1,4 +1,4 @@
-# A team's queue: see docs/queues.md. Deleting this deletes every Queue.
+# A team's queue: see docs/explanation/queues.md. Deleting this deletes every Queue.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -19,7 +19,7 @@ pub struct Pending {
     pub was_warned: bool,
 }
 
-/// `docs/architecture.md` draws the transitions. In the first two states the pod is in the scheduling queue.
+/// `docs/explanation/architecture.md` draws the transitions. In the first two states the pod is in the scheduling queue.
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 pub enum State {
     /// The pod has no node, though it may have reserved room.

@@ -129,7 +129,7 @@ fn shares_taint_rules_and_extended_resources_work_with_their_gates_on() {
 
     let _berth = cluster.berth(&[]);
     let template: Value =
-        serde_saphyr::from_str(crate::docs::yaml_example(repo_file!("docs/devices.md"))).unwrap();
+        serde_saphyr::from_str(crate::docs::yaml_example(repo_file!("docs/reference/devices.md"))).unwrap();
     let ask = |name| {
         let path = cluster.create(resource("ResourceClaim", name, template["spec"]["spec"].clone())).path();
         cluster.create(user(name, "resourceClaimName", name));

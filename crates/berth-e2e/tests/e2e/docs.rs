@@ -14,7 +14,8 @@ pub fn yaml_example(page: &str) -> &str {
 
 fn every_flag_of_run_is_described() {
     let help = std::process::Command::new(berth_binary()).args(["run", "--help"]).output().unwrap();
-    let (help, page) = (String::from_utf8(help.stdout).unwrap(), repo_file!("docs/configuration.md"));
+    let (help, page) =
+        (String::from_utf8(help.stdout).unwrap(), repo_file!("docs/reference/configuration.md"));
     let flags =
         help.lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.starts_with("--"));
     let missing: Vec<_> = flags.filter(|flag| !page.contains(&format!("`{flag}"))).collect();
@@ -23,13 +24,13 @@ fn every_flag_of_run_is_described() {
 
 fn the_configuration_example_loads() {
     let cluster = Cluster::with([node("a", 1), pod("web", 1)]);
-    let example = yaml_example(repo_file!("docs/configuration.md"));
+    let example = yaml_example(repo_file!("docs/reference/configuration.md"));
     let _berth = Berth::spawn_configured(&cluster.scheduler, example).ready();
     assert_eq!(cluster.bound("web"), "a");
 }
 
 fn the_resource_quota_limits_a_priority_class() {
-    let example = yaml_example(repo_file!("docs/preemption.md"));
+    let example = yaml_example(repo_file!("docs/explanation/preemption.md"));
     let cluster = Cluster::with([namespace("research")]);
     let quota = cluster.create(Object(serde_saphyr::from_str(example).unwrap()));
     let _controllers = cluster.controllers("resourcequota");

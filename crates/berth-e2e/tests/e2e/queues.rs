@@ -139,7 +139,8 @@ fn the_schema_refuses_a_bad_queue_and_takes_the_manuals() {
         let (status, reply) = send(&queue("q", 1).spec(field, value));
         assert!(status >= 400 && reply.contains(complaint), "{field}: {reply}");
     }
-    let example =
-        Object(serde_saphyr::from_str(crate::docs::yaml_example(repo_file!("docs/queues.md"))).unwrap());
+    let example = Object(
+        serde_saphyr::from_str(crate::docs::yaml_example(repo_file!("docs/explanation/queues.md"))).unwrap(),
+    );
     assert_eq!(send(&example).0, 201);
 }

@@ -115,7 +115,7 @@ fn only_an_annotated_deployment_that_is_not_knatives_is_served() {
 
 #[test]
 fn the_manuals_example_holds_the_defaults() {
-    let page = include_str!("../../../../docs/autoscaling.md");
+    let page = include_str!("../../../../docs/reference/gateway.md");
     let example = page.split("\ngateway:\n").nth(1).unwrap().split("```").next().unwrap();
     let pairs = example.lines().map(|line| line.split('#').next().unwrap().trim().split_once(": ").unwrap());
     assert_eq!(defaults(pairs.collect()).unwrap().0, Settings::default());

@@ -7,7 +7,7 @@ use super::Meta;
 
 pub const USE_LABELS: &str =
     "make the pods one gang, with the labels pod-group.scheduling.sigs.k8s.io/name and min-available";
-const USE_A_CLAIM: &str = "request whole GPUs, or a part of one with capacity.requests in a ResourceClaim (see docs/devices.md#half-a-gpu)";
+const USE_A_CLAIM: &str = "request whole GPUs, or a part of one with capacity.requests in a ResourceClaim (see docs/reference/devices.md#half-a-gpu)";
 const USE_SELECTOR: &str = "choose the GPU with a nodeSelector, or with the selectors of a ResourceClaim";
 
 /// The annotations that are refused.

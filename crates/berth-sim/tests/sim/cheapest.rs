@@ -1,4 +1,4 @@
-//! The plan is the cheapest there is, by the costs in `docs/preemption.md`, worked out here afresh.
+//! The plan is the cheapest there is, by the costs in `docs/explanation/preemption.md`, worked out here afresh.
 
 use std::collections::BTreeMap;
 

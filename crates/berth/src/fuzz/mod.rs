@@ -80,7 +80,7 @@ fn label_selectors() {
 
 #[test]
 fn configuration_files() {
-    let page = include_str!("../../../../docs/configuration.md");
+    let page = include_str!("../../../../docs/reference/configuration.md");
     let text = page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     fuzz(200, damaged_file(text), |text| config::parse_in(Path::new("no-such-folder"), text).is_ok());
 }

@@ -1,4 +1,4 @@
-//! berth against the real kube-scheduler, on random clusters and pods. See `docs/compatibility.md`.
+//! berth against the real kube-scheduler, on random clusters and pods. See `docs/reference/compatibility.md`.
 //!
 //! `BERTH_TEST_PROBES` sets how many pods are judged, and `BERTH_TEST_SEED` the first cluster.
 

@@ -123,7 +123,7 @@ fn the_overlay_in_the_manual_renames_every_image() {
     let overlay = root.path().join("deploy");
     fs::create_dir(&overlay).unwrap();
     std::os::unix::fs::symlink(MANIFESTS, root.path().join("manifests")).unwrap();
-    let example = crate::docs::yaml_example(repo_file!("docs/install.md"));
+    let example = crate::docs::yaml_example(repo_file!("docs/how-to/install.md"));
     fs::write(overlay.join("kustomization.yaml"), example).unwrap();
 
     let (rendered, alone) = (kustomize(&overlay), plain(&["webhook/base", "gateway"]));

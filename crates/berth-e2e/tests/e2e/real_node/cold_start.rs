@@ -1,4 +1,4 @@
-//! Measures what the gateway adds to a cold start. docs/autoscaling.md has the method.
+//! Measures what the gateway adds to a cold start. docs/reference/gateway.md has the method.
 
 use std::time::Instant;
 
