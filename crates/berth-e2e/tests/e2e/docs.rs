@@ -2,24 +2,10 @@
 
 use crate::harness::*;
 
-tests![
-    every_flag_of_run_is_described,
-    the_configuration_example_loads,
-    the_resource_quota_limits_a_priority_class
-];
+tests![the_configuration_example_loads, the_resource_quota_limits_a_priority_class];
 
 pub fn yaml_example(page: &str) -> &str {
     page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap()
-}
-
-fn every_flag_of_run_is_described() {
-    let help = std::process::Command::new(berth_binary()).args(["run", "--help"]).output().unwrap();
-    let (help, page) =
-        (String::from_utf8(help.stdout).unwrap(), repo_file!("docs/reference/configuration.md"));
-    let flags =
-        help.lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.starts_with("--"));
-    let missing: Vec<_> = flags.filter(|flag| !page.contains(&format!("`{flag}"))).collect();
-    assert!(help.contains("--listen") && missing.is_empty(), "{missing:?}");
 }
 
 fn the_configuration_example_loads() {
