@@ -104,8 +104,9 @@ impl<'a> SchedulingCycle<'a> {
 
     fn in_cheapest_domain(&mut self, step: Step<'a>) -> bool {
         let (mark, mut no_plan) = (self.mark(), None::<NoPlan>);
+        let allowed = self.allowed_domains(step);
         // A gang is decided again for each victim that leaves, and pricing every domain each time would be slow.
-        if let Some(domain) = self.nominated_domain(step) {
+        if let Some(domain) = self.nominated_domain(&allowed, step) {
             let keeping = Step { goal: Goal::Victims { may_evict_more: false }, ..step };
             if self.assign_in(Some(domain), keeping)
                 && self.is_sound(mark, step.goal)
@@ -116,7 +117,7 @@ impl<'a> SchedulingCycle<'a> {
             self.back_to(mark);
         }
         let mut best: Option<(Cost, _)> = None;
-        for (lower_bound, domain) in self.domains_by_lower_bound(step) {
+        for (lower_bound, domain) in self.domains_by_lower_bound(allowed, step) {
             if best.as_ref().is_some_and(|(least, _)| *least <= lower_bound)
                 || self.snapshot.work_budget.is_spent()
             {

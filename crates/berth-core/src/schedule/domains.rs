@@ -128,8 +128,12 @@ impl<'a> SchedulingCycle<'a> {
 
     /// The domains that could hold the group, each with a cost that no plan in it can be below. One that the group
     /// has claimed already comes first, and so wins a tie.
-    pub(super) fn domains_by_lower_bound(&mut self, step: Step<'a>) -> Vec<(Cost, Rc<Domain>)> {
-        let (allowed, claimed) = (self.allowed_domains(step), self.claimed_nodes(step));
+    pub(super) fn domains_by_lower_bound(
+        &mut self,
+        allowed: Vec<Rc<Domain>>,
+        step: Step<'a>,
+    ) -> Vec<(Cost, Rc<Domain>)> {
+        let claimed = self.claimed_nodes(step);
         let Some(Replicas { first, needed, .. }) = self.replicas(step) else { return Vec::new() };
         let (snapshot, pod) = (&*self.snapshot, &self.snapshot.pod(first).pod);
         let mut bounded = Vec::new();
@@ -160,15 +164,15 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// The domain that the group's first nominee is in, while victims are looked for.
-    pub(super) fn nominated_domain(&self, step: Step<'a>) -> Option<Rc<Domain>> {
+    pub(super) fn nominated_domain(&self, allowed: &[Rc<Domain>], step: Step<'a>) -> Option<Rc<Domain>> {
         let mut tasks = self.tasks_of(step.tree, step.group).filter(|_| step.goal != Goal::Reservation);
         let node = tasks.find_map(|task| task.before.nominated_to())?;
-        self.allowed_domains(step).into_iter().find(|domain| domain.contains(node))
+        allowed.iter().find(|domain| domain.contains(node)).cloned()
     }
 
     /// The domains of the group's required level within its parent's domain, or else that domain itself. A group
     /// that has members on nodes stays where they are.
-    fn allowed_domains(&self, Step { tree, group, .. }: Step) -> Vec<Rc<Domain>> {
+    pub(super) fn allowed_domains(&self, Step { tree, group, .. }: Step) -> Vec<Rc<Domain>> {
         let outer = self.confinement.innermost(tree.groups[group].parent).cloned();
         let nodes = outer.as_ref().map_or(self.snapshot.node_ids(), |outer| &outer.node_ids);
         let Some(level) = &tree.groups[group].required else {
