@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
-    /// berth has found a node for a pod.
+    /// berth has found a node for a pod, with no help from the real scheduler's evictions.
     WouldBind { pod: PodRef, node: Name },
     /// berth has found no node, and the reason differs from the last that was reported.
     WouldWait { pod: PodRef, why: Name },
@@ -23,7 +23,7 @@ pub enum Finding {
     Bound {
         pod: PodRef,
         node: Name,
-        /// Where berth would have it at that moment, bound or nominated.
+        /// The first node that berth found for it, before the real scheduler made any room there.
         berth_node: Option<Name>,
         berth_victims: Vec<Loss>,
         /// The lower-priority pods that were preempted on its node while it waited.

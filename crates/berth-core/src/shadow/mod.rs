@@ -36,8 +36,18 @@ struct Tracked {
     since: Time,
     /// The last reason for waiting that was reported.
     reported: Option<Name>,
-    /// The victims of berth's first plan for the pod.
+    /// The node of berth's first decision for the pod, and the victims of that.
+    node: Option<Name>,
     victims: Vec<Loss>,
+}
+
+impl Tracked {
+    /// Whether one of the real scheduler's victims may be this pod's. A victim's condition does not name its preemptor.
+    fn has_had_way_made(&self, pod: &PodRef, node: &Name, (time, victim): &(Time, Loss)) -> bool {
+        victim.node == *node
+            && Rank::of_priority(pod.priority).is_above(Rank::of_priority(victim.pod.priority))
+            && *time >= self.since
+    }
 }
 
 impl Shadow {
@@ -100,16 +110,11 @@ impl Shadow {
     /// Compares the real scheduler's bind of a pod with berth's decision.
     fn compare(&mut self, pod: &Pod, node: Name, tracked: Tracked) {
         let pod = PodRef::from(pod);
-        // A victim's condition does not name its preemptor.
-        let made_way = |(time, victim): &(Time, Loss)| {
-            victim.node == node
-                && Rank::of_priority(pod.priority).is_above(Rank::of_priority(victim.pod.priority))
-                && *time >= tracked.since
-        };
+        let made_way = |victim: &(Time, Loss)| tracked.has_had_way_made(&pod, &node, victim);
         let real_victims =
             self.victims.iter().filter(|it| made_way(it)).map(|(_, victim)| victim.clone()).collect();
         self.victims.retain(|it| !made_way(it));
-        let (berth_node, berth_victims) = (self.node_of(&pod), tracked.victims);
+        let Tracked { node: berth_node, victims: berth_victims, .. } = tracked;
         self.findings.push_back(Finding::Bound { pod, node, berth_node, berth_victims, real_victims });
     }
 
@@ -123,7 +128,7 @@ impl Shadow {
         }
         while let Some(event) = self.engine.poll_event() {
             match event {
-                EngineEvent::Bound { pod, node, .. } => {
+                EngineEvent::Bound { pod, node, .. } if self.record_first_node(&pod, &node) => {
                     self.findings.push_back(Finding::WouldBind { pod, node })
                 }
                 EngineEvent::Preempting { nominees, victims } => self.record_plan(nominees, &victims, now),
@@ -156,14 +161,26 @@ impl Shadow {
             Some(Loss::of(&self.state(victim)?.pod, self.node_of(victim)?, self.engine.snapshot(), now))
         };
         let victims: Vec<_> = victims.iter().filter_map(loss).collect();
+        let first: Vec<_> =
+            nominees.into_iter().filter(|(pod, node)| self.record_first_node(pod, node)).collect();
         if !victims.is_empty()
-            && let Some((pod, node)) = nominees.into_iter().next()
+            && let Some((pod, node)) = first.into_iter().next()
             && let Some(tracked) = self.pending.get_mut(&pod.key)
-            && tracked.victims.is_empty()
         {
             tracked.victims = victims.clone();
             self.findings.push_back(Finding::WouldPreempt { pod, node, victims });
         }
+    }
+
+    /// False if berth has had a node for the pod before, or if the real scheduler has evicted for it on this one.
+    fn record_first_node(&mut self, pod: &PodRef, node: &Name) -> bool {
+        let Some(tracked) = self.pending.get_mut(&pod.key) else { return false };
+        let is_first =
+            tracked.node.is_none() && !self.victims.iter().any(|it| tracked.has_had_way_made(pod, node, it));
+        if is_first {
+            tracked.node = Some(node.clone());
+        }
+        is_first
     }
 
     fn state(&self, pod: &PodRef) -> Option<&PodState> {

@@ -74,3 +74,20 @@ fn a_victim_that_was_really_spared_can_be_chosen_again() {
     assert_eq!(shadow.sees(urgent("p").on("b")), ["real b[y] berth a[x]"]);
     assert_eq!(shadow.sees(urgent("q")), ["preempt x"]);
 }
+
+#[test]
+fn a_decision_that_follows_the_real_eviction_is_not_compared() {
+    let mark = json!([{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]);
+    let (x, y) = (pod("x", "cpu=1").on("a"), pod("y", "cpu=1").on("b").priority(1));
+    let urgent = pod("p", "cpu=1").foreign().priority(10);
+    for (urgent, expected) in
+        [(urgent.clone(), "real b[y] berth a[x]"), (urgent.never_preempts(), "real b[y] berth []")]
+    {
+        let mut shadow =
+            Watcher::of([node("a", "cpu=1"), node("b", "cpu=1"), x.clone(), y.clone(), urgent.clone()]);
+        let evicted = y.clone().with("status.conditions", mark.clone());
+        shadow.sees(evicted.clone());
+        assert_eq!(shadow.sees(evicted.with("status.phase", "Failed")), [""; 0]);
+        assert_eq!(shadow.sees(urgent.on("b")), [expected]);
+    }
+}
