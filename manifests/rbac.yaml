@@ -101,7 +101,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "berth" 
 subjects:
   - {kind: ServiceAccount, name: "berth", namespace: "berth-system" }
 ---
-# For leader election.
+# For what berth keeps in its own namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -117,6 +117,14 @@ rules:
     resources: [leases]
     resourceNames: ["berth"]
     verbs: [get, update]
+  # The leader publishes its configuration.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["berth-running"]
+    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

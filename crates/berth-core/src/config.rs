@@ -22,7 +22,7 @@ pub struct Config {
 }
 
 /// How much a queue may take back from the queues that have more.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ReclaimUpTo {
     #[default]
@@ -41,6 +41,11 @@ impl Config {
 
     pub fn is_foreign(&self, pod: &Pod) -> bool {
         self.profile(&pod.shape.scheduler_name).is_none()
+    }
+
+    /// Whether a pod with this `spec.schedulerName` is neither berth's nor kube-scheduler's.
+    pub fn is_unknown_scheduler(&self, name: &str) -> bool {
+        name != "default-scheduler" && self.profiles.iter().all(|profile| profile.scheduler_name != name)
     }
 
     /// The value of this instance's fences. It must outlast a restart, so it is not the host's name.
@@ -107,7 +112,7 @@ impl Profile {
 }
 
 /// Who may use reserved room until its job starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Backfill {
     /// Pods that the job may evict anyway, and those whose deadline is sooner than it can start.
@@ -119,7 +124,7 @@ pub enum Backfill {
 }
 
 /// How a node is chosen among those that a pod fits and its preferences score equally.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Placement {
     /// As `Spread`, except that GPU nodes are used so as to strand the fewest GPUs.

@@ -49,6 +49,9 @@ pub mod engine;
 // Why a pod is where it is, and what would change that.
 pub mod explain;
 
+// Every waiting job, and what holds it back.
+pub mod waiting;
+
 // Compares berth's decisions with another scheduler's.
 pub mod shadow;
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use berth_objects::kinds::Collection;
 use hyper::body::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::ListParams;
@@ -70,8 +69,8 @@ struct Page<T> {
 }
 
 impl Pages {
-    pub fn new(api: Api, collection: Collection) -> Self {
-        Self { pager: Pager::new(&api, collection.path(), Selector::All) }
+    pub fn new(api: &Api, path: String) -> Self {
+        Self { pager: Pager::new(api, path, Selector::All) }
     }
 
     /// The next objects. If the list expires, it goes on from a later version.
@@ -158,10 +157,7 @@ mod tests {
                 http::Response::builder().status(status).body(Body::from(body.to_string().into_bytes()));
             std::future::ready(Ok::<_, Infallible>(response.unwrap()))
         });
-        let mut pages = Pages::new(
-            Api::new(Client::new(service, "default")),
-            berth_objects::kinds::v1("Job", "batch", "jobs"),
-        );
+        let mut pages = Pages::new(&Api::new(Client::new(service, "default")), "/apis/batch/v1/jobs".into());
         let mut names = Vec::new();
         let result = loop {
             match pages.next::<Value>().await {

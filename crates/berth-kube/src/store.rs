@@ -5,7 +5,12 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Api, Error, Metadata, found, parse};
+use crate::{
+    api::{Api, Error, Metadata, found, parse},
+    listing::{self, Selector},
+};
+
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 #[derive(Clone)]
 pub struct Store {
@@ -52,7 +57,7 @@ impl Store {
         let version = self.seen.as_ref().map(|map| &map.metadata.resource_version);
         let mut map = self.config_map(text);
         map["metadata"]["resourceVersion"] = json!(version);
-        map["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "berth"});
+
         let written = match version {
             Some(_) => self.api.replace(&self.path(), &map).await,
             None => self.api.create(&self.collection(), &map).await,
@@ -85,7 +90,7 @@ impl Store {
     }
 
     fn config_map(&self, text: &str) -> Value {
-        json!({"metadata": {"name": self.name}, "data": {self.key: text}})
+        json!({"metadata": {"name": self.name, "labels": {MANAGED_BY: "berth"}}, "data": {self.key: text}})
     }
 
     fn collection(&self) -> String {
@@ -95,4 +100,11 @@ impl Store {
     fn path(&self) -> String {
         format!("{}/{}", self.collection(), self.name)
     }
+}
+
+/// The texts that the stores of a namespace keep under this key.
+pub async fn texts(api: &Api, namespace: &str, key: &str) -> Result<Vec<String>, Error> {
+    let (path, ours) = (format!("/api/v1/namespaces/{namespace}/configmaps"), format!("{MANAGED_BY}=berth"));
+    let maps = listing::list(api, &path, Selector::Labels(&ours)).await?;
+    Ok(maps.iter().filter_map(|map| map["data"][key].as_str().map(String::from)).collect())
 }

@@ -21,6 +21,8 @@ pub struct Collection {
     pub namespaced: bool,
     /// Whether the scheduler runs without permission to read this kind, as if the server did not serve it.
     pub optional: bool,
+    /// Whether a simulation reads it only to make the pods of a manifest.
+    pub only_makes_pods: bool,
     /// `None` for a kind that the scheduler does not watch.
     pub(crate) watched: Option<Watched>,
 }
@@ -97,6 +99,10 @@ static TABLE: &[Collection] = &[
     v1("PriorityClass", "scheduling.k8s.io", "priorityclasses").cluster_scoped(),
     v1("RuntimeClass", "node.k8s.io", "runtimeclasses").cluster_scoped().optional(),
     v1("Deployment", "apps", "deployments"),
+    v1("RayJob", "ray.io", "rayjobs").for_its_pods(),
+    trainer("TrainJob", "trainjobs"),
+    trainer("TrainingRuntime", "trainingruntimes"),
+    trainer("ClusterTrainingRuntime", "clustertrainingruntimes").cluster_scoped(),
 ];
 
 /// Every kind that a simulation reads and a snapshot holds.
@@ -111,7 +117,16 @@ pub fn watched() -> impl Iterator<Item = (Kind, Collection)> {
 
 /// A namespaced collection in version `v1` of its group.
 pub const fn v1(kind: &'static str, group: &'static str, plural: &'static str) -> Collection {
-    Collection { kind, group, version: "v1", plural, namespaced: true, optional: false, watched: None }
+    Collection {
+        kind,
+        group,
+        version: "v1",
+        plural,
+        namespaced: true,
+        optional: false,
+        only_makes_pods: false,
+        watched: None,
+    }
 }
 
 const fn pod_groups(group: &'static str, version: &'static str) -> Collection {
@@ -119,6 +134,10 @@ const fn pod_groups(group: &'static str, version: &'static str) -> Collection {
         .version(version)
         .optional()
         .watch::<pod_group::PodGroup>(Kind::PodGroup(group, version))
+}
+
+const fn trainer(kind: &'static str, plural: &'static str) -> Collection {
+    v1(kind, "trainer.kubeflow.org", plural).version("v1alpha1").for_its_pods()
 }
 
 const fn taint_rules(version: &'static str) -> Collection {
@@ -138,6 +157,10 @@ impl Collection {
 
     const fn optional(self) -> Self {
         Self { optional: true, ..self }
+    }
+
+    const fn for_its_pods(self) -> Self {
+        Self { only_makes_pods: true, ..self }
     }
 
     const fn watch<W: Wire>(self, kind: Kind) -> Self {

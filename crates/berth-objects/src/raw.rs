@@ -151,6 +151,15 @@ pub fn is_pending(pod: &Value) -> bool {
     node_name(pod).is_none() && is_active(pod)
 }
 
+/// Whether the object has come from an API server, and was not written by hand.
+pub fn is_stored(object: &Value) -> bool {
+    ["uid", "resourceVersion"].iter().all(|field| object["metadata"][field].is_string())
+}
+
+pub fn is_suspended(workload: &Value) -> bool {
+    workload["spec"]["suspend"] == true || workload["spec"]["runPolicy"]["suspend"] == true
+}
+
 pub fn is_mirror(pod: &Value) -> bool {
     pod["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some()
 }
@@ -192,6 +201,18 @@ pub fn set_entry(object: &mut Value, path: &str, key: &str, value: impl Into<Val
     set_default(object, path, Map::new());
     if let Some(Value::Object(map)) = slot(object, path) {
         map.insert(key.to_owned(), value.into());
+    }
+}
+
+/// Sets each field of `top` in `base`, at any depth. Lists are replaced whole.
+pub fn overlay(base: &mut Value, top: &Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            for (field, value) in top {
+                overlay(base.entry(field).or_insert(Value::Null), value);
+            }
+        }
+        (base, _) => base.clone_from(top),
     }
 }
 

@@ -39,7 +39,8 @@ fn the_scheduler_may_list_and_watch_exactly_the_watched_kinds() {
 }
 
 #[test]
-fn the_cycle_may_list_exactly_the_kinds_that_a_simulation_reads() {
-    let read: BTreeSet<_> = kinds::collections().map(|collection| collection.resource()).collect();
+fn the_cycle_may_list_exactly_the_kinds_that_a_forecast_reads() {
+    let read: BTreeSet<_> =
+        kinds::collections().filter(|it| !it.only_makes_pods).map(|it| it.resource()).collect();
     assert_eq!(allowed("cycle/rbac.yaml", "list"), read);
 }

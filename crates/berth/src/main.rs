@@ -28,6 +28,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Status(status::Args),
     Explain(explain::Args),
     Requests(requests::Args),
     Simulate(simulate::Args),
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
     let matches = Cli::command().bin_name(invocation::name(&arguments)).get_matches_from(arguments);
     let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(args) => run::run(args),
+        Command::Status(args) => status::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Requests(args) => requests::run(args),
         Command::Simulate(args) => simulate::run(args),

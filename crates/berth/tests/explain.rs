@@ -50,7 +50,8 @@ fn with_status(pod: String, status: &str) -> String {
 #[test]
 fn the_manual_shows_real_output() {
     let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/how-to/explain.md")).unwrap();
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/how-to/explain.md"))
+            .unwrap();
     for pod in ["retrain-0", "embed-0"] {
         let text = says(berth(pod, EXAMPLE), &[]);
         assert!(manual.contains(&text), "{text}");
@@ -305,4 +306,11 @@ fn text_from_the_cluster_cannot_steer_a_terminal() {
         let text = says(explain("p", &[hostile.clone(), pod("p", 1, spec)]), &["a\\u{1b}[2J"]);
         assert!(!text.contains('\x1b'), "{text}");
     }
+}
+
+#[test]
+fn a_scheduler_name_that_nobody_has_comes_first() {
+    let pod = "{kind: Pod, metadata: {name: p}, spec: {schedulerName: volcano, containers: [{name: c}]}}";
+    let text = says(explain("p", &[plain_node("a", 1), pod.into()]), &["With schedulerName: berth, it fits"]);
+    assert!(text.starts_with("No profile is named volcano, so berth will never bind default/p."), "{text}");
 }

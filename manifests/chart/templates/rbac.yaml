@@ -103,7 +103,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }} }
 ---
-# For leader election.
+# For what berth keeps in its own namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -119,6 +119,14 @@ rules:
     resources: [leases]
     resourceNames: [{{ quote $lease }}]
     verbs: [get, update]
+  # The leader publishes its configuration.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ printf "%s-running" $lease | quote }}]
+    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

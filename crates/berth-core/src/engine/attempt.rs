@@ -16,7 +16,7 @@ use crate::{
     model::Condition,
     plugins::filter::ClusterEvent,
     policy::Policy,
-    schedule::{Assignment, Decision, Job, Plan, Task, diagnosis::Diagnosis},
+    schedule::{Assignment, Decision, Job, Plan, Task, diagnosis::Diagnosis, may_be_displaced},
     snapshot::{NodeId, Place, PodId},
 };
 
@@ -24,15 +24,26 @@ const PROVISIONING_RETRY: Duration = Duration::from_secs(10);
 
 impl Engine {
     pub(super) fn attempt(&mut self, id: PodId, now: Time) {
-        let config = self.config.clone();
-        let Some(profile) = config.profile(&self.snapshot.pod(id).pod.shape.scheduler_name) else { return };
+        if let Some((job, decision)) = self.decide(id, now) {
+            self.carry_out(id, &job, decision, now);
+        }
+    }
+
+    /// `None` if the pod's turn has not come after all.
+    pub(crate) fn decide(&mut self, id: PodId, now: Time) -> Option<(Job, Decision)> {
+        let profile = self.config.profile(&self.snapshot.pod(id).pod.shape.scheduler_name)?;
         let job = Job::of(id, &self.snapshot, |id| self.is_waiting(id), |id| self.task(id));
         // Every gang's minimum comes before any gang's surplus.
         if job.is_surplus && self.queue.demote(id) {
-            return;
+            return None;
         }
         let decision = self.scheduler.decide(&job, profile, &mut self.snapshot, now);
+        Some((job, decision))
+    }
 
+    pub(crate) fn carry_out(&mut self, id: PodId, job: &Job, decision: Decision, now: Time) {
+        let config = self.config.clone();
+        let Some(profile) = config.profile(&self.snapshot.pod(id).pod.shape.scheduler_name) else { return };
         let policy = job.policy(profile, now);
         let is_over_budget = matches!(&decision, Decision::Wait(_, diagnosis) if diagnosis.over_budget);
         let keeps_plan = matches!(&decision, Decision::Nominate(plan, _) if !plan.is_new());
@@ -50,13 +61,13 @@ impl Engine {
             self.out.emit(EngineEvent::OverBudget { pod: self.pod_ref(id) });
         }
         match decision {
-            Decision::Bind(plan) => self.assume(&job, plan, now),
-            Decision::Nominate(plan, diagnosis) => self.nominate(&job, &plan, diagnosis, policy),
+            Decision::Bind(plan) => self.assume(job, plan, now),
+            Decision::Nominate(plan, diagnosis) => self.nominate(job, &plan, diagnosis, policy),
             Decision::Wait(reservation, mut diagnosis) => {
-                if self.forget_hand_backs(&job) {
+                if self.forget_hand_backs(job) {
                     diagnosis.retry_at(Some(now + PROVISIONING_RETRY));
                 }
-                self.reject(&job, &reservation, &diagnosis, policy);
+                self.reject(job, &reservation, &diagnosis, policy);
             }
             Decision::Deallocate(claims, diagnosis) => {
                 // A predecessor's last bind may be using the claims. The job is tried again after the hold.
@@ -66,7 +77,7 @@ impl Engine {
                         self.out.calls.push_for(Call::Deallocate(id, claim), &self.snapshot.pod(id).pod);
                     }
                 }
-                self.reject(&job, &Plan::default(), &diagnosis, policy);
+                self.reject(job, &Plan::default(), &diagnosis, policy);
             }
         }
         for victim in job.tasks.iter().flat_map(|task| &task.planned) {
@@ -193,13 +204,11 @@ impl Engine {
     }
 
     fn reject(&mut self, job: &Job, reservation: &Plan, diagnosis: &Diagnosis, policy: Policy) {
-        if !reservation.assignments.is_empty()
-            && job.tasks.iter().all(|task| task.before.reserved_on().is_none())
-        {
-            // The jobs that it has displaced find that out when they are decided again.
-            self.snapshot.reservations().for_each(|(id, _)| self.queue.activate(id));
-        }
         self.move_tasks(job, reservation, Place::Reserved, policy.now);
+        // The jobs that it has displaced find that out when they are decided again.
+        for id in may_be_displaced(job, reservation, policy.profile, &self.snapshot) {
+            self.queue.activate(id);
+        }
         self.count_lost_nominations(job, policy.now);
         let condition = status::condition_for(job, diagnosis, policy, &self.snapshot);
         for id in job.ids() {

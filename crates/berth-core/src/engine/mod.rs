@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::status::condition_for;
 pub use self::unconfirmed_writes::LATEST_LANDING;
 use self::{
     binder::Binder,
@@ -155,11 +156,25 @@ impl Engine {
         if self.startup_hold.is_full() {
             return false;
         }
-        let Some(pod) = self.requeue(now).pop() else { return false };
-        if self.is_in_queue(pod) {
-            self.attempt(pod, now);
+        self.next_in_line(now).map(|pod| self.attempt(pod, now)).is_some()
+    }
+
+    pub(crate) fn next_in_line(&mut self, now: Time) -> Option<PodId> {
+        loop {
+            let pod = self.requeue(now).pop()?;
+            if self.is_in_queue(pod) {
+                return Some(pod);
+            }
         }
-        true
+    }
+
+    /// Brings the queues up to date, for a caller that reads the snapshot without a step.
+    pub fn catch_up(&mut self, now: Time) {
+        self.refresh_queues(now);
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
     }
 
     pub fn poll_event(&mut self) -> Option<EngineEvent> {
@@ -198,7 +213,7 @@ impl Engine {
         self.neighbours.fences.count_overdue(now)
     }
 
-    /// Hands over what `explain` needs in order to decide a job by itself.
+    /// Hands over what `explain` and `status` need in order to decide a job by itself.
     pub(crate) fn into_parts(mut self, now: Time) -> (Arc<Config>, Snapshot, Scheduler) {
         self.refresh_queues(now);
         (self.config, self.snapshot, self.scheduler)

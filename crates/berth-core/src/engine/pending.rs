@@ -19,7 +19,8 @@ pub struct Pending {
     pub was_warned: bool,
 }
 
-/// `docs/explanation/architecture.md` draws the transitions. In the first two states the pod is in the scheduling queue.
+/// `docs/explanation/architecture.md` draws the transitions. In the first two states the pod is in the
+/// scheduling queue.
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 pub enum State {
     /// The pod has no node, though it may have reserved room.

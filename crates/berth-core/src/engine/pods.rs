@@ -98,6 +98,13 @@ impl Engine {
             self.enqueue(id, now);
             if let Some(gang) = self.snapshot.pod(id).pod.gang_key() {
                 self.review_group(&gang, now);
+                // The other members have been told that they wait for this one to be created.
+                let snapshot = &self.snapshot;
+                if snapshot.min_members(&snapshot.pod(id).pod) == Ok(snapshot.gang_size(&gang))
+                    && snapshot.gang_members(&gang).any(|member| snapshot.pod(member).pod.gated)
+                {
+                    self.requeue(now).activate_members(Some(&gang));
+                }
             }
         } else {
             self.follow_watch(id, now);

@@ -17,6 +17,7 @@ pub use crate::plugins::filter::{Cause, Term};
 use crate::{
     Config, Engine, Time,
     config::Profile,
+    engine::condition_for,
     model::{Key, Pod, devices::ResourceClaim},
     plugins::filter::PreparedFilters,
     schedule::{Assignment, Decision, History, Job, Scheduler, Task, diagnosis::Diagnosis},
@@ -73,6 +74,10 @@ impl Subject {
             (job, decision) = self.dry_run(snapshot);
         }
         explanation.verdict = self.verdict(&job, &decision, snapshot);
+        if let Decision::Wait(_, diagnosis) = &decision {
+            let policy = job.policy(&self.profile, self.now);
+            explanation.message = Some(condition_for(&job, diagnosis, policy, snapshot).message);
+        }
         if let Decision::Wait(plan, diagnosis) = &decision
             && !plan.assignments.is_empty()
         {
@@ -83,12 +88,19 @@ impl Subject {
         }
         explanation.gang = self.gang(snapshot);
         let message = decision.diagnosis().and_then(|diagnosis| diagnosis.about_queue.clone());
-        let report = self.pod(snapshot).shape.queue.and_then(|queue| snapshot.queue_report(queue));
+        let report = self.pod(snapshot).shape.admitted_to().and_then(|queue| snapshot.queue_report(queue));
         explanation.queue = report.map(|report| InQueue { report, message });
         if job.incomplete.is_some() || self.pod(snapshot).shape.unreadable.is_some() {
             return;
         }
         let misses = self.survey(&job, explanation, snapshot);
+        // The survey is of the domain that has the most free room, and a plan may well be for another.
+        if let (Verdict::Preempts(_) | Verdict::Waits(_), Some(gang)) =
+            (&explanation.verdict, &mut explanation.gang)
+            && gang.nearest_domain.take().is_some()
+        {
+            explanation.survey = Survey::default();
+        }
         if let Verdict::Unschedulable = explanation.verdict {
             explanation.suggestions =
                 suggest::search(&mut self, &job, &misses, explanation.gang.as_ref(), snapshot);

@@ -24,6 +24,8 @@ pub struct Explanation {
     pub gated: bool,
     #[serde(flatten)]
     pub verdict: Verdict,
+    /// What the scheduler writes in the `PodScheduled` condition of a pod that gets no node.
+    pub message: Option<Name>,
     pub gang: Option<Gang>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<InQueue>,

@@ -249,6 +249,11 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Its queue, unless that refuses it.
+    pub fn admitted_to(&self) -> Option<QueueId> {
+        self.queue.filter(|_| self.queue_refusal.is_none())
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }

@@ -174,6 +174,10 @@ impl<'a> SchedulingCycle<'a> {
                 ),
                 false => format!(" It requires one domain, and {} is the nearest to fitting.", domain.name),
             };
+            diagnosis.about_domain = Some(match domain.node_ids.is_empty() {
+                true => format!("no node with the label {} is open to it", domain.name),
+                false => format!("none has room; {} is nearest", domain.name),
+            });
         }
         if self.job.groups.is_some() && !self.job.is_of_replicas(&self.snapshot) {
             // A change that suits any one task can let the rest be placed differently.

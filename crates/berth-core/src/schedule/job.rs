@@ -136,6 +136,11 @@ impl Job {
         let ids: Vec<_> = tree.groups[starting].pods.iter().copied().filter(|&id| is_waiting(id)).collect();
         let possible = tree.counts(|id| snapshot.is_running(id) || is_waiting(id));
         if !tree.is_met(ROOT, &possible) {
+            let is_gated = |id| snapshot.pod(id).pod.gated;
+            if tree.is_met(ROOT, &tree.counts(|id| snapshot.is_running(id) || is_waiting(id) || is_gated(id)))
+            {
+                return Err(gated_members(gang, snapshot));
+            }
             let is_short = |&group: &usize| !tree.groups[group].is_optional && !tree.is_met(group, &possible);
             let mut short = (1..tree.groups.len()).rev().filter(is_short).map(|group| &tree.groups[group]);
             return Err(match short.find(|group| !group.name.is_empty()) {
@@ -222,6 +227,12 @@ fn too_few(gang: &Key, min: usize, pod: &Pod, snapshot: &Snapshot) -> String {
         "{waits}. Its Jobs have all their pods: if the rest come only once these have run, the gang can never be \
          complete, and each stage needs a gang of its own"
     )
+}
+
+fn gated_members(gang: &Key, snapshot: &Snapshot) -> String {
+    let members = snapshot.gang_members(gang).map(|id| &snapshot.pod(id).pod);
+    let first = members.filter(|pod| pod.gated).map(|pod| pod.key.name.as_str()).min().unwrap_or_default();
+    format!("gang {gang} waits for members that are gated, such as {first}, to lose their scheduling gates")
 }
 
 /// How many of these members, the largest first, request the gang's `minResources`. All, if that takes more pods.

@@ -49,6 +49,7 @@ use self::{
 pub use self::{
     job::{History, Job, Task},
     plan::{Assignment, Decision, Plan},
+    reserve::may_be_displaced,
     task_view::TaskView,
 };
 use crate::{
@@ -312,6 +313,13 @@ impl Scheduler {
         };
         diagnosis.add_preemption(delay.why, ClusterEvent::empty(), Some(delay.until));
         None
+    }
+
+    /// Where a job would go in the room that is free now.
+    pub fn place_now(&mut self, job: &Job, policy: Policy, snapshot: &mut Snapshot) -> Option<Plan> {
+        snapshot.work_budget.open(STEPS_PER_DECISION);
+        let plan = self.cycle(job, policy, snapshot).place_quietly();
+        snapshot.work_budget.close().ok().and(plan)
     }
 
     /// Shows the cluster as one of the job's tasks finds it.

@@ -100,8 +100,8 @@ impl SchedulingCycle<'_> {
             .reservations()
             .filter(|&(id, _)| !self.job.rank.outranks(&self.snapshot.pod(id).pod));
         let mut nodes: FxHashSet<_> = others.map(|(_, node)| node).collect();
-        let pool = self.snapshot.nodes().filter(|state| !state.node.outside_pool).count();
-        let limit = if nodes.is_empty() { usize::MAX } else { pool / ONE_NODE_IN };
+
+        let limit = if nodes.is_empty() { usize::MAX } else { most_nodes(&self.snapshot) };
         let found = nodes.len() < limit && self.assign_minimum(Goal::Reservation);
         nodes.extend(self.plan.assignments.iter().map(|assignment| assignment.node));
         if found && nodes.len() <= limit { self.plan } else { Plan::default() }
@@ -157,6 +157,24 @@ pub fn displaced_by(job: &Job, profile: &Profile, snapshot: &Snapshot) -> Option
     let (later, earlier): (Vec<_>, Vec<_>) =
         snapshot.reservations().filter(is_rival).map(|(id, _)| id).partition(yields);
     (earlier.is_empty() || profile.backfill != Backfill::Any).then_some(later)
+}
+
+/// The other pods whose reservations may not stand, now that the job has made this one. Deciding one again reads every pod
+/// of the cluster, so all are returned only if they have become too many.
+pub fn may_be_displaced(job: &Job, reservation: &Plan, profile: &Profile, snapshot: &Snapshot) -> Vec<PodId> {
+    if reservation.assignments.is_empty() || job.tasks.iter().any(|task| task.before.reserved_on().is_some())
+    {
+        return Vec::new();
+    }
+    let are_too_many = profile.backfill == Backfill::Any || snapshot.reserved_nodes() > most_nodes(snapshot);
+    let (own, taken): (FxHashSet<_>, FxHashSet<_>) =
+        reservation.assignments.iter().map(|it| (it.pod, it.node)).unzip();
+    let others = snapshot.reservations().filter(|(id, _)| !own.contains(id));
+    others.filter(|(_, node)| are_too_many || taken.contains(node)).map(|(id, _)| id).collect()
+}
+
+fn most_nodes(snapshot: &Snapshot) -> usize {
+    snapshot.nodes().filter(|state| !state.node.outside_pool).count() / ONE_NODE_IN
 }
 
 fn may_reserve(filters: &PreparedFilters, state: &NodeState, policy: &Policy) -> bool {

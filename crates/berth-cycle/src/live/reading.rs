@@ -11,7 +11,7 @@ use berth_kube::{
 };
 use berth_objects::{
     decode, kinds,
-    manifest::{Input, LIVE_ORIGIN, schema, slim_item},
+    manifest::{Input, Keep, LIVE_ORIGIN, list_item, schema},
     raw,
 };
 use jiff::Timestamp;
@@ -179,7 +179,7 @@ pub async fn budgets_of(api: &Api, id: &PodRef) -> Result<Vec<String>> {
 pub async fn cluster(api: &Api) -> Result<Input> {
     let mut input = Input::default();
     input.add_object(LIVE_ORIGIN, schema::snapshot::header(Some(Timestamp::now())));
-    for collection in kinds::collections() {
+    for collection in kinds::collections().filter(|collection| !collection.only_makes_pods) {
         for_each(api, collection, |object| input.add_object(LIVE_ORIGIN, object)).await?;
     }
     Ok(input)
@@ -187,13 +187,13 @@ pub async fn cluster(api: &Api) -> Result<Input> {
 
 /// Takes the fields that scheduling reads. A kind that the server does not have counts as empty.
 async fn for_each(api: &Api, collection: kinds::Collection, mut take: impl FnMut(Value)) -> Result<()> {
-    let mut pages = Pages::new(api.clone(), collection);
+    let mut pages = Pages::new(api, collection.path());
     while let Some(page) = match pages.next::<Box<RawValue>>().await {
         Err(listing::Error::Unserved) => None,
         other => other.with_context(|| format!("cannot list {}", collection.resource()))?,
     } {
         for item in page {
-            let object = slim_item(item.get(), &collection).map_err(anyhow::Error::msg);
+            let object = list_item(item.get(), &collection, Keep::Slim).map_err(anyhow::Error::msg);
             take(object.with_context(|| format!("cannot read one of the {}", collection.resource()))?);
         }
     }

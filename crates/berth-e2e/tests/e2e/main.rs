@@ -39,6 +39,7 @@ mod shadow;
 mod simulate;
 mod snapshot;
 mod soak;
+mod status;
 mod tenants;
 mod topology;
 mod volumes;
@@ -103,6 +104,7 @@ fn main() -> std::process::ExitCode {
         scheduling::TESTS,
         shadow::TESTS,
         simulate::TESTS,
+        status::TESTS,
         snapshot::TESTS,
         soak::TESTS,
         tenants::TESTS,

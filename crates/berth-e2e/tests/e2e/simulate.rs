@@ -28,6 +28,9 @@ fn a_change_is_tried_on_a_live_cluster_with_nothing_but_gets() {
     assert_eq!(simulate(web(5, 1), &[]), "1: 4 placed, 0 evicted, 1 waiting, 1 already waiting");
     assert_eq!(simulate(web(1, 2), &[]), "0: 3 placed, 0 evicted, 0 waiting, 1 already waiting");
     assert_eq!(simulate(web(2, 1), &["-n", "other"]), "0: 4 placed, 0 evicted, 0 waiting, 1 already waiting");
+    let mut with_args = web(2, 1);
+    with_args.0["spec"]["template"]["spec"]["containers"][0]["args"] = serde_json::json!(["v2"]);
+    assert_eq!(simulate(with_args, &[]), "0: 4 placed, 0 evicted, 0 waiting, 1 already waiting");
     let requests = proxy.requests("");
     assert!(!requests.is_empty() && requests.iter().all(|it| it.starts_with("GET ")), "{requests:?}");
 }

@@ -9,6 +9,7 @@ use berth_core::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use self::scheduler::{CORE_HOURS_LOST, EVICTION_REASON, GPU_HOURS_LOST};
 use crate::api::Api;
 
 const MAX_QUEUED: usize = 50_000;
@@ -24,6 +25,7 @@ pub struct Event {
     regarding: Reference,
     related: Option<Box<Reference>>,
     note: String,
+    annotations: Vec<(&'static str, String)>,
     time: Timestamp,
     tries: u8,
 }
@@ -48,7 +50,7 @@ impl Event {
     /// Control characters in the note are escaped, since it may quote an object and will be shown in a terminal.
     pub fn new(class: &'static Class, controller: Name, regarding: Reference, note: &str) -> Self {
         let (note, time) = (escape_controls(note), Timestamp::now());
-        Self { class, controller, regarding, related: None, note, time, tries: 0 }
+        Self { class, controller, regarding, related: None, note, annotations: Vec::new(), time, tries: 0 }
     }
 
     pub fn namespace(&self) -> &Name {
@@ -80,7 +82,10 @@ impl Event {
         json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": format!("{prefix}.{:x}", self.time.as_nanosecond())},
+            "metadata": {
+                "name": format!("{prefix}.{:x}", self.time.as_nanosecond()),
+                "annotations": Value::from_iter(self.annotations.iter().cloned()),
+            },
             "eventTime": format!("{:.6}", self.time),
             "reportingController": controller,
             "reportingInstance": cut(&format!("{controller}-{host}"), MAX_INSTANCE),

@@ -2,10 +2,17 @@
 
 use berth_core::{
     EngineEvent,
+    model::QUEUE_LABEL,
     protocol::{Eviction, EvictionReason, PodRef},
 };
 
 use super::{Class, Event, Reference};
+
+/// The annotations of a `Preempted` event.
+pub const EVICTION_REASON: &str = "berth.dev/eviction-reason";
+
+pub const GPU_HOURS_LOST: &str = "berth.dev/gpu-hours-lost";
+pub const CORE_HOURS_LOST: &str = "berth.dev/core-hours-lost";
 
 const SCHEDULED: Class = about_pod("Normal", "Scheduled", "Binding");
 const FAILED: Class = about_pod("Warning", "FailedScheduling", "Scheduling");
@@ -21,6 +28,8 @@ const fn about_pod(r#type: &'static str, reason: &'static str, action: &'static 
 impl Event {
     /// The Kubernetes event that an event of the engine calls for, if any.
     pub fn of(event: EngineEvent) -> Option<Self> {
+        let annotations =
+            if let EngineEvent::Evicted(eviction) = &event { losses(eviction) } else { Vec::new() };
         let (class, note, regarding, related) = match event {
             EngineEvent::Bound { pod, node, .. } => {
                 (&SCHEDULED, format!("Successfully assigned {} to {node}", pod.key), pod, None)
@@ -56,8 +65,18 @@ impl Event {
         let controller = related.as_ref().unwrap_or(&regarding).scheduler_name.clone();
         let reference = |PodRef { key, uid, .. }| Reference { key, uid };
         let related = related.map(|pod| Box::new(reference(pod)));
-        Some(Self { related, ..Self::new(class, controller, reference(regarding), &note) })
+        Some(Self { related, annotations, ..Self::new(class, controller, reference(regarding), &note) })
     }
+}
+
+fn losses(Eviction { reason, footprint, unsaved, queue, .. }: &Eviction) -> Vec<(&'static str, String)> {
+    let hours = |size: f64| format!("{:.3}", size * unsaved.as_secs_f64() / 3600.0);
+    let known = [
+        (EVICTION_REASON, reason.name().into()),
+        (GPU_HOURS_LOST, hours(footprint.gpus)),
+        (CORE_HOURS_LOST, hours(footprint.cores)),
+    ];
+    known.into_iter().chain(queue.as_ref().map(|queue| (QUEUE_LABEL, queue.to_string()))).collect()
 }
 
 /// A preemption's note starts as kube-scheduler's does, for the tools that parse that.

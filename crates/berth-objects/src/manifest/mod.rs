@@ -104,15 +104,17 @@ impl fmt::Display for Problem {
     }
 }
 
-/// An item of the API server's list of a collection, with its type and only the fields that scheduling reads.
-pub fn slim_item(json: &str, collection: &Collection) -> Result<Value, String> {
+/// An item of the API server's list of a collection, with its type.
+pub fn list_item(json: &str, collection: &Collection, keep: Keep) -> Result<Value, String> {
     let head = json!({"kind": collection.kind, "apiVersion": collection.api_version()});
     let (meter, mut parser) = (Meter::default(), serde_json::Deserializer::from_str(json));
     meter.count_text(json.len());
-    let item = Walk::new(0, &|_| 0, Keep::Slim, &meter, &mut drop).item(&mut parser, schema::type_of(&head));
+    let item = Walk::new(0, &|_| 0, keep, &meter, &mut drop).item(&mut parser, schema::type_of(&head));
     let mut object = item.map_err(|error| error.to_string())?.ok_or("not an object")?.object;
     raw::entries(&head).for_each(|(field, value)| raw::set(&mut object, field, value.clone()));
-    schema::slim(&mut object);
+    if keep == Keep::Slim {
+        schema::slim(&mut object);
+    }
     Ok(object)
 }
 
@@ -121,7 +123,7 @@ pub fn slim_item(json: &str, collection: &Collection) -> Result<Value, String> {
 pub struct Input {
     pub manifests: Vec<Manifest>,
     pub problems: Vec<Problem>,
-    /// Workloads whose pods a simulation cannot create.
+    /// Objects that may make pods which a simulation would lack.
     pub unexpanded: Vec<Problem>,
     /// Text that is read as kubectl reads it, and is probably not meant so.
     pub warnings: Vec<Problem>,

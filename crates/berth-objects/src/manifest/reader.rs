@@ -124,10 +124,8 @@ impl<'a> Reader<'a> {
         if !typos.is_empty() {
             return problems.extend(typos.iter().map(|typo| source.problem(&object, typo)));
         }
+        self.input.unexpanded.extend(unexpanded::why(&object).map(|why| source.problem(&object, why)));
         if self.keep == Keep::Slim {
-            if unexpanded::is_unexpanded(&object) {
-                self.input.unexpanded.push(source.problem(&object, unexpanded::ADVICE));
-            }
             schema::slim(&mut object);
             source.lines = source.lines.within(&object);
         }

@@ -100,3 +100,11 @@ pub fn integer(object: &Value, path: &str) -> Result<Option<i32>, String> {
             .ok_or_else(|| format!("{path}: expected a 32-bit whole number, found {value}")),
     }
 }
+
+/// Reads an optional `int32` field that counts something.
+pub fn count(object: &Value, path: &str) -> Result<Option<usize>, String> {
+    integer(object, path)?
+        .map(usize::try_from)
+        .transpose()
+        .map_err(|_| format!("{path}: must not be negative"))
+}

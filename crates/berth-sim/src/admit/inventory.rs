@@ -15,7 +15,7 @@ pub fn id(object: &Value) -> Id {
     (raw::namespace(object).into(), raw::kind(object).into(), raw::name(object).into())
 }
 
-fn owner(object: &Value) -> Option<Id> {
+pub fn owner(object: &Value) -> Option<Id> {
     let owner = raw::controller(object)?;
     Some((raw::namespace(object).into(), raw::kind(owner).into(), raw::text(&owner["name"]).into()))
 }
@@ -71,7 +71,8 @@ impl Inventory {
 
     fn count_pod(&mut self, pod: &Value) {
         self.pods.insert(raw::key(pod));
-        if !raw::is_active(pod) {
+        // A StatefulSet makes a pod again only once it has gone.
+        if !raw::is_active(pod) && raw::controller_kind(pod) != "StatefulSet" {
             return;
         }
         let Some(owner) = owner(pod) else { return };

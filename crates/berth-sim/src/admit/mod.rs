@@ -1,13 +1,14 @@
 //! Turns manifests into the objects that a cluster would hold: the API server's defaults are
 //! filled in, and workloads become pods.
 //!
-//! PriorityClasses and RuntimeClasses are read first, since pods need them. Then the `inventory` counts the workloads
-//! and the pods that they already have, and `workload` makes the pods that are missing.
+//! PriorityClasses and RuntimeClasses are read first, since pods need them. The `operators` add their objects.
+//! Then the `inventory` counts the workloads and the pods that they already have, and `workload` makes the pods that are missing.
 
 mod companions;
 mod defaults;
 mod inventory;
 mod label_keys;
+mod operators;
 mod priority;
 mod runtime_class;
 mod workload;
@@ -16,7 +17,7 @@ use std::collections::HashSet;
 
 use berth_objects::{
     kinds,
-    manifest::{Input, Manifest, Packed, Problem, Source, schema},
+    manifest::{Input, Manifest, Packed, Problem, Source, schema, schema::snapshot},
     raw,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -24,6 +25,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     companions::claim_from_template,
+    operators::is_operated,
     workload::{is_workload, workload_id, workload_of},
 };
 pub use self::{defaults::apply as apply_defaults, workload::MAX_PODS};
@@ -44,12 +46,12 @@ pub struct Admitted {
 pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Admitted {
     let Input { manifests, problems, .. } = input;
     let mut admission = Admission { seen: HashSet::new(), latest: Timestamp::UNIX_EPOCH, problems };
-    let (class_manifests, rest): (Vec<_>, Vec<_>) =
+    // A snapshot has all the pods that there are. Why a workload lacks others, only its cluster knows.
+    let snapshots: HashSet<_> =
+        manifests.iter().filter(|it| it.kind == snapshot::KIND).map(|it| it.source.file.clone()).collect();
+    let is_new = |it: &Manifest| !snapshots.contains(&it.source.file) || !raw::is_stored(&it.object.unpack());
+    let (class_manifests, mut rest): (Vec<_>, Vec<_>) =
         manifests.into_iter().partition(|it| matches!(it.kind.as_str(), "PriorityClass" | "RuntimeClass"));
-    let (workloads, mut rest): (Vec<_>, Vec<_>) =
-        rest.into_iter().partition(|it| workload::is_workload(&it.kind));
-    // These kinds come first, because storing one scans every pod that is stored already.
-    rest.sort_by_key(|it| !matches!(it.kind.as_str(), "PodDisruptionBudget" | "ResourceClaimTemplate"));
 
     let (mut classes, mut runtime_classes) = (Classes::default(), RuntimeClasses::default());
     for manifest in class_manifests {
@@ -72,12 +74,18 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
         validate(object).map_err(|message| defaults::blame_original(object, &message).unwrap_or(message))
     };
 
+    operators::expand(&mut rest, is_new, &complete, &mut admission.problems);
+    let (workloads, mut rest): (Vec<_>, Vec<_>) =
+        rest.into_iter().partition(|it| workload::is_workload(&it.kind));
+    // These kinds come first, because storing one scans every pod that is stored already.
+    rest.sort_by_key(|it| !matches!(it.kind.as_str(), "PodDisruptionBudget" | "ResourceClaimTemplate"));
+
     let mut inventory = Inventory::default();
     let mut admitted_workloads = Vec::new();
     for manifest in workloads {
         let Some((workload, packed)) = admission.pass(&manifest, |_| Ok(())) else { continue };
         inventory.count_workload(&workload, &packed);
-        admitted_workloads.push((manifest.source, packed));
+        admitted_workloads.push((is_new(&manifest), manifest.source, packed));
     }
     let mut objects = Vec::new();
     for manifest in rest {
@@ -86,9 +94,9 @@ pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> A
         objects.push(packed);
     }
     let mut controllers = workload::Controllers::new(inventory);
-    for (source, packed) in admitted_workloads {
+    for (is_new, source, packed) in admitted_workloads {
         let workload = packed.unpack();
-        let made = controllers.objects(&workload, &complete);
+        let made = controllers.objects(&workload, is_new, &complete);
         objects.extend(admission.or_report(&source, &workload, made).into_iter().flatten());
     }
     Problem::sort(&mut admission.problems);

@@ -4,8 +4,7 @@ use berth_objects::{manifest::Packed, raw};
 use serde_json::{Value, json};
 
 use super::{
-    companions,
-    defaults::{self, integer},
+    companions, defaults,
     inventory::{ActivePods, Inventory, id},
 };
 use crate::typed;
@@ -46,7 +45,7 @@ pub fn workload_of(pod: &Value) -> Option<String> {
 }
 
 /// Defaults and validates an object.
-type Complete<'a> = &'a dyn Fn(&mut Value) -> Result<(), String>;
+pub type Complete<'a> = &'a dyn Fn(&mut Value) -> Result<(), String>;
 
 pub struct Controllers {
     inventory: Inventory,
@@ -60,8 +59,13 @@ impl Controllers {
         Self { inventory, pods_left: MAX_PODS, claims_left: MAX_PODS }
     }
 
-    /// The pods, claims and controller that the workload adds to a cluster.
-    pub fn objects(&mut self, workload: &Value, complete: Complete) -> Result<Vec<Packed>, String> {
+    /// The controller that the workload adds to a cluster, and its pods and claims if it `is_new`.
+    pub fn objects(
+        &mut self,
+        workload: &Value,
+        is_new: bool,
+        complete: Complete,
+    ) -> Result<Vec<Packed>, String> {
         let present = self.inventory.present.remove(&id(workload)).unwrap_or_default();
         // The pods' owner, and whether it is among the objects returned.
         let (mut controller, is_added) =
@@ -73,7 +77,8 @@ impl Controllers {
         if is_added {
             complete(&mut controller)?;
         }
-        let mut pods = self.missing_pods(workload, &controller, &present, complete)?;
+        let mut pods =
+            if is_new { self.missing_pods(workload, &controller, &present, complete)? } else { Vec::new() };
         let claims = self.name_and_mount(workload, &mut pods, complete)?;
         Ok(pods.into_iter().chain(claims).chain(is_added.then(|| Packed::new(&controller))).collect())
     }
@@ -216,10 +221,7 @@ fn template(workload: &Value, controller: &Value) -> Result<Value, String> {
 
 /// How many pods should be active, and the field that says so.
 fn wanted(workload: &Value) -> Result<(&'static str, usize), String> {
-    let count = |path| {
-        let count = integer(workload, path)?.map(usize::try_from).transpose();
-        count.map_err(|_| format!("{path}: must not be negative"))
-    };
+    let count = |path| defaults::count(workload, path);
     let is_job = raw::kind(workload) == "Job";
     let field = if is_job { "spec.parallelism" } else { "spec.replicas" };
     let mut wanted = count(field)?.unwrap_or(1);

@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use berth_core::model::Name;
 use berth_objects::{
-    manifest::{Input, LIVE_ORIGIN, Packed, schema},
+    manifest::{Input, LIVE_ORIGIN, Packed, Problem, schema},
     raw,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{admit, typed};
+use super::template;
+use crate::admit;
 
 /// Manifests that are ready for [`Cluster::apply`](super::Cluster::apply).
 pub struct Change {
@@ -31,6 +32,9 @@ pub(super) fn id(object: &Value) -> String {
 }
 
 impl Change {
+    /// The kinds of which both the manifests and the live objects must be whole, since any field can start a rollout.
+    pub const WHOLE_KINDS: [&str; 3] = ["DaemonSet", "Deployment", "StatefulSet"];
+
     /// `namespace` is the default for manifests that have none.
     pub fn new(files: Input, namespace: &str, live: &Input) -> Self {
         let mut change = Self { input: files, given: HashSet::new(), updates: HashMap::new() };
@@ -41,11 +45,25 @@ impl Change {
         change
     }
 
+    /// The objects whose pods it will lack.
+    pub fn unexpanded(&self) -> &[Problem] {
+        &self.input.unexpanded
+    }
+
+    /// Whether a manifest is that of a pod, or of its workload.
+    pub fn has_manifest_of(&self, pod: &Value) -> bool {
+        self.given.contains(&id(pod))
+            || admit::workload_of(pod).is_some_and(|workload| self.given.contains(&workload))
+    }
+
     /// Drops the manifests that do not bear on scheduling, and gives the rest a namespace.
     fn keep_relevant(&mut self, namespace: &str) {
         self.input.manifests.retain_mut(|manifest| {
             let mut object = manifest.object.unpack();
             admit::set_namespace(&mut object, namespace);
+            if !Self::WHOLE_KINDS.contains(&raw::kind(&object)) {
+                schema::slim(&mut object);
+            }
             manifest.object = Packed::new(&object);
             let is_relevant = schema::is_read(&object);
             self.given.extend(is_relevant.then(|| id(&object)));
@@ -55,7 +73,7 @@ impl Change {
 
     /// Merges each manifest into the live object of its name, and notes the workloads that this updates.
     fn merge_with_live(&mut self, kinds: &HashSet<Name>, live: &Input) {
-        let Self { input: Input { manifests, problems, .. }, given, updates } = self;
+        let Self { input: Input { manifests, problems, unexpanded, .. }, given, updates } = self;
         let candidates = kinds.iter().flat_map(|kind| live.of_kind(kind));
         let existing: HashMap<_, _> =
             candidates.map(|it| (id(&it), it)).filter(|(id, _)| given.contains(id)).collect();
@@ -64,9 +82,18 @@ impl Change {
             let Some(old) = existing.get(&id(&object)) else { return true };
             let workload = merged(old, &object);
             manifest.object = Packed::new(&workload);
+            if admit::is_operated(raw::kind(old)) {
+                let message = "it exists, and what its operator would make of a change is not simulated";
+                unexpanded.extend(
+                    (!is_within(&object["spec"], &old["spec"]))
+                        .then(|| manifest.source.problem(&object, message)),
+                );
+                return false;
+            }
             let is_workload = admit::is_workload(raw::kind(old));
-            let new_template = is_workload && !has_same_template(old, &workload);
-            if new_template && raw::kind(old) == "Job" {
+            let new_template =
+                Self::WHOLE_KINDS.contains(&raw::kind(old)) && template::rolls_out(old, &workload);
+            if raw::kind(old) == "Job" && !template::schedules_alike(old, &workload) {
                 let message = "spec.template: a Job's cannot change; give the new Job another name";
                 problems.push(manifest.source.problem(&object, message));
                 return false;
@@ -82,7 +109,9 @@ impl Change {
         let Self { input, given, updates } = self;
         let others = |kind| live.of_kind(kind).filter(|object| !given.contains(&id(object)));
         let mut add = |object| input.add_object(LIVE_ORIGIN, object);
-        others("PriorityClass").for_each(&mut add);
+        let named_by_manifests =
+            ["PriorityClass", "RuntimeClass", "TrainingRuntime", "ClusterTrainingRuntime"];
+        named_by_manifests.into_iter().flat_map(others).for_each(&mut add);
         // A Deployment whose template stays the same scales the ReplicaSet that it has.
         let is_kept = |replica_set: &Value| {
             raw::controller(replica_set).is_some_and(|owner| {
@@ -112,7 +141,7 @@ fn merged(live: &Value, manifest: &Value) -> Value {
     if !manifest["spec"]["template"].is_null() {
         raw::unset(&mut object, if is_job { "spec.template.spec" } else { "spec.template" });
     }
-    overlay(&mut object, manifest);
+    raw::overlay(&mut object, manifest);
     raw::set(&mut object, "metadata.uid", raw::uid(live));
     if let Some(status) = live.get("status") {
         raw::set(&mut object, "status", status.clone());
@@ -120,27 +149,14 @@ fn merged(live: &Value, manifest: &Value) -> Value {
     object
 }
 
-fn overlay(base: &mut Value, top: &Value) {
-    match (base, top) {
-        (Value::Object(base), Value::Object(top)) => {
-            for (field, value) in top {
-                overlay(base.entry(field).or_insert(Value::Null), value);
-            }
+/// Whether `live` has every field that is `written`. It may have defaults beside them.
+fn is_within(written: &Value, live: &Value) -> bool {
+    match (written, live) {
+        (Value::Object(fields), _) => fields.iter().all(|(name, value)| is_within(value, &live[name])),
+        (Value::Array(items), _) => {
+            items.len() == raw::items(live).len()
+                && items.iter().zip(raw::items(live)).all(|(a, b)| is_within(a, b))
         }
-        (base, _) => base.clone_from(top),
+        _ => written == live,
     }
-}
-
-/// Compares decoded pods, so that the API server's defaults and spellings make no difference.
-fn has_same_template(old: &Value, new: &Value) -> bool {
-    let decoded = |workload: &Value| {
-        let mut pod = json!({"kind": "Pod", "metadata": {"namespace": "any", "name": "any"}});
-        overlay(&mut pod, &workload["spec"]["template"]);
-        admit::apply_defaults(&mut pod);
-        Some((typed::pod(&pod)?, raw::text(&pod["spec"]["priorityClassName"]).to_owned()))
-    };
-    decoded(old).zip(decoded(new)).is_some_and(|((old, old_class), (new, new_class))| {
-        old.schedules_like(&new)
-            && (old.gang, old.grace_period, old_class) == (new.gang, new.grace_period, new_class)
-    })
 }

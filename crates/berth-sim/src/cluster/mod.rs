@@ -3,7 +3,7 @@
 //! - `store` is the API server and the kubelets, and `wire` translates between it and the engine.
 //! - `budgets`, `volumes`, `provisioner`, `device_claims`, `controllers` and `rollout` are Kubernetes'
 //!   controllers.
-//! - `timeline` holds the objects that are yet to arrive or end. `change` and `apply` are `kubectl apply`.
+//! - `timeline` holds the objects that are yet to arrive or end. `change`, `template` and `apply` are `kubectl apply`.
 //! - `observer` defines what callers learn about a run.
 
 mod apply;
@@ -16,6 +16,7 @@ mod observer;
 mod provisioner;
 mod rollout;
 mod store;
+mod template;
 mod timeline;
 mod volumes;
 mod wire;
@@ -97,6 +98,12 @@ impl Cluster {
         }
         cluster.timeline.play(&mut cluster.store);
         (cluster, problems)
+    }
+
+    /// Replaces the configuration of an engine that has seen nothing yet.
+    pub fn configure(&mut self, config: Config) {
+        (self.decoder, self.engine) = (Decoder::new(&config), Engine::new(config.clone()));
+        self.config = config;
     }
 
     /// Delivers every event, and returns the engine, which has decided nothing yet, and the time.

@@ -1,7 +1,10 @@
 //! Manifests that have the names of live objects.
 
 use berth_core::Config;
-use berth_objects::manifest::Input;
+use berth_objects::{
+    manifest::{Input, Keep, Reader},
+    raw,
+};
 use berth_sim::cluster::{Change, Cluster};
 use serde_json::{Value, json};
 
@@ -17,7 +20,7 @@ fn workload(kind: &str, replicas: u32, requests: &str) -> Value {
 
 /// Each pod and its node, then each problem, after a change to a workload on a node with 4 CPUs.
 fn after(live: Value, manifest: Value) -> String {
-    let input = |objects: Value| Input::parse("test", &objects.to_string());
+    let input = |objects: Value| Reader::new(Keep::Whole).parse("test", objects.to_string().as_bytes());
     let live = input(json!([node("a", "cpu=4"), live]));
     let change = Change::new(input(manifest), "default", &live);
     let (mut cluster, _) = Cluster::load(Config { adopt_all: true, ..Config::default() }, live);
@@ -112,4 +115,31 @@ fn a_new_node_gets_its_daemons_and_an_old_one_keeps_its_room() {
     assert_eq!(after(workload("DaemonSet", 0, "cpu=1"), node("b", "cpu=4")), "1@a 1@b");
     let relabelled = json!({"kind": "Node", "metadata": {"name": "a", "labels": {"pool": "gpu"}}});
     assert_eq!(after(pod("p", "cpu=1").selects("pool=gpu"), relabelled), "1@a");
+}
+
+#[test]
+fn any_field_of_a_template_starts_a_rollout_and_the_servers_defaults_do_not() {
+    let with = |fields: Value| {
+        let mut deployment = workload("Deployment", 1, "cpu=4");
+        raw::overlay(&mut deployment["spec"]["template"]["spec"]["containers"][0], &fields);
+        deployment
+    };
+    let probe = json!({"httpGet": {"port": 80, "path": "/", "scheme": "HTTP"}, "periodSeconds": 10});
+    let live = with(
+        json!({"args": ["v1"], "livenessProbe": probe, "imagePullPolicy": "Always", "terminationMessagePolicy": "File"}),
+    );
+    let written = |args| {
+        with(
+            json!({"args": args, "livenessProbe": {"httpGet": {"port": 80}}, "resources": {"requests": {"cpu": "4000m"}}}),
+        )
+    };
+    assert_eq!(after(live.clone(), written(json!(["v1"]))), "4@a");
+    for changed in [
+        written(json!(["v2"])),
+        written(json!([])),
+        written(json!(["v1"])).with("spec.template.metadata.annotations.sum", "2"),
+    ] {
+        assert_eq!(after(live.clone(), changed.clone()), "4@a 4@waits");
+        assert_eq!(after(live.clone(), changed.with("spec.paused", true)), "4@a");
+    }
 }

@@ -307,6 +307,7 @@ apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata: {name: set, namespace: default}
 spec:
+  suspend: true
   replicatedJobs:
     - {name: init}
     - {name: node, replicas: 2, dependsOn: [{name: init}], template: {spec: {parallelism: 4}}}
@@ -314,17 +315,21 @@ spec:
 apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet
 metadata: {name: llm, namespace: default}
-spec: {startupPolicy: LeaderReady, replicas: 2}
+spec:
+  startupPolicy: LeaderReady
+  replicas: 2
+  leaderWorkerTemplate: {size: 2, workerTemplate: {spec: {containers: [{name: main}]}}}
 ---
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata: {name: torch, namespace: default}
 spec: {pytorchReplicaSpecs: {Master: {replicas: 1}, Worker: {replicas: 3}}, elasticPolicy: {minReplicas: 2}}
+status: {conditions: [{type: Succeeded, status: "True"}]}
 ---
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata: {name: ray, namespace: default}
-spec: {workerGroupSpecs: [{groupName: gpu, replicas: 3, minReplicas: 1, numOfHosts: 2}]}
+spec: {suspend: true, workerGroupSpecs: [{groupName: gpu, replicas: 3, minReplicas: 1, numOfHosts: 2}]}
 ---
 apiVersion: berth.dev/v1
 kind: Queue
@@ -358,3 +363,28 @@ metadata: {name: repair-v1alpha3}
 spec:
   deviceSelector: {driver: gpu.example.com, pool: elsewhere, device: gpu0}
   taint: {key: repair, value: fan, effect: NoSchedule}
+---
+apiVersion: ray.io/v1
+kind: RayJob
+metadata: {name: tune}
+spec:
+  rayClusterSpec:
+    headGroupSpec: {template: {spec: {containers: [{name: head}]}}}
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata: {name: finetune}
+spec: {runtimeRef: {name: torch}, trainer: {numNodes: 2, resourcesPerNode: {requests: {cpu: 10m}}}}
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: ClusterTrainingRuntime
+metadata: {name: torch}
+spec:
+  template:
+    spec:
+      replicatedJobs: [{name: node, template: {spec: {template: {spec: {containers: [{name: node}]}}}}}]
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainingRuntime
+metadata: {name: torch}
+spec: {mlPolicy: {numNodes: 1}}

@@ -10,4 +10,5 @@ pub mod run;
 pub mod scale;
 pub mod simulate;
 pub mod snapshot;
+pub mod status;
 pub mod webhook;

@@ -49,7 +49,7 @@ enum Output {
 pub fn run(args: Args) -> Result<Exit> {
     if args.files.is_empty() {
         let source = Source::connect(&args.cluster)?;
-        print(args.output, |writer| source.read(|object| Ok(writer.add(&object)?)))?;
+        print(args.output, |writer| source.read(&[], |object| Ok(writer.add(&object)?)))?;
         return Ok(Exit::Success);
     }
     let input = files::read(&args.files, Keep::Slim);

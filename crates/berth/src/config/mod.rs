@@ -1,6 +1,7 @@
 //! The configuration file, and the flags that override it.
 
 mod rules;
+pub mod running;
 mod selector;
 mod v1;
 
@@ -11,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use crate::output::terminal;
 use anyhow::{Context, Result, bail, ensure};
 use berth_core::{Config, Profile, model::LabelSelector};
 use berth_gateway::settings::Defaults;
@@ -61,6 +63,24 @@ impl Flags {
         self.apply_to(self.config.first())
     }
 
+    /// Without a file, the flags override the configuration of one of the `running` schedulers: the one that the flags name,
+    /// or else the first that has a profile of the `preferred` name.
+    pub fn load_over(&self, running: impl FnOnce() -> Vec<Config>, preferred: &str) -> Result<Config> {
+        if !self.config.is_empty() {
+            return self.load();
+        }
+        let mut running = running();
+        running.retain(|config| self.scheduler_name.iter().all(|name| config.profile(name).is_some()));
+        running.sort_by_key(|config| config.profile(preferred).is_none());
+        let Some(config) = running.into_iter().next() else {
+            terminal::warn(
+                &"found no running berth's configuration, so the defaults are used; see --scheduler-namespace",
+            );
+            return self.load();
+        };
+        Ok(self.override_settings(config))
+    }
+
     /// A configuration for each file, with the file's name.
     pub fn load_each(&self) -> Result<Vec<(String, Config)>> {
         if self.config.is_empty() {
@@ -83,6 +103,10 @@ impl Flags {
             first.scheduler_name = name.into();
             check_names(&config).context("--scheduler-name")?;
         }
+        Ok(self.override_settings(config))
+    }
+
+    fn override_settings(&self, mut config: Config) -> Config {
         set(&mut config.node_selector, self.node_selector.clone());
         config.derive_gangs |= self.derive_gangs;
         for Profile { preemption, reserve_after, consolidate, .. } in &mut config.profiles {
@@ -92,7 +116,7 @@ impl Flags {
             preemption.enabled &= !self.disable_preemption;
             set(&mut preemption.stuck_victim_timeout, self.stuck_victim_timeout);
         }
-        Ok(config)
+        config
     }
 }
 
@@ -138,6 +162,10 @@ fn document(text: &str) -> Result<Document> {
 
 /// Relative paths in the text start from `folder`.
 pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
+    parse(text, &|path| rules::read_rules(&folder.join(path)))
+}
+
+fn parse(text: &str, read_rules: &dyn Fn(&Path) -> Result<String>) -> Result<Config> {
     let document = document(text)?;
     let mut config = Config::default();
     let selector = document.node_selector.as_deref().map(parse_selector).transpose();
@@ -152,7 +180,8 @@ pub fn parse_in(folder: &Path, text: &str) -> Result<Config> {
     }
     if let Some(profiles) = document.profiles {
         ensure!(!profiles.is_empty(), "profiles: at least one is needed");
-        config.profiles = profiles.into_iter().map(|profile| profile.load(folder)).collect::<Result<_>>()?;
+        config.profiles =
+            profiles.into_iter().map(|profile| profile.load(read_rules)).collect::<Result<_>>()?;
     }
     check_names(&config).context("profiles")?;
     Ok(config)

@@ -16,7 +16,7 @@ use berth_core::{
 use berth_gateway::settings::Defaults;
 use serde::Deserialize;
 
-use super::{rules::read_rules, set};
+use super::set;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -90,8 +90,7 @@ struct WrittenPreemption {
 }
 
 impl WrittenProfile {
-    /// Relative paths start from `folder`.
-    pub fn load(self, folder: &Path) -> Result<Profile> {
+    pub fn load(self, read_rules: &dyn Fn(&Path) -> Result<String>) -> Result<Profile> {
         let mut profile = Profile::named(&self.scheduler_name);
         set(&mut profile.placement, self.placement);
         set(&mut profile.fillers_below, self.fillers_below);
@@ -112,7 +111,7 @@ impl WrittenProfile {
             set(&mut rules.bursting, written.bursting);
             if let Some(path) = written.rules {
                 let key = format!("profile {:?}: requestRules.rules", self.scheduler_name);
-                rules.tables = Some(read_rules(&folder.join(path)).context(key)?.into());
+                rules.tables = Some(read_rules(&path).context(key)?.into());
             }
         }
 

@@ -4,3 +4,4 @@ pub mod files;
 pub mod kubeconfig;
 pub mod outage;
 pub mod source;
+pub mod view;

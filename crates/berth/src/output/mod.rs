@@ -2,4 +2,6 @@
 
 pub mod html;
 pub mod logging;
+pub mod picture;
+pub mod table;
 pub mod terminal;

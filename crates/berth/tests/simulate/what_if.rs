@@ -81,12 +81,12 @@ fn kinds_whose_pods_are_not_simulated_are_named() {
     let cron = format!(
         "{{apiVersion: batch/v1, kind: CronJob, metadata: {{name: nightly}}, spec: {{jobTemplate: {{spec: {template}}}}}}}"
     );
-    let torch = format!(
-        "{{apiVersion: kubeflow.org/v1, kind: PyTorchJob, metadata: {{name: t}}, spec: {{pytorchReplicaSpecs: {{Worker: {template}}}}}}}"
+    let training = format!(
+        "{{apiVersion: kubeflow.org/v1, kind: TFJob, metadata: {{name: t}}, spec: {{tfReplicaSpecs: {{Worker: {template}}}}}}}"
     );
-    let documents = [NODE, &cron, &torch, "{kind: ConfigMap, metadata: {name: settings}}"];
+    let documents = [NODE, &cron, &training, "{kind: ConfigMap, metadata: {name: settings}}"];
     let (status, _, errors) = finish(start(&["-"]), &documents);
-    assert!(status == 0 && errors.contains("CronJob") && errors.contains("PyTorchJob"), "{errors}");
+    assert!(status == 0 && errors.contains("CronJob") && errors.contains("TFJob"), "{errors}");
     assert_eq!(errors.lines().count(), 2, "{errors}");
     assert_eq!(finish(start(&["-", "--check"]), &documents).0, 2);
 }
@@ -125,4 +125,28 @@ fn each_member_of_a_gang_claims_its_node_once() {
 fn a_node_that_is_written_by_hand_runs_linux() {
     let pod = pod("p", "1").replace("spec: {", "spec: {nodeSelector: {kubernetes.io/os: linux}, ");
     assert_eq!(finish(start(&["-", "--check"]), &[NODE, &pod]).0, 0);
+}
+
+#[test]
+fn check_judges_a_manifest_beside_a_dump_and_not_the_dumps_pending_pods() {
+    let tried = |pod: String| {
+        pod.replace("spec:", "status: {conditions: [{type: PodScheduled, status: 'False'}]}, spec:")
+    };
+    let urgent = tried(pod("urgent", "950m")).replace("spec: {", "spec: {priority: 9, ");
+    let dump = [NODE.to_owned(), owned("ReplicaSet", "victim", "a"), tried(pod("stuck", "9")), urgent]
+        .join("\n---\n");
+    let check = |cpu| finish(start(&["-", "--check"]), &[&dump, &pod("mine", cpu)]);
+    assert_eq!(check("10m").0, 0, "{:?}", check("10m"));
+    assert_eq!(check("2").2, "check failed: 1 pod would wait (default/mine)\n");
+}
+
+#[test]
+fn check_fails_for_a_scheduler_name_that_nobody_has() {
+    let named = |name| pod("p", "1").replace("spec: {", &format!("spec: {{schedulerName: {name}, "));
+    let (status, _, errors) = finish(start(&["-", "--check"]), &[NODE, &named("volcano")]);
+    assert!(
+        status == 1 && errors.contains("no profile is named volcano, so berth will never bind default/p"),
+        "{errors}"
+    );
+    assert_eq!(finish(start(&["-", "--check", "--scheduler-name=volcano"]), &[NODE, &named("volcano")]).0, 0);
 }

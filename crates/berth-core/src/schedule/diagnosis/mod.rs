@@ -34,6 +34,14 @@ impl Tally {
         self.0.keys().map(|refusal| refusal.requeue_on).collect()
     }
 
+    /// The commonest refusal, and whether it is for want of room. Nodes that evictions could open come first, since the
+    /// others may never have been meant for the pod.
+    fn obstacle(&self, shape: &Shape) -> Option<Obstacle> {
+        let described =
+            self.0.iter().map(|(refusal, &nodes)| (refusal.resolvable, nodes, refusal.reasons(shape)));
+        described.max().map(|(is_room, _, reasons)| Obstacle { text: reasons.join(", "), is_room })
+    }
+
     pub fn render(&self, shape: &Shape) -> String {
         let mut counts = BTreeMap::<String, usize>::new();
         for (refusal, nodes) in &self.0 {
@@ -48,10 +56,20 @@ impl Tally {
     }
 }
 
+/// What most keeps a pod off the nodes.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub text: String,
+    pub is_room: bool,
+}
+
 /// Why a job has no node, and what is worth trying it again for.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
     pub message: String,
+    pub obstacle: Option<Obstacle>,
+    /// What the job lacks, if it requires one domain.
+    pub about_domain: Option<String>,
     /// False if no node was checked: there is none, or the pod itself is refused.
     pub about_nodes: bool,
     /// The job is no filler, and its wait counts towards `delay` and `reserveAfter`.
@@ -83,16 +101,19 @@ pub struct Diagnosis {
 impl Diagnosis {
     pub fn of(pod: &Pod, domain: Option<&Domain>, snapshot: &Snapshot, placer: &mut Placer) -> Self {
         let nodes = snapshot.node_ids().len();
-        let mut autoscaler_hint = None;
+        let (mut autoscaler_hint, mut obstacle) = (None, None);
         let (message, requeue_on, about_nodes) = match PreparedFilters::new(pod, snapshot) {
             _ if nodes == 0 => ("no nodes available to schedule pods".into(), ClusterEvent::NODE, false),
             Err(refusal) => {
-                (none_available(nodes, &refusal.reasons(&pod.shape).join(", ")), refusal.requeue_on, false)
+                let Obstacle { text, .. } = obstacle
+                    .insert(Obstacle { text: refusal.reasons(&pod.shape).join(", "), is_room: false });
+                (none_available(nodes, text), refusal.requeue_on, false)
             }
             Ok(filters) => {
                 let filters = filters.within(domain);
                 let tally = placer.tally(&filters);
-                autoscaler_hint = autoscalers::hint(&filters, &tally);
+                (autoscaler_hint, obstacle) =
+                    (autoscalers::hint(&filters, &tally), tally.obstacle(&pod.shape));
                 let mut requeue_on = tally.requeue_on();
                 // A new slice can give a node an extended resource that it was short of.
                 if pod.extended_claim().is_some() {
@@ -101,7 +122,7 @@ impl Diagnosis {
                 (tally.render(&pod.shape), requeue_on, true)
             }
         };
-        Self { message, requeue_on, about_nodes, autoscaler_hint, ..Self::default() }
+        Self { message, obstacle, requeue_on, about_nodes, autoscaler_hint, ..Self::default() }
     }
 
     /// For a gang that cannot be tried until the gang itself changes.

@@ -28,8 +28,13 @@ pub fn typos(object: &Value) -> Vec<String> {
     if let Some(typo) = wrong_type(object) {
         return vec![typo];
     }
-    let is_stored = ["uid", "resourceVersion"].iter().all(|field| object["metadata"][field].is_string());
-    let mut walk = Walk { is_stored, path: String::new(), levels: Vec::new(), typos: Vec::new() };
+
+    let mut walk = Walk {
+        is_stored: raw::is_stored(object),
+        path: String::new(),
+        levels: Vec::new(),
+        typos: Vec::new(),
+    };
     if let Some(of) = type_of(object) {
         walk.value(object, of);
     }

@@ -40,13 +40,15 @@ pub enum Absence {
 /// What the engine does not keep of a pod.
 pub struct Stored {
     pub gates: Vec<String>,
+    pub scheduler_name: String,
     phase: String,
 }
 
 impl Stored {
     pub fn of(pod: &Value) -> Self {
         let phase = if raw::is_finished(pod) { raw::text(&pod["status"]["phase"]) } else { "Deleted" };
-        Self { gates: raw::gates(pod).map(String::from).collect(), phase: phase.into() }
+        let scheduler_name = raw::text(&pod["spec"]["schedulerName"]).into();
+        Self { gates: raw::gates(pod).map(String::from).collect(), scheduler_name, phase: phase.into() }
     }
 }
 
@@ -60,15 +62,12 @@ pub struct Target {
 impl Target {
     /// What comes before a slash is a kind, as for kubectl, or else a namespace, as in berth's reports.
     pub fn parse(text: &str, namespace: &str) -> Self {
-        let Some((prefix, name)) = text.split_once('/') else {
-            return Self { key: Key::new(namespace, text), kind: None };
-        };
-        let word = prefix.split('.').next().unwrap_or(prefix);
-        let mut kinds = WORKLOADS.into_iter().chain([&["Pod", "pods", "po"][..]]);
-        match kinds.find(|names| names.iter().any(|name| name.eq_ignore_ascii_case(word))) {
-            Some(names) => Self { key: Key::new(namespace, name), kind: Some(names[0]) },
-            None => Self { key: Key::new(prefix, name), kind: None },
-        }
+        let (prefix, name) = text.split_once('/').unwrap_or(("", text));
+        Self { key: Key::new(Self::namespace_in(text).unwrap_or(namespace), name), kind: kind_named(prefix) }
+    }
+
+    pub fn namespace_in(text: &str) -> Option<&str> {
+        text.split_once('/').map(|(prefix, _)| prefix).filter(|prefix| kind_named(prefix).is_none())
     }
 
     /// Returns `None` if the engine can explain the target, and an error if nothing has that name.
@@ -134,4 +133,11 @@ impl Target {
             self.kind.filter(|&kind| kind != "Pod").map_or("pod".into(), |kind| format!("pod of {kind}"));
         format!("found no {what} \"{name}\" in namespace \"{namespace}\"{hint}")
     }
+}
+
+/// Takes kubectl's names for a kind, with or without its group.
+fn kind_named(text: &str) -> Option<&'static str> {
+    let word = text.split('.').next()?;
+    let mut kinds = WORKLOADS.into_iter().chain([&["Pod", "pods", "po"][..]]);
+    kinds.find(|names| names.iter().any(|name| name.eq_ignore_ascii_case(word))).map(|names| names[0])
 }

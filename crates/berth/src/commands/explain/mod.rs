@@ -4,23 +4,35 @@
 
 mod lookup;
 mod phrases;
+mod reported;
 mod text;
 
 use std::path::PathBuf;
 
 use anyhow::Context;
-use berth_core::explain::{self, Explanation};
-use berth_objects::manifest::{Keep, Problem};
-use berth_sim::cluster::Cluster;
+use berth_core::{
+    Config,
+    explain::{self, Explanation},
+};
+use berth_objects::manifest::Problem;
+
 use serde::Serialize;
 
-use self::lookup::{Absence, Target};
+use self::{
+    lookup::{Absence, Target},
+    reported::Reported,
+};
 use crate::{
     config,
     exit::Exit,
-    input::{files, kubeconfig, source},
+    input::{
+        source::{self, Source},
+        view::{self, View},
+    },
     output::{terminal, terminal::Output},
 };
+
+const GONE: &str = "the pod is gone";
 
 const EXAMPLES: &str = "Examples:
   berth explain retrain-0 -f manifests/examples/gpu-cluster.yaml
@@ -41,7 +53,7 @@ pub struct Args {
     namespace: Option<String>,
 
     /// Read dumps or manifests instead of a cluster: files, folders, or - for standard input
-    #[arg(short, long = "filename", value_name = "FILE", num_args = 1.., conflicts_with_all = ["kubeconfig", "context"])]
+    #[arg(short, long = "filename", value_name = "FILE", num_args = 1.., conflicts_with_all = ["kubeconfig", "context", "scheduler_namespace"])]
     files: Vec<PathBuf>,
 
     /// The form of the report
@@ -49,17 +61,20 @@ pub struct Args {
     output: Output,
 
     #[command(flatten)]
-    cluster: kubeconfig::Flags,
+    cluster: source::Flags,
 
     #[command(flatten)]
     config: config::Flags,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report {
     pod: String,
     /// The names of its scheduling gates.
     gates: Vec<String>,
+    /// Its `schedulerName` is neither that of a profile nor kube-scheduler's.
+    unknown_scheduler: bool,
     #[serde(flatten)]
     answer: Answer,
     /// What was wrong with the input.
@@ -70,6 +85,7 @@ struct Report {
 #[serde(untagged)]
 enum Answer {
     Explained(Box<Explanation>),
+    Reported(Reported),
     Absent(Absence),
 }
 
@@ -78,34 +94,33 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let may_trail = args.files.len() > 1;
     let trailing = || args.files.pop_if(|last| may_trail && !last.exists())?.to_str().map(String::from);
     let pod = args.pod.or_else(trailing).context("name the pod to explain")?;
-    let config = berth_core::Config { adopt_all: true, ..args.config.load()? };
-    let (input, namespace) = if args.files.is_empty() {
-        source::read_cluster(&args.cluster).map(|live| (live.input, live.namespace))?
-    } else {
-        (files::read(&args.files, Keep::Slim), "default".into())
-    };
-    let (cluster, problems) = Cluster::load(config, input);
-    for problem in &problems {
-        if problem.object.is_some() { terminal::warn(problem) } else { terminal::complain(problem) }
-    }
-
-    let target = Target::parse(&pod, &args.namespace.unwrap_or(namespace));
+    let mut view =
+        View::read(&args.files, &args.cluster, Target::namespace_in(&pod).or(args.namespace.as_deref()))?;
+    let (mut cluster, problems) = view.load();
+    let namespace = args.namespace.as_deref().or(view.source.as_ref().map(Source::namespace));
+    let target = Target::parse(&pod, namespace.unwrap_or("default"));
     let stored = cluster.store.get("Pod", &target.key.to_string()).map(lookup::Stored::of);
+
+    let scheduler_name = stored.as_ref().map_or("berth", |stored| &stored.scheduler_name);
+    let config = view.config(&args.config, &args.cluster, scheduler_name)?;
+    let unknown_scheduler = view.restriction.is_none() && config.is_unknown_scheduler(scheduler_name);
+    // One of berth's own pods sees the other schedulers' pods as the running scheduler does.
+    cluster.configure(Config { adopt_all: config.profile(scheduler_name).is_none(), ..config });
     let (engine, now) = cluster.into_engine();
-    let answer = match target.absence(engine.snapshot(), stored.as_ref(), &problems)? {
-        Some(absence) => Answer::Absent(absence),
-        None => {
-            Answer::Explained(explain::explain(engine, &target.key, now).context("the pod is gone")?.into())
+    let answer = match (target.absence(engine.snapshot(), stored.as_ref(), &problems)?, view.restriction) {
+        (Some(absence), _) => Answer::Absent(absence),
+        (None, Some(restriction)) => {
+            Answer::Reported(Reported::of(&target.key, engine.snapshot(), restriction).context(GONE)?)
         }
+        (None, None) => Answer::Explained(explain::explain(engine, &target.key, now).context(GONE)?.into()),
     };
+    let unknown_scheduler = unknown_scheduler && matches!(answer, Answer::Explained(_));
     let gates = stored.map(|stored| stored.gates).unwrap_or_default();
-    let report = Report { pod: target.key.to_string(), gates, answer, problems };
+    let report = Report { pod: target.key.to_string(), gates, unknown_scheduler, answer, problems };
 
     terminal::print(|out| match args.output {
         Output::Text => out.write_all(text::render(&report).as_bytes()),
         Output::Json => terminal::write_json(out, &report),
     })?;
-    // One bad object is no reason to fail. With a whole file missing, the answer may be about another cluster.
-    let lacks_file = report.problems.iter().any(|problem| problem.object.is_none());
-    Ok(if lacks_file { Exit::BadInput } else { Exit::Success })
+    Ok(view::exit(&report.problems))
 }

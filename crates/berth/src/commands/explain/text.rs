@@ -1,15 +1,15 @@
 //! An explanation for people. Every line is escaped as it is written.
 
-use berth_core::explain::Reserved;
 use berth_core::{
     explain::{
-        Bar, Explanation, Gang, Group, InQueue, NearestDomain, NoPreemption, Ranking, Suggestion, Survey,
-        Verdict,
+        Bar, Explanation, Gang, Group, InQueue, NearestDomain, NoPreemption, Ranking, Reserved, Suggestion,
+        Survey, Verdict,
     },
     model::{PODS, ResourceReport},
+    waiting::Hold,
 };
 
-use super::{Absence, Answer, Report, phrases};
+use super::{Absence, Answer, Report, Reported, phrases};
 use crate::output::terminal::{Style, count, paint, plain};
 
 const MAX_PENDING: usize = 20;
@@ -18,6 +18,7 @@ pub fn render(report: &Report) -> String {
     let mut page = Page(String::new());
     match &report.answer {
         Answer::Explained(explanation) => page.explanation(report, explanation),
+        Answer::Reported(reported) => page.reported(report, reported),
         Answer::Absent(absence) => page.absence(&report.pod, absence),
     }
     page.0
@@ -59,8 +60,46 @@ impl Page {
         }
     }
 
+    fn reported(
+        &mut self,
+        report: &Report,
+        Reported { priority, scheduler_name, node, reason, forbidden, .. }: &Reported,
+    ) {
+        let subject = format!("{} (priority {priority})", report.pod);
+        let Some(reason) = reason else {
+            return self.styled(
+                0,
+                Style::Green,
+                &format!("{subject} is bound to {}.", node.as_deref().unwrap_or_default()),
+            );
+        };
+        let why = match reason.hold {
+            Hold::Gate => format!(": it has the scheduling gates {}", report.gates.join(", ")),
+            Hold::Victims => format!(": {}, which other pods have to leave first", reason.detail),
+            _ if reason.message.is_none() => format!(": {}", reason.detail),
+            _ => String::new(),
+        };
+        self.styled(0, Style::Yellow, &format!("{subject} waits{why}."));
+        if let Some(message) = reason.message.as_ref().filter(|_| reason.hold != Hold::Gate) {
+            self.line(0, &format!("Its scheduler, {scheduler_name}, says: {message}"));
+        }
+        let limit = format!(
+            "These credentials may not list {forbidden}, so the obstacles and remedies cannot be worked out."
+        );
+        self.styled(0, Style::Dim, &limit);
+    }
+
     fn explanation(&mut self, report: &Report, explanation: &Explanation) {
         let mut subject = format!("{} (priority {})", report.pod, explanation.priority);
+        if report.unknown_scheduler && !matches!(explanation.verdict, Verdict::Bound { .. }) {
+            let name = &explanation.scheduler_name;
+            self.styled(
+                0,
+                Style::Red,
+                &format!("No profile is named {name}, so berth will never bind {}.", report.pod),
+            );
+            subject = format!("With schedulerName: {}, it", explanation.profile);
+        }
         if explanation.gated {
             let text =
                 format!("{subject} is held back by its scheduling gates: {}.", report.gates.join(", "));
@@ -79,7 +118,7 @@ impl Page {
                 .iter()
                 .for_each(|failure| self.styled(0, Style::Yellow, &format!("Note: {failure}.")));
         }
-        self.circumstances(explanation);
+        self.circumstances(explanation, report.unknown_scheduler);
         if let Some(ranking) = &explanation.ranking {
             self.ranking(ranking);
         }
@@ -93,7 +132,7 @@ impl Page {
         }
     }
 
-    fn circumstances(&mut self, explanation: &Explanation) {
+    fn circumstances(&mut self, explanation: &Explanation, unknown_scheduler: bool) {
         let Explanation { scheduler_name, profile, nominated_node, gang, queue, .. } = explanation;
         if let Some(node) = nominated_node {
             self.line(0, &format!("It is nominated to {node}."));
@@ -111,7 +150,7 @@ impl Page {
         if let Some(queue) = queue {
             self.queue(queue, &explanation.verdict);
         }
-        if scheduler_name != profile {
+        if scheduler_name != profile && !unknown_scheduler {
             let whose =
                 format!("Its scheduler is {scheduler_name}; this is what berth would do in its place.");
             self.styled(0, Style::Dim, &whose);

@@ -28,7 +28,7 @@ use self::{figures::Trial, report::Report};
 use crate::{
     config,
     exit::Exit,
-    input::{files, kubeconfig, outage, source},
+    input::{files, kubeconfig, outage, source::Source},
     output::{
         html,
         terminal::{self, Output, Progress},
@@ -154,7 +154,7 @@ fn warn_about_queues(trial: &Trial) {
 fn read_cluster(args: &Args) -> Result<Input> {
     let mut input = files::read(&args.files, Keep::Slim);
     if args.cluster {
-        let mut live = source::read_cluster(&args.kubeconfig)?.input;
+        let mut live = Source::connect(&args.kubeconfig)?.cluster(&[])?;
         let id = |object: &_| (raw::kind(object).to_owned(), raw::key(object));
         let given: HashSet<_> = input.objects().map(|object| id(&object)).collect();
         live.manifests

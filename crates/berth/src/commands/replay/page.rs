@@ -6,11 +6,11 @@ use berth_core::model::Amount;
 
 use super::{
     figures::{self, Jobs, Spread, Trial},
-    table::{self, Table, span},
+    table,
 };
 use crate::output::{
     html::{self, Html, Percent, html},
-    terminal::count,
+    terminal::{count, span},
 };
 
 /// A chart has a mean for each of this many equal parts of the time.
@@ -26,17 +26,9 @@ pub fn render(trials: &[Trial]) -> Html {
 }
 
 fn figures(first: &Trial, trials: &[Trial]) -> Html {
-    let Table { heading, rows, words } = Table::of(trials);
-    let row = |tag: &str, cells: &[String]| {
-        let cell = |(column, text): (usize, &String)| {
-            html!(r#"<{0} class="{1}">{2}</{0}>"#, tag, if column < words { "words" } else { "" }, text)
-        };
-        html!("<tr>{}</tr>", cells.iter().enumerate().map(cell).collect::<Html>())
-    };
     html!(
-        r#"<section><h2>Delays and evictions</h2><div class="scroll"><table>{}{}</table></div><p><small>{}</small></p>{}{}</section>"#,
-        row("th", &heading),
-        rows.iter().map(|cells| row("td", cells)).collect::<Html>(),
+        r#"<section><h2>Delays and evictions</h2>{}<p><small>{}</small></p>{}{}</section>"#,
+        table::of(trials).html(),
         table::legend(first).join(" "),
         table::waste(trials).map(|line| html!("<p>{}</p>", line)).collect::<Html>(),
         table::unfinished(trials)

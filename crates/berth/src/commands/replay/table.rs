@@ -9,42 +9,31 @@ use berth_core::model::Name;
 use berth_sim::replay::{Fate, Job};
 
 use super::figures::{Figures, Spread, Trial};
-use crate::output::terminal::{Style, count, paint, plain};
+use crate::output::{
+    table::Table,
+    terminal::{Style, count, paint, plain, span},
+};
 
 const FIGURES: [&str; 10] =
     ["JOBS", "DELAY", "MEDIAN", "99%", "LARGE", "IN QUOTA", "GPUS", "QUOTA", "EVICTED", "LOST"];
 const MAX_UNFINISHED: usize = 5;
 
-pub struct Table {
-    pub heading: Vec<String>,
-    pub rows: Vec<Vec<String>>,
-    /// How many columns have words, before those with figures.
-    pub words: usize,
-}
-
-impl Table {
-    pub fn of(trials: &[Trial]) -> Self {
-        let words = if trials.len() > 1 { &["QUEUE", "CONFIG"][..] } else { &["QUEUE"] };
-        let row = |name: &str, trial: &Trial, figures: &Figures| -> Vec<String> {
-            [name, &trial.name]
-                .map(str::to_owned)
-                .into_iter()
-                .take(words.len())
-                .chain(cells(figures))
-                .collect()
-        };
-        let (mut by_queue, mut totals) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        for trial in trials {
-            let (queues, all) = trial.figures();
-            for (queue, figures) in queues {
-                by_queue.entry(queue).or_default().push(row(queue_name(queue), trial, &figures));
-            }
-            totals.push(row("(all)", trial, &all));
+pub fn of(trials: &[Trial]) -> Table {
+    let words = if trials.len() > 1 { &["QUEUE", "CONFIG"][..] } else { &["QUEUE"] };
+    let row = |name: &str, trial: &Trial, figures: &Figures| -> Vec<String> {
+        [name, &trial.name].map(str::to_owned).into_iter().take(words.len()).chain(cells(figures)).collect()
+    };
+    let (mut by_queue, mut totals) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for trial in trials {
+        let (queues, all) = trial.figures();
+        for (queue, figures) in queues {
+            by_queue.entry(queue).or_default().push(row(queue_name(queue), trial, &figures));
         }
-        by_queue.retain(|queue, _| queue.is_some() || trials.iter().any(|it| !it.replayed.queues.is_empty()));
-        let heading = words.iter().chain(&FIGURES).map(|&name| name.into()).collect();
-        Self { heading, rows: by_queue.into_values().flatten().chain(totals).collect(), words: words.len() }
+        totals.push(row("(all)", trial, &all));
     }
+    by_queue.retain(|queue, _| queue.is_some() || trials.iter().any(|it| !it.replayed.queues.is_empty()));
+    let heading = [words, &FIGURES].concat();
+    Table::new(&heading, words.len()..heading.len(), by_queue.into_values().flatten().chain(totals))
 }
 
 pub fn queue_name(queue: Option<&Name>) -> &str {
@@ -65,16 +54,6 @@ fn cells(figures: &Figures) -> [String; 10] {
         figures.evictions.to_string(),
         format!("{:.0}", figures.gpu_hours_lost),
     ]
-}
-
-/// Seconds in the two largest units that they have.
-pub fn span(seconds: f64) -> String {
-    match seconds.round() as u64 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
-        seconds @ ..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
-    }
 }
 
 pub fn opening(trial: &Trial) -> String {
@@ -126,22 +105,9 @@ pub fn unfinished(trials: &[Trial]) -> Vec<String> {
 }
 
 pub fn write(out: &mut dyn Write, trials: &[Trial]) -> io::Result<()> {
-    let (Some(first), Table { heading, rows, words }) = (trials.first(), Table::of(trials)) else {
-        return Ok(());
-    };
-    let width =
-        |column: usize| rows.iter().chain([&heading]).map(|row| plain(&row[column]).chars().count()).max();
-    let widths: Vec<_> = (0..heading.len()).filter_map(width).collect();
-    let line = |row: &[String]| {
-        let cells = row.iter().map(|cell| plain(cell)).zip(&widths).enumerate();
-        let padded = cells.map(|(column, (cell, &width))| {
-            let padding = " ".repeat(width - cell.chars().count());
-            if column < words { cell + &padding } else { padding + &cell }
-        });
-        padded.collect::<Vec<_>>().join("  ")
-    };
-    writeln!(out, "{}\n\n{}", paint(Style::Bold, &opening(first)), paint(Style::Dim, &line(&heading)))?;
-    rows.iter().try_for_each(|row| writeln!(out, "{}", line(row)))?;
+    let Some(first) = trials.first() else { return Ok(()) };
+    writeln!(out, "{}\n", paint(Style::Bold, &opening(first)))?;
+    of(trials).write(out, 0)?;
     writeln!(out)?;
     waste(trials).try_for_each(|text| writeln!(out, "{}", plain(&text)))?;
     legend(first).iter().try_for_each(|text| writeln!(out, "{}", paint(Style::Dim, text)))?;

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use berth_requests::Change;
 
 use super::report::{Outcome, Report, Summary};
-use crate::output::terminal::{Style, count, paint, plain};
+use crate::output::{
+    table::Table,
+    terminal::{Style, count, paint, plain},
+};
 
 const HEADINGS: [&str; 5] = ["CONTAINER", "FIELD", "BEFORE", "AFTER", "RULE"];
-/// The widest that a column gets. A longer cell shifts only its own row.
-const WIDEST_COLUMN: usize = 63;
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     for outcome @ Outcome { file, changes, refusals, not_judged, .. } in &report.workloads {
@@ -18,7 +19,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             writeln!(out, "  {} {}", paint(Style::Red, "refused:"), plain(message))?;
         }
         if !changes.is_empty() {
-            write_changes(out, changes)?;
+            Table::new(&HEADINGS, 0..0, changes.iter().map(cells)).write(out, 2)?;
         } else if let Some(why) = not_judged {
             writeln!(out, "  {} {}", paint(Style::Yellow, "not judged:"), plain(why))?;
         } else if refusals.is_empty() {
@@ -32,21 +33,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out, "{adjusted} adjusted, {unchanged} unchanged, {refused} refused, {not_judged}{others}")
 }
 
-fn write_changes(out: &mut dyn Write, changes: &[Change]) -> io::Result<()> {
-    let rows: Vec<_> = changes.iter().map(cells).collect();
-    let widths: [usize; 5] = std::array::from_fn(|column| {
-        let widths = rows.iter().map(|row| row[column].chars().count());
-        widths.fold(HEADINGS[column].len(), usize::max).min(WIDEST_COLUMN)
-    });
-    let line = |row: &[String; 5]| {
-        let padded: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        padded.join("  ").trim_end().to_owned()
-    };
-    writeln!(out, "  {}", paint(Style::Dim, &line(&HEADINGS.map(String::from))))?;
-    rows.iter().try_for_each(|row| writeln!(out, "  {}", line(row)))
-}
-
-fn cells(change: &Change) -> [String; 5] {
+fn cells(change: &Change) -> Vec<String> {
     let [container, before] = [&change.container, &change.before].map(|cell| cell.as_deref().unwrap_or("-"));
-    [container, &change.field, before, &change.after, &change.reasons()].map(plain)
+    [container, &change.field, before, &change.after, &change.reasons()].map(String::from).into()
 }

@@ -23,6 +23,7 @@ use berth_kube::{
     connect::Connection,
     election::{Elector, Leadership, campaigning},
     informer::Informers,
+    store::Store,
     writer::{self, Writer},
 };
 use berth_objects::decode::Decoder;
@@ -32,6 +33,7 @@ use self::{
 };
 use crate::{
     config,
+    config::running,
     exit::Exit,
     input::kubeconfig,
     output::logging,
@@ -99,6 +101,7 @@ async fn serve(args: &Args, config: Config, batching: Batching) -> Result<()> {
     // Each term starts from fresh lists, since an engine's plans are void once another has led.
     loop {
         let writer = Writer { api: connection.while_leading(leadership.clone())? };
+        tokio::spawn(publish(writer.api.clone(), leadership.clone(), config.clone()));
         let mut driver = Driver::new(
             Engine::new(config.clone()),
             Informers::start(&Api::new(connection.client.clone()), Decoder::new(&config)),
@@ -125,6 +128,21 @@ async fn serve(args: &Args, config: Config, batching: Batching) -> Result<()> {
             }
         }
         leadership = leadership.next();
+    }
+}
+
+/// Publishes the configuration once this term's lead has begun.
+async fn publish(api: Api, mut leadership: Leadership, config: Config) {
+    while !leadership.leads() {
+        if leadership.has_ended() {
+            return;
+        }
+        leadership.changed().await;
+    }
+    let store =
+        Store::new(api.retrying_for(Duration::from_mins(10)), &running::config_map(&config), running::KEY);
+    if let Err(error) = store.overwrite(&running::to_text(&config)).await {
+        tracing::warn!(%error, "cannot publish the configuration, so explain and status need --config");
     }
 }
 

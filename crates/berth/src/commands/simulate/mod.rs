@@ -14,16 +14,20 @@ use std::{
 };
 
 use berth_core::Config;
-use berth_objects::manifest::{Input, Keep};
+use berth_objects::manifest::{Input, Keep, LIVE_ORIGIN};
 use berth_sim::cluster::{Change, Cluster};
 
-use self::{page::Picture, recorder::Recorder, report::Report, story::Story};
+use self::{recorder::Recorder, report::Report, story::Story};
 use crate::{
     config,
     exit::Exit,
-    input::{kubeconfig, outage, source},
+    input::{
+        files, outage,
+        source::{self, Source},
+    },
     output::{
         html::{self, Html},
+        picture::Picture,
         terminal,
         terminal::Output,
     },
@@ -38,6 +42,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("kubeconfig", |arg| arg.requires("cluster")), mut_arg("context", |arg| arg.requires("cluster")))]
+#[command(mut_arg("scheduler_namespace", |arg| arg.requires("cluster")))]
 pub struct Args {
     /// Manifests or dumps: files, folders, or - for standard input
     #[arg(required_unless_present = "cluster", value_name = "FILE")]
@@ -48,7 +53,7 @@ pub struct Args {
     cluster: bool,
 
     #[command(flatten)]
-    kubeconfig: kubeconfig::Flags,
+    source: source::Flags,
 
     /// For manifests that name no namespace [default: the context's]
     #[arg(short, long, requires = "cluster", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -58,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME|SELECTOR")]
     without_node: Vec<String>,
 
-    /// Exit with 1 if any pod would wait, be evicted or be lost
+    /// Exit with 1 if a pod that is not waiting already would wait, be evicted or be lost
     #[arg(long)]
     check: bool,
 
@@ -88,12 +93,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// The report, and its page if one is wanted.
 fn simulate(args: &Args) -> anyhow::Result<(Report, Option<Html>)> {
-    let config = Config { adopt_all: true, ..args.config.load()? };
-    let files = crate::input::files::read(&args.files, Keep::Slim);
-    let skipped = files.unexpanded.clone();
+    let Start { config, input, change } = start(args)?;
+    let config = Config { adopt_all: true, ..config };
+    let skipped = change.as_ref().map_or(&*input.unexpanded, Change::unexpanded).to_vec();
     skipped.iter().for_each(terminal::warn);
-    let (input, change) = start_and_change(args, files)?;
     let (mut cluster, mut problems) = Cluster::load(config.clone(), input);
+    // Somebody else's bad object says nothing about the files.
+    problems
+        .extract_if(.., |problem| problem.file == LIVE_ORIGIN)
+        .for_each(|problem| terminal::warn(&problem));
     problems.iter().for_each(terminal::complain);
     let has = |kind| cluster.store.scan(kind).next().is_some();
     anyhow::ensure!(
@@ -106,12 +114,13 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<Html>)> {
     let lost_nodes = outage::nodes(cluster.snapshot(), &args.without_node)?;
     let before = args.html.is_some().then(|| Picture::of(cluster.snapshot()));
     let mut recorder = Recorder::new(&cluster, &config);
-    if change.is_some() || !lost_nodes.is_empty() {
-        if args.cluster {
-            // The pods that are pending now came before the change.
-            cluster.settle();
-        }
-        recorder.remember_waiting_pods(&cluster);
+    let changes_cluster = change.is_some() || !lost_nodes.is_empty();
+    if args.cluster && changes_cluster {
+        // The pods that are pending now came before the change.
+        cluster.settle();
+    }
+    if changes_cluster || (!args.cluster && has_untried_pods(&cluster)) {
+        recorder.remember_the_past(&cluster, change.as_ref(), args.cluster);
     }
     if let Some(change) = change {
         problems.extend(cluster.apply(change).into_iter().inspect(terminal::complain));
@@ -119,7 +128,8 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<Html>)> {
     cluster.lose_nodes(&lost_nodes);
     cluster.run_to_end();
 
-    let report = recorder.finish(&cluster);
+    let report = recorder.finish(&cluster, &config);
+    report.unknown_schedulers.iter().for_each(terminal::warn);
     problems.extend(report.problems.iter().cloned().inspect(terminal::complain));
     let report = Report { lost_nodes, problems, skipped, ..report };
     if report.nodes.is_empty() && report.lost_nodes.is_empty() && !args.cluster {
@@ -129,14 +139,39 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<Html>)> {
     Ok((report, page))
 }
 
+/// Such pods are the change, when files hold a dump and manifests together.
+fn has_untried_pods(cluster: &Cluster) -> bool {
+    let mut pods = cluster.snapshot().pods().map(|(_, state)| &state.pod);
+    pods.any(|pod| pod.node_name.is_none() && pod.status.condition.is_none())
+}
+
+struct Start {
+    config: Config,
+    input: Input,
+    change: Option<Change>,
+}
+
 /// Files are the cluster, unless there is a live one. Then they are a change to it.
-fn start_and_change(args: &Args, files: Input) -> anyhow::Result<(Input, Option<Change>)> {
+fn start(args: &Args) -> anyhow::Result<Start> {
     if !args.cluster {
-        return Ok((files, None));
+        return Ok(Start {
+            config: args.config.load()?,
+            input: files::read(&args.files, Keep::Slim),
+            change: None,
+        });
     }
-    let live = source::read_cluster(&args.kubeconfig)?;
-    let change = Change::new(files, args.namespace.as_ref().unwrap_or(&live.namespace), &live.input);
-    Ok((live.input, (!args.files.is_empty()).then_some(change)))
+    let files = files::read(&args.files, Keep::Whole);
+    let source = Source::connect(&args.source.kubeconfig)?;
+    let config = args
+        .config
+        .load_over(|| source.running_configs(args.source.scheduler_namespace.as_deref()), "berth")?;
+    let whole: Vec<_> = Change::WHOLE_KINDS
+        .into_iter()
+        .filter(|kind| files.manifests.iter().any(|it| it.kind == *kind))
+        .collect();
+    let input = source.cluster(&whole)?;
+    let change = Change::new(files, args.namespace.as_deref().unwrap_or(source.namespace()), &input);
+    Ok(Start { config, input, change: (!args.files.is_empty()).then_some(change) })
 }
 
 fn verdict(report: &Report, check: bool) -> Exit {

@@ -2,7 +2,7 @@
 //! something happens to are read from the store.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -13,7 +13,7 @@ use berth_core::{
     snapshot::NodeState,
 };
 use berth_objects::{manifest::Problem, raw};
-use berth_sim::cluster::{Cluster, Entry};
+use berth_sim::cluster::{Change, Cluster, Entry};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -25,6 +25,12 @@ pub struct Recorder {
     nodes: HashMap<String, NodeUse>,
     /// By UID.
     already_waiting: HashSet<Name>,
+    /// The UIDs of the pods that a cluster had, and that no manifest describes.
+    of_others: HashSet<Name>,
+    /// The keys of the pods that were evicted for those. Their replacements would wait in any case.
+    victims_of_others: HashSet<String>,
+    /// How many entries the log had before the change.
+    past: usize,
     /// The node that each pod was last nominated to, by UID.
     nominations: HashMap<String, String>,
     report: Report,
@@ -44,20 +50,33 @@ impl Recorder {
             start: cluster.store.now(),
             nodes: cluster.snapshot().nodes().map(node_use).map(|node| (node.name.clone(), node)).collect(),
             already_waiting: HashSet::new(),
+            of_others: HashSet::new(),
+            victims_of_others: HashSet::new(),
+            past: 0,
             nominations: HashMap::new(),
             report: Report { summary, charged, ..Report::default() },
         }
     }
 
-    /// Remembers the pods that a scheduler has given up on so far, which no later change is to blame for.
-    pub fn remember_waiting_pods(&mut self, cluster: &Cluster) {
+    /// Remembers what has happened so far, and the pods that a scheduler has given up on. The change is to blame for neither,
+    /// unless it has those pods' manifests. In files, only a condition shows that a pod has been in a cluster.
+    pub fn remember_the_past(&mut self, cluster: &Cluster, change: Option<&Change>, is_live: bool) {
+        let is_described = |pod: &Pod| {
+            change
+                .zip(cluster.pod(&pod.key.to_string()))
+                .is_some_and(|(change, pod)| change.has_manifest_of(&pod))
+        };
+        let of_others = || {
+            pending(cluster).filter(|pod| (is_live || pod.status.condition.is_some()) && !is_described(pod))
+        };
         let is_stuck = |pod: &&Pod| {
             pod.gated || (pod.status.condition.is_some() && pod.status.nominated_node_name.is_none())
         };
-        self.already_waiting = pending(cluster).filter(is_stuck).map(|pod| pod.uid.clone()).collect();
+        self.already_waiting = of_others().filter(is_stuck).map(|pod| pod.uid.clone()).collect();
+        (self.of_others, self.past) = (of_others().map(|pod| pod.uid.clone()).collect(), cluster.log.len());
     }
 
-    pub fn finish(mut self, cluster: &Cluster) -> Report {
+    pub fn finish(mut self, cluster: &Cluster, config: &Config) -> Report {
         // Names recur, and the store has only the last pod of each.
         let departed: HashMap<_, _> = (cluster.log.iter())
             .filter_map(|(_, entry)| match entry {
@@ -69,11 +88,22 @@ impl Recorder {
             let departed = departed.get(pod.uid.as_str()).map(|&pod| pod.clone());
             Some(with_priority(departed.or_else(|| cluster.pod(&pod.key.to_string()))?, pod.priority))
         };
-        for (time, entry) in &cluster.log {
+        let mut by_scheduler = BTreeMap::new();
+        for (index, (time, entry)) in cluster.log.iter().enumerate() {
+            let is_for_others = index < self.past || self.is_for_others(entry);
+            if let Entry::Engine(EngineEvent::Bound { pod, .. } | EngineEvent::Unschedulable { pod, .. }) =
+                entry
+                && !is_for_others
+                && config.is_unknown_scheduler(&pod.scheduler_name)
+            {
+                by_scheduler.entry(&pod.scheduler_name).or_insert(&pod.key);
+            }
             for (pod, event) in self.events(cluster, entry, &find).unwrap_or_default() {
-                self.record(cluster, *time, &pod, event);
+                self.record(cluster, *time, &pod, event, is_for_others);
             }
         }
+        let never_bound = |(name, pod)| format!("no profile is named {name}, so berth will never bind {pod}");
+        self.report.unknown_schedulers = by_scheduler.into_iter().map(never_bound).collect();
 
         let wait = |pod: &Pod| {
             let already_waiting = self.already_waiting.contains(&pod.uid);
@@ -88,6 +118,17 @@ impl Recorder {
         report.summary.already_waiting = report.waiting.iter().filter(|it| it.already_waiting).count();
         report.nodes = cluster.snapshot().nodes().map(node_use).collect();
         report
+    }
+
+    /// Whether the entry is a decision for a pod that was pending in a cluster anyway.
+    fn is_for_others(&self, entry: &Entry) -> bool {
+        match entry {
+            Entry::Engine(EngineEvent::Bound { pod, .. } | EngineEvent::Unschedulable { pod, .. }) => {
+                self.of_others.contains(&pod.uid)
+            }
+            Entry::Engine(EngineEvent::Evicted(eviction)) => self.of_others.contains(&eviction.preemptor.uid),
+            _ => false,
+        }
     }
 
     /// What the report tells of a log entry, each event with the pod that it concerns.
@@ -143,6 +184,9 @@ impl Recorder {
                 Event::Deleted { node: node_of(pod), grace_seconds: raw::grace_seconds(pod), why },
             ),
             Entry::Created { pod, replaces } => {
+                if replaces.as_ref().is_some_and(|victim| self.victims_of_others.contains(victim)) {
+                    self.already_waiting.insert(raw::uid(pod).into());
+                }
                 self.report.charged.extend(charged(cluster, pod));
                 self.report.summary.pending += usize::from(replaces.is_none() && raw::is_pending(pod));
                 (pod.clone(), Event::Recreated { replaces: replaces.clone()? })
@@ -151,7 +195,7 @@ impl Recorder {
         Some(vec![event])
     }
 
-    fn record(&mut self, cluster: &Cluster, time: Timestamp, pod: &Value, event: Event) {
+    fn record(&mut self, cluster: &Cluster, time: Timestamp, pod: &Value, event: Event, is_for_others: bool) {
         if let Event::Placed { node, .. } | Event::Left { node } = &event
             && let Some(node) = self.nodes.get_mut(node)
         {
@@ -167,7 +211,10 @@ impl Recorder {
             Event::Nominated { node, .. } => {
                 _ = self.nominations.insert(raw::uid(pod).to_owned(), node.clone())
             }
-            Event::Evicted { .. } => self.report.summary.evicted += 1,
+            Event::Evicted { .. } => {
+                self.report.summary.evicted += 1;
+                self.victims_of_others.extend(is_for_others.then(|| raw::key(pod)));
+            }
             Event::Lost { returns: false, .. } => self.report.summary.lost += 1,
             _ => {}
         }
@@ -175,6 +222,7 @@ impl Recorder {
             second: time.duration_since(self.start).as_secs(),
             pod: pod.into(),
             event,
+            is_for_others,
         });
     }
 

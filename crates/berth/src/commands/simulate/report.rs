@@ -24,13 +24,16 @@ pub struct Report {
     pub problems: Vec<Problem>,
     /// Objects whose pods are not simulated.
     pub skipped: Vec<Problem>,
+    /// A sentence for each `schedulerName` that is neither a profile's nor kube-scheduler's.
+    pub unknown_schedulers: Vec<String>,
 }
 
 impl Report {
     /// What `--check` objects to: a count of pods and the first of them, for each outcome.
     pub fn objections(&self) -> Vec<String> {
-        let pods =
-            |is: fn(&Event) -> bool| self.steps.iter().filter(|it| is(&it.event)).map(|it| &it.pod).collect();
+        let pods = |is: fn(&Event) -> bool| {
+            self.steps.iter().filter(|it| is(&it.event) && !it.is_for_others).map(|it| &it.pod).collect()
+        };
         let outcomes: [(&str, Vec<&PodRef>); 3] = [
             ("wait", self.waiting.iter().filter(|it| !it.already_waiting).map(|it| &it.pod).collect()),
             ("be evicted", pods(|event| matches!(event, Event::Evicted { .. }))),
@@ -40,7 +43,7 @@ impl Report {
             let more = if pods.len() > 1 { ", …" } else { "" };
             Some(format!("{} would {outcome} ({}{more})", count(pods.len(), "pod"), pods.first()?.pod))
         };
-        outcomes.iter().filter_map(tell).collect()
+        outcomes.iter().filter_map(tell).chain(self.unknown_schedulers.iter().cloned()).collect()
     }
 }
 
@@ -98,6 +101,9 @@ pub struct Step {
     pub pod: PodRef,
     #[serde(flatten)]
     pub event: Event,
+    /// It would happen without the files, for a pod that was pending already.
+    #[serde(skip)]
+    pub is_for_others: bool,
 }
 
 #[derive(Serialize)]

@@ -1,11 +1,10 @@
 //! `--html`: the report as one page.
 
 mod nodes;
-mod picture;
+
 mod tiers;
 mod timeline;
 
-pub use self::picture::Picture;
 use self::tiers::Tiers;
 use super::{
     report::{Report, Waiting},
@@ -13,6 +12,7 @@ use super::{
 };
 use crate::output::{
     html::{self, Html, html},
+    picture::Picture,
     terminal::count,
 };
 

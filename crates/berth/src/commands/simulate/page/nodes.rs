@@ -7,16 +7,12 @@ use berth_core::{
     plugins::gpu::GpuUse,
 };
 
-use super::{
-    MAX_ROWS,
-    picture::{Load, Picture, Resident},
-    section,
-    tiers::Tiers,
-};
+use super::{MAX_ROWS, section, tiers::Tiers};
 use crate::{
     commands::simulate::words::{amount, short},
     output::{
         html::{Html, Percent, html},
+        picture::{Load, Picture, Resident},
         terminal::count,
     },
 };
@@ -186,11 +182,11 @@ fn bar(load: &Load, resource: &str, tiers: &Tiers, per: Block) -> Html {
         .pods
         .chunk_by(|a, b| per == Block::Priority && a.shape.priority == b.shape.priority)
         .filter_map(block);
-    let stranded = (load.stranded > 0.0).then(|| {
+    let stranded = (load.gpu_use.stranded > 0.0).then(|| {
         html!(
             r#"<i class="stranded" style="width:{}" title="{} stranded"></i>"#,
-            width(load.stranded),
-            figure(GPUS, load.stranded)
+            width(load.gpu_use.stranded),
+            figure(GPUS, load.gpu_use.stranded)
         )
     });
     html!(r#"<div class="bar">{}</div>"#, blocks.chain(stranded).collect::<Html>())

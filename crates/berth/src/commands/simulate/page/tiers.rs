@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Picture;
 use crate::commands::simulate::{report::Report, words};
 use crate::output::html::{Html, html};
+use crate::output::picture::Picture;
 
 /// As many as the style sheet has. Beyond that, neighbouring priorities share one.
 const COLOURS: usize = 7;

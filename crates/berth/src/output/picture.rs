@@ -22,7 +22,7 @@ pub struct Load {
     pub requested: Resources,
     /// Also those that DRA offers.
     pub gpus: f64,
-    pub stranded: f64,
+    pub gpu_use: GpuUse,
     /// From the highest priority down.
     pub pods: Vec<Resident>,
 }
@@ -58,13 +58,13 @@ impl Picture {
                 allocatable: state.node.allocatable.clone(),
                 requested: state.requested.clone(),
                 gpus: state.node.allocatable.gpus() as f64 + state.cards.left.len() as f64,
-                stranded: 0.0,
+                gpu_use: GpuUse::default(),
                 pods,
             }
         };
         let mut nodes: BTreeMap<_, _> = snapshot.nodes().map(|it| (it.node.name.clone(), load(it))).collect();
         for (node, _, gpus) in gpu::by_node(snapshot) {
-            nodes.entry(node.name.clone()).and_modify(|load| load.stranded += gpus.stranded);
+            nodes.entry(node.name.clone()).and_modify(|load| load.gpu_use += gpus);
         }
         Self { nodes, gpus: gpu::report(snapshot) }
     }
