@@ -144,7 +144,7 @@ fn the_page_draws_each_node_in_its_domain_and_escapes_names() {
     status(&objects, &["--html", page.path().to_str().unwrap()]).unwrap();
     let page = fs::read_to_string(page).unwrap();
     let parts = [
-        "<h3>r1 <small>8 GPUs free",
+        "<h3>r1 <small>8 free",
         "title=\"&lt;c&gt;: 0/8 GPUs",
         "title=\"a: 8/8",
         "<h3>r2 ",

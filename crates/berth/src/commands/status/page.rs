@@ -32,7 +32,7 @@ fn totals(report: &Report) -> Html {
     let totals = [
         (gpus.clone().map(|it| it.free).sum(), "GPUs free", "good"),
         (gpus.map(|it| it.stranded).sum(), "stranded", "warn"),
-        (report.waiting.len() as f64, "waiting", "bad"),
+        (report.waiting.len() as f64, "jobs waiting", "bad"),
     ];
     let total = |(number, label, class)| {
         html!(r#"<p class="total"><b class="{}">{}</b>{}</p>"#, class, figure(number), label)
