@@ -19,14 +19,15 @@ use crate::{
 #[derive(Default)]
 pub struct StatusSync(FxHashMap<PodId, PodStatus>);
 
+/// Every pending pod has one, and most are bound without a write, so what only a write needs is boxed.
 #[derive(Default)]
 struct PodStatus {
     /// The status that is yet to be written.
-    wanted: Option<Status>,
+    wanted: Option<Box<Status>>,
     stored: Status,
     /// The `resourceVersion` that the last write had as its precondition.
     written_on: Option<Name>,
-    in_flight: Option<Status>,
+    in_flight: Option<Box<Status>>,
     /// A write whose outcome is unknown may yet replace what is stored.
     in_doubt: bool,
     failures: u32,
@@ -61,12 +62,12 @@ impl StatusSync {
         // Whatever else keeps it or its gang waiting, no autoscaler should buy a node for a refused pod.
         let refusal =
             state.pod.shape.refused.as_ref().map(|why| Condition::new(Condition::REQUESTS_REFUSED, why));
-        let last = || status.wanted.as_ref().unwrap_or(&status.stored).condition.clone();
+        let last = || status.wanted.as_deref().unwrap_or(&status.stored).condition.clone();
         let condition = refusal.or(condition).or_else(last);
         let [nominated_node_name, reserved_node_name] =
             [state.place.nominated_to(), state.place.reserved_on()]
                 .map(|node| Some(snapshot.node(node?).node.name.clone()));
-        status.wanted = Some(Status { condition, nominated_node_name, reserved_node_name });
+        status.wanted = Some(Status { condition, nominated_node_name, reserved_node_name }.into());
         status.queue_write(id, &state.pod, out);
     }
 
@@ -74,7 +75,7 @@ impl StatusSync {
     pub fn report_assumed(&mut self, id: PodId, snapshot: &Snapshot, out: &mut Output) {
         let (Some(status), state) = (self.0.get_mut(&id), snapshot.pod(id)) else { return };
         let nominated_node_name = state.place.node().map(|node| snapshot.node(node).node.name.clone());
-        status.wanted = Some(Status { nominated_node_name, ..status.stored.clone() });
+        status.wanted = Some(Status { nominated_node_name, ..status.stored.clone() }.into());
         status.queue_write(id, &state.pod, out);
     }
 
@@ -112,7 +113,7 @@ impl StatusSync {
         let resource_version = pod.resource_version.clone();
         let (transition, was_reserved) =
             (status.stored.condition.is_none(), status.stored.reserved_node_name.is_some());
-        Some(Write::Status { pod: pod.into(), resource_version, status: wanted, transition, was_reserved })
+        Some(Write::Status { pod: pod.into(), resource_version, status: *wanted, transition, was_reserved })
     }
 
     pub fn write_ended(&mut self, id: PodId, pod: &Pod, outcome: Outcome, out: &mut Output, now: Time) {
@@ -126,7 +127,7 @@ impl StatusSync {
                 out.emit(EngineEvent::Reported { pod: pod.into(), condition });
             }
             if watch_is_behind {
-                status.stored = written;
+                status.stored = *written;
             }
         } else if let Some(error) = outcome.into_error() {
             status.failures = status.failures.saturating_add(1);
@@ -151,7 +152,7 @@ impl PodStatus {
         // Evictions may be waiting for a nomination. A condition alone can wait until there is slack.
         let is_urgent = wanted.nominated_node_name != self.stored.nominated_node_name
             || (self.in_doubt && wanted.nominated_node_name.is_some());
-        if *wanted == self.stored && !self.in_doubt {
+        if **wanted == self.stored && !self.in_doubt {
             self.wanted = None;
         } else if is_urgent {
             out.calls.push_for(Call::Status(id), pod);

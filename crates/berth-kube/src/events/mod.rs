@@ -113,8 +113,9 @@ fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
+/// The events are boxed, because the queue's tree leaves half of its slots empty.
 #[derive(Default)]
-pub struct EventQueue(NamespaceQueue<Event>);
+pub struct EventQueue(NamespaceQueue<Box<Event>>);
 
 impl EventQueue {
     /// Returns false if an event was dropped: this one if it has failed too often, or, if the queue is full, the newest
@@ -123,13 +124,13 @@ impl EventQueue {
         if event.tries >= MAX_TRIES {
             return false;
         }
-        self.0.push(&event.namespace().clone(), 0, event);
+        self.0.push(&event.namespace().clone(), 0, event.into());
         self.0.len() <= MAX_QUEUED || self.0.pop_from_longest().is_none()
     }
 
     /// Takes the oldest event of the namespaces that are `open`.
     pub fn pop(&mut self, open: impl Fn(&str) -> bool) -> Option<Event> {
-        self.0.pop(open)
+        self.0.pop(open).map(|event| *event)
     }
 
     pub fn waiting(&self) -> usize {

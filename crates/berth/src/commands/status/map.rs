@@ -20,7 +20,11 @@ pub fn section(picture: &Picture) -> Html {
         return Html::default();
     }
     nodes.sort_by_cached_key(|(name, load)| {
-        (load.domain.is_empty(), Vec::from_iter(load.domain.iter().map(in_natural_order)), in_natural_order(name))
+        (
+            load.domain.is_empty(),
+            Vec::from_iter(load.domain.iter().map(in_natural_order)),
+            in_natural_order(name),
+        )
     });
     let keys = [
         ("used", "GPUs in use"),
@@ -47,7 +51,12 @@ fn in_natural_order(name: &Name) -> (&str, usize, &Name) {
 
 /// The nodes are sorted, and share their domains above this `level`. A level that only tells single nodes apart is left out.
 fn domains(nodes: &[Node], level: usize, is_named: bool) -> Html {
-    let boxes = |members: &[Node]| html!(r#"<div class="nodes">{}</div>"#, members.iter().map(|it| node(*it, is_named)).collect::<Html>());
+    let boxes = |members: &[Node]| {
+        html!(
+            r#"<div class="nodes">{}</div>"#,
+            members.iter().map(|it| node(*it, is_named)).collect::<Html>()
+        )
+    };
     let domain = |members: &[Node]| match members.first().and_then(|(_, load)| load.domain.get(level)) {
         Some(name) => html!(
             r#"<div class="domain"><h3>{} <small>{}</small></h3><div class="map">{}</div></div>"#,
@@ -58,7 +67,11 @@ fn domains(nodes: &[Node], level: usize, is_named: bool) -> Html {
         None => boxes(members),
     };
     let by_domain = nodes.chunk_by(|(_, a), (_, b)| a.domain.get(level) == b.domain.get(level));
-    if level > 0 && by_domain.clone().count() == nodes.len() { boxes(nodes) } else { by_domain.map(domain).collect() }
+    if level > 0 && by_domain.clone().count() == nodes.len() {
+        boxes(nodes)
+    } else {
+        by_domain.map(domain).collect()
+    }
 }
 
 fn summary(nodes: &[Node]) -> String {
