@@ -1,7 +1,9 @@
 //! `berth simulate`: the engine on manifests, or on a copy of a live cluster.
 //!
-//! `recorder` turns what happens into a `report`, which `story` tells as text and `page` as HTML.
+//! `recorder` turns what happens into a `report`, which `story` tells as text and `page` as HTML. The `baseline`
+//! is what a change is not blamed for.
 
+mod baseline;
 mod page;
 mod recorder;
 mod report;
@@ -17,7 +19,7 @@ use berth_core::Config;
 use berth_objects::manifest::{Input, Keep, LIVE_ORIGIN};
 use berth_sim::cluster::{Change, Cluster};
 
-use self::{recorder::Recorder, report::Report, story::Story};
+use self::{baseline::Baseline, recorder::Recorder, report::Report, story::Story};
 use crate::{
     config,
     exit::Exit,
@@ -113,22 +115,23 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<Html>)> {
     cluster.deliver_all();
     let lost_nodes = outage::nodes(cluster.snapshot(), &args.without_node)?;
     let before = args.html.is_some().then(|| Picture::of(cluster.snapshot()));
-    let mut recorder = Recorder::new(&cluster, &config);
+    let recorder = Recorder::new(&cluster, &config);
     let changes_cluster = change.is_some() || !lost_nodes.is_empty();
     if args.cluster && changes_cluster {
         // The pods that are pending now came before the change.
         cluster.settle();
     }
-    if changes_cluster || (!args.cluster && has_untried_pods(&cluster)) {
-        recorder.remember_the_past(&cluster, change.as_ref(), args.cluster);
-    }
+    // When files hold a dump and manifests together, the pods that no scheduler has tried are the change.
+    let adds_to_dump = !args.cluster && recorder::pending(&cluster).any(|pod| pod.status.condition.is_none());
+    let baseline =
+        (changes_cluster || adds_to_dump).then(|| Baseline::of(&cluster, change.as_ref(), args.cluster));
     if let Some(change) = change {
         problems.extend(cluster.apply(change).into_iter().inspect(terminal::complain));
     }
     cluster.lose_nodes(&lost_nodes);
     cluster.run_to_end();
 
-    let report = recorder.finish(&cluster, &config);
+    let report = recorder.finish(&cluster, &config, baseline.unwrap_or_default());
     report.unknown_schedulers.iter().for_each(terminal::warn);
     problems.extend(report.problems.iter().cloned().inspect(terminal::complain));
     let report = Report { lost_nodes, problems, skipped, ..report };
@@ -137,12 +140,6 @@ fn simulate(args: &Args) -> anyhow::Result<(Report, Option<Html>)> {
     }
     let page = before.map(|before| page::render(&report, [&before, &Picture::of(cluster.snapshot())]));
     Ok((report, page))
-}
-
-/// Such pods are the change, when files hold a dump and manifests together.
-fn has_untried_pods(cluster: &Cluster) -> bool {
-    let mut pods = cluster.snapshot().pods().map(|(_, state)| &state.pod);
-    pods.any(|pod| pod.node_name.is_none() && pod.status.condition.is_none())
 }
 
 struct Start {

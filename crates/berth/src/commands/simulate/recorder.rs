@@ -2,7 +2,7 @@
 //! something happens to are read from the store.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -13,24 +13,19 @@ use berth_core::{
     snapshot::NodeState,
 };
 use berth_objects::{manifest::Problem, raw};
-use berth_sim::cluster::{Change, Cluster, Entry};
+use berth_sim::cluster::{Cluster, Entry};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::report::{Amounts, Charged, Event, NodeUse, Report, Step, Summary, Waiting};
+use super::{
+    baseline::Baseline,
+    report::{Amounts, Charged, Event, NodeUse, Report, Step, Summary, Waiting},
+};
 
 pub struct Recorder {
     start: Timestamp,
     /// Each node's use at the point that the replay has reached.
     nodes: HashMap<String, NodeUse>,
-    /// By UID.
-    already_waiting: HashSet<Name>,
-    /// The UIDs of the pods that a cluster had, and that no manifest describes.
-    of_others: HashSet<Name>,
-    /// The keys of the pods that were evicted for those. Their replacements would wait in any case.
-    victims_of_others: HashSet<String>,
-    /// How many entries the log had before the change.
-    past: usize,
     /// The node that each pod was last nominated to, by UID.
     nominations: HashMap<String, String>,
     report: Report,
@@ -49,34 +44,12 @@ impl Recorder {
         Self {
             start: cluster.store.now(),
             nodes: cluster.snapshot().nodes().map(node_use).map(|node| (node.name.clone(), node)).collect(),
-            already_waiting: HashSet::new(),
-            of_others: HashSet::new(),
-            victims_of_others: HashSet::new(),
-            past: 0,
             nominations: HashMap::new(),
             report: Report { summary, charged, ..Report::default() },
         }
     }
 
-    /// Remembers what has happened so far, and the pods that a scheduler has given up on. The change is to blame for neither,
-    /// unless it has those pods' manifests. In files, only a condition shows that a pod has been in a cluster.
-    pub fn remember_the_past(&mut self, cluster: &Cluster, change: Option<&Change>, is_live: bool) {
-        let is_described = |pod: &Pod| {
-            change
-                .zip(cluster.pod(&pod.key.to_string()))
-                .is_some_and(|(change, pod)| change.has_manifest_of(&pod))
-        };
-        let of_others = || {
-            pending(cluster).filter(|pod| (is_live || pod.status.condition.is_some()) && !is_described(pod))
-        };
-        let is_stuck = |pod: &&Pod| {
-            pod.gated || (pod.status.condition.is_some() && pod.status.nominated_node_name.is_none())
-        };
-        self.already_waiting = of_others().filter(is_stuck).map(|pod| pod.uid.clone()).collect();
-        (self.of_others, self.past) = (of_others().map(|pod| pod.uid.clone()).collect(), cluster.log.len());
-    }
-
-    pub fn finish(mut self, cluster: &Cluster, config: &Config) -> Report {
+    pub fn finish(mut self, cluster: &Cluster, config: &Config, mut baseline: Baseline) -> Report {
         // Names recur, and the store has only the last pod of each.
         let departed: HashMap<_, _> = (cluster.log.iter())
             .filter_map(|(_, entry)| match entry {
@@ -90,23 +63,23 @@ impl Recorder {
         };
         let mut by_scheduler = BTreeMap::new();
         for (index, (time, entry)) in cluster.log.iter().enumerate() {
-            let is_for_others = index < self.past || self.is_for_others(entry);
+            let is_in_baseline = baseline.covers(index, entry);
             if let Entry::Engine(EngineEvent::Bound { pod, .. } | EngineEvent::Unschedulable { pod, .. }) =
                 entry
-                && !is_for_others
+                && !is_in_baseline
                 && config.is_unknown_scheduler(&pod.scheduler_name)
             {
                 by_scheduler.entry(&pod.scheduler_name).or_insert(&pod.key);
             }
             for (pod, event) in self.events(cluster, entry, &find).unwrap_or_default() {
-                self.record(cluster, *time, &pod, event, is_for_others);
+                self.record(cluster, *time, &pod, event, is_in_baseline);
             }
         }
         let never_bound = |(name, pod)| format!("no profile is named {name}, so berth will never bind {pod}");
         self.report.unknown_schedulers = by_scheduler.into_iter().map(never_bound).collect();
 
         let wait = |pod: &Pod| {
-            let already_waiting = self.already_waiting.contains(&pod.uid);
+            let already_waiting = baseline.was_waiting(pod);
             let pod = with_priority(cluster.pod(&pod.key.to_string())?, pod.priority());
             Some(Waiting { pod: (&*pod).into(), reason: reason(&pod), already_waiting })
         };
@@ -118,17 +91,6 @@ impl Recorder {
         report.summary.already_waiting = report.waiting.iter().filter(|it| it.already_waiting).count();
         report.nodes = cluster.snapshot().nodes().map(node_use).collect();
         report
-    }
-
-    /// Whether the entry is a decision for a pod that was pending in a cluster anyway.
-    fn is_for_others(&self, entry: &Entry) -> bool {
-        match entry {
-            Entry::Engine(EngineEvent::Bound { pod, .. } | EngineEvent::Unschedulable { pod, .. }) => {
-                self.of_others.contains(&pod.uid)
-            }
-            Entry::Engine(EngineEvent::Evicted(eviction)) => self.of_others.contains(&eviction.preemptor.uid),
-            _ => false,
-        }
     }
 
     /// What the report tells of a log entry, each event with the pod that it concerns.
@@ -184,9 +146,6 @@ impl Recorder {
                 Event::Deleted { node: node_of(pod), grace_seconds: raw::grace_seconds(pod), why },
             ),
             Entry::Created { pod, replaces } => {
-                if replaces.as_ref().is_some_and(|victim| self.victims_of_others.contains(victim)) {
-                    self.already_waiting.insert(raw::uid(pod).into());
-                }
                 self.report.charged.extend(charged(cluster, pod));
                 self.report.summary.pending += usize::from(replaces.is_none() && raw::is_pending(pod));
                 (pod.clone(), Event::Recreated { replaces: replaces.clone()? })
@@ -195,7 +154,14 @@ impl Recorder {
         Some(vec![event])
     }
 
-    fn record(&mut self, cluster: &Cluster, time: Timestamp, pod: &Value, event: Event, is_for_others: bool) {
+    fn record(
+        &mut self,
+        cluster: &Cluster,
+        time: Timestamp,
+        pod: &Value,
+        event: Event,
+        is_in_baseline: bool,
+    ) {
         if let Event::Placed { node, .. } | Event::Left { node } = &event
             && let Some(node) = self.nodes.get_mut(node)
         {
@@ -211,10 +177,7 @@ impl Recorder {
             Event::Nominated { node, .. } => {
                 _ = self.nominations.insert(raw::uid(pod).to_owned(), node.clone())
             }
-            Event::Evicted { .. } => {
-                self.report.summary.evicted += 1;
-                self.victims_of_others.extend(is_for_others.then(|| raw::key(pod)));
-            }
+            Event::Evicted { .. } => self.report.summary.evicted += 1,
             Event::Lost { returns: false, .. } => self.report.summary.lost += 1,
             _ => {}
         }
@@ -222,7 +185,7 @@ impl Recorder {
             second: time.duration_since(self.start).as_secs(),
             pod: pod.into(),
             event,
-            is_for_others,
+            is_in_baseline,
         });
     }
 
@@ -242,7 +205,7 @@ fn pods(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
     cluster.snapshot().pods().map(|(_, state)| &state.pod)
 }
 
-fn pending(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
+pub fn pending(cluster: &Cluster) -> impl Iterator<Item = &Pod> {
     pods(cluster).filter(|pod| pod.node_name.is_none() && pod.deletion.is_none())
 }
 

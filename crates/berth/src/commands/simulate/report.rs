@@ -32,7 +32,7 @@ impl Report {
     /// What `--check` objects to: a count of pods and the first of them, for each outcome.
     pub fn objections(&self) -> Vec<String> {
         let pods = |is: fn(&Event) -> bool| {
-            self.steps.iter().filter(|it| is(&it.event) && !it.is_for_others).map(|it| &it.pod).collect()
+            self.steps.iter().filter(|it| is(&it.event) && !it.is_in_baseline).map(|it| &it.pod).collect()
         };
         let outcomes: [(&str, Vec<&PodRef>); 3] = [
             ("wait", self.waiting.iter().filter(|it| !it.already_waiting).map(|it| &it.pod).collect()),
@@ -101,9 +101,9 @@ pub struct Step {
     pub pod: PodRef,
     #[serde(flatten)]
     pub event: Event,
-    /// It would happen without the files, for a pod that was pending already.
+    /// It would happen without the change too.
     #[serde(skip)]
-    pub is_for_others: bool,
+    pub is_in_baseline: bool,
 }
 
 #[derive(Serialize)]
