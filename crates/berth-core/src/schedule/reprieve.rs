@@ -84,7 +84,10 @@ impl SchedulingCycle<'_> {
     /// Leaves the victim spared if every task still has a node without it.
     fn try_to_spare(&mut self, victim: &Victim, owner: usize, spare_room: &mut SpareRoom) -> bool {
         let shape = self.snapshot.pod(self.plan.assignments[owner].pod).pod.shape.clone();
-        let elsewhere = spare_room.entry(shape).or_insert_with_key(|shape| self.with_spare_room(shape));
+        // Finding the spare room reads every pod of the cluster.
+        let elsewhere = self.may_move(owner).then(|| {
+            spare_room.entry(shape).or_insert_with_key(|shape| self.with_spare_room(shape)).as_slice()
+        });
         let savepoint = self.snapshot.savepoint();
         for &id in &victim.pods {
             self.snapshot.set_eviction(id, None);
@@ -102,7 +105,7 @@ impl SchedulingCycle<'_> {
                     return true;
                 }
                 self.snapshot.set_place(pod, Place::Nowhere);
-                let found = self.room_for(index, (index == owner).then_some(elsewhere.as_slice()));
+                let found = self.room_for(index, elsewhere.filter(|_| index == owner));
                 self.snapshot.set_place(pod, Place::Assumed(found.unwrap_or(node)));
                 moves.extend(found.filter(|&found| found != node).map(|found| (index, found)));
                 found.is_some()
@@ -135,13 +138,18 @@ impl SchedulingCycle<'_> {
             .is_none_or(|filters| !filters.is_local_within_domain())
     }
 
-    /// The assignment's own node if it will have room, or else any that will, of those `elsewhere` if they are known. Only a
-    /// gang's new assignment may move.
+    /// Only a gang's new assignment may.
+    fn may_move(&self, assignment: usize) -> bool {
+        let Assignment { new, steps, .. } = &self.plan.assignments[assignment];
+        self.job.gang.is_some() && *new && steps.is_empty()
+    }
+
+    /// The assignment's own node if it will have room, or else any that it may move to, of those `elsewhere` if they are known.
     fn room_for(&self, assignment: usize, elsewhere: Option<&[NodeId]>) -> Option<NodeId> {
-        let assignment = &self.plan.assignments[assignment];
+        let (may_move, assignment) = (self.may_move(assignment), &self.plan.assignments[assignment]);
         let (snapshot, shape) = (&*self.snapshot, &self.snapshot.pod(assignment.pod).pod.shape);
         let mut nodes = match elsewhere {
-            _ if self.job.gang.is_none() || !assignment.new || !assignment.steps.is_empty() => Vec::new(),
+            _ if !may_move => Vec::new(),
             Some(nodes) => nodes.to_vec(),
             None => self.with_spare_room(shape),
         };
