@@ -74,6 +74,15 @@ pub struct Scheduler {
     rations: Rations,
 }
 
+/// A job that has found no free room.
+#[derive(Clone, Copy)]
+struct Unplaced<'a> {
+    job: &'a Job,
+    policy: Policy<'a>,
+    /// When it first found none.
+    since: Time,
+}
+
 impl Scheduler {
     pub fn new(config: Arc<Config>) -> Self {
         Self {
@@ -167,13 +176,13 @@ impl Scheduler {
         // Guests are evicted only for a job that still has its room.
         let has_room = job.tasks.iter().any(|task| task.before.node().is_some());
         let guests = has_room.then(|| prospect::guests_of(&Vec::from_iter(job.ids()), snapshot)).flatten();
-        let policy = policy.displacing(guests.as_ref());
+        let unplaced = Unplaced { job, policy: policy.displacing(guests.as_ref()), since };
         if policy.preemption().enabled
-            && let Some(plan) = self.preempt(failures, job, policy, since, &mut diagnosis, snapshot)
+            && let Some(plan) = self.preempt(unplaced, &mut diagnosis, failures, snapshot)
         {
             return Decision::Nominate(plan, diagnosis);
         }
-        Decision::Wait(self.reserve(failures, job, policy, since, &mut diagnosis, snapshot), diagnosis)
+        Decision::Wait(self.reserve(unplaced, &mut diagnosis, failures, snapshot), diagnosis)
     }
 
     /// `None` for a job that is in no queue, or that its queue does not take.
@@ -269,13 +278,12 @@ impl Scheduler {
     /// If there is no plan, adds the reason to the diagnosis.
     fn preempt(
         &mut self,
-        failures: &mut Failures,
-        job: &Job,
-        policy: Policy,
-        since: Time,
+        unplaced: Unplaced,
         diagnosis: &mut Diagnosis,
+        failures: &mut Failures,
         snapshot: &mut Snapshot,
     ) -> Option<Plan> {
+        let Unplaced { job, policy, since } = unplaced;
         diagnosis.preemption_tried = true;
         if job.ids().all(|id| snapshot.pod(id).pod.shape.never_preempts) {
             diagnosis.add_preemption(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::{
-    Assignment, Job, Plan, Scheduler, Task,
+    Assignment, Job, Plan, Scheduler, Task, Unplaced,
     assign::Goal,
     cycle::{SchedulingCycle, filters},
     diagnosis::Diagnosis,
@@ -38,11 +38,9 @@ impl Scheduler {
     /// The plan is empty if nothing may be reserved yet. Adds to the diagnosis when to try again.
     pub(super) fn reserve(
         &mut self,
-        failures: &mut Failures,
-        job: &Job,
-        policy: Policy,
-        since: Time,
+        Unplaced { job, policy, since }: Unplaced,
         diagnosis: &mut Diagnosis,
+        failures: &mut Failures,
         snapshot: &mut Snapshot,
     ) -> Plan {
         let Some(wait) = policy.profile.reserve_after else { return Plan::default() };

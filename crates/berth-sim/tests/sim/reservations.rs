@@ -1,6 +1,6 @@
 //! Reservations, and the pods that backfill them.
 
-use berth_core::{Config, config::Backfill};
+use berth_core::{Config, EngineEvent, config::Backfill};
 use berth_objects::raw;
 use serde_json::Value;
 
@@ -128,4 +128,19 @@ fn a_gang_is_a_guest_as_a_whole() {
     cluster.add(gpu_node("b", 4)).stage(["p", "q"].map(|name| gpus(name, 4).member("g", 2))).wait(0);
     assert!(["p", "q"].iter().all(|name| raw::node_name(cluster.pod(name)).is_some()));
     cluster.delete("x").expect("big=a p=gone q=gone");
+}
+
+#[test]
+fn a_new_reservation_does_not_have_the_others_decided_again() {
+    let nodes = (0..80).flat_map(|index| {
+        [gpu_node(&format!("n{index}"), 8), gpus(&format!("r{index}"), 1).on(&format!("n{index}"))]
+    });
+    let mut cluster = Scenario::unchecked(
+        Config::default(),
+        nodes.chain((0..8).map(|index| gpus(&format!("big{index}"), 8))),
+    );
+    let attempts =
+        |cluster: &Scenario| cluster.count(|event| matches!(event, EngineEvent::Unschedulable { .. }));
+    let before = attempts(cluster.wait(599));
+    assert_eq!((attempts(cluster.wait(1)) - before, cluster.0.snapshot().reserved_nodes()), (8, 8));
 }
