@@ -27,6 +27,14 @@ fn writes(proxy: &Proxy) -> Vec<String> {
     proxy.requests("").into_iter().filter(|line| !harmless(line)).collect()
 }
 
+/// The writes of a leader that has had nothing to do but publish its configuration.
+fn writes_at_the_start(proxy: &Proxy) -> Vec<String> {
+    eventually("the configuration is published", || {
+        writes(proxy).iter().any(|line| line.starts_with("POST") && line.contains("/configmaps"))
+    });
+    writes(proxy)
+}
+
 fn a_standby_writes_nothing_and_takes_over_without_a_list() {
     let cluster = Cluster::with([node("a", 2)]);
     let mut leader = cluster.berth(ELECT);
@@ -106,7 +114,7 @@ fn a_standby_keeps_the_nomination_of_a_killed_leader() {
 fn a_paused_leader_writes_nothing_more() {
     let cluster = Cluster::with([node("a", 2)]);
     let (proxy, mut leader) = cluster.berth_behind_a_proxy(ELECT);
-    let mut standby = cluster.berth(ELECT);
+    let (mut standby, before) = (cluster.berth(ELECT), writes_at_the_start(&proxy));
     leader.process.signal("STOP");
     // These wait on the paused leader's watch, ahead of the news that they are bound.
     let names = ["one", "two", "three"];
@@ -117,7 +125,7 @@ fn a_paused_leader_writes_nothing_more() {
     eventually("it stands by", || {
         leader.process.log().contains("lost the Lease") && leader.get("/readyz").0 == 200
     });
-    assert_eq!(writes(&proxy), [""; 0]);
+    assert_eq!(writes(&proxy), before);
 
     standby.process.signal("TERM");
     leader.reports(LEADING, &[], 1.0);
@@ -128,10 +136,11 @@ fn a_paused_leader_writes_nothing_more() {
 fn a_leader_that_cannot_renew_stops_until_it_can() {
     let cluster = Cluster::with([node("a", 1)]);
     let (proxy, leader) = cluster.berth_behind_a_proxy(ELECT);
+    let before = writes_at_the_start(&proxy);
     proxy.hold_requests("/leases");
     leader.reports(LEADING, &[], 0.0);
     cluster.create(pod("web", 1));
-    consistently("nothing is written", || writes(&proxy).is_empty());
+    consistently("nothing is written", || writes(&proxy) == before);
 
     proxy.release_requests();
     assert_eq!(cluster.bound("web"), "a");

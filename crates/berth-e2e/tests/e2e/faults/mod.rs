@@ -17,7 +17,8 @@ use crate::harness::*;
 
 /// Whether a request changes a pod, a node or a claim. Events and access reviews do not.
 fn is_write(request: &str) -> bool {
-    !request.starts_with("GET") && !request.contains("/events") && !request.contains("reviews")
+    !request.starts_with("GET")
+        && ["/events", "reviews", "/configmaps"].iter().all(|part| !request.contains(part))
 }
 
 fn bound_pods(cluster: &Cluster) -> usize {
