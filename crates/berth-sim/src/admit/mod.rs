@@ -17,7 +17,7 @@ use std::collections::HashSet;
 
 use berth_objects::{
     kinds,
-    manifest::{Input, Manifest, Packed, Problem, Source, schema, schema::snapshot},
+    manifest::{Input, LIVE_ORIGIN, Manifest, Packed, Problem, Source, schema, schema::snapshot},
     raw,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -46,10 +46,11 @@ pub struct Admitted {
 pub fn admit(input: Input, validate: impl Fn(&Value) -> Result<(), String>) -> Admitted {
     let Input { manifests, problems, .. } = input;
     let mut admission = Admission { seen: HashSet::new(), latest: Timestamp::UNIX_EPOCH, problems };
-    // A snapshot has all the pods that there are. Why a workload lacks others, only its cluster knows.
-    let snapshots: HashSet<_> =
-        manifests.iter().filter(|it| it.kind == snapshot::KIND).map(|it| it.source.file.clone()).collect();
-    let is_new = |it: &Manifest| !snapshots.contains(&it.source.file) || !raw::is_stored(&it.object.unpack());
+    // A live cluster has all the pods that there are. Why a workload lacks others, only that cluster knows. The live objects
+    // that come with a change have no header, and do make pods.
+    let is_live = |it: &Manifest| &*it.source.file == LIVE_ORIGIN;
+    let is_whole_cluster = manifests.iter().any(|it| is_live(it) && it.kind == snapshot::KIND);
+    let is_new = |it: &Manifest| !(is_whole_cluster && is_live(it));
     let (class_manifests, mut rest): (Vec<_>, Vec<_>) =
         manifests.into_iter().partition(|it| matches!(it.kind.as_str(), "PriorityClass" | "RuntimeClass"));
 

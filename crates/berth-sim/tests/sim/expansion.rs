@@ -1,7 +1,10 @@
 //! The pods that operators make of their objects, and the objects whose pods a simulation lacks.
 
 use berth_core::Config;
-use berth_objects::{manifest::Input, raw};
+use berth_objects::{
+    manifest::{Input, LIVE_ORIGIN},
+    raw,
+};
 use berth_sim::cluster::Cluster;
 use serde_json::{Value, json};
 
@@ -119,11 +122,14 @@ fn a_bad_template_or_count_is_reported_once_with_its_field() {
 }
 
 #[test]
-fn no_pods_are_added_to_a_snapshot_or_to_a_workload_that_has_begun_or_ended() {
+fn no_pods_are_added_to_a_live_cluster_or_to_a_workload_that_has_begun_or_ended() {
     let header = json!({"apiVersion": "berth.dev/v1", "kind": "Snapshot"});
     let job = object("Job", "j", json!({"spec": {"template": template("cpu=1")}}));
-    let stored = |object: Value, uid| object.with("metadata.uid", uid).with("metadata.resourceVersion", "1");
-    assert_eq!(outcome(&["a"], &[header.clone(), stored(job.clone(), "1"), stored(job_set(1, 1), "2")]), "");
+    let mut live = Input::default();
+    for object in [header.clone(), job.clone(), job_set(1, 1)] {
+        live.add_object(LIVE_ORIGIN, object);
+    }
+    assert_eq!(Cluster::load(Config::default(), live).0.store.scan("Pod").count(), 0);
     assert_eq!(outcome(&["a"], &[header, job]), "j-0=a");
     assert_eq!(
         outcome(&["a"], &[py_torch(1, ""), pod("p", "").controlled_by("PyTorchJob", "x").on("n0")]),
