@@ -13,6 +13,22 @@ use super::{
 };
 use crate::{config, exit::Exit, output::terminal};
 
+/// Where the objects and the configuration come from.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Flags {
+    /// Read dumps or manifests instead of a cluster: files, folders, or - for standard input
+    #[arg(short, long = "filename", value_name = "FILE", num_args = 1..,
+          conflicts_with_all = ["kubeconfig", "context", "scheduler_namespace"])]
+    pub files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    cluster: source::Flags,
+
+    #[command(flatten)]
+    config: config::Flags,
+}
+
 pub struct View {
     pub input: Input,
     /// `None` for files.
@@ -29,13 +45,13 @@ pub struct Restriction {
 
 impl View {
     /// A tenant gets the pods of the `namespace`, or else of the context's.
-    pub fn read(files: &[PathBuf], flags: &source::Flags, namespace: Option<&str>) -> Result<Self> {
-        if !files.is_empty() {
-            let input = files::read(files, Keep::Slim);
+    pub fn read(flags: &Flags, namespace: Option<&str>) -> Result<Self> {
+        if !flags.files.is_empty() {
+            let input = files::read(&flags.files, Keep::Slim);
             input.unexpanded.iter().for_each(terminal::warn);
             return Ok(Self { input, source: None, restriction: None });
         }
-        let source = Source::connect(&flags.kubeconfig)?;
+        let source = Source::connect(&flags.cluster.kubeconfig)?;
         let (input, restriction) = match source.cluster(&[]).map_err(anyhow::Error::downcast) {
             Ok(input) => (input, None),
             Err(Ok(Forbidden(forbidden))) => {
@@ -48,12 +64,11 @@ impl View {
     }
 
     /// That of the running scheduler, if there is one and no file is named.
-    pub fn config(&self, flags: &config::Flags, source: &source::Flags, preferred: &str) -> Result<Config> {
+    pub fn config(&self, flags: &Flags, preferred: &str) -> Result<Config> {
+        let namespace = flags.cluster.scheduler_namespace.as_deref();
         match self.source.as_ref().filter(|_| self.restriction.is_none()) {
-            Some(live) => {
-                flags.load_over(|| live.running_configs(source.scheduler_namespace.as_deref()), preferred)
-            }
-            None => flags.load(),
+            Some(live) => flags.config.load_over(|| live.running_configs(namespace), preferred),
+            None => flags.config.load(),
         }
     }
 

@@ -7,8 +7,6 @@ mod phrases;
 mod reported;
 mod text;
 
-use std::path::PathBuf;
-
 use anyhow::Context;
 use berth_core::{
     Config,
@@ -23,10 +21,9 @@ use self::{
     reported::Reported,
 };
 use crate::{
-    config,
     exit::Exit,
     input::{
-        source::{self, Source},
+        source::Source,
         view::{self, View},
     },
     output::{terminal, terminal::Output},
@@ -52,19 +49,12 @@ pub struct Args {
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
 
-    /// Read dumps or manifests instead of a cluster: files, folders, or - for standard input
-    #[arg(short, long = "filename", value_name = "FILE", num_args = 1.., conflicts_with_all = ["kubeconfig", "context", "scheduler_namespace"])]
-    files: Vec<PathBuf>,
-
     /// The form of the report
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
 
     #[command(flatten)]
-    cluster: source::Flags,
-
-    #[command(flatten)]
-    config: config::Flags,
+    input: view::Flags,
 }
 
 #[derive(Serialize)]
@@ -91,18 +81,17 @@ enum Answer {
 
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     // `-f` takes any number of files, and so also a pod's name that follows them.
-    let may_trail = args.files.len() > 1;
-    let trailing = || args.files.pop_if(|last| may_trail && !last.exists())?.to_str().map(String::from);
+    let may_trail = args.input.files.len() > 1;
+    let trailing = || args.input.files.pop_if(|last| may_trail && !last.exists())?.to_str().map(String::from);
     let pod = args.pod.or_else(trailing).context("name the pod to explain")?;
-    let mut view =
-        View::read(&args.files, &args.cluster, Target::namespace_in(&pod).or(args.namespace.as_deref()))?;
+    let mut view = View::read(&args.input, Target::namespace_in(&pod).or(args.namespace.as_deref()))?;
     let (mut cluster, problems) = view.load();
     let namespace = args.namespace.as_deref().or(view.source.as_ref().map(Source::namespace));
     let target = Target::parse(&pod, namespace.unwrap_or("default"));
     let stored = cluster.store.get("Pod", &target.key.to_string()).map(lookup::Stored::of);
 
     let scheduler_name = stored.as_ref().map_or("berth", |stored| &stored.scheduler_name);
-    let config = view.config(&args.config, &args.cluster, scheduler_name)?;
+    let config = view.config(&args.input, scheduler_name)?;
     let unknown_scheduler = view.restriction.is_none() && config.is_unknown_scheduler(scheduler_name);
     // One of berth's own pods sees the other schedulers' pods as the running scheduler does.
     cluster.configure(Config { adopt_all: config.profile(scheduler_name).is_none(), ..config });

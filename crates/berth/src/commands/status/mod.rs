@@ -23,7 +23,6 @@ use serde_json::Value;
 
 use self::report::{Filter, Report};
 use crate::{
-    config,
     exit::Exit,
     input::{
         source,
@@ -60,11 +59,6 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
 
-    /// Read dumps or manifests instead of a cluster: files, folders, or - for standard input
-    #[arg(short, long = "filename", value_name = "FILE", num_args = 1..,
-          conflicts_with_all = ["kubeconfig", "context", "scheduler_namespace"])]
-    files: Vec<PathBuf>,
-
     /// Keep the report up to date until interrupted
     #[arg(short, long)]
     watch: bool,
@@ -78,10 +72,7 @@ pub struct Args {
     output: Output,
 
     #[command(flatten)]
-    cluster: source::Flags,
-
-    #[command(flatten)]
-    config: config::Flags,
+    input: view::Flags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -97,7 +88,10 @@ pub fn run(args: Args) -> Result<Exit> {
     if !args.watch {
         return Ok(show(&args)?.0);
     }
-    ensure!(args.files.iter().all(|file| file != Path::new("-")), "--watch cannot read standard input again");
+    ensure!(
+        args.input.files.iter().all(|file| file != Path::new("-")),
+        "--watch cannot read standard input again"
+    );
     let mut has_shown = false;
     loop {
         let started = Instant::now();
@@ -138,8 +132,8 @@ fn show(args: &Args) -> Result<(Exit, Reader)> {
 
 /// The report, and a picture of the nodes if a page is wanted.
 fn read(args: &Args) -> Result<(Report, Option<Picture>)> {
-    let mut view = View::read(&args.files, &args.cluster, args.namespace.as_deref())?;
-    let config = view.config(&args.config, &args.cluster, "berth")?;
+    let mut view = View::read(&args.input, args.namespace.as_deref())?;
+    let config = view.config(&args.input, "berth")?;
     let (mut cluster, problems) = view.load();
     // Files in which no pod names berth are from a cluster that lacks it, and the question is what it would do there.
     let is_ours = |pod: Value| config.profile(raw::text(&pod["spec"]["schedulerName"])).is_some();
