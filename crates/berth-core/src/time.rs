@@ -1,7 +1,6 @@
 //! Time as a value, so that every decision can be replayed.
 
-use std::fmt;
-use std::{cmp::Reverse, hash::Hash, ops::Add, time::Duration};
+use std::{cmp::Reverse, fmt, hash::Hash, ops::Add, time::Duration};
 
 use jiff::Timestamp;
 use priority_queue::PriorityQueue;

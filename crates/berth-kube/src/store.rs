@@ -57,7 +57,6 @@ impl Store {
         let version = self.seen.as_ref().map(|map| &map.metadata.resource_version);
         let mut map = self.config_map(text);
         map["metadata"]["resourceVersion"] = json!(version);
-
         let written = match version {
             Some(_) => self.api.replace(&self.path(), &map).await,
             None => self.api.create(&self.collection(), &map).await,

@@ -6,8 +6,7 @@ use berth_core::{
     model::{FENCE_TAINT, GroupPhase, Key, Kind, Name, QueueReport, Status, escape_controls},
     protocol::{Eviction, EvictionReason, PodRef},
 };
-use berth_objects::conditions;
-use berth_objects::{claim_patch, group_status, queue_status, raw};
+use berth_objects::{claim_patch, conditions, group_status, queue_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

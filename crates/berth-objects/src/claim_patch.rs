@@ -1,10 +1,12 @@
 //! The strategic merge patches that change a ResourceClaim, and the claim for a pod's extended resources.
 
-use berth_core::model::{
-    Quantity,
-    devices::{Allocated, Allocation, ClaimEdit, ClaimWrite, ResourceClaim},
+use berth_core::{
+    model::{
+        Quantity,
+        devices::{Allocated, Allocation, ClaimEdit, ClaimWrite, ExtendedClaim, ResourceClaim},
+    },
+    protocol::PodRef,
 };
-use berth_core::{model::devices::ExtendedClaim, protocol::PodRef};
 use serde_json::{Value, json};
 
 /// The URL path of the patch. Every edit but adding the finalizer goes to the status subresource.

@@ -15,7 +15,6 @@ pub struct Cluster {
     /// The time spent in the engine, and its longest call.
     pub busy: Duration,
     pub longest_call: Duration,
-
     pub evicted: Vec<Pod>,
     version: u64,
 }
@@ -27,7 +26,6 @@ impl Cluster {
             now: START,
             busy: Duration::ZERO,
             longest_call: Duration::ZERO,
-
             evicted: Vec::new(),
             version: 1,
         };

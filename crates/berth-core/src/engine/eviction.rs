@@ -1,5 +1,7 @@
 //! Routes between the evictor and the rest of the engine.
 
+use std::time::Duration;
+
 use super::{
     Engine,
     evictor::{self, Ending, Request, Terms},
@@ -13,7 +15,6 @@ use crate::{
     schedule::{Assignment, Plan, preempt::Victim},
     snapshot::PodId,
 };
-use std::time::Duration;
 
 /// How long after a moved pod has gone its controller may take to replace it. A Job backs off for up to six minutes.
 const HELD_FOR: Duration = Duration::from_secs(420);

@@ -36,8 +36,8 @@ mod task_view;
 
 use std::sync::Arc;
 
-use self::backfill::OpenRoom;
 use self::{
+    backfill::OpenRoom,
     cycle::SchedulingCycle,
     diagnosis::Diagnosis,
     failure_cache::{EquivalenceKey, FailureCache, Failures},
@@ -69,7 +69,6 @@ pub struct Scheduler {
     config: Arc<Config>,
     placer: Placer,
     planner_cache: preempt::Cache,
-
     failure_cache: FailureCache,
     rations: Rations,
 }

@@ -98,7 +98,6 @@ impl SchedulingCycle<'_> {
             .reservations()
             .filter(|&(id, _)| !self.job.rank.outranks(&self.snapshot.pod(id).pod));
         let mut nodes: FxHashSet<_> = others.map(|(_, node)| node).collect();
-
         let limit = if nodes.is_empty() { usize::MAX } else { most_nodes(&self.snapshot) };
         let found = nodes.len() < limit && self.assign_minimum(Goal::Reservation);
         nodes.extend(self.plan.assignments.iter().map(|assignment| assignment.node));

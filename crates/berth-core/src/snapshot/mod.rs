@@ -89,7 +89,6 @@ pub struct Snapshot {
     /// How many pods there are of each shape that asks for GPUs.
     gpu_shapes: FxHashMap<Arc<Shape>, i32>,
     with_device_claims: FxHashSet<PodId>,
-
     /// How often such a pod has come, gone or been bound.
     gpu_changes: u64,
     namespaces: FxHashMap<Name, Labels>,

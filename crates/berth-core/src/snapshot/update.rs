@@ -122,7 +122,6 @@ impl Snapshot {
         let has_changed = self.devices.inventory.set(name, slice);
         if has_changed {
             let nodes = &before | &self.devices.inventory.nodes_of(name);
-
             let reached = match was_shared || self.devices.inventory.is_network_attached(name) {
                 true => {
                     self.changes.record_all();
@@ -296,7 +295,6 @@ impl Snapshot {
         let Some(node) = state.place.node() else { return };
         self.nodes[node].count(id, state, delta);
         self.storage.count_user(id, &state.pod, delta);
-
         self.changes.record(node);
         match state.place {
             Place::Assumed(_) | Place::Bound(_) => self.count_in_pod_index(id, node, delta),

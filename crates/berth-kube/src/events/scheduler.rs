@@ -10,7 +10,6 @@ use super::{Class, Event, Reference};
 
 /// The annotations of a `Preempted` event.
 pub const EVICTION_REASON: &str = "berth.dev/eviction-reason";
-
 pub const GPU_HOURS_LOST: &str = "berth.dev/gpu-hours-lost";
 pub const CORE_HOURS_LOST: &str = "berth.dev/core-hours-lost";
 

@@ -159,7 +159,6 @@ struct Element<'w, 'a> {
 impl Element<'_, '_> {
     fn deliver_items<'de, A: SeqAccess<'de>>(self, mut items: A, list: &Value) -> Result<Value, A::Error> {
         let depth = inner_depth(self.depth)?;
-
         let of = schema::type_of_items(list);
         while let Some(item) = items.next_element_seed(Object { walk: self.walk, depth, of })? {
             if let Some(item) = item {

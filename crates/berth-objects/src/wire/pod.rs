@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use berth_core::model::devices::{ExtendedRequest, ExtendedResources};
 use berth_core::model::{
     self, CHECKPOINTED_AT, Checkpoint, ContainerRole, HostPort, Key, Kind, Labels, Name, Object, Phase,
     PodRequests, Quantity, ResourceList, Shape, Toleration, Unsupported,
+    devices::{ExtendedRequest, ExtendedResources},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};

@@ -1,11 +1,9 @@
 //! The disruption controller: keeps the status of each PodDisruptionBudget up to date.
 //! Upstream: `pkg/controller/disruption/disruption.go`.
 
-use std::collections::BTreeSet;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use berth_core::model::{Key, SelectorIndex};
-use berth_core::model::{LabelSelector, Labels};
+use berth_core::model::{Key, LabelSelector, Labels, SelectorIndex};
 use berth_objects::raw;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -7,9 +7,7 @@ use berth_core::{
     model::{FENCE_TAINT, Key, Kind, Status},
     protocol::{Eviction, PodRef},
 };
-use berth_objects::claim_patch;
-use berth_objects::conditions;
-use berth_objects::{decode, group_status, kinds, queue_status, raw};
+use berth_objects::{claim_patch, conditions, decode, group_status, kinds, queue_status, raw};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

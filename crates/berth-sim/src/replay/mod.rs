@@ -7,10 +7,10 @@ mod job;
 
 use std::{collections::HashMap, time::Duration};
 
-use berth_core::plugins::gpu;
 use berth_core::{
     EngineEvent,
     model::{Amount, Key, Name, QueueReport},
+    plugins::gpu,
     protocol::EvictionReason,
 };
 use berth_objects::{manifest::Packed, raw};

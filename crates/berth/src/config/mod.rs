@@ -12,7 +12,6 @@ use std::{
     time::Duration,
 };
 
-use crate::output::terminal;
 use anyhow::{Context, Result, bail, ensure};
 use berth_core::{Config, Profile, model::LabelSelector};
 use berth_gateway::settings::Defaults;
@@ -20,6 +19,7 @@ use berth_objects::manifest::decode_text;
 
 use self::v1::{Budgets, Deadline, Document};
 pub use self::{rules::RulesFlags, selector::parse_selector};
+use crate::output::terminal;
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_LEVELS: usize = 16;

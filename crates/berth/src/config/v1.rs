@@ -7,10 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use berth_core::config::Backfill;
 use berth_core::{
     Profile,
-    config::{Placement, ReclaimUpTo, RequestRules},
+    config::{Backfill, Placement, ReclaimUpTo, RequestRules},
     model::Name,
 };
 use berth_gateway::settings::Defaults;

@@ -1,10 +1,11 @@
 //! Reads `fields.txt`, whose head explains the notation.
 
-use rustc_hash::FxHashMap;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::LazyLock,
 };
+
+use rustc_hash::FxHashMap;
 
 static TYPES: LazyLock<FxHashMap<&str, Type>> = LazyLock::new(|| parse(include_str!("fields.txt")));
 

@@ -28,7 +28,6 @@ pub fn typos(object: &Value) -> Vec<String> {
     if let Some(typo) = wrong_type(object) {
         return vec![typo];
     }
-
     let mut walk = Walk {
         is_stored: raw::is_stored(object),
         path: String::new(),

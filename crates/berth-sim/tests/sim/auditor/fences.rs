@@ -2,12 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use berth_check::{Assignment, CheckResult, Invariant::Fenced, World};
 use berth_core::{Config, Outcome, model::FENCE_TAINT};
 use berth_objects::raw;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-
-use berth_check::{Assignment, CheckResult, Invariant::Fenced, World};
 
 /// After this many failed writes, evictions may go ahead with no fence.
 const TRIES: usize = 3;

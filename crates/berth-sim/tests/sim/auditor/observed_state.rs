@@ -10,10 +10,9 @@ use std::{
 };
 
 use berth_check::{ALLOWANCES, EVICTION_PENDING, Policy, REFUSED, RESERVED, Reclaim, World};
-use berth_core::config::Backfill;
 use berth_core::{
     Config,
-    config::{Profile, ReclaimUpTo},
+    config::{Backfill, Profile, ReclaimUpTo},
     model::{Key, Name, Rank},
     protocol::PodRef,
     snapshot::{Place, Snapshot},

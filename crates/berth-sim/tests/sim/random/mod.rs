@@ -2,8 +2,10 @@
 
 use std::{ops::Range, time::Duration};
 
-use berth_core::config::Backfill;
-use berth_core::{Config, Profile, config::ReclaimUpTo};
+use berth_core::{
+    Config, Profile,
+    config::{Backfill, ReclaimUpTo},
+};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 

@@ -13,7 +13,6 @@ use berth_core::{
     explain::{self, Explanation},
 };
 use berth_objects::manifest::Problem;
-
 use serde::Serialize;
 
 use self::{

@@ -6,8 +6,10 @@ use std::{
     time::Duration,
 };
 
-use berth_core::model::{Amount, Name, QuotaResource};
-use berth_core::protocol::EvictionReason;
+use berth_core::{
+    model::{Amount, Name, QuotaResource},
+    protocol::EvictionReason,
+};
 use berth_sim::replay::{Fate, Job, Replayed, Run};
 use serde::Serialize;
 

@@ -1,7 +1,6 @@
 //! `--html`: the report as one page.
 
 mod nodes;
-
 mod tiers;
 mod timeline;
 

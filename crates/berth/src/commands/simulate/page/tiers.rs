@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::commands::simulate::{report::Report, words};
-use crate::output::html::{Html, html};
-use crate::output::picture::Picture;
+use crate::{
+    commands::simulate::{report::Report, words},
+    output::{
+        html::{Html, html},
+        picture::Picture,
+    },
+};
 
 /// As many as the style sheet has. Beyond that, neighbouring priorities share one.
 const COLOURS: usize = 7;

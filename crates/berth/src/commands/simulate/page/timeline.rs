@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use super::{MAX_ROWS, more, section, tiers::Tiers};
-use crate::commands::simulate::{
-    report::{Event, Step},
-    words::{eviction_cause, short},
+use crate::{
+    commands::simulate::{
+        report::{Event, Step},
+        words::{eviction_cause, short},
+    },
+    output::html::{Html, Percent, html},
 };
-use crate::output::html::{Html, Percent, html};
 
 struct Span<'a> {
     step: &'a Step,
