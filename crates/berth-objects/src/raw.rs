@@ -24,6 +24,11 @@ pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
+/// The value at a dotted path. It is null if there is none.
+pub fn get<'a>(object: &'a Value, path: &str) -> &'a Value {
+    path.split('.').fold(object, |value, field| &value[field])
+}
+
 pub fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
@@ -109,7 +114,7 @@ pub fn node_name(pod: &Value) -> Option<&str> {
 
 /// A pod's node, or else the node that [`pin`] has tied it to.
 pub fn bound_or_pinned_node(pod: &Value) -> Option<&str> {
-    let affinity = REQUIRED_AFFINITY.split('.').fold(pod, |value, field| &value[field]);
+    let affinity = get(pod, REQUIRED_AFFINITY);
     node_name(pod).or(affinity["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str())
 }
 

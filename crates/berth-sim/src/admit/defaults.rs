@@ -94,7 +94,7 @@ fn open_host_port(port: &mut Value) {
 
 /// Reads an optional `int32` field at a dotted path.
 pub fn integer(object: &Value, path: &str) -> Result<Option<i32>, String> {
-    match path.split('.').fold(object, |value, field| &value[field]) {
+    match raw::get(object, path) {
         Value::Null => Ok(None),
         value => (value.as_i64().and_then(|number| number.try_into().ok()).map(Some))
             .ok_or_else(|| format!("{path}: expected a 32-bit whole number, found {value}")),

@@ -49,7 +49,7 @@ pub trait Relate: Sized {
 
 impl Relate for Value {
     fn push(self, path: &str, item: Value) -> Value {
-        let list = [raw::items(path.split('.').fold(&self, |value, field| &value[field])), &[item]].concat();
+        let list = [raw::items(raw::get(&self, path)), &[item]].concat();
         self.with(path, list)
     }
 }

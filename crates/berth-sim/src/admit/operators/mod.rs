@@ -150,7 +150,8 @@ fn child(parent: &Value, [api_version, kind]: [&str; 2], name: &str, template: &
     let metadata = json!({"namespace": raw::namespace(parent), "name": name, "ownerReferences": [owner]});
     let mut child = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {}});
     for field in ["metadata.labels", "metadata.annotations", "spec"] {
-        if let Some(value) = template.pointer(&format!("/{}", field.replace('.', "/"))) {
+        let value = raw::get(template, field);
+        if !value.is_null() {
             raw::set(&mut child, field, value.clone());
         }
     }
@@ -181,8 +182,7 @@ fn keep_exclusive(pod: &mut Value, key: &str, parent: &Value, annotation: &str) 
 
 /// Adds to the list at a dotted path.
 fn push(object: &mut Value, path: &str, more: impl IntoIterator<Item = Value>) {
-    let known = raw::items(path.split('.').fold(&*object, |value, field| &value[field]));
-    let all = Value::from_iter(known.iter().cloned().chain(more));
+    let all = Value::from_iter(raw::items(raw::get(object, path)).iter().cloned().chain(more));
     raw::set(object, path, all);
 }
 
