@@ -7,12 +7,11 @@ use serde_json::{Value, json};
 use crate::{admit, typed};
 
 /// The fields that the API server fills in, anywhere in a template. Upstream: `pkg/apis/core/v1/defaults.go`.
-const DEFAULTS: [(&str, &str); 18] = [
+const DEFAULTS: [(&str, &str); 17] = [
     ("apiVersion", "v1"),
     ("defaultMode", "420"),
     ("divisor", "0"),
     ("dnsPolicy", "ClusterFirst"),
-    ("enableServiceLinks", "true"),
     ("expirationSeconds", "3600"),
     ("failureThreshold", "3"),
     ("path", "/"),
@@ -28,9 +27,30 @@ const DEFAULTS: [(&str, &str); 18] = [
     ("timeoutSeconds", "1"),
 ];
 
+/// The fields in which `false` or 0 is the same as nothing. Any other is a pointer in Go, and the server stores its zero.
+const OMITTED_IF_ZERO: [&str; 15] = [
+    "failureThreshold",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "initialDelaySeconds",
+    "lun",
+    "partition",
+    "periodSeconds",
+    "readOnly",
+    "sslEnabled",
+    "stdin",
+    "stdinOnce",
+    "successThreshold",
+    "timeoutSeconds",
+    "tty",
+];
+
+/// `kubectl rollout restart` writes this annotation, and a manifest without it leaves it as it is.
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
 /// The fields that a cluster has though no manifest wrote them, or spells in its own way.
-const UNCOMPARED: [&str; 5] =
-    ["creationTimestamp", "hostPort", "kubectl.kubernetes.io/restartedAt", "serviceAccount", "volumeMode"];
+const UNCOMPARED: [&str; 5] = ["creationTimestamp", "hostPort", RESTARTED_AT, "serviceAccount", "volumeMode"];
 
 /// Compares decoded pods, so that the API server's defaults and spellings make no difference.
 pub fn schedules_alike(old: &Value, new: &Value) -> bool {
@@ -50,10 +70,14 @@ pub fn schedules_alike(old: &Value, new: &Value) -> bool {
 pub fn rolls_out(old: &Value, new: &Value) -> bool {
     let is_held = new["spec"]["paused"] == true || new["spec"]["updateStrategy"]["type"] == "OnDelete";
     let [before, after] = [old, new].map(|workload| as_written("", &workload["spec"]["template"]));
-    !is_held && (before != after || !schedules_alike(old, new))
+    let [last_restart, restart] =
+        [old, new].map(|workload| raw::get(workload, "spec.template.metadata.annotations").get(RESTARTED_AT));
+    let restarts = restart.is_some() && restart != last_restart;
+    !is_held && (restarts || before != after || !schedules_alike(old, new))
 }
 
 /// The value of a field without defaults and empty values, and with each quantity as a number. `None` if nothing is left.
+/// The `field` is empty for what the user has named, such as an annotation, and for an item of a list.
 fn as_written(field: &str, value: &Value) -> Option<Value> {
     let written = match value {
         Value::Object(fields) => {
@@ -62,8 +86,11 @@ fn as_written(field: &str, value: &Value) -> Option<Value> {
                     && (name != "imagePullPolicy" || value[name] != default_pull_policy(value))
             };
             let fields = fields.iter().filter(|(name, _)| is_written(name));
-            // The keys of an amount are the names of resources, so its entries go by the name of the amount.
-            let inner = |name| if matches!(field, "requests" | "limits") { "quantity" } else { name };
+            let inner = |name| match field {
+                "requests" | "limits" => "quantity",
+                "annotations" | "labels" | "nodeSelector" => "",
+                _ => name,
+            };
             Value::from_iter(
                 fields.filter_map(|(name, value)| Some((name, as_written(inner(name.as_str()), value)?))),
             )
@@ -73,7 +100,8 @@ fn as_written(field: &str, value: &Value) -> Option<Value> {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
             let quantity =
                 text.parse::<Quantity>().ok().filter(|_| matches!(field, "quantity" | "sizeLimit"));
-            let is_empty = value.is_null() || *value == false || *value == 0 || *value == "";
+            let is_zero = (*value == false || *value == 0) && OMITTED_IF_ZERO.contains(&field);
+            let is_empty = value.is_null() || is_zero || (*value == "" && !field.is_empty());
             return (!is_empty && !DEFAULTS.contains(&(field, &text)))
                 .then(|| quantity.map_or(text, |it| it.millis().to_string()).into());
         }

@@ -133,11 +133,23 @@ fn any_field_of_a_template_starts_a_rollout_and_the_servers_defaults_do_not() {
             json!({"args": args, "livenessProbe": {"httpGet": {"port": 80}}, "resources": {"requests": {"cpu": "4000m"}}}),
         )
     };
-    assert_eq!(after(live.clone(), written(json!(["v1"]))), "4@a");
+    let same = || written(json!(["v1"]));
+    assert_eq!(after(live.clone(), same()), "4@a");
+    assert_eq!(after(live.clone(), same().with("spec.template.spec.hostNetwork", false)), "4@a");
+    let restart = json!({"kubectl.kubernetes.io/restartedAt": "2026-01-01T00:00:00Z"});
+    let restarted =
+        |deployment: Value| deployment.with("spec.template.metadata.annotations", restart.clone());
+    assert_eq!(after(restarted(live.clone()), same()), "4@a");
     for changed in [
         written(json!(["v2"])),
         written(json!([])),
-        written(json!(["v1"])).with("spec.template.metadata.annotations.sum", "2"),
+        written(json!(["v1", ""])),
+        restarted(same()),
+        same().with("spec.template.metadata.annotations.sum", "2"),
+        same().with("spec.template.metadata.annotations.debug", ""),
+        same().with("spec.template.spec.automountServiceAccountToken", false),
+        same().with("spec.template.spec.securityContext.runAsUser", 0),
+        same().with("spec.template.spec.enableServiceLinks", true),
     ] {
         assert_eq!(after(live.clone(), changed.clone()), "4@a 4@waits");
         assert_eq!(after(live.clone(), changed.with("spec.paused", true)), "4@a");
