@@ -11,6 +11,8 @@ use super::{
 };
 
 const GAP: &str = "  ";
+/// No cell is padded beyond this, so that one long cell shifts only its own row.
+const WIDEST_COLUMN: usize = 63;
 
 pub struct Table {
     pub heading: Vec<String>,
@@ -55,7 +57,7 @@ impl Table {
         let line = |row: &[String]| {
             let cells = row.iter().map(|cell| plain(cell)).zip(&widths).enumerate().map(
                 |(column, (cell, &width))| {
-                    let padding = " ".repeat(width - cell.chars().count());
+                    let padding = " ".repeat(width.min(WIDEST_COLUMN).saturating_sub(cell.chars().count()));
                     if self.figures.contains(&column) { padding + &cell } else { cell + &padding }
                 },
             );
@@ -94,4 +96,18 @@ fn cut(text: &str, width: usize, kept_at_end: usize) -> String {
     let (start, end) =
         (&characters[..width.saturating_sub(kept_at_end + 1)], &characters[characters.len() - kept_at_end..]);
     start.iter().chain(&['…']).chain(end).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_cell_does_not_widen_the_other_rows() {
+        let rows = ["a".repeat(10_000), "b".into()].map(|name| vec![name, "1".into()]);
+        let mut text = Vec::new();
+        Table::new(&["NAME", "PODS"], 1..2, rows).write(&mut text, 0).unwrap();
+        let last = String::from_utf8(text).unwrap().lines().last().unwrap().to_owned();
+        assert_eq!(last, format!("{:WIDEST_COLUMN$}     1", "b"));
+    }
 }
