@@ -109,7 +109,7 @@ pub fn list_item(json: &str, collection: &Collection, keep: Keep) -> Result<Valu
     let head = json!({"kind": collection.kind, "apiVersion": collection.api_version()});
     let (meter, mut parser) = (Meter::default(), serde_json::Deserializer::from_str(json));
     meter.count_text(json.len());
-    let item = Walk::new(0, &|_| 0, keep, &meter, &mut drop).item(&mut parser, schema::type_of(&head));
+    let item = Walk::of_server(keep, &meter, &mut drop).item(&mut parser, schema::type_of(&head));
     let mut object = item.map_err(|error| error.to_string())?.ok_or("not an object")?.object;
     raw::entries(&head).for_each(|(field, value)| raw::set(&mut object, field, value.clone()));
     if keep == Keep::Slim {

@@ -3,7 +3,7 @@
 use std::{fmt, mem};
 
 use berth_core::model::Name;
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -43,6 +43,8 @@ pub struct Walk<'a> {
     /// Tells the line of a key that the parser has just read.
     line_of: &'a dyn Fn(&str) -> u32,
     keep: Keep,
+    /// Whether the fields that are dropped are held to the limits too.
+    limits_dropped_fields: bool,
     meter: &'a Meter,
     deliver: &'a mut dyn FnMut(Parsed),
     draft: Draft,
@@ -56,7 +58,13 @@ impl<'a> Walk<'a> {
         meter: &'a Meter,
         deliver: &'a mut dyn FnMut(Parsed),
     ) -> Self {
-        Self { line, line_of, keep, meter, deliver, draft: Draft::default() }
+        Self { line, line_of, keep, limits_dropped_fields: true, meter, deliver, draft: Draft::default() }
+    }
+
+    /// For an API server's JSON, which has no lines. A tenant may nest a claim's parameters to any depth, and the claim must
+    /// still be read.
+    pub fn of_server(keep: Keep, meter: &'a Meter, deliver: &'a mut dyn FnMut(Parsed)) -> Self {
+        Self { limits_dropped_fields: false, ..Self::new(0, &|_| 0, keep, meter, deliver) }
     }
 
     pub fn line(&self) -> u32 {
@@ -241,7 +249,10 @@ impl<'de> Visitor<'de> for Element<'_, '_> {
             let is_head = matches!(self.role, Role::Object) && matches!(key.as_str(), "kind" | "apiVersion");
             // Most of a stored object is of no use, and building that would take most of the time.
             if self.walk.keep == Keep::Slim && of.is_some_and(|of| of.ignores(&key)) {
-                map.next_value_seed(Skip { meter: self.walk.meter, depth })?;
+                match self.walk.limits_dropped_fields {
+                    true => map.next_value_seed(Skip { meter: self.walk.meter, depth })?,
+                    false => _ = map.next_value::<IgnoredAny>()?,
+                }
                 continue;
             }
             let Walk { draft: Draft { path, locations, .. }, line, .. } = self.walk;

@@ -5,7 +5,10 @@ use std::{
     io::{self, Read},
 };
 
-use berth_objects::manifest::{Input, Keep, MAX_FILE_BYTES, MAX_OBJECTS, Reader};
+use berth_objects::{
+    kinds,
+    manifest::{Input, Keep, MAX_FILE_BYTES, MAX_OBJECTS, Reader, list_item},
+};
 use serde_json::{Value, json};
 
 fn whole(text: impl Read) -> Input {
@@ -155,6 +158,16 @@ fn managed_fields_are_skipped_within_the_limits() {
     );
     assert_eq!(objects(&node(1))[0]["metadata"]["managedFields"], json!([{"a": 1}]));
     assert!(Input::parse("f", &node(100_000)).problems[0].message.contains("limit"));
+}
+
+#[test]
+fn a_live_claim_is_read_however_deep_its_parameters_are() {
+    let parameters = format!("{}1{}", r#"{"a":"#.repeat(1000), "}".repeat(1000));
+    let config = format!(r#"[{{"opaque": {{"driver": "gpu", "parameters": {parameters}}}}}]"#);
+    let claim = format!(r#"{{"metadata": {{"name": "c"}}, "spec": {{"devices": {{"config": {config}}}}}}}"#);
+    let collection = kinds::v1("ResourceClaim", "resource.k8s.io", "resourceclaims");
+    let read = list_item(&claim, &collection, Keep::Slim).unwrap();
+    assert_eq!(read["spec"]["devices"]["config"], json!([{"opaque": {"driver": "gpu"}}]));
 }
 
 #[test]
