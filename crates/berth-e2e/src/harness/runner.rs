@@ -61,7 +61,8 @@ pub fn run(files: &[&'static [Test]]) -> ExitCode {
         berth_binary();
     }
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    arguments.test_threads.get_or_insert(cores.min(MAX_THREADS));
+    // A test waits for a good part of its time, so one more thread than cores still leaves each enough.
+    arguments.test_threads.get_or_insert(MAX_THREADS.min(cores + 1));
     panic::set_hook(Box::new(|panic| report(&panic.to_string())));
 
     let trials = files
