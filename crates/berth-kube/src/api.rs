@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use berth_core::model::Name;
+use berth_objects::{kinds::Collection, protobuf};
 use futures::TryStreamExt;
 use http::{
-    Method, Request,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    HeaderValue, Method, Request,
+    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
@@ -30,6 +31,7 @@ const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const JSON: &str = "application/json";
+const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 
 /// A client of the API server. By default it sends each request once, and waits 15 s for the reply.
 #[derive(Clone)]
@@ -40,6 +42,7 @@ pub struct Api {
     longest_outage: Duration,
     /// How many times a request is repeated in any case, if the server says that it is busy.
     retries_if_busy: u32,
+    accepts_protobuf: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -63,7 +66,13 @@ pub struct Metadata {
 
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self { client, timeout: DEFAULT_TIMEOUT, longest_outage: Duration::ZERO, retries_if_busy: 0 }
+        Self {
+            client,
+            timeout: DEFAULT_TIMEOUT,
+            longest_outage: Duration::ZERO,
+            retries_if_busy: 0,
+            accepts_protobuf: false,
+        }
     }
 
     /// A client that waits this long for each reply.
@@ -79,6 +88,12 @@ impl Api {
 
     pub(crate) fn retrying_if_busy(&self, retries_if_busy: u32) -> Self {
         Self { retries_if_busy, ..self.clone() }
+    }
+
+    /// A client for reading this collection alone, whose objects may lack the fields that scheduling does not read. It asks
+    /// for [`protobuf`] where it can, and still returns JSON.
+    pub fn slimming(&self, collection: &Collection) -> Self {
+        Self { accepts_protobuf: protobuf::covers(collection), ..self.clone() }
     }
 
     /// The namespace of the kubeconfig's context, or of the pod that berth runs in.
@@ -151,7 +166,10 @@ impl Api {
     }
 
     /// Returns the unread body of a successful reply. The caller sets the deadline.
-    pub(crate) async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Error> {
+    pub(crate) async fn open(&self, mut request: Request<Vec<u8>>) -> Result<Body, Error> {
+        if self.accepts_protobuf {
+            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(PROTOBUF_OR_JSON));
+        }
         let (head, body) = self.client.send(request.map(Body::from)).await.map_err(no_answer)?.into_parts();
         if head.status.is_success() {
             return Ok(body);
@@ -188,13 +206,16 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Resu
     tokio::time::timeout(limit, future).await.map_err(|_| Error::NoAnswer(format!("no answer in {limit:?}")))
 }
 
-/// Copies each frame as it comes, since collecting them first would hold a large page twice.
+/// Returns the body as JSON. It copies each frame as it comes, since collecting them first would hold a large page twice.
 async fn read(body: Body) -> Result<Bytes, Error> {
     let (mut frames, mut reply) = (Limited::new(body, MAX_REPLY_BYTES).into_data_stream(), Vec::new());
     while let Some(frame) = frames.try_next().await.map_err(|error| no_answer(&*error))? {
         reply.extend_from_slice(&frame);
     }
-    Ok(reply.into())
+    match reply.starts_with(protobuf::MAGIC) {
+        true => protobuf::object_to_json(&reply).map(Bytes::from).map_err(no_answer),
+        false => Ok(reply.into()),
+    }
 }
 
 pub(crate) fn refusal(status: Status, retry_after: Duration) -> Error {

@@ -111,7 +111,7 @@ impl Informer {
         let kind = self.kind;
         // Every bind depends on pods and nodes, so their watches are renewed often, and a stall shows soon.
         let seconds = if matches!(kind, Kind::Pod | Kind::Node) { 5 } else { 60 };
-        let mut watch = Watch::new(self.api.clone(), self.resource, seconds);
+        let mut watch = Watch::new(self.api.slimming(&self.resource), self.resource, seconds);
         loop {
             let update = match watch.next().await {
                 Event::Failed(error) if matches!(error.code(), Some(403 | 404)) => return Some(error),

@@ -7,15 +7,18 @@
 use std::{collections::HashSet, io, time::Duration};
 
 use berth_core::model::{Key, Name};
-use berth_objects::kinds::Collection;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use berth_objects::{kinds::Collection, protobuf};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream::BoxStream};
 use http_body_util::BodyExt;
-use kube::api::WatchParams;
+use kube::{api::WatchParams, client::Body};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    io::AsyncBufReadExt,
+    time::{Instant, sleep},
+};
 use tokio_util::{
-    codec::{FramedRead, LinesCodec, LinesCodecError},
+    codec::{FramedRead, LengthDelimitedCodec, LinesCodec},
     io::StreamReader,
 };
 
@@ -70,8 +73,10 @@ enum State {
     Unlisted,
     Listing { pages: Box<Pager>, page: std::vec::IntoIter<Box<RawValue>>, keys: HashSet<Key> },
     Closed,
-    Open { lines: BoxStream<'static, Result<String, LinesCodecError>>, since: Instant, events: usize },
+    Open { lines: Lines, since: Instant, events: usize },
 }
+
+type Lines = BoxStream<'static, Result<String, Error>>;
 
 #[derive(Deserialize)]
 struct WatchEvent {
@@ -141,15 +146,13 @@ impl Watch {
                 let params = WatchParams::default().timeout(seconds);
                 let request = kube::core::Request::new(self.collection.path()).watch(&params, &self.version);
                 let body = within(silence, self.api.open(request.map_err(no_answer)?)).await??;
-                let reader = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
-                let lines = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_EVENT_BYTES)).boxed();
-                self.state = State::Open { lines, since: Instant::now(), events: 0 };
+                self.state = State::Open { lines: json_lines(body), since: Instant::now(), events: 0 };
                 Ok(None)
             }
             State::Open { lines, since, events } => match within(silence, lines.next()).await? {
                 Some(line) => {
                     *events += 1;
-                    self.take_line(&line.map_err(no_answer)?)
+                    self.take_line(&line?)
                 }
                 None => {
                     let (ran_to_timeout, events) = (since.elapsed() >= 2 * FIRST_RETRY, *events);
@@ -185,6 +188,20 @@ impl Watch {
             _ => Some(Event::Applied(key, object)),
         })
     }
+}
+
+/// The events of a watch, each as JSON. In protobuf each follows its length, which is too small to begin with the byte `{`.
+fn json_lines(body: Body) -> Lines {
+    let mut reader = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+    let lines = async move {
+        if reader.fill_buf().await.map_err(no_answer)?.starts_with(b"{") {
+            let codec = LinesCodec::new_with_max_length(MAX_EVENT_BYTES);
+            return Ok(FramedRead::new(reader, codec).map_err(no_answer).boxed());
+        }
+        let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_EVENT_BYTES).new_read(reader);
+        Ok(frames.map(|frame| protobuf::event_to_json(&frame.map_err(no_answer)?).map_err(no_answer)).boxed())
+    };
+    lines.try_flatten_stream().boxed()
 }
 
 /// Whether the server cannot go on from the watch's version: it is too old, or etcd was restored to before it.

@@ -187,7 +187,7 @@ pub async fn cluster(api: &Api) -> Result<Input> {
 
 /// Takes the fields that scheduling reads. A kind that the server does not have counts as empty.
 async fn for_each(api: &Api, collection: kinds::Collection, mut take: impl FnMut(Value)) -> Result<()> {
-    let mut pages = Pages::new(api, collection.path());
+    let mut pages = Pages::new(&api.slimming(&collection), collection.path());
     while let Some(page) = match pages.next::<Box<RawValue>>().await {
         Err(listing::Error::Unserved) => None,
         other => other.with_context(|| format!("cannot list {}", collection.resource()))?,

@@ -243,6 +243,8 @@ async fn forward(
 
     head.headers.remove("host");
     head.headers.remove("accept-encoding");
+    // The proxy edits replies as text, so it must not be sent protobuf.
+    head.headers.remove("accept");
     let reply = upstream.send(Request::from_parts(head, body.into())).await?.map(Body::new);
     if let Some(Fault::LoseReply) = fault {
         bail!("the reply is lost");

@@ -30,6 +30,7 @@ mod neighbours;
 mod pools;
 mod preemption;
 mod prometheus;
+mod protobuf;
 mod queues;
 mod real_node;
 mod reservations;
@@ -95,6 +96,7 @@ fn main() -> std::process::ExitCode {
         pools::TESTS,
         preemption::TESTS,
         prometheus::TESTS,
+        protobuf::TESTS,
         queues::TESTS,
         real_node::TESTS,
         real_node::rollout::TESTS,

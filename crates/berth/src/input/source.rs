@@ -141,8 +141,9 @@ impl Source {
         keep: Keep,
         take: &mut impl FnMut(Value) -> Result<()>,
     ) -> Result<Option<Error>> {
+        let api = if keep == Keep::Slim { &self.api.slimming(&collection) } else { &self.api };
         let (mut pages, progress) =
-            (Pages::new(&self.api, path), Progress::new(&format!("reading {}", collection.plural)));
+            (Pages::new(api, path), Progress::new(&format!("reading {}", collection.plural)));
         loop {
             let page = match self.runtime.block_on(pages.next::<Box<RawValue>>()) {
                 Ok(Some(page)) => page,

@@ -24,6 +24,19 @@ pub fn slim(object: &mut Value) {
     }
 }
 
+/// Whether [`slim`] keeps the field at this path in an object of this kind.
+#[cfg(test)]
+pub(crate) fn keeps(kind: &str, path: &[&str]) -> bool {
+    let mut of = fields::named(kind);
+    path.iter().all(|name| {
+        match of.map(|of| of.fields.get(name).filter(|field| field.role != Role::Dropped)) {
+            Some(field) => field.inspect(|field| of = field.inner()).is_some(),
+            // A field without a type is kept whole.
+            None => true,
+        }
+    })
+}
+
 fn slim_value(value: &mut Value, of: &Type) {
     match value {
         Value::Array(items) => {
