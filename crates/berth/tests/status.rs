@@ -95,6 +95,11 @@ speech/victim  speech  -       10s               2                0
 }
 
 #[test]
+fn an_empty_file_is_not_an_idle_cluster() {
+    assert_eq!(status(&[], &[]), Err("error: found no nodes, pods or queues\n".into()));
+}
+
+#[test]
 fn a_filter_keeps_each_jobs_position_among_all() {
     let json = |flags: &[&str]| {
         serde_json::from_str::<Value>(&status(&teams(), &[&["-ojson"], flags].concat()).unwrap()).unwrap()

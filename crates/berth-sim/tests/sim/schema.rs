@@ -133,6 +133,7 @@ fn a_slip_around_the_template_is_named_too() {
             "{apiVersion: apps/v1, kind: Deploymnet}",
             "kind: unknown kind \"Deploymnet\"; did you mean Deployment?",
         ),
+        ("{kind: ' Node '}", "kind: unknown kind \" Node \"; did you mean Node?"),
         ("{kind: pod}", "kind: unknown kind \"pod\"; did you mean Pod?"),
         (
             "{apiVersion: app/v1, kind: Deployment}",

@@ -49,7 +49,8 @@ fn wrong_type(object: &Value) -> Option<String> {
     if type_of(object).is_none() {
         // ResourceClass was a real kind, and is only two edits from ResourceClaim.
         let is_suspect = !is_custom(object) && kind != "ResourceClass";
-        let meant = spelling::nearest(kind, fields::kinds()).filter(|meant| is_suspect && *meant != kind)?;
+        let meant =
+            spelling::nearest(kind.trim(), fields::kinds()).filter(|meant| is_suspect && *meant != kind)?;
         return Some(format!("kind: unknown kind {kind:?}; did you mean {meant}?"));
     }
     // The first versions of this group lay claims and slices out differently.

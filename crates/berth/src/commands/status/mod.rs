@@ -135,6 +135,12 @@ fn read(args: &Args) -> Result<(Report, Option<Picture>)> {
     let mut view = View::read(&args.input, args.namespace.as_deref())?;
     let config = view.config(&args.input, "berth")?;
     let (mut cluster, problems) = view.load();
+    // A failed `kubectl get` leaves an empty file, which must not look like an idle cluster.
+    let has = |kind| cluster.store.scan(kind).next().is_some();
+    ensure!(
+        view.source.is_some() || ["Node", "Pod", "Queue"].into_iter().any(has),
+        "found no nodes, pods or queues"
+    );
     // Files in which no pod names berth are from a cluster that lacks it, and the question is what it would do there.
     let is_ours = |pod: Value| config.profile(raw::text(&pod["spec"]["schedulerName"])).is_some();
     let adopt_all = view.source.is_none() && !cluster.store.scan("Pod").any(is_ours);
