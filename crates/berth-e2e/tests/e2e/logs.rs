@@ -90,6 +90,8 @@ async fn forward(request: Request, upstream: kube::Client) -> Response {
     let is_watch = head.uri.to_string().contains("watch=true");
     head.headers.remove("host");
     head.headers.remove("accept-encoding");
+    // The reply is edited as text, so it must not be protobuf.
+    head.headers.remove("accept");
     let body = to_bytes(body, usize::MAX).await.unwrap();
     let reply = upstream.send(Request::from_parts(head, body.into())).await.unwrap().map(Body::new);
     if is_watch {

@@ -1,4 +1,4 @@
-//! The fields that berth reads of pods and nodes, with their numbers. Kubernetes never gives a number to another field.
+//! The fields that berth reads of pods and nodes, with their numbers. Kubernetes never reuses the number of a released field.
 //!
 //! Upstream: the `generated.proto` files of `k8s.io/api/core/v1` and `k8s.io/apimachinery`, at 1.37.
 

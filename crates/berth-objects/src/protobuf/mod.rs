@@ -1,7 +1,7 @@
 //! Turns the API server's protobuf into the JSON that it would have sent, less the fields that berth does not read.
 //!
-//! Most of a real pod is such fields. JSON costs the server more to write, and berth has to scan each
-//! byte of it, while protobuf says how many bytes to skip. The result is JSON so that there is still only one decoder.
+//! Most of a real pod is such fields. JSON costs the server more to write, and berth has to scan each byte of it, while
+//! protobuf says how many bytes to skip. The result is JSON so that there is still only one decoder.
 //!
 //! Upstream: `k8s.io/apimachinery/pkg/runtime/serializer/protobuf`.
 
