@@ -71,7 +71,11 @@ impl Berth {
 
     /// The status and body from one of berth's endpoints.
     pub fn get(&self, path: &str) -> (u16, String) {
-        self.http.text(path)
+        match self.http.text(path) {
+            // berth closes an idle connection, and may do so just as it is used again.
+            (0, _) => self.http.text(path),
+            reply => reply,
+        }
     }
 
     /// The sum of a metric's series that have all of these labels, such as `result="scheduled"`.
