@@ -1,4 +1,4 @@
-# Every field of a node and of a pod that berth reads from protobuf, each with a value that is not its zero.
+# The fields of a node and of a pod that berth reads from protobuf, less those that Kubernetes 1.34 lacks or has turned off.
 apiVersion: v1
 kind: Node
 metadata: {name: a, labels: {zone: east, empty: ""}}

@@ -28,13 +28,13 @@ pub fn slim(object: &mut Value) {
 #[cfg(test)]
 pub(crate) fn keeps(kind: &str, path: &[&str]) -> bool {
     let mut of = fields::named(kind);
-    path.iter().all(|name| {
-        match of.map(|of| of.fields.get(name).filter(|field| field.role != Role::Dropped)) {
-            Some(field) => field.inspect(|field| of = field.inner()).is_some(),
-            // A field without a type is kept whole.
-            None => true,
-        }
-    })
+    for name in path {
+        // A field without a type is kept whole.
+        let Some(outer) = of else { return true };
+        let Some(field) = outer.fields.get(name).filter(|it| it.role != Role::Dropped) else { return false };
+        of = field.inner();
+    }
+    true
 }
 
 fn slim_value(value: &mut Value, of: &Type) {
